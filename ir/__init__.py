@@ -1,0 +1,97 @@
+"""The IR of gen9sim: programs, builders, the structural validator and the text form."""
+
+from ir.blocks import (
+    Block,
+    Branch,
+    Edge,
+    EndThread,
+    Function,
+    Jump,
+    LoopMerge,
+    Return,
+    SelectionMerge,
+    Unreachable,
+)
+from ir.builder import Builder
+from ir.declarations import PayloadLayout
+from ir.device import DeviceInfo
+from ir.errors import BuildError, Diagnostic, Error, ParseError, UnsupportedError, ValidationError
+from ir.instruction import ConditionalModifier, Instruction, Predicate
+from ir.location import Location
+from ir.message import Message, MessageKind
+from ir.operands import (
+    Arf,
+    ArfName,
+    FlagImm,
+    Grf,
+    Imm,
+    Indirect,
+    Null,
+    PhysicalFlag,
+    Region,
+    Span,
+    Surface,
+    Symbol,
+    VFlag,
+    VReg,
+)
+from ir.passes.base import Pass
+from ir.program import Program, Property
+from ir.types import Type, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+
+__all__ = [
+    "Arf",
+    "ArfName",
+    "Block",
+    "Branch",
+    "BuildError",
+    "Builder",
+    "ConditionalModifier",
+    "DeviceInfo",
+    "Diagnostic",
+    "Edge",
+    "EndThread",
+    "Error",
+    "FlagImm",
+    "Function",
+    "Grf",
+    "Imm",
+    "Indirect",
+    "Instruction",
+    "Jump",
+    "Location",
+    "LoopMerge",
+    "Message",
+    "MessageKind",
+    "Null",
+    "ParseError",
+    "Pass",
+    "PayloadLayout",
+    "PhysicalFlag",
+    "Predicate",
+    "Program",
+    "Property",
+    "Region",
+    "Return",
+    "SelectionMerge",
+    "Span",
+    "Surface",
+    "Symbol",
+    "Type",
+    "Unreachable",
+    "UnsupportedError",
+    "VFlag",
+    "VReg",
+    "ValidationError",
+    "f16",
+    "f32",
+    "f64",
+    "i8",
+    "i16",
+    "i32",
+    "i64",
+    "u8",
+    "u16",
+    "u32",
+    "u64",
+]

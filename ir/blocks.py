@@ -1,0 +1,125 @@
+"""Blocks, the edges between them, and functions. Blocks are known by name in their function."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+import attrs
+
+from ir.instruction import Instruction, Predicate, as_predicate
+from ir.location import Location, location_field
+from ir.operands import Operand
+from ir.types import Type
+
+
+@attrs.frozen
+class Edge:
+    """Lanes that take it copy `arguments` to the target's parameters, all at once."""
+
+    target: str
+    arguments: tuple[Operand, ...] = attrs.field(default=(), converter=tuple)
+
+
+def as_edge(target: Edge | str) -> Edge:
+    return target if isinstance(target, Edge) else Edge(target)
+
+
+@attrs.frozen
+class _Terminator:
+    location: Location | None = location_field()
+
+    @property
+    def edges(self) -> tuple[Edge, ...]:
+        return ()
+
+    def reads(self) -> tuple[Operand, ...]:
+        return tuple(argument for edge in self.edges for argument in edge.arguments)
+
+
+@attrs.frozen
+class Jump(_Terminator):
+    """Sends every lane along one edge."""
+
+    edge: Edge = attrs.field(converter=as_edge)
+
+    @property
+    def edges(self) -> tuple[Edge, ...]:
+        return (self.edge,)
+
+
+@attrs.frozen
+class Branch(_Terminator):
+    """Sends each lane along `taken` if its predicate holds, else along `otherwise`."""
+
+    predicate: Predicate = attrs.field(converter=as_predicate)
+    taken: Edge = attrs.field(converter=as_edge)
+    otherwise: Edge = attrs.field(converter=as_edge)
+
+    @property
+    def edges(self) -> tuple[Edge, ...]:
+        return (self.taken, self.otherwise)
+
+    def reads(self) -> tuple[Operand, ...]:
+        return (self.predicate.flag, *self.taken.arguments, *self.otherwise.arguments)
+
+
+@attrs.frozen
+class Return(_Terminator):
+    """Leaves a function. The kernel itself ends with `EndThread`."""
+
+    values: tuple[Operand, ...] = attrs.field(default=(), converter=tuple)
+
+    def reads(self) -> tuple[Operand, ...]:
+        return self.values
+
+
+@attrs.frozen
+class EndThread(_Terminator):
+    """Ends the enabled lanes. The thread ends with its last lane."""
+
+
+@attrs.frozen
+class Unreachable(_Terminator):
+    """No lane should get here; the run stops with an error if one does."""
+
+
+Terminator: TypeAlias = Jump | Branch | Return | EndThread | Unreachable
+
+
+@attrs.frozen
+class SelectionMerge:
+    """Marks a block as the head of a selection whose lanes meet again at `merge`."""
+
+    merge: str
+
+
+@attrs.frozen
+class LoopMerge:
+    """Marks a block as the head of a loop, left at `merge` and repeated from `continue_at`."""
+
+    merge: str
+    continue_at: str
+
+
+@attrs.frozen
+class Block:
+    name: str
+    parameters: tuple[Operand, ...] = attrs.field(default=(), converter=tuple)
+    instructions: tuple[Instruction, ...] = attrs.field(default=(), converter=tuple)
+    terminator: Terminator | None = None
+    merge: SelectionMerge | LoopMerge | None = None
+    location: Location | None = location_field()
+
+    @property
+    def edges(self) -> tuple[Edge, ...]:
+        return self.terminator.edges if self.terminator else ()
+
+
+@attrs.frozen
+class Function:
+    """Its arguments are its first block's parameters. A result type of None is a flag."""
+
+    name: str
+    blocks: tuple[Block, ...] = attrs.field(converter=tuple)
+    result_types: tuple[Type | None, ...] = attrs.field(default=(), converter=tuple)
+    location: Location | None = location_field()

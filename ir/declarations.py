@@ -1,0 +1,97 @@
+"""What a program declares: registers, arguments, arrays and the thread payload."""
+
+from __future__ import annotations
+
+import enum
+
+import attrs
+
+from ir.location import Location, location_field
+from ir.operands import Grf, VReg
+from ir.types import Type
+
+
+class RegisterClass(enum.Enum):
+    general = "general"
+    payload = "payload"  # holds a value when the thread starts
+
+
+@attrs.frozen
+class VirtualRegister:
+    """Room for `lanes` elements. `size` and `alignment` are in bytes."""
+
+    type: Type
+    lanes: int
+    size: int
+    alignment: int
+    kind: RegisterClass = attrs.field(default=RegisterClass.general, converter=RegisterClass)
+    name: str = attrs.field(default="", eq=False)  # for listings only
+    location: Location | None = location_field()
+
+    @classmethod
+    def packed(cls, type: Type, lanes: int, name: str = "") -> VirtualRegister:
+        """A register just large enough for its lanes, aligned as its element is."""
+        return cls(type, lanes, lanes * type.size, type.size, name=name)
+
+
+@attrs.frozen
+class Buffer:
+    """Memory that the caller binds. With no `type`, it takes an array of any dtype."""
+
+    name: str
+    type: Type | None
+    binding: int
+    set: int = 0
+    location: Location | None = location_field()
+
+
+@attrs.frozen
+class Uniform:
+    """`length` values that the caller gives, at byte `offset` of the push constants."""
+
+    name: str
+    type: Type
+    offset: int
+    length: int = 1
+    location: Location | None = location_field()
+
+    @property
+    def size(self) -> int:
+        return self.length * self.type.size
+
+
+@attrs.frozen
+class _Array:
+    name: str
+    type: Type
+    length: int
+    location: Location | None = location_field()
+
+    @property
+    def size(self) -> int:
+        return self.length * self.type.size
+
+
+@attrs.frozen
+class SharedArray(_Array):
+    """Shared local memory: one copy for each workgroup."""
+
+
+@attrs.frozen
+class PrivateArray(_Array):
+    """Memory with one copy for each invocation."""
+
+
+@attrs.frozen(kw_only=True)
+class PayloadLayout:
+    """The registers that hold something when a thread starts."""
+
+    header: VReg | Grf | None = None  # eight dwords; 1, 6 and 7 are the workgroup's x, y and z
+    local_id_x: VReg | Grf | None = None  # a u16 for each channel
+    local_id_y: VReg | Grf | None = None
+    local_id_z: VReg | Grf | None = None
+    uniforms: VReg | Grf | None = None  # the push constants
+
+    @property
+    def local_ids(self) -> tuple[VReg | Grf | None, ...]:
+        return (self.local_id_x, self.local_id_y, self.local_id_z)

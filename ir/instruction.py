@@ -1,0 +1,84 @@
+"""An instruction and the controls that every opcode shares."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator
+
+import attrs
+
+from ir.location import Location, location_field
+from ir.opcode import Opcode, opcode_named
+from ir.operands import Flag, FlagImm, Operand
+
+
+class Condition(enum.Enum):
+    """A comparison. With a NaN, only `ne` and `un` (unordered) hold."""
+
+    eq = "eq"
+    ne = "ne"
+    gt = "gt"
+    ge = "ge"
+    lt = "lt"
+    le = "le"
+    un = "un"
+
+
+@attrs.frozen
+class ConditionalModifier:
+    """Sets `flag` from a comparison: of the sources for `cmp`, else of the result with zero."""
+
+    condition: Condition = attrs.field(converter=Condition)
+    flag: Flag
+
+
+class PredicateMode(enum.Enum):
+    lane = "lane"
+    any = "any"
+    all = "all"
+
+
+@attrs.frozen
+class Predicate:
+    """Chooses channels by a flag.
+
+    In modes `any` and `all`, each aligned run of `group` flag bits gives one answer for all of its
+    channels, and the bits of disabled channels count. `invert` applies last.
+    """
+
+    flag: Flag | FlagImm
+    invert: bool = False
+    mode: PredicateMode = attrs.field(default=PredicateMode.lane, converter=PredicateMode)
+    group: int = 1
+
+
+def as_predicate(condition: Predicate | Flag | FlagImm) -> Predicate:
+    return condition if isinstance(condition, Predicate) else Predicate(condition)
+
+
+@attrs.frozen
+class Instruction:
+    """One operation on `exec_size` lanes. Lane i belongs to channel `channel_offset + i`."""
+
+    opcode: Opcode = attrs.field(converter=opcode_named)
+    results: tuple[Operand, ...] = attrs.field(converter=tuple)
+    sources: tuple[Operand, ...] = attrs.field(converter=tuple)
+    exec_size: int
+    channel_offset: int = attrs.field(default=0, kw_only=True)
+    no_mask: bool = attrs.field(default=False, kw_only=True)
+    predicate: Predicate | None = attrs.field(default=None, kw_only=True)
+    modifier: ConditionalModifier | None = attrs.field(default=None, kw_only=True)
+    saturate: bool = attrs.field(default=False, kw_only=True)
+    location: Location | None = location_field()
+
+    def reads(self) -> Iterator[Operand]:
+        """The sources, then the predicate's flag."""
+        yield from self.sources
+        if self.predicate is not None:
+            yield self.predicate.flag
+
+    def writes(self) -> Iterator[Operand]:
+        """The results, then the conditional modifier's flag."""
+        yield from self.results
+        if self.modifier is not None:
+            yield self.modifier.flag

@@ -1,0 +1,42 @@
+"""Where in the user's source a piece of a program came from."""
+
+from __future__ import annotations
+
+import os
+import sys
+from types import FrameType
+from typing import Any
+
+import attrs
+
+_PACKAGE_PREFIX = os.path.dirname(__file__) + os.sep
+
+
+@attrs.frozen
+class Location:
+    """A line of a source file, or a byte offset into a binary one."""
+
+    file: str
+    line: int | None = None
+    column: int | None = None
+    byte_offset: int | None = None
+
+    def __str__(self) -> str:
+        text = ":".join(str(p) for p in (self.file, self.line, self.column) if p is not None)
+        return text if self.byte_offset is None else f"{text}+{self.byte_offset:#x}"
+
+
+def location_field() -> Any:
+    """A location attribute: optional, and no part of equality."""
+    return attrs.field(default=None, eq=False, repr=False, kw_only=True)
+
+
+def caller_location() -> Location | None:
+    """The nearest Python line on the stack that is the user's own."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        file = frame.f_code.co_filename
+        if not file.startswith(_PACKAGE_PREFIX) and frame.f_globals.get("__name__") != "contextlib":
+            return Location(file, frame.f_lineno)
+        frame = frame.f_back
+    return None

@@ -1,0 +1,173 @@
+"""The opcode table: arity, operand types, side effects and spelling of every operation.
+
+In summaries, a, b and c are the sources in order.
+"""
+
+from __future__ import annotations
+
+from ir.opcode import Opcode, Role, Trait
+from ir.types import ALL_TYPES, FLOAT_TYPES, INTEGER_TYPES, Type, f16, f32, i32, i64, u32, u64
+
+OPCODES: dict[str, Opcode] = {}
+
+
+def _row(
+    name: str,
+    signature: str,
+    types: tuple[Type, ...],
+    traits: Trait,
+    summary: str,
+    most_extra: int | None = None,
+) -> Opcode:
+    """`signature` is `results = sources`, spelt as roles; `...` marks one that may repeat."""
+    fixed: list[tuple[Role, ...]] = []
+    more: list[Role | None] = []
+    for side in signature.split("="):
+        words = side.split()
+        repeats = bool(words) and words[-1].endswith("...")
+        more.append(Role(words.pop().removesuffix("...")) if repeats else None)
+        fixed.append(tuple(map(Role, words)))
+    OPCODES[name] = Opcode(
+        name, fixed[0], fixed[1], types, traits, summary, more[0], more[1], most_extra
+    )
+    return OPCODES[name]
+
+
+_ALL, _INT, _FLOAT = ALL_TYPES, INTEGER_TYPES, FLOAT_TYPES
+_SHORT_FLOAT, _DWORD = (f16, f32), (u32, i32, f32)
+_ATOMIC_INT = (u32, i32, u64, i64)
+_ATOMIC_ANY = (*_ATOMIC_INT, f32)
+
+_NONE, _SWAPS, _TESTS = Trait.NONE, Trait.COMMUTATIVE, Trait.SETS_FLAG
+_MATH = Trait.MODIFIERS | Trait.SATURATES
+_ALU = _MATH | _TESTS
+_LOGIC = Trait.INVERTS | _TESTS
+_SYSTEM, _READS, _WRITES = Trait.SYSTEM_VALUE, Trait.READS_MEMORY, Trait.WRITES_MEMORY
+_LOADS, _STORES = Trait.ATOMIC | _READS, Trait.ATOMIC | _WRITES
+_UPDATES = _LOADS | _STORES
+_SUBGROUP = Trait.CROSS_LANE | Trait.WHOLE_THREAD
+_SYNC = Trait.ORDERS | Trait.WHOLE_THREAD
+
+# fmt: off
+GLOBAL_ID = _row("global_id", "u32 = component", (), _SYSTEM, "Position in the grid.")
+LOCAL_ID = _row("local_id", "u32 = component", (), _SYSTEM, "Position in the workgroup.")
+WORKGROUP_ID = _row("workgroup_id", "u32 = component", (), _SYSTEM, "The workgroup's position.")
+NUM_WORKGROUPS = _row("num_workgroups", "u32 = component", (), _SYSTEM, "Workgroups in the grid.")
+LOCAL_INDEX = _row("local_index", "u32 =", (), _SYSTEM, "The local id flattened, x fastest.")
+SUBGROUP_ID = _row("subgroup_id", "u32 =", (), _SYSTEM, "The thread's number in its workgroup.")
+SUBGROUP_LANE = _row("subgroup_lane", "u32 =", (), _SYSTEM, "The channel's number in its thread.")
+SUBGROUP_SIZE = _row("subgroup_size", "u32 =", (), _SYSTEM, "The dispatch width.")
+NUM_SUBGROUPS = _row("num_subgroups", "u32 =", (), _SYSTEM, "Threads in a workgroup.")
+
+UNIFORM = _row("uniform", "T = uniform", _ALL, _NONE, "The uniform's first element.")
+LOAD = _row("load", "T = memory offset", _ALL, _READS, "The value at byte b of a.")
+STORE = _row("store", "= memory offset T", _ALL, _WRITES, "Writes c at byte b of a.")
+ARRAY_LENGTH = _row("array_length", "u32 = buffer constant constant", (), _NONE,
+                    "How many whole elements of c bytes fit in a from byte b on.")
+SURFACE_READ = _row("surface_read", "T T... = surface offset", _DWORD, _READS,
+                    "One to four consecutive dwords from byte b of a.", 3)
+SURFACE_WRITE = _row("surface_write", "= surface offset T T...", _DWORD, _WRITES,
+                     "Writes one to four consecutive dwords at byte b of a.", 3)
+SURFACE_MESSAGE = _row("surface_message", "span? = surface message span span?", (),
+                       _READS | _WRITES, "Sends message b, with payload c then d, to surface a.")
+
+MOV = _row("mov", "T = T", _ALL, _ALU, "a. View a as another type to reinterpret its bits.")
+CONVERT = _row("convert", "T = any", _ALL, _ALU, "The value of a in the result's type.")
+UNDEF = _row("undef", "item =", (), _NONE, "An unset value or flag; it reads as zero.")
+SELECT = _row("select", "T = flag T T", _ALL, _MATH, "b where a is true, c elsewhere.")
+PARALLEL_COPY = _row("parallel_copy", "item... = item...", (), _NONE,
+                     "Reads every source, then writes each to the result in the same position.")
+
+ADD = _row("add", "T = T T", _ALL, _ALU | _SWAPS, "a + b.")
+SUB = _row("sub", "T = T T", _ALL, _ALU, "a - b.")
+MUL = _row("mul", "T = T T", _ALL, _ALU | _SWAPS, "a * b.")
+MUL_HIGH = _row("mul_high", "T = T T", _INT, _SWAPS, "The upper half of the full product a * b.")
+FMA = _row("fma", "T = T T T", _FLOAT, _ALU, "a * b + c, rounded once.")
+MIN = _row("min", "T = T T", _ALL, _MATH, "a if a < b or b is NaN, else b.")
+MAX = _row("max", "T = T T", _ALL, _MATH, "a if a >= b or b is NaN, else b.")
+
+SHL = _row("shl", "T = T int", _INT, _TESTS, "a shifted left by b.")
+SHR = _row("shr", "T = T int", _INT, _TESTS, "a, taken as unsigned, shifted right by b.")
+ASR = _row("asr", "T = T int", _INT, _TESTS, "a, taken as signed, shifted right by b.")
+AND = _row("and", "T = T T", _INT, _LOGIC | _SWAPS, "Bitwise and.")
+OR = _row("or", "T = T T", _INT, _LOGIC | _SWAPS, "Bitwise or.")
+XOR = _row("xor", "T = T T", _INT, _LOGIC | _SWAPS, "Bitwise exclusive or.")
+NOT = _row("not", "T = T", _INT, _LOGIC, "Bitwise not.")
+COUNT_ONES = _row("count_ones", "T = T", _INT, _NONE, "How many bits of a are set.")
+LEADING_ZEROS = _row("leading_zeros", "T = T", _INT, _TESTS,
+                     "Clear bits above the highest set one; the type's width for 0.")
+TRAILING_ZEROS = _row("trailing_zeros", "T = T", _INT, _NONE,
+                      "Clear bits below the lowest set one; the type's width for 0.")
+REVERSE_BITS = _row("reverse_bits", "T = T", _INT, _NONE, "The bits of a in reverse order.")
+
+CMP = _row("cmp", "any = T T", _ALL, Trait.MODIFIERS | _TESTS,
+           "Compares a with b into the modifier's flag; the result is all ones or zero.")
+FLAG_MOV = _row("flag_mov", "flag = flag", (), _NONE, "a.")
+FLAG_NOT = _row("flag_not", "flag = flag", (), _NONE, "Not a.")
+FLAG_AND = _row("flag_and", "flag = flag flag", (), _SWAPS, "a and b.")
+FLAG_OR = _row("flag_or", "flag = flag flag", (), _SWAPS, "a or b.")
+FLAG_XOR = _row("flag_xor", "flag = flag flag", (), _SWAPS, "a or b, but not both.")
+
+QUOTIENT = _row("quotient", "T = T T", _INT, _NONE, "a / b, rounded toward zero.")
+REMAINDER = _row("remainder", "T = T T", _INT, _NONE, "The remainder of a / b, with a's sign.")
+DIV = _row("div", "T = T T", _FLOAT, _MATH, "a / b.")
+RCP = _row("rcp", "T = T", _FLOAT, _MATH, "1 / a.")
+SQRT = _row("sqrt", "T = T", _FLOAT, _MATH, "The square root of a.")
+RSQRT = _row("rsqrt", "T = T", _FLOAT, _MATH, "1 / sqrt(a).")
+EXP2 = _row("exp2", "T = T", _SHORT_FLOAT, _MATH, "2 to the power a.")
+LOG2 = _row("log2", "T = T", _SHORT_FLOAT, _MATH, "The base-2 logarithm of a.")
+POW = _row("pow", "T = T T", _SHORT_FLOAT, _MATH, "a to the power b, with C's special cases.")
+SIN = _row("sin", "T = T", _SHORT_FLOAT, _MATH, "The sine of a radians.")
+COS = _row("cos", "T = T", _SHORT_FLOAT, _MATH, "The cosine of a radians.")
+FLOOR = _row("floor", "T = T", _FLOAT, _ALU, "a rounded down.")
+CEIL = _row("ceil", "T = T", _FLOAT, _ALU, "a rounded up.")
+TRUNC = _row("trunc", "T = T", _FLOAT, _ALU, "a rounded toward zero.")
+ROUND_EVEN = _row("round_even", "T = T", _FLOAT, _ALU, "a rounded to nearest, ties to even.")
+FRACT = _row("fract", "T = T", _FLOAT, _ALU, "a - floor(a).")
+
+BARRIER = _row("barrier", "=", (), _SYNC,
+               "Waits for every thread of the workgroup, and orders their memory accesses.")
+SUBGROUP_BARRIER = _row("subgroup_barrier", "=", (), _SYNC,
+                        "Orders the memory accesses of the thread's enabled lanes.")
+FENCE = _row("fence", "=", (), _SYNC, "Makes earlier writes visible before later accesses.")
+
+# The result of an atomic is the value that memory held before it.
+ATOMIC_LOAD = _row("atomic_load", "T = memory offset", _ATOMIC_ANY, _LOADS, "Reads atomically.")
+ATOMIC_STORE = _row("atomic_store", "= memory offset T", _ATOMIC_ANY, _STORES,
+                    "Writes c atomically.")
+ATOMIC_EXCHANGE = _row("atomic_exchange", "T = memory offset T", _ATOMIC_ANY, _UPDATES,
+                       "Writes c; gives the old value.")
+ATOMIC_COMPARE_EXCHANGE = _row("atomic_compare_exchange", "T = memory offset T T", _ATOMIC_INT,
+                               _UPDATES, "Writes d if the old value is c; gives the old value.")
+ATOMIC_UPDATES = {
+    op: _row(f"atomic_{op.name}", "T = memory offset T",
+             _ATOMIC_ANY if f32 in op.types else _ATOMIC_INT, _UPDATES,
+             f"Writes `{op.name}` of the old value and c; gives the old value.")
+    for op in (ADD, SUB, MIN, MAX, AND, OR, XOR)
+}
+
+VOTE_ANY = _row("vote_any", "flag = flag", (), _SUBGROUP, "Whether a holds in an enabled lane.")
+VOTE_ALL = _row("vote_all", "flag = flag", (), _SUBGROUP, "Whether a holds in all enabled lanes.")
+BALLOT = _row("ballot", "u32 = flag", (), _SUBGROUP, "Bit n is set if lane n is enabled and has a.")
+SHUFFLE = _row("shuffle", "T = T u32", _ALL, _SUBGROUP,
+               "a in lane b modulo the width; zero if that lane is not enabled.")
+_COMBINERS = (ADD, MUL, MIN, MAX, AND, OR, XOR)
+REDUCTIONS = {
+    op: _row(f"reduce_{op.name}", "T = T constant", op.types, _SUBGROUP,
+             f"`{op.name}` of a over the enabled lanes of each cluster of b; 0 is the thread.")
+    for op in _COMBINERS
+}
+SCANS = {
+    op: _row(f"scan_{op.name}", "T = T", op.types, _SUBGROUP,
+             f"`{op.name}` of a over the enabled lanes up to and with this one.")
+    for op in _COMBINERS
+}
+EXCLUSIVE_SCANS = {
+    op: _row(f"exclusive_scan_{op.name}", "T = T", op.types, _SUBGROUP,
+             f"`{op.name}` of a over the enabled lanes below this one.")
+    for op in _COMBINERS
+}
+
+CALL = _row("call", "item... = function item...", (), _SYNC | _READS | _WRITES,
+            "Runs function a for the enabled lanes, which meet again after it.")
+# fmt: on

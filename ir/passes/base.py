@@ -1,0 +1,31 @@
+"""What a pass is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import attrs
+
+from ir.errors import BuildError
+from ir.program import Program, Property
+
+Transform = Callable[[Program], Program]
+
+
+@attrs.frozen
+class Pass:
+    """A function from program to program, with the properties that it needs and gives."""
+
+    name: str
+    transform: Transform
+    needs: Property = Property.NONE
+    gives: Property = Property.NONE
+
+    def __call__(self, program: Program) -> Program:
+        missing = self.needs & ~program.properties
+        if missing:
+            raise BuildError(f"pass {self.name!r} needs {missing.name} lowered; run it later")
+        result = self.transform(program)
+        if self.gives in result.properties:
+            return result
+        return attrs.evolve(result, properties=result.properties | self.gives)

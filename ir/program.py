@@ -1,0 +1,105 @@
+"""A whole kernel, as one immutable value."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import attrs
+
+from ir.blocks import Block, Function
+from ir.declarations import (
+    Buffer,
+    PayloadLayout,
+    PrivateArray,
+    SharedArray,
+    Uniform,
+    VirtualRegister,
+)
+from ir.device import DeviceInfo
+from ir.instruction import Instruction
+from ir.location import Location, location_field
+
+Declaration: TypeAlias = Buffer | Uniform | SharedArray | PrivateArray | Function
+
+
+class Property(enum.Flag):
+    """What has been lowered, and so may no longer appear in the program."""
+
+    NONE = 0
+    CALLS = enum.auto()  # no functions or calls
+    BLOCK_PARAMETERS = enum.auto()  # no parameters or edge arguments, function entries aside
+    PARALLEL_COPIES = enum.auto()
+    SYSTEM_VALUES = enum.auto()  # they are read from the payload
+    RESOURCES = enum.auto()  # memory is reached through surfaces, and uniforms through the payload
+    MESSAGES = enum.auto()  # `surface_message` is the only access to memory
+    REGIONS = enum.auto()  # no operand spans more than two registers; operand types may mix
+    FLAGS = enum.auto()  # no virtual flags
+    REGISTERS = enum.auto()  # no virtual registers
+
+
+@attrs.frozen(kw_only=True, cache_hash=True, repr=False)
+class Program:
+    """A kernel. `blocks` are in layout order, and the first is the entry."""
+
+    name: str
+    device: DeviceInfo
+    workgroup_size: tuple[int, int, int]
+    width: int
+    blocks: tuple[Block, ...] = attrs.field(converter=tuple)
+    functions: tuple[Function, ...] = attrs.field(default=(), converter=tuple)
+    registers: tuple[VirtualRegister, ...] = attrs.field(default=(), converter=tuple)
+    flag_count: int = 0
+    buffers: tuple[Buffer, ...] = attrs.field(default=(), converter=tuple)
+    uniforms: tuple[Uniform, ...] = attrs.field(default=(), converter=tuple)
+    shared_arrays: tuple[SharedArray, ...] = attrs.field(default=(), converter=tuple)
+    private_arrays: tuple[PrivateArray, ...] = attrs.field(default=(), converter=tuple)
+    payload: PayloadLayout = attrs.field(factory=PayloadLayout)
+    properties: Property = Property.NONE
+    location: Location | None = location_field()
+
+    @property
+    def invocations(self) -> int:
+        """In one workgroup."""
+        return math.prod(self.workgroup_size)
+
+    @property
+    def push_constant_bytes(self) -> int:
+        return max((uniform.offset + uniform.size for uniform in self.uniforms), default=0)
+
+    def declarations(self) -> Iterator[Declaration]:
+        """Everything that a `Symbol` can name."""
+        yield from self.buffers
+        yield from self.uniforms
+        yield from self.shared_arrays
+        yield from self.private_arrays
+        yield from self.functions
+
+    def all_blocks(self) -> Iterator[Block]:
+        """The kernel's blocks, then each function's."""
+        yield from self.blocks
+        for function in self.functions:
+            yield from function.blocks
+
+    def instructions(self) -> Iterator[Instruction]:
+        for block in self.all_blocks():
+            yield from block.instructions
+
+    def __str__(self) -> str:
+        from ir.text.printer import print_program  # the printer imports this module
+
+        return print_program(self)
+
+    def __repr__(self) -> str:
+        return f"<ir.Program {self.name!r}: SIMD{self.width}, {len(self.blocks)} blocks>"
+
+
+def array_offsets(arrays: tuple[SharedArray, ...] | tuple[PrivateArray, ...]) -> list[int]:
+    """Where each array starts, in order and aligned to its element; last, the total size."""
+    offsets, end = [], 0
+    for array in arrays:
+        offsets.append(end + -end % array.type.size)
+        end = offsets[-1] + array.size
+    return [*offsets, end]

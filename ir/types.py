@@ -1,0 +1,94 @@
+"""The eleven element types."""
+
+from __future__ import annotations
+
+import enum
+import math
+import struct
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
+
+_FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
+
+
+class Type(enum.Enum):
+    """An element type. `size` is in bytes."""
+
+    u8 = "u8"
+    i8 = "i8"
+    u16 = "u16"
+    i16 = "i16"
+    f16 = "f16"
+    u32 = "u32"
+    i32 = "i32"
+    f32 = "f32"
+    u64 = "u64"
+    i64 = "i64"
+    f64 = "f64"
+
+    def __init__(self, spelling: str) -> None:
+        self.bits = int(spelling[1:])
+        self.size = self.bits // 8
+        self.is_float = spelling[0] == "f"
+        self.is_integer = not self.is_float
+        self.is_signed = spelling[0] == "i"
+        self.all_ones = (1 << self.bits) - 1
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return f"ir.{self.name}"
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The numpy type with the same layout."""
+        import numpy as np
+
+        return np.dtype(f"{self.name[0]}{self.size}")
+
+    @property
+    def unsigned(self) -> Type:
+        """The unsigned integer type of the same size."""
+        return Type(f"u{self.bits}")
+
+    @property
+    def signed(self) -> Type:
+        """The signed integer type of the same size."""
+        return Type(f"i{self.bits}")
+
+    @property
+    def lowest(self) -> int:
+        """The least value of an integer type."""
+        return -(1 << self.bits - 1) if self.is_signed else 0
+
+    @property
+    def highest(self) -> int:
+        """The greatest value of an integer type."""
+        return self.all_ones >> 1 if self.is_signed else self.all_ones
+
+    def to_bits(self, value: float) -> int:
+        """The bit pattern of a number. Integers wrap; floats round to nearest."""
+        if self.is_integer:
+            return int(value) & self.all_ones
+        try:
+            packed = struct.pack(_FLOAT_FORMATS[self.size], float(value))
+        except OverflowError:
+            packed = struct.pack(_FLOAT_FORMATS[self.size], math.inf if value > 0 else -math.inf)
+        return int.from_bytes(packed, "little")
+
+    def from_bits(self, bits: int) -> int | float:
+        """The number that a bit pattern stands for."""
+        raw = (bits & self.all_ones).to_bytes(self.size, "little")
+        if self.is_float:
+            return float(struct.unpack(_FLOAT_FORMATS[self.size], raw)[0])
+        return int.from_bytes(raw, "little", signed=self.is_signed)
+
+
+u8, i8, u16, i16, f16, u32, i32, f32, u64, i64, f64 = Type
+
+ALL_TYPES = tuple(Type)
+INTEGER_TYPES = tuple(t for t in Type if t.is_integer)
+FLOAT_TYPES = tuple(t for t in Type if t.is_float)

@@ -1,0 +1,126 @@
+"""Lane code: the small language that both engines run.
+
+Lowering takes away calls, regions, modifiers, predicates, mixed types, messages and subgroup
+operations, so each is written once. What is left are operations on typed vectors of lanes.
+"""
+
+from __future__ import annotations
+
+import enum
+from typing import NamedTuple, TypeAlias
+
+import attrs
+
+from ir.blocks import Terminator
+from ir.instruction import Instruction
+from ir.types import Type
+
+LaneType: TypeAlias = Type | None  # None is a truth value
+
+
+class Var(NamedTuple):
+    """A mutable vector, zero when a thread starts. Numbers run from 0 without gaps."""
+
+    number: int
+    type: LaneType
+    lanes: int
+
+
+class Const(NamedTuple):
+    """Bit patterns: one for all lanes, or one for each. A truth value is 0 or 1."""
+
+    bits: int | tuple[int, ...]
+    type: LaneType
+    lanes: int
+
+
+Value: TypeAlias = Var | Const
+
+
+class SpaceKind(enum.IntEnum):
+    BUFFER = 0  # `start` is its position among the launch's buffers, which also gives its size
+    UNIFORM = 1  # bytes of the push constants
+    SHARED = 2  # bytes of the workgroup's shared memory
+    PRIVATE = 3  # bytes of each channel's own memory
+    REGISTERS = 4  # bytes of the thread's register file
+
+
+class Space(NamedTuple):
+    """Bounded memory: `size` bytes from byte `start` of its kind's storage."""
+
+    kind: SpaceKind
+    start: int
+    size: int
+    name: str
+
+
+class Op(NamedTuple):
+    """One operation. Its arguments and result have the same lane count, unless said here.
+
+    Any name in `sim.llvm.alu` works lane by lane. The others:
+
+    - `enabled`: whether channel `detail + lane` runs this block.
+    - `global_id`, `local_id`, `workgroup_id`, `num_workgroups` (component `detail`), `local_index`
+      and `subgroup_id`: u32 system values. These have as many lanes as the dispatch width.
+    - `ballot` (truths): in every lane, the truths as the bits of a u32. Lane counts may differ.
+    - `shuffle` (values, u32 indices below the values' lane count). The result has as many lanes as
+      the indices.
+    - `size`: the u32 size in bytes of `space`.
+    - `load` (offsets), `store` (offsets, values) and the IR's atomics (offsets, operands...), on
+      `space`, lane after lane. A load or atomic gives any value in lanes that are not enabled. On
+      private memory, lane i is channel `detail + i`. An atomic's result may be absent.
+    - `barrier` and `fence`.
+    """
+
+    name: str
+    result: Var | None
+    args: tuple[Value, ...]
+    origin: int  # index into `Kernel.origins`
+    masked: bool = False  # only channels that run the block write the result; else all lanes do
+    enable: Value | None = None  # the lanes that access memory; None for those that run the block
+    space: Space | None = None
+    detail: int = 0
+
+
+class Exit(enum.IntEnum):
+    JUMP = 0  # to `taken`
+    BRANCH = 1  # to `taken` where `condition` holds, else to `otherwise`
+    END = 2
+    UNREACHABLE = 3
+
+
+class Block(NamedTuple):
+    ops: tuple[Op, ...]
+    steps: int  # IR instructions that it stands for, with the terminator
+    exit: Exit
+    origin: int  # of the terminator
+    taken: int = -1
+    otherwise: int = -1
+    condition: Value | None = None
+
+
+@attrs.frozen(kw_only=True, cache_hash=True)
+class Kernel:
+    """A program in lane code. Equal kernels can share compiled code."""
+
+    blocks: tuple[Block, ...]
+    variables: tuple[Var, ...]
+    width: int
+    workgroup_size: tuple[int, int, int]
+    buffer_count: int
+    shared_bytes: int  # zero when a workgroup starts
+    private_bytes: int  # for each of `private_channels` channels; zero when a thread starts
+    private_channels: int
+    register_bytes: int  # zero when a thread starts
+    width_matters: bool  # whether a race-free result can depend on how lanes form threads
+    origins: tuple[Instruction | Terminator, ...] = attrs.field(eq=False)
+
+    @property
+    def invocations(self) -> int:
+        x, y, z = self.workgroup_size
+        return x * y * z
+
+    @property
+    def threads(self) -> int:
+        """In one workgroup."""
+        return -(-self.invocations // self.width)

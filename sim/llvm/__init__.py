@@ -1,0 +1,1 @@
+"""LLVM text that both engines share."""
