@@ -6,8 +6,9 @@ from typing import TypeAlias
 
 import attrs
 
+from ir.fields import as_tuple
 from ir.instruction import Instruction, Predicate, as_predicate
-from ir.location import Location, location_field
+from ir.location import Location
 from ir.operands import Operand
 from ir.types import Type
 
@@ -17,7 +18,7 @@ class Edge:
     """Lanes that take it copy `arguments` to the target's parameters, all at once."""
 
     target: str
-    arguments: tuple[Operand, ...] = attrs.field(default=(), converter=tuple)
+    arguments: tuple[Operand, ...] = attrs.field(default=(), converter=as_tuple)
 
 
 def as_edge(target: Edge | str) -> Edge:
@@ -26,7 +27,7 @@ def as_edge(target: Edge | str) -> Edge:
 
 @attrs.frozen
 class _Terminator:
-    location: Location | None = location_field()
+    location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
     @property
     def edges(self) -> tuple[Edge, ...]:
@@ -67,7 +68,7 @@ class Branch(_Terminator):
 class Return(_Terminator):
     """Leaves a function. The kernel itself ends with `EndThread`."""
 
-    values: tuple[Operand, ...] = attrs.field(default=(), converter=tuple)
+    values: tuple[Operand, ...] = attrs.field(default=(), converter=as_tuple)
 
     def reads(self) -> tuple[Operand, ...]:
         return self.values
@@ -104,11 +105,11 @@ class LoopMerge:
 @attrs.frozen
 class Block:
     name: str
-    parameters: tuple[Operand, ...] = attrs.field(default=(), converter=tuple)
-    instructions: tuple[Instruction, ...] = attrs.field(default=(), converter=tuple)
+    parameters: tuple[Operand, ...] = attrs.field(default=(), converter=as_tuple)
+    instructions: tuple[Instruction, ...] = attrs.field(default=(), converter=as_tuple)
     terminator: Terminator | None = None
     merge: SelectionMerge | LoopMerge | None = None
-    location: Location | None = location_field()
+    location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
     @property
     def edges(self) -> tuple[Edge, ...]:
@@ -120,6 +121,6 @@ class Function:
     """Its arguments are its first block's parameters. A result type of None is a flag."""
 
     name: str
-    blocks: tuple[Block, ...] = attrs.field(converter=tuple)
-    result_types: tuple[Type | None, ...] = attrs.field(default=(), converter=tuple)
-    location: Location | None = location_field()
+    blocks: tuple[Block, ...] = attrs.field(converter=as_tuple)
+    result_types: tuple[Type | None, ...] = attrs.field(default=(), converter=as_tuple)
+    location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)

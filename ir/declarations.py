@@ -6,7 +6,7 @@ import enum
 
 import attrs
 
-from ir.location import Location, location_field
+from ir.location import Location
 from ir.operands import Grf, VReg
 from ir.types import Type
 
@@ -26,7 +26,7 @@ class VirtualRegister:
     alignment: int
     kind: RegisterClass = attrs.field(default=RegisterClass.general, converter=RegisterClass)
     name: str = attrs.field(default="", eq=False)  # for listings only
-    location: Location | None = location_field()
+    location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
     @classmethod
     def packed(cls, type: Type, lanes: int, name: str = "") -> VirtualRegister:
@@ -42,7 +42,7 @@ class Buffer:
     type: Type | None
     binding: int
     set: int = 0
-    location: Location | None = location_field()
+    location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
 
 @attrs.frozen
@@ -53,7 +53,7 @@ class Uniform:
     type: Type
     offset: int
     length: int = 1
-    location: Location | None = location_field()
+    location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
     @property
     def size(self) -> int:
@@ -65,7 +65,7 @@ class _Array:
     name: str
     type: Type
     length: int
-    location: Location | None = location_field()
+    location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
     @property
     def size(self) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import attrs
 
+from ir.fields import as_tuple
 from ir.types import ALL_TYPES, Type
 
 
@@ -18,12 +19,12 @@ class DeviceInfo:
     eus_per_subslice: int = 8
     threads_per_eu: int = 7
     threads_per_group: int = 56
-    dispatch_widths: tuple[int, ...] = attrs.field(default=(8, 16, 32), converter=tuple)
+    dispatch_widths: tuple[int, ...] = attrs.field(default=(8, 16, 32), converter=as_tuple)
     grf_count: int = 128
     grf_bytes: int = 32
     shared_memory_bytes: int = 65536
     l3_kilobytes: int = 768
-    types: tuple[Type, ...] = attrs.field(default=ALL_TYPES, converter=tuple)
+    types: tuple[Type, ...] = attrs.field(default=ALL_TYPES, converter=as_tuple)
     low_power: bool = False  # Broxton and Gemini Lake, which restrict 64-bit operands
 
     def default_width(self, invocations: int) -> int:

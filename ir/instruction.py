@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 import attrs
 
-from ir.location import Location, location_field
+from ir.fields import as_tuple
+from ir.location import Location
 from ir.opcode import Opcode, opcode_named
 from ir.operands import Flag, FlagImm, Operand
 
@@ -61,15 +62,15 @@ class Instruction:
     """One operation on `exec_size` lanes. Lane i belongs to channel `channel_offset + i`."""
 
     opcode: Opcode = attrs.field(converter=opcode_named)
-    results: tuple[Operand, ...] = attrs.field(converter=tuple)
-    sources: tuple[Operand, ...] = attrs.field(converter=tuple)
+    results: tuple[Operand, ...] = attrs.field(converter=as_tuple)
+    sources: tuple[Operand, ...] = attrs.field(converter=as_tuple)
     exec_size: int
     channel_offset: int = attrs.field(default=0, kw_only=True)
     no_mask: bool = attrs.field(default=False, kw_only=True)
     predicate: Predicate | None = attrs.field(default=None, kw_only=True)
     modifier: ConditionalModifier | None = attrs.field(default=None, kw_only=True)
     saturate: bool = attrs.field(default=False, kw_only=True)
-    location: Location | None = location_field()
+    location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
     def reads(self) -> Iterator[Operand]:
         """The sources, then the predicate's flag."""

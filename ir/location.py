@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 from types import FrameType
-from typing import Any
 
 import attrs
 
@@ -24,11 +23,6 @@ class Location:
     def __str__(self) -> str:
         text = ":".join(str(p) for p in (self.file, self.line, self.column) if p is not None)
         return text if self.byte_offset is None else f"{text}+{self.byte_offset:#x}"
-
-
-def location_field() -> Any:
-    """A location attribute: optional, and no part of equality."""
-    return attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
 
 def caller_location() -> Location | None:

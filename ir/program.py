@@ -19,8 +19,9 @@ from ir.declarations import (
     VirtualRegister,
 )
 from ir.device import DeviceInfo
+from ir.fields import as_tuple
 from ir.instruction import Instruction
-from ir.location import Location, location_field
+from ir.location import Location
 
 Declaration: TypeAlias = Buffer | Uniform | SharedArray | PrivateArray | Function
 
@@ -48,17 +49,17 @@ class Program:
     device: DeviceInfo
     workgroup_size: tuple[int, int, int]
     width: int
-    blocks: tuple[Block, ...] = attrs.field(converter=tuple)
-    functions: tuple[Function, ...] = attrs.field(default=(), converter=tuple)
-    registers: tuple[VirtualRegister, ...] = attrs.field(default=(), converter=tuple)
+    blocks: tuple[Block, ...] = attrs.field(converter=as_tuple)
+    functions: tuple[Function, ...] = attrs.field(default=(), converter=as_tuple)
+    registers: tuple[VirtualRegister, ...] = attrs.field(default=(), converter=as_tuple)
     flag_count: int = 0
-    buffers: tuple[Buffer, ...] = attrs.field(default=(), converter=tuple)
-    uniforms: tuple[Uniform, ...] = attrs.field(default=(), converter=tuple)
-    shared_arrays: tuple[SharedArray, ...] = attrs.field(default=(), converter=tuple)
-    private_arrays: tuple[PrivateArray, ...] = attrs.field(default=(), converter=tuple)
+    buffers: tuple[Buffer, ...] = attrs.field(default=(), converter=as_tuple)
+    uniforms: tuple[Uniform, ...] = attrs.field(default=(), converter=as_tuple)
+    shared_arrays: tuple[SharedArray, ...] = attrs.field(default=(), converter=as_tuple)
+    private_arrays: tuple[PrivateArray, ...] = attrs.field(default=(), converter=as_tuple)
     payload: PayloadLayout = attrs.field(factory=PayloadLayout)
     properties: Property = Property.NONE
-    location: Location | None = location_field()
+    location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
     @property
     def invocations(self) -> int:

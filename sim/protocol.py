@@ -18,7 +18,7 @@ class Control(enum.IntEnum):
     # NEXT_GROUP, runs those below END_GROUP in order, and repeats until none is left.
     NEXT_GROUP = 0
     # A workgroup may issue this many instructions. Workers read it afresh at each backward edge and
-    # after each workgroup, so setting it to -1 stops them. It has a cache line apart from the above.
+    # after each workgroup, so setting it to -1 stops them. It is a cache line from NEXT_GROUP.
     STEP_LIMIT = 16
     END_GROUP = 17
     CHUNK = 18

@@ -1,0 +1,11 @@
+"""Converters for attrs fields."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+
+def as_tuple(items: Iterable[Any]) -> tuple[Any, ...]:
+    """`tuple`, with a signature that mypy can use for a converter."""
+    return tuple(items)
