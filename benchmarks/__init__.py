@@ -1,0 +1,1 @@
+"""Workloads, peers, and the command that times them: `python -m benchmarks`."""

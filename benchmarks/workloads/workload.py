@@ -1,0 +1,108 @@
+"""What a workload is: a kernel in three languages, its inputs and its right answer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+import ir
+
+Array = NDArray[Any]
+Arguments = dict[str, Any]
+Grid = tuple[int, ...]
+
+# A scale is a fraction of the full problem's work. The small one leaves a partial last workgroup.
+FULL = 1.0
+REDUCED = 1 / 8
+SMALL = 1 / 700
+
+
+@attrs.frozen(eq=False)
+class Problem:
+    """One dispatch and its answer.
+
+    `args` has the buffers in binding order, then the scalars in push-constant order. That is also
+    the order of the OpenCL twin's parameters.
+    """
+
+    name: str
+    args: Arguments
+    groups: Grid
+    expected: Mapping[str, Array]
+    tolerance: float
+
+    @property
+    def buffers(self) -> dict[str, Array]:
+        return {name: a for name, a in self.args.items() if isinstance(a, np.ndarray)}
+
+    @property
+    def push_constants(self) -> bytes:
+        return b"".join(a.tobytes() for a in self.args.values() if isinstance(a, np.generic))
+
+    def fresh_args(self) -> Arguments:
+        """A copy for a run to write to."""
+        return {name: value.copy() for name, value in self.args.items()}
+
+    def check(self, args: Mapping[str, Any]) -> None:
+        """Raises AssertionError unless the outputs are right and the inputs are untouched."""
+        for name, before in self.buffers.items():
+            place = f"{self.name}, buffer {name}"
+            if name in self.expected and self.tolerance:
+                expected = self.expected[name]
+                # Sums cancel, so the error scales with the terms and not with each result.
+                bound = self.tolerance * np.abs(expected).max()
+                np.testing.assert_allclose(args[name], expected, rtol=0, atol=bound, err_msg=place)
+            else:
+                np.testing.assert_array_equal(args[name], self.expected.get(name, before), place)
+
+
+@attrs.frozen
+class Workload:
+    """`inputs` gives the arguments and the invocations that a scale needs, in each dimension.
+
+    `reference` takes the arguments by name and gives the outputs, computed by numpy. `tolerance`
+    is relative to the largest output; zero asks for equal values.
+    """
+
+    name: str
+    workgroup_size: Grid
+    kernel: Callable[[ir.KernelBuilder], None]
+    inputs: Callable[[float, np.random.Generator], tuple[Arguments, Grid]]
+    reference: Callable[..., Mapping[str, Array]]
+    tolerance: float = 0.0
+
+    def build(self, width: int | None = None) -> ir.Program:
+        k = ir.KernelBuilder(self.name, workgroup_size=self.workgroup_size, width=width)
+        self.kernel(k)
+        return k.finish()
+
+    def problem(self, scale: float = FULL) -> Problem:
+        args, invocations = self.inputs(scale, np.random.default_rng(9))
+        groups = tuple(
+            -(-count // size) for count, size in zip(invocations, self.workgroup_size, strict=True)
+        )
+        return Problem(self.name, args, groups, self.reference(**args), self.tolerance)
+
+    @property
+    def glsl(self) -> Path:
+        return Path(__file__).with_name(f"{self.name}.comp")
+
+    @property
+    def opencl(self) -> Path:
+        """The twin's kernel has the workload's name."""
+        return Path(__file__).with_name(f"{self.name}.cl")
+
+
+def scaled(full_size: int, scale: float, power: int = 1) -> int:
+    """The size that gives `scale` of the work, where work grows as size ** power."""
+    return max(1, round(full_size * float(scale ** (1 / power))))
+
+
+def unwritten(shape: int | Grid) -> Array:
+    """An f32 output in which any element that the kernel misses fails the check."""
+    return np.full(shape, np.nan, np.float32)
