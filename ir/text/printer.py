@@ -1,0 +1,201 @@
+"""Prints programs, broken ones too. Each `format_` function gives one line in constant time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ir.blocks import Block, Branch, Edge, Function, Jump, Return, Terminator
+from ir.declarations import VirtualRegister
+from ir.instruction import Instruction, Predicate, PredicateMode
+from ir.opcode import Role
+from ir.opcodes import CMP
+from ir.operands import Imm, Null, Operand, VFlag, VReg
+from ir.program import Program
+from ir.text import schema
+from ir.text.literals import format_constant, format_integer, format_name
+from ir.text.operand_printer import OperandPrinter, fits_its_type, tolerant
+from ir.types import Type, u32
+
+INDENT = "  "
+
+
+def print_program(program: Program) -> str:
+    """The text that `ir.parse` reads back as an equal program."""
+    return _ProgramPrinter(program).text()
+
+
+def format_instruction(instruction: Instruction, program: Program) -> str:
+    return _LinePrinter(program).instruction(instruction)
+
+
+def format_terminator(terminator: Terminator | None, program: Program) -> str:
+    return _LinePrinter(program).terminator(terminator) if terminator else "// no terminator"
+
+
+def format_operand(operand: Operand, program: Program) -> str:
+    return _LinePrinter(program).operand(operand)
+
+
+def format_block_header(block: Block, program: Program) -> str:
+    return _LinePrinter(program).block_header(block)
+
+
+class _LinePrinter(OperandPrinter):
+    """Operands are spelt from left to right, the order in which the parser meets them."""
+
+    @tolerant
+    def instruction(self, instruction: Instruction) -> str:
+        guards = ["W"] if instruction.no_mask else []
+        if instruction.predicate is not None:
+            guards.append(self._predicate(instruction.predicate))
+        words = [f"({'&'.join(guards)})"] if guards else []
+        if results := self._results(instruction):
+            words += [results, "="]
+        mnemonic = instruction.opcode.name + (".sat" if instruction.saturate else "")
+        if instruction.modifier is not None:
+            mnemonic += f".{instruction.modifier.condition.name}"
+        words.append(mnemonic)
+        if instruction.channel_offset:
+            size, offset = map(format_integer, (instruction.exec_size, instruction.channel_offset))
+            words.append(f"({size}|M{offset})")
+        elif instruction.exec_size != self.program.width:
+            words.append(f"({format_integer(instruction.exec_size)})")
+        if instruction.sources:
+            role = instruction.opcode.source_role
+            words.append(
+                ", ".join([self._source(s, role(n)) for n, s in enumerate(instruction.sources)])
+            )
+        return " ".join(words)
+
+    def _results(self, instruction: Instruction) -> str:
+        """A modifier's flag comes last. The null result of a `cmp` goes without saying."""
+        if instruction.opcode is CMP and instruction.modifier is not None:
+            if instruction.results == (Null(),):
+                return self.operand(instruction.modifier.flag, True)
+            if not instruction.results:
+                return f"none, {self.operand(instruction.modifier.flag, True)}"
+        return self.operands(instruction.writes(), True)
+
+    def _source(self, source: Operand, role: Role | None) -> str:
+        implied = u32 if role in schema.U32_ROLES else None
+        if isinstance(source, Imm) and source.type is implied and fits_its_type(source):
+            return format_constant(source)
+        return self.operand(source)
+
+    def _predicate(self, predicate: Predicate) -> str:
+        text = self.operand(predicate.flag)
+        if predicate.mode is not PredicateMode.lane or predicate.group != 1:
+            text = f"{predicate.mode.name}{format_integer(predicate.group)}({text})"
+        return f"~{text}" if predicate.invert else text
+
+    @tolerant
+    def terminator(self, terminator: Terminator) -> str:
+        keyword = schema.record_name(type(terminator))
+        match terminator:
+            case Jump():
+                return f"{keyword} {self._edge(terminator.edge)}"
+            case Branch():
+                predicate = self._predicate(terminator.predicate)
+                return f"{keyword} {predicate}, {', '.join(map(self._edge, terminator.edges))}"
+            case Return() if terminator.values:
+                return f"{keyword} {self.operands(terminator.values)}"
+        return keyword
+
+    def _edge(self, edge: Edge) -> str:
+        arguments = f"({self.operands(edge.arguments)})" if edge.arguments else ""
+        return format_name(edge.target) + arguments
+
+    def block_header(self, block: Block) -> str:
+        parameters = f"({self.operands(block.parameters, True)})" if block.parameters else ""
+        merge = "" if block.merge is None else f" {self.record(block.merge)}"
+        return f"{format_name(block.name)}{parameters}{merge}:"
+
+
+class _ProgramPrinter(_LinePrinter):
+    """Prints the code first, to learn what it leaves for the header to declare."""
+
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self._mentioned: set[int] = set()
+        self._declared_in_code: set[int] = set()
+        self._flags_implied = 0
+
+    def declares(self, register: VReg, written: bool) -> bool:
+        if register.index in self._mentioned:
+            return False
+        self._mentioned.add(register.index)
+        if not written or self._register_settings(self.program.registers[register.index]):
+            return False
+        self._declared_in_code.add(register.index)
+        return True
+
+    def note_flag(self, flag: VFlag) -> None:
+        self._flags_implied = max(self._flags_implied, flag.index + 1)
+
+    def text(self) -> str:
+        program = self.program
+        payload = list(self._settings_line("payload", program.payload))
+        code = list(self._blocks(program.blocks))
+        for function in program.functions:
+            code += ["", self._function_header(function), *list(self._blocks(function.blocks))[1:]]
+        lines = [
+            f"gir {schema.VERSION}",
+            self._kernel_line(),
+            *self._settings_line("device", program.device),
+            *self._declarations(),
+            *payload,
+            *code,
+        ]
+        return "\n".join(lines) + "\n"
+
+    def _kernel_line(self) -> str:
+        program = self.program
+        fields = schema.fields_of(Program, schema.NOT_ON_KERNEL_LINE).values()
+        is_implied = self._flags_implied <= schema.MOST_SKIPPED_NUMBERS
+        implied = {"flag_count": self._flags_implied if is_implied else schema.REQUIRED}
+        words = ["kernel", format_name(program.name), *self.settings(program, fields, implied)]
+        if not all(0 <= index < len(program.registers) for index in self._mentioned):
+            words.append(f"register_count={len(program.registers)}")
+        return " ".join(words)
+
+    def _settings_line(self, keyword: str, item: Any) -> Iterator[str]:
+        cls: type = type(item)
+        if settings := self.settings(item, schema.fields_of(cls).values(), {}):
+            yield " ".join([keyword, *settings])
+
+    def _declarations(self) -> Iterator[str]:
+        for keyword, (cls, field) in schema.DECLARATIONS.items():
+            length = schema.fields_of(cls).get("length")
+            rest = schema.fields_of(cls, schema.DECLARATION_HEAD).values()
+            for item in getattr(self.program, field):
+                head = f"{keyword} @{format_name(item.name)}"
+                if item.type is not None:
+                    head += f": {self.value(item.type, Type)}"
+                if length and item.length != length.default:
+                    head += f"[{format_integer(item.length)}]"
+                yield " ".join([head, *self.settings(item, rest, {})])
+        for index, register in enumerate(self.program.registers):
+            if index not in self._declared_in_code:
+                head = f"register {self.register_name(index)}: {self.value(register.type, Type)}"
+                yield " ".join([head, *self._register_settings(register)])
+
+    def _register_settings(self, register: VirtualRegister) -> list[str]:
+        fields = schema.fields_of(VirtualRegister, schema.DECLARATION_HEAD).values()
+        given = {"lanes": register.lanes}
+        defaults = schema.register_defaults(register.type, self.program.width, given)
+        return self.settings(register, fields, defaults)
+
+    def _function_header(self, function: Function) -> str:
+        types = ["flag" if t is None else self.value(t, Type) for t in function.result_types]
+        results = f" -> {', '.join(types)}" if types else ""
+        return f"function @{format_name(function.name)}{results}"
+
+    def _blocks(self, blocks: Iterable[Block]) -> Iterator[str]:
+        for block in blocks:
+            yield ""
+            yield self.block_header(block)
+            for instruction in block.instructions:
+                yield INDENT + self.instruction(instruction)
+            if block.terminator is not None:
+                yield INDENT + self.terminator(block.terminator)
