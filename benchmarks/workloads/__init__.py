@@ -17,4 +17,9 @@ WORKLOADS = [
     for module in (saxpy, mandelbrot, matmul, reduction, hash_loop, histogram, stencil, nbody)
 ]
 
-__all__ = ["FULL", "REDUCED", "SMALL", "WORKLOADS", "Problem", "Workload"]
+
+def named(name: str) -> Workload:
+    return {workload.name: workload for workload in WORKLOADS}[name]
+
+
+__all__ = ["FULL", "REDUCED", "SMALL", "WORKLOADS", "Problem", "Workload", "named"]

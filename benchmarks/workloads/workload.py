@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ REDUCED = 1 / 8
 SMALL = 1 / 700
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class Problem:
     """One dispatch and its answer.
 
@@ -33,8 +34,13 @@ class Problem:
     name: str
     args: Arguments
     groups: Grid
-    expected: Mapping[str, Array]
+    reference: Callable[..., Mapping[str, Array]]
     tolerance: float
+
+    @functools.cached_property
+    def expected(self) -> Mapping[str, Array]:
+        """The outputs. They wait for first use, so that memory can be measured without them."""
+        return self.reference(**self.args)
 
     @property
     def buffers(self) -> dict[str, Array]:
@@ -86,7 +92,7 @@ class Workload:
         groups = tuple(
             -(-count // size) for count, size in zip(invocations, self.workgroup_size, strict=True)
         )
-        return Problem(self.name, args, groups, self.reference(**args), self.tolerance)
+        return Problem(self.name, args, groups, self.reference, self.tolerance)
 
     @property
     def glsl(self) -> Path:

@@ -1,0 +1,301 @@
+"""Lavapipe, PoCL and Oclgrind: other ways to run a kernel on a CPU, each in a process of its own.
+
+`peer.run(...)` updates numpy arrays in place, as `sim.run` does. To time a kernel, `load` it with
+the same arguments, `reset` and `dispatch` it as often as you like, then `read` the buffers back.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.machine import CORES, ROOT
+
+Sizes = int | Sequence[int]
+Binding = int | tuple[int, int]
+
+LAVAPIPE_MAJOR_VERSION = 26
+
+
+class PeerError(Exception):
+    """A peer refused a kernel, or died."""
+
+
+class PeerMissingError(PeerError):
+    """A peer is not installed."""
+
+
+class Peer:
+    """A process that holds one kernel at a time, with its buffers resident."""
+
+    name: str
+    package: str
+
+    def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
+        self._arrays: dict[Any, NDArray[Any]] = {}
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 (`close` closes it)
+        self._output_start = 0
+        self._process = subprocess.Popen(
+            command,
+            cwd=ROOT,
+            env={**os.environ, **environment},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._output,
+        )
+        try:
+            self.version: str = self._answer()
+        except PeerError as error:
+            self.close()
+            raise self._missing(f"it did not start ({error})") from None
+
+    def load(self, *args: Any, **options: Any) -> object:
+        """Compiles a kernel and copies its arguments in."""
+        raise NotImplementedError
+
+    def reset(self, arrays: Iterable[NDArray[Any]]) -> None:
+        """Gives these arrays' buffers the contents that they were loaded with."""
+        chosen = set(map(id, arrays))
+        self._call("reset", keys=[key for key, a in self._arrays.items() if id(a) in chosen])
+
+    def dispatch(self) -> float:
+        """Runs the kernel. Returns the seconds from submit to completion, by the peer's process."""
+        return float(self._call("dispatch"))
+
+    def read(self) -> None:
+        """Copies the buffers into the arrays that were loaded, except read-only ones."""
+        for key, data in self._call("read").items():
+            array = self._arrays[key]
+            if array.flags.writeable:
+                array[...] = np.frombuffer(data, array.dtype).reshape(array.shape)
+
+    def run(self, *args: Any, **options: Any) -> None:
+        self.load(*args, **options)
+        self.dispatch()
+        self.read()
+
+    @property
+    def output(self) -> str:
+        """What the peer has printed since the last `load`, such as Oclgrind's findings."""
+        size = self._output_size() - self._output_start
+        return os.pread(self._output.fileno(), size, self._output_start).decode(errors="replace")
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def close(self) -> None:
+        # A kernel may never end, and the process has nothing to save.
+        self._process.kill()
+        with contextlib.suppress(BrokenPipeError):
+            self._process.__exit__(None, None, None)
+        self._output.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _load(self, arrays: dict[Any, NDArray[Any]], **arguments: object) -> Any:
+        if any(array.size == 0 for array in arrays.values()):
+            raise PeerError(f"{self.name} has no empty buffers; give each at least one element")
+        self._arrays, self._output_start = arrays, self._output_size()
+        return self._call("load", buffers={k: a.tobytes() for k, a in arrays.items()}, **arguments)
+
+    def _output_size(self) -> int:
+        return os.fstat(self._output.fileno()).st_size
+
+    def _call(self, method: str, **arguments: object) -> Any:
+        assert self._process.stdin
+        with contextlib.suppress(BrokenPipeError):  # `_answer` reports the death
+            pickle.dump((method, arguments), self._process.stdin)
+            self._process.stdin.flush()
+        return self._answer()
+
+    def _answer(self) -> Any:
+        assert self._process.stdout
+        try:
+            succeeded, value = pickle.load(self._process.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            succeeded, value = False, f"its process ended with status {self._process.wait()}"
+        if not succeeded:
+            raise PeerError(f"{self.name}: {value}\n{self.output}".strip())
+        return value
+
+    def _missing(self, reason: str) -> PeerMissingError:
+        return PeerMissingError(
+            f"{self.name} is missing: {reason}; install {self.package} "
+            '(.ci/install-oracles does) and run pip install -e ".[peers]"'
+        )
+
+
+class Lavapipe(Peer):
+    """Mesa's Vulkan driver for CPUs, with every core feature on and its shader cache off.
+
+    `robust` turns on robust buffer access. A version but 26 is refused, unless `any_version`.
+    """
+
+    name = "lavapipe"
+    package = f"conda-forge's mesa-lavapipe {LAVAPIPE_MAJOR_VERSION}, with its bin folder on PATH"
+
+    def __init__(self, *, robust: bool = False, any_version: bool = False) -> None:
+        manifest = self._manifest()
+        super().__init__(
+            _driver("vulkan", *(["--robust"] if robust else [])),
+            {
+                "VK_DRIVER_FILES": manifest,
+                "VK_ICD_FILENAMES": manifest,
+                "VK_LOADER_LAYERS_DISABLE": "~all~",
+                "MESA_SHADER_CACHE_DISABLE": "true",
+                "LP_NUM_THREADS": str(CORES),
+            },
+        )
+        if not any_version and not re.match(rf"Mesa {LAVAPIPE_MAJOR_VERSION}\.", self.version):
+            self.close()
+            raise self._missing(f"{manifest} is {self.version}")
+
+    def _manifest(self) -> str:
+        """That of the first installation on PATH: lavapipe has no program of its own to find."""
+        for folder in os.get_exec_path():
+            for manifest in sorted(Path(folder).parent.glob("share/vulkan/icd.d/lvp_icd*.json")):
+                return str(manifest.resolve())
+        raise self._missing("no folder on PATH has ../share/vulkan/icd.d/lvp_icd*.json")
+
+    def load(
+        self,
+        spirv: bytes,
+        buffers: Mapping[Binding, NDArray[Any]],
+        *,
+        groups: Sizes,
+        uniform_buffers: Mapping[Binding, NDArray[Any]] | None = None,
+        push_constants: bytes = b"",
+        specialization: Mapping[int, bool | np.generic] | None = None,
+        entry: str = "main",
+    ) -> float:
+        """A key is a binding in set 0, or `(set, binding)`. Returns the pipeline's compile time."""
+        storage, uniform = _by_set_and_binding(buffers), _by_set_and_binding(uniform_buffers or {})
+        constants = {
+            identifier: _scalar_bytes(np.uint32(v) if isinstance(v, bool | np.bool_) else v)
+            for identifier, v in (specialization or {}).items()
+        }
+        return float(
+            self._load(
+                storage | uniform,
+                spirv=spirv,
+                entry=entry,
+                uniform_buffers=set(uniform),
+                push_constants=push_constants,
+                specialization=constants,
+                groups=_three(groups),
+            )
+        )
+
+
+class LocalMemory(int):
+    """The argument for a `local` pointer: its size in bytes."""
+
+
+class OpenCLPeer(Peer):
+    def load(
+        self,
+        source: str,
+        name: str,
+        args: Iterable[NDArray[Any] | np.generic | bytes | LocalMemory],
+        *,
+        groups: Sizes,
+        workgroup_size: Sizes,
+        options: str = "",
+    ) -> None:
+        """An array is a buffer; a numpy scalar or bytes (a vector, a struct) go by value."""
+        arrays, values, local_sizes = {}, {}, {}
+        for position, argument in enumerate(args):
+            if isinstance(argument, np.ndarray):
+                arrays[position] = argument
+            elif isinstance(argument, LocalMemory):
+                local_sizes[position] = int(argument)
+            else:
+                values[position] = _scalar_bytes(argument)
+        dimensions = max(np.size(groups), np.size(workgroup_size))
+        self._load(
+            arrays,
+            source=source,
+            name=name,
+            options=options,
+            values=values,
+            local_sizes=local_sizes,
+            groups=_three(groups)[:dimensions],
+            workgroup_size=_three(workgroup_size)[:dimensions],
+        )
+
+
+class Pocl(OpenCLPeer):
+    """The OpenCL compiler and runtime for CPUs."""
+
+    name = "PoCL"
+    package = "Debian's pocl-opencl-icd"
+
+    def __init__(self) -> None:
+        super().__init__(
+            _driver("opencl", "Portable Computing Language"),
+            {"POCL_MAX_PTHREAD_COUNT": str(CORES), "POCL_CPU_MAX_CU_COUNT": str(CORES)},
+        )
+
+
+class Oclgrind(OpenCLPeer):
+    """The OpenCL simulator, on all cores. `options` are its own, such as `--data-races`."""
+
+    name = "Oclgrind"
+    package = "Debian's oclgrind"
+
+    def __init__(self, *options: str) -> None:
+        if not shutil.which("oclgrind"):
+            raise self._missing("oclgrind is not on PATH")
+        super().__init__(
+            ["oclgrind", "--num-threads", str(CORES), *options, *_driver("opencl", "Oclgrind")], {}
+        )
+
+
+def compile_glsl(source: str, target: str = "vulkan1.1") -> bytes:
+    """A compute shader's SPIR-V, by glslang."""
+    if not shutil.which("glslang"):
+        raise PeerMissingError("glslang is not on PATH; .ci/install-oracles installs it")
+    with tempfile.TemporaryDirectory() as folder:
+        spirv = Path(folder, "shader.spv")
+        command = ["glslang", "--stdin", "-S", "comp", "--target-env", target, "-o", str(spirv)]
+        done = subprocess.run(command, input=source, capture_output=True, text=True)
+        if done.returncode:
+            raise PeerError(f"glslang: {done.stdout}{done.stderr}")
+        return spirv.read_bytes()
+
+
+def _driver(module: str, *arguments: str) -> list[str]:
+    return [sys.executable, "-m", f"benchmarks.drivers.{module}", *arguments]
+
+
+def _three(sizes: Sizes) -> tuple[int, ...]:
+    return (*map(int, np.atleast_1d(sizes)), 1, 1)[:3]
+
+
+def _by_set_and_binding(arrays: Mapping[Binding, NDArray[Any]]) -> dict[Binding, NDArray[Any]]:
+    return {key if isinstance(key, tuple) else (0, key): array for key, array in arrays.items()}
+
+
+def _scalar_bytes(value: object) -> bytes:
+    if isinstance(value, np.generic):
+        return value.tobytes()
+    if isinstance(value, bytes):
+        return value
+    raise TypeError(f"{value!r} has no size; write it as a numpy scalar, such as np.uint32(1)")

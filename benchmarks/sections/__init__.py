@@ -1,0 +1,18 @@
+"""The parts of the benchmark. Each takes the settings and gives a table with its targets."""
+
+from collections.abc import Callable
+
+from benchmarks.report import Table
+from benchmarks.sections import compiling, memory, scaling, speed, startup
+from benchmarks.sections.settings import Settings
+
+SECTIONS: dict[str, Callable[[Settings], Table]] = {
+    "native": speed.native,
+    "interpreter": speed.interpreter,
+    "compile": compiling.measure,
+    "startup": startup.measure,
+    "memory": memory.measure,
+    "scaling": scaling.measure,
+}
+
+__all__ = ["SECTIONS", "Settings"]

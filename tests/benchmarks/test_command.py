@@ -1,0 +1,70 @@
+"""`python -m benchmarks` measures, judges and reports. No test here depends on a time."""
+
+import json
+
+import attrs
+import pytest
+from click.testing import CliRunner
+
+from benchmarks import __main__ as command
+from benchmarks.report import Table, Target, markdown, summary
+from benchmarks.workloads import named
+from tests import oracles
+
+QUICK = ["--scale", "0.01", "--repeats", "1", "--width", "16", "-w", "stencil"]
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(command.main, [*QUICK, *arguments], catch_exceptions=False)
+
+
+def tables(*arguments):
+    result = invoke("--json", *arguments)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.output[result.output.index("{") :])["tables"]
+
+
+def test_ratios_and_means_follow_from_the_times():
+    oracles.lavapipe()
+    [table] = tables("native", "-w", "saxpy", "--peer", "lavapipe")
+    assert table["columns"] == ["workload", "SIMD16 ms", "lavapipe ms", "lavapipe / SIMD16"]
+    stencil, saxpy, mean = table["rows"]
+    assert saxpy[3] == pytest.approx(saxpy[2] / saxpy[1])
+    assert mean[3] == pytest.approx((stencil[3] * saxpy[3]) ** 0.5)
+    assert table["targets"][0]["measured"] == mean[3]
+
+
+def test_compile_time_is_held_against_lavapipe():
+    oracles.lavapipe()
+    [table] = tables("compile")
+    _, ours, theirs, _ = table["rows"][0]
+    assert table["targets"][0]["measured"] == pytest.approx(ours / theirs)
+
+
+def test_a_target_without_its_peer_is_not_measured():
+    result = invoke("interpreter", "--peer", "none", "--markdown")
+    assert "| at least 100 | not measured |" in result.output
+
+
+@pytest.mark.parametrize(("section", "rows"), [("startup", 4), ("memory", 6), ("scaling", 12)])
+def test_section_measures_each_of_its_targets(section, rows):
+    [table] = tables(section)
+    assert len(table["rows"]) == rows
+    assert table["targets"]
+    assert all(target["met"] is not None for target in table["targets"])
+
+
+def test_a_wrong_result_fails_the_command(monkeypatch):
+    wrong = attrs.evolve(named("stencil"), reference=lambda source, **_: {"blurred": source})
+    monkeypatch.setattr(command, "named", lambda _: wrong)
+    result = invoke("native", "--peer", "none")
+    assert result.exit_code == 1
+    assert "SIMD16 gave a wrong result" in result.output
+
+
+def test_targets_are_judged_in_both_directions():
+    targets = [Target("speed", 0.5, "at least", 1), Target("cost", 1234.5, "at most", 2000)]
+    assert markdown(summary([Table("", [], [], targets)])).splitlines()[-2:] == [
+        "| speed | 0.5 | at least 1 | missed |",
+        "| cost | 1,234 | at most 2000 | met |",
+    ]

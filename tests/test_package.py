@@ -1,0 +1,52 @@
+"""What an installed gen9sim promises before any kernel runs."""
+
+import configparser
+import importlib
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PACKAGES = ["ir", "gen9", "sim"]
+
+
+def modules_after(code):
+    script = f"import sys\n{code}\nprint(*sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
+    return {name.partition(".")[0] for name in output.split()}
+
+
+def test_importing_building_and_validating_load_no_jit():
+    loaded = modules_after(
+        "import ir, gen9, sim, sim.cli\n"
+        "k = ir.KernelBuilder('empty', workgroup_size=8)\n"
+        "gen9.validate(ir.parse(str(k.finish())))"
+    )
+    assert loaded >= set(PACKAGES)
+    assert not loaded & {"numba", "llvmlite", "hypothesis", "pytest"}
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_every_public_name_exists(package):
+    module = importlib.import_module(package)
+    assert module.__all__
+    assert [name for name in module.__all__ if not hasattr(module, name)] == []
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_a_wheel_would_hold_every_file(package):
+    """An editable install hides a folder with no __init__.py, and data that is not declared."""
+    setup = configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    patterns = ["*.py", *setup["options.package_data"]["*"].split()]
+    left_out = [
+        path
+        for path in (ROOT / package).rglob("*")
+        if path.is_file()
+        and "__pycache__" not in path.parts
+        and not path.name.startswith(".")
+        and not (path.with_name("__init__.py").exists() and any(map(path.match, patterns)))
+    ]
+    assert left_out == []
