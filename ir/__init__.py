@@ -37,7 +37,9 @@ from ir.operands import (
 )
 from ir.passes.base import Pass
 from ir.program import Program, Property
+from ir.text.parser import parse
 from ir.types import Type, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+from ir.validation import validate
 
 __all__ = [
     "Arf",
@@ -90,8 +92,10 @@ __all__ = [
     "i16",
     "i32",
     "i64",
+    "parse",
     "u8",
     "u16",
     "u32",
     "u64",
+    "validate",
 ]

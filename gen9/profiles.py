@@ -1,0 +1,50 @@
+"""How much of Gen9 a program may use."""
+
+from __future__ import annotations
+
+import attrs
+
+from ir.operands import SHARED_SURFACE
+from ir.types import ALL_TYPES, Type, f32, i32, u32
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class Profile:
+    """The class of `BASELINE` and `HARDWARE`. The device's own limits apply as well."""
+
+    name: str
+    workgroup_size: tuple[int, int, int] | None  # None leaves it to the device
+    invocations: int | None
+    dispatch_widths: tuple[int, ...]
+    execution_sizes: tuple[int, ...]
+    binding_table_size: int
+    special_surfaces: tuple[int, ...]
+    types: tuple[Type, ...]
+
+    def __repr__(self) -> str:
+        return f"gen9.{self.name.upper()}"
+
+
+BASELINE = Profile(
+    name="baseline",
+    workgroup_size=(128, 128, 64),
+    invocations=128,
+    dispatch_widths=(8,),
+    execution_sizes=(1, 8),
+    binding_table_size=4,
+    special_surfaces=(),
+    types=(u32, i32, f32),
+)
+"""The default profile: SIMD8, 32-bit types, small workgroups and four surfaces."""
+
+HARDWARE = Profile(
+    name="hardware",
+    workgroup_size=None,
+    invocations=None,
+    dispatch_widths=(8, 16, 32),
+    execution_sizes=(1, 2, 4, 8, 16, 32),
+    binding_table_size=240,
+    special_surfaces=(SHARED_SURFACE,),
+    types=ALL_TYPES,
+)
+"""All that the device has. Whatever passes it runs in the simulator."""

@@ -1,0 +1,49 @@
+"""The target validator. To add a rule, write its function and give it a place in `RULES`."""
+
+from __future__ import annotations
+
+import ir
+from gen9.profiles import BASELINE, HARDWARE, Profile
+from gen9.validation import dispatch, lines, resources
+from gen9.validation.rule import Fault, LineRules, ProgramRule
+from ir.validation.sites import Listing
+
+RULES: tuple[ProgramRule | LineRules, ...] = (
+    ProgramRule("UnsupportedGeneration", dispatch.generation),
+    ProgramRule("UnsupportedWorkgroupSize", dispatch.workgroup_size),
+    ProgramRule("UnsupportedDispatchWidth", dispatch.dispatch_width),
+    ProgramRule("UnsupportedGrfSize", dispatch.grf_size),
+    LineRules(
+        UnsupportedExecutionSize=lines.execution_size,
+        InvalidPhysicalFlag=lines.physical_flags,
+        InvalidBindingTableIndex=lines.binding_table_indices,
+        UnsupportedDataType=lines.operand_types,
+    ),
+    ProgramRule("UnsupportedDataType", resources.register_types),
+    ProgramRule("InvalidPayloadLayout", dispatch.payload_header),
+    ProgramRule("UnsupportedDevice", dispatch.device_limits),
+    ProgramRule("SharedMemoryTooLarge", resources.shared_memory),
+    ProgramRule("PrivateMemoryTooLarge", resources.private_memory),
+    ProgramRule("RegisterTooLarge", resources.register_sizes),
+    ProgramRule("PushConstantsTooLarge", resources.push_constants),
+    ProgramRule("ProgramTooLarge", resources.program_size),
+)
+
+_HARDWARE_NOTE = " (the hardware profile, gen9.HARDWARE, accepts this program)"
+
+
+def validate(program: ir.Program, profile: Profile = BASELINE) -> None:
+    """Runs `ir.validate`, then the target's rules. Raises `ir.ValidationError` with every fault."""
+    if not isinstance(profile, Profile):
+        raise ir.BuildError(f"profile is {profile!r}; give gen9.BASELINE or gen9.HARDWARE")
+    ir.validate(program)
+    if faults := _faults(program, profile):
+        note = _HARDWARE_NOTE if profile != HARDWARE and not _faults(program, HARDWARE) else ""
+        listing = Listing(program)
+        raise ir.ValidationError(
+            listing.diagnostic(code, message + note, place) for code, message, place in faults
+        )
+
+
+def _faults(program: ir.Program, profile: Profile) -> list[Fault]:
+    return [fault for rule in RULES for fault in rule.faults(program, profile)]

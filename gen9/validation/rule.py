@@ -1,0 +1,68 @@
+"""The two shapes of a target rule. Both may assume that the program passes `ir.validate`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+import attrs
+
+from gen9.profiles import Profile
+from ir.instruction import Instruction
+from ir.operands import Operand
+from ir.program import Program
+from ir.validation.sites import Place, Site, sites
+
+Finding: TypeAlias = tuple[str, Place]
+
+
+class Fault(NamedTuple):
+    code: str
+    message: str
+    place: Place
+
+
+@attrs.frozen
+class ProgramRule:
+    """A check of the whole program. It yields a message and a place for each fault."""
+
+    code: str
+    check: Callable[[Program, Profile], Iterable[Finding]]
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        return (self.code,)
+
+    def faults(self, program: Program, profile: Profile) -> Iterator[Fault]:
+        for message, place in self.check(program, profile):
+            yield Fault(self.code, message, place)
+
+
+class Line(NamedTuple):
+    """A block's header, an instruction or a terminator."""
+
+    program: Program
+    site: Site
+    instruction: Instruction | None
+    operands: Sequence[Operand]
+
+
+class LineRules:
+    """Checks, by code, that go line by line together. Each yields a message for each fault."""
+
+    def __init__(self, **checks: Callable[[Line, Profile], Iterable[str]]) -> None:
+        self.codes = tuple(checks)
+        self._checks = tuple(checks.items())
+
+    def faults(self, program: Program, profile: Profile) -> Iterator[Fault]:
+        for site in sites(program):
+            line = Line(program, site, site.instruction, site.operands())
+            for code, check in self._checks:
+                for message in dict.fromkeys(check(line, profile)):
+                    yield Fault(code, message, site)
+
+
+def one_of(choices: Iterable[object]) -> str:
+    """As in "8, 16 or 32"."""
+    *rest, last = [str(choice) for choice in choices] or ["none"]
+    return f"{', '.join(rest)} or {last}" if rest else last

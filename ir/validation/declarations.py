@@ -1,0 +1,136 @@
+"""Rules for what a program declares before its first block."""
+
+from __future__ import annotations
+
+from ir.blocks import Function
+from ir.declarations import Buffer, PrivateArray, SharedArray, Uniform
+from ir.operands import VReg
+from ir.program import Declaration
+from ir.validation.codes import Code
+from ir.validation.context import Context, count, is_power_of_two
+
+_NOUNS = {
+    Buffer: "buffer",
+    Uniform: "uniform",
+    SharedArray: "shared array",
+    PrivateArray: "private array",
+    Function: "function",
+}
+
+
+def describe(declaration: Declaration) -> str:
+    return f"{_NOUNS[type(declaration)]} {declaration.name!r}"
+
+
+def check_declarations(context: Context) -> None:
+    _check_header(context)
+    _check_registers(context)
+    _check_names(context)
+    _check_bindings(context)
+    _check_lengths(context)
+    _check_uniform_offsets(context)
+
+
+def _check_header(context: Context) -> None:
+    program, device = context.program, context.program.device
+    context.place = program.location
+    if min(program.workgroup_size) < 1:
+        context.fault(
+            Code.InvalidWorkgroupSize,
+            f"the workgroup size is {program.workgroup_size}; each dimension must be at least 1",
+        )
+    # Which widths a thread may have is the target's rule, until something runs at that width.
+    if program.width < 1:
+        context.dispatch_lanes()
+    if device.grf_count < 1 or device.grf_bytes < 1:
+        context.has_register_file = False
+        context.fault(
+            Code.InvalidDevice,
+            f"device {device.name!r} has {device.grf_count} registers of {device.grf_bytes} bytes; "
+            "both must be at least 1",
+        )
+    if program.flag_count < 0:
+        context.fault(
+            Code.InvalidFlagCount, f"the flag count is {program.flag_count}; it cannot be negative"
+        )
+
+
+def _check_registers(context: Context) -> None:
+    for index, register in enumerate(context.program.registers):
+        type, lanes, size = register.type, register.lanes, register.size
+        faults = []
+        if lanes < 1:
+            faults.append((Code.InvalidRegisterLanes, f"has {lanes} lanes; it needs at least 1"))
+        elif size < lanes * type.size or size % type.size:
+            need = f"whole {type} elements, and {lanes * type.size} bytes for its lanes"
+            faults.append((Code.InvalidRegisterSize, f"has {count(size, 'byte')}; it needs {need}"))
+        if faults:
+            context.missized_registers.add(index)
+        if register.alignment < type.size or not is_power_of_two(register.alignment):
+            need = f"use a power of two, at least {type.size}"
+            faults.append(
+                (Code.InvalidRegisterAlignment, f"has alignment {register.alignment}; {need}")
+            )
+        if lanes == context.program.width < 1:
+            continue  # the width is at fault
+        for code, text in faults:
+            context.place = register.location
+            context.fault(code, f"register {context.show(VReg(index, type))} {text}")
+
+
+def _check_names(context: Context) -> None:
+    for declaration in context.program.declarations():
+        name = declaration.name
+        if name in context.symbols:
+            context.ambiguous_names.add(name)
+            context.place = declaration.location
+            context.fault(
+                Code.DuplicateName,
+                f"{describe(declaration)} has the name of {describe(context.symbols[name])}; "
+                "rename one",
+            )
+        else:
+            context.symbols[name] = declaration
+
+
+def _check_bindings(context: Context) -> None:
+    owners: dict[tuple[int, int], Buffer] = {}
+    for buffer in context.program.buffers:
+        context.place = buffer.location
+        slot = buffer.set, buffer.binding
+        where = f"{describe(buffer)} is at set {buffer.set}, binding {buffer.binding}"
+        if min(slot) < 0:
+            context.fault(Code.InvalidBinding, f"{where}; neither can be negative")
+        elif slot in owners:
+            context.fault(
+                Code.DuplicateBinding, f"{where}, as is {describe(owners[slot])}; move one"
+            )
+        else:
+            owners[slot] = buffer
+
+
+def _check_lengths(context: Context) -> None:
+    for array in context.program.declarations():
+        if not isinstance(array, Buffer | Function) and array.length < 1:
+            context.place = array.location
+            context.fault(
+                Code.InvalidLength,
+                f"{describe(array)} has length {array.length}; it must be at least 1",
+            )
+
+
+def _check_uniform_offsets(context: Context) -> None:
+    furthest, end = None, 0
+    for uniform in sorted(context.program.uniforms, key=lambda uniform: uniform.offset):
+        context.place = uniform.location
+        where = f"{describe(uniform)} starts at byte {uniform.offset}"
+        if uniform.offset < 0:
+            context.fault(Code.InvalidUniformOffset, f"{where}; an offset cannot be negative")
+        elif uniform.length > 0:
+            if furthest is not None and uniform.offset < end:
+                context.fault(
+                    Code.OverlappingUniforms,
+                    f"{where}, inside {describe(furthest)}; move it to byte {end} or later",
+                )
+            if uniform.offset + uniform.size > end:
+                furthest, end = uniform, uniform.offset + uniform.size

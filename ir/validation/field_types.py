@@ -1,0 +1,104 @@
+"""Each field holds what its class declares. The annotations are the rule."""
+
+from __future__ import annotations
+
+import functools
+import types
+import typing
+from typing import Any, NamedTuple
+
+import attrs
+
+from ir.errors import Diagnostic
+from ir.instruction import ConditionalModifier, Predicate
+from ir.location import Location
+from ir.opcode import Opcode
+from ir.operands import Operand
+from ir.program import Program
+from ir.validation.codes import Code
+
+_MOST_BITS = 128  # past any meaning, and short enough to print
+
+# A register used as a flag is an everyday slip. The operand rules explain it better.
+_WIDENED = {(Predicate, "flag"): Operand, (ConditionalModifier, "flag"): Operand}
+
+
+class _Field(NamedTuple):
+    name: str
+    classes: tuple[type, ...]  # of the value or, in a tuple, of each item
+    plain: frozenset[type]  # those of the classes that need no closer look
+    is_tuple: bool
+    length: int | None
+
+
+@functools.cache
+def _fields(owner: type) -> tuple[_Field, ...]:
+    fields = []
+    for name, declared in typing.get_type_hints(owner).items():
+        hint: Any = _WIDENED.get((owner, name), declared)
+        is_tuple, length = typing.get_origin(hint) is tuple, None
+        if is_tuple:
+            items = typing.get_args(hint)
+            hint, length = items[0], None if items[-1] is ... else len(items)
+        classes = typing.get_args(hint) or (hint,)
+        plain = frozenset(c for c in classes if c is Opcode or not (c is int or attrs.has(c)))
+        fields.append(_Field(name, classes, plain, is_tuple, length))
+    return tuple(fields)
+
+
+class _Walk:
+    """It recurses only as deep as the IR's classes nest, whatever the program."""
+
+    def __init__(self) -> None:
+        self.diagnostics: list[Diagnostic] = []
+        self._seen: set[int] = set()
+        self._path: list[object] = []
+
+    def visit(self, node: object) -> None:
+        seen = self._seen
+        seen.add(id(node))
+        self._path.append(node)
+        for field in _fields(node.__class__):
+            name, classes, plain, is_tuple, length = field
+            value = getattr(node, name)
+            if not is_tuple:
+                if type(value) in plain:
+                    continue
+                value = (value,)
+            elif not isinstance(value, tuple) or length not in (None, len(value)):
+                self._fault(f"{name} must be a tuple of {length or 'any number of'} items")
+                continue
+            for item in value:
+                kind = type(item)
+                if kind is int and int in classes:
+                    if item.bit_length() > _MOST_BITS:
+                        self._fault(f"{name} holds a number of more than {_MOST_BITS} bits")
+                elif kind in plain or (str in plain and isinstance(item, str)):
+                    pass
+                elif kind not in classes:
+                    self._wrong_class(field, item)
+                elif id(item) not in seen:
+                    self.visit(item)
+        self._path.pop()
+
+    def _wrong_class(self, field: _Field, item: object) -> None:
+        names = ["None" if c is types.NoneType else c.__name__ for c in field.classes]
+        found = f"a value of type {type(item).__name__}"
+        if isinstance(item, str | float | None):
+            found = f"{item!r:.60}"
+        self._fault(f"{field.name} holds {found}; it takes {' or '.join(names)}")
+
+    def _fault(self, text: str) -> None:
+        owner = self._path[-1]
+        # A faulty location is no place to point at.
+        path = self._path[:-2] if isinstance(owner, Location) else self._path
+        locations = (getattr(node, "location", None) for node in reversed(path))
+        location = next((place for place in locations if isinstance(place, Location)), None)
+        message = f"{type(owner).__name__}.{text}"
+        self.diagnostics.append(Diagnostic(Code.MalformedProgram.name, message, location))
+
+
+def malformed_fields(program: Program) -> list[Diagnostic]:
+    walk = _Walk()
+    walk.visit(program)
+    return walk.diagnostics

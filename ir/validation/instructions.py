@@ -1,0 +1,222 @@
+"""An instruction against its row of the opcode table."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+from ir.blocks import Function
+from ir.declarations import Buffer, PrivateArray, SharedArray, Uniform
+from ir.instruction import Instruction
+from ir.opcode import Opcode, Role, Trait
+from ir.opcodes import ARRAY_LENGTH, OPCODES, PARALLEL_COPY, REDUCTIONS, SURFACE_MESSAGE
+from ir.operands import Imm, Null, Operand, Symbol
+from ir.program import Property
+from ir.types import Type, u32
+from ir.validation import controls
+from ir.validation.calls import check_call
+from ir.validation.codes import Code
+from ir.validation.context import Context, count, is_power_of_two
+from ir.validation.copies import check_parallel_copy
+from ir.validation.declarations import describe
+from ir.validation.messages import check_message
+from ir.validation.operands import (
+    REGISTERS,
+    TYPED,
+    check_destination,
+    check_source,
+    repeated,
+    role_words,
+)
+
+_DECLARATIONS: dict[Role, tuple[type, ...]] = {
+    Role.MEMORY: (Buffer, Uniform, SharedArray, PrivateArray),
+    Role.BUFFER: (Buffer,),
+    Role.UNIFORM: (Uniform,),
+    Role.FUNCTION: (Function,),
+}
+_U32_ROLES = (Role.U32, Role.CONSTANT)
+_REDUCTIONS = frozenset(REDUCTIONS.values())
+# These move values of one size, so their types never mix.
+_MOVES_BITS = Trait.READS_MEMORY | Trait.WRITES_MEMORY | Trait.CROSS_LANE
+
+
+class _Slot(NamedTuple):
+    role: Role
+    negate: bool = False
+    absolute: bool = False
+
+
+@functools.lru_cache(maxsize=1024)
+def _slots(opcode: Opcode, results: int, sources: int) -> tuple[_Slot, ...] | None:
+    """What may stand in each result, then each source. None if the counts are wrong."""
+    slots = []
+    for given, fixed, more in (
+        (results, opcode.results, opcode.more_results),
+        (sources, opcode.sources, opcode.more_sources),
+    ):
+        extra = given - len(fixed)
+        if extra < 0 or extra > (opcode.most_extra or extra if more else 0):
+            return None
+        for role in (*fixed, *([more] * extra if more else ())):
+            absolute = role in (Role.VALUE, Role.ANY) and opcode.has(Trait.MODIFIERS)
+            inverts = role is Role.VALUE and opcode.has(Trait.INVERTS)
+            slots.append(_Slot(role, absolute or inverts, absolute))
+    return tuple(slots)
+
+
+def check_instruction(context: Context, instruction: Instruction) -> None:
+    opcode = instruction.opcode
+    if OPCODES.get(opcode.name) is not opcode:
+        context.fault(Code.UnknownOpcode, f"{opcode!r} is not a row of the opcode table")
+        return
+    lanes = controls.check_channels(context, instruction)
+    if instruction.predicate is not None:
+        controls.check_predicate(context, instruction.predicate)
+    controls.check_modifier(context, instruction)
+    if instruction.saturate:
+        controls.check_saturate(context, instruction)
+    kinds_fit = _check_operands(context, instruction, lanes)
+    if len(instruction.results) > 1:
+        for result in repeated(context, instruction.results, lanes, instruction.channel_offset):
+            context.fault(
+                Code.DuplicateDestination, f"{context.show(result)} overlaps an earlier result"
+            )
+    if opcode is PARALLEL_COPY:
+        check_parallel_copy(context, instruction)
+    elif opcode is SURFACE_MESSAGE and kinds_fit:
+        check_message(context, instruction)
+
+
+def _check_operands(context: Context, instruction: Instruction, lanes: int) -> bool:
+    """Whether each operand is there, and of a kind that its role takes."""
+    opcode, results, sources = instruction.opcode, instruction.results, instruction.sources
+    slots = _slots(opcode, len(results), len(sources))
+    if slots is None:
+        context.fault(
+            Code.OperandCount,
+            f"{opcode.name} takes {_arity(opcode, opcode.results, opcode.more_results, 'result')} "
+            f"and {_arity(opcode, opcode.sources, opcode.more_sources, 'source')}, "
+            f"not {len(results)} and {len(sources)}",
+        )
+        return False
+    kinds_fit = True
+    types: list[Type] = []
+    null_type = None
+    for position, operand in enumerate(results + sources):
+        role, negate, absolute = slots[position]
+        if not (
+            check_destination(context, operand, role, lanes)
+            if position < len(results)
+            else check_source(context, operand, role, lanes, negate, absolute)
+        ):
+            kinds_fit = False
+        elif isinstance(operand, Null):
+            null_type = operand.type if role is Role.VALUE else null_type
+        elif isinstance(operand, TYPED):
+            if role is Role.VALUE:
+                types.append(operand.type)
+            else:
+                _check_fixed_type(context, opcode, operand, operand.type, role)
+        elif isinstance(operand, Symbol):
+            _check_symbol(context, instruction, operand, role)
+    # A discarded result has a type only where a flag is set from it, or nothing else gives one.
+    if null_type and (instruction.modifier or not types):
+        types.insert(0, null_type)
+    if types:
+        _check_value_types(context, opcode, types)
+    if kinds_fit and (opcode is ARRAY_LENGTH or opcode in _REDUCTIONS):
+        _check_last_constant(context, opcode, sources[-1])
+    return kinds_fit
+
+
+def _arity(opcode: Opcode, fixed: tuple[Role, ...], more: Role | None, noun: str) -> str:
+    if more is None:
+        return count(len(fixed), noun)
+    if opcode.most_extra is None:
+        return f"at least {count(len(fixed), noun)}"
+    return f"{len(fixed)} to {len(fixed) + opcode.most_extra} {noun}s"
+
+
+def _check_value_types(context: Context, opcode: Opcode, types: list[Type]) -> None:
+    if types.count(types[0]) == len(types) and types[0] in opcode.types:
+        return
+    distinct = list(dict.fromkeys(types))
+    may_mix = Property.REGIONS in context.program.properties and not opcode.has(_MOVES_BITS)
+    if foreign := [type for type in distinct if type not in opcode.types]:
+        context.fault(
+            Code.OperandType,
+            f"{opcode.name} works on {', '.join(map(str, opcode.types))}, "
+            f"not {' or '.join(map(str, foreign))}",
+        )
+    elif not may_mix or len({type.is_float for type in distinct}) > 1:
+        context.fault(
+            Code.OperandType,
+            f"{opcode.name} mixes {' and '.join(map(str, distinct))}; "
+            "convert to one type, and write a constant as ir.Imm.of(value, type)",
+        )
+
+
+def _check_fixed_type(
+    context: Context, opcode: Opcode, operand: Operand, type: Type, role: Role
+) -> None:
+    if role is Role.OFFSET:
+        if type is not u32:
+            context.fault(
+                Code.InvalidOffsetType,
+                f"the offset {context.show(operand)} is {type}; an offset is a u32 count of bytes",
+            )
+    elif role is Role.COMPONENT:
+        assert isinstance(operand, Imm)
+        if type.is_float or operand.bits not in range(3):
+            context.fault(
+                Code.InvalidComponent,
+                f"the component is {context.show(operand)}; use the integer 0, 1 or 2",
+            )
+    elif type.is_float if role is Role.INTEGER else type is not u32 and role in _U32_ROLES:
+        wanted = "an integer" if role is Role.INTEGER else "u32"
+        context.fault(
+            Code.OperandType,
+            f"{context.show(operand)} is {type}; {opcode.name} needs {wanted} there",
+        )
+
+
+def _check_last_constant(context: Context, opcode: Opcode, constant: Operand) -> None:
+    assert isinstance(constant, Imm)
+    if constant.type is not u32 or constant.bits not in range(1 << 32):
+        return
+    if opcode is ARRAY_LENGTH:
+        if constant.bits == 0:
+            context.fault(Code.InvalidArrayStride, "an element must have at least 1 byte")
+    elif constant.bits and not is_power_of_two(constant.bits):
+        context.fault(
+            Code.InvalidClusterSize,
+            f"the cluster size is {constant.bits}; use a power of two, or 0 for the thread",
+        )
+
+
+def _check_symbol(context: Context, instruction: Instruction, symbol: Symbol, role: Role) -> None:
+    opcode, target = instruction.opcode, context.symbols.get(symbol.name)
+    if target is None:
+        context.fault(Code.UnknownSymbol, f"nothing is declared with the name {symbol.name!r}")
+    elif symbol.name in context.ambiguous_names:
+        pass
+    elif not isinstance(target, _DECLARATIONS[role]):
+        code = Code.CalleeNotFunction if role is Role.FUNCTION else Code.OperandKind
+        context.fault(code, f"{describe(target)} stands where {role_words(role)} belongs")
+    elif isinstance(target, Function):
+        check_call(context, instruction, target)
+    elif isinstance(target, Uniform) and opcode.has(Trait.WRITES_MEMORY):
+        context.fault(Code.UniformWritten, f"{describe(target)} is read-only; use a buffer")
+    elif isinstance(target, Uniform | PrivateArray) and opcode.has(Trait.ATOMIC):
+        context.fault(
+            Code.InvalidAtomicSpace,
+            f"atomics work on buffers, surfaces and shared arrays, not on {describe(target)}",
+        )
+    elif role is Role.UNIFORM and isinstance(target, Uniform):
+        result = instruction.results[0]
+        if isinstance(result, REGISTERS) and result.type is not target.type:
+            context.fault(
+                Code.OperandType,
+                f"{describe(target)} is {target.type}, but {context.show(result)} is {result.type}",
+            )

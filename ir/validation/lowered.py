@@ -1,0 +1,104 @@
+"""Nothing is left that the program's properties say is lowered."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ir.blocks import Function
+from ir.opcode import Opcode, Trait
+from ir.opcodes import CALL, PARALLEL_COPY, SURFACE_MESSAGE
+from ir.operands import Arf, Grf, Indirect, Operand, Register, Span, Symbol, VFlag, VReg
+from ir.program import Property
+from ir.validation.codes import Code
+from ir.validation.context import EXECUTION_SIZES, Context, count
+from ir.validation.payload import payload_entries
+from ir.validation.registers import extent, is_well_formed
+from ir.validation.sites import HEADER, Site, sites
+
+_ACCESSES_MEMORY = Trait.READS_MEMORY | Trait.WRITES_MEMORY
+
+
+def check_lowered(context: Context) -> None:
+    program = context.program
+    if not program.properties:
+        return
+    reported: set[Property] = set()
+
+    def report(lowered: Property, what: str) -> None:
+        if lowered in program.properties:
+            reported.add(lowered)
+            context.fault(Code.NotLowered, f"property {lowered.name} rules out {what}")
+
+    for function in program.functions:
+        context.place = function.location
+        report(Property.CALLS, f"function {function.name!r}")
+    context.place = program.location
+    for name, entry, _ in payload_entries(program):
+        if isinstance(entry, VReg):
+            report(Property.REGISTERS, f"the virtual register in payload entry {name}")
+    entries = {id(function.blocks[0]) for function in program.functions if function.blocks}
+    for site in sites(program):
+        context.place = site
+        if site.position == HEADER and site.block.parameters and id(site.block) not in entries:
+            report(Property.BLOCK_PARAMETERS, "block parameters")
+        for lowered, what in _leftovers(context, site):
+            report(lowered, what)
+    context.place = program.location
+    for lowered, number, noun in (
+        (Property.FLAGS, program.flag_count, "virtual flag"),
+        (Property.REGISTERS, len(program.registers), "virtual register"),
+    ):
+        if number > 0 and lowered not in reported:
+            report(lowered, f"the declaration of {count(number, noun)}")
+
+
+def _leftovers(context: Context, site: Site) -> Iterator[tuple[Property, str]]:
+    """What the line holds that a property rules out. Edge arguments go with their parameters."""
+    properties, instruction = context.program.properties, site.instruction
+    if instruction and (lowered := _lowering_of(instruction.opcode)):
+        yield lowered, instruction.opcode.name
+    lanes = instruction.exec_size if instruction else context.program.width
+    for operand in site.operands():
+        for lowered in _lowerings_of(context, operand, lanes):
+            if lowered in properties:
+                reason = ", which spans over two registers" if lowered is Property.REGIONS else ""
+                yield lowered, context.show(operand) + reason
+
+
+def _lowering_of(opcode: Opcode) -> Property | None:
+    if opcode is CALL:
+        return Property.CALLS
+    if opcode is PARALLEL_COPY:
+        return Property.PARALLEL_COPIES
+    if opcode.has(Trait.SYSTEM_VALUE):
+        return Property.SYSTEM_VALUES
+    if opcode.has(_ACCESSES_MEMORY) and opcode is not SURFACE_MESSAGE:
+        return Property.MESSAGES
+    return None
+
+
+def _lowerings_of(context: Context, operand: Operand, lanes: int) -> Iterator[Property]:
+    if isinstance(operand.start if isinstance(operand, Span) else operand, VReg):
+        yield Property.REGISTERS
+    if isinstance(operand, VReg | Grf | Arf | Indirect):
+        if _registers_spanned(context, operand, lanes) > 2:
+            yield Property.REGIONS
+    elif isinstance(operand, VFlag):
+        yield Property.FLAGS
+    elif isinstance(operand, Symbol) and not isinstance(
+        context.symbols.get(operand.name), Function | None
+    ):
+        yield Property.RESOURCES
+
+
+def _registers_spanned(context: Context, operand: Register, lanes: int) -> int:
+    """The least that it can be; 0 if another fault leaves it unknown."""
+    if not (context.has_register_file and lanes in EXECUTION_SIZES):
+        return 0
+    if not is_well_formed(operand.region):
+        return 0
+    grf_bytes = context.program.device.grf_bytes
+    start = operand.offset % grf_bytes
+    if isinstance(operand, Indirect):
+        start, lanes = 0, min(lanes, operand.region.width) if operand.per_row else lanes
+    return -(-(start + extent(operand, lanes)) // grf_bytes)

@@ -1,0 +1,89 @@
+"""Rules for `surface_message`: its request, and the spans that carry it."""
+
+from __future__ import annotations
+
+from ir.instruction import Instruction
+from ir.message import DWORD_BYTES, Message, MessageKind
+from ir.opcode import Trait
+from ir.opcodes import OPCODES
+from ir.operands import PACKED, Operand, Span
+from ir.validation.codes import Code
+from ir.validation.context import EXECUTION_SIZES, Context, count
+from ir.validation.registers import check_bytes
+
+
+def check_message(context: Context, instruction: Instruction) -> None:
+    (response,), (_, message, *payload) = instruction.results, instruction.sources
+    assert isinstance(message, Message)
+    if not context.has_register_file:
+        return
+    spans_fit = [_check_span(context, span) for span in (response, *payload)]
+    faults = _request_faults(message)
+    for text in faults:
+        context.fault(Code.InvalidMessage, text)
+    if faults:
+        return
+    if instruction.exec_size > message.lanes and instruction.exec_size in EXECUTION_SIZES:
+        context.fault(
+            Code.InvalidMessage,
+            f"the message has {message.lanes} lanes, too few for execution size "
+            f"{instruction.exec_size}; split it",
+        )
+    grf_bytes = context.program.device.grf_bytes
+    sent, needed = sum(map(_length, payload)), message.payload_length(grf_bytes)
+    if sent != needed and all(spans_fit[1:]):
+        context.fault(
+            Code.MessagePayloadLength,
+            f"the payload has {count(sent, 'register')}; this message takes {needed}",
+        )
+    room, needed = _length(response), message.response_length(grf_bytes)
+    if room != needed and spans_fit[0] and (room or message.kind is not MessageKind.atomic):
+        context.fault(
+            Code.MessageResponseLength,
+            f"the response has {count(room, 'register')}; this message returns {needed}",
+        )
+
+
+def _length(operand: Operand) -> int:
+    return operand.length if isinstance(operand, Span) else 0
+
+
+def _check_span(context: Context, span: Operand) -> bool:
+    if not isinstance(span, Span):
+        return True
+    start, grf_bytes = span.start, context.program.device.grf_bytes
+    if span.length < 1:
+        reason = "must hold at least one register; write null for none"
+    elif start.offset % grf_bytes:
+        reason = f"must start at a multiple of {grf_bytes} bytes"
+    elif start.negate or start.absolute or start.region != PACKED:
+        reason = "takes no region, negate or absolute"
+    else:
+        return check_bytes(context, start, span.length * grf_bytes)
+    context.fault(Code.InvalidSpan, f"span {context.show(span)} {reason}")
+    return False
+
+
+def _request_faults(message: Message) -> list[str]:
+    kind, type, faults = message.kind, message.type, []
+    if message.lanes not in (8, 16):
+        faults.append(f"a message has 8 or 16 lanes, not {message.lanes}")
+    if kind in (MessageKind.read, MessageKind.write):
+        if not 1 <= message.components <= 0b1111:
+            faults.append(f"components is {message.components:#b}; set some of the low four bits")
+    elif message.components != 1:
+        faults.append(f"{kind.name} messages move one component; leave components at 1")
+    if kind in (MessageKind.byte_read, MessageKind.byte_write):
+        if type.size > DWORD_BYTES:
+            faults.append(f"byte messages move 1, 2 or 4 bytes, so not {type}")
+    elif type.size != DWORD_BYTES:
+        faults.append(f"{kind.name} messages move dwords, so not {type}")
+    opcode = OPCODES.get(message.atomic)
+    if kind is not MessageKind.atomic:
+        if message.atomic:
+            faults.append(f"{kind.name} messages take no atomic operation")
+    elif opcode is None or not opcode.has(Trait.ATOMIC):
+        faults.append(f"{message.atomic!r} is not an atomic opcode, such as 'atomic_add'")
+    elif type.size == DWORD_BYTES and type not in opcode.types:
+        faults.append(f"{opcode.name} does not work on {type}")
+    return faults
