@@ -45,7 +45,7 @@ DECLARATION_HEAD = frozenset({"name", "type", "length"})
 class Field:
     name: str
     hint: Any
-    default: Any = REQUIRED
+    default: Any
 
 
 @functools.cache
