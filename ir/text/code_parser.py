@@ -21,6 +21,7 @@ from ir.types import Type, u32
 
 TERMINATORS: dict[str, type] = {schema.record_name(cls): cls for cls in typing.get_args(Terminator)}
 
+_Sides: typing.TypeAlias = tuple[list[Operand], list[Operand]]
 _GROUPING = re.compile(rf"({'|'.join(PredicateMode.__members__)})({INTEGER})")
 _SUFFIXES = ("sat", *Condition.__members__)
 
@@ -153,8 +154,10 @@ class CodeParser:
         opcode: Opcode,
         results: list[Operand | Untyped],
         sources: list[Operand | Untyped],
-    ) -> tuple[list[Operand], list[Operand]]:
+    ) -> _Sides:
         """An operand with no type takes the one that the opcode table gives its position."""
+        if Untyped not in map(type, results + sources):
+            return typing.cast(_Sides, (results, sources))
         sides = ((results, opcode.result_role), (sources, opcode.source_role))
 
         def value_types() -> Iterator[Type]:
@@ -166,8 +169,10 @@ class CodeParser:
         value_type = next(value_types(), None)
 
         def typed(operand: Untyped, role: Role | None) -> Operand:
-            type = value_type if role is Role.VALUE else u32 if role in schema.U32_ROLES else None
-            return self._operands.with_type(line, operand, type)
+            fixed = u32 if role in schema.U32_ROLES else None
+            return self._operands.with_type(
+                line, operand, value_type if role is Role.VALUE else fixed
+            )
 
         typed_results, typed_sources = (
             [typed(o, role(n)) if isinstance(o, Untyped) else o for n, o in enumerate(operands)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import re
 from collections.abc import Collection, Iterator
@@ -26,6 +27,7 @@ class Reference:
     number: int | None
 
 
+@functools.lru_cache(maxsize=256)  # a register is mostly read soon after it is written
 def read_reference(token: str) -> Reference:
     if numbered := _NUMBERED.fullmatch(token, 1):
         return Reference(read_name(numbered[1]) if numbered[1] else "", read_integer(numbered[2]))

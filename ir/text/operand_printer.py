@@ -123,10 +123,14 @@ class OperandPrinter:
     ) -> list[str]:
         """`field=value` for each field that is not at its default."""
         return [
-            f"{field.name}={self.value(value, field.hint)}"
-            for field in fields
-            if (value := getattr(item, field.name)) != defaults.get(field.name, field.default)
+            f"{f.name}={text}"
+            for f in fields
+            if (text := self._changed(getattr(item, f.name), f, defaults.get(f.name, f.default)))
         ]
+
+    @tolerant
+    def _changed(self, value: Any, field: Field, default: Any) -> str:
+        return "" if value == default else self.value(value, field.hint)
 
     @tolerant
     def value(self, value: Any, hint: Any) -> str:

@@ -109,8 +109,9 @@ class _ProgramParser:
     def program(self) -> Program:
         for line in self._lines:
             self._read(line)
+        self._fields.update(self._declarations, flag_count=self._flags.count)
         return Program(
-            **self._fields | self._declarations | {"flag_count": self._flags.count},
+            **self._fields,
             registers=self._registers.finish(self._fields["width"], self._kernel_line),
             blocks=[block.finish() for block in self._kernel_blocks],
             functions=[

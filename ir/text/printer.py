@@ -91,7 +91,8 @@ class _LinePrinter(OperandPrinter):
 
     @tolerant
     def terminator(self, terminator: Terminator) -> str:
-        keyword = schema.record_name(type(terminator))
+        cls: type = type(terminator)
+        keyword = schema.record_name(cls)
         match terminator:
             case Jump():
                 return f"{keyword} {self._edge(terminator.edge)}"
@@ -172,7 +173,7 @@ class _ProgramPrinter(_LinePrinter):
                 head = f"{keyword} @{format_name(item.name)}"
                 if item.type is not None:
                     head += f": {self.value(item.type, Type)}"
-                if length and item.length != length.default:
+                if length and self.settings(item, [length], {}):
                     head += f"[{format_integer(item.length)}]"
                 yield " ".join([head, *self.settings(item, rest, {})])
         for index, register in enumerate(self.program.registers):
