@@ -61,7 +61,8 @@ class OperandPrinter:
     def register_name(self, index: int) -> str:
         registers = self.program.registers
         name = registers[index].name if 0 <= index < len(registers) else ""
-        return f"%{format_name(name)}.{index:d}" if name else f"%{format_integer(index)}"
+        prefix = f"{format_name(name)}." if isinstance(name, str) and name else ""
+        return f"%{prefix}{format_integer(index)}"
 
     def operands(self, operands: Iterable[Operand], written: bool = False) -> str:
         return ", ".join([self.operand(operand, written) for operand in operands])
