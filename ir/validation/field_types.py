@@ -58,7 +58,8 @@ class _Walk:
         seen = self._seen
         seen.add(id(node))
         self._path.append(node)
-        for field in _fields(node.__class__):
+        owner: type = type(node)
+        for field in _fields(owner):
             name, classes, plain, is_tuple, length = field
             value = getattr(node, name)
             if not is_tuple:

@@ -9,6 +9,7 @@ from ir.validation.codes import Code
 from ir.validation.context import Context, count
 
 _ADDRESS_WORDS = ArfName.a0.size // 2
+_ADDRESSABLE_BYTES = 1 << 16
 
 
 def is_well_formed(region: Region) -> bool:
@@ -103,4 +104,9 @@ def _check_address(context: Context, operand: Indirect, lanes: int) -> None:
             Code.InvalidIndirectAddress,
             f"{context.show(operand)} takes {count(words, 'word')} of a0 from word "
             f"{operand.address}; a0 has words 0 to {_ADDRESS_WORDS - 1}",
+        )
+    if abs(operand.offset) + extent(operand, lanes) > _ADDRESSABLE_BYTES:
+        context.fault(
+            Code.InvalidIndirectAddress,
+            f"{context.show(operand)} reaches further than a 16-bit address can",
         )

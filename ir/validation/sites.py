@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -104,6 +105,8 @@ class Listing:
 def _source_line(location: Location | None) -> list[str]:
     # A module that we read can name any path as its source, so only Python files are opened.
     if not (location and location.line and location.file.endswith(".py")):
+        return []
+    if location.file not in linecache.cache and not os.path.isfile(location.file):
         return []
     text = linecache.getline(location.file, location.line).strip()
     return [f"  {location.line} | {_clip(text)}"] if text else []
