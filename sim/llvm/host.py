@@ -1,0 +1,35 @@
+"""The CPU that code is compiled for. Calling any of these imports llvmlite."""
+
+from __future__ import annotations
+
+import functools
+
+
+@functools.cache
+def triple() -> str:
+    import llvmlite.binding as llvm
+
+    return str(llvm.get_process_triple())
+
+
+@functools.cache
+def cpu_name() -> str:
+    import llvmlite.binding as llvm
+
+    return str(llvm.get_host_cpu_name())
+
+
+@functools.cache
+def features() -> str:
+    """In LLVM's spelling, `+avx2,-avx512f`. Empty where LLVM cannot tell."""
+    import llvmlite.binding as llvm
+
+    try:
+        return str(llvm.get_host_cpu_features().flatten())
+    except RuntimeError:
+        return ""
+
+
+def converts_f16() -> bool:
+    """Whether the CPU converts between f16 and f32. If not, LLVM would call a missing library."""
+    return triple().startswith(("aarch64", "arm64")) or "+f16c" in features().split(",")
