@@ -32,4 +32,8 @@ def features() -> str:
 
 def converts_f16() -> bool:
     """Whether the CPU converts between f16 and f32. If not, LLVM would call a missing library."""
-    return triple().startswith(("aarch64", "arm64")) or "+f16c" in features().split(",")
+    return target_converts_f16(triple(), features())
+
+
+def target_converts_f16(triple: str, features: str) -> bool:
+    return triple.startswith(("aarch64", "arm64")) or "+f16c" in features.split(",")

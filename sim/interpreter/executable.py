@@ -1,0 +1,80 @@
+"""Gives each worker its own memory, and starts it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sim.interpreter.layout import CHUNK_LANES, MAX_LANES, WORD_BYTES, Window, Word
+from sim.interpreter.loader import load_work
+from sim.interpreter.packing import pack
+from sim.lanecode import Kernel, Space, SpaceKind
+from sim.protocol import READABLE_BYTES, Control, Executable, Report, Words
+
+_CACHE_LINE_BYTES = 64
+
+
+def prepare(kernel: Kernel) -> Executable:
+    """Packs a kernel. The first call loads the interpreter, or compiles it if no cache has it."""
+    return _Interpreted(kernel)
+
+
+class _Interpreted:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._packed = pack(kernel)
+        self._work = load_work()
+
+    def work(self, control: Words, report: Words) -> None:
+        kernel, packed = self._kernel, self._packed
+        kept_threads = kernel.threads if packed.has_barriers else 1
+        private_bytes = kernel.private_bytes * kernel.private_channels
+        waiting = np.empty((kernel.threads, 1 + MAX_LANES), np.int64)
+        states = np.empty((kept_threads, packed.state_bytes), np.uint8)
+        # Lanes that only fill up a chunk read past the last channel.
+        overrun = CHUNK_LANES * kernel.private_bytes + READABLE_BYTES
+        private = np.empty(kept_threads * private_bytes + overrun, np.uint8)[:-overrun]
+        private = private.reshape(kept_threads, private_bytes)
+        shared = np.empty(kernel.shared_bytes, np.uint8)
+        frame = self._frame(control, shared.ctypes.data)
+        self._work(
+            control, report, packed.segments, packed.ops, frame, waiting, states, private, shared
+        )
+        report[Report.OUT_OF_BOUNDS] = frame[Word.OUT_OF_BOUNDS] or report[Report.OUT_OF_BOUNDS]
+
+    def _frame(self, control: Words, shared: int) -> Words:
+        packed, channel_bytes = self._packed, self._kernel.private_bytes
+        frame = _aligned_copy(packed.frame)
+        frame[Word.NUM_WORKGROUPS :][:3] = control[Control.GROUPS :][:3]
+        bases = {
+            SpaceKind.UNIFORM: int(control[Control.UNIFORMS]),
+            SpaceKind.SHARED: shared,
+            SpaceKind.PRIVATE: 0,
+            SpaceKind.REGISTERS: frame.ctypes.data + packed.registers,
+        }
+
+        def extent(space: Space) -> tuple[int, int]:
+            if space.kind is SpaceKind.BUFFER:
+                address, size = control[Control.BUFFERS + 2 * space.start :][:2].tolist()
+                return address, size
+            return bases[space.kind] + space.start, space.size
+
+        for space, offset in packed.sizes.items():
+            frame[offset // WORD_BYTES] = extent(space)[1]
+        for view, offset in packed.windows.items():
+            address, size = extent(view.space)
+            offsets = max(size - view.access_bytes + 1, 0)
+            if not offsets and view.space.kind is not SpaceKind.PRIVATE:
+                address = frame.ctypes.data  # a load reads at offset 0 even so
+            window = frame[offset // WORD_BYTES :]
+            window[Window.ADDRESS] = address + view.first_channel * channel_bytes
+            window[Window.OFFSETS] = offsets
+            window[Window.LANE_STRIDE] = channel_bytes
+        return frame
+
+
+def _aligned_copy(words: Words) -> Words:
+    """So that no slot straddles two cache lines."""
+    room = np.empty(len(words) + _CACHE_LINE_BYTES // WORD_BYTES, np.int64)
+    copy = room[-room.ctypes.data % _CACHE_LINE_BYTES // WORD_BYTES :][: len(words)]
+    copy[:] = words
+    return copy
