@@ -7,14 +7,14 @@ from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite import ir as llvm_ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from sim.interpreter import handlers
 from sim.llvm import host
 
 _I32, _I64 = llvm_ir.IntType(32), llvm_ir.IntType(64)
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 
 def _typed(result: Any, generate: Callable[..., Any], *given: Any) -> tuple[Any, Any]:
@@ -49,7 +49,7 @@ def _call_handlers(context: Any, builder: Any, name: str, result: Any, *args: An
     return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), args)
 
 
-@intrinsic
+@_intrinsic
 def run_ops(_: Any, frame: Any, ops: Any, first_byte: Any) -> Any:
     """Runs a segment's ops, and gives the channels that take its branch."""
 
@@ -61,7 +61,7 @@ def run_ops(_: Any, frame: Any, ops: Any, first_byte: Any) -> Any:
     return _typed(types.int64, generate, frame, ops, first_byte)
 
 
-@intrinsic
+@_intrinsic
 def set_mask(_: Any, frame: Any, channels: Any) -> Any:
     def generate(context: Any, builder: Any, frame: Any, channels: Any) -> None:
         bits = builder.trunc(channels, _I32)
@@ -70,12 +70,12 @@ def set_mask(_: Any, frame: Any, channels: Any) -> Any:
     return _typed(types.void, generate, frame, channels)
 
 
-@intrinsic
+@_intrinsic
 def count_ones(_: Any, value: Any) -> Any:
     return _typed(types.int64, lambda context, builder, value: builder.ctpop(value), value)
 
 
-@intrinsic
+@_intrinsic
 def read_afresh(_: Any, words: Any, index: Any) -> Any:
     """A word that another thread may change at any time."""
 
@@ -85,7 +85,7 @@ def read_afresh(_: Any, words: Any, index: Any) -> Any:
     return _typed(types.int64, generate, words, index)
 
 
-@intrinsic
+@_intrinsic
 def fetch_add(_: Any, words: Any, index: Any, amount: Any) -> Any:
     def generate(context: Any, builder: Any, words: Any, index: Any, amount: Any) -> Any:
         return builder.atomic_rmw("add", builder.gep(words, [index]), amount, "monotonic")
@@ -93,7 +93,7 @@ def fetch_add(_: Any, words: Any, index: Any, amount: Any) -> Any:
     return _typed(types.int64, generate, words, index, amount)
 
 
-@intrinsic
+@_intrinsic
 def clear_bytes(_: Any, array: Any, start: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, array: Any, start: Any, count: Any) -> None:
         with builder.if_then(cgutils.is_not_null(builder, count)):
@@ -102,7 +102,7 @@ def clear_bytes(_: Any, array: Any, start: Any, count: Any) -> Any:
     return _typed(types.void, generate, array, start, count)
 
 
-@intrinsic
+@_intrinsic
 def copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> Any:
     def generate(
         context: Any, builder: Any, target: Any, to: Any, source: Any, start: Any, count: Any

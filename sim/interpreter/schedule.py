@@ -7,6 +7,7 @@ lanes that wait there. The earliest segment comes last.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -29,7 +30,7 @@ _NO_SEGMENT = 1 << 30
 _AT_BARRIER = -1  # beside the `Fault`s, why a thread stopped
 
 # The handlers are linked into whichever function numba compiles, so there must be only one.
-_inlined = numba.njit(inline="always")
+_inlined: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(inline="always")
 
 
 @_inlined
@@ -97,7 +98,7 @@ def _run_thread(
 
 
 @_inlined
-def _enter_workgroup(frame: Any, group: int) -> None:
+def _enter_workgroup(frame: Any, group: Any) -> None:
     for axis in range(3):
         extent = np.uint64(frame[Word.NUM_WORKGROUPS.value + axis])
         rest = np.uint64(group) // extent
