@@ -36,6 +36,7 @@ from ir.operands import (
     VReg,
 )
 from ir.passes.base import Pass
+from ir.passes.inline import inline_calls
 from ir.program import Program, Property
 from ir.text.parser import parse
 from ir.types import Type, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
@@ -92,6 +93,7 @@ __all__ = [
     "i16",
     "i32",
     "i64",
+    "inline_calls",
     "parse",
     "u8",
     "u16",
