@@ -17,6 +17,7 @@ from ir.declarations import PayloadLayout
 from ir.device import DeviceInfo
 from ir.errors import BuildError, Diagnostic, Error, ParseError, UnsupportedError, ValidationError
 from ir.instruction import ConditionalModifier, Instruction, Predicate
+from ir.kernel.builder import KernelBuilder
 from ir.location import Location
 from ir.message import Message, MessageKind
 from ir.operands import (
@@ -62,6 +63,7 @@ __all__ = [
     "Indirect",
     "Instruction",
     "Jump",
+    "KernelBuilder",
     "Location",
     "LoopMerge",
     "Message",

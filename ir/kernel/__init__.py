@@ -1,0 +1,1 @@
+"""The expression-level builder. `builder.py` is the way in."""

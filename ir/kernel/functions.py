@@ -1,0 +1,145 @@
+"""Kernel functions: traced once where they are defined, and emitted as calls."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ir import opcodes
+from ir.kernel.draft import Draft, Routine, ValueType, misuse
+from ir.kernel.terms import fresh, read
+from ir.kernel.values import Operand, Value
+from ir.location import Location, caller_location
+from ir.operands import Symbol
+
+_CONSTRUCTS = {"if_", "elif_", "else_", "loop", "while_", "range"}
+
+
+class KernelFunction:
+    """Call it with values or numbers. It gives None, a value, or a tuple of values."""
+
+    def __init__(
+        self,
+        draft: Draft,
+        name: str,
+        body: Callable[..., object],
+        parameter_types: Sequence[ValueType],
+        result_types: Sequence[ValueType],
+        gives_tuple: bool,
+    ) -> None:
+        self.name = name
+        self._draft = draft
+        self._gives_tuple = gives_tuple
+        self._signature = inspect.signature(body)
+        self._routine = Routine(name, caller_location(), tuple(result_types))
+        try:
+            self._signature.bind(*parameter_types)
+        except TypeError as error:
+            raise misuse(
+                f"function {name!r} does not take {len(parameter_types)} parameters ({error}); "
+                "give k.function one type for each"
+            ) from None
+        _refuse_python_returns(body)
+        self._trace(body, parameter_types)
+
+    def _trace(self, body: Callable[..., object], parameter_types: Sequence[ValueType]) -> None:
+        draft, routine = self._draft, self._routine
+        names = [*self._signature.parameters, *[""] * len(parameter_types)]
+        routine.parameters = [
+            fresh(type, routine.location, name)
+            for type, name in zip(parameter_types, names, strict=False)
+        ]
+        outer, draft.routine = draft.routine, routine
+        try:
+            result = body(*(Value(draft, p.type, p, draft.scope) for p in routine.parameters))
+            require_closed(routine, f"function {self.name!r} ends")
+            if result is not None or routine.current().reachable:
+                emit_return(draft, () if result is None else (result,))
+        except NameError as error:
+            if error.name != self.name:
+                raise
+            raise misuse(f"function {self.name!r} calls itself; write it as a loop") from error
+        finally:
+            routine.scopes[0].open = False
+            draft.routine = outer
+        draft.functions.append(routine)
+
+    def __call__(self, *args: Operand, **kwargs: Operand) -> Any:
+        draft, routine, location = self._draft, self._routine, caller_location()
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise misuse(f"call {self.name}{self._signature}: {error}") from None
+        count = len(routine.parameters)
+        given = len(bound.args)
+        bound.apply_defaults()
+        if given > count or len(bound.args) < count or kwargs.keys() & bound.kwargs.keys():
+            raise misuse(f"function {self.name!r} takes {count} arguments; give one for each type")
+        sources = [
+            read(draft, argument, parameter.type)
+            for argument, parameter in zip(bound.args, routine.parameters, strict=False)
+        ]
+        results = [fresh(type, location) for type in routine.result_types]
+        draft.emit(opcodes.CALL, results, (Symbol(self.name), *sources), location)
+        values = tuple(Value(draft, result.type, result, draft.scope) for result in results)
+        return values if self._gives_tuple else values[0] if values else None
+
+    def __repr__(self) -> str:
+        return f"<kernel function {self.name!r}>"
+
+
+def emit_return(draft: Draft, values: Sequence[object]) -> None:
+    routine = draft.routine
+    if len(values) == 1 and isinstance(values[0], tuple | list):
+        values = values[0]
+    if len(values) != len(routine.result_types):
+        mend = (
+            "store results in a buffer, and write k.return_()"
+            if routine.name is None
+            else "return one value for each type in k.function(..., returns=...), on every path"
+        )
+        raise misuse(
+            f"{routine.title} has {len(routine.result_types)} results, "
+            f"but returns {len(values)}; {mend}"
+        )
+    sources = [read(draft, v, type) for v, type in zip(values, routine.result_types, strict=True)]
+    routine.end([], sources, caller_location())
+
+
+def require_closed(routine: Routine, event: str) -> None:
+    if len(routine.scopes) > 1:
+        scope = routine.scopes[-1]
+        raise misuse(
+            f"{event} inside the {scope.what} at {scope.location}; leave its with block first"
+        )
+
+
+def _refuse_python_returns(body: Callable[..., object]) -> None:
+    """A `return` under `with k.if_(...)` would end the trace for every lane, and silently.
+
+    Only the source shows one: at run time it looks like the normal end of the block.
+    """
+    try:
+        lines, first_line = inspect.getsourcelines(body)
+        definition = ast.parse(textwrap.dedent("".join(lines))).body[0]
+    except (OSError, TypeError, SyntaxError):
+        return
+    pending = [(node, False) for node in ast.iter_child_nodes(definition)]
+    while pending:
+        node, guarded = pending.pop()
+        if isinstance(node, ast.Return) and guarded:
+            raise misuse(
+                "Python's return cannot leave a kernel construct; write k.return_(...)",
+                Location(inspect.getfile(body), first_line + node.lineno - 1),
+            )
+        if isinstance(node, ast.With):
+            guarded = guarded or any(_is_construct(item.context_expr) for item in node.items)
+        if not isinstance(node, ast.FunctionDef):
+            pending.extend((child, guarded) for child in ast.iter_child_nodes(node))
+
+
+def _is_construct(node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and getattr(node.func, "attr", None) in _CONSTRUCTS
