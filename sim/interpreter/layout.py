@@ -53,7 +53,7 @@ def stored_type(lane_type: LaneType) -> Type:
 
 
 class PackedOp(NamedTuple):
-    """Eight int32s. All but the first and the last are frame offsets, unless a handler says not."""
+    """Eight int32s. All but the first and the last are frame offsets."""
 
     handler: int
     result: int = 0
@@ -80,6 +80,8 @@ class Ending(enum.IntEnum):
     END = 2
     UNREACHABLE = 3
 
+
+NO_OPS = -1  # as a segment's `first_op`, which is otherwise a byte offset
 
 # A block, or the part of one up to a barrier. Segments keep the blocks' layout order.
 SEGMENT = np.dtype(

@@ -16,6 +16,7 @@ from sim.interpreter.layout import (
     CHUNK_LANES,
     MASK,
     MAX_LANES,
+    NO_OPS,
     SEGMENT,
     WIDEST_BYTES,
     WORD_BYTES,
@@ -84,8 +85,7 @@ class _Packer:
             starts.setdefault(segment.block, number)
         rows = []
         for number, segment in enumerate(self.segments):
-            first_op = len(self.ops) * self.ops.itemsize
-            self._segment(segment)
+            first_op = self._segment(segment)
             targets = [starts[target] for target in kernel.blocks[segment.block].targets]
             if segment.ending is not Ending.BRANCH:
                 targets = [number + 1]
@@ -108,17 +108,22 @@ class _Packer:
             has_barriers=len(self.segments) > len(kernel.blocks),
         )
 
-    def _segment(self, segment: Segment) -> None:
+    def _segment(self, segment: Segment) -> int:
+        """Gives its `first_op`."""
+        first_op = len(self.ops) * self.ops.itemsize
         for op in segment.ops:
             self.origin = op.origin
             self._op(op)
             self.slots.advance()
-        if segment.condition is None:
-            self._emit(Handler("leave"), [0])
-        else:
+        if segment.condition is not None:
             name = "choose_of_8" if self.kernel.width <= CHUNK_LANES else "choose_of_32"
             self._emit(Handler(name), [0], [self.slots.offset(segment.condition)])
+        elif segment.ops:
+            self._emit(Handler("leave"), [0])
+        else:
+            first_op = NO_OPS
         self.slots.advance()
+        return first_op
 
     def _emit(
         self,

@@ -22,7 +22,7 @@ from sim.interpreter.intrinsics import (
     run_ops,
     set_mask,
 )
-from sim.interpreter.layout import MAX_LANES, SEGMENT, STATE, Ending, Word
+from sim.interpreter.layout import MAX_LANES, NO_OPS, SEGMENT, STATE, Ending, Word
 from sim.protocol import Control, Fault, Report
 
 _ALL_LANES = (1 << MAX_LANES) - 1
@@ -66,7 +66,9 @@ def _run_thread(
         while True:  # for as long as these lanes stay together, and before all others
             segment = segments[np.uint64(number)]
             steps += segment.steps
-            taken = run_ops(frame, ops, segment.first_op) & mask
+            taken = mask
+            if segment.first_op != NO_OPS:
+                taken &= run_ops(frame, ops, segment.first_op)
             origin = segment.origin
             if segment.ending != Ending.BRANCH.value:
                 if segment.ending == Ending.BARRIER.value:
