@@ -5,6 +5,6 @@ that runs workgroups, threads and blocks; it leaves the ops of a block to the ve
 """
 
 from sim.interpreter.executable import prepare
-from sim.interpreter.loader import is_ready
+from sim.interpreter.loader import is_loaded, is_ready
 
-__all__ = ["is_ready", "prepare"]
+__all__ = ["is_loaded", "is_ready", "prepare"]

@@ -32,9 +32,13 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit half a compile
     )
 
 
+def is_loaded() -> bool:
+    return _work is not None
+
+
 def is_ready() -> bool:
     """Whether the interpreter can run without being compiled first. This doesn't import numba."""
-    return _work is not None or cache_dir.has_entry(_entry_name())
+    return is_loaded() or cache_dir.has_entry(_entry_name())
 
 
 def load_work() -> Callable[..., None]:
