@@ -12,7 +12,7 @@ from benchmarks.workloads import (
 )
 from benchmarks.workloads.workload import FULL, REDUCED, SMALL, Problem, Workload
 
-WORKLOADS = [
+WORKLOADS: list[Workload] = [
     module.WORKLOAD
     for module in (saxpy, mandelbrot, matmul, reduction, hash_loop, histogram, stencil, nbody)
 ]
