@@ -7,11 +7,13 @@ operations, so each is written once. What is left are operations on typed vector
 from __future__ import annotations
 
 import enum
+from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
 import attrs
 
 from ir.blocks import Terminator
+from ir.declarations import Buffer
 from ir.instruction import Instruction
 from ir.types import Type
 
@@ -19,7 +21,10 @@ LaneType: TypeAlias = Type | None  # None is a truth value
 
 
 class Var(NamedTuple):
-    """A mutable vector, zero when a thread starts. Numbers run from 0 without gaps."""
+    """A mutable vector, zero when a thread starts.
+
+    Numbers run from 0 without gaps. An integer variable may appear with either signedness.
+    """
 
     number: int
     type: LaneType
@@ -98,6 +103,10 @@ class Block(NamedTuple):
     otherwise: int = -1
     condition: Value | None = None
 
+    @property
+    def targets(self) -> tuple[int, ...]:
+        return tuple(target for target in (self.taken, self.otherwise) if target >= 0)
+
 
 @attrs.frozen(kw_only=True, cache_hash=True)
 class Kernel:
@@ -107,13 +116,22 @@ class Kernel:
     variables: tuple[Var, ...]
     width: int
     workgroup_size: tuple[int, int, int]
-    buffer_count: int
+    buffers: tuple[Buffer, ...]  # the declared ones, then surfaces that have no declaration
     shared_bytes: int  # zero when a workgroup starts
     private_bytes: int  # for each of `private_channels` channels; zero when a thread starts
     private_channels: int
     register_bytes: int  # zero when a thread starts
     width_matters: bool  # whether a race-free result can depend on how lanes form threads
     origins: tuple[Instruction | Terminator, ...] = attrs.field(eq=False)
+    origin_blocks: tuple[str, ...] = attrs.field(default=(), eq=False)  # each origin's IR block
+
+    @property
+    def buffer_count(self) -> int:
+        return len(self.buffers)
+
+    def ops(self) -> Iterator[Op]:
+        for block in self.blocks:
+            yield from block.ops
 
     @property
     def invocations(self) -> int:

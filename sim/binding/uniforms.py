@@ -1,0 +1,71 @@
+"""Packs uniforms into the push-constant block."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import ir
+from ir.declarations import Uniform
+from sim.errors import ArgumentError
+from sim.protocol import READABLE_BYTES
+
+
+def pack_uniforms(
+    uniforms: Sequence[Uniform], values: Mapping[str, Any], push_constants: object
+) -> bytearray:
+    """Values by name, over the bytes of `push_constants`."""
+    try:
+        given = b"" if push_constants is None else memoryview(push_constants).tobytes()  # type: ignore[arg-type]
+    except TypeError:
+        kind = type(push_constants).__name__
+        raise ArgumentError(f"push_constants is a {kind}; give bytes") from None
+    size = max((uniform.offset + uniform.size for uniform in uniforms), default=0)
+    block = bytearray(given[:size].ljust(size + READABLE_BYTES, b"\0"))
+    for uniform in uniforms:
+        end = uniform.offset + uniform.size
+        if uniform.name in values:
+            block[uniform.offset : end] = _encoded(uniform, values[uniform.name])
+        elif end > len(given):
+            short = f"; push_constants has {len(given)} bytes, and it ends at byte {end}"
+            raise ArgumentError(
+                f"argument {uniform.name!r} ({uniform.type}) is missing"
+                + ("; add it to args" if push_constants is None else short)
+            )
+    return block
+
+
+def _encoded(uniform: Uniform, value: Any) -> bytes:
+    if isinstance(value, np.ndarray):
+        items = value.ravel().tolist() if value.size == uniform.length else range(value.size)
+    else:
+        items = list(value) if isinstance(value, list | tuple) else [value]
+    if len(items) != uniform.length:
+        wanted = "one number" if uniform.length == 1 else f"{uniform.length} numbers"
+        raise ArgumentError(
+            f"uniform {uniform.name!r} takes {wanted} of type {uniform.type}, not {len(items)}"
+        )
+    size = uniform.type.size
+    return b"".join(_bits(uniform.name, uniform.type, x).to_bytes(size, "little") for x in items)
+
+
+def _bits(name: str, type: ir.Type, number: Any) -> int:
+    if isinstance(number, np.generic):
+        number = number.item()
+    if not isinstance(number, int | float | numbers.Real):
+        raise ArgumentError(f"uniform {name!r} is {number!r}; give a number of type {type}")
+    if type.is_float:
+        bits = type.to_bits(number)
+        if math.isinf(type.from_bits(bits)) and abs(number) != math.inf:
+            raise ArgumentError(f"uniform {name!r} is {number!r}, which is too large for {type}")
+        return bits
+    if not type.lowest <= number <= type.highest or number != math.floor(number):
+        raise ArgumentError(
+            f"uniform {name!r} is {number!r}, which does not fit {type}; "
+            f"give a whole number from {type.lowest} to {type.highest}"
+        )
+    return type.to_bits(number)

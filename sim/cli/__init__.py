@@ -1,0 +1,47 @@
+"""The `gen9sim` command: one verb for each job."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+import ir
+from sim.cli.exits import INTERRUPTED, exit_code
+from sim.cli.run import run
+from sim.cli.validate import validate
+from sim.cli.validate_ops import validate_ops
+
+
+class _Verbs(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (ir.Error, OSError, MemoryError) as error:
+            click.echo(f"error: {_explained(error)}", err=True)
+            ctx.exit(exit_code(error))
+        except KeyboardInterrupt:
+            click.echo("interrupted", err=True)
+            ctx.exit(INTERRUPTED)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) or "out of memory"
+
+
+@click.group(cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="gen9sim")
+def main() -> None:
+    """Validate and run Intel Gen9 compute kernels, with no GPU.
+
+    Exits 0 for success, 1 for a failed validation, run or test, and 2 for a wrong call or
+    unreadable input.
+    """
+
+
+for _verb in (validate, run, validate_ops):
+    main.add_command(_verb)

@@ -1,0 +1,85 @@
+"""Kernel arguments as the command line spells them, and the files behind them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import ir
+from sim.binding.buffers import Array
+from sim.binding.names import by_name
+from sim.errors import ArgumentError
+from sim.prepared import prepare
+
+_ZEROS = re.compile(r"zeros:([0-9]{1,10})")
+_BINDING = re.compile(r"(?:([0-9]{1,10}):)?([0-9]{1,10})")
+
+
+def named_texts(program: ir.Program, pairs: Iterable[str]) -> dict[str, str]:
+    """`KEY=TEXT` pairs by declared name. A key is a name, `BINDING` or `SET:BINDING`."""
+    texts: dict[object, str] = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise ArgumentError(f"{pair!r} has no name; write NAME=FILE.npy or NAME=NUMBER")
+        binding = _BINDING.fullmatch(name)
+        key = (int(binding[1] or 0), int(binding[2])) if binding else name
+        if key in texts:
+            raise ArgumentError(f"argument {name!r} is given twice")
+        texts[key] = text
+    return by_name(texts, prepare(program).kernel.buffers, program.uniforms)
+
+
+def read_arguments(program: ir.Program, pairs: Iterable[str]) -> dict[str, Any]:
+    types = {buffer.name: buffer.type for buffer in prepare(program).kernel.buffers}
+    values: dict[str, Any] = {}
+    for name, text in named_texts(program, pairs).items():
+        if name in types and (zeros := _ZEROS.fullmatch(text)):
+            values[name] = np.zeros(int(zeros[1]), (types[name] or ir.u32).dtype)
+        elif name in types or text.endswith(".npy"):
+            values[name] = _read_array(name, Path(text))
+        else:
+            values[name] = [_number(name, word) for word in text.split(",")]
+    return values
+
+
+def _number(name: str, word: str) -> int | float:
+    try:
+        return int(word, 0)
+    except ValueError:
+        try:
+            return float(word)
+        except ValueError:
+            raise ArgumentError(f"uniform {name!r} is {word!r}; give a number") from None
+
+
+def _read_array(name: str, path: Path) -> Array:
+    try:
+        # Mapped first, so that a damaged header cannot ask for more memory than the file has.
+        return np.array(np.lib.format.open_memmap(path, mode="r"))
+    except OSError as error:
+        raise ArgumentError(f"cannot read {path} for {name!r}: {error.strerror}") from None
+    except Exception as error:  # numpy lets through whatever parsing the header raises
+        raise ArgumentError(
+            f"{path}, given for {name!r}, is not a whole .npy file of numbers ({error}); "
+            "write one with numpy.save"
+        ) from None
+
+
+def save_arrays(files: Mapping[Path, Array]) -> None:
+    """Replaces no file until all are written."""
+    drafts = {path: path.with_name(f".{path.name}.{os.getpid()}") for path in files}
+    try:
+        for path, draft in drafts.items():
+            with draft.open("wb") as file:
+                np.save(file, files[path])
+        for path, draft in drafts.items():
+            draft.replace(path)
+    finally:
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)

@@ -1,0 +1,110 @@
+"""`gen9sim run`."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import warnings
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+import numpy as np
+
+import ir
+from sim import running
+from sim.cli.arguments import named_texts, read_arguments, save_arrays
+from sim.cli.kernels import FILE, json_option, read_kernel, width_option
+from sim.engines import ENGINES
+from sim.errors import ArgumentError, OutOfBoundsWarning
+from sim.prepared import prepare
+
+
+def _grid(_context: click.Context, _option: click.Parameter, text: str) -> list[int]:
+    try:
+        return [int(count) for count in text.replace("x", ",").split(",")]
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a grid; write 16, or 16,8,2") from None
+
+
+@click.command()
+@click.argument("kernel", type=FILE)
+@click.argument("arguments", nargs=-1, metavar="[NAME=VALUE]...")
+@click.option("--groups", default="1", callback=_grid, metavar="X[,Y[,Z]]", help="The grid.")
+@click.option("--save", multiple=True, metavar="NAME=FILE", help="Save a buffer after the run.")
+@width_option
+@click.option("--engine", type=click.Choice(list(ENGINES)), default="auto", show_default=True)
+@click.option("--threads", type=click.IntRange(min=1), help="Host threads; by default, all cores.")
+@click.option("--max-steps", type=click.IntRange(min=1), help="Instructions for one workgroup.")
+@click.option("--push-constants", type=FILE, help="A file with the uniforms as raw bytes.")
+@json_option
+def run(
+    kernel: Path,
+    arguments: tuple[str, ...],
+    groups: list[int],
+    save: tuple[str, ...],
+    width: int | None,
+    engine: Literal["auto", "native", "interpreter"],
+    threads: int | None,
+    max_steps: int | None,
+    push_constants: Path | None,
+    as_json: bool,
+) -> None:
+    """Run KERNEL, and print the buffers that it writes.
+
+    A buffer's VALUE is a .npy file, or zeros:COUNT. A uniform's is a number. NAME may also be a
+    binding, as 2 or SET:2. No file changes unless --save names it.
+    """
+    program = read_kernel(kernel, width)
+    values = read_arguments(program, arguments)
+    targets = _targets(program, save)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", OutOfBoundsWarning)
+        running.run(
+            program,
+            values,
+            groups,
+            engine=engine,
+            threads=threads,
+            max_steps=max_steps,
+            push_constants=push_constants.read_bytes() if push_constants else None,
+        )
+    save_arrays({path: values[name] for path, name in targets.items()})
+
+    prepared = prepare(program)
+    written = [prepared.kernel.buffers[index].name for index in sorted(prepared.written)]
+    notes = [str(warning.message) for warning in caught]
+    if as_json:
+        buffers = {name: _as_json(values[name]) for name in written}
+        click.echo(json.dumps({"buffers": buffers, "warnings": notes}))
+        return
+    for note in notes:
+        click.echo(f"warning: {note}", err=True)
+    for name in written:
+        prefix = f"{name} = "
+        click.echo(prefix + np.array2string(values[name], threshold=256, prefix=prefix))
+
+
+def _targets(program: ir.Program, pairs: tuple[str, ...]) -> dict[Path, str]:
+    """The buffer to save in each file, checked before the run that would be wasted."""
+    targets: dict[Path, str] = {}
+    for name, text in named_texts(program, pairs).items():
+        path = Path(text).resolve()
+        if any(uniform.name == name for uniform in program.uniforms):
+            raise ArgumentError(f"cannot save {name!r}: it is a uniform, not a buffer")
+        if path in targets:
+            raise ArgumentError(f"cannot save both {targets[path]!r} and {name!r} as {text}")
+        if (path.exists() and not path.is_file()) or not os.access(path.parent, os.W_OK):
+            raise ArgumentError(
+                f"cannot save {name!r} as {text!r}: name a file in a writable folder"
+            )
+        targets[path] = name
+    return targets
+
+
+def _as_json(array: np.ndarray[Any, Any]) -> list[Any]:
+    """Flat. JSON has no NaN or infinity, so those become strings."""
+    if array.dtype.kind not in "biuf":
+        array = np.frombuffer(array.tobytes(), np.uint8)
+    return [x if math.isfinite(x) else str(x) for x in array.ravel().tolist()]

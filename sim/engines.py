@@ -1,0 +1,88 @@
+"""Runs a launch on the engine that was asked for, or on the one that will finish sooner."""
+
+from __future__ import annotations
+
+import time
+
+from sim import interpreter
+from sim.dispatch import dispatch
+from sim.launch import DEFAULT_MAX_STEPS, Launch
+from sim.prepared import Prepared
+from sim.protocol import Fault, Report, Words
+
+# Rough costs in seconds. Only their ratios matter, and a wrong guess costs time, not accuracy.
+_COMPILE = 0.012
+_COMPILE_PER_OP = 0.0004
+_INTERPRET_PER_LANE_STEP = 0.7e-9
+_COPY_PER_BYTE = 0.3e-9
+_LOAD_INTERPRETER = 0.6
+_BUILD_INTERPRETER = 20.0
+
+_seconds_compiling = 0.0
+
+
+def run_native(launch: Launch) -> Words:
+    global _seconds_compiling
+    prepared, may_fuse = launch.prepared, _may_fuse(launch)
+    if may_fuse not in prepared.compiled:
+        from sim.native.jit import compile_kernel
+
+        contended = frozenset(i for i, update in prepared.atomics.buffers.items() if update)
+        started = time.perf_counter()
+        prepared.compiled[may_fuse] = compile_kernel(prepared.kernel, may_fuse, contended)
+        _seconds_compiling += time.perf_counter() - started
+    return dispatch(prepared.compiled[may_fuse], launch, launch.max_steps)
+
+
+def run_interpreter(launch: Launch, step_limit: int | None = None) -> Words:
+    prepared = launch.prepared
+    if prepared.interpreted is None:
+        prepared.interpreted = interpreter.prepare(prepared.kernel)
+    started = time.perf_counter()
+    report = dispatch(prepared.interpreted, launch, step_limit or launch.max_steps)
+    prepared.interpreted_seconds += time.perf_counter() - started
+    return report
+
+
+def run_sooner(launch: Launch) -> Words:
+    """Interprets until that has cost as much as compiling would.
+
+    How long a loop runs is not known beforehand. So the interpreter gets a budget of steps, and if
+    it runs out, the buffers are put back and the kernel is compiled.
+    """
+    prepared = launch.prepared
+    if _may_fuse(launch) in prepared.compiled:
+        return run_native(launch)
+    seconds = _interpreting_budget(prepared) * launch.workers
+    steps = int(seconds / (_INTERPRET_PER_LANE_STEP * prepared.kernel.width * launch.group_count))
+    if steps < prepared.steps_through:
+        return run_native(launch)
+    if not prepared.has_loops or steps >= launch.max_steps:
+        return run_interpreter(launch)
+    written = [launch.buffers.arrays[i] for i in prepared.written]
+    if sum(array.nbytes for array in written) * _COPY_PER_BYTE < seconds / 4:
+        saved = [array.copy() for array in written]
+        report = run_interpreter(launch, steps)
+        if report[Report.FAULT] != Fault.STEP_LIMIT:
+            return report
+        for array, copy in zip(written, saved, strict=True):
+            array[...] = copy
+    return run_native(launch)
+
+
+def _interpreting_budget(prepared: Prepared) -> float:
+    budget = _COMPILE + _COMPILE_PER_OP * prepared.op_count - prepared.interpreted_seconds
+    if interpreter.is_loaded():
+        return budget
+    if not interpreter.is_ready():
+        return budget - _BUILD_INTERPRETER
+    # A process that keeps compiling small kernels would have done better to load it.
+    return budget - max(0.0, _LOAD_INTERPRETER - _seconds_compiling)
+
+
+def _may_fuse(launch: Launch) -> bool:
+    """Fused threads count their steps as one, so a limit that the caller lowered rules it out."""
+    return launch.max_steps >= DEFAULT_MAX_STEPS
+
+
+ENGINES = {"auto": run_sooner, "native": run_native, "interpreter": run_interpreter}

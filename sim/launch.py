@@ -1,0 +1,107 @@
+"""One dispatch, checked and ready for an engine."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+import os
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+import ir
+from ir.builder import three_dimensions
+from sim.binding.buffers import BoundBuffers
+from sim.binding.names import Arguments, by_name
+from sim.binding.uniforms import pack_uniforms
+from sim.errors import ArgumentError
+from sim.prepared import prepare
+from sim.protocol import Control, Words
+
+Grid: TypeAlias = int | Sequence[int]
+
+DEFAULT_MAX_STEPS = 2_000_000_000
+_MOST_STEPS = _MOST_GROUPS = 2**62
+_MOST_THREADS = 256
+
+
+class Launch:
+    """Making one does every check that can refuse a run, and writes nothing."""
+
+    def __init__(
+        self,
+        program: ir.Program,
+        args: Arguments | None,
+        groups: Grid,
+        threads: int | None,
+        max_steps: int | None,
+        push_constants: bytes | None,
+        workgroup_size: Grid | None,
+    ) -> None:
+        self.program = program
+        self.prepared = prepared = prepare(program)
+        size = program.workgroup_size
+        if workgroup_size is not None and _dimensions(workgroup_size, "workgroup_size") != size:
+            raise ArgumentError(f"the kernel fixes its workgroup size at {size}; leave it out")
+        self.groups = _grid(groups, size)
+        self.group_count = math.prod(self.groups)
+        self.max_steps = _count(max_steps, "max_steps", DEFAULT_MAX_STEPS, _MOST_STEPS)
+        workers = _count(threads, "threads", None, _MOST_THREADS)
+        values = by_name({} if args is None else args, prepared.kernel.buffers, program.uniforms)
+        self.uniforms = np.frombuffer(
+            pack_uniforms(program.uniforms, values, push_constants), np.uint8
+        )
+        self.buffers = BoundBuffers(prepared, values)
+        self.workers = 1 if self._order_shows() else min(workers, self.group_count)
+
+    def control(self, step_limit: int, chunk: int) -> Words:
+        words = [0] * Control.STEP_LIMIT
+        words += (step_limit, self.group_count, chunk, *self.groups, self.uniforms.ctypes.data)
+        for address, array in zip(self.buffers.addresses, self.buffers.arrays, strict=True):
+            words += (address, array.nbytes)
+        return np.array(words, np.int64)
+
+    def group_id(self, number: int) -> tuple[int, int, int]:
+        x, y, _ = self.groups
+        return number % x, number // x % y, number // (x * y)
+
+    def _order_shows(self) -> bool:
+        updates = self.prepared.atomics.buffers
+        return None in updates.values() or any(
+            updates[a] != updates[b] and self.buffers.overlap(a, b)
+            for a, b in itertools.combinations(updates, 2)
+        )
+
+
+def _dimensions(size: Grid, what: str) -> tuple[int, int, int]:
+    try:
+        return three_dimensions(size, what)
+    except ir.BuildError as error:
+        raise ArgumentError(str(error)) from None
+
+
+def _grid(groups: Grid, size: tuple[int, int, int]) -> tuple[int, int, int]:
+    grid = _dimensions(groups, "groups")
+    if min(grid) < 0:
+        raise ArgumentError(f"groups is {groups!r}; a count cannot be negative")
+    too_long = any(n >= 2**32 or n * s > 2**32 for n, s in zip(grid, size, strict=True))
+    if too_long or math.prod(grid) > _MOST_GROUPS:
+        raise ArgumentError(f"groups is {groups!r}, too many for 32-bit ids; split the dispatch")
+    return grid
+
+
+def _count(value: int | None, what: str, default: int | None, most: int) -> int:
+    if value is None:
+        return default or _cores()
+    try:
+        if operator.index(value) > 0:
+            return min(operator.index(value), most)
+    except TypeError:
+        pass
+    raise ArgumentError(f"{what} is {value!r}; give a positive int, or leave it out")
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,128 @@
+"""Appends lane code, one block at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ir.blocks import Terminator
+from ir.instruction import Instruction
+from ir.types import Type, u32
+from sim.lanecode import Const, LaneType, Op, Space, Value, Var
+
+
+def table(values: Iterable[int], type: LaneType = u32) -> Const:
+    """A constant with one value for each lane."""
+    bits = tuple(value & (type.all_ones if type else 1) for value in values)
+    return Const(bits if len(set(bits)) > 1 else bits[0], type, len(bits))
+
+
+class Emitter:
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.variables: list[Var] = []
+        self.origins: list[Instruction | Terminator] = []
+        self.origin_blocks: list[str] = []
+        self.block = ""
+        self.ops: list[Op] = []
+        self.width_matters = False
+
+    def begin(self, origin: Instruction | Terminator) -> None:
+        """Later ops stand for this piece of the program."""
+        self.origins.append(origin)
+        self.origin_blocks.append(self.block)
+
+    @property
+    def origin(self) -> int:
+        return len(self.origins) - 1
+
+    def take_ops(self) -> tuple[Op, ...]:
+        ops, self.ops = tuple(self.ops), []
+        return ops
+
+    def variable(self, type: LaneType, lanes: int) -> Var:
+        self.variables.append(Var(len(self.variables), type, lanes))
+        return self.variables[-1]
+
+    def value(
+        self,
+        name: str,
+        type: LaneType,
+        lanes: int,
+        *args: Value,
+        enable: Value | None = None,
+        space: Space | None = None,
+        detail: int = 0,
+    ) -> Var:
+        """An op whose result is a new temporary."""
+        result = self.variable(type, lanes)
+        self.ops.append(Op(name, result, args, self.origin, False, enable, space, detail))
+        return result
+
+    def effect(
+        self,
+        name: str,
+        *args: Value,
+        enable: Value | None = None,
+        space: Space | None = None,
+        detail: int = 0,
+    ) -> None:
+        self.ops.append(Op(name, None, args, self.origin, False, enable, space, detail))
+
+    def alu(self, name: str, *args: Value) -> Var:
+        """A lane-by-lane op whose result is typed as its last argument."""
+        return self.value(name, args[-1].type, args[-1].lanes, *args)
+
+    def compare(self, condition: str, a: Value, b: Value) -> Var:
+        return self.value(f"cmp_{condition}", None, a.lanes, a, b)
+
+    def shuffle(self, values: Value, indices: Value) -> Var:
+        self.width_matters = True
+        return self.value("shuffle", values.type, indices.lanes, values, indices)
+
+    def ballot(self, truths: Value, lanes: int) -> Var:
+        self.width_matters = True
+        return self.value("ballot", u32, lanes, truths)
+
+    def enabled(self, lanes: int, first_channel: int = 0) -> Var:
+        return self.value("enabled", None, lanes, detail=first_channel)
+
+    def reinterpret(self, value: Value, type: Type) -> Value:
+        """The same bits as another type of the same size."""
+        assert value.type is not None
+        if value.type is type:
+            return value
+        if isinstance(value, Const) or (value.type.is_integer and type.is_integer):
+            return value._replace(type=type)
+        return self.value("bitcast", type, value.lanes, value)
+
+    def convert(self, value: Value, type: Type) -> Value:
+        """The same number as another type. Integers wrap."""
+        source = value.type
+        assert source is not None
+        if source is type:
+            return value
+        if source.is_integer and type.is_integer:
+            if source.size == type.size:
+                return self.reinterpret(value, type)
+            if isinstance(value, Const) and isinstance(value.bits, int):
+                return Const(type.to_bits(source.from_bits(value.bits)), type, value.lanes)
+        return self.value("convert", type, value.lanes, value)
+
+    def assign(self, target: Var, value: Value, *, last_use: bool) -> None:
+        """Writes the channels that run the block."""
+        last = self.ops[-1] if self.ops else None
+        if (
+            last_use
+            and last is not None
+            and not last.masked
+            and isinstance(value, Var)
+            and last.result is not None
+            and last.result.number == value.number == len(self.variables) - 1
+        ):
+            # The op that made this temporary can write the target itself.
+            self.variables.pop()
+            self.ops[-1] = last._replace(result=target._replace(type=last.result.type), masked=True)
+        else:
+            self.ops.append(
+                Op("mov", target._replace(type=value.type), (value,), self.origin, True)
+            )

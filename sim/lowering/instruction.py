@@ -1,0 +1,85 @@
+"""Sends each opcode to its lowering."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ir import opcodes
+from ir.instruction import Instruction
+from ir.opcode import Opcode, Trait
+from ir.program import Program
+from sim.lanecode import Const
+from sim.lowering import memory
+from sim.lowering.arithmetic import lower_arithmetic
+from sim.lowering.emitter import Emitter
+from sim.lowering.lanes import Lanes
+from sim.lowering.storage import Storage
+from sim.lowering.subgroup import lower_subgroup
+from sim.lowering.system import lower_system_value
+
+
+def _lower_undef(instruction: Instruction, lanes: Lanes) -> None:
+    target = instruction.results[0]
+    lanes.write(target, Const(0, getattr(target, "type", None), lanes.count))
+
+
+def _lower_copy(instruction: Instruction, lanes: Lanes) -> None:
+    lanes.copy(instruction.results, instruction.sources)
+
+
+def _lower_flag_logic(instruction: Instruction, lanes: Lanes) -> None:
+    name = instruction.opcode.name.removeprefix("flag_")
+    value = lanes.emitter.alu(name, *map(lanes.read, instruction.sources))
+    lanes.write(instruction.results[0], value)
+
+
+def _lower_sync(instruction: Instruction, lanes: Lanes) -> None:
+    if instruction.opcode is opcodes.SUBGROUP_BARRIER:
+        lanes.emitter.width_matters = True  # lanes are in lockstep already
+    else:
+        lanes.emitter.effect(instruction.opcode.name)
+
+
+_Lowering = Callable[[Instruction, Lanes], None]
+_FLAG_LOGIC = (
+    opcodes.FLAG_MOV,
+    opcodes.FLAG_NOT,
+    opcodes.FLAG_AND,
+    opcodes.FLAG_OR,
+    opcodes.FLAG_XOR,
+)
+_LOWERINGS: dict[Opcode, _Lowering] = {
+    opcodes.UNDEF: _lower_undef,
+    opcodes.PARALLEL_COPY: _lower_copy,
+    opcodes.UNIFORM: memory.lower_uniform,
+    opcodes.ARRAY_LENGTH: memory.lower_array_length,
+    opcodes.LOAD: memory.lower_read,
+    opcodes.SURFACE_READ: memory.lower_read,
+    opcodes.STORE: memory.lower_write,
+    opcodes.SURFACE_WRITE: memory.lower_write,
+    **dict.fromkeys(_FLAG_LOGIC, _lower_flag_logic),
+    **dict.fromkeys((opcodes.BARRIER, opcodes.SUBGROUP_BARRIER, opcodes.FENCE), _lower_sync),
+    **{op: memory.lower_atomic for op in opcodes.OPCODES.values() if op.has(Trait.ATOMIC)},
+    **{op: lower_subgroup for op in opcodes.OPCODES.values() if op.has(Trait.CROSS_LANE)},
+}
+
+
+def lower_instruction(
+    instruction: Instruction, program: Program, emitter: Emitter, storage: Storage
+) -> None:
+    emitter.begin(instruction)
+    lanes = Lanes(
+        emitter,
+        storage,
+        instruction.exec_size,
+        instruction.channel_offset,
+        instruction.no_mask,
+        instruction.predicate,
+    )
+    opcode = instruction.opcode
+    if opcode.has(Trait.SYSTEM_VALUE):
+        lower_system_value(instruction, lanes, program)
+    elif opcode is opcodes.SURFACE_MESSAGE:
+        memory.lower_message(instruction, lanes, program.device.grf_bytes)
+    else:
+        _LOWERINGS.get(opcode, lower_arithmetic)(instruction, lanes)

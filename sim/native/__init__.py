@@ -1,0 +1,1 @@
+"""The native engine: each kernel compiled, through LLVM vectors, for the host's CPU."""

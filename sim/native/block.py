@@ -1,0 +1,150 @@
+"""The ops of one block. Values stay in SSA names until the block ends."""
+
+from __future__ import annotations
+
+from ir.types import u32
+from sim.lanecode import Const, Op, Value
+from sim.llvm.alu import emit_alu
+from sim.llvm.text import constant
+from sim.native.frame import Frame
+from sim.native.helpers import STAGE_DATA
+from sim.native.memory import Access
+from sim.native.shapes import VARYING, Shape, constant_shape
+from sim.native.vectors import Vec, every_lane, held_type
+from sim.protocol import Report
+
+_SYSTEM_VALUES = frozenset(
+    ("global_id", "local_id", "workgroup_id", "num_workgroups", "local_index", "subgroup_id")
+)
+
+
+def slot_type(frame: Frame, number: int) -> str:
+    """The LLVM type of the stack slot that carries a variable between blocks."""
+    variable = frame.kernel.variables[number]
+    return held_type(variable.type, frame.plan.shape_of(number), frame.lanes_of(variable.lanes))
+
+
+class BlockEmitter:
+    def __init__(self, frame: Frame, position: int, mask: Vec) -> None:
+        self.frame, self.code, self.plan = frame, frame.code, frame.plan
+        self.position = position
+        self.mask = mask
+        self._incoming: dict[int, Vec] = {}
+        self._written: dict[int, Vec] = {}
+
+    def run(self) -> Vec | None:
+        """Emits the ops, and gives the branch's condition."""
+        block = self.plan.blocks[self.position]
+        for op in block.ops:
+            self._op(op)
+        condition = None if block.condition is None else self._value(block.condition)
+        self._write_back()
+        return condition
+
+    def _value(self, value: Value) -> Vec:
+        if not isinstance(value, Const):
+            known = self._written.get(value.number) or self._read_slot(value.number)
+            return known if known.type is value.type else known._replace(type=value.type)
+        shape, lanes, bits = constant_shape(value), self.frame.lanes_of(value.lanes), value.bits
+        if isinstance(bits, int) or shape.proven:
+            text = constant(value.type, 0, bits if isinstance(bits, int) else bits[0])
+        elif value.type is None:
+            text = constant(u32, lanes, tuple(bit * u32.all_ones for bit in bits))
+        else:
+            text = constant(value.type, lanes, bits)
+        return Vec(text, shape, value.type, lanes)
+
+    def _read_slot(self, number: int) -> Vec:
+        if number not in self._incoming:
+            variable, shape = self.frame.kernel.variables[number], self.plan.shape_of(number)
+            if shape.constant is not None:
+                text = constant(variable.type, 0, shape.constant)
+            else:
+                text = self.code.emit(f"load {slot_type(self.frame, number)}, ptr %var{number}")
+            lanes = self.frame.lanes_of(variable.lanes)
+            self._incoming[number] = Vec(text, shape, variable.type, lanes)
+        return self._incoming[number]
+
+    def _write_back(self) -> None:
+        liveness, held = self.plan.liveness, self.plan.held(self.position)
+        for number, value in self._written.items():
+            if liveness.holds(held, number):
+                value = self.code.blend(self.mask, value, self._read_slot(number))
+            elif not liveness.holds(liveness.live_out[self.position], number):
+                continue
+            elif not self.plan.shape_of(number).proven:
+                value = self.code.spread(value)
+            self.code.do(f"store {value.typed}, ptr %var{number}")
+
+    def _op(self, op: Op) -> None:
+        args = [self._value(arg) for arg in op.args]
+        if op.result is None:
+            if op.name == "fence":
+                self.code.do("fence acq_rel")
+            elif op.name == "store":
+                self._access(op, args).store()
+            else:
+                self._access(op, args).lane_by_lane(None)
+            return
+        shape = self.plan.result_shape(op, [arg.shape for arg in args])
+        result = Vec("", shape, op.result.type, self.frame.lanes_of(op.result.lanes))
+        self._written[op.result.number] = result._replace(text=self._compute(op, args, result))
+
+    def _access(self, op: Op, args: list[Vec]) -> Access:
+        enabled = self.mask if op.enable is None else self._value(op.enable)
+        return Access(self.frame, op, args, enabled)
+
+    def _compute(self, op: Op, args: list[Vec], result: Vec) -> str:
+        name, code = op.name, self.code
+        if name == "mov":
+            return args[0].text
+        if op.space is not None:
+            if name == "size":
+                return self.frame.invariant(f"trunc i64 {self.frame.size(op.space)} to i32")
+            access = self._access(op, args)
+            return (
+                access.load(result.shape) if name == "load" else access.lane_by_lane(result.shape)
+            )
+        if name in _SYSTEM_VALUES:
+            return self.frame.system_value(name, op.detail, result.shape)
+        if name == "enabled":
+            return self._enabled(op.detail, result)
+        if name == "ballot":
+            return code.bits(args[0])
+        if name == "shuffle":
+            return self._shuffle(op, args[0], args[1], result.shape)
+        types = tuple(arg.type for arg in args)
+        if result.shape.proven:
+            return emit_alu(code, name, result.type, types, 0, [arg.text for arg in args])
+        if name == "select":
+            return code.blend(*args).text
+        texts = [code.spread(arg).text for arg in args]
+        if types[0] is None:
+            return emit_alu(code, name, u32, (u32,) * len(args), result.lanes, texts)
+        text = emit_alu(code, name, result.type, types, result.lanes, texts)
+        return text if result.type else code.mask(text, result.lanes).text
+
+    def _enabled(self, first: int, result: Vec) -> str:
+        order = [min(first + lane, self.mask.lanes) for lane in range(result.lanes)]
+        moved = self.code.permute(self.mask, order, "zeroinitializer")
+        return self.code.lane(moved, 0) if result.shape.proven else moved.text
+
+    def _shuffle(self, op: Op, values: Vec, order: Vec, shape: Shape) -> str:
+        code, frame, type = self.code, self.frame, values.type
+        if shape.proven:
+            return code.lane(values, order.text)
+        if isinstance(op.args[1], Const) and isinstance(op.args[1].bits, tuple):
+            return code.permute(values, op.args[1].bits).text
+        assert type is not None
+        table = frame.invariant("alloca [32 x i64], align 32")
+        code.do(f"store {code.spread(values).typed}, ptr {table}, align 32")
+        order = code.spread(order)
+        offsets = code.emit(f"mul {order.typed}, {constant(u32, order.lanes, type.size)}")
+        code.do(f"store {order._replace(text=offsets).typed}, ptr %stage, align 32")
+        code.do(
+            f"call fastcc void {frame.helpers.get('load', type)}(ptr {table}, i64 256, i64 0, "
+            f"i32 {code.bits(every_lane(order.lanes))}, ptr %stage, "
+            f"ptr {frame.report(Report.OUT_OF_BOUNDS)}, i64 {op.origin + 1})"
+        )
+        vector = held_type(type, VARYING, order.lanes)
+        return code.emit(f"load {vector}, ptr {code.at('%stage', STAGE_DATA)}, align 32")

@@ -1,0 +1,211 @@
+"""One thread's control flow: masks, waiting lanes, the step limit and barriers.
+
+Block n has the labels `run.n` and, if it is polled, `poll.n`. Slot %wait.n holds the lanes that
+wait at it, and %mask those that run. The code follows `Plan`, edge for edge.
+"""
+
+from __future__ import annotations
+
+from ir.types import u32
+from sim.lanecode import Exit
+from sim.llvm.text import constant
+from sim.native.block import BlockEmitter, slot_type
+from sim.native.frame import Frame, aligned
+from sim.native.liveness import lowest, members
+from sim.native.shapes import VARYING
+from sim.native.vectors import Vec, every_lane
+from sim.protocol import Control, Fault
+
+_RESUME_POINT_BYTES = 64
+
+
+class ThreadEmitter:
+    """Starts at label `thread.start`, and leaves for `thread.ended`, `thread.waits` or `fault`."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.frame, self.code, self.plan = frame, frame.code, frame.plan
+        self.lanes = frame.plan.lanes
+        self.mask_type = f"<{self.lanes} x i32>"
+        self._wait_slots: set[int] = set()
+
+    def emit(self) -> None:
+        code, plan, frame = self.code, self.plan, self.frame
+        for position in sorted(plan.waiting):
+            self._block(position)
+        code.start("thread.start")
+        slots = {f"%var{n}": slot_type(frame, n) for n in plan.liveness.numbers}
+        slots |= {f"%wait.{p}": self.mask_type for p in sorted(self._wait_slots)}
+        slots["%mask"] = self.mask_type
+        for slot, type in slots.items():
+            frame.prologue.append(f"{slot} = alloca {type}")
+            code.do(f"store {type} zeroinitializer, ptr {slot}")
+        if plan.barriers:
+            fresh, resume = code.new_label(), code.new_label()
+            code.branch("%first_phase", fresh, resume)
+            code.start(resume)
+            point = code.emit(f"load i32, ptr {code.at('%context', frame.zeroed_bytes)}")
+            cases = " ".join(
+                f"i32 {p}, label %resume.{p}" for p in plan.barriers if p in plan.waiting
+            )
+            code.do(f"switch i32 {point}, label %never [{cases}]")
+            code.start(fresh)
+        self.clear("%context", frame.zeroed_bytes)
+        self._enter(0, self._dispatch_mask())
+
+    def clear(self, pointer: str, size: int) -> None:
+        if size:
+            self.code.module.declare("declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)")
+            self.code.do(
+                f"call void @llvm.memset.p0.i64(ptr {pointer}, i8 0, i64 {size}, i1 false)"
+            )
+
+    def fail(self, fault: Fault, origin: int | str) -> None:
+        self.code.do(f"store i64 {int(fault)}, ptr %fault.kind")
+        self.code.do(f"store i64 {origin}, ptr %fault.origin")
+        self.code.jump("fault")
+
+    def check_steps(self, origin: int | str) -> None:
+        code, word = self.code, self.frame.word("%control", Control.STEP_LIMIT)
+        steps, limit = (
+            code.emit("load i64, ptr %steps"),
+            code.emit(f"load volatile i64, ptr {word}"),
+        )
+        within, over = code.new_label(), code.new_label()
+        code.branch(code.emit(f"icmp sle i64 {steps}, {limit}"), within, over, likely=True)
+        code.start(over)
+        self.fail(Fault.STEP_LIMIT, origin)
+        code.start(within)
+
+    def _dispatch_mask(self) -> Vec:
+        code, invocations = self.code, self.frame.kernel.invocations
+        if invocations % self.lanes == 0:
+            return every_lane(self.lanes)
+        index, end = code.spread(self.frame.local_index()), constant(u32, self.lanes, invocations)
+        return code.mask(code.emit(f"icmp slt {index.typed}, {end}"), self.lanes)
+
+    def _load_mask(self, slot: str) -> Vec:
+        return Vec(self.code.emit(f"load {self.mask_type}, ptr {slot}"), VARYING, None, self.lanes)
+
+    def _store_mask(self, slot: str, mask: Vec) -> None:
+        self.code.do(f"store {self.code.spread(mask).typed}, ptr {slot}")
+
+    def _wait_slot(self, position: int) -> str:
+        self._wait_slots.add(position)
+        return f"%wait.{position}"
+
+    def _park(self, position: int, mask: Vec) -> None:
+        # Where no lanes can be elsewhere, all of them run, and there is nothing to record.
+        if self.plan.waiting.get(position):
+            slot = self._wait_slot(position)
+            self._store_mask(slot, self.code.logic("or", self._load_mask(slot), mask))
+
+    def _wake(self, position: int) -> Vec:
+        slot = self._wait_slot(position)
+        mask = self._load_mask(slot)
+        self.code.do(f"store {self.mask_type} zeroinitializer, ptr {slot}")
+        return mask
+
+    def _enter(self, position: int, mask: Vec) -> None:
+        if self.plan.waiting[position]:
+            self._store_mask("%mask", mask)
+        self.code.jump(f"run.{position}")
+
+    def _poll_label(self, waiting: int) -> str:
+        if not waiting or lowest(waiting) == self.plan.ended:
+            return "thread.ended"
+        return f"{'poll' if self.plan.waiting[lowest(waiting)] else 'run'}.{lowest(waiting)}"
+
+    def _send(self, source: int, target: int, mask: Vec, waiting: int) -> None:
+        """The running lanes all go to `target`."""
+        if target <= source:
+            self.check_steps(self.plan.blocks[source].origin)
+        if target == self.plan.ended or (waiting and lowest(waiting) < target):
+            self._park(target, mask)
+            self.code.jump(self._poll_label(waiting))
+            return
+        if waiting >> target & 1 and self.plan.waiting[target]:
+            mask = self.code.logic("or", mask, self._wake(target))
+        self._enter(target, mask)
+
+    def _block(self, position: int) -> None:
+        code, plan = self.code, self.plan
+        block, waiting = plan.blocks[position], plan.waiting[position]
+        if position in plan.polled and waiting:
+            code.start(f"poll.{position}")
+            mask = self._wake(position)
+            self._store_mask("%mask", mask)
+            code.branch(code.any(mask), f"run.{position}", self._poll_label(waiting))
+        code.start(f"run.{position}")
+        mask = self._load_mask("%mask") if waiting else self._dispatch_mask()
+        steps = code.emit(f"add i64 {code.emit('load i64, ptr %steps')}, {block.steps}")
+        code.do(f"store i64 {steps}, ptr %steps")
+        condition = BlockEmitter(self.frame, position, mask).run()
+
+        if position in plan.barriers:
+            self._barrier(position, mask)
+        elif block.exit is Exit.UNREACHABLE:
+            self.fail(Fault.UNREACHABLE, block.origin)
+        elif block.exit is Exit.END:
+            code.do(f"store i64 {block.origin}, ptr %last_end")
+            self._send(position, plan.ended, mask, waiting)
+        elif condition is None or block.taken == block.otherwise:
+            self._send(position, block.taken, mask, waiting)
+        else:
+            self._branch(position, condition, mask)
+
+    def _branch(self, position: int, condition: Vec, mask: Vec) -> None:
+        code, block, waiting = self.code, self.plan.blocks[position], self.plan.waiting[position]
+        yes, no = code.new_label(), code.new_label()
+        if condition.shape.is_uniform:
+            code.branch(condition.text, yes, no)
+            code.start(yes)
+            self._send(position, block.taken, mask, waiting)
+            code.start(no)
+            self._send(position, block.otherwise, mask, waiting)
+            return
+        taken = code.logic("and", mask, condition)
+        others = code.logic("xor", mask, taken)
+        first, later = sorted(block.targets)
+        going, staying = (taken, others) if first == block.taken else (others, taken)
+        code.branch(code.any(going), yes, no)
+        code.start(yes)
+        self._park(later, staying)
+        self._send(position, first, going, waiting | 1 << later)
+        code.start(no)
+        self._send(position, later, mask, waiting)
+
+    def _barrier(self, position: int, mask: Vec) -> None:
+        """Saves what the thread still needs, and restores it in the workgroup's next phase."""
+        code, plan, frame = self.code, self.plan, self.frame
+        waiting = plan.waiting[position]
+        kept: list[tuple[str, str, int]] = []
+        for number in plan.liveness.variables(
+            plan.liveness.live_out[position] | plan.held(position)
+        ):
+            shape, type = plan.shape_of(number), frame.kernel.variables[number].type
+            size = 8 if shape.proven else self.lanes * (type or u32).size
+            if shape.constant is None:
+                kept.append((f"%var{number}", slot_type(frame, number), size))
+        if waiting:
+            self._store_mask("%mask", mask)
+            slots = [self._wait_slot(p) for p in members(waiting) if plan.waiting.get(p)]
+            kept += [(slot, self.mask_type, 4 * self.lanes) for slot in ("%mask", *slots)]
+        kept.sort(key=lambda item: -item[2])
+        places, end = [], frame.zeroed_bytes + _RESUME_POINT_BYTES
+        for slot, held, size in kept:
+            places.append((slot, held, end))
+            end += size
+        frame.context_bytes = max(frame.context_bytes, aligned(end))
+
+        for slot, held, start in places:
+            value = code.emit(f"load {held}, ptr {slot}")
+            code.do(f"store {held} {value}, ptr {code.at('%context', start)}, align 1")
+        code.do(f"store i32 {position}, ptr {code.at('%context', frame.zeroed_bytes)}")
+        code.do(f"store i64 {plan.barriers[position]}, ptr %barrier")
+        code.jump("thread.waits")
+        code.start(f"resume.{position}")
+        for slot, held, start in places:
+            value = code.emit(f"load {held}, ptr {code.at('%context', start)}, align 1")
+            code.do(f"store {held} {value}, ptr {slot}")
+        mask = self._load_mask("%mask") if waiting else self._dispatch_mask()
+        self._send(position, position + 1, mask, waiting)

@@ -1,0 +1,66 @@
+"""Turns an engine's report into an error or a warning that names the place."""
+
+from __future__ import annotations
+
+import warnings
+
+import ir
+from ir.text.printer import format_instruction, format_terminator
+from sim.errors import ExecutionError, OutOfBoundsWarning, StepLimitError
+from sim.lanecode import SpaceKind
+from sim.launch import Launch
+from sim.protocol import Fault, Report, Words
+
+_CALLER = 4  # frames from the warning up to the user's call
+
+
+def conclude(launch: Launch, report: Words) -> None:
+    if report[Report.FAULT]:
+        raise _error(launch, report)
+    if report[Report.OUT_OF_BOUNDS]:
+        message = _out_of_bounds(launch, int(report[Report.OUT_OF_BOUNDS]) - 1)
+        warnings.warn(message, OutOfBoundsWarning, stacklevel=_CALLER)
+
+
+def _place(launch: Launch, origin: int) -> tuple[str, ir.Location | None]:
+    piece, program = launch.prepared.kernel.origins[origin], launch.program
+    if isinstance(piece, ir.Instruction):
+        text = format_instruction(piece, program)
+    else:
+        text = format_terminator(piece, program)
+    block = launch.prepared.kernel.origin_blocks[origin]
+    return f"`{text}` in block {block!r}", piece.location
+
+
+def _error(launch: Launch, report: Words) -> ExecutionError:
+    place, location = _place(launch, int(report[Report.FAULT_ORIGIN]))
+    group = launch.group_id(int(report[Report.FAULT_GROUP]))
+    who = f"workgroup {group} of kernel {launch.program.name!r}"
+    if report[Report.FAULT] == Fault.STEP_LIMIT:
+        return StepLimitError(
+            f"{who} passed the step limit of {launch.max_steps:,} instructions at {place}; "
+            "make the loop end, or raise max_steps",
+            location,
+        )
+    if report[Report.FAULT] == Fault.BARRIER:
+        return ExecutionError(
+            f"{who} can never meet the {place}: some of its threads wait there, and others have "
+            "ended; make every invocation reach each barrier",
+            location,
+        )
+    return ExecutionError(f"{who} reached {place}", location)
+
+
+def _out_of_bounds(launch: Launch, origin: int) -> str:
+    place, location = _place(launch, origin)
+    spaces = [op.space for op in launch.prepared.kernel.ops() if op.origin == origin and op.space]
+    # An instruction may also touch the register file, to reach its operands.
+    space = min(reversed(spaces), key=lambda space: space.kind is SpaceKind.REGISTERS)
+    is_buffer = space.kind is SpaceKind.BUFFER
+    size = launch.buffers.arrays[space.start].nbytes if is_buffer else space.size
+    return (
+        f"{location}: "
+        * (location is not None)
+        + f"kernel {launch.program.name!r} went out of bounds of {space.name!r} ({size} bytes) at "
+        f"{place}; such reads give zero and such writes are dropped"
+    )

@@ -1,0 +1,60 @@
+"""What is worked out once for each program, however often it runs."""
+
+from __future__ import annotations
+
+import weakref
+
+import gen9
+import ir
+from sim.atomics import atomic_use
+from sim.errors import ArgumentError
+from sim.lanecode import Kernel, SpaceKind
+from sim.lowering import lower
+from sim.protocol import Executable
+
+_READ_ONLY = ("load", "size", "atomic_load")
+
+
+class Prepared:
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.atomics = atomic_use(kernel)
+        self.written: set[int] = set()
+        self.alignments: dict[int, int] = {}  # of buffers with atomics, which the host needs
+        self.op_count = 0
+        for op in kernel.ops():
+            self.op_count += 1
+            if op.space is None or op.space.kind is not SpaceKind.BUFFER:
+                continue
+            index, type = op.space.start, (op.result or op.args[-1]).type
+            if op.name not in _READ_ONLY:
+                self.written.add(index)
+            if op.name.startswith("atomic") and type is not None:
+                self.alignments[index] = max(type.size, self.alignments.get(index, 1))
+        blocks = kernel.blocks
+        self.has_loops = any(t <= i for i, block in enumerate(blocks) for t in block.targets)
+        self.steps_through = kernel.threads * sum(
+            block.steps for block in blocks
+        )  # each block once
+        self.interpreted: Executable | None = None
+        self.interpreted_seconds = 0.0
+        self.compiled: dict[bool, Executable] = {}  # by whether threads may be fused
+
+
+# By identity: equal programs can differ in their locations, which errors show.
+_prepared: dict[int, Prepared] = {}
+
+
+def prepare(program: ir.Program) -> Prepared:
+    """Validates and lowers a program, the first time that it is seen."""
+    key = id(program)
+    if key not in _prepared:
+        if not isinstance(program, ir.Program):
+            hint = "; call its finish()" if hasattr(program, "finish") else ""
+            raise ArgumentError(
+                f"the kernel is a {type(program).__name__}, not an ir.Program{hint}"
+            )
+        gen9.validate(program, gen9.HARDWARE)
+        _prepared[key] = Prepared(lower(program))
+        weakref.finalize(program, _prepared.pop, key, None).atexit = False
+    return _prepared[key]
