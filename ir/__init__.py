@@ -38,6 +38,7 @@ from ir.operands import (
 )
 from ir.passes.base import Pass
 from ir.passes.inline import inline_calls
+from ir.passes.width import with_width
 from ir.program import Program, Property
 from ir.text.parser import parse
 from ir.types import Type, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
@@ -102,4 +103,5 @@ __all__ = [
     "u32",
     "u64",
     "validate",
+    "with_width",
 ]

@@ -22,7 +22,7 @@ from ir.instruction import ConditionalModifier
 from ir.kernel.draft import Cell, Draft, Exit, Node, Routine, Source, Step, Use
 from ir.location import Location
 from ir.opcode import Trait
-from ir.operands import FlagImm, Imm, Null, Operand, VFlag, VReg
+from ir.operands import FlagImm, Null, Operand, VFlag, VReg
 from ir.program import Program
 from ir.types import Type
 
@@ -94,9 +94,9 @@ class _Assembler(Builder):
         sources, modifier = self._operands(step.sources), None
         results: list[Operand]
         if step.condition:
-            flag, compared = self._operand(step.results[0]), sources[0]
-            assert isinstance(flag, VFlag) and isinstance(compared, VReg | Imm)
-            results, modifier = [Null(compared.type)], ConditionalModifier(step.condition, flag)
+            flag = self._operand(step.results[0])
+            assert isinstance(flag, VFlag)
+            results, modifier = [Null()], ConditionalModifier(step.condition, flag)
         elif step.opcode.has(Trait.ATOMIC):
             # With no result, an atomic needs no response and cannot show the order it ran in.
             results = [self._unless_unread(result) for result in step.results]

@@ -7,7 +7,6 @@ then left it, from whichever return, before the second half runs.
 
 from __future__ import annotations
 
-import graphlib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -26,13 +25,13 @@ from ir.blocks import (
 )
 from ir.errors import BuildError, UnsupportedError
 from ir.instruction import Instruction
+from ir.limits import MAX_INLINED_INSTRUCTIONS
 from ir.opcodes import CALL, PARALLEL_COPY
 from ir.operands import Null, Operand, Symbol
 from ir.passes.base import Pass
 from ir.program import Program, Property
-
-# A few dozen functions that each call the next twice would otherwise fill the host's memory.
-MAX_GROWTH = 2_000_000
+from ir.validation.calls import CallGraph, inlined_size
+from ir.validation.graphs import is_cycle
 
 
 @attrs.frozen
@@ -49,12 +48,12 @@ class _Inliner:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._functions = {function.name: function for function in program.functions}
+        self._reentered = {f.name for f in program.functions if f.blocks and _is_reentered(f)}
         self._taken = {block.name for block in program.blocks}
         self._serials = itertools.count(1)
         self._made_copies = False
 
     def run(self) -> Program:
-        self._check_growth()
         blocks: list[Block] = []
         stack = [self._split(iter(self._program.blocks))]
         while stack:
@@ -76,32 +75,6 @@ class _Inliner:
         if callee is None or not callee.blocks:
             raise _invalid(call, "it names no function with a body")
         return callee
-
-    def _check_growth(self) -> None:
-        bodies: dict[str | None, Sequence[Block]] = {None: self._program.blocks}
-        bodies.update((name, function.blocks) for name, function in self._functions.items())
-        callees: dict[str | None, list[str | None]] = {
-            name: [self._callee(i).name for b in body for i in b.instructions if i.opcode is CALL]
-            for name, body in bodies.items()
-        }
-        try:
-            order = list(graphlib.TopologicalSorter(callees).static_order())
-        except graphlib.CycleError as error:
-            function = self._functions[error.args[1][0]]
-            place = f"{function.location}: " if function.location else ""
-            raise BuildError(
-                f"{place}function {function.name!r} is recursive; write it as a loop"
-            ) from None
-        own = {name: sum(1 + len(b.instructions) for b in body) for name, body in bodies.items()}
-        limit = sum(own.values()) + MAX_GROWTH
-        sizes: dict[str | None, int] = {}
-        for name in order:
-            sizes[name] = min(limit + 1, own[name] + sum(sizes[c] for c in callees[name]))
-        if sizes[None] > limit:
-            raise UnsupportedError(
-                f"inlining would add more than {MAX_GROWTH:,} instructions to kernel "
-                f"{self._program.name!r}; make repeated calls from a loop"
-            )
 
     def _fresh(self, stem: str) -> str:
         while (name := f"{stem}.{next(self._serials)}") in self._taken:
@@ -127,11 +100,11 @@ class _Inliner:
                 call, entry = block.instructions[position], callee.blocks[0]
                 names = {b.name: self._fresh(f"{callee.name}.{b.name}") for b in callee.blocks}
                 copy = self._copy(entry.parameters, call.sources[1:], call, call)
-                edge = Edge(names[entry.name], entry.parameters if _is_reentered(callee) else ())
+                arguments = entry.parameters if callee.name in self._reentered else ()
                 yield attrs.evolve(
                     half,
                     instructions=block.instructions[start:position] + copy,
-                    terminator=Jump(edge, location=call.location),
+                    terminator=Jump(Edge(names[entry.name], arguments), location=call.location),
                 )
                 yield _Site(call, callee, names, after)
                 half, start = Block(after, location=call.location), position + 1
@@ -166,7 +139,7 @@ class _Inliner:
                 merge = LoopMerge(rename(merge.merge), rename(merge.continue_at))
             elif merge:
                 merge = SelectionMerge(rename(merge.merge))
-            parameters = block.parameters if position or _is_reentered(site.callee) else ()
+            parameters = block.parameters if position or site.callee.name in self._reentered else ()
             yield Block(
                 rename(block.name), parameters, instructions, end, merge, location=block.location
             )
@@ -199,8 +172,25 @@ def _invalid(call: Instruction, reason: str) -> BuildError:
     return BuildError(f"{place}cannot inline this call: {reason}; ir.validate lists every fault")
 
 
+def _require_finite(program: Program) -> None:
+    graph = CallGraph(program)
+    for component in graph.callers_first:
+        if is_cycle(component, graph.callees):
+            function = program.functions[component[0] - 1]
+            place = f"{function.location}: " if function.location else ""
+            raise BuildError(f"{place}function {function.name!r} is recursive; write it as a loop")
+    if inlined_size(program, MAX_INLINED_INSTRUCTIONS) > MAX_INLINED_INSTRUCTIONS:
+        raise UnsupportedError(
+            f"inlining would give kernel {program.name!r} more than "
+            f"{MAX_INLINED_INSTRUCTIONS:,} instructions; make repeated calls from a loop"
+        )
+
+
 def _inline_calls(program: Program) -> Program:
-    return _Inliner(program).run() if program.functions else program
+    if not program.functions:
+        return program
+    _require_finite(program)
+    return _Inliner(program).run()
 
 
 inline_calls = Pass("inline-calls", _inline_calls, gives=Property.CALLS)
