@@ -84,6 +84,9 @@ class Builder:
         self._flag_count = 0
         self._buffers: list[Buffer] = []
         self._uniforms: list[Uniform] = []
+        self._next_binding: dict[int, int] = {}
+        self._uniforms_end = 0
+        self._function_symbols: set[Symbol] = set()
         self._shared: list[SharedArray] = []
         self._private: list[PrivateArray] = []
 
@@ -102,6 +105,7 @@ class Builder:
         kind: RegisterClass | str = RegisterClass.general,
     ) -> VReg:
         """A virtual register; by default, one packed element for each channel."""
+        _require_type(type)
         lanes = self.width if lanes is None else lanes
         size = lanes * type.size if size is None else size
         alignment = type.size if alignment is None else alignment
@@ -120,7 +124,8 @@ class Builder:
     ) -> Symbol:
         """A buffer; by default, at the set's next binding. Its position is its surface index."""
         if binding is None:
-            binding = 1 + max((b.binding for b in self._buffers if b.set == set), default=-1)
+            binding = self._next_binding.get(set, 0)
+        self._next_binding[set] = max(binding + 1, self._next_binding.get(set, 0))
         self._buffers.append(Buffer(name, type, binding, set, location=self._here()))
         return Symbol(name)
 
@@ -128,9 +133,10 @@ class Builder:
         self, name: str, type: Type, *, length: int = 1, offset: int | None = None
     ) -> Symbol:
         """A uniform; by default, at the next aligned byte of the push constants."""
+        _require_type(type)
         if offset is None:
-            end = max((u.offset + u.size for u in self._uniforms), default=0)
-            offset = end + -end % type.size
+            offset = self._uniforms_end + -self._uniforms_end % type.size
+        self._uniforms_end = max(offset + length * type.size, self._uniforms_end)
         self._uniforms.append(Uniform(name, type, offset, length, location=self._here()))
         return Symbol(name)
 
@@ -147,6 +153,7 @@ class Builder:
     def add_function(self, name: str, result_types: Sequence[Type | None] = ()) -> Symbol:
         """A function. Give it blocks with `add_block(..., function=)`."""
         self._functions.append(Function(name, (), result_types, location=self._here()))
+        self._function_symbols.add(Symbol(name))
         return Symbol(name)
 
     def add_block(
@@ -157,7 +164,7 @@ class Builder:
         function: Symbol | None = None,
     ) -> str:
         """Appends a block to the layout. Returns its name, with a suffix if `name` is taken."""
-        if function is not None and all(Symbol(f.name) != function for f in self._functions):
+        if function is not None and function not in self._function_symbols:
             raise BuildError(f"{function!r} is not a function; make one with add_function")
         unique = name
         while unique in self._blocks:
@@ -245,6 +252,11 @@ class Builder:
         if block not in self._blocks:
             raise BuildError(f"there is no block {block!r}; use the name that add_block returned")
         return self._blocks[block]
+
+
+def _require_type(type: object) -> None:
+    if not isinstance(type, Type):
+        raise BuildError(f"{type!r} is not an element type; write ir.f32 or ir.u32, say")
 
 
 def _require_operands(operands: Iterable[object]) -> None:

@@ -13,10 +13,10 @@ from sim.protocol import Fault, Report, Words
 # Rough costs in seconds. Only their ratios matter, and a wrong guess costs time, not accuracy.
 _COMPILE = 0.012
 _COMPILE_PER_OP = 0.0004
-_INTERPRET_PER_LANE_STEP = 0.7e-9
+_INTERPRET_PER_LANE_STEP = 0.5e-9
 _COPY_PER_BYTE = 0.3e-9
 _LOAD_INTERPRETER = 0.6
-_BUILD_INTERPRETER = 20.0
+_BUILD_INTERPRETER = 6.0
 
 _seconds_compiling = 0.0
 

@@ -23,7 +23,8 @@ LaneType: TypeAlias = Type | None  # None is a truth value
 class Var(NamedTuple):
     """A mutable vector, zero when a thread starts.
 
-    Numbers run from 0 without gaps. An integer variable may appear with either signedness.
+    Its number indexes `Kernel.variables`. An integer variable may appear with either signedness.
+    If masked ops write it, no result depends on its lanes in channels that do not run the block.
     """
 
     number: int
@@ -37,6 +38,7 @@ class Const(NamedTuple):
     bits: int | tuple[int, ...]
     type: LaneType
     lanes: int
+    tag: None = None  # without it, a tuple of these fields would equal a `Var`'s
 
 
 Value: TypeAlias = Var | Const

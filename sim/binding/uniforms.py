@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -56,7 +55,7 @@ def _encoded(uniform: Uniform, value: Any) -> bytes:
 def _bits(name: str, type: ir.Type, number: Any) -> int:
     if isinstance(number, np.generic):
         number = number.item()
-    if not isinstance(number, int | float | numbers.Real):
+    if not isinstance(number, int | float):
         raise ArgumentError(f"uniform {name!r} is {number!r}; give a number of type {type}")
     if type.is_float:
         bits = type.to_bits(number)

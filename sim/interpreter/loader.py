@@ -36,10 +36,6 @@ def is_loaded() -> bool:
     return _work is not None
 
 
-def is_loaded() -> bool:
-    return _work is not None
-
-
 def is_ready() -> bool:
     """Whether the interpreter can run without being compiled first. This doesn't import numba."""
     return is_loaded() or cache_dir.has_entry(_entry_name())

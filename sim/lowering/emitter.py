@@ -117,10 +117,9 @@ class Emitter:
             and not last.masked
             and isinstance(value, Var)
             and last.result is not None
-            and last.result.number == value.number == len(self.variables) - 1
+            and last.result.number == value.number
         ):
             # The op that made this temporary can write the target itself.
-            self.variables.pop()
             self.ops[-1] = last._replace(result=target._replace(type=last.result.type), masked=True)
         else:
             self.ops.append(

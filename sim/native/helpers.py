@@ -42,9 +42,8 @@ class Helpers:
             else:
                 _each_lane(code, name, type, contended)
             body = "\n".join(code.lines)
-            self.definitions[symbol] = (
-                f"define internal fastcc void {symbol}({_PARAMETERS}) noinline nounwind {{\n{body}\n}}"
-            )
+            header = f"define internal fastcc void {symbol}({_PARAMETERS}) noinline nounwind"
+            self.definitions[symbol] = f"{header} {{\n{body}\n}}"
         return symbol
 
 

@@ -10,6 +10,7 @@ from sim.native.thread import ThreadEmitter
 from sim.protocol import Control, Fault, Report
 
 ENTRY = "work"
+_PARAMETERS = "ptr %control, ptr noalias %report, ptr noalias %scratch"
 _WINDOW_PADDING = 512  # a region of the last register may be read as a wider vector
 _COUNTERS = ("steps", "total", "arrived", "barrier", "last_end", "fault.kind", "fault.origin")
 
@@ -28,7 +29,7 @@ def emit_worker(plan: Plan, contended: frozenset[int]) -> Source:
     _emit_threads(frame, thread)
     _emit_groups(frame, thread)
     function = [
-        f"define void @{ENTRY}(ptr %control, ptr noalias %report, ptr noalias %scratch) nounwind {{",
+        f"define void @{ENTRY}({_PARAMETERS}) nounwind {{",
         "entry:",
         *frame.prologue,
         "br label %claim",
