@@ -64,7 +64,7 @@ def show(table: Table) -> None:
         grid.add_row(*map(_shown, row))
     console = rich.console.Console(markup=False)
     if not console.is_terminal:
-        console.width = 160
+        console.width = 200
     console.print(grid)
 
 

@@ -77,9 +77,10 @@ def _stages(shape: Shape, count: int, turn: int) -> dict[str, float]:
     @contextlib.contextmanager
     def timed(stage: str) -> Iterator[None]:
         gc.collect()
-        start = time.perf_counter()
+        # CPU time, as on a busy machine only a short stage can slip between other work.
+        start = time.process_time()
         yield
-        seconds[stage] = time.perf_counter() - start
+        seconds[stage] = time.process_time() - start
 
     with timed("build"):
         # A new name each turn keeps a remembered verdict out of the time.

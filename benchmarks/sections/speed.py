@@ -59,7 +59,7 @@ def _compare(
         for ours in widths
     ]
     return Table(
-        f"The {engine} engine, at {scale:g} of the full work",
+        f"The {engine} engine, at scale {scale:g}",
         ["workload", *(f"{name} ms" for name in names), *(f"{a} / {b}" for a, b in pairs)],
         rows,
         targets,
