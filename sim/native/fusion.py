@@ -1,31 +1,34 @@
-"""Chooses how many of a workgroup's threads run as one wider vector."""
+"""Chooses how many of a workgroup's invocations run as one vector, where that cannot show."""
 
 from __future__ import annotations
+
+import math
 
 from sim.atomics import atomic_use
 from sim.lanecode import Kernel
 from sim.native.plan import Plan
 
-_WIDEST = 32
+_NARROWEST, _WIDEST = 8, 32
 _VECTOR_REGISTER_BYTES = 16 * 32  # what AVX2 and NEON both have
 
 
 def choose_plan(kernel: Kernel, may_fuse: bool) -> Plan:
     """Wider vectors hide latency and share scalar work, until their values no longer fit."""
     if may_fuse and not kernel.width_matters and atomic_use(kernel).lanes_commute:
-        x, y, z = kernel.workgroup_size
-        lanes = _WIDEST
-        while lanes > kernel.width:
-            # Ids keep their shapes only while a thread stays in one row of the workgroup.
-            splits_rows = y * z > 1 and x % kernel.width == 0 and x % lanes != 0
-            if lanes < 2 * kernel.invocations and not splits_rows:
-                plan = Plan(kernel, lanes)
-                if any(plan.waiting.get(position) for position in plan.barriers):
-                    break  # whether such a barrier is met depends on the real threads
-                if lanes == 16 or _carried_bytes(plan) <= _VECTOR_REGISTER_BYTES * 3 // 2:
-                    return plan
-            lanes //= 2
+        plan = Plan(kernel, _most_lanes(kernel))
+        if plan.lanes == _WIDEST and _carried_bytes(plan) > _VECTOR_REGISTER_BYTES * 3 // 2:
+            plan = Plan(kernel, _WIDEST // 2)
+        # Whether a barrier that only some lanes reach is met depends on the real threads.
+        if plan.lanes == kernel.width or not any(map(plan.waiting.get, plan.barriers)):
+            return plan
     return Plan(kernel, kernel.width)
+
+
+def _most_lanes(kernel: Kernel) -> int:
+    x, y, z = kernel.workgroup_size
+    if y * z > 1 and x % _NARROWEST == 0:
+        return math.gcd(x, _WIDEST)  # ids keep their shapes only within one row of the workgroup
+    return min(max(1 << (kernel.invocations - 1).bit_length(), _NARROWEST), _WIDEST)
 
 
 def _carried_bytes(plan: Plan) -> int:
