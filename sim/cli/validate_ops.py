@@ -1,0 +1,89 @@
+"""`gen9sim validate-ops`."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import os
+from collections.abc import Collection, Iterable
+
+import click
+
+_FAILURES_SHOWN = 20
+_MOST_JOBS = 8  # each worker loads numba and LLVM
+
+
+def _chosen(option: str, given: Iterable[str], known: Collection[str]) -> list[str]:
+    """The names given to a filter, which may repeat and may hold commas."""
+    names = list(dict.fromkeys(name.strip() for value in given for name in value.split(",")))
+    for name in names:
+        if name not in known:
+            near = difflib.get_close_matches(name, known, n=1) if len(known) > 12 else []
+            hint = f"did you mean {near[0]!r}?" if near else f"choose from {', '.join(known)}"
+            raise click.BadParameter(f"{name!r} matches nothing; {hint}", param_hint=option)
+    return names
+
+
+@click.command("validate-ops")
+@click.option("--op", "ops", multiple=True, metavar="NAME", help="Only these opcodes.")
+@click.option("--type", "types", multiple=True, metavar="TYPE", help="Only these types.")
+@click.option("--width", "widths", multiple=True, metavar="N", help="Only these dispatch widths.")
+@click.option("--engine", "engines", multiple=True, metavar="NAME", help="Only these engines.")
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="Seed of the random values.")
+@click.option(
+    "--jobs", type=click.IntRange(min=1), help="Processes; by default, one for each core."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+def validate_ops(
+    ops: tuple[str, ...],
+    types: tuple[str, ...],
+    widths: tuple[str, ...],
+    engines: tuple[str, ...],
+    seed: int,
+    jobs: int | None,
+    as_json: bool,
+) -> None:
+    """Check every operation against its numpy definition.
+
+    A filter may be repeated, or list names with commas: --op add,mul --type f32.
+    """
+    from rich.console import Console
+    from rich.progress import track
+
+    from ir.opcodes import OPCODES
+    from ir.types import Type
+    from sim.opcheck.columns import COLUMNS
+    from sim.opcheck.judge import Outcome, run_plan
+    from sim.opcheck.plan import WIDTHS, make_plan
+    from sim.opcheck.report import Report
+
+    chosen_widths = [int(w) for w in _chosen("--width", widths, [*map(str, WIDTHS)])] or WIDTHS
+    columns = {name: COLUMNS[name] for name in _chosen("--engine", engines, COLUMNS) or COLUMNS}
+    plan = make_plan(_chosen("--op", ops, OPCODES), _chosen("--type", types, Type.__members__))
+    if not plan.cases and not plan.missing:
+        raise click.UsageError(f"{', '.join(ops)} cannot take {', '.join(types)}; widen a filter")
+
+    total = sum(1 for _ in plan.kernels()) * len(chosen_widths)
+    jobs = jobs or min(os.cpu_count() or 1, _MOST_JOBS)
+    kernels = run_plan(plan, chosen_widths, columns, seed, jobs)
+    progress = Console(stderr=True)
+    bar = track(kernels, "Kernels", total, console=progress, disable=not progress.is_terminal)
+    outcomes: list[Outcome] = []
+    for done, batch in enumerate(bar, 1):
+        outcomes += batch
+        if not progress.is_terminal and done * 10 // total > (done - 1) * 10 // total:
+            click.echo(f"{done} of {total} kernels", err=True)
+
+    report = Report(outcomes, plan.missing, seed)
+    if as_json:
+        click.echo(json.dumps(report.as_json(), indent=2))
+    else:
+        Console().print(report.table())
+        failures = report.failures()
+        for line in failures[:_FAILURES_SHOWN]:
+            click.echo(line)
+        if len(failures) > _FAILURES_SHOWN:
+            click.echo(f"... and {len(failures) - _FAILURES_SHOWN:,} more; --json lists them all")
+        click.echo(report.summary())
+    if not report.passed:
+        raise click.exceptions.Exit(1)

@@ -1,0 +1,1 @@
+"""Operation validation: every opcode, type, width and engine against `sim.reference`."""
