@@ -1,0 +1,1 @@
+"""Helpers for tests of kernels, passes and engines. Only `strategies` needs Hypothesis."""

@@ -1,0 +1,292 @@
+"""Control flow that always ends, and whose barriers every invocation reaches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import attrs
+
+import ir
+from ir.blocks import Terminator
+from ir.instruction import Condition
+from ir.types import u32
+from sim.testing import arithmetic, machine, memory
+from sim.testing.draft import Draft, Item, Kind, Scope, kind_of
+from sim.testing.features import Feature
+
+_DEEPEST = 4
+_MOST_TURNS = 3  # of a loop; all ones in binary, so that it also serves as a mask
+
+# Statements of one block: how often each is drawn, and what it needs.
+_SIMPLE: list[tuple[int, Feature, Callable[[Draft], None]]] = [
+    (14, Feature.NONE, arithmetic.operation),
+    (2, Feature.NONE, arithmetic.comparison),
+    (1, Feature.NONE, arithmetic.flag_operation),
+    (1, Feature.NONE, arithmetic.reinterpretation),
+    (1, Feature.NONE, arithmetic.system_value),
+    (2, Feature.NONE, arithmetic.parallel_copy),
+    (1, Feature.UNSET, arithmetic.unset),
+    (2, Feature.NONE, memory.read_input),
+    (1, Feature.NONE, memory.input_length),
+    (2, Feature.NONE, memory.own_element),
+    (3, Feature.NONE, memory.slot_access),
+    (1, Feature.NONE, memory.surface_access),
+    (1, Feature.NONE, memory.leader_store),
+    (1, Feature.SHARED, memory.fence),
+    (2, Feature.ATOMICS, memory.tally),
+    (2, Feature.ORDERED_ATOMICS, memory.ordered_atomic),
+    (6, Feature.SUBGROUPS, arithmetic.subgroup_operation),
+    (24, Feature.MACHINE, machine.operation),
+    (2, Feature.MACHINE, machine.flag_operation),
+    (3, Feature.MACHINE, machine.message),
+    (1, Feature.MACHINE, machine.payload_value),
+]
+
+
+@attrs.frozen
+class Context:
+    """What a statement may do where it stands."""
+
+    convergent: bool  # the whole workgroup is here, so barriers may be, and exits may not
+    depth: int = 0
+    exits: tuple[Callable[[], ir.Edge], ...] = ()  # break and continue
+    leave: Callable[[], Terminator] | None = None  # an early return
+    exchange: Callable[[Draft], None] | None = None  # the shared access that is safe here
+
+
+@attrs.frozen
+class _Function:
+    symbol: ir.Symbol
+    parameters: list[Kind]
+    results: list[Kind]
+    convergent: bool
+
+
+class Flow:
+    def __init__(self, draft: Draft, statements: int) -> None:
+        self.draft, self.builder, self.choices = draft, draft.builder, draft.choices
+        self._statements_left = statements
+        self._function: ir.Symbol | None = None
+        self._functions: list[_Function] = []
+        self._names = 0
+        self._simple = [
+            statement
+            for weight, needs, statement in _SIMPLE
+            if draft.has(needs)
+            for _ in range(weight)
+        ]
+
+    def statements(self, context: Context, average: int = 3) -> None:
+        while self._statements_left > 0 and self.choices.more(average):
+            self._statements_left -= 1
+            if context.exchange and self.choices.one_in(3):
+                context.exchange(self.draft)
+            elif context.depth < _DEEPEST and self.choices.one_in(3):
+                inner = attrs.evolve(context, depth=context.depth + 1)
+                self.choices.pick(self._constructs(context))(inner)
+            else:
+                self.choices.pick(self._simple)(self.draft)
+
+    def _constructs(self, context: Context) -> list[Callable[[Context], None]]:
+        has = self.draft.has
+        constructs: list[Callable[[Context], None]] = [self._selection, self._loop, self._selection]
+        constructs += [self._exit] * 2 * bool(context.exits)
+        constructs += [self._call] * has(Feature.CALLS)
+        constructs += [self._tangle] * has(Feature.UNSTRUCTURED)
+        return constructs + [self._exchange] * 2 * context.convergent
+
+    def _name(self, stem: str) -> str:
+        self._names += 1
+        return f"{stem}{self._names}"
+
+    def _block(self, name: str, parameters: Sequence[Item] = ()) -> str:
+        return self.builder.add_block(name, parameters, function=self._function)
+
+    def _enter(self, block: str) -> None:
+        self.builder.move_to_end(block)
+        self.draft.block = block
+
+    def _end(self, terminator: Terminator) -> None:
+        self.builder.set_terminator(self.draft.block, terminator)
+
+    def _parameters(self) -> list[Item]:
+        kinds: list[Kind] = []
+        while len(kinds) < 4 and self.choices.more(1):
+            kinds.append(kinds[-1] if kinds and self.choices.below(2) else self.draft.kind())
+        return [self.draft.new(kind) for kind in kinds]
+
+    def _edge(self, target: str, parameters: Sequence[Item]) -> ir.Edge:
+        return ir.Edge(target, [self.draft.source(kind_of(item)) for item in parameters])
+
+    def _uniform_number(self) -> ir.VReg:
+        draft = self.draft
+        if self.choices.below(2):
+            return draft.system("workgroup_id", 0)
+        return draft.uniform(u32)
+
+    def _condition(self, *, uniform: bool = False) -> ir.Predicate:
+        draft = self.draft
+        if uniform or self.choices.one_in(5):
+            bit = draft.compute("and", u32, self._uniform_number(), 1)
+            return ir.Predicate(draft.compare(Condition.eq, bit, ir.Imm.of(0)))
+        if draft.has(Feature.MACHINE) and self.choices.one_in(2):
+            return machine.predicate(draft)
+        if self.choices.below(2):
+            type = draft.type()
+            return ir.Predicate(
+                draft.compare(Condition.lt, draft.register(type), draft.source(type))
+            )
+        return draft.predicate()
+
+    def _inside(self, context: Context) -> Context:
+        """The context in a construct, which may or may not keep the workgroup together."""
+        return attrs.evolve(context, convergent=context.convergent and self.choices.one_in(2))
+
+    def _selection(self, context: Context) -> None:
+        context = self._inside(context)
+        condition, parameters = self._condition(uniform=context.convergent), self._parameters()
+        merge = self._block("merge", parameters)
+        arms = [self._block(name) for name in ("then", "else")[: 1 + self.choices.below(2)]]
+        otherwise = arms[1] if len(arms) > 1 else self._edge(merge, parameters)
+        self.builder.set_merge(self.draft.block, ir.SelectionMerge(merge))
+        self._end(ir.Branch(condition, arms[0], otherwise))
+        for arm in arms:
+            self._enter(arm)
+            with self.draft.scope():
+                self.statements(context)
+                may_escape = arm == arms[0]  # the other way keeps the merge block in reach
+                if may_escape and context.exits and self.choices.one_in(3):
+                    terminator: Terminator = ir.Jump(self.choices.pick(context.exits)())
+                elif may_escape and context.leave and self.choices.one_in(5):
+                    terminator = context.leave()
+                else:
+                    terminator = ir.Jump(self._edge(merge, parameters))
+            self._end(terminator)
+        self._enter(merge)
+        self.draft.declare(*parameters)
+
+    def _exit(self, context: Context) -> None:
+        """A break or continue straight from a branch."""
+        condition, edge = self._condition(), self.choices.pick(context.exits)()
+        rest = self._block("rest")
+        self._end(ir.Branch(condition, edge, rest))
+        self._enter(rest)
+
+    def _loop(self, context: Context) -> None:
+        draft, choices, context = self.draft, self.choices, self._inside(context)
+        turns: ir.Imm | ir.VReg = ir.Imm.of(1 + choices.below(_MOST_TURNS))
+        if choices.below(3):
+            number = self._uniform_number() if context.convergent else draft.register(u32)
+            turns = draft.compute("and", u32, number, _MOST_TURNS)
+        carried, results, tests_first = self._parameters(), self._parameters(), choices.one_in(2)
+        counter = draft.compute("mov", u32, 0)
+        header, merge = self._block("loop", carried), self._block("done", results)
+        latch = self._block("next")
+        self._end(ir.Jump(self._edge(header, carried)))
+        self.builder.set_merge(header, ir.LoopMerge(merge, latch))
+        done = partial(self._edge, merge, results)
+
+        # What the header defines outlives the loop, with the value of each lane's last turn.
+        self._enter(header)
+        draft.declare(*carried)
+        draft.scopes[-1].counters.append(counter)
+        self.statements(attrs.evolve(context, depth=_DEEPEST), average=1)
+        body = self._block("turn")
+        if tests_first:
+            self._end(ir.Branch(draft.compare(Condition.lt, counter, turns), body, done()))
+        else:
+            self._end(ir.Jump(body))
+        self._enter(body)
+        with draft.scope():
+            exits = () if context.convergent else (done, partial(ir.Edge, latch))
+            self.statements(attrs.evolve(context, exits=exits), average=4)
+        self._end(ir.Jump(latch))
+        self._enter(latch)
+        draft.emit("add", counter, counter, ir.Imm.of(1))
+        again = ir.Edge(header, arithmetic.shuffled(draft, carried))
+        if tests_first:
+            self._end(ir.Jump(again))
+        else:
+            self._end(ir.Branch(draft.compare(Condition.lt, counter, turns), again, done()))
+        self._enter(merge)
+        draft.declare(*results)
+
+    def _tangle(self, context: Context) -> None:
+        """Blocks that branch to one another at will. Each way back spends some of a lane's fuel."""
+        draft, context = self.draft, attrs.evolve(context, convergent=False)
+        fuel = draft.compute("mov", u32, _MOST_TURNS)
+        parameters = [self._parameters() for _ in range(3 + self.choices.below(3))]
+        blocks = [self._block("tangle", items) for items in parameters]
+        for here in range(-1, len(blocks) - 1):
+            with draft.scope():
+                if here >= 0:
+                    self._enter(blocks[here])
+                    draft.declare(*parameters[here])
+                    self.statements(context, average=2)
+                there = self.choices.below(len(blocks))
+                condition = self._condition()
+                if there <= here:
+                    wanted, zero = draft.builder.add_flag(), ir.Imm.of(0)
+                    draft.emit("flag_mov", wanted, ir.FlagImm(False))
+                    has_fuel = draft.compare(Condition.ne, fuel, zero)
+                    draft.emit("flag_mov", wanted, has_fuel, predicate=condition)
+                    draft.emit("sub", fuel, fuel, ir.Imm.of(1), predicate=wanted)
+                    condition = ir.Predicate(wanted)
+                edges = [self._edge(blocks[n], parameters[n]) for n in (there, here + 1)]
+            self._end(ir.Branch(condition, *edges))
+        self._enter(blocks[-1])
+        draft.declare(*parameters[-1])
+
+    def _exchange(self, context: Context) -> None:
+        exchange = memory.Exchange.open(self.draft, self._name("exchange"))
+        self.statements(attrs.evolve(context, exchange=exchange.write), average=2)
+        self.draft.emit("barrier", ())
+        exchange.read(self.draft)
+        self.statements(attrs.evolve(context, exchange=exchange.read), average=2)
+        self.draft.emit("barrier", ())
+
+    def _call(self, context: Context) -> None:
+        # Only a finished function can be called, so none is recursive.
+        known = [f for f in self._functions if context.convergent or not f.convergent]
+        if known and self.choices.one_in(2):
+            function = self.choices.pick(known)
+        else:
+            function = self._define(self._inside(context))
+        arguments = [self.draft.source(kind) for kind in function.parameters]
+        results = [self.draft.new(kind) for kind in function.results]
+        self.draft.emit("call", results, function.symbol, *arguments)
+        self.draft.declare(*results)
+
+    def _define(self, context: Context) -> _Function:
+        draft, parameters = self.draft, self._parameters()
+        results = [draft.kind() for _ in range(self.choices.below(3))]
+        caller = (self._function, draft.block, draft.scopes)
+        symbol = self._function = self.builder.add_function(self._name("function"), results)
+        draft.block, draft.scopes = self._block("start", parameters), [draft.scopes[0]]
+
+        def leave() -> Terminator:
+            return ir.Return([draft.source(kind) for kind in results])
+
+        with draft.scope():
+            draft.declare(*parameters)
+            convergent = context.convergent
+            self.statements(Context(convergent, context.depth, leave=None if convergent else leave))
+            terminator = leave()
+        self._end(terminator)
+        self._function, draft.block, draft.scopes = caller
+        self._functions.append(_Function(symbol, [*map(kind_of, parameters)], results, convergent))
+        return self._functions[-1]
+
+    def kernel(self, average: int) -> None:
+        """Barriers come first; once none is left, lanes may return early."""
+        draft = self.draft
+        draft.scopes.append(Scope())  # apart from the prologue's values, which functions also see
+        if draft.has(Feature.SHARED):
+            self.statements(Context(convergent=True), average)
+        self.statements(Context(convergent=False, leave=ir.EndThread), average)
+        while draft.scopes:
+            draft.output_scope()
+            draft.scopes.pop()
+        machine.output_pool(draft)
+        self._end(ir.EndThread())

@@ -1,0 +1,272 @@
+"""A random program in the making: its builder and arguments, and the values in scope."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import attrs
+import numpy as np
+
+import ir
+from ir.instruction import Condition
+from ir.opcode import Opcode
+from ir.operands import Flag, Operand
+from ir.types import Type, u32
+from sim.reference.numbers import Array, bits_of
+from sim.reference.samples import edge_values, mixed_values
+from sim.reference.system import Extent
+from sim.testing.choices import Choices
+from sim.testing.features import Feature
+
+Item: TypeAlias = ir.VReg | ir.VFlag
+Kind: TypeAlias = Type | None  # None is a flag
+_T = TypeVar("_T")
+
+_NOT_A_NAN = -77.0
+
+
+def kind_of(item: Item) -> Kind:
+    return item.type if isinstance(item, ir.VReg) else None
+
+
+@attrs.define
+class Scope:
+    """Values whose definition every lane here has passed."""
+
+    variables: list[Item] = attrs.Factory(list)
+    counters: list[ir.VReg] = attrs.Factory(list)  # never written: loops end by them
+
+
+class Draft:
+    def __init__(
+        self,
+        choices: Choices,
+        features: Feature,
+        types: Sequence[Type],
+        builder: ir.Builder,
+        groups: Extent,
+    ) -> None:
+        self.choices, self.features, self.types = choices, features, types
+        self.builder, self.groups, self.width = builder, groups, builder.width
+        self.invocations = math.prod(builder.workgroup_size)
+        self.rows = math.prod(groups) * self.invocations
+        self.arguments: dict[str, Any] = {}
+        # Data comes from one choice, so that a shrinker spends its time on the program.
+        self.rng = np.random.default_rng(choices.below(1 << 16))
+        self.entry = builder.add_block("entry")
+        self.block = builder.add_block("body")
+        builder.set_terminator(self.entry, ir.Jump(self.block))
+        self.scopes = [Scope()]
+        self._unseen: set[Item] = set()
+        self._reassigned: set[Item] = set()
+        self._made: dict[Hashable, Any] = {}
+        self._results: dict[Type, int] = {}
+
+    def has(self, feature: Feature) -> bool:
+        return feature in self.features
+
+    def emit(self, opcode: str | Opcode, results: Any, *sources: Operand, **controls: Any) -> None:
+        self.builder.emit(self.block, opcode, results, *sources, **controls)
+
+    def compute(self, opcode: str | Opcode, type: Type, *sources: Operand | int) -> ir.VReg:
+        """An instruction into a register that no statement will see. An int is a u32."""
+        result = self.builder.add_register(type)
+        self.emit(opcode, result, *(ir.Imm.of(s) if isinstance(s, int) else s for s in sources))
+        return result
+
+    def compare(self, condition: Condition, a: Operand, b: Operand) -> ir.VFlag:
+        flag = self.builder.add_flag()
+        self.emit("cmp", ir.Null(), a, b, modifier=ir.ConditionalModifier(condition, flag))
+        return flag
+
+    @contextlib.contextmanager
+    def at_entry(self) -> Iterator[None]:
+        """The prologue grows on demand, so a small program has a small one."""
+        block, self.block = self.block, self.entry
+        yield
+        self.block = block
+
+    def once(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        """Something made in the prologue when it is first wanted. Nothing may write it."""
+        if key not in self._made:
+            with self.at_entry():
+                self._made[key] = make()
+        made: _T = self._made[key]
+        return made
+
+    def made(self, key: Hashable) -> bool:
+        return key in self._made
+
+    def system(self, opcode: str, *component: int) -> ir.VReg:
+        return self.once((opcode, component), lambda: self.compute(opcode, u32, *component))
+
+    def row(self) -> ir.VReg:
+        """A number below `rows` that no other invocation has."""
+
+        def flattened() -> ir.VReg:
+            row, step = self.system("global_id", 0), 1
+            extents = [g * n for g, n in zip(self.groups, self.builder.workgroup_size, strict=True)]
+            for axis in (1, 2):
+                step *= extents[axis - 1]
+                if extents[axis] > 1:
+                    along = self.compute("mul", u32, self.system("global_id", axis), step)
+                    row = self.compute("add", u32, row, along)
+            return row
+
+        return self.once("row", flattened)
+
+    def scaled(self, index: ir.VReg, size: int, start: int = 0) -> ir.VReg:
+        """`index * size + start`, for an index from the prologue."""
+        if start:
+            return self.compute("add", u32, self.scaled(index, size), start)
+        return self.once((index, size), lambda: self.compute("mul", u32, index, size))
+
+    def buffer(self, stem: str, type: Type, length: int) -> ir.Symbol:
+        symbol = self.builder.add_buffer(f"{stem}{len(self.arguments)}", type)
+        self.arguments[symbol.name] = mixed_values(type, length, self.rng)
+        return symbol
+
+    def surface(self, buffer: ir.Symbol) -> ir.Surface:
+        buffers = [name for name, value in self.arguments.items() if isinstance(value, np.ndarray)]
+        return ir.Surface(buffers.index(buffer.name))
+
+    def input(self, type: Type) -> ir.Symbol:
+        """A buffer that nothing writes. With stray addresses, it ends inside the grid."""
+        length = max(self.rows - 2, 1) if self.has(Feature.STRAY_ADDRESSES) else 3 * self.rows + 80
+        return self.once(("input", type), lambda: self.buffer("input", type, length))
+
+    def uniform(self, type: Type) -> ir.VReg:
+        symbol = self.builder.add_uniform(f"uniform{len(self.arguments)}", type)
+        self.arguments[symbol.name] = mixed_values(type, 1, self.rng)[0]
+        return self.compute("uniform", type, symbol)
+
+    def constant(self, type: Type) -> ir.Imm:
+        values: Array = bits_of(edge_values(type))
+        return ir.Imm(int(values[self.choices.below(len(values))]), type)
+
+    def type(self) -> Type:
+        return self.choices.pick(self.types)
+
+    def kind(self) -> Kind:
+        return None if self.choices.one_in(5) else self.type()
+
+    def new(self, kind: Kind) -> Item:
+        return self.builder.add_register(kind) if kind else self.builder.add_flag()
+
+    def declare(self, *items: Item) -> None:
+        self.scopes[-1].variables += items
+        self._unseen.update(items)
+
+    def variables(self, kind: Kind) -> list[Any]:
+        """Those of one kind that are in scope, the newest first."""
+        visible = [item for scope in self.scopes for item in scope.variables]
+        return [item for item in reversed(visible) if kind_of(item) is kind]
+
+    def variable(self, kind: Kind) -> Any:
+        """One to read. Now and then, or if there is none, it is a new one from the prologue."""
+        known = self.variables(kind)
+        if known and not self.choices.one_in(6):
+            item = self.choices.pick(known[: 2 if self.choices.below(2) else None])
+            self._unseen.discard(item)
+            return item
+        with self.at_entry():
+            item = self._first_value(kind)
+        self.scopes[0].variables.append(item)
+        return item
+
+    def register(self, type: Type) -> ir.VReg:
+        counters = [counter for scope in self.scopes for counter in scope.counters]
+        if type is u32 and counters and self.choices.one_in(4):
+            return self.choices.pick(counters)
+        register: ir.VReg = self.variable(type)
+        return register
+
+    def source(self, kind: Kind) -> Any:
+        if kind is None:
+            return (
+                ir.FlagImm(self.choices.one_in(2))
+                if self.choices.one_in(8)
+                else self.variable(None)
+            )
+        return self.constant(kind) if self.choices.one_in(5) else self.register(kind)
+
+    def reassigned(self, kind: Kind) -> Any:
+        """A variable to write again. Its last value is always part of the output."""
+        item = self.variable(kind)
+        self._reassigned.add(item)
+        return item
+
+    def destination(self, kind: Kind) -> Any:
+        """Where a result goes. Ask for it after the sources: a new one is in scope at once."""
+        if self.choices.one_in(2):
+            return self.reassigned(kind)
+        item = self.new(kind)
+        self.declare(item)
+        return item
+
+    def write(self, opcode: str | Opcode, kind: Kind, *sources: Operand, **controls: Any) -> None:
+        """An instruction with one result, which may be under a predicate."""
+        if self.choices.one_in(5):
+            self.emit(
+                opcode, self.reassigned(kind), *sources, predicate=self.predicate(), **controls
+            )
+        else:
+            self.emit(opcode, self.destination(kind), *sources, **controls)
+
+    def predicate(self) -> ir.Predicate:
+        return ir.Predicate(self.variable(None), self.choices.one_in(3))
+
+    def without_nan(self, value: ir.VReg) -> ir.VReg:
+        """A value whose bits may be looked at: NaN payloads are not defined."""
+        if value.type.is_integer:
+            return value
+        is_nan = self.compare(Condition.un, value, value)
+        return self.compute("select", value.type, is_nan, ir.Imm.of(_NOT_A_NAN, value.type), value)
+
+    def output(self, item: ir.VReg | Flag) -> None:
+        """Stores a value in a place of its own."""
+        if not isinstance(item, ir.VReg):
+            item = self.compute("select", u32, item, 1, 0)
+        type = item.type
+        buffer = self.once(("output", type), lambda: self.buffer("output", type, 0))
+        taken = self._results.get(type, 0)
+        self._results[type] = taken + self.rows
+        self.arguments[buffer.name] = np.zeros(taken + self.rows, type.dtype)
+        offset = self.scaled(self.row(), type.size, taken * type.size)
+        self.emit("store", (), buffer, offset, self.without_nan(item))
+
+    def output_scope(self) -> None:
+        """Stores what would otherwise be lost with the innermost scope, so no code is dead."""
+        for item in self.scopes[-1].variables:
+            if item in self._unseen or item in self._reassigned:
+                self.output(item)
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        self.scopes.append(Scope())
+        yield
+        self.output_scope()
+        self.scopes.pop()
+
+    def _first_value(self, kind: Kind) -> Item:
+        """It varies by lane, steps from lane to lane, or is the same in a workgroup or the grid."""
+        choices = self.choices
+        if kind is None:
+            pivot = self.scaled(self.row(), 1) if choices.one_in(3) else self._first_value(u32)
+            assert isinstance(pivot, ir.VReg)
+            bit = self.compute("and", u32, pivot, 1 << choices.below(5))
+            return self.compare(Condition.ne, bit, ir.Imm.of(0))
+        shape = choices.pick(("lane", "constant", "uniform", "group", "stepping", "lane", "lane"))
+        if shape == "constant":
+            return self.compute("mov", kind, self.constant(kind))
+        if shape == "uniform":
+            return self.uniform(kind)
+        if shape == "stepping":
+            index = self.system(choices.pick(("global_id", "local_id")), choices.pick((0, 0, 1, 2)))
+            return self.compute("convert", kind, index)
+        index = self.row() if shape == "lane" else self.system("workgroup_id", 0)
+        offset = self.scaled(index, kind.size, choices.below(4) * kind.size)
+        return self.compute("load", kind, self.input(kind), offset)

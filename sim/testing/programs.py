@@ -1,0 +1,61 @@
+"""Random programs that are valid, end, have no race, and let no NaN payload reach their output."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+
+import ir
+from ir.types import ALL_TYPES, Type, u32
+from sim.reference.system import Extent
+from sim.testing.choices import Choices
+from sim.testing.control import Flow
+from sim.testing.draft import Draft
+from sim.testing.features import EVERYTHING, Feature
+
+_GROUPS = ((1, 1, 1), (2, 1, 1), (3, 1, 1), (1, 2, 1), (2, 1, 2))
+
+
+@attrs.frozen(eq=False)
+class Launch:
+    """A program with all that a run of it needs."""
+
+    program: ir.Program
+    arguments: dict[str, Any]
+    groups: Extent
+
+    def fresh_arguments(self) -> dict[str, Any]:
+        """A copy for one run to change."""
+        return {name: value.copy() for name, value in self.arguments.items()}
+
+
+def random_launch(
+    choices: Choices,
+    *,
+    features: Feature = EVERYTHING,
+    types: Sequence[Type] = ALL_TYPES,
+    widths: Sequence[int] = (8, 16, 32),
+    statements: int = 40,
+) -> Launch:
+    """A program of at most so many `statements`, with some of these features and types.
+
+    Each program leaves most out: the rest then meet more often, and an engine takes other paths
+    when a feature is absent. Addresses need u32, so every program may use it.
+    """
+    used = Feature.NONE
+    for feature in features:
+        if choices.one_in(3):
+            used |= feature
+    width = choices.pick(widths)
+    sizes = [(width,), (2 * width,), (1,), (3,), (width + 3,), (4 * width,), (5, 3, 2), (8, 2, 2)]
+    builder = ir.Builder("random", workgroup_size=choices.pick(sizes), width=width)
+    if Feature.MACHINE in used and width < 32 and choices.below(3):
+        builder.properties = ir.Property.REGIONS  # operands may mix types, within two registers
+        types = [type for type in types if width * type.size <= 2 * builder.device.grf_bytes]
+    some_types = [u32] + [choices.pick([u32, *types]) for _ in range(1 + choices.below(4))]
+    groups = choices.pick(_GROUPS)
+    draft = Draft(choices, used, some_types, builder, groups)
+    Flow(draft, statements).kernel(average=max(statements // 3, 1))
+    return Launch(builder.finish(), draft.arguments, groups)

@@ -1,0 +1,51 @@
+import os
+
+import attrs
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+
+from sim.testing.choices import Choices
+from sim.testing.programs import random_launch
+from sim.testing.strategies import launches
+from tests.sim.testing.agreement import assert_all_agree
+from tests.sim.testing.evaluator import Thread
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("GEN9SIM_RANDOM_PROGRAMS", 50))))
+def test_seeded_program(seed):
+    assert_all_agree(random_launch(Choices.seeded(seed)))
+
+
+@settings(max_examples=40, deadline=None, suppress_health_check=list(HealthCheck))
+@given(launches(statements=20))
+def test_drawn_program(launch):
+    assert_all_agree(launch)
+
+
+def copy_one_by_one(self, targets, sources, enabled):
+    lanes = np.flatnonzero(enabled)
+    for target, source in zip(targets, sources, strict=True):
+        self.write(target, lanes, lanes, self.read(source, lanes, lanes))
+
+
+def forget(**control):
+    execute = Thread.execute
+    return lambda self, instruction: execute(self, attrs.evolve(instruction, **control))
+
+
+@pytest.mark.parametrize(
+    ("method", "fault"),
+    [
+        ("copy", copy_one_by_one),
+        ("execute", forget(no_mask=False)),
+        ("execute", forget(channel_offset=0)),
+        ("execute", forget(saturate=False)),
+    ],
+    ids=["copy", "no_mask", "channel_offset", "saturate"],
+)
+def test_the_programs_show_a_planted_fault(monkeypatch, method, fault):
+    monkeypatch.setattr(Thread, method, fault)
+    with pytest.raises(AssertionError, match="interpreter against evaluator"):
+        for seed in range(200):
+            assert_all_agree(random_launch(Choices.seeded(seed)), engines=["interpreter"])
