@@ -6,6 +6,7 @@ import enum
 
 import attrs
 
+from ir.fields import as_tuple
 from ir.location import Location
 from ir.operands import Grf, VReg
 from ir.types import Type
@@ -36,23 +37,34 @@ class VirtualRegister:
 
 @attrs.frozen
 class Buffer:
-    """Memory that the caller binds. With no `type`, it takes an array of any dtype."""
+    """Memory that the caller binds. With no `type`, it takes an array of any dtype.
+
+    The buffers of an array of them share a binding, and each has its `element` number. An
+    `optional` buffer that the caller leaves out is empty. `aliases` are more names to bind it by.
+    """
 
     name: str
     type: Type | None
     binding: int
     set: int = 0
+    element: int | None = None
+    optional: bool = False
+    aliases: tuple[str, ...] = attrs.field(default=(), converter=as_tuple)
     location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
 
 @attrs.frozen
 class Uniform:
-    """`length` values that the caller gives, at byte `offset` of the push constants."""
+    """`length` values that the caller gives, at byte `offset` of the push constants.
+
+    One with `contents`, the bits of each element, is a table that the program brings with it.
+    """
 
     name: str
     type: Type
     offset: int
     length: int = 1
+    contents: tuple[int, ...] = attrs.field(default=(), converter=as_tuple)
     location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
     @property

@@ -1,0 +1,1 @@
+"""SPIR-V: reading modules, their function rules, and translation to programs."""

@@ -1,0 +1,1 @@
+"""Translation of a compute entry point to a program."""
