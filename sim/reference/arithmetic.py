@@ -11,7 +11,7 @@ import numpy as np
 
 from ir.instruction import Condition, Predicate, PredicateMode
 from ir.opcode import Opcode, Trait
-from ir.types import Type
+from ir.types import Type, u64
 from sim.reference.numbers import Array, Source, exact, nearest, to_type, wrapped
 
 # From the type that the operation works in and its exact sources, to its exact result. For floats,
@@ -125,15 +125,24 @@ CONDITIONS: dict[Condition, Callable[[Array, Array], Array]] = {
 SHIFTS = ("shl", "shr", "asr")
 
 
+def _extended(sources: Sequence[Source], *, negate_inverts: bool = False) -> list[Array]:
+    """Their exact values. Beside a u64, a source of another type is taken as one too."""
+    values = [source.exact(negate_inverts=negate_inverts) for source in sources]
+    if any(source.type is u64 for source in sources):
+        return [wrapped(value, u64) for value in values]
+    return values
+
+
 def evaluate(
     opcode: Opcode, type: Type, sources: Sequence[Source | Array], *, saturate: bool = False
 ) -> Array:
     """What an instruction writes to a result of `type`. A flag source is an array of bools."""
     typed = [source for source in sources if isinstance(source, Source)]
-    inverts = opcode.has(Trait.INVERTS)
-    values = [s.exact(negate_inverts=inverts) if isinstance(s, Source) else s for s in sources]
     if opcode.name in SHIFTS:
-        values[1] = values[1] % (64 if type.bits == 64 else 32)
+        values = [typed[0].exact(), typed[1].exact() % (64 if type.bits == 64 else 32)]
+    else:
+        flags = [source for source in sources if not isinstance(source, Source)]
+        values = flags + _extended(typed, negate_inverts=opcode.has(Trait.INVERTS))
     working = typed[0].type
     if working.is_float and type.is_float:
         working = max(type, *(source.type for source in typed), key=lambda t: t.size)
@@ -151,7 +160,7 @@ def combine(opcode: Opcode, type: Type, a: Array, b: Array) -> Array:
 
 def compare(condition: Condition, a: Source, b: Source) -> Array:
     """The flag that `cmp` writes."""
-    return CONDITIONS[condition](a.exact(), b.exact())
+    return CONDITIONS[condition](*_extended((a, b)))
 
 
 def compare_with_zero(condition: Condition, result: Array) -> Array:
@@ -161,7 +170,8 @@ def compare_with_zero(condition: Condition, result: Array) -> Array:
 
 def all_ones_where(flag: Array, type: Type) -> Array:
     """The result that `cmp` writes."""
-    return np.negative(flag.astype(type.signed.dtype)).view(type.dtype)
+    ones: Array = -flag.astype(type.signed.dtype)
+    return ones.view(type.dtype)
 
 
 def chosen(predicate: Predicate, bits: Array) -> Array:

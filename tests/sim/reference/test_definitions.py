@@ -80,6 +80,11 @@ def test_modifiers_apply_to_exact_values_below_64_bits():
     assert repr(result("mov", f32, source(0, f32, negate=True), saturate=True)) == "0.0"
 
 
+def test_mixed_integers_are_unsigned_beside_a_u64():
+    assert result("max", u64, source(0, u64), source(-1, i32)) == 2**64 - 1
+    assert result("max", u64, source(0, u32), source(-1, i32)) == 0
+
+
 @given(st.integers(-(2**200), 2**200), st.integers(1, 2**200), st.integers(0, 1200))
 def test_nearest_agrees_with_pythons_division(numerator, denominator, shift):
     assert nearest(numerator, denominator << shift, f64) == numerator / (denominator << shift)
