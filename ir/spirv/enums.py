@@ -1,0 +1,295 @@
+"""The SPIR-V enumerants that matter to compute shaders, or that name a feature we refuse."""
+
+from enum import IntEnum
+
+
+class StorageClass(IntEnum):
+    UniformConstant = 0
+    Input = 1
+    Uniform = 2
+    Output = 3
+    Workgroup = 4
+    CrossWorkgroup = 5
+    Private = 6
+    Function = 7
+    Generic = 8
+    PushConstant = 9
+    AtomicCounter = 10
+    Image = 11
+    StorageBuffer = 12
+    TileImageEXT = 4172
+    TileAttachmentQCOM = 4491
+    NodePayloadAMDX = 5068
+    CallableDataKHR = 5328
+    IncomingCallableDataKHR = 5329
+    RayPayloadKHR = 5338
+    HitAttributeKHR = 5339
+    IncomingRayPayloadKHR = 5342
+    ShaderRecordBufferKHR = 5343
+    PhysicalStorageBuffer = 5349
+    HitObjectAttributeNV = 5385
+    TaskPayloadWorkgroupEXT = 5402
+    HitObjectAttributeEXT = 5411
+
+
+class Decoration(IntEnum):
+    RelaxedPrecision = 0
+    SpecId = 1
+    Block = 2
+    BufferBlock = 3
+    RowMajor = 4
+    ColMajor = 5
+    ArrayStride = 6
+    MatrixStride = 7
+    GLSLShared = 8
+    GLSLPacked = 9
+    CPacked = 10
+    BuiltIn = 11
+    NoPerspective = 13
+    Flat = 14
+    Patch = 15
+    Centroid = 16
+    Sample = 17
+    Invariant = 18
+    Restrict = 19
+    Aliased = 20
+    Volatile = 21
+    Constant = 22
+    Coherent = 23
+    NonWritable = 24
+    NonReadable = 25
+    Uniform = 26
+    UniformId = 27
+    SaturatedConversion = 28
+    Stream = 29
+    Location = 30
+    Component = 31
+    Index = 32
+    Binding = 33
+    DescriptorSet = 34
+    Offset = 35
+    XfbBuffer = 36
+    XfbStride = 37
+    FuncParamAttr = 38
+    FPRoundingMode = 39
+    FPFastMathMode = 40
+    LinkageAttributes = 41
+    NoContraction = 42
+    InputAttachmentIndex = 43
+    Alignment = 44
+    MaxByteOffset = 45
+    AlignmentId = 46
+    MaxByteOffsetId = 47
+    NoSignedWrap = 4469
+    NoUnsignedWrap = 4470
+    ArrayStrideIdEXT = 5124
+    OffsetIdEXT = 5125
+    NonUniform = 5300
+    RestrictPointer = 5355
+    AliasedPointer = 5356
+    CounterBuffer = 5634
+    UserSemantic = 5635
+    UserTypeGOOGLE = 5636
+
+
+class BuiltIn(IntEnum):
+    NumWorkgroups = 24
+    WorkgroupSize = 25
+    WorkgroupId = 26
+    LocalInvocationId = 27
+    GlobalInvocationId = 28
+    LocalInvocationIndex = 29
+    WorkDim = 30
+    GlobalSize = 31
+    EnqueuedWorkgroupSize = 32
+    GlobalOffset = 33
+    GlobalLinearId = 34
+    SubgroupSize = 36
+    SubgroupMaxSize = 37
+    NumSubgroups = 38
+    NumEnqueuedSubgroups = 39
+    SubgroupId = 40
+    SubgroupLocalInvocationId = 41
+    CoreIDARM = 4160
+    CoreCountARM = 4161
+    CoreMaxIDARM = 4162
+    WarpIDARM = 4163
+    WarpMaxIDARM = 4164
+    SubgroupEqMask = 4416
+    SubgroupGeMask = 4417
+    SubgroupGtMask = 4418
+    SubgroupLeMask = 4419
+    SubgroupLtMask = 4420
+    DeviceIndex = 4438
+    ViewIndex = 4440
+    SamplerHeapEXT = 5122
+    ResourceHeapEXT = 5123
+    WarpsPerSMNV = 5374
+    SMCountNV = 5375
+    WarpIDNV = 5376
+    SMIDNV = 5377
+
+
+class ExecutionModel(IntEnum):
+    Vertex = 0
+    TessellationControl = 1
+    TessellationEvaluation = 2
+    Geometry = 3
+    Fragment = 4
+    GLCompute = 5
+    Kernel = 6
+    TaskNV = 5267
+    MeshNV = 5268
+    RayGenerationKHR = 5313
+    IntersectionKHR = 5314
+    AnyHitKHR = 5315
+    ClosestHitKHR = 5316
+    MissKHR = 5317
+    CallableKHR = 5318
+    TaskEXT = 5364
+    MeshEXT = 5365
+
+
+class ExecutionMode(IntEnum):
+    LocalSize = 17
+    LocalSizeHint = 18
+    VecTypeHint = 30
+    ContractionOff = 31
+    Initializer = 33
+    Finalizer = 34
+    SubgroupSize = 35
+    SubgroupsPerWorkgroup = 36
+    SubgroupsPerWorkgroupId = 37
+    LocalSizeId = 38
+    LocalSizeHintId = 39
+    SubgroupUniformControlFlowKHR = 4421
+    DenormPreserve = 4459
+    DenormFlushToZero = 4460
+    SignedZeroInfNanPreserve = 4461
+    RoundingModeRTE = 4462
+    RoundingModeRTZ = 4463
+    QuadDerivativesKHR = 5088
+    RequireFullQuadsKHR = 5089
+    ArithmeticPoisonKHR = 5157
+    DerivativeGroupQuadsKHR = 5289
+    DerivativeGroupLinearKHR = 5290
+    Shader64BitIndexingEXT = 5427
+    MaximallyReconvergesKHR = 6023
+    FPFastMathDefault = 6028
+
+
+class AddressingModel(IntEnum):
+    Logical = 0
+    Physical32 = 1
+    Physical64 = 2
+    PhysicalStorageBuffer64 = 5348
+
+
+class Capability(IntEnum):
+    Matrix = 0
+    Shader = 1
+    Addresses = 4
+    Linkage = 5
+    Kernel = 6
+    Float16 = 9
+    Float64 = 10
+    Int64 = 11
+    Int64Atomics = 12
+    Groups = 18
+    Int16 = 22
+    UniformBufferArrayDynamicIndexing = 28
+    StorageBufferArrayDynamicIndexing = 30
+    Int8 = 39
+    GroupNonUniform = 61
+    GroupNonUniformVote = 62
+    GroupNonUniformArithmetic = 63
+    GroupNonUniformBallot = 64
+    GroupNonUniformShuffle = 65
+    GroupNonUniformShuffleRelative = 66
+    GroupNonUniformClustered = 67
+    GroupNonUniformQuad = 68
+    TensorsARM = 4174
+    GraphARM = 4191
+    Float8EXT = 4212
+    SubgroupBallotKHR = 4423
+    WorkgroupMemoryExplicitLayoutKHR = 4428
+    WorkgroupMemoryExplicitLayout8BitAccessKHR = 4429
+    WorkgroupMemoryExplicitLayout16BitAccessKHR = 4430
+    SubgroupVoteKHR = 4431
+    StorageBuffer16BitAccess = 4433
+    UniformAndStorageBuffer16BitAccess = 4434
+    StoragePushConstant16 = 4435
+    DeviceGroup = 4437
+    VariablePointersStorageBuffer = 4441
+    VariablePointers = 4442
+    StorageBuffer8BitAccess = 4448
+    UniformAndStorageBuffer8BitAccess = 4449
+    StoragePushConstant8 = 4450
+    DenormPreserve = 4464
+    DenormFlushToZero = 4465
+    SignedZeroInfNanPreserve = 4466
+    RoundingModeRTE = 4467
+    RoundingModeRTZ = 4468
+    RayQueryKHR = 4472
+    UntypedPointersKHR = 4473
+    ShaderClockKHR = 5055
+    BFloat16TypeKHR = 5116
+    GroupNonUniformPartitionedEXT = 5297
+    ShaderNonUniform = 5301
+    RuntimeDescriptorArray = 5302
+    UniformBufferArrayNonUniformIndexing = 5306
+    StorageBufferArrayNonUniformIndexing = 5308
+    VulkanMemoryModel = 5345
+    VulkanMemoryModelDeviceScope = 5346
+    PhysicalStorageBufferAddresses = 5347
+    CooperativeMatrixNV = 5357
+    CooperativeVectorNV = 5394
+    RawAccessChainsNV = 5414
+    LongVectorEXT = 5425
+    Shader64BitIndexingEXT = 5426
+    CooperativeMatrixPerElementOperationsEXT = 5432
+    AtomicFloat32MinMaxEXT = 5612
+    AtomicFloat64MinMaxEXT = 5613
+    AtomicFloat16MinMaxEXT = 5616
+    ExpectAssumeKHR = 5629
+    DotProductInputAll = 6016
+    DotProductInput4x8Bit = 6017
+    DotProductInput4x8BitPacked = 6018
+    DotProduct = 6019
+    CooperativeMatrixKHR = 6022
+    ReplicatedCompositesEXT = 6024
+    BitInstructions = 6025
+    GroupNonUniformRotateKHR = 6026
+    FloatControls2 = 6029
+    FMAKHR = 6030
+    AtomicFloat32AddEXT = 6033
+    AtomicFloat64AddEXT = 6034
+    AtomicFloat16AddEXT = 6095
+
+
+class Scope(IntEnum):
+    CrossDevice = 0
+    Device = 1
+    Workgroup = 2
+    Subgroup = 3
+    Invocation = 4
+    QueueFamily = 5
+    ShaderCallKHR = 6
+
+
+class GroupOperation(IntEnum):
+    Reduce = 0
+    InclusiveScan = 1
+    ExclusiveScan = 2
+    ClusteredReduce = 3
+    PartitionedReduceEXT = 6
+    PartitionedInclusiveScanEXT = 7
+    PartitionedExclusiveScanEXT = 8
+
+
+def name_of(kind: type[IntEnum], value: int) -> str:
+    """A member's name, or its kind and number if it is not listed here."""
+    try:
+        return kind(value).name
+    except ValueError:
+        return f"{kind.__name__} {value}"

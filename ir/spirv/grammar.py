@@ -1,0 +1,132 @@
+"""Each SPIR-V opcode's name, and which of its operands are ids.
+
+A signature has one letter for each operand. Those after `|` may be left out, and `*` repeats the
+letter before it.
+
+    t  the result's type     i  an id       m  a memory-access mask and what it selects
+    r  the result's id       n  a literal   x  a mask, then ids to the end
+    s  a string              p  an id and a literal
+    c  a switch case         a  a tensor-addressing mask and the ids that it selects
+    o  an opcode and its operands, as in OpSpecConstantOp
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ir.spirv.opcode_rows import ROWS
+
+_ALIGNED = 0x2
+_MEMORY_ACCESS_IDS = 0x8 | 0x10 | 0x10000 | 0x20000
+_TENSOR_ADDRESSING_IDS = 0x7
+
+
+class OperandError(Exception):
+    """Operands that do not fit their opcode. The caller knows the place, and reports it."""
+
+
+class Opcode(NamedTuple):
+    number: int
+    name: str
+    has_type: bool
+    has_result: bool
+    letters: str  # of the operands after the type and result
+    required: int  # how many of `letters` must be there
+    repeats: bool  # whether the last letter does
+    only_ids: bool
+    one_word_each: bool
+
+
+def _opcode(number: int, name: str, signature: str) -> Opcode:
+    operands = signature.lstrip("-tr")
+    letters = operands.replace("|", "").rstrip("*")
+    return Opcode(
+        number,
+        name,
+        has_type="t" in signature,
+        has_result="r" in signature,
+        letters=letters,
+        required=len(operands.partition("|")[0]),
+        repeats=operands.endswith("*"),
+        only_ids=not letters.strip("i"),
+        one_word_each=not letters.strip("in"),
+    )
+
+
+OPCODES = {
+    number: _opcode(number, name, signature)
+    for first, signature, *names in map(str.split, ROWS.strip().splitlines())
+    for number, name in enumerate(names, int(first))
+}
+OPCODES_BY_NAME = {opcode.name: opcode for opcode in OPCODES.values()}
+
+
+def string_end(operands: Sequence[int], start: int) -> int:
+    """The index after the string that starts at `start`."""
+    for index in range(start, len(operands)):
+        if 0 in operands[index].to_bytes(4, sys.byteorder):
+            return index + 1
+    raise OperandError("has a string with no terminating zero")
+
+
+def check_count(opcode: Opcode, count: int) -> None:
+    """Checks the number of operands of an opcode that takes one word for each."""
+    if count < opcode.required:
+        raise OperandError(f"has too few operands: {count}, where it needs {opcode.required}")
+    if count > len(opcode.letters) and not opcode.repeats:
+        raise OperandError(f"has too many operands: {count}, where it takes {len(opcode.letters)}")
+
+
+def id_positions(opcode: Opcode, operands: Sequence[int], case_words: int = 1) -> list[int]:
+    """The indexes of the operands that are ids. A switch's literals take `case_words` words."""
+    found: list[int] = []
+    letters, count = opcode.letters, len(operands)
+    at = step = 0
+    while at < count:
+        if step >= len(letters) and not opcode.repeats:
+            raise OperandError(f"has too many operands: {count} words, where it takes {at}")
+        letter = letters[min(step, len(letters) - 1)]
+        step += 1
+        if letter == "i":
+            found.append(at)
+            at += 1
+        elif letter == "n":
+            at += 1
+        elif letter == "s":
+            at = string_end(operands, at)
+        elif letter == "o":
+            found += (at + 1 + index for index in _inner_ids(operands[at], operands[at + 1 :]))
+            at = count
+        else:
+            first, end, at = _ids_in_group(letter, operands, at, case_words)
+            found += range(first, end)
+    if at > count or step < opcode.required:
+        raise OperandError("has too few operands")
+    return found
+
+
+def _ids_in_group(
+    letter: str, operands: Sequence[int], at: int, case_words: int
+) -> tuple[int, int, int]:
+    """Where the ids of an operand of several words start and end, and where the operand ends."""
+    if letter == "p":
+        return at, at + 1, at + 2
+    if letter == "c":
+        first, ids = at + case_words, 1
+    elif letter == "m":
+        first = at + 1 + bool(operands[at] & _ALIGNED)
+        ids = (operands[at] & _MEMORY_ACCESS_IDS).bit_count()
+    elif letter == "a":
+        first, ids = at + 1, (operands[at] & _TENSOR_ADDRESSING_IDS).bit_count()
+    else:
+        first, ids = at + 1, len(operands) - at - 1
+    return first, first + ids, first + ids
+
+
+def _inner_ids(number: int, operands: Sequence[int]) -> list[int]:
+    inner = OPCODES.get(number)
+    if inner is None or not inner.has_type or not inner.one_word_each:
+        raise OperandError(f"names opcode {number}, which cannot make a specialization constant")
+    return id_positions(inner, operands)

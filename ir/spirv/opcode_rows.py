@@ -1,0 +1,414 @@
+"""SPIR-V's opcodes: a number, a signature (see `grammar`), and names from that number up."""
+
+ROWS = """
+0 - Nop
+1 tr Undef
+2 s SourceContinued
+3 nn|is Source
+4 s SourceExtension
+5 is Name
+6 ins MemberName
+7 rs String
+8 inn Line
+10 s Extension
+11 rs ExtInstImport
+12 trin|i* ExtInst
+14 nn MemoryModel
+15 nis|i* EntryPoint
+16 in|n* ExecutionMode
+17 n Capability
+19 r TypeVoid TypeBool
+21 rnn TypeInt
+22 rn|n TypeFloat
+23 rin TypeVector TypeMatrix
+25 rinnnnnn|n TypeImage
+26 r TypeSampler
+27 ri TypeSampledImage
+28 rii TypeArray
+29 ri TypeRuntimeArray
+30 r|i* TypeStruct
+31 rs TypeOpaque
+32 rni TypePointer
+33 ri|i* TypeFunction
+34 r TypeEvent TypeDeviceEvent TypeReserveId TypeQueue
+38 rn TypePipe
+39 in TypeForwardPointer
+41 tr ConstantTrue ConstantFalse
+43 trn|n* Constant
+44 tr|i* ConstantComposite
+45 trnnn ConstantSampler
+46 tr ConstantNull
+48 tr SpecConstantTrue SpecConstantFalse
+50 trn|n* SpecConstant
+51 tr|i* SpecConstantComposite
+52 tro SpecConstantOp
+54 trni Function
+55 tr FunctionParameter
+56 - FunctionEnd
+57 tri|i* FunctionCall
+59 trn|i Variable
+60 triii ImageTexelPointer
+61 tri|m Load
+62 ii|m Store
+63 ii|mm CopyMemory
+64 iii|mm CopyMemorySized
+65 tri|i* AccessChain InBoundsAccessChain
+67 trii|i* PtrAccessChain
+68 trin ArrayLength
+69 tri GenericPtrMemSemantics
+70 trii|i* InBoundsPtrAccessChain
+71 in|n* Decorate
+72 inn|n* MemberDecorate
+73 r DecorationGroup
+74 i|i* GroupDecorate
+75 i|p* GroupMemberDecorate
+77 trii VectorExtractDynamic
+78 triii VectorInsertDynamic
+79 trii|n* VectorShuffle
+80 tr|i* CompositeConstruct
+81 tri|n* CompositeExtract
+82 trii|n* CompositeInsert
+83 tri CopyObject Transpose
+86 trii SampledImage
+87 trii|x ImageSampleImplicitLod
+88 triix ImageSampleExplicitLod
+89 triii|x ImageSampleDrefImplicitLod
+90 triiix ImageSampleDrefExplicitLod
+91 trii|x ImageSampleProjImplicitLod
+92 triix ImageSampleProjExplicitLod
+93 triii|x ImageSampleProjDrefImplicitLod
+94 triiix ImageSampleProjDrefExplicitLod
+95 trii|x ImageFetch
+96 triii|x ImageGather ImageDrefGather
+98 trii|x ImageRead
+99 iii|x ImageWrite
+100 tri Image ImageQueryFormat ImageQueryOrder
+103 trii ImageQuerySizeLod
+104 tri ImageQuerySize
+105 trii ImageQueryLod
+106 tri ImageQueryLevels ImageQuerySamples
+109 tri ConvertFToU ConvertFToS ConvertSToF ConvertUToF UConvert SConvert FConvert QuantizeToF16
+117 tri ConvertPtrToU SatConvertSToU SatConvertUToS ConvertUToPtr PtrCastToGeneric GenericCastToPtr
+123 trin GenericCastToPtrExplicit
+124 tri Bitcast
+126 tri SNegate FNegate
+128 trii IAdd FAdd ISub FSub IMul FMul UDiv SDiv FDiv UMod SRem SMod FRem FMod VectorTimesScalar
+143 trii MatrixTimesScalar VectorTimesMatrix MatrixTimesVector MatrixTimesMatrix OuterProduct Dot
+149 trii IAddCarry ISubBorrow UMulExtended SMulExtended
+154 tri Any All IsNan IsInf IsFinite IsNormal SignBitSet
+161 trii LessOrGreater Ordered Unordered LogicalEqual LogicalNotEqual LogicalOr LogicalAnd
+168 tri LogicalNot
+169 triii Select
+170 trii IEqual INotEqual UGreaterThan SGreaterThan UGreaterThanEqual SGreaterThanEqual ULessThan
+177 trii SLessThan ULessThanEqual SLessThanEqual FOrdEqual FUnordEqual FOrdNotEqual FUnordNotEqual
+184 trii FOrdLessThan FUnordLessThan FOrdGreaterThan FUnordGreaterThan FOrdLessThanEqual
+189 trii FUnordLessThanEqual FOrdGreaterThanEqual FUnordGreaterThanEqual
+194 trii ShiftRightLogical ShiftRightArithmetic ShiftLeftLogical BitwiseOr BitwiseXor BitwiseAnd
+200 tri Not
+201 triiii BitFieldInsert
+202 triii BitFieldSExtract BitFieldUExtract
+204 tri BitReverse BitCount
+207 tri DPdx DPdy Fwidth DPdxFine DPdyFine FwidthFine DPdxCoarse DPdyCoarse FwidthCoarse
+218 - EmitVertex EndPrimitive
+220 i EmitStreamVertex EndStreamPrimitive
+224 iii ControlBarrier
+225 ii MemoryBarrier
+227 triii AtomicLoad
+228 iiii AtomicStore
+229 triiii AtomicExchange
+230 triiiiii AtomicCompareExchange AtomicCompareExchangeWeak
+232 triii AtomicIIncrement AtomicIDecrement
+234 triiii AtomicIAdd AtomicISub AtomicSMin AtomicUMin AtomicSMax AtomicUMax AtomicAnd AtomicOr
+242 triiii AtomicXor
+245 tr|i* Phi
+246 iin|n* LoopMerge
+247 in SelectionMerge
+248 r Label
+249 i Branch
+250 iii|n* BranchConditional
+251 ii|c* Switch
+252 - Kill Return
+254 i ReturnValue
+255 - Unreachable
+256 in LifetimeStart LifetimeStop
+259 triiiiii GroupAsyncCopy
+260 iii GroupWaitEvents
+261 trii GroupAll GroupAny
+263 triii GroupBroadcast
+264 trini GroupIAdd GroupFAdd GroupFMin GroupUMin GroupSMin GroupFMax GroupUMax GroupSMax
+274 triiii ReadPipe WritePipe
+276 triiiiii ReservedReadPipe ReservedWritePipe
+278 triiii ReserveReadPipePackets ReserveWritePipePackets
+280 iiii CommitReadPipe CommitWritePipe
+282 tri IsValidReserveId
+283 triii GetNumPipePackets GetMaxPipePackets
+285 triiiii GroupReserveReadPipePackets GroupReserveWritePipePackets
+287 iiiii GroupCommitReadPipe GroupCommitWritePipe
+291 triiii EnqueueMarker
+292 triiiiiiiiii|i* EnqueueKernel
+293 triiiii GetKernelNDrangeSubGroupCount GetKernelNDrangeMaxSubGroupSize
+295 triiii GetKernelWorkGroupSize GetKernelPreferredWorkGroupSizeMultiple
+297 i RetainEvent ReleaseEvent
+299 tr CreateUserEvent
+300 tri IsValidEvent
+301 ii SetUserEventStatus
+302 iii CaptureEventProfilingInfo
+303 tr GetDefaultQueue
+304 triii BuildNDRange
+305 trii|x ImageSparseSampleImplicitLod
+306 triix ImageSparseSampleExplicitLod
+307 triii|x ImageSparseSampleDrefImplicitLod
+308 triiix ImageSparseSampleDrefExplicitLod
+309 trii|x ImageSparseSampleProjImplicitLod
+310 triix ImageSparseSampleProjExplicitLod
+311 triii|x ImageSparseSampleProjDrefImplicitLod
+312 triiix ImageSparseSampleProjDrefExplicitLod
+313 trii|x ImageSparseFetch
+314 triii|x ImageSparseGather ImageSparseDrefGather
+316 tri ImageSparseTexelsResident
+317 - NoLine
+318 triii AtomicFlagTestAndSet
+319 iii AtomicFlagClear
+320 trii|x ImageSparseRead
+321 tri SizeOf
+322 r TypePipeStorage
+323 trnnn ConstantPipeStorage
+324 tri CreatePipeFromPipeStorage
+325 triiiii GetKernelLocalSizeForSubgroupCount
+326 triiii GetKernelMaxNumSubgroups
+327 r TypeNamedBarrier
+328 tri NamedBarrierInitialize
+329 iii MemoryNamedBarrier
+330 s ModuleProcessed
+331 in|i* ExecutionModeId DecorateId
+333 tri GroupNonUniformElect
+334 trii GroupNonUniformAll GroupNonUniformAny GroupNonUniformAllEqual
+337 triii GroupNonUniformBroadcast
+338 trii GroupNonUniformBroadcastFirst GroupNonUniformBallot GroupNonUniformInverseBallot
+341 triii GroupNonUniformBallotBitExtract
+342 trini GroupNonUniformBallotBitCount
+343 trii GroupNonUniformBallotFindLSB GroupNonUniformBallotFindMSB
+345 triii GroupNonUniformShuffle GroupNonUniformShuffleXor GroupNonUniformShuffleUp
+348 triii GroupNonUniformShuffleDown
+349 trini|i GroupNonUniformIAdd GroupNonUniformFAdd GroupNonUniformIMul GroupNonUniformFMul
+353 trini|i GroupNonUniformSMin GroupNonUniformUMin GroupNonUniformFMin GroupNonUniformSMax
+357 trini|i GroupNonUniformUMax GroupNonUniformFMax GroupNonUniformBitwiseAnd
+360 trini|i GroupNonUniformBitwiseOr GroupNonUniformBitwiseXor GroupNonUniformLogicalAnd
+363 trini|i GroupNonUniformLogicalOr GroupNonUniformLogicalXor
+365 triii GroupNonUniformQuadBroadcast GroupNonUniformQuadSwap
+400 tri CopyLogical
+401 trii PtrEqual PtrNotEqual PtrDiff
+4160 tri|i ColorAttachmentReadEXT
+4161 tr|i DepthAttachmentReadEXT StencilAttachmentReadEXT
+4163 ri|ii TypeTensorARM
+4164 trii|x TensorReadARM
+4165 iii|x TensorWriteARM
+4166 trii TensorQuerySizeARM
+4181 trn GraphConstantARM
+4182 is|i* GraphEntryPointARM
+4183 tr GraphARM
+4184 tri|i* GraphInputARM
+4185 ii|i* GraphSetOutputARM
+4186 - GraphEndARM
+4190 rn|i* TypeGraphARM
+4195 trii BitcastExtractEXT
+4416 - TerminateInvocation
+4417 rn TypeUntypedPointerKHR
+4418 trn|ii UntypedVariableKHR
+4419 trii|i* UntypedAccessChainKHR UntypedInBoundsAccessChainKHR
+4421 tri SubgroupBallotKHR SubgroupFirstInvocationKHR
+4423 triii|i* UntypedPtrAccessChainKHR UntypedInBoundsPtrAccessChainKHR
+4425 triin UntypedArrayLengthKHR
+4426 ii|iii UntypedPrefetchKHR
+4427 triii FmaKHR
+4428 tri SubgroupAllKHR SubgroupAnyKHR SubgroupAllEqualKHR
+4431 triii|i GroupNonUniformRotateKHR
+4432 trii SubgroupReadInvocationKHR
+4433 trin|i* ExtInstWithForwardRefsKHR
+4434 triiiiiii|mm UntypedGroupAsyncCopyKHR
+4445 iiiiiiiiiii TraceRayKHR
+4446 ii ExecuteCallableKHR
+4447 tri ConvertUToAccelerationStructureKHR
+4448 - IgnoreIntersectionKHR TerminateRayKHR
+4450 trii|n SDot UDot SUDot
+4453 triii|n SDotAccSat UDotAccSat SUDotAccSat
+4456 riiiii TypeCooperativeMatrixKHR
+4457 trii|im CooperativeMatrixLoadKHR
+4458 iii|im CooperativeMatrixStoreKHR
+4459 triii|n CooperativeMatrixMulAddKHR
+4460 tri CooperativeMatrixLengthKHR ConstantCompositeReplicateEXT SpecConstantCompositeReplicateEXT
+4463 tri CompositeConstructReplicateEXT
+4472 r TypeRayQueryKHR
+4473 iiiiiiii RayQueryInitializeKHR
+4474 i RayQueryTerminateKHR
+4475 ii RayQueryGenerateIntersectionKHR
+4476 i RayQueryConfirmIntersectionKHR
+4477 tri RayQueryProceedKHR
+4479 trii RayQueryGetIntersectionTypeKHR
+4480 triii ImageSampleWeightedQCOM ImageBoxFilterQCOM
+4482 triiiii ImageBlockMatchSSDQCOM ImageBlockMatchSADQCOM
+4497 tri BitCastArrayQCOM
+4500 triiiii ImageBlockMatchWindowSSDQCOM ImageBlockMatchWindowSADQCOM ImageBlockMatchGatherSSDQCOM
+4503 triiiii ImageBlockMatchGatherSADQCOM
+4540 tri CompositeConstructCoopMatQCOM CompositeExtractCoopMatQCOM
+4542 trii ExtractSubArrayQCOM
+4545 triiii|x ImageGatherQCOM
+5000 trini GroupIAddNonUniformAMD GroupFAddNonUniformAMD GroupFMinNonUniformAMD
+5003 trini GroupUMinNonUniformAMD GroupSMinNonUniformAMD GroupFMaxNonUniformAMD
+5006 trini GroupUMaxNonUniformAMD GroupSMaxNonUniformAMD
+5011 trii FragmentMaskFetchAMD
+5012 triii FragmentFetchAMD
+5056 tri ReadClockKHR
+5074 triii AllocateNodePayloadsAMDX
+5075 i EnqueueNodePayloadsAMDX
+5076 ri TypeNodePayloadArrayAMDX
+5078 tri FinishWritingNodePayloadAMDX
+5090 tri NodePayloadArrayLengthAMDX
+5101 trii IsNodePayloadValidAMDX
+5103 rs ConstantStringAMDX SpecConstantStringAMDX
+5110 tri GroupNonUniformQuadAllKHR GroupNonUniformQuadAnyKHR
+5115 rn TypeBufferEXT
+5119 tri BufferPointerEXT
+5121 ii AbortKHR
+5126 triiii UntypedImageTexelPointerEXT
+5127 inn|i* MemberDecorateIdEXT
+5129 tri ConstantSizeOfEXT
+5147 tr|n* ConstantDataKHR SpecConstantDataKHR
+5158 tr PoisonKHR
+5159 tri FreezeKHR
+5249 iiiiiiiiiiiiii HitObjectRecordHitMotionNV
+5250 iiiiiiiiiiiii HitObjectRecordHitWithIndexMotionNV
+5251 iiiiiii HitObjectRecordMissMotionNV
+5252 tri HitObjectGetWorldToObjectNV HitObjectGetObjectToWorldNV HitObjectGetObjectRayDirectionNV
+5255 tri HitObjectGetObjectRayOriginNV
+5256 iiiiiiiiiiiii HitObjectTraceRayMotionNV
+5257 tri HitObjectGetShaderRecordBufferHandleNV HitObjectGetShaderBindingTableRecordIndexNV
+5259 i HitObjectRecordEmptyNV
+5260 iiiiiiiiiiii HitObjectTraceRayNV
+5261 iiiiiiiiiiiii HitObjectRecordHitNV
+5262 iiiiiiiiiiii HitObjectRecordHitWithIndexNV
+5263 iiiiii HitObjectRecordMissNV
+5264 ii HitObjectExecuteShaderNV
+5265 tri HitObjectGetCurrentTimeNV
+5266 ii HitObjectGetAttributesNV
+5267 tri HitObjectGetHitKindNV HitObjectGetPrimitiveIndexNV HitObjectGetGeometryIndexNV
+5270 tri HitObjectGetInstanceIdNV HitObjectGetInstanceCustomIndexNV HitObjectGetWorldRayDirectionNV
+5273 tri HitObjectGetWorldRayOriginNV HitObjectGetRayTMaxNV HitObjectGetRayTMinNV HitObjectIsEmptyNV
+5277 tri HitObjectIsHitNV HitObjectIsMissNV
+5279 i|ii ReorderThreadWithHitObjectNV
+5280 ii ReorderThreadWithHintNV
+5281 r TypeHitObjectNV
+5283 triiii|x ImageSampleFootprintNV
+5288 rii TypeVectorIdEXT
+5289 triiiiiiiii|in CooperativeVectorMatrixMulNV
+5290 iiiiii|i CooperativeVectorOuterProductAccumulateNV
+5291 iii CooperativeVectorReduceSumAccumulateNV
+5292 triiiiiiiiiiii|in CooperativeVectorMatrixMulAddNV
+5293 tri CooperativeMatrixConvertUseEXT
+5294 iii|i EmitMeshTasksEXT
+5295 ii SetMeshOutputsEXT
+5296 tri GroupNonUniformPartitionEXT
+5299 ii WritePackedPrimitiveIndices4x8NV
+5300 triiiii FetchMicroTriangleVertexPositionNV FetchMicroTriangleVertexBarycentricNV
+5302 trii|m CooperativeVectorLoadNV
+5303 iii|m CooperativeVectorStoreNV
+5304 iiii|i HitObjectRecordFromQueryEXT
+5305 iiiiiii HitObjectRecordMissEXT
+5306 iiiiiiii HitObjectRecordMissMotionEXT
+5307 tri HitObjectGetIntersectionTriangleVertexPositionsEXT HitObjectGetRayFlagsEXT
+5309 ii HitObjectSetShaderBindingTableRecordIndexEXT
+5310 ii|ii HitObjectReorderExecuteShaderEXT
+5311 iiiiiiiiiiii|ii HitObjectTraceReorderExecuteEXT
+5312 iiiiiiiiiiiii|ii HitObjectTraceMotionReorderExecuteEXT
+5313 r TypeHitObjectEXT
+5314 ii ReorderThreadWithHintEXT
+5315 i|ii ReorderThreadWithHitObjectEXT
+5316 iiiiiiiiiiii HitObjectTraceRayEXT
+5317 iiiiiiiiiiiii HitObjectTraceRayMotionEXT
+5318 i HitObjectRecordEmptyEXT
+5319 ii HitObjectExecuteShaderEXT
+5320 tri HitObjectGetCurrentTimeEXT
+5321 ii HitObjectGetAttributesEXT
+5322 tri HitObjectGetHitKindEXT HitObjectGetPrimitiveIndexEXT HitObjectGetGeometryIndexEXT
+5325 tri HitObjectGetInstanceIdEXT HitObjectGetInstanceCustomIndexEXT HitObjectGetObjectRayOriginEXT
+5328 tri HitObjectGetObjectRayDirectionEXT HitObjectGetWorldRayDirectionEXT
+5330 tri HitObjectGetWorldRayOriginEXT HitObjectGetObjectToWorldEXT HitObjectGetWorldToObjectEXT
+5333 tri HitObjectGetRayTMaxEXT
+5334 trii ReportIntersectionKHR
+5335 - IgnoreIntersectionNV TerminateRayNV
+5337 iiiiiiiiiii TraceNV
+5338 iiiiiiiiiiii TraceMotionNV TraceRayMotionNV
+5340 trii RayQueryGetIntersectionTriangleVertexPositionsKHR
+5341 r TypeAccelerationStructureKHR
+5344 ii ExecuteCallableNV
+5345 trii RayQueryGetIntersectionClusterIdNV
+5346 tri HitObjectGetClusterIdNV HitObjectGetRayTMinEXT HitObjectGetShaderBindingTableRecordIndexEXT
+5349 tri HitObjectGetShaderRecordBufferHandleEXT HitObjectIsEmptyEXT HitObjectIsHitEXT
+5352 tri HitObjectIsMissEXT
+5358 riiii TypeCooperativeMatrixNV
+5359 triii|m CooperativeMatrixLoadNV
+5360 iiii|m CooperativeMatrixStoreNV
+5361 triii CooperativeMatrixMulAddNV
+5362 tri CooperativeMatrixLengthNV
+5363 trii CooperativeMatrixGetCoordinateEXT
+5364 - BeginInvocationInterlockEXT EndInvocationInterlockEXT
+5366 trini CooperativeMatrixReduceEXT
+5367 triiima CooperativeMatrixLoadTensorNV
+5368 iiima CooperativeMatrixStoreTensorNV
+5369 trii|i* CooperativeMatrixPerElementOpEXT
+5370 rii TypeTensorLayoutNV
+5371 rii|i* TypeTensorViewNV
+5372 tr CreateTensorLayoutNV
+5373 tri|i* TensorLayoutSetDimensionNV TensorLayoutSetStrideNV TensorLayoutSliceNV
+5376 trii TensorLayoutSetClampValueNV
+5377 tr CreateTensorViewNV
+5378 tri|i* TensorViewSetDimensionNV TensorViewSetStrideNV
+5380 - DemoteToHelperInvocation
+5381 tr IsHelperInvocationEXT
+5382 triiiii TensorViewSetClipNV
+5384 tri|i* TensorLayoutSetBlockSizeNV
+5390 tri CooperativeMatrixTransposeNV ConvertUToImageNV ConvertUToSamplerNV ConvertImageToUNV
+5394 tri ConvertSamplerToUNV ConvertUToSampledImageNV ConvertSampledImageToUNV
+5397 n SamplerImageAddressingModeNV
+5398 triiii|n RawAccessChainNV
+5427 trii RayQueryGetIntersectionSpherePositionNV RayQueryGetIntersectionSphereRadiusNV
+5429 trii RayQueryGetIntersectionLSSPositionsNV RayQueryGetIntersectionLSSRadiiNV
+5431 trii RayQueryGetIntersectionLSSHitValueNV
+5432 tri HitObjectGetSpherePositionNV HitObjectGetSphereRadiusNV HitObjectGetLSSPositionsNV
+5435 tri HitObjectGetLSSRadiiNV HitObjectIsSphereHitNV HitObjectIsLSSHitNV
+5438 trii RayQueryIsSphereHitNV RayQueryIsLSSHitNV
+5571 trii SubgroupShuffleINTEL
+5572 triii SubgroupShuffleDownINTEL SubgroupShuffleUpINTEL
+5574 trii SubgroupShuffleXorINTEL
+5575 tri SubgroupBlockReadINTEL
+5576 ii SubgroupBlockWriteINTEL
+5577 trii SubgroupImageBlockReadINTEL
+5578 iii SubgroupImageBlockWriteINTEL
+5580 triiii SubgroupImageMediaBlockReadINTEL
+5581 iiiii SubgroupImageMediaBlockWriteINTEL
+5585 tri UCountLeadingZerosINTEL UCountTrailingZerosINTEL
+5587 trii AbsISubINTEL AbsUSubINTEL IAddSatINTEL UAddSatINTEL IAverageINTEL UAverageINTEL
+5593 trii IAverageRoundedINTEL UAverageRoundedINTEL ISubSatINTEL USubSatINTEL IMul32x16INTEL
+5598 trii UMul32x16INTEL
+5614 triiii AtomicFMinEXT AtomicFMaxEXT
+5630 i AssumeTrueKHR
+5631 trii ExpectKHR
+5632 ins|s* DecorateString
+5633 inns|s* MemberDecorateString
+6016 tri RayQueryGetRayTMinKHR RayQueryGetRayFlagsKHR
+6018 trii RayQueryGetIntersectionTKHR RayQueryGetIntersectionInstanceCustomIndexKHR
+6020 trii RayQueryGetIntersectionInstanceIdKHR
+6021 trii RayQueryGetIntersectionInstanceShaderBindingTableRecordOffsetKHR
+6022 trii RayQueryGetIntersectionGeometryIndexKHR RayQueryGetIntersectionPrimitiveIndexKHR
+6024 trii RayQueryGetIntersectionBarycentricsKHR RayQueryGetIntersectionFrontFaceKHR
+6026 tri RayQueryGetIntersectionCandidateAABBOpaqueKHR
+6027 trii RayQueryGetIntersectionObjectRayDirectionKHR RayQueryGetIntersectionObjectRayOriginKHR
+6029 tri RayQueryGetWorldRayDirectionKHR RayQueryGetWorldRayOriginKHR
+6031 trii RayQueryGetIntersectionObjectToWorldKHR RayQueryGetIntersectionWorldToObjectKHR
+6035 triiii AtomicFAddEXT
+6142 iii ControlBarrierArriveEXT ControlBarrierWaitEXT
+6145 tri ArithmeticFenceEXT
+6401 trini GroupIMulKHR GroupFMulKHR GroupBitwiseAndKHR GroupBitwiseOrKHR GroupBitwiseXorKHR
+6406 trini GroupLogicalAndKHR GroupLogicalOrKHR GroupLogicalXorKHR
+6916 triii FDot2MixAcc32VALVE FDot2MixAcc16VALVE FDot4MixAcc32VALVE
+"""

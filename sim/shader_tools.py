@@ -1,0 +1,186 @@
+"""Turns GLSL and SPIR-V assembly into SPIR-V, with Khronos's programs."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import struct
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import ir
+from ir.spirv.module import MAX_MODULE_BYTES, read_module, read_string
+
+DEFAULT_TARGET_ENV = "vulkan1.3"
+# Each environment's versions of Vulkan and SPIR-V.
+TARGET_ENVS = {
+    "vulkan1.0": ("1.0", "1.0"),
+    "vulkan1.1": ("1.1", "1.3"),
+    "vulkan1.1spv1.4": ("1.1", "1.4"),
+    "vulkan1.2": ("1.2", "1.5"),
+    "vulkan1.3": ("1.3", "1.6"),
+    "vulkan1.4": ("1.4", "1.6"),
+    "spv1.0": ("1.0", "1.0"),
+    "spv1.1": ("1.0", "1.1"),
+    "spv1.2": ("1.0", "1.2"),
+    "spv1.3": ("1.1", "1.3"),
+    "spv1.4": ("1.1", "1.4"),
+    "spv1.5": ("1.2", "1.5"),
+    "spv1.6": ("1.3", "1.6"),
+}
+# glslang takes a shader's stage from these, and we take any other file for a compute shader.
+GLSL_SUFFIXES = re.compile(r"\.(comp|vert|tesc|tese|geom|frag|mesh|task|rgen|rint|r[ac]hit|rmiss)")
+
+_TIME_LIMIT_SECONDS = 300
+_MAX_SOURCE_BYTES = 8 * MAX_MODULE_BYTES
+_STDIN = "stdin"  # glslang's name for text that has no file
+_GLSL_ERROR = re.compile(r"^ERROR: (?:(.+?):(\d+): )?(.*?)\s*$", re.MULTILINE)
+_GLSL_NOISE = re.compile(r"compilation terminated|compilation errors")
+_ASSEMBLY_ERROR = re.compile(r"error: (\d+): (\d+): (.*)")
+_ASSEMBLY_TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*"|;[^\n]*|[^\s;"]+|\n', re.DOTALL)
+
+
+class MissingToolError(ir.Error):
+    """A program that reads GLSL or SPIR-V assembly is not installed."""
+
+
+def compile_glsl(
+    source: str | Path,
+    *,
+    target_env: str | None = None,
+    name: str = "<glsl>",
+    optimize: bool = False,
+) -> bytes:
+    """Compiles a file, or text that locations will call `name`. `optimize` is `spirv-opt -O`."""
+    vulkan, spirv = _versions(target_env)
+    text = _text(source)
+    command = [_find("glslang", "glslangValidator"), "-V", "-g"]
+    command += ["--target-env", f"vulkan{vulkan}", "--target-env", f"spirv{spirv}"]
+    if isinstance(source, Path):
+        name = str(source)
+        stage = source.suffix[1:] if GLSL_SUFFIXES.fullmatch(source.suffix) else "comp"
+        command += ["-S", stage, f"./{name}" if name.startswith("-") else name]
+    else:
+        command += ["--stdin", "-S", "comp"]
+    binary, log = _run(command, text, name)
+    if binary is None:
+        raise _glsl_error(log, name)
+    if not isinstance(source, Path):
+        binary = _with_file_name(binary, name)
+    if optimize:
+        binary, log = _run([_find("spirv-opt"), "-O", "-"], binary, name)
+        if binary is None:
+            raise ir.ParseError(f"spirv-opt refused the shader: {log}", ir.Location(name))
+    return binary
+
+
+def assemble(source: str | Path, *, target_env: str | None = None, name: str = "<spvasm>") -> bytes:
+    """Assembles a file, or text that errors will call `name`. Numeric ids keep their values."""
+    _, spirv = _versions(target_env)
+    text = _text(source)
+    name = str(source) if isinstance(source, Path) else name
+    command = [_find("spirv-as"), "--preserve-numeric-ids", "--target-env", f"spv{spirv}", "-"]
+    binary, log = _run(command, text, name)
+    if binary is not None:
+        return binary
+    if match := _ASSEMBLY_ERROR.search(log):
+        raise ir.ParseError(match[3].strip(), ir.Location(name, int(match[1]), int(match[2])))
+    raise ir.ParseError(f"spirv-as failed: {log}", ir.Location(name))
+
+
+def assembly_lines(source: str | Path, binary: bytes) -> dict[int, int]:
+    """The line of `source` for the byte offset of each instruction of its `binary`."""
+    lines, line = [], 1
+    for token in _ASSEMBLY_TOKEN.findall(_text(source)):
+        if re.fullmatch(rb"Op[A-Z]\w*", token):
+            lines.append(line)
+        line += token.count(b"\n")
+    offsets = [4 * inst.offset for inst in read_module(binary).instructions]
+    # Assembly may also spell an instruction as raw words, and then the counts differ.
+    return dict(zip(offsets, lines, strict=True)) if len(offsets) == len(lines) else {}
+
+
+def _versions(target_env: str | None) -> tuple[str, str]:
+    versions = TARGET_ENVS.get(DEFAULT_TARGET_ENV if target_env is None else target_env)
+    if versions is None:
+        known = ", ".join(TARGET_ENVS)
+        raise ir.Error(f"{target_env!r} is no target environment; choose one of {known}")
+    return versions
+
+
+def _text(source: str | Path) -> bytes:
+    if isinstance(source, str):
+        data = source.encode(errors="replace")
+    else:
+        try:
+            with source.open("rb") as stream:
+                data = stream.read(_MAX_SOURCE_BYTES + 1)
+        except OSError as error:
+            raise ir.Error(f"cannot read {str(source)!r}: {error.strerror}") from None
+    place = ir.Location(str(source) if isinstance(source, Path) else "<text>")
+    if len(data) > _MAX_SOURCE_BYTES:
+        raise ir.ParseError(f"the text is over the limit of {_MAX_SOURCE_BYTES >> 20} MiB", place)
+    if b"\0" in data:  # The tools would take it for the end of the text.
+        raise ir.ParseError("the text has a zero byte; save it as UTF-8, not UTF-16", place)
+    return data.removeprefix(b"\xef\xbb\xbf")
+
+
+def _find(*names: str) -> str:
+    for name in names:
+        if path := shutil.which(name):
+            return path
+    conda, debian = ("glslang", "glslang-tools") if "glslang" in names else ("spirv-tools",) * 2
+    raise MissingToolError(
+        f"{names[0]} is not on PATH; install it with `conda install -c conda-forge {conda}` or "
+        f"`apt install {debian}`, or give a compiled .spv file"
+    )
+
+
+def _run(command: Sequence[str], stdin: bytes, name: str) -> tuple[bytes | None, str]:
+    """The file that a tool writes, or None if it fails, and what it prints."""
+    with tempfile.TemporaryDirectory(prefix="gen9sim-") as folder:
+        output = Path(folder, "out.spv")
+        try:
+            done = subprocess.run(
+                [*command, "-o", str(output)],
+                input=stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                timeout=_TIME_LIMIT_SECONDS,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise ir.Error(f"{command[0]} took over {_TIME_LIMIT_SECONDS} s on {name}") from None
+        except OSError as error:
+            raise MissingToolError(f"cannot run {command[0]}: {error.strerror}") from None
+        log = done.stdout.decode(errors="replace").strip() or f"exit code {done.returncode}"
+        return output.read_bytes() if done.returncode == 0 and output.exists() else None, log
+
+
+def _glsl_error(log: str, name: str) -> ir.ParseError:
+    errors = [
+        (ir.Location(name if file in ("", _STDIN) else file, int(line) if line else None), message)
+        for file, line, message in _GLSL_ERROR.findall(log)
+        if not _GLSL_NOISE.search(message)
+    ]
+    # After a fault on some line, the linker's complaints only follow from it.
+    errors = [error for error in errors if error[0].line is not None] or errors
+    if not errors:
+        return ir.ParseError(f"glslang failed: {log}", ir.Location(name))
+    (location, first), *rest = errors
+    return ir.ParseError("\n".join([first, *(f"{at}: {text}" for at, text in rest)]), location)
+
+
+def _with_file_name(binary: bytes, name: str) -> bytes:
+    for inst in read_module(binary).instructions:
+        if inst.name == "String" and read_string(inst.operands, 0)[0] == _STDIN:
+            text = name.encode(errors="replace").replace(b"\0", b"?")[:4096]
+            count = len(text) // 4 + 1
+            words = struct.unpack(f"<{count}I", text.ljust(4 * count, b"\0"))
+            start = 4 * inst.offset
+            size, opcode = divmod(struct.unpack_from("=I", binary, start)[0], 1 << 16)
+            new = struct.pack(f"={count + 2}I", (count + 2) << 16 | opcode, inst.result_id, *words)
+            return binary[:start] + new + binary[start + 4 * size :]
+    return binary
