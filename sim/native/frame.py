@@ -8,6 +8,7 @@ from sim.llvm.alu import emit_alu
 from sim.llvm.text import Module, constant
 from sim.native.helpers import STAGE_BYTES, Helpers
 from sim.native.plan import Plan
+from sim.native.private import can_interleave
 from sim.native.shapes import CONSECUTIVE, UNIFORM, Shape
 from sim.native.vectors import Code, Vec
 from sim.protocol import Control, Report
@@ -35,6 +36,7 @@ class Frame:
         self.helpers = Helpers(self.module)
         self.threads = -(-kernel.invocations // plan.lanes)
         self.private_start = aligned(kernel.register_bytes)
+        self.interleaves = can_interleave(kernel)
         channels = max(plan.lanes, kernel.private_channels) + 8  # gathers read whole chunks
         self.zeroed_bytes = self.private_start + aligned(kernel.private_bytes * channels)
         self.context_bytes = self.zeroed_bytes

@@ -7,6 +7,7 @@ from sim.lanecode import Const, Op, SpaceKind
 from sim.llvm.text import constant, element_type, vector_type
 from sim.native.frame import Frame
 from sim.native.helpers import STAGE_DATA, STAGE_SECOND
+from sim.native.private import interleaved
 from sim.native.shapes import VARYING, Shape
 from sim.native.vectors import Vec, held_type
 from sim.protocol import Report
@@ -26,18 +27,21 @@ class Access:
         self.offsets, *self.operands = args
         self.enabled = enabled
         self.lanes = self.offsets.lanes
-        self.is_private = self.space.kind is SpaceKind.PRIVATE
+        is_private = self.space.kind is SpaceKind.PRIVATE
+        if is_private and frame.interleaves:
+            self.space, self.offsets = interleaved(self.code, self.space, self.offsets, type.size)
+        self.is_lane_major = is_private and not frame.interleaves
         self.base = frame.base(self.space)
 
     def load(self, shape: Shape) -> str:
         if self.space.kind is SpaceKind.UNIFORM and (start := self._fixed_offset()) is not None:
             address = self.frame.invariant(f"getelementptr i8, ptr {self.base}, i64 {start}")
             return self.frame.invariant(f"load {element_type(self.type)}, ptr {address}, align 1")
-        if shape.proven and not self.is_private:
+        if shape.proven and not self.is_lane_major:
             return self._load_scalar()
         if window := self._window():
             return self.code.permute(self._read_window(*window), window[1]).text
-        if self.is_private or self.offsets.shape.stride not in (0, self.type.size):
+        if self.is_lane_major or self.offsets.shape.stride not in (0, self.type.size):
             return self.lane_by_lane(shape)
         return self._load_shaped()
 
@@ -45,7 +49,7 @@ class Access:
         stride, value = self.offsets.shape.stride, self.operands[0]
         if window := self._window():
             self._store_window(*window)
-        elif self.is_private:
+        elif self.is_lane_major:
             self.lane_by_lane(None)
         elif self.offsets.shape.is_uniform and value.shape.is_uniform:
             self._store_scalar()
@@ -61,7 +65,7 @@ class Access:
             (self.offsets, *self.operands), (0, STAGE_DATA, STAGE_SECOND), strict=False
         ):
             code.do(f"store {code.spread(value).typed}, ptr {code.at('%stage', start)}, align 32")
-        pitch = frame.kernel.private_bytes if self.is_private else 0
+        pitch = frame.kernel.private_bytes if self.is_lane_major else 0
         contended = space.kind is SpaceKind.BUFFER and space.start in frame.contended
         code.do(
             f"call fastcc void {frame.helpers.get(self.op.name, self.type, contended)}("
