@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 
@@ -24,6 +25,19 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def _start(work: Callable[[Words], None], report: Words) -> Future[None]:
+    try:
+        return _pool().submit(work, report)
+    except RuntimeError as error:
+        # Pools close when the main thread ends, while other threads and exit handlers still run.
+        if "shutdown" not in str(error):
+            raise
+    work(report)
+    done: Future[None] = Future()
+    done.set_result(None)
+    return done
 
 
 def dispatch(executable: Executable, launch: Launch, step_limit: int) -> Words:
@@ -49,7 +63,7 @@ def dispatch(executable: Executable, launch: Launch, step_limit: int) -> Words:
     # This thread only waits: Python can deliver Ctrl-C to it, but not to code that is running.
     futures: list[Future[None]] = []
     try:
-        futures.extend(_pool().submit(work, report) for report in reports)
+        futures.extend(_start(work, report) for report in reports)
         while wait(futures, _SIGNAL_POLL_SECONDS).not_done:
             pass
     except BaseException:

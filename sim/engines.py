@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 import time
 
+import numpy as np
+
 from sim import interpreter
+from sim.binding.buffers import Array
 from sim.dispatch import dispatch
 from sim.launch import DEFAULT_MAX_STEPS, Launch
 from sim.prepared import Prepared
-from sim.protocol import Fault, Report, Words
+from sim.protocol import READABLE_BYTES, Fault, Report, Words
 
 # Rough costs in seconds. Only their ratios matter, and a wrong guess costs time, not accuracy.
 _COMPILE = 0.012
@@ -47,8 +51,8 @@ def run_interpreter(launch: Launch, step_limit: int | None = None) -> Words:
 def run_sooner(launch: Launch) -> Words:
     """Interprets until that has cost as much as compiling would.
 
-    How long a loop runs is not known beforehand. So the interpreter gets a budget of steps, and if
-    it runs out, the buffers are put back and the kernel is compiled.
+    How long a loop runs is not known beforehand. So the interpreter first tries it with a budget
+    of steps. The trial writes to copies: undoing its writes would also undo other callers'.
     """
     prepared = launch.prepared
     if _may_fuse(launch) in prepared.compiled:
@@ -59,15 +63,29 @@ def run_sooner(launch: Launch) -> Words:
         return run_native(launch)
     if not prepared.has_loops or steps >= launch.max_steps:
         return run_interpreter(launch)
-    written = [launch.buffers.arrays[i] for i in prepared.written]
-    if sum(array.nbytes for array in written) * _COPY_PER_BYTE < seconds / 4:
-        saved = [array.copy() for array in written]
-        report = run_interpreter(launch, steps)
+    written_bytes = sum(launch.buffers.arrays[i].nbytes for i in prepared.written)
+    if written_bytes * _COPY_PER_BYTE < seconds / 4 and steps // 2 >= prepared.steps_through:
+        report = run_interpreter(_on_copies(launch), steps // 2)
         if report[Report.FAULT] != Fault.STEP_LIMIT:
-            return report
-        for array, copy in zip(written, saved, strict=True):
-            array[...] = copy
+            return run_interpreter(launch)
     return run_native(launch)
+
+
+def _on_copies(launch: Launch) -> Launch:
+    """The same launch, but it writes to copies of the buffers."""
+    trial = copy.copy(launch)
+    trial.buffers = buffers = copy.copy(launch.buffers)
+    buffers.arrays, buffers.addresses = list(buffers.arrays), list(buffers.addresses)
+    copies: dict[tuple[int, int], Array] = {}
+    extents = [(a, b.nbytes) for a, b in zip(buffers.addresses, buffers.arrays, strict=True)]
+    for i in launch.prepared.written:
+        padding = np.zeros(READABLE_BYTES, np.uint8)
+        copies[extents[i]] = np.append(buffers.arrays[i].reshape(-1).view(np.uint8), padding)
+    for i, extent in enumerate(extents):
+        if extent in copies:  # an array that is bound twice stays one array
+            buffers.arrays[i] = copies[extent][:-READABLE_BYTES]
+            buffers.addresses[i] = copies[extent].ctypes.data
+    return trial
 
 
 def _interpreting_budget(prepared: Prepared) -> float:

@@ -18,10 +18,16 @@ def choose_plan(kernel: Kernel, may_fuse: bool) -> Plan:
         plan = Plan(kernel, _most_lanes(kernel))
         if plan.lanes == _WIDEST and _carried_bytes(plan) > _VECTOR_REGISTER_BYTES * 3 // 2:
             plan = Plan(kernel, _WIDEST // 2)
-        # Whether a barrier that only some lanes reach is met depends on the real threads.
-        if plan.lanes == kernel.width or not any(map(plan.waiting.get, plan.barriers)):
+        if plan.lanes == kernel.width or not _has_partial_barrier(plan):
             return plan
     return Plan(kernel, kernel.width)
+
+
+def _has_partial_barrier(plan: Plan) -> bool:
+    """Whether a barrier that only some lanes reach is met depends on the real threads."""
+    if plan.barriers and plan.lanes < plan.kernel.width:
+        plan = Plan(plan.kernel, plan.kernel.width)  # uniform in a narrow vector is not enough
+    return any(map(plan.waiting.get, plan.barriers))
 
 
 def _most_lanes(kernel: Kernel) -> int:

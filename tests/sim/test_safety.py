@@ -4,9 +4,12 @@ import multiprocessing
 import os
 import random
 import signal
+import subprocess
+import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +17,7 @@ import pytest
 import gen9
 import ir
 import sim
+from sim import engines
 from sim.prepared import prepare
 from tests.ir.validation.garbage import garbage
 from tests.sim.kernels import each_engine, each_width, endless, saxpy
@@ -164,3 +168,52 @@ def test_whatever_validates_runs():
         assert outcome(program, "native") == outcome(program, "interpreter"), seed
         ran += 1
     assert ran > 20
+
+
+def test_auto_keeps_what_another_thread_wrote_meanwhile(monkeypatch):
+    k = ir.KernelBuilder("count", workgroup_size=8)
+    out, total = k.buffer("out", ir.u32), k.var(0)
+    with k.range(20_000_000):
+        total += 1
+    out[k.global_id(0)] = total
+    program, out, dispatch = k.finish(), np.zeros(9, np.uint32), engines.dispatch
+
+    def beside_another_writer(*args):
+        out[8] += 1
+        return dispatch(*args)
+
+    check_saxpy("interpreter", 1)  # loads it, so that auto tries it first
+    monkeypatch.setattr(engines, "dispatch", beside_another_writer)
+    sim.run(program, {"out": out})
+    assert out.tolist() == [20_000_000] * 8 + [2]
+
+
+def test_a_call_after_the_main_thread_has_ended():
+    script = """
+import threading, numpy as np, sim
+from tests.sim.kernels import saxpy
+
+def late():
+    threading.main_thread().join()
+    y = np.ones(1 << 20, np.float32)
+    sim.run(saxpy(), {"x": y, "y": y, "a": 2}, 1 << 14, engine="native")
+    print(y.min(), y.max())
+
+threading.Thread(target=late).start()
+"""
+    root = Path(__file__).parents[2]
+    done = subprocess.run([sys.executable, "-c", script], cwd=root, capture_output=True, text=True)
+    assert done.stdout == "3.0 3.0\n", done.stderr
+
+
+@each_engine
+@pytest.mark.parametrize("width", [16, 32])
+def test_a_thread_meets_a_barrier_that_one_of_its_rows_has_left(engine, width):
+    k = ir.KernelBuilder("k", workgroup_size=(8, 8), width=width)
+    with k.if_(k.local_id(1) == 7):
+        k.return_()
+    k.barrier()
+    k.buffer("out", ir.u32)[k.local_index()] = 1
+    out = np.zeros(64, np.uint32)
+    sim.run(k.finish(), {"out": out}, engine=engine)
+    assert out.tolist() == [1] * 56 + [0] * 8
