@@ -24,6 +24,12 @@ def _counter_type(start: object, stop: object, step: object, type: ValueType | N
     type = type or common_type(typed)
     if not isinstance(type, Type) or type.is_float:
         raise misuse(f"k.range counts in integers, not {spell(type)}; write x.cast(ir.i32)")
+    for bound in (start, stop):
+        if isinstance(number := plain(bound), int) and number < 0 and not type.is_signed:
+            raise misuse(
+                f"{number} does not fit {spell(type)}, in which this k.range counts; "
+                f"count in {spell(type.signed)}, as in n.cast({spell(type.signed)})"
+            )
     return type
 
 

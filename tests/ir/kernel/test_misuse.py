@@ -177,3 +177,9 @@ def test_recursion(k):
             return again(x)
 
     assert k.finish().functions == ()
+
+
+def test_an_unsigned_countdown_to_minus_one_is_told_to_count_signed():
+    k = ir.KernelBuilder("k", workgroup_size=8)
+    with pytest.raises(ir.BuildError, match=r"n.cast\(ir.i32\)"), k.range(k.global_id(0), -1, -1):
+        pass
