@@ -40,6 +40,7 @@ from ir.passes.base import Pass
 from ir.passes.inline import inline_calls
 from ir.passes.width import with_width
 from ir.program import Program, Property
+from ir.spirv.validation import validate_spirv
 from ir.text.parser import parse
 from ir.types import Type, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 from ir.validation import validate
@@ -103,5 +104,6 @@ __all__ = [
     "u32",
     "u64",
     "validate",
+    "validate_spirv",
     "with_width",
 ]

@@ -10,8 +10,10 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import attrs
+
 import ir
-from ir.spirv.module import MAX_MODULE_BYTES, read_module, read_string
+from ir.spirv.module import MAX_MODULE_BYTES, Module, read_module, read_string
 
 DEFAULT_TARGET_ENV = "vulkan1.3"
 # Each environment's versions of Vulkan and SPIR-V.
@@ -30,9 +32,8 @@ TARGET_ENVS = {
     "spv1.5": ("1.2", "1.5"),
     "spv1.6": ("1.3", "1.6"),
 }
-# glslang takes a shader's stage from these, and we take any other file for a compute shader.
-GLSL_SUFFIXES = re.compile(r"\.(comp|vert|tesc|tese|geom|frag|mesh|task|rgen|rint|r[ac]hit|rmiss)")
 
+_STAGES = re.compile(r"comp|vert|tes[ce]|geom|frag|mesh|task|rgen|rint|r[ac]hit|rmiss|rcall")
 _TIME_LIMIT_SECONDS = 300
 _MAX_SOURCE_BYTES = 8 * MAX_MODULE_BYTES
 _STDIN = "stdin"  # glslang's name for text that has no file
@@ -44,6 +45,15 @@ _ASSEMBLY_TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*"|;[^\n]*|[^\s;"]+|\n', re.DOTAL
 
 class MissingToolError(ir.Error):
     """A program that reads GLSL or SPIR-V assembly is not installed."""
+
+
+def glsl_stage(path: Path) -> str | None:
+    """The stage that a name such as `a.frag` or `a.frag.glsl` gives, or None if it is not GLSL."""
+    name = path.name.lower()
+    stage = Path(name.removesuffix(".glsl")).suffix[1:]
+    if _STAGES.fullmatch(stage):
+        return stage
+    return "comp" if name.endswith(".glsl") else None
 
 
 def compile_glsl(
@@ -60,7 +70,7 @@ def compile_glsl(
     command += ["--target-env", f"vulkan{vulkan}", "--target-env", f"spirv{spirv}"]
     if isinstance(source, Path):
         name = str(source)
-        stage = source.suffix[1:] if GLSL_SUFFIXES.fullmatch(source.suffix) else "comp"
+        stage = glsl_stage(source) or "comp"
         command += ["-S", stage, f"./{name}" if name.startswith("-") else name]
     else:
         command += ["--stdin", "-S", "comp"]
@@ -90,16 +100,26 @@ def assemble(source: str | Path, *, target_env: str | None = None, name: str = "
     raise ir.ParseError(f"spirv-as failed: {log}", ir.Location(name))
 
 
-def assembly_lines(source: str | Path, binary: bytes) -> dict[int, int]:
-    """The line of `source` for the byte offset of each instruction of its `binary`."""
+def read_assembly(
+    source: str | Path, *, target_env: str | None = None, name: str = "<spvasm>"
+) -> Module:
+    """Assembles to a module, which `ir.from_spirv` takes, whose locations are lines of the text."""
+    name = str(source) if isinstance(source, Path) else name
+    text = _text(source)
+    binary = assemble(text.decode(errors="replace"), target_env=target_env, name=name)
+    try:
+        module = read_module(binary)
+    except ir.ParseError as error:
+        raise ir.ParseError(error.message, ir.Location(name)) from None
     lines, line = [], 1
-    for token in _ASSEMBLY_TOKEN.findall(_text(source)):
+    for token in _ASSEMBLY_TOKEN.findall(text):
         if re.fullmatch(rb"Op[A-Z]\w*", token):
             lines.append(line)
         line += token.count(b"\n")
-    offsets = [4 * inst.offset for inst in read_module(binary).instructions]
-    # Assembly may also spell an instruction as raw words, and then the counts differ.
-    return dict(zip(offsets, lines, strict=True)) if len(offsets) == len(lines) else {}
+    offsets = [inst.offset for inst in module.instructions]
+    if len(offsets) != len(lines):  # Assembly may also spell an instruction as raw words.
+        return attrs.evolve(module, file=name)
+    return attrs.evolve(module, file=name, lines=dict(zip(offsets, lines, strict=True)))
 
 
 def _versions(target_env: str | None) -> tuple[str, str]:

@@ -16,8 +16,6 @@ from ir.location import Location
 from ir.spirv.enums import Decoration, ExecutionMode
 from ir.spirv.grammar import OPCODES, Opcode, OperandError, check_count, id_positions, string_end
 
-Source = bytes | bytearray | memoryview | str | os.PathLike[str]
-
 MAX_MODULE_BYTES = 16 << 20
 MAGIC = 0x07230203
 _BYTE_ORDERS = {MAGIC.to_bytes(4, "little"): "little", MAGIC.to_bytes(4, "big"): "big"}
@@ -75,15 +73,25 @@ class Module:
     word_count: int
     instructions: list[Inst] = attrs.field(repr=False)
     definitions: dict[int, Inst] = attrs.field(repr=False)
+    # Where `file` is assembly text: the line of the instruction at each offset.
+    lines: dict[int, int] = attrs.field(factory=dict, repr=False)
 
     def location(self, inst: Inst) -> Location:
-        return Location(self.file, byte_offset=4 * inst.offset)
+        return self._location_at(inst.offset)
 
     def error(self, inst: Inst, message: str) -> ParseError:
         return self.error_at(inst.offset, f"Op{inst.name}: {message}")
 
     def error_at(self, offset: int, message: str) -> ParseError:
-        return _error(self.file, offset, message)
+        return ParseError(f"word {offset}: {message}", self._location_at(offset))
+
+    def _location_at(self, offset: int) -> Location:
+        if self.lines:
+            return Location(self.file, self.lines.get(offset))
+        return Location(self.file, byte_offset=4 * offset)
+
+
+Source = bytes | bytearray | memoryview | str | os.PathLike[str] | Module
 
 
 def has_magic_number(data: bytes) -> bool:
@@ -100,9 +108,11 @@ def read_string(operands: Sequence[int], start: int) -> tuple[str, int]:
     return data[: data.index(0)].decode(errors="replace"), end
 
 
-def read_module(data: Source) -> Module:
-    """Reads bytes, or the file at a path, in either byte order."""
-    file, content = _load(data)
+def read_module(data: Source, *, file: str = "<spirv>") -> Module:
+    """Reads bytes, or the file at a path, in either byte order. `file` names bytes in errors."""
+    if isinstance(data, Module):
+        return data
+    file, content = _load(data, file)
     words = _words(file, content)
     if words[1] not in _VERSIONS:
         raise _error(file, 1, f"the version is {words[1]:#010x}; we read SPIR-V 1.0 to 1.6")
@@ -131,10 +141,9 @@ def _error(file: str, offset: int, message: str) -> ParseError:
     return ParseError(f"word {offset}: {message}", Location(file, byte_offset=4 * offset))
 
 
-def _load(data: Source) -> tuple[str, bytes]:
+def _load(data: object, file: str) -> tuple[str, bytes]:
     content: bytes | None
     if isinstance(data, bytes | bytearray | memoryview):
-        file = "<spirv>"
         content = bytes(data) if memoryview(data).nbytes <= MAX_MODULE_BYTES else None
     elif isinstance(data, str | os.PathLike):
         file = os.fsdecode(data)

@@ -1,12 +1,18 @@
-"""Reads the kernel that a verb is given."""
+"""Reads the kernel that a verb is given: IR text, SPIR-V, SPIR-V assembly or GLSL."""
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import attrs
 import click
 
 import ir
+from ir.spirv.module import MAX_MODULE_BYTES, Module, has_magic_number, read_module
+from sim import shader_tools
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -19,9 +25,87 @@ width_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 
 
-def read_kernel(path: Path, width: int | None) -> ir.Program:
-    program = ir.parse(path.read_bytes(), file=str(path))
-    if width is None or width == program.width:
-        return program
-    ir.validate(program)
-    return ir.with_width(program, width)
+@attrs.frozen
+class ShaderOptions:
+    entry: str | None = None
+    specialization: dict[int | str, bool | int | float] = attrs.Factory(dict)
+    target_env: str | None = None
+
+
+def shader_options(verb: Callable[..., None]) -> Callable[..., None]:
+    """Gives a verb the options for shaders, as one argument `shader`."""
+
+    @click.option("--entry", metavar="NAME", help="A shader's entry point, if it has several.")
+    @click.option(
+        "--spec",
+        multiple=True,
+        metavar="ID_OR_NAME=VALUE",
+        callback=lambda _context, _option, pairs: _specialization(pairs),
+        help="A shader's specialization constant.",
+    )
+    @click.option(
+        "--target-env",
+        type=click.Choice(list(shader_tools.TARGET_ENVS)),
+        metavar="ENV",
+        help="What GLSL or assembly is built for, as vulkan1.1 or spv1.3; "
+        f"by default, {shader_tools.DEFAULT_TARGET_ENV}.",
+    )
+    @functools.wraps(verb)
+    def with_options(entry: str | None, spec: Any, target_env: str | None, **others: Any) -> None:
+        verb(shader=ShaderOptions(entry, spec, target_env), **others)
+
+    return with_options
+
+
+def read_kernel(path: Path, width: int | None, shader: ShaderOptions) -> ir.Program:
+    return to_program(read_source(path, shader), width, shader)
+
+
+def read_source(path: Path, shader: ShaderOptions) -> ir.Program | Module:
+    with path.open("rb") as stream:
+        start = stream.read(4)
+        if has_magic_number(start) or path.suffix.lower() == ".spv":
+            return read_module(start + stream.read(MAX_MODULE_BYTES), file=str(path))
+        if path.suffix.lower() == ".spvasm":
+            return shader_tools.read_assembly(path, target_env=shader.target_env)
+        if shader_tools.glsl_stage(path):
+            binary = shader_tools.compile_glsl(path, target_env=shader.target_env)
+            return read_module(binary, file=str(path))
+        return ir.parse(start + stream.read(), file=str(path))
+
+
+def to_program(source: ir.Program | Module, width: int | None, shader: ShaderOptions) -> ir.Program:
+    if isinstance(source, Module):
+        return ir.from_spirv(
+            source, entry=shader.entry, width=width, specialization=shader.specialization or None
+        )
+    if shader.entry is not None or shader.specialization:
+        raise click.UsageError("--entry and --spec are for shaders, not for IR text")
+    if width is None or width == source.width:
+        return source
+    ir.validate(source)
+    return ir.with_width(source, width)
+
+
+def _specialization(pairs: tuple[str, ...]) -> dict[int | str, bool | int | float]:
+    values: dict[int | str, bool | int | float] = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not name or not equals:
+            raise click.BadParameter(f"{pair!r} is not ID_OR_NAME=VALUE; write 0=64, or TILE=16")
+        key = int(name) if name.isdecimal() and len(name) <= 10 else name
+        if key in values:
+            raise click.BadParameter(f"{name} is given twice")
+        values[key] = _constant(text)
+    return values
+
+
+def _constant(text: str) -> bool | int | float:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    for parse in (int, functools.partial(int, base=0), float):
+        try:
+            return parse(text)
+        except ValueError:
+            continue
+    raise click.BadParameter(f"{text!r} is not a number, true or false")

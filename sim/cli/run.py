@@ -15,7 +15,14 @@ import numpy as np
 import ir
 from sim import running
 from sim.cli.arguments import named_texts, read_arguments, save_arrays
-from sim.cli.kernels import FILE, json_option, read_kernel, width_option
+from sim.cli.kernels import (
+    FILE,
+    ShaderOptions,
+    json_option,
+    read_kernel,
+    shader_options,
+    width_option,
+)
 from sim.engines import ENGINES
 from sim.errors import ArgumentError, OutOfBoundsWarning
 from sim.prepared import prepare
@@ -34,6 +41,7 @@ def _grid(_context: click.Context, _option: click.Parameter, text: str) -> list[
 @click.option("--groups", default="1", callback=_grid, metavar="X[,Y[,Z]]", help="The grid.")
 @click.option("--save", multiple=True, metavar="NAME=FILE", help="Save a buffer after the run.")
 @width_option
+@shader_options
 @click.option("--engine", type=click.Choice(list(ENGINES)), default="auto", show_default=True)
 @click.option("--threads", type=click.IntRange(min=1), help="Host threads; by default, all cores.")
 @click.option("--max-steps", type=click.IntRange(min=1), help="Instructions for one workgroup.")
@@ -45,6 +53,7 @@ def run(
     groups: list[int],
     save: tuple[str, ...],
     width: int | None,
+    shader: ShaderOptions,
     engine: Literal["auto", "native", "interpreter"],
     threads: int | None,
     max_steps: int | None,
@@ -53,10 +62,12 @@ def run(
 ) -> None:
     """Run KERNEL, and print the buffers that it writes.
 
+    KERNEL is a .gir, .spv, .spvasm or .comp file.
+
     A buffer's VALUE is a .npy file, or zeros:COUNT. A uniform's is a number. NAME may also be a
     binding, as 2 or SET:2. No file changes unless --save names it.
     """
-    program = read_kernel(kernel, width)
+    program = read_kernel(kernel, width, shader)
     values = read_arguments(program, arguments)
     targets = _targets(program, save)
     with warnings.catch_warnings(record=True) as caught:

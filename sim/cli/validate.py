@@ -10,10 +10,40 @@ import click
 
 import gen9
 import ir
+from ir.spirv.enums import ExecutionModel, name_of
+from ir.spirv.module import Module, read_string
 from sim.cli.exits import FAILED
-from sim.cli.kernels import FILE, json_option, read_kernel, width_option
+from sim.cli.kernels import (
+    FILE,
+    ShaderOptions,
+    json_option,
+    read_source,
+    shader_options,
+    to_program,
+    width_option,
+)
 
 _PROFILES = {"baseline": gen9.BASELINE, "hardware": gen9.HARDWARE}
+
+
+@attrs.frozen
+class _Verdict:
+    diagnostics: tuple[ir.Diagnostic, ...] = ()
+    unsupported: str | None = None  # why a module that breaks no rule cannot run
+    relaxed_only: bool = False
+
+    @property
+    def passed(self) -> bool:
+        return not self.diagnostics and self.unsupported is None
+
+    def __str__(self) -> str:
+        if count := len(self.diagnostics):
+            return f"{count} fault{'s' * (count > 1)}"
+        if self.unsupported is not None:
+            return f"valid SPIR-V, but unsupported: {self.unsupported}"
+        if self.relaxed_only:
+            return "valid under the relaxed rules only; to run it, use spirv-opt --legalize-hlsl"
+        return "valid"
 
 
 @click.command()
@@ -21,34 +51,88 @@ _PROFILES = {"baseline": gen9.BASELINE, "hardware": gen9.HARDWARE}
 @click.option(
     "--profile",
     type=click.Choice(list(_PROFILES)),
-    default="baseline",
-    show_default=True,
-    help="The target's limits. Whatever passes either one runs.",
+    help="The target's limits; by default, baseline for IR text and hardware for shaders. "
+    "Whatever passes either one runs.",
 )
 @width_option
+@shader_options
+@click.option(
+    "--relax-logical-pointer",
+    is_flag=True,
+    help="Let SPIR-V functions take and return any pointer.",
+)
+@click.option(
+    "--before-hlsl-legalization",
+    is_flag=True,
+    help="That, and let pointer arguments match their parameters only logically.",
+)
 @json_option
-def validate(kernels: tuple[Path, ...], profile: str, width: int | None, as_json: bool) -> None:
-    """Check KERNELS against the structural rules, then Gen9's."""
-    found = {path: _diagnostics(path, _PROFILES[profile], width) for path in kernels}
+def validate(
+    kernels: tuple[Path, ...],
+    profile: str | None,
+    width: int | None,
+    shader: ShaderOptions,
+    as_json: bool,
+    **relaxations: bool,
+) -> None:
+    """Check KERNELS against the structural rules, then Gen9's.
+
+    A kernel is a .gir, .spv, .spvasm or .comp file. SPIR-V's function rules come first.
+    """
+    found = {path: _verdict(path, profile, width, shader, relaxations) for path in kernels}
+    passed = all(verdict.passed for verdict in found.values())
     if as_json:
-        files = [
-            {"file": str(path), "diagnostics": [attrs.asdict(d) for d in diagnostics]}
-            for path, diagnostics in found.items()
-        ]
-        click.echo(json.dumps({"valid": not any(found.values()), "files": files}, indent=2))
+        files = [{"file": str(path), **attrs.asdict(verdict)} for path, verdict in found.items()]
+        click.echo(json.dumps({"valid": passed, "files": files}, indent=2))
     else:
-        for path, diagnostics in found.items():
-            for diagnostic in diagnostics:
+        for path, verdict in found.items():
+            for diagnostic in verdict.diagnostics:
                 click.echo(diagnostic)
-            count = len(diagnostics)
-            click.echo(f"{path}: {count} fault{'s' * (count > 1)}" if count else f"{path}: valid")
-    if any(found.values()):
+            click.echo(f"{path}: {verdict}")
+    if not passed:
         raise click.exceptions.Exit(FAILED)
 
 
-def _diagnostics(path: Path, profile: gen9.Profile, width: int | None) -> tuple[ir.Diagnostic, ...]:
+def _verdict(
+    path: Path,
+    profile: str | None,
+    width: int | None,
+    shader: ShaderOptions,
+    relaxations: dict[str, bool],
+) -> _Verdict:
     try:
-        gen9.validate(read_kernel(path, width), profile)
+        source = read_source(path, shader)
+        if isinstance(source, Module):
+            ir.validate_spirv(source, **relaxations)
+            if any(relaxations.values()) and not _is_strictly_valid(source):
+                return _Verdict(relaxed_only=True)
+            return _module_verdict(source, _PROFILES[profile or "hardware"], width, shader)
+        gen9.validate(to_program(source, width, shader), _PROFILES[profile or "baseline"])
     except ir.ValidationError as error:
-        return error.diagnostics
-    return ()
+        return _Verdict(error.diagnostics)
+    return _Verdict()
+
+
+def _is_strictly_valid(module: Module) -> bool:
+    try:
+        ir.validate_spirv(module)
+    except ir.ValidationError:
+        return False
+    return True
+
+
+def _module_verdict(
+    module: Module, profile: gen9.Profile, width: int | None, shader: ShaderOptions
+) -> _Verdict:
+    entries = [inst.operands for inst in module.instructions if inst.name == "EntryPoint"]
+    names = [read_string(entry, 2)[0] for entry in entries if entry[0] == ExecutionModel.GLCompute]
+    if not names:
+        stages = ", ".join(sorted({name_of(ExecutionModel, entry[0]) for entry in entries}))
+        only = f", only {stages}" if stages else ""
+        return _Verdict(unsupported=f"it has no compute entry point{only}")
+    try:
+        for name in names if shader.entry is None else [shader.entry]:
+            gen9.validate(to_program(module, width, attrs.evolve(shader, entry=name)), profile)
+    except ir.UnsupportedError as error:
+        return _Verdict(unsupported=str(error))
+    return _Verdict()

@@ -1,0 +1,97 @@
+"""Rules on a function's definition, and on the call graph."""
+
+from __future__ import annotations
+
+from ir.spirv.enums import Capability, ExecutionModel
+from ir.spirv.module import Inst
+from ir.spirv.validation.codes import Code
+from ir.spirv.validation.context import Body, Context
+from ir.spirv.validation.ids import is_value
+from ir.validation.graphs import components
+
+
+def check_functions(context: Context, bodies: list[Body]) -> None:
+    functions = {body.head.result_id: body for body in bodies if body.head.name == "Function"}
+    for body in functions.values():
+        _check_signature(context, body)
+        for block in body.blocks:
+            _check_return(context, body.head, block.instructions[-1])
+        if not body.blocks and Capability.Linkage not in context.capabilities:
+            message = f"{context.show(body.head.result_id)} has no blocks, and cannot be imported"
+            context.report(body.head, Code.FunctionWithoutBody, f"{message} without Linkage")
+    entries = [inst for inst in context.by_name["EntryPoint"] if inst.operands[1] in functions]
+    for entry in entries:
+        _check_entry_point(context, entry, functions[entry.operands[1]])
+    _check_call_graph(context, functions, {entry.operands[1] for entry in entries})
+
+
+def _check_signature(context: Context, body: Body) -> None:
+    head, show = body.head, context.show
+    signature = context.signature(head)
+    if signature is None:
+        message = f"its Function Type {show(head.operands[1])} is not an OpTypeFunction"
+        context.report(head, Code.FunctionTypeKind, message)
+        return
+    if head.type_id != signature[0]:
+        message = f"its Result Type is {show(head.type_id)}, but its type returns"
+        context.report(head, Code.FunctionResultType, f"{message} {show(signature[0])}")
+    declared, listed = len(body.parameters), len(signature) - 1
+    if declared != listed:
+        message = f"{show(head.result_id)} declares {declared} parameters; its type lists {listed}"
+        if declared > listed:
+            context.report(body.parameters[listed], Code.TooManyParameters, message)
+        else:
+            context.report(head, Code.TooFewParameters, message)
+    for index, parameter in enumerate(body.parameters[:listed]):
+        if parameter.type_id != signature[index + 1]:
+            message = (
+                f"parameter {index} has type {show(parameter.type_id)}, "
+                f"but the function's type lists {show(signature[index + 1])}"
+            )
+            context.report(parameter, Code.ParameterType, message)
+
+
+def _check_return(context: Context, function: Inst, end: Inst) -> None:
+    is_void = context.definitions[function.type_id].name == "TypeVoid"
+    if end.name == "Return" and not is_void:
+        given = "nothing"
+    elif end.name == "ReturnValue":
+        value = context.definitions[end.operands[0]]
+        if not is_value(value) or (value.type_id == function.type_id and not is_void):
+            return
+        given = f"a value of type {context.show(value.type_id)}"
+    else:
+        return
+    message = f"returns {given}, but the function's Result Type is {context.show(function.type_id)}"
+    context.report(end, Code.ReturnValueType, message)
+
+
+def _check_entry_point(context: Context, entry: Inst, body: Body) -> None:
+    shown = context.show(body.head.result_id)
+    if context.definitions[body.head.type_id].name != "TypeVoid":
+        context.report(entry, Code.EntryPointSignature, f"{shown} must return void")
+    if body.parameters and entry.operands[0] != ExecutionModel.Kernel:
+        context.report(entry, Code.EntryPointSignature, f"{shown} must have no parameters")
+
+
+def _check_call_graph(context: Context, functions: dict[int, Body], entries: set[int]) -> None:
+    index_of = {id_: index for index, id_ in enumerate(functions)}
+    calls = [
+        [
+            inst
+            for block in body.blocks
+            for inst in block.instructions
+            if inst.name == "FunctionCall" and inst.operands[0] in functions
+        ]
+        for body in functions.values()
+    ]
+    callees = [[index_of[call.operands[0]] for call in own] for own in calls]
+    for component in map(set, components(callees, sorted(index_of[id_] for id_ in entries))):
+        for call in (call for caller in component for call in calls[caller]):
+            if index_of[call.operands[0]] in component:
+                message = f"the call of {context.show(call.operands[0])} is recursive"
+                context.report(call, Code.RecursiveFunction, f"{message}; use a loop")
+    for call in context.by_name["FunctionCall"]:
+        if call.operands[0] in entries:
+            message = f"{context.show(call.operands[0])} is an entry point, so it cannot be called"
+            context.report(call, Code.EntryPointCalled, message)
