@@ -40,6 +40,7 @@ from ir.passes.base import Pass
 from ir.passes.inline import inline_calls
 from ir.passes.width import with_width
 from ir.program import Program, Property
+from ir.spirv.translate import from_spirv
 from ir.spirv.validation import validate_spirv
 from ir.text.parser import parse
 from ir.types import Type, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
@@ -93,6 +94,7 @@ __all__ = [
     "f16",
     "f32",
     "f64",
+    "from_spirv",
     "i8",
     "i16",
     "i32",

@@ -125,7 +125,8 @@ class Builder:
         """A buffer; by default, at the set's next binding. Its position is its surface index."""
         if binding is None:
             binding = self._next_binding.get(set, 0)
-        self._next_binding[set] = max(binding + 1, self._next_binding.get(set, 0))
+        if isinstance(binding, int):  # anything else is for the validator to report
+            self._next_binding[set] = max(binding + 1, self._next_binding.get(set, 0))
         self._buffers.append(Buffer(name, type, binding, set, location=self._here()))
         return Symbol(name)
 

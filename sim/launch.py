@@ -14,7 +14,7 @@ import numpy as np
 import ir
 from ir.builder import three_dimensions
 from sim.binding.buffers import BoundBuffers
-from sim.binding.names import Arguments, by_name
+from sim.binding.names import Arguments
 from sim.binding.uniforms import pack_uniforms
 from sim.errors import ArgumentError
 from sim.prepared import prepare
@@ -49,9 +49,10 @@ class Launch:
         self.group_count = math.prod(self.groups)
         self.max_steps = _count(max_steps, "max_steps", DEFAULT_MAX_STEPS, _MOST_STEPS)
         workers = _count(threads, "threads", None, _MOST_THREADS)
-        values = by_name({} if args is None else args, prepared.kernel.buffers, program.uniforms)
+        values = prepared.names.resolve({} if args is None else args)
         self.uniforms = np.frombuffer(
-            pack_uniforms(program.uniforms, values, push_constants), np.uint8
+            pack_uniforms(prepared.blank_uniforms, program.uniforms, values, push_constants),
+            np.uint8,
         )
         self.buffers = BoundBuffers(prepared, values)
         self.workers = 1 if self._order_shows() else min(workers, self.group_count)

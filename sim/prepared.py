@@ -7,8 +7,10 @@ import weakref
 import gen9
 import ir
 from sim.atomics import atomic_use
+from sim.binding.names import ArgumentNames
+from sim.binding.uniforms import blank_block
 from sim.errors import ArgumentError
-from sim.lanecode import Kernel, SpaceKind
+from sim.lanecode import SpaceKind
 from sim.lowering import lower
 from sim.protocol import Executable
 
@@ -16,8 +18,10 @@ _READ_ONLY = ("load", "size", "atomic_load")
 
 
 class Prepared:
-    def __init__(self, kernel: Kernel) -> None:
-        self.kernel = kernel
+    def __init__(self, program: ir.Program) -> None:
+        self.kernel = kernel = lower(program)
+        self.names = ArgumentNames(kernel.buffers, program.uniforms)
+        self.blank_uniforms = blank_block(program)
         self.atomics = atomic_use(kernel)
         self.written: set[int] = set()
         self.alignments: dict[int, int] = {}  # of buffers with atomics, which the host needs
@@ -55,6 +59,6 @@ def prepare(program: ir.Program) -> Prepared:
                 f"the kernel is a {type(program).__name__}, not an ir.Program{hint}"
             )
         gen9.validate(program, gen9.HARDWARE)
-        _prepared[key] = Prepared(lower(program))
+        _prepared[key] = Prepared(program)
         weakref.finalize(program, _prepared.pop, key, None).atexit = False
     return _prepared[key]

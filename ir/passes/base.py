@@ -22,6 +22,10 @@ class Pass:
     gives: Property = Property.NONE
 
     def __call__(self, program: Program) -> Program:
+        if not isinstance(program, Program):
+            raise BuildError(
+                f"pass {self.name!r} takes an ir.Program, as a builder's finish() gives"
+            )
         missing = self.needs & ~program.properties
         if missing:
             raise BuildError(f"pass {self.name!r} needs {missing.name} lowered; run it later")

@@ -94,19 +94,22 @@ def _check_names(context: Context) -> None:
 
 
 def _check_bindings(context: Context) -> None:
-    owners: dict[tuple[int, int], Buffer] = {}
+    owners: dict[tuple[int, int], dict[int | None, Buffer]] = {}
     for buffer in context.program.buffers:
         context.place = buffer.location
         slot = buffer.set, buffer.binding
         where = f"{describe(buffer)} is at set {buffer.set}, binding {buffer.binding}"
-        if min(slot) < 0:
-            context.fault(Code.InvalidBinding, f"{where}; neither can be negative")
-        elif slot in owners:
+        bound = owners.setdefault(slot, {})
+        first = next(iter(bound.values()), None)
+        rival = first if buffer.element is None else bound.get(buffer.element) or bound.get(None)
+        if min(*slot, buffer.element or 0) < 0:
             context.fault(
-                Code.DuplicateBinding, f"{where}, as is {describe(owners[slot])}; move one"
+                Code.InvalidBinding, f"{where}; neither, nor its element, can be negative"
             )
+        elif rival:
+            context.fault(Code.DuplicateBinding, f"{where}, as is {describe(rival)}; move one")
         else:
-            owners[slot] = buffer
+            bound[buffer.element] = buffer
 
 
 def _check_lengths(context: Context) -> None:
@@ -117,6 +120,15 @@ def _check_lengths(context: Context) -> None:
                 Code.InvalidLength,
                 f"{describe(array)} has length {array.length}; it must be at least 1",
             )
+        elif isinstance(array, Uniform) and array.contents:
+            fits = all(0 <= bits <= array.type.all_ones for bits in array.contents)
+            if len(array.contents) != array.length or not fits:
+                context.place = array.location
+                context.fault(
+                    Code.InvalidLength,
+                    f"{describe(array)} needs {array.length} bit patterns of {array.type} as its "
+                    "contents, or none",
+                )
 
 
 def _check_uniform_offsets(context: Context) -> None:

@@ -87,6 +87,8 @@ def _usable_in_place(array: Array, address: int, alignment: int) -> bool:
 def _checked(buffer: Buffer, values: Mapping[str, Any], is_written: bool) -> Array:
     name, type = f"buffer {buffer.name!r}", buffer.type
     if buffer.name not in values:
+        if buffer.optional:
+            return np.zeros(0, np.uint8)
         raise ArgumentError(
             f"{name} (set {buffer.set}, binding {buffer.binding}) is missing; add an array to args"
         )
@@ -97,7 +99,7 @@ def _checked(buffer: Buffer, values: Mapping[str, Any], is_written: bool) -> Arr
         example = f"np.array(values, np.{type.dtype if type else 'uint32'})"
         raise ArgumentError(f"{name} is a {array.__class__.__name__}; give {example}")
     dtype = array.dtype
-    if type is not None and dtype != type.dtype and dtype != np.uint8:
+    if type is not None and dtype != type.dtype and dtype != np.uint8 and not dtype.names:
         raise ArgumentError(
             f"{name} holds {type}, but its array is {dtype}; give array.astype(np.{type.dtype}), "
             "or array.view(np.uint8) to bind its raw bytes"

@@ -12,32 +12,59 @@ from sim.errors import ArgumentError
 Arguments: TypeAlias = Mapping[Any, Any]
 
 
-def by_name(
-    args: Arguments, buffers: Sequence[Buffer], uniforms: Sequence[Uniform]
-) -> dict[str, Any]:
-    """The same values, keyed by the declared names."""
-    if not isinstance(args, Mapping):
+class ArgumentNames:
+    """A key means one buffer or uniform, or all the buffers of an array."""
+
+    def __init__(self, buffers: Sequence[Buffer], uniforms: Sequence[Uniform]) -> None:
+        slots: dict[tuple[int, int], list[Buffer]] = {}
+        for buffer in buffers:
+            bound = slots.setdefault((buffer.set, buffer.binding), [])
+            if not bound or None not in (bound[0].element, buffer.element):
+                bound.append(buffer)
+        self._meanings: dict[object, str | dict[int | None, str]] = {}
+        for (set, binding), bound in slots.items():
+            is_array = bound[0].element is not None
+            meaning = {b.element: b.name for b in bound} if is_array else bound[0].name
+            keys = [(set, binding), *([binding] if set == 0 else [])]
+            aliases = [alias for buffer in bound for alias in buffer.aliases]
+            self._meanings.update(dict.fromkeys((*keys, *aliases), meaning))
+        given = [uniform.name for uniform in uniforms if not uniform.contents]
+        self._meanings.update((name, name) for name in (*(b.name for b in buffers), *given))
+        self._shown = [
+            b.aliases[0] if b.element == 0 and b.aliases else b.name
+            for b in buffers
+            if not b.element
+        ] + given
+
+    def resolve(self, args: Arguments) -> dict[str, Any]:
+        """The same values, keyed by the declared names."""
+        if not isinstance(args, Mapping):
+            raise ArgumentError(
+                f"args is a {type(args).__name__}; give a mapping such as {{'x': array}}"
+            )
+        values: dict[str, Any] = {}
+        for key, value in args.items():
+            if key not in self._meanings:
+                raise ArgumentError(self._unknown(key))
+            meaning = self._meanings[key]
+            named = {meaning: value} if isinstance(meaning, str) else _elements(key, meaning, value)
+            for name in named.keys() & values.keys():
+                raise ArgumentError(f"argument {name!r} is given twice, once as {key!r}")
+            values.update(named)
+        return values
+
+    def _unknown(self, key: object) -> str:
+        names = [name for name in self._meanings if isinstance(name, str)]
+        near = difflib.get_close_matches(key, names, n=1) if isinstance(key, str) else []
+        hint = f"did you mean {near[0]!r}? It" if near else "it"
+        takes = ", ".join(self._shown) or "none"
+        return f"the kernel has no argument {key!r}; {hint} takes {takes}"
+
+
+def _elements(key: object, names: dict[int | None, str], value: Any) -> dict[str, Any]:
+    items = value if isinstance(value, list | tuple) else [value]
+    if not all(element in names for element in range(len(items))):
         raise ArgumentError(
-            f"args is a {type(args).__name__}; give a mapping such as {{'x': array}}"
+            f"argument {key!r} is an array of {len(names)} buffers, but {len(items)} are given"
         )
-    names: dict[object, str] = {}
-    for buffer in buffers:
-        names.setdefault((buffer.set, buffer.binding), buffer.name)
-        if buffer.set == 0:
-            names.setdefault(buffer.binding, buffer.name)
-    names.update((d.name, d.name) for group in (buffers, uniforms) for d in group)
-
-    values: dict[str, Any] = {}
-    for key, value in args.items():
-        if key not in names:
-            raise ArgumentError(_unknown(key, list(dict.fromkeys(names.values()))))
-        if names[key] in values:
-            raise ArgumentError(f"argument {names[key]!r} is given twice, once as {key!r}")
-        values[names[key]] = value
-    return values
-
-
-def _unknown(key: object, names: list[str]) -> str:
-    near = difflib.get_close_matches(str(key), names, n=1) if isinstance(key, str) else []
-    hint = f"did you mean {near[0]!r}? It" if near else "it"
-    return f"the kernel has no argument {key!r}; {hint} takes {', '.join(names) or 'none'}"
+    return {names[element]: item for element, item in enumerate(items)}

@@ -14,8 +14,17 @@ from sim.errors import ArgumentError
 from sim.protocol import READABLE_BYTES
 
 
+def blank_block(program: ir.Program) -> bytes:
+    """Zeros, but for the program's own tables."""
+    block = bytearray(program.push_constant_bytes + READABLE_BYTES)
+    for uniform in program.uniforms:
+        table = b"".join(bits.to_bytes(uniform.type.size, "little") for bits in uniform.contents)
+        block[uniform.offset : uniform.offset + len(table)] = table
+    return bytes(block)
+
+
 def pack_uniforms(
-    uniforms: Sequence[Uniform], values: Mapping[str, Any], push_constants: object
+    blank: bytes, uniforms: Sequence[Uniform], values: Mapping[str, Any], push_constants: object
 ) -> bytearray:
     """Values by name, over the bytes of `push_constants`."""
     try:
@@ -23,13 +32,16 @@ def pack_uniforms(
     except TypeError:
         kind = type(push_constants).__name__
         raise ArgumentError(f"push_constants is a {kind}; give bytes") from None
-    size = max((uniform.offset + uniform.size for uniform in uniforms), default=0)
-    block = bytearray(given[:size].ljust(size + READABLE_BYTES, b"\0"))
+    block = bytearray(blank)
     for uniform in uniforms:
         end = uniform.offset + uniform.size
         if uniform.name in values:
             block[uniform.offset : end] = _encoded(uniform, values[uniform.name])
-        elif end > len(given):
+        elif uniform.contents:
+            continue
+        elif end <= len(given):
+            block[uniform.offset : end] = given[uniform.offset : end]
+        else:
             short = f"; push_constants has {len(given)} bytes, and it ends at byte {end}"
             raise ArgumentError(
                 f"argument {uniform.name!r} ({uniform.type}) is missing"
@@ -39,6 +51,14 @@ def pack_uniforms(
 
 
 def _encoded(uniform: Uniform, value: Any) -> bytes:
+    if isinstance(value, np.ndarray | np.void) and value.dtype.names:
+        value = value.tobytes()
+    if isinstance(value, bytes | bytearray):
+        if len(value) < uniform.size:
+            raise ArgumentError(
+                f"uniform {uniform.name!r} takes {uniform.size} bytes, not {len(value)}"
+            )
+        return bytes(value[: uniform.size])
     if isinstance(value, np.ndarray):
         items = value.ravel().tolist() if value.size == uniform.length else range(value.size)
     else:

@@ -12,7 +12,6 @@ import numpy as np
 
 import ir
 from sim.binding.buffers import Array
-from sim.binding.names import by_name
 from sim.errors import ArgumentError
 from sim.prepared import prepare
 
@@ -32,7 +31,7 @@ def named_texts(program: ir.Program, pairs: Iterable[str]) -> dict[str, str]:
         if key in texts:
             raise ArgumentError(f"argument {name!r} is given twice")
         texts[key] = text
-    return by_name(texts, prepare(program).kernel.buffers, program.uniforms)
+    return prepare(program).names.resolve(texts)
 
 
 def read_arguments(program: ir.Program, pairs: Iterable[str]) -> dict[str, Any]:
@@ -40,7 +39,10 @@ def read_arguments(program: ir.Program, pairs: Iterable[str]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for name, text in named_texts(program, pairs).items():
         if name in types and (zeros := _ZEROS.fullmatch(text)):
-            values[name] = np.zeros(int(zeros[1]), (types[name] or ir.u32).dtype)
+            type = types[name] or ir.u32
+            if int(zeros[1]) * type.size >= 2**32:
+                raise ArgumentError(f"{text} makes buffer {name!r} 4 GiB or more; ask for fewer")
+            values[name] = np.zeros(int(zeros[1]), type.dtype)
         elif name in types or text.endswith(".npy"):
             values[name] = _read_array(name, Path(text))
         else:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from functools import cached_property
 
-from ir.blocks import Branch
+from ir.analysis.lanes import LaneVariables
 from ir.declarations import Buffer
-from ir.instruction import Instruction, Predicate, PredicateMode
 from ir.operands import (
-    PACKED,
     SHARED_SURFACE,
     Arf,
     ArfName,
@@ -16,10 +14,8 @@ from ir.operands import (
     Operand,
     PhysicalFlag,
     Register,
-    Span,
     Surface,
     Symbol,
-    VFlag,
     VReg,
 )
 from ir.program import Program, array_offsets
@@ -27,13 +23,6 @@ from sim.lanecode import Space, SpaceKind, Var
 from sim.lowering.emitter import Emitter
 
 _FILE_ALIGNMENT = 32
-
-
-def is_plain(instruction: Instruction, width: int) -> bool:
-    """Whether its lanes are just the channels that run its block."""
-    return instruction.exec_size == width and not (
-        instruction.channel_offset or instruction.no_mask
-    )
 
 
 class Storage:
@@ -45,33 +34,34 @@ class Storage:
     def __init__(self, program: Program, emitter: Emitter) -> None:
         self._program = program
         self._emitter = emitter
-        self._registers_in_file: set[int] = set()
-        self._flags_in_file: set[int] = set()
-        self._variables: dict[tuple[bool, int], Var] = {}
+        self._lane_variables = LaneVariables(program)
+        self._variables: dict[int, Var] = {}
         self._files: dict[str, Space] = {}
-        self._read_registers: set[int] = set()
         self.register_bytes = 0
         self.buffers = list(program.buffers)
         self._spaces = _named_spaces(program)
         self._undeclared: dict[int, Space] = {}
         self.shared_bytes = array_offsets(program.shared_arrays)[-1]
         self.private_bytes = array_offsets(program.private_arrays)[-1]
-        self._survey()
 
     def variable(self, operand: Operand) -> Var | None:
         """The variable that holds an operand, if one does."""
-        if isinstance(operand, VReg) and operand.index not in self._registers_in_file:
-            key, type = (False, operand.index), self._program.registers[operand.index].type
-        elif isinstance(operand, VFlag) and operand.index not in self._flags_in_file:
-            key, type = (True, operand.index), None
-        else:
+        key = self._lane_variables.key(operand)
+        if key is None:
             return None
         if key not in self._variables:
+            type = self._program.registers[key].type if isinstance(operand, VReg) else None
             self._variables[key] = self._emitter.variable(type, self._program.width)
         return self._variables[key]
 
     def is_never_read(self, operand: Operand) -> bool:
-        return isinstance(operand, VReg) and operand.index not in self._read_registers
+        key = self._lane_variables.key(operand)
+        return key is not None and key not in self._read_variables
+
+    @cached_property
+    def _read_variables(self) -> set[int]:
+        pieces = (p for b in self._program.blocks for p in (*b.instructions, b.terminator) if p)
+        return {key for piece in pieces for key in self._lane_variables.keys(piece.reads())}
 
     def locate(self, register: Register) -> tuple[Space, int]:
         """The space that holds a register, and the byte where the register starts in it."""
@@ -113,46 +103,6 @@ class Storage:
             self._files[name] = Space(SpaceKind.REGISTERS, self.register_bytes, size, name)
             self.register_bytes += size + -size % _FILE_ALIGNMENT
         return self._files[name]
-
-    def _survey(self) -> None:
-        program, payload = self._program, self._program.payload
-        for register in (payload.header, payload.uniforms, *payload.local_ids):
-            if isinstance(register, VReg):
-                self._registers_in_file.add(register.index)
-        for block in program.blocks:
-            self._note(block.parameters, plain=True, read=False)
-            for instruction in block.instructions:
-                plain = is_plain(instruction, program.width)
-                self._note(instruction.reads(), plain, read=True)
-                self._note(instruction.writes(), plain, read=False)
-                self._note_predicate(instruction.predicate)
-            assert block.terminator is not None
-            self._note(block.terminator.reads(), plain=True, read=True)
-            if isinstance(block.terminator, Branch):
-                self._note_predicate(block.terminator.predicate)
-
-    def _note(self, operands: Iterable[Operand], plain: bool, read: bool) -> None:
-        for operand in operands:
-            own_lane = plain
-            if isinstance(operand, Span):
-                operand, own_lane = operand.start, False
-            if isinstance(operand, VReg):
-                if read:
-                    self._read_registers.add(operand.index)
-                if not (own_lane and self._is_packed(operand)):
-                    self._registers_in_file.add(operand.index)
-            elif isinstance(operand, VFlag) and not own_lane:
-                self._flags_in_file.add(operand.index)
-
-    def _note_predicate(self, predicate: Predicate | None) -> None:
-        if predicate is not None and predicate.mode is not PredicateMode.lane:
-            self._note((predicate.flag,), plain=False, read=True)
-
-    def _is_packed(self, operand: VReg) -> bool:
-        if operand.offset or operand.type.size != self._program.registers[operand.index].type.size:
-            return False
-        region = operand.region
-        return region is PACKED or all(region.element(i) == i for i in range(self._program.width))
 
 
 def _named_spaces(program: Program) -> dict[str, Space]:

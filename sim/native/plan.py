@@ -9,10 +9,10 @@ uniform values leave no lanes behind. The two analyses feed each other, and are 
 from __future__ import annotations
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from sim.lanecode import Block, Const, Exit, Kernel, Op, Value
-from sim.native.liveness import Liveness, lowest
+from ir.analysis.liveness import BlockUse, Liveness, lowest
+from sim.lanecode import Block, Const, Exit, Kernel, Op, Value, Var
 from sim.native.shapes import (
     UNIFORM,
     ZERO,
@@ -47,6 +47,15 @@ def split_at_barriers(blocks: Sequence[Block]) -> tuple[list[Block], dict[int, i
     return pieces, barriers
 
 
+def _steps(block: Block) -> Iterator[tuple[list[int], list[int]]]:
+    def numbers(*values: Value | None) -> list[int]:
+        return [value.number for value in values if isinstance(value, Var)]
+
+    for op in block.ops:
+        yield numbers(*op.args, op.enable), numbers(op.result)
+    yield numbers(block.condition), []
+
+
 class Plan:
     """For threads of `lanes` lanes. Position `len(blocks)` stands for lanes that have ended."""
 
@@ -55,7 +64,7 @@ class Plan:
         self.lanes = lanes
         self.blocks, self.barriers = split_at_barriers(kernel.blocks)
         self.ended = len(self.blocks)
-        self.liveness = Liveness(self.blocks)
+        self.liveness = Liveness([BlockUse(_steps(b), b.targets) for b in self.blocks])
         self.waiting: dict[int, int] = {}  # has only the blocks that can run
         self.polled: set[int] = set()  # blocks reached without knowing if lanes wait there
         self.divergent: set[int] = set()

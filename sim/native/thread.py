@@ -6,12 +6,12 @@ wait at it, and %mask those that run. The code follows `Plan`, edge for edge.
 
 from __future__ import annotations
 
+from ir.analysis.liveness import lowest, members
 from ir.types import u32
 from sim.lanecode import Exit
 from sim.llvm.text import constant
 from sim.native.block import BlockEmitter, slot_type
 from sim.native.frame import Frame, aligned
-from sim.native.liveness import lowest, members
 from sim.native.shapes import VARYING
 from sim.native.vectors import Vec, every_lane
 from sim.protocol import Control, Fault

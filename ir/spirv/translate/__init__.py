@@ -1,1 +1,104 @@
 """Translation of a compute entry point to a program."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import attrs
+
+from ir.device import DeviceInfo
+from ir.errors import BuildError, ValidationError
+from ir.passes.copies import propagate_copies
+from ir.passes.dead_code import remove_dead_code
+from ir.program import Program, Property
+from ir.spirv.module import Module, read_module
+from ir.spirv.translate.access import Usage
+from ir.spirv.translate.annotations import Annotations, EntryPoint
+from ir.spirv.translate.context import Context, PlacedBuilder
+from ir.spirv.translate.definitions import Specialization, read_definitions, spec_ids
+from ir.spirv.translate.entry import workgroup_size
+from ir.spirv.translate.functions import Inliner
+from ir.spirv.translate.memory import CodeContext
+from ir.spirv.translate.structure import SourceFunction, check_inlined_size, read_functions
+from ir.spirv.validation import validate_module
+from ir.validation import validate
+
+Source: TypeAlias = bytes | bytearray | memoryview | str | os.PathLike[str]
+
+
+def from_spirv(
+    data: Source,
+    entry: str | None = None,
+    width: int | None = None,
+    device: DeviceInfo | None = None,
+    specialization: Specialization | None = None,
+) -> Program:
+    """The program of a Vulkan compute shader, given as SPIR-V bytes or as the path of a file.
+
+    `entry` names the entry point, if there are several. `specialization` maps a specialization
+    constant's id or name to its value.
+    """
+    if not isinstance(specialization, Mapping | None):
+        raise BuildError("specialization must map ids or names to values, as in {0: 64}")
+    module = read_module(data)
+    validate_module(module)
+    definitions = Context(Annotations(module), PlacedBuilder())
+    point = definitions.annotations.compute_entry(entry)
+    with definitions.placing_faults():
+        read_definitions(definitions, specialization or {})
+        size = workgroup_size(definitions, point)
+        functions = read_functions(definitions)
+        definitions.visit(point.inst)
+        check_inlined_size(definitions, functions, point.function)
+
+    # How a variable is best held depends on all of its uses, which the first round finds out.
+    usage = Usage()
+    for _ in range(2):
+        builder = PlacedBuilder(point.name, workgroup_size=size, device=device, width=width)
+        context = CodeContext(definitions, builder, usage)
+        program = _translate(context, functions, point)
+        if not (usage.indexed or usage.escaping or context.variables.large):
+            break
+    _check(module, program, point)
+    return remove_dead_code(propagate_copies(program))
+
+
+def specialization_ids(data: Source) -> set[int]:
+    return set(spec_ids(Annotations(read_module(data))).values())
+
+
+def _translate(
+    context: CodeContext, functions: dict[int, SourceFunction], point: EntryPoint
+) -> Program:
+    with context.placing_faults():
+        context.declare_variables()
+        context.visit(point.inst)
+        context.s.block = start = context.builder.add_block(point.name)
+        Inliner(context, functions, point.function, is_entry=True).run(())
+        context.variables.finish_prologue(then=start)
+    program, variables = context.builder.finish(), context.variables
+    prologue = set(variables.prologue)
+    return attrs.evolve(
+        program,
+        blocks=sorted(program.blocks, key=lambda block: block.name not in prologue),
+        buffers=variables.interface.buffers(),
+        uniforms=(*program.uniforms, *variables.tables(program.push_constant_bytes)),
+        properties=Property.CALLS,
+        location=context.module.location(point.inst),
+    )
+
+
+def _check(module: Module, program: Program, point: EntryPoint) -> None:
+    """The IR's rules catch the type errors that translation has no test of its own for."""
+    try:
+        validate(program)
+    except ValidationError as error:
+        fault = error.diagnostics[0]
+        if fault.code == "InvalidDispatchWidth":
+            raise
+        offset = (fault.location and fault.location.byte_offset) or 0
+        inst = next((i for i in module.instructions if 4 * i.offset == offset), point.inst)
+        message = f"the shader is not valid at {fault.location}: {fault.message}"
+        raise module.error(inst, f"{message}; check it with spirv-val") from error

@@ -25,7 +25,7 @@ class MalformedError(Exception):
 
 
 class FeatureError(Exception):
-    """It uses something that gen9sim lacks; the argument names that. The translator adds its place."""
+    """It uses the named feature, which gen9sim lacks. The translator adds its place."""
 
 
 def view(number: Number, type: Type) -> Number:
@@ -52,10 +52,17 @@ class Scalars:
         *sources: Operand,
         predicate: Flag | None = None,
         modifier: ConditionalModifier | None = None,
+        saturate: bool = False,
     ) -> None:
         self.emitted += 1
         self.builder.emit(
-            self.block, opcode, results, *sources, predicate=predicate, modifier=modifier
+            self.block,
+            opcode,
+            results,
+            *sources,
+            predicate=predicate,
+            modifier=modifier,
+            saturate=saturate,
         )
 
     def value(self, opcode: str, type: Type, *sources: Operand) -> VReg:

@@ -1,11 +1,10 @@
-"""Which variables carry a value into each block, for a single lane. Sets are bits of an int."""
+"""Which variables are live into and out of each block, for one lane. Sets are bits of an int."""
 
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterator, Sequence
-
-from sim.lanecode import Block, Var
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 
 def members(bits: int) -> Iterator[int]:
@@ -18,11 +17,18 @@ def lowest(bits: int) -> int:
     return (bits & -bits).bit_length() - 1
 
 
+class BlockUse(NamedTuple):
+    """What liveness needs to know of a block. Variables and blocks are numbers."""
+
+    steps: Iterable[tuple[Iterable[int], Iterable[int]]]  # what each reads, then what it overwrites
+    successors: Iterable[int]
+
+
 class Liveness:
     """Only variables that some block reads before writing have a bit."""
 
-    def __init__(self, blocks: Sequence[Block]) -> None:
-        self.bit: dict[int, int] = {}  # by variable number
+    def __init__(self, blocks: Sequence[BlockUse]) -> None:
+        self.bit: dict[int, int] = {}  # by variable
         self.readers: dict[int, list[int]] = {}  # the blocks that read it before writing it
         written = [self._scan(position, block) for position, block in enumerate(blocks)]
         self.numbers = list(self.bit)
@@ -40,26 +46,21 @@ class Liveness:
     def variables(self, live: int) -> list[int]:
         return [self.numbers[bit] for bit in members(live)]
 
-    def _scan(self, position: int, block: Block) -> set[int]:
+    def _scan(self, position: int, block: BlockUse) -> set[int]:
         written: set[int] = set()
-        read: dict[int, None] = {}
-        for op in block.ops:
-            for value in (*op.args, op.enable):
-                if isinstance(value, Var) and value.number not in written:
-                    read[value.number] = None
-            if op.result is not None:
-                written.add(op.result.number)
-        if isinstance(block.condition, Var) and block.condition.number not in written:
-            read[block.condition.number] = None
-        for number in read:
+        exposed: dict[int, None] = {}
+        for reads, writes in block.steps:
+            exposed.update((number, None) for number in reads if number not in written)
+            written.update(writes)
+        for number in exposed:
             self.bit.setdefault(number, len(self.bit))
             self.readers.setdefault(number, []).append(position)
         return written
 
-    def _solve(self, blocks: Sequence[Block], killed: list[int]) -> None:
+    def _solve(self, blocks: Sequence[BlockUse], killed: list[int]) -> None:
         predecessors: list[list[int]] = [[] for _ in blocks]
         for position, block in enumerate(blocks):
-            for target in block.targets:
+            for target in block.successors:
                 predecessors[target].append(position)
         queue = [-position for position in reversed(range(len(blocks)))]
         queued = set(range(len(blocks)))

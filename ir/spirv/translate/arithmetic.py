@@ -1,0 +1,273 @@
+"""Arithmetic, bit, conversion and comparison instructions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from ir.operands import Imm
+from ir.spirv.enums import Decoration
+from ir.spirv.module import Inst
+from ir.spirv.translate.context import PURE, Context
+from ir.spirv.translate.scalars import (
+    FeatureError,
+    MalformedError,
+    Number,
+    Scalar,
+    Scalars,
+    Truth,
+    view,
+)
+from ir.spirv.translate.types import number_type
+from ir.spirv.translate.values import Value, components, each
+from ir.types import Type, f16, f32, u32
+
+_LEAST_NORMAL_F16 = 2.0**-14
+_TOWARD_ZERO, _TOWARD_POSITIVE = 1, 2
+
+
+def _taken_as(kind: str, number: Number) -> Number:
+    """`kind` is F, S or U, as in an opcode's name; I keeps an integer's signedness."""
+    if number.type.is_float != (kind == "F"):
+        raise MalformedError(f"it takes {'floats' if kind == 'F' else 'integers'}")
+    if kind in "SU":
+        return view(number, number.type.signed if kind == "S" else number.type.unsigned)
+    return number
+
+
+def _lane_wise(name: str, kind: str, function: Callable[..., Scalar]) -> None:
+    def handler(context: Context, inst: Inst) -> Value:
+        def apply(*numbers: Number) -> Scalar:
+            return function(context.s, *(_taken_as(kind, number) for number in numbers))
+
+        return each(apply, *context.operands(inst))
+
+    PURE[name] = handler
+
+
+def _opcode(name: str, arity: int = 2) -> Callable[..., Scalar]:
+    def apply(s: Scalars, *numbers: Number) -> Scalar:
+        if len(numbers) != arity:
+            raise MalformedError(f"it takes {arity} operands")
+        return s.op(name, *numbers)
+
+    return apply
+
+
+def _signed_modulo(s: Scalars, a: Number, b: Number) -> Number:
+    rest = s.op("remainder", a, b)
+    differs = s.logic("and", s.compare("ne", rest, 0), s.compare("lt", s.op("xor", rest, b), 0))
+    return s.select(differs, s.op("add", rest, b), rest)
+
+
+def _float_remainder(rounding: str) -> Callable[..., Scalar]:
+    def apply(s: Scalars, a: Number, b: Number) -> Number:
+        return s.op("sub", a, s.op("mul", b, s.op(rounding, s.op("div", a, b))))
+
+    return apply
+
+
+def _low_bits(s: Scalars, count: Number, type: Type) -> Number:
+    """A mask, right also when `count` is the type's whole width."""
+    mask = s.op("not", s.op("shl", Imm.of(-1, type), count))
+    return s.select(s.compare("ge", count, type.bits), Imm.of(-1, type), mask)
+
+
+def _insert_field(s: Scalars, base: Number, field: Number, start: Number, count: Number) -> Number:
+    mask = s.op("shl", _low_bits(s, count, base.type), start)
+    return s.op("xor", base, s.op("and", s.op("xor", base, s.op("shl", field, start)), mask))
+
+
+def _extract_unsigned(s: Scalars, base: Number, start: Number, count: Number) -> Number:
+    return s.op("and", s.op("shr", base, start), _low_bits(s, count, base.type))
+
+
+def _extract_signed(s: Scalars, base: Number, start: Number, count: Number) -> Number:
+    spare = s.op("sub", base.type.bits, s.convert(count, u32))
+    field = s.op("asr", s.op("shl", s.op("shr", base, start), spare), spare)
+    return s.select(s.compare("eq", count, 0), 0, field)
+
+
+def _quantize(s: Scalars, a: Number) -> Number:
+    rounded = s.convert(s.convert(a, f16), f32)
+    sign = view(s.op("and", view(a, u32), 1 << 31), f32)
+    return s.select(s.compare("lt", s.absolute(rounded), _LEAST_NORMAL_F16), sign, rounded)
+
+
+def _comparison(condition: str, inverted: bool = False) -> Callable[..., Scalar]:
+    def apply(s: Scalars, a: Number, b: Number) -> Truth:
+        truth = s.compare(condition, a, b)
+        return s.invert(truth) if inverted else truth
+
+    return apply
+
+
+def _ordered_unequal(s: Scalars, a: Number, b: Number) -> Truth:
+    return s.logic("or", s.compare("lt", a, b), s.compare("gt", a, b))
+
+
+_LANE_WISE: dict[str, tuple[str, Callable[..., Scalar]]] = {
+    **{f"{k}{op}": (k, _opcode(op.lower())) for k in "IF" for op in ("Add", "Sub", "Mul")},
+    **{f"Bitwise{op}": ("I", _opcode(op.lower())) for op in ("And", "Or", "Xor")},
+    "UDiv": ("U", _opcode("quotient")),
+    "SDiv": ("S", _opcode("quotient")),
+    "FDiv": ("F", _opcode("div")),
+    "UMod": ("U", _opcode("remainder")),
+    "SRem": ("S", _opcode("remainder")),
+    "SMod": ("S", _signed_modulo),
+    "FRem": ("F", _float_remainder("trunc")),
+    "FMod": ("F", _float_remainder("floor")),
+    "FmaKHR": ("F", _opcode("fma", 3)),
+    "SNegate": ("S", Scalars.negate),
+    "FNegate": ("F", Scalars.negate),
+    "VectorTimesScalar": ("F", _opcode("mul")),
+    "MatrixTimesScalar": ("F", _opcode("mul")),
+    "ShiftLeftLogical": ("I", _opcode("shl")),
+    "ShiftRightLogical": ("I", _opcode("shr")),
+    "ShiftRightArithmetic": ("I", _opcode("asr")),
+    "Not": ("I", _opcode("not", 1)),
+    "BitReverse": ("I", _opcode("reverse_bits", 1)),
+    "BitFieldInsert": ("U", _insert_field),
+    "BitFieldUExtract": ("U", _extract_unsigned),
+    "BitFieldSExtract": ("U", _extract_signed),
+    "QuantizeToF16": ("F", _quantize),
+    "IsNan": ("F", lambda s, a: s.compare("un", a, a)),
+    "IsInf": ("F", lambda s, a: s.compare("eq", s.absolute(a), math.inf)),
+    "IEqual": ("I", _comparison("eq")),
+    "INotEqual": ("I", _comparison("ne")),
+    "FOrdEqual": ("F", _comparison("eq")),
+    "FUnordNotEqual": ("F", _comparison("ne")),
+    "FOrdNotEqual": ("F", _ordered_unequal),
+    "FUnordEqual": ("F", lambda s, a, b: s.invert(_ordered_unequal(s, a, b))),
+}
+for _name, _condition, _opposite in (
+    ("LessThan", "lt", "ge"),
+    ("LessThanEqual", "le", "gt"),
+    ("GreaterThan", "gt", "le"),
+    ("GreaterThanEqual", "ge", "lt"),
+):
+    for _prefix in ("S", "U", "FOrd"):
+        _LANE_WISE[_prefix + _name] = _prefix[0], _comparison(_condition)
+    _LANE_WISE["FUnord" + _name] = "F", _comparison(_opposite, inverted=True)
+for _name, _row in _LANE_WISE.items():
+    _lane_wise(_name, *_row)
+
+
+@PURE.of("LogicalAnd", "LogicalOr", "LogicalNotEqual", "LogicalEqual")
+def _logical(context: Context, inst: Inst) -> Value:
+    s, name = context.s, {"LogicalAnd": "and", "LogicalOr": "or"}.get(inst.name, "xor")
+    value = each(lambda a, b: s.logic(name, a, b), *context.operands(inst))
+    return each(s.invert, value) if inst.name == "LogicalEqual" else value
+
+
+@PURE.of("LogicalNot")
+def _logical_not(context: Context, inst: Inst) -> Value:
+    return each(context.s.invert, *context.operands(inst))
+
+
+@PURE.of("Any", "All")
+def _any_or_all(context: Context, inst: Inst) -> Value:
+    total, *rest = context.value(inst.operands[0])
+    for truth in rest:
+        total = context.s.logic("or" if inst.name == "Any" else "and", total, truth)
+    return total
+
+
+@PURE.of("BitCount")
+def _bit_count(context: Context, inst: Inst) -> Value:
+    s, type = context.s, number_type(context.result_type(inst))
+    return each(lambda a: s.convert(s.op("count_ones", a), type), *context.operands(inst))
+
+
+@PURE.of("IAddCarry", "ISubBorrow", "UMulExtended", "SMulExtended")
+def _extended(context: Context, inst: Inst) -> Value:
+    s, kind = context.s, "S" if inst.name == "SMulExtended" else "U"
+    a, b = (each(lambda x: _taken_as(kind, x), value) for value in context.operands(inst))
+    name = inst.name[1:4].lower()
+    low = each(lambda x, y: s.op(name, x, y), a, b)
+    if name == "mul":
+        return low, each(lambda x, y: s.op("mul_high", x, y), a, b)
+
+    def is_below(x: Number, y: Number) -> Number:
+        return s.select(s.compare("lt", x, y), Imm(1, x.type), 0)
+
+    return low, each(is_below, low, a) if name == "add" else each(is_below, a, b)
+
+
+_CONVERSIONS = {
+    "ConvertFToU": "FU",
+    "ConvertFToS": "FS",
+    "ConvertSToF": "SF",
+    "ConvertUToF": "UF",
+    "UConvert": "UU",
+    "SConvert": "SS",
+    "FConvert": "FF",
+}
+
+
+@PURE.of(*_CONVERSIONS)
+def _convert(context: Context, inst: Inst) -> Value:
+    s, (source, result) = context.s, _CONVERSIONS[inst.name]
+    type = _taken_as(result, Imm(0, number_type(context.result_type(inst)))).type
+    rounding = context.annotations.literal(inst.result_id, Decoration.FPRoundingMode)
+    if rounding and inst.name != "FConvert":
+        raise FeatureError("a rounding mode on an integer conversion")
+
+    def convert(number: Number) -> Number:
+        nearest = s.convert(_taken_as(source, number), type)
+        return _directed(s, number, nearest, rounding) if rounding else nearest
+
+    return each(convert, *context.operands(inst))
+
+
+def _directed(s: Scalars, exact: Number, nearest: Number, rounding: int) -> Number:
+    """Moves a float by one step if rounding to nearest went the wrong way."""
+    back, bits = s.convert(nearest, exact.type), view(nearest, nearest.type.signed)
+    if rounding == _TOWARD_ZERO:
+        wrong = s.compare("gt", s.absolute(back), s.absolute(exact))
+        step: Number = Imm.of(-1, bits.type)
+    else:
+        upward = rounding == _TOWARD_POSITIVE
+        wrong = s.compare("lt" if upward else "gt", back, exact)
+        step = s.select(s.compare("ge" if upward else "lt", bits, 0), Imm(1, bits.type), -1)
+    return view(s.select(wrong, s.op("add", bits, step), bits), nearest.type)
+
+
+@PURE.of("Bitcast")
+def _bitcast(context: Context, inst: Inst) -> Value:
+    s, result = context.s, context.result_type(inst)
+    type, sources = number_type(result), components(context.value(inst.operands[0]))
+    bits = sources[0].type.bits
+    pieces = [view(source, source.type.unsigned) for source in sources]
+    if bits > type.bits:
+        shifts = range(0, bits, type.bits)
+        pieces = [s.convert(s.op("shr", p, n), type.unsigned) for p in pieces for n in shifts]
+    elif bits < type.bits:
+        narrow, pieces = pieces, []
+        for start in range(0, len(narrow), type.bits // bits):
+            joined: Number = Imm(0, type.unsigned)
+            for i in range(type.bits // bits):
+                piece = s.convert(narrow[start + i], type.unsigned)
+                joined = s.op("or", joined, s.op("shl", piece, i * bits))
+            pieces.append(joined)
+    numbers = tuple(view(piece, type) for piece in pieces)
+    return numbers[0] if len(numbers) == 1 else numbers
+
+
+@PURE.of("SDot", "UDot", "SUDot", "SDotAccSat", "UDotAccSat", "SUDotAccSat")
+def _integer_dot(context: Context, inst: Inst) -> Value:
+    s, kinds = context.s, inst.name.partition("Dot")[0]
+    type = _taken_as(kinds[0], Imm(0, number_type(context.result_type(inst)))).type
+
+    def widened(kind: str, value: Value) -> list[Number]:
+        if not isinstance(value, tuple):
+            value = [s.convert(s.op("shr", value, n), Type.u8) for n in range(0, 32, 8)]
+        return [s.convert(_taken_as(kind, number), type) for number in value]
+
+    a, b = (context.value(id) for id in inst.operands[:2])
+    total = s.dot(widened(kinds[0], a), widened(kinds[-1], b))
+    if not inst.name.endswith("AccSat"):
+        return total
+    result, addend = context.builder.add_register(type), view(context.value(inst.operands[2]), type)
+    s.emit("add", result, total, addend, saturate=True)
+    return result

@@ -1,0 +1,189 @@
+"""Control flow. Every call is inlined, so that a pointer argument is known at translation time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ir.blocks import (
+    Branch,
+    Edge,
+    EndThread,
+    Jump,
+    LoopMerge,
+    SelectionMerge,
+    Terminator,
+    Unreachable,
+)
+from ir.limits import MAX_INLINED_INSTRUCTIONS
+from ir.operands import FlagImm, Imm, VFlag
+from ir.spirv.module import Inst
+from ir.spirv.translate import arithmetic, composites, extensions  # noqa: F401  (they add handlers)
+from ir.spirv.translate.context import PURE
+from ir.spirv.translate.features import feature_of
+from ir.spirv.translate.memory import CODE, CodeContext
+from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalar
+from ir.spirv.translate.structure import SourceBlock, SourceFunction, layout_order, switch_cases
+from ir.spirv.translate.types import VOID, Layout, leaves
+from ir.spirv.translate.values import Value, conformed
+from ir.spirv.translate.variables import PushConstants
+
+_RETURNS = ("Return", "ReturnValue")
+
+
+class Inliner:
+    """One call of a function. It starts in the current block, and ends in a new current block."""
+
+    def __init__(
+        self, context: CodeContext, functions: dict[int, SourceFunction], id: int, is_entry: bool
+    ) -> None:
+        self.context, self.builder, self.s = context, context.builder, context.s
+        self.functions, self.function = functions, functions[id]
+        self.is_entry = is_entry
+        self.name = context.annotations.names.get(id, "function").partition("(")[0]
+        self.order = layout_order(context, self.function)
+        self.result_type = context.result_type(self.function.inst)
+        self.names: dict[int, str] = {}
+        self.after = ""
+        self.result: Value = None
+        self._incoming: dict[int, dict[int, int]] = {}
+
+    def run(self, arguments: Sequence[Value]) -> Value:
+        context, (first, *rest) = self.context, self.order.blocks
+        caller = context.locals, context.line
+        ids = (parameter.result_id for parameter in self.function.parameters)
+        context.locals = dict(zip(ids, arguments, strict=True))
+        if first.phis:
+            raise MalformedError("a function's first block cannot have a phi")
+        for block in rest:
+            self._declare(block)
+        last = self.order.blocks[-1]
+        returns = [block for block in self.order.blocks if block.code[-1].name in _RETURNS]
+        # A lone return at the end needs no block of its own to meet in.
+        ends_in_place = returns == [last] and last.label.result_id in self.order.reachable
+        if not self.is_entry and not ends_in_place:
+            scalars, self.result = self._fresh(self.result_type)
+            self.after = self.builder.add_block(f"{self.name}.end", scalars)
+        for block in self.order.blocks:
+            if block is not first:
+                self._enter(self.names[block.label.result_id])
+            if block.label.result_id in self.order.reachable:
+                self._translate(block)
+            else:
+                self._end(Unreachable())
+        if self.after:
+            self._enter(self.after)
+        context.locals, context.line = caller
+        return self.result
+
+    def _fresh(self, type: Layout) -> tuple[list[Scalar], Value]:
+        if type is VOID:
+            return [], None
+        access = self.context.access
+        scalars: list[Scalar] = [access.new_scalar(leaf) for _, leaf in leaves(type)]
+        return scalars, access.assembled(type, iter(scalars))
+
+    def _declare(self, block: SourceBlock) -> None:
+        context, label, parameters = self.context, block.label.result_id, []
+        for phi in block.phis:
+            context.visit(phi)
+            scalars, context.locals[phi.result_id] = self._fresh(context.result_type(phi))
+            parameters += scalars
+            parents = zip(phi.operands[1::2], phi.operands[::2], strict=True)
+            self._incoming[phi.result_id] = dict(parents)
+        name = context.annotations.names.get(label) or f"{self.name}.{label}"
+        self.names[label] = self.builder.add_block(name, parameters)
+
+    def _enter(self, name: str) -> None:
+        self.builder.move_to_end(name)
+        self.s.block = name
+
+    def _end(self, terminator: Terminator) -> None:
+        self.builder.set_terminator(self.s.block, terminator)
+
+    def _translate(self, block: SourceBlock) -> None:
+        context, head = self.context, self.s.block
+        *code, last = block.code
+        for inst in code:
+            context.visit(inst)
+            handler = CODE.get(inst.name) or PURE.get(inst.name)
+            if inst.name == "FunctionCall":
+                value = self._call(inst)
+            elif handler is None:
+                raise FeatureError(feature_of(inst.name))
+            else:
+                value = handler(context, inst)
+            if inst.result_id and (value is not None or not inst.name.startswith("ExtInst")):
+                if not isinstance(value, PushConstants):
+                    value = conformed(value, context.result_type(inst))
+                context.locals[inst.result_id] = value
+            if self.s.emitted > MAX_INLINED_INSTRUCTIONS:
+                raise FeatureError(f"more than {MAX_INLINED_INSTRUCTIONS:,} instructions")
+        context.visit(last)
+        targets = [self.names[label] for label in block.merge_targets]
+        if len(targets) == 2:
+            self.builder.set_merge(head, LoopMerge(*targets))
+        elif targets:
+            self.builder.set_merge(self.s.block, SelectionMerge(*targets))
+        self._terminate(block.label.result_id, last)
+
+    def _call(self, inst: Inst) -> Value:
+        arguments = self.context.operands(inst, 1)
+        value = Inliner(self.context, self.functions, inst.operands[0], False).run(arguments)
+        self.context.visit(inst)
+        return value
+
+    def _edge(self, source: int, target: int) -> Edge:
+        context, arguments = self.context, []
+        for phi in self.function.blocks[target].phis:
+            if source not in self._incoming[phi.result_id]:
+                raise MalformedError(f"phi %{phi.result_id} has no value for this block")
+            value = context.value(self._incoming[phi.result_id][source])
+            arguments += context.access.scalars(conformed(value, context.result_type(phi)))
+        return Edge(self.names[target], arguments)
+
+    def _terminate(self, source: int, inst: Inst) -> None:
+        context, words = self.context, inst.operands
+        match inst.name:
+            case "Branch":
+                self._end(Jump(self._edge(source, words[0])))
+            case "BranchConditional":
+                condition = context.value(words[0])
+                if not isinstance(condition, VFlag | FlagImm):
+                    raise MalformedError("its condition must be a Boolean")
+                self._end(Branch(condition, *(self._edge(source, n) for n in words[1:3])))
+            case "Switch":
+                self._switch(source, inst)
+            case "Return" | "ReturnValue":
+                self._return(
+                    conformed(context.value(words[0]) if words else None, self.result_type)
+                )
+            case "Unreachable":
+                self._end(Unreachable())
+            case _:
+                raise FeatureError(feature_of(inst.name))
+
+    def _switch(self, source: int, inst: Inst) -> None:
+        """A chain of tests. Lanes wait at their case's block, where fallthrough joins them."""
+        s, selector, default = self.s, self.context.value(inst.operands[0]), inst.operands[1]
+        cases: dict[int, list[int]] = {}
+        for bits, label in switch_cases(self.context, inst):
+            if label != default:
+                cases.setdefault(label, []).append(bits)
+        for label, values in cases.items():
+            tests = [s.compare("eq", selector, Imm(bits, selector.type)) for bits in values]
+            matches = tests[0]
+            for test in tests[1:]:
+                matches = s.logic("or", matches, test)
+            rest = self.builder.add_block(f"{self.name}.{source}.case")
+            self._end(Branch(matches, self._edge(source, label), rest))
+            self._enter(rest)
+        self._end(Jump(self._edge(source, default)))
+
+    def _return(self, value: Value) -> None:
+        if self.is_entry:
+            self._end(EndThread())
+        elif self.after:
+            scalars = [] if value is None else self.context.access.scalars(value)
+            self._end(Jump(Edge(self.after, scalars)))
+        else:
+            self.result = value

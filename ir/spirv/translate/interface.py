@@ -1,0 +1,153 @@
+"""What the caller binds: buffers and push constants, under the names that the shader gave them."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import attrs
+
+from ir.declarations import Buffer
+from ir.operands import Imm, Symbol
+from ir.spirv.enums import Decoration, StorageClass
+from ir.spirv.module import Inst
+from ir.spirv.translate.context import Context
+from ir.spirv.translate.limits import MAX_ARRAY_BUFFERS
+from ir.spirv.translate.scalars import FeatureError, MalformedError
+from ir.spirv.translate.types import Kind, Layout, PointerType, Repeated, Struct, sole_type
+from ir.spirv.translate.values import Memory, Pointer
+from ir.types import Type, u8
+
+BUFFER_CLASSES = (StorageClass.StorageBuffer, StorageClass.Uniform)
+_UNSIZED_ARRAY_BUFFERS = 32
+_MOST_PUSH_CONSTANT_BYTES = 65536
+
+
+class Names:
+    """Hands out names that no other declaration has."""
+
+    def __init__(self) -> None:
+        self.taken: set[str] = set()
+        self._uses: Counter[str] = Counter()
+
+    def fresh(self, wanted: str) -> str:
+        name = wanted
+        while name in self.taken:
+            self._uses[wanted] += 1
+            name = f"{wanted}.{self._uses[wanted]}"
+        self.taken.add(name)
+        return name
+
+
+@attrs.define
+class _Binding:
+    """Several variables may alias one."""
+
+    inst: Inst
+    names: list[str] = attrs.Factory(list)
+    types: set[Type | None] = attrs.Factory(set)
+    count: int = 1
+    is_array: bool = False
+    is_unsized: bool = False
+    is_used: bool = False
+    targets: tuple[Memory, ...] = ()
+
+
+class Interface:
+    def __init__(self, context: Context, names: Names, variables: list[Inst]) -> None:
+        self._context = context
+        self._names = names
+        self._bindings: dict[tuple[int, int], _Binding] = {}
+        for inst in variables:
+            context.visit(inst)
+            type = context.type(inst.type_id)
+            if inst.operands[0] in BUFFER_CLASSES and not type.missing:
+                assert isinstance(type, PointerType)
+                self._note(inst, type.pointee)
+        self.numbers_used = 0
+        for (set_, number), binding in sorted(self._bindings.items()):
+            binding.names[:1] = [names.fresh(next(iter(binding.names), f"buffer{set_}_{number}"))]
+            name, first = binding.names[0], self.numbers_used + 1
+            symbols = [names.fresh(f"{name}[{i}]") for i in range(binding.count * binding.is_array)]
+            binding.targets = tuple(
+                Memory(0, Symbol(symbol), first + i) for i, symbol in enumerate(symbols or [name])
+            )
+            self.numbers_used += binding.count
+
+    def targets(self) -> list[Memory]:
+        return [target for binding in self._bindings.values() for target in binding.targets]
+
+    def buffer_pointer(self, inst: Inst, type: Layout) -> Pointer:
+        binding = self._bindings[self._slot(inst)]
+        binding.is_used = True
+        first = Imm.of(binding.targets[0].number)
+        return Pointer(inst.operands[0], _as_descriptors(type), binding.targets, first)
+
+    def push_constant_members(self, inst: Inst, block: Layout) -> list[Pointer]:
+        """Each member is a uniform of its own, so that it binds by name."""
+        if not (isinstance(block, Struct) and block.explicit):
+            raise MalformedError("push constants must be a struct with an explicit layout")
+        if block.size > _MOST_PUSH_CONSTANT_BYTES:
+            raise FeatureError(f"more than {_MOST_PUSH_CONSTANT_BYTES} bytes of push constants")
+        pointers = []
+        for i, member in enumerate(block.members):
+            type, name = sole_type(member) or u8, block.member_names[i] or f"push{i}"
+            symbol = self._context.builder.add_uniform(
+                self._names.fresh(name),
+                type,
+                length=-(-member.size // type.size),
+                offset=block.offsets[i],
+            )
+            target = Memory(inst.result_id, symbol, read_only=True)
+            pointers.append(Pointer(StorageClass.PushConstant, member, (target,)))
+        return pointers
+
+    def buffers(self) -> list[Buffer]:
+        """Once the code is translated. An alias that could mean two things means neither."""
+        claims = Counter(name for b in self._bindings.values() for name in set(b.names[1:]))
+        buffers = []
+        for (set_, number), b in sorted(self._bindings.items()):
+            aliases = [n for n in dict.fromkeys(b.names[1:]) if claims[n] == 1]
+            aliases = b.names[: b.is_array] + [n for n in aliases if n not in self._names.taken]
+            for i, target in enumerate(b.targets):
+                buffers.append(
+                    Buffer(
+                        target.symbol.name,
+                        next(iter(b.types)) if len(b.types) == 1 else None,
+                        number,
+                        set_,
+                        element=i if b.is_array else None,
+                        optional=not b.is_used or (b.is_unsized and i > 0),
+                        aliases=() if i else aliases,
+                        location=self._context.module.location(b.inst),
+                    )
+                )
+        return buffers
+
+    def _slot(self, inst: Inst) -> tuple[int, int]:
+        notes = self._context.annotations
+        number = notes.literal(inst.result_id, Decoration.Binding)
+        return notes.literal(inst.result_id, Decoration.DescriptorSet) or 0, number or 0
+
+    def _note(self, inst: Inst, type: Layout) -> None:
+        binding, count = self._bindings.setdefault(self._slot(inst), _Binding(inst)), 1
+        while isinstance(type, Repeated):
+            binding.is_array = True
+            binding.is_unsized |= type.length is None
+            count, type = count * (type.length or _UNSIZED_ARRAY_BUFFERS), type.element
+        if not (isinstance(type, Struct) and type.explicit):
+            raise MalformedError("a buffer must be a struct with an explicit layout")
+        binding.count = max(binding.count, count)
+        if count > MAX_ARRAY_BUFFERS:
+            raise FeatureError(f"an array of more than {MAX_ARRAY_BUFFERS} buffers")
+        binding.types.add(sole_type(type))
+        only_member = type.member_names[0] if len(type.members) == 1 else ""
+        own = self._context.annotations.names.get(inst.result_id, "")
+        binding.names += filter(None, (own, only_member, type.name))
+
+
+def _as_descriptors(type: Layout) -> Layout:
+    if not isinstance(type, Repeated):
+        return type
+    element = _as_descriptors(type.element)
+    stride = element.stride * (element.length or 1) if isinstance(element, Repeated) else 1
+    return Repeated(Kind.descriptors, element, type.length, stride)

@@ -1,0 +1,13 @@
+"""Limits on what is translated, far above any real shader."""
+
+from __future__ import annotations
+
+from ir.limits import MAX_INLINED_INSTRUCTIONS
+
+MAX_TYPE_DEPTH = 64
+MAX_CALL_DEPTH = 64
+MAX_VALUE_SCALARS = 65_536  # in one value that is loaded, stored or passed whole
+MAX_REGISTER_SCALARS = 256  # a larger variable goes in memory
+MAX_ARRAY_BUFFERS = 1024
+# An instruction counts once for each scalar of its result, and once for each call of its function.
+MAX_INLINED_SCALARS = MAX_INLINED_INSTRUCTIONS // 2

@@ -1,0 +1,204 @@
+"""Instructions on pointers: access chains, loads, stores, atomics and barriers."""
+
+from __future__ import annotations
+
+import attrs
+
+from ir.operands import Imm
+from ir.spirv.enums import Scope, StorageClass
+from ir.spirv.module import Inst
+from ir.spirv.translate.access import Usage
+from ir.spirv.translate.composites import chosen, select
+from ir.spirv.translate.context import Context, Handlers, PlacedBuilder
+from ir.spirv.translate.scalars import FeatureError, MalformedError, Number, view
+from ir.spirv.translate.types import PointerType, Repeated, Struct, leaves, number_type
+from ir.spirv.translate.values import ZERO, Pointer, Value, conformed, flat
+from ir.spirv.translate.variables import PushConstants, Variables
+from ir.types import Type, f32, i32, u32
+
+_ACQUIRES, _RELEASES = 0x2 | 0x8 | 0x10, 0x4 | 0x8 | 0x10
+
+
+class CodeContext(Context):
+    """A context in which functions can be translated, because it has variables."""
+
+    def __init__(self, definitions: Context, builder: PlacedBuilder, usage: Usage) -> None:
+        super().__init__(definitions.annotations, builder)
+        self.types, self.constants = definitions.types, definitions.constants
+        self.usage = usage
+
+    def declare_variables(self) -> None:
+        self.variables = Variables(self, self.usage)
+        self.access = self.variables.access
+
+    def global_value(self, id: int) -> Value:
+        if self.variables.is_global(id):
+            return self.variables.global_pointer(id)
+        return super().global_value(id)
+
+
+CODE: Handlers[CodeContext] = Handlers()
+
+
+@CODE.of("Variable")
+def _variable(context: CodeContext, inst: Inst) -> Value:
+    if inst.operands[0] != StorageClass.Function:
+        raise MalformedError("a variable in a function must have the storage class Function")
+    return context.variables.local_pointer(inst)
+
+
+@CODE.of("Undef")
+def _undef(context: CodeContext, inst: Inst) -> Value:
+    type, scalars = context.result_type(inst), []
+    for _, leaf in leaves(type):
+        scalars.append(context.access.new_scalar(leaf))
+        context.s.emit("undef", scalars[-1])
+    return context.access.assembled(type, iter(scalars))
+
+
+@CODE.of("AccessChain", "InBoundsAccessChain", "PtrAccessChain", "InBoundsPtrAccessChain")
+def _access_chain(context: CodeContext, inst: Inst) -> Value:
+    pointer, *indices = context.operands(inst)
+    if isinstance(pointer, PushConstants) and indices:
+        pointer = pointer.members[indices.pop(0).bits]
+    elif "Ptr" in inst.name:
+        pointer = context.access.advanced(pointer, indices.pop(0), _stride(context, inst))
+    for index in indices:
+        pointer = context.access.member(pointer, index)
+    return pointer
+
+
+def _stride(context: CodeContext, inst: Inst) -> int:
+    type = context.type_of(inst.operands[0])
+    assert isinstance(type, PointerType)
+    return type.stride or type.pointee.size + -type.pointee.size % type.pointee.alignment
+
+
+def _loaded(context: CodeContext, id: int) -> Value:
+    pointer = context.value(id)
+    if isinstance(pointer, PushConstants):
+        return tuple(map(context.access.load, pointer.members))
+    return context.access.load(pointer)
+
+
+@CODE.of("Load")
+def _load(context: CodeContext, inst: Inst) -> Value:
+    return _loaded(context, inst.operands[0])
+
+
+@CODE.of("Store")
+def _store(context: CodeContext, inst: Inst) -> None:
+    pointer, value = inst.operands[:2]
+    fills = context.module.definitions[pointer].name == "Variable" and value in context.constants
+    context.access.store(context.value(pointer), context.value(value), value if fills else 0)
+
+
+@CODE.of("CopyMemory")
+def _copy_memory(context: CodeContext, inst: Inst) -> None:
+    context.access.store(context.value(inst.operands[0]), _loaded(context, inst.operands[1]))
+
+
+@CODE.of("ArrayLength")
+def _array_length(context: CodeContext, inst: Inst) -> Value:
+    s, pointer, member = context.s, context.value(inst.operands[0]), inst.operands[1]
+    block = pointer.type
+    assert isinstance(block, Struct)
+    array = block.members[member]
+    if not isinstance(array, Repeated) or array.length is not None:
+        raise MalformedError("that member is not a run-time array")
+    layout = Imm.of(block.offsets[member]), Imm.of(array.stride)
+    length: Number = ZERO
+    for when, target in context.access.choices(pointer):
+        own = s.value("array_length", u32, target.symbol, *layout)
+        length = own if when is None else s.select(when, own, length)
+    return s.convert(length, number_type(context.result_type(inst)))
+
+
+@CODE.of("Select")
+def _select(context: CodeContext, inst: Inst) -> Value:
+    condition, a, b = context.operands(inst)
+    if not any(isinstance(item, Pointer) for item in flat(a)):
+        return select(context, inst)
+    access, type = context.access, context.result_type(inst)
+    pairs = zip(*(access.scalars(conformed(x, type)) for x in (a, b)), strict=True)
+    return access.assembled(type, (chosen(context.s, condition, x, y) for x, y in pairs))
+
+
+@CODE.of("PtrEqual", "PtrNotEqual")
+def _same_pointer(context: CodeContext, inst: Inst) -> Value:
+    s, (a, b) = context.s, context.operands(inst)
+    same_place = s.compare("eq", context.access.address(a), context.access.address(b))
+    same = s.logic("and", s.compare("eq", a.selector, b.selector), same_place)
+    return same if inst.name == "PtrEqual" else s.invert(same)
+
+
+@CODE.of("PtrDiff")
+def _pointer_difference(context: CodeContext, inst: Inst) -> Value:
+    s, (a, b) = context.s, context.operands(inst)
+    distance = view(s.op("sub", context.access.address(a), context.access.address(b)), i32)
+    elements = s.op("quotient", distance, _stride(context, inst))
+    return s.convert(elements, number_type(context.result_type(inst)))
+
+
+@attrs.frozen
+class _Atomic:
+    opcode: str
+    signedness: str = ""
+    implied: int | None = None  # an operand that the instruction does not have
+
+
+_ATOMICS = {
+    "AtomicLoad": _Atomic("atomic_load"),
+    "AtomicStore": _Atomic("atomic_store"),
+    "AtomicExchange": _Atomic("atomic_exchange"),
+    "AtomicCompareExchange": _Atomic("atomic_compare_exchange"),
+    "AtomicCompareExchangeWeak": _Atomic("atomic_compare_exchange"),
+    "AtomicIIncrement": _Atomic("atomic_add", implied=1),
+    "AtomicIDecrement": _Atomic("atomic_sub", implied=1),
+    **{f"AtomicI{op}": _Atomic(f"atomic_{op.lower()}") for op in ("Add", "Sub")},
+    **{f"Atomic{op}": _Atomic(f"atomic_{op.lower()}") for op in ("And", "Or", "Xor")},
+    **{f"AtomicF{op}EXT": _Atomic(f"atomic_{op.lower()}") for op in ("Add", "Min", "Max")},
+    **{f"AtomicS{op}": _Atomic(f"atomic_{op.lower()}", "signed") for op in ("Min", "Max")},
+    **{f"AtomicU{op}": _Atomic(f"atomic_{op.lower()}", "unsigned") for op in ("Min", "Max")},
+}
+
+
+@CODE.of(*_ATOMICS)
+def _atomic(context: CodeContext, inst: Inst) -> Value:
+    atomic, (pointer, _, _, *operands) = _ATOMICS[inst.name], context.operands(inst)
+    declared = number_type(pointer.type)
+    only_moves = atomic.opcode in ("atomic_load", "atomic_store", "atomic_exchange")
+    type: Type = declared.unsigned if only_moves else declared
+    type = getattr(type, atomic.signedness, type)
+    if type.size < 4 or (type.is_float and type is not f32) or isinstance(pointer.type, Repeated):
+        raise FeatureError(f"this atomic on {declared}, which Gen9 lacks")
+    if atomic.opcode == "atomic_compare_exchange":
+        _, new, expected = operands
+        operands = [expected, new]
+    elif atomic.implied is not None:
+        operands = [Imm(atomic.implied, type)]
+    semantics, has_result = context.integer(inst.operands[2]), bool(inst.result_id)
+    if semantics & _RELEASES:
+        context.s.emit("fence")
+    sources = [view(operand, type) for operand in operands]
+    old = context.access.on_memory(
+        atomic.opcode, pointer, 0, type if has_result else None, *sources
+    )
+    if semantics & _ACQUIRES:
+        context.s.emit("fence")
+    return view(old, declared) if has_result else None
+
+
+@CODE.of("ControlBarrier")
+def _control_barrier(context: CodeContext, inst: Inst) -> None:
+    execution, memory, semantics = map(context.integer, inst.operands)
+    if execution not in (Scope.Workgroup, Scope.Subgroup):
+        raise FeatureError("a barrier of another scope than the workgroup or the subgroup")
+    if semantics and memory not in (Scope.Workgroup, Scope.Subgroup, Scope.Invocation):
+        context.s.emit("fence")
+    context.s.emit("barrier" if execution == Scope.Workgroup else "subgroup_barrier")
+
+
+@CODE.of("MemoryBarrier")
+def _memory_barrier(context: CodeContext, inst: Inst) -> None:
+    context.s.emit("fence")

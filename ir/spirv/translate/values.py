@@ -1,0 +1,114 @@
+"""Values at translation time: a scalar, a pointer, or a tuple of values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import attrs
+
+from ir.operands import FlagImm, Imm, Symbol, VFlag, VReg
+from ir.spirv.translate.scalars import FeatureError, MalformedError, Number, Scalar, view
+from ir.spirv.translate.types import VOID, Layout, PointerType, ScalarType, parts
+
+# Which shapes fit where is known only from the module, and `conformed` checks it.
+Value: TypeAlias = Any
+
+ZERO = Imm.of(0)
+
+
+@attrs.frozen(eq=False)
+class Registers:
+    """A variable with a register or flag for each scalar, by byte offset."""
+
+    variable: int
+    scalars: dict[int, Scalar]
+    read_only: bool = False
+
+
+@attrs.frozen(eq=False)
+class Memory:
+    """A buffer, an array or a uniform. `number` tells it apart at run time; 0 is null."""
+
+    variable: int
+    symbol: Symbol
+    number: int = 0
+    read_only: bool = False
+
+
+Target: TypeAlias = Registers | Memory
+
+
+@attrs.frozen(eq=False)
+class Pointer:
+    """Byte `base + offset` of the one of `targets` whose number is `selector`."""
+
+    storage: int
+    type: Layout
+    targets: tuple[Target, ...]
+    selector: Number = ZERO
+    base: Number = ZERO
+    offset: int = 0
+    bases: tuple[int, ...] | None = (0,)  # all that `base` can be, if only vectors were indexed
+
+
+@attrs.frozen
+class Unavailable:
+    """A global that needs a missing feature. Only using it is an error."""
+
+    feature: str
+
+
+def each(function: Callable[..., Value], *values: Value) -> Value:
+    """Applies a function to matching scalars. A scalar beside composites serves all members."""
+    length = next((len(value) for value in values if isinstance(value, tuple)), None)
+    if length is None:
+        return function(*values)
+    rows = [value if isinstance(value, tuple) else (value,) * length for value in values]
+    return tuple(each(function, *members) for members in zip(*rows, strict=True))
+
+
+def flat(value: Value) -> Iterator[Value]:
+    if isinstance(value, tuple):
+        for member in value:
+            yield from flat(member)
+    else:
+        yield value
+
+
+def components(value: Value) -> tuple[Value, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def conformed(value: Value, type: Layout) -> Value:
+    """The value with the type's signedness, once it is seen to have the type's shape."""
+    if isinstance(type, ScalarType):
+        if type.type is None and isinstance(value, VFlag | FlagImm):
+            return value
+        if (
+            type.type
+            and isinstance(value, VReg | Imm)
+            and value.type.is_float == type.type.is_float
+        ):
+            return view(value, type.type)
+    elif isinstance(type, PointerType):
+        if isinstance(value, Pointer) and value.storage == type.storage:
+            return value
+    elif type is VOID:
+        if value is None:
+            return None
+    elif len(members := parts(type)) == (len(value) if isinstance(value, tuple) else None):
+        return tuple(map(conformed, value, members))
+    raise MalformedError("a value does not have the type that it must have")
+
+
+def zero(type: Layout) -> Value:
+    if isinstance(type, ScalarType):
+        return FlagImm(False) if type.type is None else Imm(0, type.type)
+    if isinstance(type, PointerType):
+        if type.missing:
+            raise FeatureError(type.missing)
+        return Pointer(type.storage, type.pointee, ())
+    members = parts(type)
+    zeros = {member: zero(member) for member in set(members)}
+    return tuple(zeros[member] for member in members)

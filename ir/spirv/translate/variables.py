@@ -1,0 +1,229 @@
+"""Gives each variable its home: registers, a table, private or shared memory, or the interface."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import attrs
+
+from ir.blocks import Branch, Jump, LoopMerge
+from ir.declarations import Uniform
+from ir.operands import FlagImm, Imm, Symbol, VFlag
+from ir.spirv.enums import Decoration, StorageClass
+from ir.spirv.module import Inst
+from ir.spirv.translate.access import Access, Usage
+from ir.spirv.translate.builtins import builtin_value
+from ir.spirv.translate.context import Context
+from ir.spirv.translate.interface import BUFFER_CLASSES, Interface, Names
+from ir.spirv.translate.limits import MAX_REGISTER_SCALARS
+from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalar
+from ir.spirv.translate.types import Layout, PointerType, Struct, leaves, sole_type
+from ir.spirv.translate.values import Memory, Pointer, Registers, Value, conformed, flat
+from ir.types import Type, u32
+
+_MOST_TABLE_BYTES = 32768
+
+
+@attrs.frozen
+class PushConstants:
+    """A pointer to the whole block, whose members are separate uniforms."""
+
+    members: list[Pointer]
+
+
+class Variables:
+    def __init__(self, context: Context, usage: Usage) -> None:
+        self.context, self.s, self.usage = context, context.s, usage
+        self.access = Access(context, usage)
+        self.prologue = [context.s.block]
+        self.large: set[int] = set()  # in memory for their size alone
+        self._globals: dict[int, Inst] = {}
+        for inst in context.module.instructions:
+            if inst.name == "Function":
+                break
+            if inst.name == "Variable":
+                self._globals[inst.result_id] = inst
+        self._names = Names()
+        self.interface = Interface(context, self._names, list(self._globals.values()))
+        self._pointers: dict[int, Pointer | PushConstants] = {}
+        self._private: dict[int, Memory] = {}
+        self._tables: dict[int, Uniform] = {}
+        self._shared: dict[int, tuple[Memory, Type, int]] = {}  # aliased blocks are under 0
+        self._zeroed: dict[int, None] = {}
+        self.access.numbered.update((target.number, target) for target in self.interface.targets())
+        self._shared_numbers = {
+            id: self.interface.numbers_used + 1 + i for i, id in enumerate((0, *self._globals))
+        }
+        escaping = usage.escaping.get(StorageClass.Workgroup, ())
+        for id, inst in self._globals.items():
+            is_shared = inst.operands[0] == StorageClass.Workgroup
+            if is_shared and self._shared_numbers[self._shared_key(inst)] in escaping:
+                self.global_pointer(id)
+
+    def is_global(self, id: int) -> bool:
+        return id in self._globals
+
+    def global_pointer(self, id: int) -> Pointer | PushConstants:
+        """Declares the variable at its first use, so that unused ones cost nothing."""
+        if id not in self._pointers:
+            with self._in_prologue():
+                self._pointers[id] = self._declare(self._globals[id])
+        return self._pointers[id]
+
+    def local_pointer(self, inst: Inst) -> Pointer:
+        """A Function or Private variable, with its initializer applied."""
+        id, type = inst.result_id, self._pointee(inst)
+        is_large = type.scalars > MAX_REGISTER_SCALARS
+        if is_large:
+            self.large.add(id)
+        target: Registers | Memory
+        if is_large or id in self.usage.indexed:
+            target = self._table(id, type) or self._private_array(id, type)
+        else:
+            name, scalars = self.context.annotations.names.get(id, ""), dict[int, Scalar]()
+            for offset, leaf in leaves(type):
+                scalars[offset] = self.access.new_scalar(leaf, name)
+                self.s.emit("undef", scalars[offset])
+            if len(scalars) < sum(1 for _ in leaves(type)):
+                raise MalformedError("the members of its type overlap")
+            target = Registers(id, scalars)
+        pointer = Pointer(inst.operands[0], type, (target,))
+        for initializer in inst.operands[1:]:
+            constant = initializer if initializer in self.context.constants else 0
+            self.access.store(pointer, self.context.value(initializer), constant)
+        return pointer
+
+    def tables(self, start: int) -> Iterator[Uniform]:
+        """Placed after the push constants."""
+        for table in self._tables.values():
+            start += -start % table.type.size
+            yield attrs.evolve(table, offset=start)
+            start += table.size
+
+    def finish_prologue(self, then: str) -> None:
+        with self._in_prologue():
+            for key in self._zeroed:
+                self._zero(*self._shared[key])
+            if self._zeroed:
+                self.s.emit("barrier")
+            self.context.builder.set_terminator(self.s.block, Jump(then))
+
+    @contextmanager
+    def _in_prologue(self) -> Iterator[None]:
+        block, self.s.block = self.s.block, self.prologue[-1]
+        yield
+        self.s.block = block
+
+    def _pointee(self, inst: Inst) -> Layout:
+        type = self.context.type(inst.type_id)
+        if type.missing:
+            raise FeatureError(type.missing)
+        if not isinstance(type, PointerType) or type.storage != inst.operands[0]:
+            raise MalformedError(f"variable %{inst.result_id} needs a pointer of its storage class")
+        return type.pointee
+
+    def _name(self, id: int, default: str) -> str:
+        return self._names.fresh(self.context.annotations.names.get(id) or default)
+
+    def _declare(self, inst: Inst) -> Pointer | PushConstants:
+        storage, type = inst.operands[0], self._pointee(inst)
+        if storage in BUFFER_CLASSES:
+            return self.interface.buffer_pointer(inst, type)
+        if storage == StorageClass.PushConstant:
+            return PushConstants(self.interface.push_constant_members(inst, type))
+        if storage == StorageClass.Private:
+            return self.local_pointer(inst)
+        if storage == StorageClass.Workgroup:
+            target = self._shared_array(inst)
+            return Pointer(storage, type, (target,), Imm.of(target.number))
+        if storage == StorageClass.Input:
+            number = self.context.annotations.literal(inst.result_id, Decoration.BuiltIn)
+            value = conformed(builtin_value(self.s, number), type)
+            scalars = {offset: x for (offset, _), x in zip(leaves(type), flat(value), strict=True)}
+            return Pointer(storage, type, (Registers(inst.result_id, scalars, read_only=True),))
+        name = {member.value: member.name for member in StorageClass}.get(storage, storage)
+        raise FeatureError(f"the storage class {name}")
+
+    def _private_array(self, id: int, type: Layout) -> Memory:
+        """Calls of one function share it, since they never overlap."""
+        if id not in self._private:
+            name = self._name(id, "private")
+            symbol = self.context.builder.add_private_array(name, *_as_array(type))
+            self._private[id] = Memory(id, symbol)
+        return self._private[id]
+
+    def _table(self, id: int, type: Layout) -> Memory | None:
+        """glslang copies a constant array to a variable wherever it is indexed."""
+        constant, element = self.usage.sole_constant(id), sole_type(type)
+        if not constant or element is None:
+            return None
+        if constant not in self._tables:
+            if type.size + sum(table.size for table in self._tables.values()) > _MOST_TABLE_BYTES:
+                return None
+            contents = [0] * -(-type.size // element.size)
+            for (offset, _), x in zip(
+                leaves(type), flat(self.context.value(constant)), strict=True
+            ):
+                if offset % element.size or not isinstance(x, Imm | FlagImm):
+                    return None
+                contents[offset // element.size] = _bits(x)
+            name = self._names.fresh("table")
+            self._tables[constant] = Uniform(name, element, 0, len(contents), contents)
+        return Memory(id, Symbol(self._tables[constant].name), read_only=True)
+
+    def _shared_key(self, inst: Inst) -> int:
+        type = self.context.type(inst.type_id)
+        pointee = type.pointee if isinstance(type, PointerType) else None
+        return 0 if isinstance(pointee, Struct) and pointee.is_block else inst.result_id
+
+    def _shared_array(self, inst: Inst) -> Memory:
+        """With an explicit layout, all Workgroup blocks are views of the same bytes."""
+        key = self._shared_key(inst)
+        if key not in self._shared:
+            views = [
+                v
+                for v in (self._globals.values() if key == 0 else [inst])
+                if v.operands[0] == StorageClass.Workgroup and self._shared_key(v) == key
+            ]
+            arrays = [_as_array(self._pointee(v)) for v in views]
+            element = max((type for type, _ in arrays), key=lambda type: type.size)
+            length = -(-max(type.size * n for type, n in arrays) // element.size)
+            name = self._name(inst.result_id, "shared")
+            symbol = self.context.builder.add_shared_array(name, element, length)
+            target = Memory(inst.result_id, symbol, self._shared_numbers[key])
+            self.access.numbered[target.number] = target
+            self._shared[key] = target, element, length
+            for view in views:
+                for initializer in view.operands[1:]:
+                    if self.context.module.definitions[initializer].name != "ConstantNull":
+                        raise MalformedError("a Workgroup variable's initializer must be null")
+                    self._zeroed[key] = None
+        return self._shared[key][0]
+
+    def _zero(self, target: Memory, element: Type, length: int) -> None:
+        s, builder = self.s, self.context.builder
+        x, y, z = builder.workgroup_size
+        index = s.value("local_index", u32)
+        head, body, done = (builder.add_block(f"zero.{part}") for part in ("head", "body", "done"))
+        self.prologue += (head, body, done)
+        builder.set_terminator(s.block, Jump(head))
+        s.block = head
+        more = s.compare("lt", index, length)
+        assert isinstance(more, VFlag)
+        builder.set_merge(head, LoopMerge(done, body))
+        builder.set_terminator(head, Branch(more, body, done))
+        s.block = body
+        s.emit("store", (), target.symbol, s.op("mul", index, element.size), Imm(0, element))
+        s.emit("add", index, index, Imm.of(x * y * z))
+        builder.set_terminator(body, Jump(head))
+        s.block = done
+
+
+def _bits(constant: Value) -> int:
+    return constant.bits if isinstance(constant, Imm) else int(constant.value)
+
+
+def _as_array(type: Layout) -> tuple[Type, int]:
+    element = sole_type(type) or Type(f"u{8 * type.alignment}")
+    return element, max(1, -(-type.size // element.size))
