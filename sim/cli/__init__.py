@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 import ir
+from sim.cli.amber import amber
 from sim.cli.exits import INTERRUPTED, exit_code
 from sim.cli.run import run
 from sim.cli.validate import validate
@@ -43,5 +44,5 @@ def main() -> None:
     """
 
 
-for _verb in (validate, run, validate_ops):
+for _verb in (validate, run, amber, validate_ops):
     main.add_command(_verb)

@@ -1,0 +1,124 @@
+"""Where the numbers of a buffer's element lie, under the std140 and std430 rules."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+_VEC4_BYTES = 16
+
+
+class Field(NamedTuple):
+    """One number of an element. `component` is its place in its vector or matrix column."""
+
+    offset: int
+    dtype: np.dtype[Any]
+    component: int = 0
+
+
+@attrs.frozen
+class Layout:
+    """One element of a buffer. Layouts are equal if they put the same numbers in the same places.
+
+    `channels` and `encoding` say how to read an element as a pixel; no channels means it is none.
+    """
+
+    fields: tuple[Field, ...]
+    stride: int
+    name: str = attrs.field(eq=False)
+    channels: str = attrs.field(default="", eq=False)
+    encoding: str = attrs.field(default="", eq=False)
+
+    def field(self, index: int) -> Field:
+        """The number at an index of a run of elements, with its offset from the run's start."""
+        element, within = divmod(index, len(self.fields))
+        offset, dtype, component = self.fields[within]
+        return Field(element * self.stride + offset, dtype, component)
+
+
+@attrs.frozen
+class Numbers:
+    """A scalar, vector or column-major matrix, or an element of an array of them."""
+
+    dtype: np.dtype[Any] = attrs.field(converter=np.dtype)
+    rows: int = 1
+    columns: int = 1
+    in_array: bool = False
+
+
+@attrs.frozen
+class Member:
+    name: str
+    type: Numbers | Struct
+    offset: int | None = None
+    array_stride: int | None = None
+    matrix_stride: int | None = None
+
+
+@attrs.frozen(eq=False)
+class Struct:
+    members: tuple[Member, ...]
+    stride: int | None = None
+
+
+class _Placed(NamedTuple):
+    fields: list[Field]
+    size: int
+    alignment: int
+
+
+def lay_out(type: Numbers | Struct, name: str, std140: bool = False) -> Layout:
+    """Raises ValueError if an explicit offset or stride leaves too little room."""
+    fields, size, alignment = _place(type, std140)
+    if isinstance(type, Struct):
+        return Layout(tuple(fields), size, name)
+    channels = "RGBA"[: type.rows] if type.columns == 1 else ""
+    return Layout(tuple(fields), _round_up(size, alignment), name, channels)
+
+
+def _round_up(size: int, alignment: int) -> int:
+    return size + -size % alignment
+
+
+def _with_room(given: int | None, natural: int, least: int, what: str) -> int:
+    if given is not None and given < least:
+        raise ValueError(f"{what} is {given}, which makes data overlap; give at least {least}")
+    return natural if given is None else given
+
+
+def _place(type: Numbers | Struct, std140: bool, matrix_stride: int | None = None) -> _Placed:
+    if isinstance(type, Struct):
+        return _place_struct(type, std140)
+    item = type.dtype.itemsize
+    size, alignment = type.rows * item, (4 if type.rows == 3 else type.rows) * item
+    if type.columns > 1 or type.in_array:
+        alignment = _round_up(alignment, _VEC4_BYTES) if std140 else alignment
+        size = _with_room(matrix_stride, alignment, size, "MATRIX_STRIDE")
+    fields = [
+        Field(column * size + row * item, type.dtype, row)
+        for column in range(type.columns)
+        for row in range(type.rows)
+    ]
+    return _Placed(fields, size * type.columns, alignment)
+
+
+def _end(fields: list[Field]) -> int:
+    return fields[-1].offset + fields[-1].dtype.itemsize if fields else 0
+
+
+def _place_struct(struct: Struct, std140: bool) -> _Placed:
+    fields: list[Field] = []
+    size, alignment = 0, _VEC4_BYTES if std140 else 1
+    for member in struct.members:
+        placed = _place(member.type, std140, member.matrix_stride)
+        natural = _round_up(size, placed.alignment)
+        start = _with_room(member.offset, natural, _end(fields), f"the OFFSET of {member.name}")
+        fields += (field._replace(offset=start + field.offset) for field in placed.fields)
+        size = start + _with_room(
+            member.array_stride, placed.size, _end(placed.fields), "ARRAY_STRIDE"
+        )
+        alignment = max(alignment, placed.alignment)
+    size = _with_room(struct.stride, _round_up(size, alignment), _end(fields), "STRIDE")
+    return _Placed(fields, size, alignment)

@@ -1,0 +1,99 @@
+"""`gen9sim amber`."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from sim.cli.exits import FAILED
+from sim.engines import ENGINES
+
+if TYPE_CHECKING:
+    from sim.amber.execution import Engine
+
+_MOST_JOBS = 8  # each worker loads numba and LLVM
+
+
+@click.command()
+@click.argument(
+    "paths",
+    metavar="PATH...",
+    nargs=-1,
+    required=True,
+    type=click.Path(exists=True, path_type=Path),
+)
+@click.option(
+    "--width",
+    "widths",
+    multiple=True,
+    type=click.Choice(["8", "16", "32"]),
+    help="Dispatch width; may repeat. By default, the narrowest that fits.",
+)
+@click.option(
+    "--engine",
+    "engines",
+    multiple=True,
+    type=click.Choice(list(ENGINES)),
+    default=["auto"],
+    help="Engine; may repeat. By default, auto.",
+)
+@click.option(
+    "--junit",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Write a JUnit XML report to this file.",
+)
+@click.option(
+    "--jobs", type=click.IntRange(min=1), help="Processes; by default, one for each core."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+def amber(
+    paths: tuple[Path, ...],
+    widths: tuple[str, ...],
+    engines: tuple[Engine, ...],
+    junit: Path | None,
+    jobs: int | None,
+    as_json: bool,
+) -> None:
+    """Run AmberScript and VkScript files, or folders of them.
+
+    A script passes if it does at every width and on every engine asked for.
+    """
+    from sim.amber import results
+    from sim.amber.execution import Setting
+    from sim.amber.suite import find_scripts, run_scripts
+
+    scripts = find_scripts(paths)
+    if junit:
+        _prepare_report(junit, scripts)
+    settings = [
+        Setting(width, engine)
+        for width in [int(width) for width in dict.fromkeys(widths)] or [None]
+        for engine in dict.fromkeys(engines)
+    ]
+    done: list[results.Result] = []
+    for result in run_scripts(scripts, settings, jobs or min(os.cpu_count() or 1, _MOST_JOBS)):
+        done.append(result)
+        # A file's name need not be valid Unicode.
+        text = str(result).encode(errors="replace").decode()
+        click.echo(f"[{len(done)}/{len(scripts)}] {text}", err=as_json)
+    if junit:
+        junit.write_bytes(results.as_junit(done))
+    if as_json:
+        click.echo(json.dumps(results.as_json(done), indent=2))
+    click.echo(results.summary(done), err=as_json)
+    if any(result.status is results.Status.failed for result in done):
+        raise click.exceptions.Exit(FAILED)
+
+
+def _prepare_report(junit: Path, scripts: list[Path]) -> None:
+    """Finds a bad path before the run, and leaves no older report to be taken for this one."""
+    if junit.exists() and any(script.exists() and junit.samefile(script) for script in scripts):
+        raise click.BadParameter(f"{junit} is one of the scripts", param_hint="--junit")
+    if junit.suffix.lower() in (".amber", ".vkscript"):
+        raise click.BadParameter(f"{junit} is a script's name; give FILE.xml", param_hint="--junit")
+    junit.parent.mkdir(parents=True, exist_ok=True)
+    junit.write_bytes(b"")
