@@ -25,6 +25,7 @@ from benchmarks.machine import CORES, ROOT
 
 Sizes = int | Sequence[int]
 Binding = int | tuple[int, int]
+Buffers = Mapping[Binding, NDArray[Any] | list[NDArray[Any]]]
 
 LAVAPIPE_MAJOR_VERSION = 26
 
@@ -177,16 +178,19 @@ class Lavapipe(Peer):
     def load(
         self,
         spirv: bytes,
-        buffers: Mapping[Binding, NDArray[Any]],
+        buffers: Buffers,
         *,
         groups: Sizes,
-        uniform_buffers: Mapping[Binding, NDArray[Any]] | None = None,
+        uniform_buffers: Buffers | None = None,
         push_constants: bytes = b"",
         specialization: Mapping[int, bool | np.generic] | None = None,
         entry: str = "main",
     ) -> float:
-        """A key is a binding in set 0, or `(set, binding)`. Returns the pipeline's compile time."""
-        storage, uniform = _by_set_and_binding(buffers), _by_set_and_binding(uniform_buffers or {})
+        """A key is a binding in set 0, or `(set, binding)`; an array of buffers is a list.
+
+        Returns the pipeline's compile time.
+        """
+        storage, uniform = _by_descriptor(buffers), _by_descriptor(uniform_buffers or {})
         constants = {
             identifier: _scalar_bytes(np.uint32(v) if isinstance(v, bool | np.bool_) else v)
             for identifier, v in (specialization or {}).items()
@@ -289,8 +293,12 @@ def _three(sizes: Sizes) -> tuple[int, ...]:
     return (*map(int, np.atleast_1d(sizes)), 1, 1)[:3]
 
 
-def _by_set_and_binding(arrays: Mapping[Binding, NDArray[Any]]) -> dict[Binding, NDArray[Any]]:
-    return {key if isinstance(key, tuple) else (0, key): array for key, array in arrays.items()}
+def _by_descriptor(buffers: Buffers) -> dict[tuple[int, ...], NDArray[Any]]:
+    return {
+        (*(key if isinstance(key, tuple) else (0, key)), element): array
+        for key, arrays in buffers.items()
+        for element, array in enumerate(arrays if isinstance(arrays, list) else [arrays])
+    }
 
 
 def _scalar_bytes(value: object) -> bytes:

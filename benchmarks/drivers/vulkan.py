@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import sys
 import time
@@ -9,7 +10,7 @@ from typing import Any
 
 from benchmarks.drivers.serve import serve
 
-Binding = tuple[int, int]
+Binding = tuple[int, int, int]  # set, binding, and element of an array of buffers
 
 
 class Driver:
@@ -101,11 +102,12 @@ class Driver:
             vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER,
         )
         kinds = {key: uniform if key in uniform_buffers else storage for key in self.initial}
-        layouts = []
-        for number in range(1 + max((number for number, _ in kinds), default=0)):
+        counts = collections.Counter((key[0], key[1], kind) for key, kind in kinds.items())
+        stage, layouts = vk.VK_SHADER_STAGE_COMPUTE_BIT, []
+        for number in range(1 + max((key[0] for key in kinds), default=0)):
             bindings = [
-                vk.VkDescriptorSetLayoutBinding(binding, kind, 1, vk.VK_SHADER_STAGE_COMPUTE_BIT)
-                for (owner, binding), kind in kinds.items()
+                vk.VkDescriptorSetLayoutBinding(binding, kind, count, stage)
+                for (owner, binding, kind), count in counts.items()
                 if owner == number
             ]
             layouts.append(self._create("DescriptorSetLayout", pBindings=bindings or None))
@@ -119,6 +121,7 @@ class Driver:
             write = vk.VkWriteDescriptorSet(
                 dstSet=sets[key[0]],
                 dstBinding=key[1],
+                dstArrayElement=key[2],
                 descriptorCount=1,
                 descriptorType=kind,
                 pBufferInfo=[whole],
