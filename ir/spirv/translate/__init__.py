@@ -13,7 +13,7 @@ from ir.errors import BuildError, ValidationError
 from ir.passes.copies import propagate_copies
 from ir.passes.dead_code import remove_dead_code
 from ir.program import Program, Property
-from ir.spirv.module import Module, read_module
+from ir.spirv.module import Module, Source, read_module
 from ir.spirv.translate.access import Usage
 from ir.spirv.translate.annotations import Annotations, EntryPoint
 from ir.spirv.translate.context import Context, PlacedBuilder
@@ -24,8 +24,6 @@ from ir.spirv.translate.memory import CodeContext
 from ir.spirv.translate.structure import SourceFunction, check_inlined_size, read_functions
 from ir.spirv.validation import validate_module
 from ir.validation import validate
-
-Source: TypeAlias = bytes | bytearray | memoryview | str | os.PathLike[str]
 
 
 def from_spirv(

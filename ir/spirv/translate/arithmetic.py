@@ -207,7 +207,7 @@ _CONVERSIONS = {
 
 @PURE.of(*_CONVERSIONS)
 def _convert(context: Context, inst: Inst) -> Value:
-    s, (source, result) = context.s, _CONVERSIONS[inst.name]
+    s, source, result = context.s, _CONVERSIONS[inst.name][0], _CONVERSIONS[inst.name][1]
     type = _taken_as(result, Imm(0, number_type(context.result_type(inst)))).type
     rounding = context.annotations.literal(inst.result_id, Decoration.FPRoundingMode)
     if rounding and inst.name != "FConvert":

@@ -151,7 +151,9 @@ def _constant(context: Context, inst: Inst, given: Mapping[int, Any]) -> Value:
     type, name = whole(context.type(inst.type_id)), inst.name.removeprefix("Spec")
     number = context.annotations.literal(inst.result_id, Decoration.SpecId)
     value: Value
-    if number in given and inst.name.startswith("Spec") and isinstance(type, ScalarType):
+    is_settable = inst.name.startswith("Spec") and isinstance(type, ScalarType)
+    if number is not None and number in given and is_settable:
+        assert isinstance(type, ScalarType)
         return _specialized(number, given[number], type.type)
     if name in ("ConstantNull", "Undef"):
         return zero(type)

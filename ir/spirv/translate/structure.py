@@ -78,7 +78,7 @@ def _successors(context: Context, block: SourceBlock) -> tuple[int, ...]:
     last = block.code[-1]
     context.visit(last)
     if last.name == "Switch":
-        return (*(label for _, label in switch_cases(context, last)), last.operands[0])
+        return (*(label for _, label in switch_cases(context, last)), last.operands[1])
     return {"Branch": last.operands[:1], "BranchConditional": last.operands[1:3]}.get(last.name, ())
 
 
