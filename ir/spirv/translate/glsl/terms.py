@@ -11,7 +11,7 @@ from ir.spirv.translate.scalars import Number, Scalars, Truth, view
 from ir.types import Type
 
 
-@attrs.frozen
+@attrs.frozen(order=False)
 class Term:
     """A number. Each operator emits one instruction; a Python number takes the term's type."""
 
