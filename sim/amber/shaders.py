@@ -57,6 +57,7 @@ def _compile(
     return read_module(_optimized(binary, optimizations) if optimizations else binary, file=_NAME)
 
 
+@functools.lru_cache(maxsize=64)
 def _binary(language: Language, source: str | bytes, target_env: str) -> bytes:
     if isinstance(source, bytes):
         return source

@@ -16,7 +16,7 @@ _SHAPES = [(columns, rows) for columns in _SIZES for rows in _SIZES]
 def _amberscript_types() -> dict[str, Numbers]:
     scalars = {f"{kind}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in _BITS}
     scalars |= {"float16": "float16", "float": "float32", "double": "float64"}
-    types = {}
+    types: dict[str, Numbers] = {}
     for scalar, dtype in scalars.items():
         shapes = {scalar: (1, 1)}
         shapes |= {f"vec{rows}<{scalar}>": (1, rows) for rows in _SIZES}
@@ -32,7 +32,7 @@ def _vkscript_types() -> dict[str, Numbers]:
     families += [("float", "", "float32"), ("double", "d", "float64")]
     for kind in ("int", "uint"):
         families += [(f"{kind}{bits}_t", f"{kind[0]}{bits}", f"{kind}{bits}") for bits in _BITS]
-    types = {}
+    types: dict[str, Numbers] = {}
     for scalar, prefix, dtype in families:
         shapes = {scalar: (1, 1), f"{prefix}vec": (1, 4)}
         shapes |= {f"{prefix}vec{rows}": (1, rows) for rows in _SIZES}

@@ -70,8 +70,8 @@ def amber(
     if junit:
         _prepare_report(junit, scripts)
     settings = [
-        Setting(width, engine)
-        for width in [int(width) for width in dict.fromkeys(widths)] or [None]
+        Setting(int(width) if width else None, engine)
+        for width in dict.fromkeys(widths or [""])
         for engine in dict.fromkeys(engines)
     ]
     done: list[results.Result] = []

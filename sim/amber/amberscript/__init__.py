@@ -72,7 +72,7 @@ class _Parser:
 
     def _refuse_unsupported(self) -> None:
         if (word := self.reader.peek()) in _UNSUPPORTED:
-            raise self.reader.unsupported(f"{word} needs {_UNSUPPORTED[word]}")
+            raise self.reader.unsupported(f"{word} needs {_UNSUPPORTED[word]}, which gen9sim lacks")
 
     def _engine_data(self) -> None:
         """The step limit stands in for the timeout, so that no result depends on the host."""

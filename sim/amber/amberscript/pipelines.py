@@ -71,7 +71,7 @@ class PipelineParser:
         reader.end_line()
         while reader.inside("PIPELINE", self.line):
             if (word := reader.peek()) in _UNSUPPORTED:
-                raise reader.unsupported(f"{word} needs {_UNSUPPORTED[word]}")
+                raise reader.unsupported(f"{word} needs {_UNSUPPORTED[word]}, which gen9sim lacks")
             statements[reader.one_of(statements, "a pipeline command or END")]()
             reader.end_line()
         if not self.pipeline:

@@ -1,0 +1,45 @@
+"""Khronos's own tests pass at every width on both engines, and fail once they are altered."""
+
+import re
+import zlib
+
+import pytest
+
+from sim.amber.execution import Setting
+from sim.amber.results import Status
+from sim.amber.suite import find_scripts, run_script
+from tests import oracles
+from tests.sim.amber.scripts import need_tools, stops
+
+SETTINGS = [Setting(width, engine) for width in (8, 16, 32) for engine in ("interpreter", "native")]
+BEYOND_GEN9 = "long_vector_shuffle.amber"
+SHARES = 12
+LAST_EXPECTED = re.compile(r"^(?:EXPECT \w+ IDX +\d+ EQ|probe ssbo .* ==).* (-?\d{1,4}) *$", re.M)
+
+
+def sample():
+    return find_scripts([oracles.shared("cts")])
+
+
+def test_the_sample_is_whole():
+    names = [path.name for path in sample()]
+    assert (len(names), names.count(BEYOND_GEN9)) == (199, 1)
+
+
+@pytest.mark.parametrize("share", range(SHARES))
+def test_sample(share):
+    need_tools()
+    # Scripts of one name hold the same shaders, which are compiled once if they run side by side.
+    paths = [path for path in sample() if zlib.crc32(path.name.encode()) % SHARES == share]
+    wrong, altered = [], 0
+    for path in sorted(paths, key=lambda path: path.name):
+        result = run_script(path, SETTINGS, threads=1)
+        if result.status is not (Status.unsupported if path.name == BEYOND_GEN9 else Status.passed):
+            wrong.append(str(result))
+        elif result.status is Status.passed and (match := LAST_EXPECTED.search(path.read_text())):
+            other = f"{int(match[1]) ^ 1} # altered"
+            text = match.string[: match.start(1)] + other + match.string[match.end(1) :]
+            stops(text, "# altered", "expected")
+            altered += 1
+    assert not wrong, "\n".join(wrong)
+    assert altered
