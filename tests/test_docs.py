@@ -11,9 +11,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 import ir
+from tests import oracles
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+TOOLS = {".comp": "glslang", ".amber": "glslang", ".spvasm": "spirv-as"}  # that a command needs
 SCRIPTS = sorted(ROOT.glob("examples/*.py"))
 
 
@@ -53,6 +55,9 @@ def run_page(page):
         else:
             for line in text.replace("\\\n", "").splitlines():
                 if line.startswith("$ "):
+                    for word, tool in TOOLS.items():
+                        if word in line:
+                            oracles.program(tool)
                     run_command(line[2:], shell=True)
 
 

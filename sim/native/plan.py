@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 
 from ir.analysis.liveness import BlockUse, Liveness, lowest
 from sim.lanecode import Block, Const, Exit, Kernel, Op, Value, Var
+from sim.native.peeling import peel_short_loops
 from sim.native.shapes import (
     UNIFORM,
     ZERO,
@@ -62,7 +63,7 @@ class Plan:
     def __init__(self, kernel: Kernel, lanes: int) -> None:
         self.kernel = kernel
         self.lanes = lanes
-        self.blocks, self.barriers = split_at_barriers(kernel.blocks)
+        self.blocks, self.barriers = split_at_barriers(peel_short_loops(kernel.blocks))
         self.ended = len(self.blocks)
         self.liveness = Liveness([BlockUse(_steps(b), b.targets) for b in self.blocks])
         self.waiting: dict[int, int] = {}  # has only the blocks that can run

@@ -1,6 +1,9 @@
 """The analyses that the native engine's speed rests on. Results are tested elsewhere."""
 
+import numpy as np
+
 import ir
+import sim
 from sim.lowering import lower
 from sim.native.fusion import choose_plan
 
@@ -45,3 +48,20 @@ def test_threads_fuse_unless_the_width_can_show():
 
     assert [plan_of(body).lanes for body in (plain, by_lane, ticket)] == [32, 8, 8]
     assert plan_of(plain, size=(16, 4)).lanes == 16
+
+
+def test_short_counted_loops_are_peeled_and_still_right():
+    k = ir.KernelBuilder("k", workgroup_size=16)
+    out, i = k.buffer("out", ir.u32), k.global_id(0)
+    total, a = k.var(0, ir.u32), k.var(0, ir.u32)
+    with k.while_(lambda: (a < 2) | (a < i)):  # the guess of two passes is wrong for most lanes
+        total += a
+        with k.if_(total > 50):
+            k.break_()
+        a += 1
+    out[i] = total
+    program, result = k.finish(), np.zeros(16, np.uint32)
+    kernel = lower(program)
+    assert len(choose_plan(kernel, may_fuse=True).blocks) > len(kernel.blocks)
+    sim.run(program, {"out": result}, engine="native")
+    assert result.tolist() == [min(sum(range(max(n, 2))), 55) for n in range(16)]
