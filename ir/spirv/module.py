@@ -13,44 +13,15 @@ import attrs
 
 from ir.errors import Error, ParseError
 from ir.location import Location
-from ir.spirv.enums import Decoration, ExecutionMode
 from ir.spirv.grammar import OPCODES, Opcode, OperandError, check_count, id_positions, string_end
+from ir.spirv.literals import LITERAL_CHECKS
 
 MAX_MODULE_BYTES = 16 << 20
+MAX_INSTRUCTIONS = 1_000_000
 MAGIC = 0x07230203
 _BYTE_ORDERS = {MAGIC.to_bytes(4, "little"): "little", MAGIC.to_bytes(4, "big"): "big"}
 _HEADER_WORDS = 5
 _VERSIONS = {1 << 16 | minor << 8: (1, minor) for minor in range(7)}
-
-_DECORATION_OPERANDS: dict[int, int] = {
-    Decoration[name]: 1
-    for names in (
-        "SpecId ArrayStride MatrixStride BuiltIn UniformId Stream Location Component Index Binding",
-        "DescriptorSet Offset XfbBuffer XfbStride FuncParamAttr FPRoundingMode FPFastMathMode",
-        "InputAttachmentIndex Alignment MaxByteOffset AlignmentId MaxByteOffsetId",
-        "ArrayStrideIdEXT OffsetIdEXT CounterBuffer",
-    )
-    for name in names.split()
-}
-_MODE_OPERANDS: dict[int, int] = {
-    ExecutionMode[name]: count
-    for count, names in (
-        (3, "LocalSize LocalSizeHint LocalSizeId LocalSizeHintId"),
-        (2, "FPFastMathDefault"),
-        (1, "SubgroupSize SubgroupsPerWorkgroup SubgroupsPerWorkgroupId VecTypeHint"),
-        (1, "DenormPreserve DenormFlushToZero SignedZeroInfNanPreserve"),
-        (1, "RoundingModeRTE RoundingModeRTZ"),
-    )
-    for name in names.split()
-}
-# Where the enumerant is, and how many operands follow each one.
-_ENUMERANTS = {
-    "Decorate": (1, _DECORATION_OPERANDS),
-    "DecorateId": (1, _DECORATION_OPERANDS),
-    "MemberDecorate": (2, _DECORATION_OPERANDS),
-    "ExecutionMode": (1, _MODE_OPERANDS),
-    "ExecutionModeId": (1, _MODE_OPERANDS),
-}
 
 
 class Inst(NamedTuple):
@@ -123,6 +94,8 @@ def read_module(data: Source, *, file: str = "<spirv>") -> Module:
         opcode = OPCODES.get(number)
         name = opcode.name if opcode else f"Unknown{number}"
         try:
+            if len(module.instructions) == MAX_INSTRUCTIONS:
+                raise OperandError(f"is past the limit of {MAX_INSTRUCTIONS:,} instructions")
             if count == 0:
                 raise OperandError("has a word count of 0")
             if at + count > len(words):
@@ -203,19 +176,11 @@ def _decode(module: Module, opcode: Opcode, words: tuple[int, ...], offset: int)
         check_count(opcode, len(operands))
     else:
         id_positions(opcode, operands)
-    if opcode.name in _ENUMERANTS:
-        _check_enumerant(operands, *_ENUMERANTS[opcode.name])
+    if opcode.name in LITERAL_CHECKS:
+        LITERAL_CHECKS[opcode.name](operands)
     type_id = words[0] if opcode.has_type else 0
     result_id = words[leading - 1] if opcode.has_result else 0
     inst = Inst(opcode.name, type_id, result_id, operands, offset)
     if result_id and (first := module.definitions.setdefault(result_id, inst)) is not inst:
         raise OperandError(f"defines %{result_id}, which word {first.offset} defined already")
     return inst
-
-
-def _check_enumerant(operands: tuple[int, ...], at: int, counts: dict[int, int]) -> None:
-    given = len(operands) - at - 1
-    if counts.get(operands[at], given) != given:
-        kind = Decoration if counts is _DECORATION_OPERANDS else ExecutionMode
-        name, needed = kind(operands[at]).name, counts[operands[at]]
-        raise OperandError(f"gives {name} {given} operands, where it takes {needed}")

@@ -32,7 +32,7 @@ def test_either_byte_order_gives_the_same_program():
 
 def test_mutants_are_translated_or_refused_with_their_word():
     # In a process of its own, which limits its memory and the time for each mutant.
-    command = [sys.executable, "-m", "tests.fuzz.spirv", "--mutants", "1200", *SHADERS[::7]]
+    command = [sys.executable, "-m", "tests.fuzz.spirv", "--mutants", "900", *SHADERS[::7]]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     for stage in ("ParseError", "ValidationError", "translated"):

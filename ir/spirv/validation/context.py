@@ -23,6 +23,7 @@ TERMINATORS = frozenset(
 )
 _DEBUG_SETS = ("NonSemantic.", "DebugInfo", "OpenCL.DebugInfo.")
 _MAX_NAME_LENGTH = 64
+_MAX_FAULTS = 1000
 
 
 @attrs.define(eq=False)
@@ -77,6 +78,8 @@ class Context:
 
     def report(self, inst: Inst, code: Code, message: str) -> None:
         self._faults[inst.offset, code, message] = inst
+        if len(self._faults) == _MAX_FAULTS:
+            self.raise_faults()
 
     def raise_faults(self) -> None:
         if self._faults:

@@ -57,6 +57,11 @@ def test_errors_name_the_file(tmp_path):
         (module(3 << 16 | 19, 1, 0), 5, "too many"),
         (module(4 << 16 | 62, 1, 2, 2), 5, "too few"),
         (module(3 << 16 | 71, 1, 33), 5, "gives Binding 0 operands"),
+        (module(4 << 16 | 71, 1, 2, 0), 5, "gives Block 1 operands"),
+        (module(3 << 16 | 71, 1, 99), 5, "no decoration"),
+        (module(3 << 16 | 14, 4, 1), 5, "no addressing model"),
+        (module(4 << 16 | 21, 1, 32, 2), 5, "signedness"),
+        (module(5 << 16 | 250, 1, 2, 3, 4), 5, "branch weights"),
         (module(4 << 16 | 16, 1, 17, 8), 5, "gives LocalSize 1 operands"),
         (module(3 << 16 | 5, 1, 0x61616161), 5, "no terminating zero"),
         (module(4 << 16 | 52, 1, 2, 52), 5, "specialization constant"),
@@ -81,6 +86,11 @@ def test_size_limit(tmp_path):
     for source in (data, tmp_path / "big.spv"):
         with pytest.raises(ir.ParseError, match="limit of 16 MiB"):
             read_module(source)
+
+
+def test_instruction_limit():
+    with pytest.raises(ir.ParseError, match=r"word 1000005: .*limit of 1,000,000"):
+        read_module(module(*[1 << 16] * 1_000_001))
 
 
 def test_a_huge_bound_allocates_nothing():

@@ -130,6 +130,13 @@ def test_long_chains_need_no_deep_stack():
     assert codes(binary(text)) == set()
 
 
+def test_reporting_stops_at_a_thousand_faults():
+    members = " ".join(f"%missing{i}" for i in range(2000))
+    with pytest.raises(ir.ValidationError) as caught:
+        ir.validate_spirv(binary(module(declarations=f"%s = OpTypeStruct {members}")))
+    assert len(caught.value.diagnostics) == 1000
+
+
 def reached(successors, without):
     seen, pending = set(), [0]
     while pending:
