@@ -131,14 +131,22 @@ class Builder:
         return Symbol(name)
 
     def add_uniform(
-        self, name: str, type: Type, *, length: int = 1, offset: int | None = None
+        self,
+        name: str,
+        type: Type,
+        *,
+        length: int = 1,
+        offset: int | None = None,
+        padding: Sequence[int] = (),
     ) -> Symbol:
         """A uniform; by default, at the next aligned byte of the push constants."""
         _require_type(type)
         if offset is None:
             offset = self._uniforms_end + -self._uniforms_end % type.size
         self._uniforms_end = max(offset + length * type.size, self._uniforms_end)
-        self._uniforms.append(Uniform(name, type, offset, length, location=self._here()))
+        self._uniforms.append(
+            Uniform(name, type, offset, length, (), padding, location=self._here())
+        )
         return Symbol(name)
 
     def add_shared_array(self, name: str, type: Type, length: int) -> Symbol:

@@ -65,6 +65,7 @@ class Uniform:
     offset: int
     length: int = 1
     contents: tuple[int, ...] = attrs.field(default=(), converter=as_tuple)
+    padding: tuple[int, ...] = attrs.field(default=(), converter=as_tuple)  # elements nobody reads
     location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
     @property

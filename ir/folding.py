@@ -35,8 +35,11 @@ def fold(name: str, type: Type, sources: Sequence[Imm]) -> Imm | None:
         count = sources[1].bits & (63 if type.size == 8 else 31)
         value = int((type.signed if name == "asr" else type.unsigned).from_bits(sources[0].bits))
         return Imm.of(value << count if name == "shl" else value >> count, type)
-    if name in ("quotient", "remainder") and values[1]:
+    if name in ("quotient", "remainder"):
         a, b = values
+        if not b:
+            extreme = type.lowest if a < 0 else type.highest
+            return Imm.of(extreme if name == "quotient" else -1, type)
         quotient = abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
         return Imm.of(quotient if name == "quotient" else a - quotient * b, type)
     return None

@@ -59,12 +59,15 @@ def _encoded(uniform: Uniform, value: Any) -> bytes:
                 f"uniform {uniform.name!r} takes {uniform.size} bytes, not {len(value)}"
             )
         return bytes(value[: uniform.size])
-    if isinstance(value, np.ndarray):
-        items = value.ravel().tolist() if value.size == uniform.length else range(value.size)
-    else:
-        items = list(value) if isinstance(value, list | tuple) else [value]
+    given = np.asarray(value, None if isinstance(value, np.ndarray) else object)
+    items = given.ravel().tolist() if given.size <= uniform.length else range(given.size)
+    padding = set(uniform.padding).intersection(range(uniform.length)) if uniform.padding else ()
+    count = uniform.length - len(padding)
+    if padding and len(items) == count:
+        rest = iter(items)
+        items = [0 if n in padding else next(rest) for n in range(uniform.length)]
     if len(items) != uniform.length:
-        wanted = "one number" if uniform.length == 1 else f"{uniform.length} numbers"
+        wanted = "one number" if count == 1 else f"{count} numbers"
         raise ArgumentError(
             f"uniform {uniform.name!r} takes {wanted} of type {uniform.type}, not {len(items)}"
         )

@@ -182,7 +182,7 @@ def _operation(context: Context, inst: Inst) -> Value:
         raise FeatureError(f"Op{name} in a specialization constant")
     value = PURE[name](context, inst._replace(name=name, operands=inst.operands[1:]))
     if context.s.emitted != emitted:
-        raise FeatureError(f"a specialization constant from Op{name} that has no defined value")
+        raise FeatureError(f"Op{name} on these types in a specialization constant")
     return value
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 _BY_WORD = (
     ("Sampler", "samplers"),
-    ("Image", "images"),
+    ("Image", "images and samplers"),
     ("Cooperative", "cooperative matrices and vectors, which Gen9 lacks"),
     ("VectorId", "long vectors, which Gen9 lacks"),
     ("Ray", "ray tracing"),

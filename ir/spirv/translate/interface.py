@@ -10,10 +10,10 @@ from ir.declarations import Buffer
 from ir.operands import Imm, Symbol
 from ir.spirv.enums import Decoration, StorageClass
 from ir.spirv.module import Inst
-from ir.spirv.translate.context import Context
+from ir.spirv.translate.context import Context, whole
 from ir.spirv.translate.limits import MAX_ARRAY_BUFFERS
 from ir.spirv.translate.scalars import FeatureError, MalformedError
-from ir.spirv.translate.types import Kind, Layout, PointerType, Repeated, Struct, sole_type
+from ir.spirv.translate.types import Kind, Layout, PointerType, Repeated, Struct, leaves, sole_type
 from ir.spirv.translate.values import Memory, Pointer
 from ir.types import Type, u8
 
@@ -91,11 +91,14 @@ class Interface:
         pointers = []
         for i, member in enumerate(block.members):
             type, name = sole_type(member) or u8, block.member_names[i] or f"push{i}"
+            length = -(-member.size // type.size)
+            used = {offset // type.size for offset, _ in leaves(whole(member))}
             symbol = self._context.builder.add_uniform(
                 self._names.fresh(name),
                 type,
-                length=-(-member.size // type.size),
+                length=length,
                 offset=block.offsets[i],
+                padding=[n for n in range(length) if n not in used and sole_type(member)],
             )
             target = Memory(inst.result_id, symbol, read_only=True)
             pointers.append(Pointer(StorageClass.PushConstant, member, (target,)))
