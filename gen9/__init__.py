@@ -1,7 +1,21 @@
 """The Gen9 target: its devices, and the rules that a program must keep to run on one."""
 
+from gen9.arguments import BufferArgument, PayloadField, SharedArgument, ValueArgument
+from gen9.binary import Binary
 from gen9.devices import UnknownDeviceError, device
 from gen9.profiles import BASELINE, HARDWARE, Profile
 from gen9.validation import validate
 
-__all__ = ["BASELINE", "HARDWARE", "Profile", "UnknownDeviceError", "device", "validate"]
+__all__ = [
+    "BASELINE",
+    "HARDWARE",
+    "Binary",
+    "BufferArgument",
+    "PayloadField",
+    "Profile",
+    "SharedArgument",
+    "UnknownDeviceError",
+    "ValueArgument",
+    "device",
+    "validate",
+]

@@ -91,7 +91,7 @@ class Builder:
         self._private: list[PrivateArray] = []
 
     def _here(self) -> Location | None:
-        """The location to stamp. A reader of another language overrides it."""
+        """The location to stamp."""
         return caller_location()
 
     def add_register(
@@ -261,6 +261,15 @@ class Builder:
         if block not in self._blocks:
             raise BuildError(f"there is no block {block!r}; use the name that add_block returned")
         return self._blocks[block]
+
+
+class PlacedBuilder(Builder):
+    """For readers of other languages: stamps what it builds with `place`."""
+
+    place: Location | None = None
+
+    def _here(self) -> Location | None:
+        return self.place
 
 
 def _require_type(type: object) -> None:

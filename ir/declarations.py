@@ -41,6 +41,7 @@ class Buffer:
 
     The buffers of an array of them share a binding, and each has its `element` number. An
     `optional` buffer that the caller leaves out is empty. `aliases` are more names to bind it by.
+    One with `contents`, its bytes, is the program's own: each run starts from a copy of them.
     """
 
     name: str
@@ -50,6 +51,7 @@ class Buffer:
     element: int | None = None
     optional: bool = False
     aliases: tuple[str, ...] = attrs.field(default=(), converter=as_tuple)
+    contents: tuple[int, ...] = attrs.field(default=(), converter=as_tuple, repr=False)
     location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
 
@@ -92,7 +94,9 @@ class SharedArray(_Array):
 
 @attrs.frozen
 class PrivateArray(_Array):
-    """Memory with one copy for each invocation."""
+    """Memory with one copy for each invocation or, as Gen9's scratch is, for each thread."""
+
+    per_thread: bool = attrs.field(default=False, kw_only=True)
 
 
 @attrs.frozen(kw_only=True)

@@ -36,7 +36,8 @@ class Property(enum.Flag):
     SYSTEM_VALUES = enum.auto()  # they are read from the payload
     RESOURCES = enum.auto()  # memory is reached through surfaces, and uniforms through the payload
     MESSAGES = enum.auto()  # `surface_message` is the only access to memory
-    REGIONS = enum.auto()  # no operand spans more than two registers; operand types may mix
+    TYPES = enum.auto()  # they are the target's, so an instruction's operand types may mix
+    REGIONS = enum.auto()  # no operand spans more than two registers; types may mix here too
     FLAGS = enum.auto()  # no virtual flags
     REGISTERS = enum.auto()  # no virtual registers
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import attrs
+
 from gen9.profiles import Profile
 from gen9.validation.dispatch import GRF_BYTES, GRF_COUNT
 from gen9.validation.lines import lacks_type
@@ -49,10 +51,13 @@ def shared_memory(program: Program, profile: Profile) -> Iterator[Finding]:
 
 
 def private_memory(program: Program, profile: Profile) -> Iterator[Finding]:
-    arrays, width = program.private_arrays, program.width
-    if array := _first_past(arrays, MAX_SCRATCH_BYTES // width):
+    arrays = tuple(
+        array if array.per_thread else attrs.evolve(array, length=array.length * program.width)
+        for array in program.private_arrays
+    )
+    if array := _first_past(arrays, MAX_SCRATCH_BYTES):
         yield (
-            f"private arrays take {array_offsets(arrays)[-1] * width} bytes for each SIMD{width} "
+            f"private arrays take {array_offsets(arrays)[-1]} bytes for each SIMD{program.width} "
             f"thread; scratch has {MAX_SCRATCH_BYTES}, and {array.name!r} is the first that does "
             "not fit",
             array.location,

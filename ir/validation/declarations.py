@@ -120,6 +120,9 @@ def _check_lengths(context: Context) -> None:
                 Code.InvalidLength,
                 f"{describe(array)} has length {array.length}; it must be at least 1",
             )
+        elif isinstance(array, Buffer) and not all(0 <= byte < 256 for byte in array.contents):
+            context.place = array.location
+            context.fault(Code.InvalidLength, f"the contents of {describe(array)} must be bytes")
         elif isinstance(array, Uniform) and array.contents:
             fits = all(0 <= bits <= array.type.all_ones for bits in array.contents)
             if len(array.contents) != array.length or not fits:

@@ -142,7 +142,8 @@ def _check_value_types(context: Context, opcode: Opcode, types: list[Type]) -> N
     if types.count(types[0]) == len(types) and types[0] in opcode.types:
         return
     distinct = list(dict.fromkeys(types))
-    may_mix = Property.REGIONS in context.program.properties and not opcode.has(_MOVES_BITS)
+    lowered = context.program.properties & (Property.TYPES | Property.REGIONS)
+    may_mix = bool(lowered) and not opcode.has(_MOVES_BITS)
     if foreign := [type for type in distinct if type not in opcode.types]:
         context.fault(
             Code.OperandType,

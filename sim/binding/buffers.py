@@ -86,6 +86,8 @@ def _usable_in_place(array: Array, address: int, alignment: int) -> bool:
 
 def _checked(buffer: Buffer, values: Mapping[str, Any], is_written: bool) -> Array:
     name, type = f"buffer {buffer.name!r}", buffer.type
+    if buffer.contents:
+        return np.frombuffer(bytearray(buffer.contents), np.uint8)
     if buffer.name not in values:
         if buffer.optional:
             return np.zeros(0, np.uint8)

@@ -16,6 +16,7 @@ class ArgumentNames:
     """A key means one buffer or uniform, or all the buffers of an array."""
 
     def __init__(self, buffers: Sequence[Buffer], uniforms: Sequence[Uniform]) -> None:
+        buffers = [buffer for buffer in buffers if not buffer.contents]
         slots: dict[tuple[int, int], list[Buffer]] = {}
         for buffer in buffers:
             bound = slots.setdefault((buffer.set, buffer.binding), [])

@@ -6,7 +6,7 @@ from ir.instruction import Instruction
 from ir.message import DWORD_BYTES, Message, MessageKind
 from ir.operands import Imm, Null, Operand, Span
 from ir.types import Type, u32
-from sim.lanecode import Space, Value
+from sim.lanecode import Const, Space, SpaceKind, Value
 from sim.lowering.arithmetic import type_of
 from sim.lowering.emitter import table
 from sim.lowering.lanes import Lanes
@@ -65,7 +65,13 @@ def _atomic(
 
 
 def _place(instruction: Instruction, lanes: Lanes) -> tuple[Space, Value]:
-    return lanes.storage.memory(instruction.sources[0]), lanes.read(instruction.sources[1])
+    space, offsets = (
+        lanes.storage.memory(instruction.sources[0]),
+        lanes.read(instruction.sources[1]),
+    )
+    if space.kind is SpaceKind.REGISTERS and isinstance(offsets, Const):
+        offsets = lanes.emitter.alu("mov", offsets)  # engines trust constant offsets into the file
+    return space, offsets
 
 
 def _component(lanes: Lanes, offsets: Value, index: int) -> Value:

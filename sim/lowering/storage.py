@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from ir.analysis.lanes import LaneVariables
-from ir.declarations import Buffer
+from ir.declarations import Buffer, PrivateArray
 from ir.operands import (
     SHARED_SURFACE,
     Arf,
@@ -42,7 +42,8 @@ class Storage:
         self._spaces = _named_spaces(program)
         self._undeclared: dict[int, Space] = {}
         self.shared_bytes = array_offsets(program.shared_arrays)[-1]
-        self.private_bytes = array_offsets(program.private_arrays)[-1]
+        self.private_bytes = array_offsets(_lanes_own(program))[-1]
+        self._thread_arrays = {a.name: a.size for a in program.private_arrays if a.per_thread}
 
     def variable(self, operand: Operand) -> Var | None:
         """The variable that holds an operand, if one does."""
@@ -85,6 +86,9 @@ class Storage:
 
     def memory(self, operand: Operand) -> Space:
         if isinstance(operand, Symbol):
+            if operand.name in self._thread_arrays:
+                size = self._thread_arrays[operand.name]
+                return self._file(f"@{operand.name}", size)._replace(name=operand.name)
             return self._spaces[operand.name]
         assert isinstance(operand, Surface)
         if operand.index == SHARED_SURFACE:
@@ -105,12 +109,16 @@ class Storage:
         return self._files[name]
 
 
+def _lanes_own(program: Program) -> tuple[PrivateArray, ...]:
+    return tuple(array for array in program.private_arrays if not array.per_thread)
+
+
 def _named_spaces(program: Program) -> dict[str, Space]:
     spaces = [Space(SpaceKind.BUFFER, i, 0, b.name) for i, b in enumerate(program.buffers)]
     spaces += [Space(SpaceKind.UNIFORM, u.offset, u.size, u.name) for u in program.uniforms]
     for kind, arrays in (
         (SpaceKind.SHARED, program.shared_arrays),
-        (SpaceKind.PRIVATE, program.private_arrays),
+        (SpaceKind.PRIVATE, _lanes_own(program)),
     ):
         starts = array_offsets(arrays)
         spaces += [Space(kind, starts[i], a.size, a.name) for i, a in enumerate(arrays)]

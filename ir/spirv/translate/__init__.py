@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import attrs
 
+from ir.builder import PlacedBuilder
 from ir.device import DeviceInfo
 from ir.errors import BuildError, ValidationError
 from ir.passes.copies import propagate_copies
@@ -14,7 +15,7 @@ from ir.program import Program, Property
 from ir.spirv.module import Module, Source, read_module
 from ir.spirv.translate.access import Usage
 from ir.spirv.translate.annotations import Annotations, EntryPoint
-from ir.spirv.translate.context import Context, PlacedBuilder
+from ir.spirv.translate.context import Context
 from ir.spirv.translate.definitions import Specialization, read_definitions, spec_ids
 from ir.spirv.translate.entry import workgroup_size
 from ir.spirv.translate.functions import Inliner

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias, TypeVar
 
-from ir.builder import Builder
+from ir.builder import PlacedBuilder
 from ir.errors import UnsupportedError
 from ir.location import Location
 from ir.operands import Imm
@@ -27,15 +27,6 @@ _MISFITS = (
     TypeError,
     ValueError,
 )
-
-
-class PlacedBuilder(Builder):
-    """Stamps what it builds with a place in the shader."""
-
-    place: Location | None = None
-
-    def _here(self) -> Location | None:
-        return self.place
 
 
 class Context:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import attrs
 
+from ir.builder import PlacedBuilder
 from ir.operands import Imm
 from ir.spirv.enums import Scope, StorageClass
 from ir.spirv.module import Inst
 from ir.spirv.translate.access import Usage
 from ir.spirv.translate.composites import chosen, select
-from ir.spirv.translate.context import Context, Handlers, PlacedBuilder
+from ir.spirv.translate.context import Context, Handlers
 from ir.spirv.translate.scalars import FeatureError, MalformedError, Number, view
 from ir.spirv.translate.types import PointerType, Repeated, Struct, leaves, number_type
 from ir.spirv.translate.values import ZERO, Pointer, Value, conformed, flat

@@ -1,0 +1,1 @@
+"""Lifts machine code into the IR."""

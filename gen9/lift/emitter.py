@@ -1,0 +1,148 @@
+"""Emits the IR of one machine instruction at a time."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import ir
+from gen9.machine.instruction import Instruction
+from ir.builder import PlacedBuilder
+from ir.instruction import Predicate
+from ir.operands import MAX_CHANNELS, Operand, Register
+
+Number: TypeAlias = Register | ir.Imm
+
+
+class NotModelledError(Exception):
+    """The instruction uses the named thing, which we do not model. The lifter adds its place."""
+
+
+class Emitter:
+    """Everything that it emits runs in the lanes of the current machine instruction.
+
+    Temporaries last until the next machine instruction begins, and are then used again.
+    """
+
+    def __init__(self, builder: PlacedBuilder, block: str) -> None:
+        self.builder = builder
+        self.block = block
+        self.exec_size, self.channel_offset, self.no_mask = builder.width, 0, False
+        self.predicate: Predicate | None = None  # the machine instruction's own
+        self._pools: dict[object, list[Operand]] = {}
+        self._taken: Counter[object] = Counter()
+
+    def begin(self, instruction: Instruction | None) -> None:
+        """With None, the lanes are the whole thread's."""
+        self._taken.clear()
+        self.predicate = None
+        if instruction is None:
+            self.use_lanes(self.builder.width)
+            return
+        self.use_lanes(instruction.exec_size, instruction.channel_offset, instruction.no_mask)
+        if instruction.predicate is not None:
+            self.predicate = self._predicate(instruction)
+
+    def use_lanes(self, exec_size: int, channel_offset: int = 0, no_mask: bool = False) -> None:
+        self.exec_size, self.channel_offset, self.no_mask = exec_size, channel_offset, no_mask
+
+    def emit(
+        self,
+        opcode: str,
+        results: Operand | Sequence[Operand],
+        *sources: Operand,
+        predicate: Predicate | ir.VFlag | None = None,
+        modifier: ir.ConditionalModifier | None = None,
+        saturate: bool = False,
+    ) -> None:
+        """No predicate applies unless it is passed."""
+        self.builder.emit(
+            self.block,
+            opcode,
+            results,
+            *sources,
+            exec_size=self.exec_size,
+            channel_offset=self.channel_offset,
+            no_mask=self.no_mask,
+            predicate=predicate,
+            modifier=modifier,
+            saturate=saturate,
+        )
+
+    def temporary(self, type: ir.Type) -> ir.VReg:
+        register = self._pooled(type)
+        assert isinstance(register, ir.VReg)
+        return register
+
+    def temporary_flag(self) -> ir.VFlag:
+        flag = self._pooled(None)
+        assert isinstance(flag, ir.VFlag)
+        return flag
+
+    def value(self, opcode: str, type: ir.Type, *sources: Operand | float) -> ir.VReg:
+        """Into a temporary. A Python number is a constant of `type`."""
+        result = self.temporary(type)
+        self.emit(opcode, result, *(_operand(source, type) for source in sources))
+        return result
+
+    def converted(self, number: Number, type: ir.Type) -> Number:
+        """Its value as `type`, with source modifiers applied."""
+        if isinstance(number, ir.Imm) and number.type.is_integer and type.is_integer:
+            return ir.Imm.of(number.value, type)
+        modified = not isinstance(number, ir.Imm) and (number.negate or number.absolute)
+        return self.value("convert", type, number) if modified or number.type != type else number
+
+    def compare(self, condition: str, a: Number, b: Number | float) -> ir.VFlag:
+        flag = self.temporary_flag()
+        modifier = ir.ConditionalModifier(condition, flag)
+        self.emit("cmp", ir.Null(a.type), a, _operand(b, a.type), modifier=modifier)
+        return flag
+
+    def logic(self, name: str, *flags: Operand) -> ir.VFlag:
+        """`name` is mov, not, and, or or xor."""
+        flag = self.temporary_flag()
+        self.emit(f"flag_{name}", flag, *flags)
+        return flag
+
+    def chosen_lanes(self) -> ir.VFlag | ir.PhysicalFlag | ir.FlagImm:
+        """The machine instruction's predicate, as a flag."""
+        predicate = self.predicate
+        if predicate is None:
+            return ir.FlagImm(True)
+        if predicate.group == 1:
+            return self.logic("not", predicate.flag) if predicate.invert else predicate.flag
+        flag = self.logic("mov", ir.FlagImm(False))
+        self.emit("flag_mov", flag, ir.FlagImm(True), predicate=predicate)
+        return flag
+
+    def _pooled(self, type: ir.Type | None) -> Operand:
+        # Kept apart by their lanes, so that those of whole-thread instructions stay out of memory.
+        key = type, self.exec_size, self.channel_offset, self.no_mask
+        pool = self._pools.setdefault(key, [])
+        if self._taken[key] == len(pool):
+            builder = self.builder
+            pool.append(
+                builder.add_register(type, lanes=self.exec_size) if type else builder.add_flag()
+            )
+        self._taken[key] += 1
+        return pool[self._taken[key] - 1]
+
+    def _predicate(self, instruction: Instruction) -> Predicate:
+        control, invert = instruction.predicate, instruction.predicate_inverted
+        if not control:
+            return Predicate(instruction.flag, invert)
+        mode, group = control[:3], control[3:].removesuffix("h")
+        if mode in ("any", "all") and group == "v":
+            flags = (ir.PhysicalFlag(number, instruction.flag.half) for number in (0, 1))
+            return Predicate(self.logic("or" if mode == "any" else "and", *flags), invert)
+        if mode not in ("any", "all") or not group.isdigit() or instruction.align16:
+            raise NotModelledError(f"the predicate control {control}")
+        flag = instruction.flag
+        if int(group) == MAX_CHANNELS:
+            flag = ir.PhysicalFlag(flag.register)
+        return Predicate(flag, invert, mode, int(group))
+
+
+def _operand(source: Operand | float, type: ir.Type) -> Operand:
+    return ir.Imm.of(source, type) if isinstance(source, int | float) else source

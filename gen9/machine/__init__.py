@@ -1,0 +1,1 @@
+"""Gen9 machine code: instructions, their bits and their text."""
