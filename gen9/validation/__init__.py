@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ir
+from gen9.binary import Binary
 from gen9.profiles import BASELINE, HARDWARE, Profile
-from gen9.validation import dispatch, lines, resources
+from gen9.validation import binaries, dispatch, lines, resources
 from gen9.validation.rule import Fault, LineRules, ProgramRule
 from ir.validation.sites import Listing
 
@@ -32,10 +33,17 @@ RULES: tuple[ProgramRule | LineRules, ...] = (
 _HARDWARE_NOTE = " (the hardware profile, gen9.HARDWARE, accepts this program)"
 
 
-def validate(program: ir.Program, profile: Profile = BASELINE) -> None:
-    """Runs `ir.validate`, then the target's rules. Raises `ir.ValidationError` with every fault."""
+def validate(program: ir.Program | Binary, profile: Profile = BASELINE) -> None:
+    """Runs `ir.validate`, then the target's rules. Raises `ir.ValidationError` with every fault.
+
+    A binary is judged by the hardware's limits, whatever the profile.
+    """
     if not isinstance(profile, Profile):
         raise ir.BuildError(f"profile is {profile!r}; give gen9.BASELINE or gen9.HARDWARE")
+    if isinstance(program, Binary):
+        if found := binaries.diagnostics(program):
+            raise ir.ValidationError(found)
+        return
     ir.validate(program)
     if faults := _faults(program, profile):
         note = _HARDWARE_NOTE if profile != HARDWARE and not _faults(program, HARDWARE) else ""

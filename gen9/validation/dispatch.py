@@ -4,26 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from gen9.machine.instruction import GRF_BYTES, GRF_COUNT
 from gen9.profiles import Profile
 from gen9.validation.rule import Finding, one_of
+from ir.device import DeviceInfo
 from ir.operands import Grf
 from ir.program import Program
 from ir.text.printer import format_operand
-
-GRF_BYTES = 32
-GRF_COUNT = 128
 
 # What a hand-made `DeviceInfo` may claim. The simulator sizes its state by these fields.
 _DEVICE_LIMITS = {"grf_count": GRF_COUNT, "threads_per_group": 64, "shared_memory_bytes": 65536}
 
 
 def generation(program: Program, profile: Profile) -> Iterator[Finding]:
-    device = program.device
+    return ((message, program.location) for message in wrong_generation(program.device))
+
+
+def wrong_generation(device: DeviceInfo) -> Iterator[str]:
     if device.generation != 9:
         yield (
             f"device {device.name!r} is Gen{device.generation}; "
-            "build for a Gen9 part, such as gen9.device('skl')",
-            program.location,
+            "build for a Gen9 part, such as gen9.device('skl')"
         )
 
 
@@ -55,12 +56,14 @@ def dispatch_width(program: Program, profile: Profile) -> Iterator[Finding]:
 
 
 def grf_size(program: Program, profile: Profile) -> Iterator[Finding]:
-    device = program.device
+    return ((message, program.location) for message in wrong_grf_size(program.device))
+
+
+def wrong_grf_size(device: DeviceInfo) -> Iterator[str]:
     if device.grf_bytes != GRF_BYTES:
         yield (
             f"device {device.name!r} has registers of {device.grf_bytes} bytes; "
-            f"Gen9's have {GRF_BYTES}",
-            program.location,
+            f"Gen9's have {GRF_BYTES}"
         )
 
 
@@ -75,10 +78,10 @@ def payload_header(program: Program, profile: Profile) -> Iterator[Finding]:
 
 
 def device_limits(program: Program, profile: Profile) -> Iterator[Finding]:
-    device = program.device
+    return ((message, program.location) for message in excesses(program.device))
+
+
+def excesses(device: DeviceInfo) -> Iterator[str]:
     for field, most in _DEVICE_LIMITS.items():
-        if device.generation == 9 and getattr(device, field) > most:
-            yield (
-                f"device {device.name!r} has {field}={getattr(device, field)}; the limit is {most}",
-                program.location,
-            )
+        if device.generation == 9 and (claimed := getattr(device, field)) > most:
+            yield f"device {device.name!r} has {field}={claimed}; the limit is {most}"

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import attrs
 
+from gen9.machine.instruction import GRF_BYTES, GRF_COUNT
 from gen9.profiles import Profile
-from gen9.validation.dispatch import GRF_BYTES, GRF_COUNT
 from gen9.validation.lines import lacks_type
 from gen9.validation.rule import Finding
 from ir.declarations import PrivateArray, SharedArray

@@ -1,0 +1,219 @@
+"""Rules for what a binary says of itself. Each may assume that `malformed` finds nothing."""
+
+from __future__ import annotations
+
+import collections
+import math
+import reprlib
+from collections.abc import Callable, Iterator
+from types import NoneType
+
+import attrs
+
+import ir
+from gen9.arguments import BufferArgument, PayloadField, SharedArgument, ValueArgument
+from gen9.binary import Binary
+from gen9.machine.instruction import GRF_COUNT
+from gen9.profiles import HARDWARE
+from gen9.validation import dispatch, payload
+from gen9.validation.resources import MAX_PUSH_CONSTANT_BYTES, MAX_SCRATCH_BYTES
+from gen9.validation.rule import one_of
+
+_Classes = tuple[type, ...]
+
+_FIELDS: dict[type, dict[str, _Classes]] = {
+    Binary: {
+        "code": (bytes,),
+        "name": (str,),
+        "width": (int,),
+        "shared_bytes": (int,),
+        "scratch_bytes": (int,),
+        "device": (ir.DeviceInfo,),
+    },
+    BufferArgument: {
+        "name": (str,),
+        "type": (ir.Type, NoneType),
+        "surface": (int, NoneType),
+        "read_only": (bool,),
+        "contents": (bytes, NoneType),
+    },
+    ValueArgument: {"name": (str,), "type": (ir.Type,), "length": (int,)},
+    SharedArgument: {"name": (str,), "alignment": (int,)},
+    PayloadField: {
+        "kind": (str,),
+        "offset": (int,),
+        "size": (int,),
+        "argument": (str,),
+        "index": (int,),
+    },
+    ir.DeviceInfo: {
+        field.name: (type(getattr(ir.DeviceInfo(), field.name)),)
+        for field in attrs.fields(ir.DeviceInfo)
+    },
+}
+_ITEMS: dict[str, _Classes] = {
+    "workgroup_size": (int,),
+    "arguments": (BufferArgument, ValueArgument, SharedArgument),
+    "payload": (PayloadField,),
+}
+
+
+def malformed(binary: Binary) -> Iterator[str]:
+    yield from _malformed("binary", binary, (Binary,))
+    for field, classes in _ITEMS.items():
+        for position, item in enumerate(getattr(binary, field) or ()):
+            yield from _malformed(f"binary.{field}[{position}]", item, classes)
+
+
+def _malformed(path: str, value: object, classes: _Classes) -> Iterator[str]:
+    if not isinstance(value, classes) or (isinstance(value, bool) and bool not in classes):
+        wanted = one_of("None" if c is NoneType else c.__name__ for c in classes)
+        yield f"{path} is {reprlib.repr(value)}, of class {type(value).__name__}; give {wanted}"
+        return
+    for owner, fields in _FIELDS.items():
+        if isinstance(value, owner):
+            for field, inner in fields.items():
+                yield from _malformed(f"{path}.{field}", getattr(value, field), inner)
+
+
+def _device(binary: Binary) -> Iterator[str]:
+    device = binary.device
+    yield from dispatch.excesses(device)
+    if device.generation == 9 and device.grf_count < GRF_COUNT:
+        yield (
+            f"device {device.name!r} has grf_count={device.grf_count}; "
+            f"machine code needs all {GRF_COUNT}"
+        )
+
+
+def _width(binary: Binary) -> Iterator[str]:
+    widths = [w for w in HARDWARE.dispatch_widths if w in binary.device.dispatch_widths]
+    if binary.width not in widths:
+        yield (
+            f"the dispatch width is {binary.width}; "
+            f"device {binary.device.name!r} allows {one_of(widths)}"
+        )
+
+
+def _workgroup_size(binary: Binary) -> Iterator[str]:
+    if binary.workgroup_size and min(binary.workgroup_size) < 1:
+        yield f"the workgroup size is {binary.workgroup_size}; each dimension must be at least 1"
+
+
+def _workgroup_fits(binary: Binary) -> Iterator[str]:
+    size, device = binary.workgroup_size, binary.device
+    room = device.threads_per_group * binary.width
+    if size and min(size) > 0 and math.prod(size) > room > 0:
+        yield (
+            f"workgroup size {size} has {math.prod(size)} invocations; device {device.name!r} "
+            f"holds {room} at SIMD{binary.width}, in {device.threads_per_group} threads"
+        )
+
+
+def _code(binary: Binary) -> Iterator[str]:
+    if not binary.code:
+        yield "the code is empty; a kernel needs at least the send that ends its thread"
+
+
+def _names(binary: Binary) -> Iterator[str]:
+    for name, count in collections.Counter(a.name for a in binary.arguments).items():
+        if count > 1:
+            yield f"{count} arguments are named {name!r}; give each a name of its own"
+
+
+def _arguments(binary: Binary) -> Iterator[str]:
+    for position, argument in enumerate(binary.arguments):
+        name = f"argument {argument.name!r}"
+        if not argument.name:
+            yield f"argument {position} has no name; give it one"
+        match argument:
+            case ValueArgument(length=length) if length < 1:
+                yield f"{name} has length {length}; a value has at least one element"
+            case SharedArgument(alignment=n) if n < 1 or n & n - 1:
+                yield f"{name} has alignment {n}; give a power of two"
+            case SharedArgument(alignment=n) if n > binary.device.shared_memory_bytes:
+                yield f"{name} has alignment {n}, which is more than all of shared memory"
+            case BufferArgument(type=ir.Type() as type, contents=bytes() as contents):
+                if len(contents) % type.size:
+                    yield f"{name} holds {len(contents)} bytes, not a whole number of {type}"
+
+
+def _value_bytes(binary: Binary) -> Iterator[str]:
+    values = [a for a in binary.arguments if isinstance(a, ValueArgument)]
+    total = sum(value.type.size * value.length for value in values)
+    if total > MAX_PUSH_CONSTANT_BYTES:
+        yield (
+            f"value arguments take {total} bytes; the limit is {MAX_PUSH_CONSTANT_BYTES}, "
+            "so use a buffer"
+        )
+
+
+def _surfaces(binary: Binary) -> Iterator[tuple[str, int]]:
+    for argument in binary.arguments:
+        if isinstance(argument, BufferArgument) and argument.surface is not None:
+            yield argument.name, argument.surface
+
+
+def _surface_range(binary: Binary) -> Iterator[str]:
+    for name, surface in _surfaces(binary):
+        if not 0 <= surface < HARDWARE.binding_table_size:
+            yield (
+                f"buffer {name!r} has surface {surface}; "
+                f"the binding table has 0 to {HARDWARE.binding_table_size - 1}"
+            )
+
+
+def _surface_owners(binary: Binary) -> Iterator[str]:
+    owners: dict[int, str] = {}
+    for name, surface in _surfaces(binary):
+        if surface in owners:
+            yield (
+                f"buffers {owners[surface]!r} and {name!r} both have surface {surface}; "
+                "give each its own"
+            )
+        owners.setdefault(surface, name)
+
+
+def _memory_sizes(binary: Binary) -> Iterator[str]:
+    for field in ("shared_bytes", "scratch_bytes"):
+        if getattr(binary, field) < 0:
+            yield f"{field} is {getattr(binary, field)}; give 0 or more"
+
+
+def _shared_fits(binary: Binary) -> Iterator[str]:
+    device = binary.device
+    if binary.shared_bytes > device.shared_memory_bytes:
+        yield (
+            f"shared_bytes is {binary.shared_bytes}; "
+            f"device {device.name!r} has {device.shared_memory_bytes}"
+        )
+
+
+def _scratch_fits(binary: Binary) -> Iterator[str]:
+    if binary.scratch_bytes > MAX_SCRATCH_BYTES:
+        yield f"scratch_bytes is {binary.scratch_bytes}; a thread has at most {MAX_SCRATCH_BYTES}"
+
+
+RULES: dict[str, Callable[[Binary], Iterator[str]]] = {
+    "UnsupportedGeneration": lambda binary: dispatch.wrong_generation(binary.device),
+    "UnsupportedGrfSize": lambda binary: dispatch.wrong_grf_size(binary.device),
+    "UnsupportedDevice": _device,
+    "UnsupportedDispatchWidth": _width,
+    "InvalidWorkgroupSize": _workgroup_size,
+    "UnsupportedWorkgroupSize": _workgroup_fits,
+    "EmptyCode": _code,
+    "DuplicateName": _names,
+    "InvalidArgument": _arguments,
+    "PushConstantsTooLarge": _value_bytes,
+    "InvalidBindingTableIndex": _surface_range,
+    "DuplicateSurface": _surface_owners,
+    "InvalidMemorySize": _memory_sizes,
+    "SharedMemoryTooLarge": _shared_fits,
+    "PrivateMemoryTooLarge": _scratch_fits,
+    "UnknownPayloadKind": payload.kinds,
+    "UnknownPayloadArgument": payload.arguments,
+    "InvalidPayloadSize": payload.sizes,
+    "InvalidPayloadIndex": payload.indices,
+    "InvalidPayloadOffset": payload.offsets,
+    "OverlappingPayload": payload.overlaps,
+}

@@ -1,0 +1,106 @@
+"""Rules for the payload fields of a binary."""
+
+from __future__ import annotations
+
+import typing
+from collections.abc import Iterator
+
+from gen9.arguments import Argument, BufferArgument, FieldKind, PayloadField, ValueArgument
+from gen9.binary import Binary
+from gen9.machine.instruction import GRF_BYTES, GRF_COUNT
+from gen9.validation.rule import one_of
+
+_KINDS = typing.get_args(FieldKind)
+_BY_AXIS = ("local_id", "workgroup_size", "num_workgroups", "global_size")
+_LOCAL_ID_BYTES, _NUMBER_BYTES, _ADDRESS_BYTES = 2, 4, 8
+
+
+def _fields(binary: Binary) -> Iterator[tuple[str, PayloadField, Argument | None]]:
+    """Each field of a known kind, with its name in messages and its argument."""
+    named = {argument.name: argument for argument in binary.arguments}
+    for position, field in enumerate(binary.payload):
+        if field.kind == "argument":
+            name = f"payload field {position} (argument {field.argument!r})"
+            yield name, field, named.get(field.argument)
+        elif field.kind in _KINDS:
+            yield f"payload field {position} ({field.kind})", field, None
+
+
+def _end(field: PayloadField, binary: Binary) -> int:
+    size = binary.width * _LOCAL_ID_BYTES if field.kind == "local_id" else field.size
+    return field.offset + size
+
+
+def kinds(binary: Binary) -> Iterator[str]:
+    for position, field in enumerate(binary.payload):
+        if field.kind not in _KINDS:
+            yield (
+                f"payload field {position} is of kind {field.kind!r}; "
+                f"give {one_of(map(repr, _KINDS))}"
+            )
+
+
+def arguments(binary: Binary) -> Iterator[str]:
+    for name, field, argument in _fields(binary):
+        if field.kind == "argument" and argument is None:
+            known = one_of(repr(argument.name) for argument in binary.arguments)
+            yield f"{name} names no argument of the binary; it has {known}"
+        elif field.kind != "argument" and field.argument:
+            yield f"{name} names argument {field.argument!r}; only the kind 'argument' takes one"
+
+
+def sizes(binary: Binary) -> Iterator[str]:
+    for name, field, argument in _fields(binary):
+        if field.kind == "local_id":
+            continue
+        if field.kind == "argument" and (argument is None or isinstance(argument, ValueArgument)):
+            if field.size < 1:
+                yield f"{name} has size {field.size}; give 1 or more"
+        elif field.kind == "scratch_address" or isinstance(argument, BufferArgument):
+            if field.size != _ADDRESS_BYTES:
+                yield f"{name} has size {field.size}; an address takes size={_ADDRESS_BYTES}"
+        elif field.size != _NUMBER_BYTES:
+            yield f"{name} has size {field.size}; it is a u32, so give size={_NUMBER_BYTES}"
+
+
+def indices(binary: Binary) -> Iterator[str]:
+    for name, field, argument in _fields(binary):
+        if field.kind in _BY_AXIS:
+            if field.index not in (0, 1, 2):
+                yield f"{name} has index {field.index}; an axis is 0, 1 or 2"
+        elif isinstance(argument, ValueArgument):
+            size, end = argument.type.size * argument.length, field.index + field.size
+            if size > 0 and (field.index < 0 or end > size):
+                yield (
+                    f"{name} takes bytes {field.index} to {end - 1} of a value that has {size}; "
+                    "mend its index or size"
+                )
+        elif field.index and (argument or field.kind != "argument"):
+            yield f"{name} has index {field.index}; only an axis or a value's bytes take one"
+
+
+def offsets(binary: Binary) -> Iterator[str]:
+    for name, field, argument in _fields(binary):
+        end = _end(field, binary)
+        alignment = _LOCAL_ID_BYTES if field.kind == "local_id" else _NUMBER_BYTES
+        if field.offset < 0 or end > GRF_COUNT * GRF_BYTES:
+            yield (
+                f"{name} takes bytes {field.offset} to {end - 1}; "
+                f"r1 to r{GRF_COUNT - 1} are bytes {GRF_BYTES} to {GRF_COUNT * GRF_BYTES - 1}"
+            )
+        elif field.offset < GRF_BYTES:
+            yield (
+                f"{name} is at byte {field.offset}, in r0, which holds the thread header; "
+                f"offsets are in bytes, and r1 starts at {GRF_BYTES}"
+            )
+        elif field.offset % alignment and not isinstance(argument, ValueArgument):
+            yield f"{name} is at byte {field.offset}; give a multiple of {alignment}"
+
+
+def overlaps(binary: Binary) -> Iterator[str]:
+    furthest, reach = "", 0
+    for name, field, _ in sorted(_fields(binary), key=lambda entry: entry[1].offset):
+        if furthest and field.offset < reach:
+            yield f"{name} starts at byte {field.offset}, but {furthest} runs to byte {reach - 1}"
+        if _end(field, binary) > reach:
+            furthest, reach = name, _end(field, binary)
