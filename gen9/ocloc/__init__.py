@@ -1,0 +1,55 @@
+"""Reads the kernels that Intel's OpenCL compiler writes: `ocloc compile -device skl`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TypeAlias
+
+import ir
+from gen9.binary import Binary
+from gen9.ocloc.container import device_binary, is_container
+from gen9.ocloc.kernel import to_binary
+from gen9.ocloc.module import Module, read_module
+
+__all__ = ["is_container", "kernel_names", "load_all", "load_ocloc"]
+
+Source: TypeAlias = bytes | bytearray | memoryview | str | os.PathLike[str]
+
+
+def load_ocloc(data: Source, kernel: str | None = None) -> Binary:
+    """A kernel from the output of `ocloc`, as bytes or a path. With several, name one."""
+    module = _module(data)
+    names = [candidate.name for candidate in module.kernels]
+    if kernel is None and len(names) == 1:
+        return to_binary(module, module.kernels[0])
+    if kernel in names:
+        return to_binary(module, module.kernels[names.index(kernel)])
+    if not names:
+        raise ir.Error(f"{module.file} has no kernels")
+    problem = f"{len(names)} kernels" if kernel is None else f"no kernel {kernel!r}"
+    raise ir.Error(f"{module.file} has {problem}; name one of: {', '.join(names)}")
+
+
+def load_all(data: Source) -> list[Binary]:
+    """Every kernel, in the file's order. One that is not supported is an error."""
+    module = _module(data)
+    return [to_binary(module, kernel) for kernel in module.kernels]
+
+
+def kernel_names(data: Source) -> list[str]:
+    """The names of all the kernels, supported or not."""
+    return [kernel.name for kernel in _module(data).kernels]
+
+
+def _module(data: Source) -> Module:
+    if isinstance(data, bytes | bytearray | memoryview):
+        return read_module(device_binary(bytes(data), "<binary>"))
+    if not isinstance(data, str | os.PathLike):
+        raise ir.Error(f"give ocloc's output as bytes or a path, not as {type(data).__name__}")
+    try:
+        contents = Path(data).read_bytes()
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise ir.Error(f"cannot read {data}: {reason}") from None
+    return read_module(device_binary(contents, os.fspath(data)))
