@@ -1,0 +1,91 @@
+"""The OpenCL C kernels in kernels/, as Intel's compiler builds them at each sub-group size.
+
+In those files `KERNEL name(...)` starts a kernel, and a line `// options: ...` goes to ocloc.
+"""
+
+import functools
+import hashlib
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+import gen9
+from sim.cache_dir import read_entry, write_entry
+from tests import oracles
+
+WIDTHS = (8, 16, 32)
+FILES = {path.stem: path for path in sorted(Path(__file__).with_name("kernels").glob("*.cl"))}
+FILE_OF = {
+    name: file
+    for file, path in FILES.items()
+    for name in re.findall(r"^KERNEL (\w+)\(", path.read_text(), re.MULTILINE)
+}
+# ocloc has no sub-group block I/O at size 32.
+REFUSED = {("blocks", 32)}
+BUILDS = [
+    (name, width)
+    for name, file in FILE_OF.items()
+    for width in WIDTHS
+    if (file, width) not in REFUSED
+]
+
+
+class OclocError(Exception):
+    """ocloc refused a source."""
+
+
+def binaries():
+    """Every kernel at every size."""
+    return [binary(name, width) for name, width in BUILDS]
+
+
+@functools.cache
+def binary(name, width):
+    return gen9.load_ocloc(compiled(FILE_OF[name], width), kernel=name)
+
+
+@functools.cache
+def compiled(file, width):
+    """ocloc's output for one file of kernels."""
+    options = re.findall(r"^// options: (.*)", FILES[file].read_text(), re.MULTILINE)
+    return ocloc(source(file, width), " ".join(options))
+
+
+def source(file, width=None):
+    """With no `width`, it suits any OpenCL compiler."""
+    attribute = f"__attribute__((intel_reqd_sub_group_size({width})))" if width else ""
+    return f"#define KERNEL {attribute} kernel void\n{FILES[file].read_text()}"
+
+
+def ocloc(text, options=""):
+    """Compiles OpenCL C for Skylake. The result is kept on disk, since ocloc is slow."""
+    key = hashlib.sha256(repr((text, options, _ocloc_version())).encode()).hexdigest()
+    entry = f"ocloc-{key}"
+    data = read_entry(entry)
+    if data is None:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "kernels.cl").write_text(text)
+            _call(
+                folder,
+                *("compile", "-device", "skl", "-file", "kernels.cl"),
+                *("-output", "kernels.bin", "-output_no_suffix"),
+                *(("-options", options) if options else ()),
+            )
+            data = Path(folder, "kernels.bin").read_bytes()
+        write_entry(entry, data)
+    return data
+
+
+@functools.cache
+def _ocloc_version():
+    with tempfile.TemporaryDirectory() as folder:
+        _call(folder, "query", "OCL_DRIVER_VERSION")
+        return Path(folder, "OCL_DRIVER_VERSION").read_text()
+
+
+def _call(folder, *arguments):
+    command = [oracles.program("ocloc"), *arguments]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise OclocError(done.stdout + done.stderr)
