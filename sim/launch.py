@@ -6,21 +6,18 @@ import itertools
 import math
 import operator
 import os
-from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 
+import gen9
 import ir
-from ir.builder import three_dimensions
+from sim.binaries import Grid, as_program, dimensions
 from sim.binding.buffers import BoundBuffers
 from sim.binding.names import Arguments
 from sim.binding.uniforms import pack_uniforms
 from sim.errors import ArgumentError
 from sim.prepared import prepare
 from sim.protocol import Control, Words
-
-Grid: TypeAlias = int | Sequence[int]
 
 DEFAULT_MAX_STEPS = 2_000_000_000
 _MOST_STEPS = _MOST_GROUPS = 2**62
@@ -32,7 +29,7 @@ class Launch:
 
     def __init__(
         self,
-        program: ir.Program,
+        kernel: ir.Program | gen9.Binary,
         args: Arguments | None,
         groups: Grid,
         threads: int | None,
@@ -40,16 +37,21 @@ class Launch:
         push_constants: bytes | None,
         workgroup_size: Grid | None,
     ) -> None:
-        self.program = program
+        args = {} if args is None else args
+        self.binary: gen9.Binary | None = None
+        if isinstance(kernel, gen9.Binary):
+            self.binary = kernel
+            kernel, args = as_program(kernel, args, groups, workgroup_size)
+        self.program = program = kernel
         self.prepared = prepared = prepare(program)
         size = program.workgroup_size
-        if workgroup_size is not None and _dimensions(workgroup_size, "workgroup_size") != size:
+        if workgroup_size is not None and dimensions(workgroup_size, "workgroup_size") != size:
             raise ArgumentError(f"the kernel fixes its workgroup size at {size}; leave it out")
         self.groups = _grid(groups, size)
         self.group_count = math.prod(self.groups)
         self.max_steps = _count(max_steps, "max_steps", DEFAULT_MAX_STEPS, _MOST_STEPS)
         workers = _count(threads, "threads", None, _MOST_THREADS)
-        values = prepared.names.resolve({} if args is None else args)
+        values = prepared.names.resolve(args)
         self.uniforms = np.frombuffer(
             pack_uniforms(prepared.blank_uniforms, program.uniforms, values, push_constants),
             np.uint8,
@@ -76,15 +78,8 @@ class Launch:
         )
 
 
-def _dimensions(size: Grid, what: str) -> tuple[int, int, int]:
-    try:
-        return three_dimensions(size, what)
-    except ir.BuildError as error:
-        raise ArgumentError(str(error)) from None
-
-
 def _grid(groups: Grid, size: tuple[int, int, int]) -> tuple[int, int, int]:
-    grid = _dimensions(groups, "groups")
+    grid = dimensions(groups, "groups")
     if min(grid) < 0:
         raise ArgumentError(f"groups is {groups!r}; a count cannot be negative")
     too_long = any(n >= 2**32 or n * s > 2**32 for n, s in zip(grid, size, strict=True))

@@ -6,6 +6,7 @@ import warnings
 
 import ir
 from ir.text.printer import format_instruction, format_terminator
+from sim.binaries import instruction_at
 from sim.errors import ExecutionError, OutOfBoundsWarning, StepLimitError
 from sim.lanecode import SpaceKind
 from sim.launch import Launch
@@ -24,6 +25,9 @@ def conclude(launch: Launch, report: Words) -> None:
 
 def _place(launch: Launch, origin: int) -> tuple[str, ir.Location | None]:
     piece, program = launch.prepared.kernel.origins[origin], launch.program
+    offset = piece.location.byte_offset if piece.location else None
+    if launch.binary and offset is not None:
+        return f"`{instruction_at(launch.binary, offset)}` at byte {offset}", piece.location
     if isinstance(piece, ir.Instruction):
         text = format_instruction(piece, program)
     else:
@@ -48,7 +52,8 @@ def _error(launch: Launch, report: Words) -> ExecutionError:
             "ended; make every invocation reach each barrier",
             location,
         )
-    return ExecutionError(f"{who} reached {place}", location)
+    why = ", which gen9sim does not model outside an early-out sequence" if launch.binary else ""
+    return ExecutionError(f"{who} reached {place}{why}", location)
 
 
 def _out_of_bounds(launch: Launch, origin: int) -> str:

@@ -12,14 +12,15 @@ from sim.binding.uniforms import blank_block
 from sim.errors import ArgumentError
 from sim.lanecode import SpaceKind
 from sim.lowering import lower
+from sim.lowering.program import Issued
 from sim.protocol import Executable
 
 _READ_ONLY = ("load", "size", "atomic_load")
 
 
 class Prepared:
-    def __init__(self, program: ir.Program) -> None:
-        self.kernel = kernel = lower(program)
+    def __init__(self, program: ir.Program, issued: Issued | None) -> None:
+        self.kernel = kernel = lower(program, issued)
         self.names = ArgumentNames(kernel.buffers, program.uniforms)
         self.blank_uniforms = blank_block(program)
         self.atomics = atomic_use(kernel)
@@ -49,16 +50,16 @@ class Prepared:
 _prepared: dict[int, Prepared] = {}
 
 
-def prepare(program: ir.Program) -> Prepared:
+def prepare(program: ir.Program, issued: Issued | None = None) -> Prepared:
     """Validates and lowers a program, the first time that it is seen."""
     key = id(program)
     if key not in _prepared:
         if not isinstance(program, ir.Program):
             hint = "; call its finish()" if hasattr(program, "finish") else ""
             raise ArgumentError(
-                f"the kernel is a {type(program).__name__}, not an ir.Program{hint}"
+                f"the kernel is a {type(program).__name__}, not a program or a binary{hint}"
             )
         gen9.validate(program, gen9.HARDWARE)
-        _prepared[key] = Prepared(program)
+        _prepared[key] = Prepared(program, issued)
         weakref.finalize(program, _prepared.pop, key, None).atexit = False
     return _prepared[key]

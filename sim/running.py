@@ -8,17 +8,19 @@ from typing import Literal
 import attrs
 import numpy as np
 
+import gen9
 import ir
+from sim.binaries import Grid
 from sim.binding.names import Arguments
 from sim.engines import ENGINES, run_interpreter
 from sim.errors import ArgumentError
-from sim.launch import Grid, Launch
+from sim.launch import Launch
 from sim.outcome import conclude
 from sim.protocol import Report, Words
 
 
 def run(
-    kernel: ir.Program,
+    kernel: ir.Program | gen9.Binary,
     args: Arguments | None = None,
     groups: Grid = 1,
     *,
@@ -30,8 +32,9 @@ def run(
 ) -> None:
     """Runs a kernel over a grid of `groups` workgroups. Arrays in `args` are updated in place.
 
-    A key of `args` is a name, a binding number in set 0, or a `(set, binding)` pair. `threads` is
-    the number of host threads, all cores by default. `max_steps` limits the instructions that one
+    A key of `args` is a name, a binding number in set 0, a `(set, binding)` pair or, for a binary,
+    the argument's position. `workgroup_size` is for a binary that leaves it open. `threads` is the
+    number of host threads, all cores by default. `max_steps` limits the instructions that one
     workgroup may issue. `push_constants` gives the uniforms that `args` does not, as bytes.
     """
     if not isinstance(engine, str) or engine not in ENGINES:
@@ -49,7 +52,7 @@ class Profile:
 
 
 def profile(
-    kernel: ir.Program,
+    kernel: ir.Program | gen9.Binary,
     args: Arguments | None = None,
     groups: Grid = 1,
     *,

@@ -46,7 +46,8 @@ class ArgumentNames:
         values: dict[str, Any] = {}
         for key, value in args.items():
             if key not in self._meanings:
-                raise ArgumentError(self._unknown(key))
+                names = [name for name in self._meanings if isinstance(name, str)]
+                raise unknown_key(key, names, self._shown)
             meaning = self._meanings[key]
             named = {meaning: value} if isinstance(meaning, str) else _elements(key, meaning, value)
             for name in named.keys() & values.keys():
@@ -54,12 +55,12 @@ class ArgumentNames:
             values.update(named)
         return values
 
-    def _unknown(self, key: object) -> str:
-        names = [name for name in self._meanings if isinstance(name, str)]
-        near = difflib.get_close_matches(key, names, n=1) if isinstance(key, str) else []
-        hint = f"did you mean {near[0]!r}? It" if near else "it"
-        takes = ", ".join(self._shown) or "none"
-        return f"the kernel has no argument {key!r}; {hint} takes {takes}"
+
+def unknown_key(key: object, names: Sequence[str], shown: Sequence[str]) -> ArgumentError:
+    near = difflib.get_close_matches(key, names, n=1) if isinstance(key, str) else []
+    hint = f"did you mean {near[0]!r}? It" if near else "it"
+    takes = ", ".join(shown) or "none"
+    return ArgumentError(f"the kernel has no argument {key!r}; {hint} takes {takes}")
 
 
 def _elements(key: object, names: dict[int | None, str], value: Any) -> dict[str, Any]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import TypeAlias
 
 import ir
 from ir.instruction import Predicate
@@ -15,15 +16,21 @@ from sim.lowering.lanes import Lanes
 from sim.lowering.storage import Storage
 from sim.lowering.system import fill_payload
 
+Issued: TypeAlias = Mapping[ir.Location | None, int]
 
-def lower(program: ir.Program) -> Kernel:
-    """The lane code of a program that passes `gen9.validate`."""
-    return _Lowering(inline_calls(program)).kernel()
+
+def lower(program: ir.Program, issued: Issued | None = None) -> Kernel:
+    """The lane code of a program that passes `gen9.validate`.
+
+    For lifted machine code, `issued` gives each block's steps by the location of its terminator.
+    """
+    return _Lowering(inline_calls(program), issued).kernel()
 
 
 class _Lowering:
-    def __init__(self, program: ir.Program) -> None:
+    def __init__(self, program: ir.Program, issued: Issued | None) -> None:
         self.program = program
+        self.issued = issued
         self.emitter = Emitter(program.width)
         self.storage = Storage(program, self.emitter)
         self.has_payload = program.payload != ir.PayloadLayout()
@@ -65,6 +72,11 @@ class _Lowering:
             origin_blocks=tuple(emitter.origin_blocks),
         )
 
+    def _steps(self, block: ir.Block) -> int:
+        if self.issued is None or block.terminator is None:
+            return len(block.instructions) + 1
+        return self.issued.get(block.terminator.location, 0)
+
     def _lanes(self, predicate: Predicate | None = None) -> Lanes:
         return Lanes(self.emitter, self.storage, self.program.width, predicate=predicate)
 
@@ -94,7 +106,7 @@ class _Lowering:
         for instruction in block.instructions:
             lower_instruction(instruction, self.program, emitter, self.storage)
         emitter.begin(terminator)
-        steps, origin = len(block.instructions) + 1, emitter.origin
+        steps, origin = self._steps(block), emitter.origin
         targets = [self.position[edge.target] for edge in terminator.edges]
         if isinstance(terminator, ir.Jump):
             self._copy(terminator.edge)
@@ -121,7 +133,7 @@ class _Lowering:
         next_blocks = list(targets)
         for n, i in enumerate(detours):
             next_blocks[i] = self.position[block.name] + 1 + n
-        steps, origin = len(block.instructions) + 1, emitter.origin
+        steps, origin = self._steps(block), emitter.origin
         taken, otherwise = next_blocks
         yield Block(emitter.take_ops(), steps, Exit.BRANCH, origin, taken, otherwise, condition)
         for i in detours:

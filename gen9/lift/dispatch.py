@@ -1,0 +1,130 @@
+"""A binary's arguments as declarations, and the code that fills a thread's payload from them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import ir
+from gen9.arguments import (
+    BufferArgument,
+    PayloadField,
+    SharedArgument,
+    ValueArgument,
+    simulated_address,
+)
+from gen9.binary import Binary
+from gen9.lift.emitter import Emitter
+from gen9.lift.memory_map import SCRATCH_BASE, Memory, MemoryMap
+from gen9.lift.operands import Operands
+from gen9.machine.instruction import GRF_BYTES
+from ir.declarations import Buffer, PrivateArray, SharedArray, Uniform
+from ir.operands import SCALAR
+
+_SCRATCH_BASE_OFFSET = 20  # r0.5
+_DISPATCH_MASK_OFFSETS = (8, 12)  # sr0.2 and sr0.3
+
+
+class Dispatch(NamedTuple):
+    """What a run fixes that a binary leaves open."""
+
+    workgroup_size: tuple[int, int, int]
+    shared_sizes: tuple[int, ...] = ()  # in bytes, of each SharedArgument in order
+    dimensions: int = 1
+
+
+class Resources:
+    def __init__(self, binary: Binary, dispatch: Dispatch) -> None:
+        self.binary, self.dispatch = binary, dispatch
+        self.buffers: list[Buffer] = []
+        self.uniforms: list[Uniform] = []
+        self.shared_arrays: list[SharedArray] = []
+        self.private_arrays: list[PrivateArray] = []
+        self._numbers: dict[str, int] = {}  # each buffer's address and each shared offset
+        surfaces, addressed = {}, {}
+        sizes, shared_end, uniforms_end = iter(dispatch.shared_sizes), binary.shared_bytes, 0
+        pointers = {field.argument for field in binary.payload}
+        for position, argument in enumerate(binary.arguments):
+            name = argument.name
+            if isinstance(argument, BufferArgument):
+                # A buffer with no bytes of its own would be one that the caller has to give.
+                contents = b"" if argument.contents is None else argument.contents or b"\0"
+                self.buffers.append(Buffer(name, argument.type, position, contents=contents))
+                memory = Memory(ir.Symbol(name), argument.read_only)
+                self._numbers[name] = simulated_address(position)
+                if name in pointers or contents:
+                    addressed[self._numbers[name] >> 32] = memory
+                if argument.surface is not None:
+                    surfaces[argument.surface] = memory
+            elif isinstance(argument, ValueArgument):
+                offset = uniforms_end + -uniforms_end % argument.type.size
+                self.uniforms.append(Uniform(name, argument.type, offset, argument.length))
+                uniforms_end = offset + self.uniforms[-1].size
+            elif isinstance(argument, SharedArgument):
+                self._numbers[name] = shared_end + -shared_end % argument.alignment
+                shared_end = self._numbers[name] + next(sizes)
+
+        shared = scratch = None
+        if shared_end or dispatch.shared_sizes:
+            shared = ir.Symbol("shared memory")
+            self.shared_arrays.append(SharedArray(shared.name, ir.u8, max(shared_end, 1)))
+        if binary.scratch_bytes:
+            scratch = ir.Symbol("scratch memory")
+            size = binary.scratch_bytes
+            self.private_arrays.append(PrivateArray(scratch.name, ir.u8, size, per_thread=True))
+            if any(field.kind == "scratch_address" for field in binary.payload):
+                addressed[simulated_address(-1) >> 32] = Memory(scratch)
+        self.memory = MemoryMap(surfaces, addressed, shared, scratch)
+
+    def payload_layout(self) -> ir.PayloadLayout:
+        ids = {f.index: _at(f.offset, ir.u16) for f in self.binary.payload if f.kind == "local_id"}
+        return ir.PayloadLayout(
+            header=ir.Grf(0, ir.u32),
+            local_id_x=ids.get(0),
+            local_id_y=ids.get(1),
+            local_id_z=ids.get(2),
+        )
+
+    def fill_payload(self, e: Emitter, operands: Operands) -> None:
+        """All but the header's ids and the local ids, which the layout gives."""
+        e.begin(None)
+        channels = e.value("ballot", ir.u32, ir.FlagImm(True)) if operands.reads_state else None
+        e.use_lanes(1, no_mask=True)
+        if channels:
+            for offset in _DISPATCH_MASK_OFFSETS:
+                e.emit("mov", operands.state.view(offset=offset), channels.view(region=SCALAR))
+        if self.binary.scratch_bytes:
+            e.emit("mov", _at(_SCRATCH_BASE_OFFSET, ir.u32), ir.Imm.of(SCRATCH_BASE))
+        for field in self.binary.payload:
+            if field.kind == "argument" and field.argument not in self._numbers:
+                _copy_value(e, field)
+            elif field.kind != "local_id":
+                target = _at(field.offset, ir.Type(f"u{8 * field.size}"))
+                e.emit("convert", target, self._number(e, field))
+
+    def _number(self, e: Emitter, field: PayloadField) -> ir.VReg | ir.Imm:
+        if field.kind in ("num_workgroups", "global_size"):
+            count = e.value("num_workgroups", ir.u32, field.index)
+            if field.kind == "num_workgroups":
+                return count
+            return e.value("mul", ir.u64, count, self.dispatch.workgroup_size[field.index])
+        if field.kind == "workgroup_size":
+            return ir.Imm.of(self.dispatch.workgroup_size[field.index])
+        if field.kind == "dimensions":
+            return ir.Imm.of(self.dispatch.dimensions)
+        is_scratch = field.kind == "scratch_address"
+        return ir.Imm.of(
+            simulated_address(-1) if is_scratch else self._numbers[field.argument], ir.u64
+        )
+
+
+def _at(offset: int, type: ir.Type) -> ir.Grf:
+    return ir.Grf(offset // GRF_BYTES, type, offset=offset % GRF_BYTES)
+
+
+def _copy_value(e: Emitter, field: PayloadField) -> None:
+    done = 0
+    while done < field.size:
+        place, left = field.offset + done, field.size - done
+        type = next(t for t in (ir.u64, ir.u32, ir.u8) if t.size <= left and not place % t.size)
+        e.emit("load", _at(place, type), ir.Symbol(field.argument), ir.Imm.of(field.index + done))
+        done += type.size

@@ -1,0 +1,111 @@
+"""Turns a binary and a run's arguments into a program and that program's arguments."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import attrs
+import numpy as np
+
+import gen9
+import ir
+from ir.builder import three_dimensions
+from sim.binding.names import Arguments, unknown_key
+from sim.errors import ArgumentError
+from sim.prepared import prepare
+
+Grid: TypeAlias = int | Sequence[int]
+
+_BINARIES_KEPT = 64
+
+
+def dimensions(size: Grid, what: str) -> tuple[int, int, int]:
+    try:
+        return three_dimensions(size, what)
+    except ir.BuildError as error:
+        raise ArgumentError(str(error)) from None
+
+
+def as_program(
+    binary: gen9.Binary, args: Arguments, groups: Grid, workgroup_size: Grid | None
+) -> tuple[ir.Program, dict[str, Any]]:
+    try:
+        _validate(binary)
+    except TypeError:  # a field cannot be hashed, which the validator explains
+        gen9.validate(binary)
+        raise
+    if workgroup_size is None and binary.workgroup_size is None:
+        raise ArgumentError(
+            f"kernel {binary.name!r} leaves its workgroup size open; give workgroup_size"
+        )
+    size = binary.workgroup_size or dimensions(workgroup_size or 0, "workgroup_size")
+    if min(size) < 1:
+        raise ArgumentError(f"workgroup_size is {workgroup_size!r}; each count must be at least 1")
+    values = _by_name(binary, args)
+    shared = [a.name for a in binary.arguments if isinstance(a, gen9.SharedArgument)]
+    shared_sizes = tuple(_shared_size(name, values.pop(name, None)) for name in shared)
+    axes = max(len(grid) if hasattr(grid, "__len__") else 1 for grid in (groups, workgroup_size))  # type: ignore[arg-type]
+    axes = max(axes, *(axis + 1 for axis, count in enumerate(size) if count > 1), 1)
+    return _program(binary, size, shared_sizes, axes), values
+
+
+def instruction_at(binary: gen9.Binary, offset: int) -> str:
+    from gen9.machine.codec import decode_one
+    from gen9.machine.text import format_instruction
+
+    return " ".join(format_instruction(decode_one(binary.code, offset), offset).split())
+
+
+@lru_cache(maxsize=_BINARIES_KEPT)
+def _validate(binary: gen9.Binary) -> None:
+    gen9.validate(binary, gen9.HARDWARE)
+
+
+@lru_cache(maxsize=_BINARIES_KEPT)
+def _program(
+    binary: gen9.Binary, size: tuple[int, int, int], shared_sizes: tuple[int, ...], axes: int
+) -> ir.Program:
+    from gen9.lift import lift  # only those who run machine code pay for importing it
+    from gen9.lift.dispatch import Dispatch
+
+    program, issued = lift(binary, Dispatch(size, shared_sizes, axes))
+    try:
+        prepare(program, issued)
+    except ir.ValidationError as error:
+        raise ir.ValidationError(_in_machine_terms(binary, d) for d in error.diagnostics) from None
+    return program
+
+
+def _in_machine_terms(binary: gen9.Binary, diagnostic: ir.Diagnostic) -> ir.Diagnostic:
+    offset = diagnostic.location.byte_offset if diagnostic.location else None
+    excerpt = "" if offset is None else f"  at byte {offset}: {instruction_at(binary, offset)}"
+    return attrs.evolve(diagnostic, excerpt=excerpt)
+
+
+def _by_name(binary: gen9.Binary, args: Arguments) -> dict[str, Any]:
+    if not isinstance(args, Mapping):
+        raise ArgumentError(f"args is a {type(args).__name__}; give a mapping such as {{0: array}}")
+    names: dict[object, str] = {}
+    for position, argument in enumerate(binary.arguments):
+        if getattr(argument, "contents", None) is None:
+            names.update(dict.fromkeys((position, (0, position), argument.name), argument.name))
+    values: dict[str, Any] = {}
+    for key, value in args.items():
+        if key not in names:
+            known = list(dict.fromkeys(names.values()))
+            raise unknown_key(key, known, known)
+        if names[key] in values:
+            raise ArgumentError(f"argument {names[key]!r} is given twice, once as {key!r}")
+        values[names[key]] = value
+    return values
+
+
+def _shared_size(name: str, value: object) -> int:
+    size = value.nbytes if isinstance(value, np.ndarray) else value
+    if not isinstance(size, numbers.Integral) or int(size) < 0:
+        given = "missing" if value is None else repr(value)
+        raise ArgumentError(f"local pointer {name!r} is {given}; give its size in bytes, as an int")
+    return int(size)
