@@ -3,6 +3,7 @@
 from gen9.arguments import BufferArgument, PayloadField, SharedArgument, ValueArgument
 from gen9.binary import Binary
 from gen9.devices import UnknownDeviceError, device
+from gen9.machine.codec import decode, encode
 from gen9.ocloc import load_ocloc
 from gen9.profiles import BASELINE, HARDWARE, Profile
 from gen9.validation import validate
@@ -17,7 +18,9 @@ __all__ = [
     "SharedArgument",
     "UnknownDeviceError",
     "ValueArgument",
+    "decode",
     "device",
+    "encode",
     "load_ocloc",
     "validate",
 ]

@@ -101,6 +101,8 @@ class Instruction:
     branch_control: bool = False
     options: frozenset[str] = frozenset()  # "Switch", "Atomic", "NoDDClr", "NoDDChk", ...
     compacted: bool = False
+    # The bytes it was decoded from. While it is unchanged, `encode` keeps their don't-care bits.
+    origin: bytes = attrs.field(default=b"", eq=False, repr=False)
 
     @property
     def size(self) -> int:

@@ -1,0 +1,121 @@
+"""Bit fields that read and write themselves."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+Span: TypeAlias = int | tuple[int, int]
+
+
+class FormatError(Exception):
+    """Bits that mean nothing, or a meaning that has no bits. The codec adds the place."""
+
+
+class Field:
+    """Bits of a word: each span is a bit or (high, low), the most significant span first.
+
+    They hold a code from `values`, or else a number in steps of `unit`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *spans: Span,
+        values: Mapping[int, Any] | Iterable[Any] | None = None,
+        unit: int = 1,
+        signed: bool = False,
+    ) -> None:
+        self.name = name
+        self.unit = unit
+        self.mask = self.width = 0
+        self._parts: list[tuple[int, int, int]] = []
+        for span in reversed(spans):
+            high, low = (span, span) if isinstance(span, int) else span
+            ones = (1 << high - low + 1) - 1
+            if self.mask & ones << low:
+                raise ValueError(f"{name} overlaps itself")
+            self._parts.append((low, ones, self.width))
+            self.mask |= ones << low
+            self.width += high - low + 1
+        self._sign = 1 << self.width - 1 if signed else 0
+        if values is not None and not isinstance(values, Mapping):
+            values = dict(enumerate(values))
+        self._values = values
+        self._codes = {value: code for code, value in (values or {}).items()}
+        if values and (len(self._codes) < len(values) or max(values) >> self.width):
+            raise ValueError(f"{name} needs one code that fits for each value")
+
+    def code(self, word: int) -> int:
+        """The bare bits."""
+        code = 0
+        for low, ones, shift in self._parts:
+            code |= (word >> low & ones) << shift
+        return code
+
+    def spread(self, code: int) -> int:
+        """A word that has only these bare bits."""
+        word = 0
+        for low, ones, shift in self._parts:
+            word |= (code >> shift & ones) << low
+        return word
+
+    def read(self, word: int) -> Any:
+        code = self.code(word)
+        if self._values is None:
+            return ((code ^ self._sign) - self._sign) * self.unit
+        if code not in self._values:
+            raise FormatError(f"{self.name} has the reserved value {code:#x}")
+        return self._values[code]
+
+    def holding(self, value: Any) -> int:
+        """A word that has only this value."""
+        if self._values is not None:
+            if value not in self._codes:
+                known = ", ".join(map(repr, self._codes))
+                hint = f"; use one of {known}" if len(self._codes) <= 16 else ""
+                raise FormatError(f"{self.name} cannot be {value!r}{hint}")
+            return self.spread(self._codes[value])
+        least, most = -self._sign * self.unit, ((1 << self.width) - self._sign - 1) * self.unit
+        if not isinstance(value, int) or not least <= value <= most or value % self.unit:
+            steps = f" in steps of {self.unit}" if self.unit > 1 else ""
+            raise FormatError(f"{self.name} cannot be {value!r}; it holds {least} to {most}{steps}")
+        return self.spread(value // self.unit)
+
+
+def switch(name: str, bit: int) -> Field:
+    return Field(name, bit, values=(False, True))
+
+
+class Writer:
+    """Builds a word, and knows which of its bits carry meaning."""
+
+    def __init__(self) -> None:
+        self.word = 0
+        self.meaningful = 0
+
+    def put(self, field: Field, value: Any) -> None:
+        assert not self.meaningful & field.mask, f"{field.name} overlaps another field"
+        self.word |= field.holding(value)
+        self.meaningful |= field.mask
+
+    def fill(self, field: Field, value: Any) -> None:
+        """Give don't-care bits the value that Intel's assembler gives them."""
+        self.word |= field.holding(value)
+
+
+Part: TypeAlias = Field | Iterable["Part"] | None
+
+
+def check_disjoint(*parts: Part) -> None:
+    """Refuse fields that share a bit."""
+    for first, second in itertools.combinations(_flattened(parts), 2):
+        if first.mask & second.mask:
+            raise ValueError(f"{first.name} overlaps {second.name}")
+
+
+def _flattened(part: Part) -> list[Field]:
+    if isinstance(part, Field):
+        return [part]
+    return [field for inner in part or () for field in _flattened(inner)]
