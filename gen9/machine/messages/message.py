@@ -9,6 +9,7 @@ import attrs
 from gen9.machine.instruction import GRF_BYTES
 
 OWORD_BYTES = 16
+BINDLESS_SURFACE = 252
 STATELESS_SURFACES = (255, 253)
 
 

@@ -1,0 +1,95 @@
+"""Atomic messages."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import ir
+from gen9.lift.emitter import Emitter, Number
+from gen9.lift.memory_map import MemoryMap
+from gen9.lift.sends.registers import MessageRegisters
+from gen9.lift.sends.routes import Route, access, lane_routes
+from gen9.lift.sends.scattered import element_type
+from gen9.machine.messages import AtomicOp, Message
+from ir.operands import SCALAR
+
+_OPCODES = {
+    AtomicOp.and_: "atomic_and",
+    AtomicOp.or_: "atomic_or",
+    AtomicOp.xor: "atomic_xor",
+    AtomicOp.mov: "atomic_exchange",
+    AtomicOp.inc: "atomic_add",
+    AtomicOp.dec: "atomic_sub",
+    AtomicOp.predec: "atomic_sub",
+    AtomicOp.add: "atomic_add",
+    AtomicOp.sub: "atomic_sub",
+    AtomicOp.imax: "atomic_max",
+    AtomicOp.imin: "atomic_min",
+    AtomicOp.umax: "atomic_max",
+    AtomicOp.umin: "atomic_min",
+    AtomicOp.cmpwr: "atomic_compare_exchange",
+    AtomicOp.fmax: "atomic_max",
+    AtomicOp.fmin: "atomic_min",
+}
+
+
+def lift_atomic(
+    e: Emitter, message: Message, registers: MessageRegisters, memory: MemoryMap
+) -> None:
+    op, type = message.atomic, _type(message)
+    assert op is not None
+    routes, offset = lane_routes(e, message, registers, memory, once=op in _OPCODES)
+    operands = [registers.data(position, type) for position in range(op.operand_count)]
+    result = registers.response(0, type)
+    if op not in _OPCODES:
+        _lane_by_lane(e, op, routes, result, offset, operands)
+        return
+    one = ir.Imm.of(1, type)
+    access(e, routes, _OPCODES[op], result, offset, *operands or [one])
+    if op is AtomicOp.predec and isinstance(result, ir.Grf):
+        for route in routes:
+            if not route.stray:
+                e.emit("sub", result, result, one, predicate=route.when)
+
+
+def _type(message: Message) -> ir.Type:
+    if message.atomic in (AtomicOp.fmax, AtomicOp.fmin, AtomicOp.fcmpwr):
+        return ir.f32
+    type = element_type(message)
+    return type.signed if message.atomic in (AtomicOp.imax, AtomicOp.imin) else type
+
+
+def _lane_by_lane(
+    e: Emitter,
+    op: AtomicOp,
+    routes: Sequence[Route],
+    result: ir.Grf | ir.Null,
+    offset: Number,
+    operands: Sequence[Number],
+) -> None:
+    """For operations that the IR lacks.
+
+    Nothing can come between a lane's load and its exchange: a kernel with an exchange runs its
+    workgroups in order, and threads take turns only at barriers.
+    """
+    first, lanes, type = e.channel_offset, e.exec_size, result.type
+    e.use_lanes(1, first, e.no_mask)
+    old, new, equal = e.temporary(type), e.temporary(type), e.temporary_flag()
+    for lane in range(lanes):
+        e.use_lanes(1, first + lane, e.no_mask)
+        place, values = _of_lane(offset, lane), [_of_lane(operand, lane) for operand in operands]
+        access(e, routes, "atomic_load", old, place)
+        if op is AtomicOp.revsub:
+            e.emit("sub", new, values[0], old)
+        else:
+            modifier = ir.ConditionalModifier("eq", equal)
+            e.emit("cmp", ir.Null(type), old, values[0], modifier=modifier)
+            e.emit("select", new, equal, values[1], old)
+        target = result if isinstance(result, ir.Null) else _of_lane(result, lane)
+        access(e, routes, "atomic_exchange", target, place, new)
+
+
+def _of_lane(operand: Number, lane: int) -> Number:
+    if isinstance(operand, ir.Imm):
+        return operand
+    return operand.view(offset=operand.byte_offsets(lane + 1)[lane], region=SCALAR)

@@ -1,0 +1,146 @@
+"""Which memory each lane of a message reaches, and at what offset."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import ir
+from gen9.lift.emitter import Emitter, NotModelledError, Number
+from gen9.lift.memory_map import SCRATCH_BASE, MemoryMap
+from gen9.lift.sends.registers import MessageRegisters
+from gen9.machine.messages import Kind, Message
+from gen9.machine.messages.message import BINDLESS_SURFACE, STATELESS_SURFACES
+from ir.instruction import Predicate, as_predicate
+from ir.operands import SHARED_SURFACE, Operand
+
+NOWHERE = ir.Imm.of(-256)  # an offset that is out of every buffer's bounds, bar the very largest
+GLOBAL_OFFSET, BASE_ADDRESS, SAMPLE_MASK = 2, 5, 7  # dwords of a header
+_BASE_ADDRESS_BITS = 0xFFFFFC00
+
+When: TypeAlias = Predicate | ir.VFlag | None
+
+
+class Route(NamedTuple):
+    """No lane takes two of a message's routes."""
+
+    symbol: ir.Symbol
+    when: When
+    stray: bool = False  # its lanes have addresses in no memory, and go out of bounds of this one
+
+
+def access(
+    e: Emitter,
+    routes: Sequence[Route],
+    opcode: str,
+    results: Operand | Sequence[Operand],
+    offset: Number,
+    *values: Operand,
+) -> None:
+    for symbol, when, stray in routes:
+        e.emit(opcode, results, symbol, NOWHERE if stray else offset, *values, predicate=when)
+
+
+def lane_routes(
+    e: Emitter, message: Message, registers: MessageRegisters, memory: MemoryMap, once: bool
+) -> tuple[list[Route], Number]:
+    """With each lane's offset. `once` says that each route will be taken just once."""
+    addresses = registers.addresses(outlast_response=message.a64 or not once)
+    if message.a64:
+        low = addresses.view(region=ir.Region.stride(2))
+        return routes_by_address(e, message, memory, low.view(offset=4), e.predicate), low
+
+    offset: Number = addresses
+    when: When = e.predicate
+    if message.header and message.kind in (Kind.untyped, Kind.atomic):
+        when = _in_sample_mask(e, registers)
+    elif message.header:
+        offset = e.value("add", ir.u32, offset, registers.header(GLOBAL_OFFSET))
+    if message.kind is Kind.dword_scattered:
+        offset = e.value("shl", ir.u32, offset, 2)
+    if message.surface in STATELESS_SURFACES:
+        offset = scratch_offset(e, message, registers, offset)
+    return [Route(surface_memory(message, memory), when)], offset
+
+
+def surface_memory(message: Message, memory: MemoryMap) -> ir.Symbol:
+    """What a message with 32-bit addresses reaches."""
+    index = message.surface
+    if message.kind is Kind.scratch or index in STATELESS_SURFACES:
+        if message.atomic:
+            raise NotModelledError("an atomic with a 32-bit stateless address")
+        if memory.scratch is None:
+            raise NotModelledError("scratch memory in a binary with no scratch_bytes")
+        return memory.scratch
+    if index == SHARED_SURFACE:
+        if memory.shared is None:
+            raise NotModelledError("shared memory in a binary with no shared_bytes")
+        return memory.shared
+    if index == BINDLESS_SURFACE:
+        raise NotModelledError("a bindless surface")
+    if index not in memory.surfaces:
+        raise NotModelledError(f"surface {index}, to which no buffer is bound")
+    symbol, read_only = memory.surfaces[index]
+    if read_only and (message.writes or message.atomic):
+        raise NotModelledError(f"a write to surface {index}, the read-only buffer {symbol.name!r}")
+    return symbol
+
+
+def scratch_offset(
+    e: Emitter, message: Message, registers: MessageRegisters, address: Number
+) -> ir.VReg:
+    """Where a stateless address, which counts from a header's base, lies in scratch memory."""
+    if message.header:
+        base = e.value("and", ir.u32, registers.header(BASE_ADDRESS), _BASE_ADDRESS_BITS)
+        address = e.value("add", ir.u32, address, base)
+    return e.value("add", ir.u32, address, -SCRATCH_BASE)
+
+
+def routes_by_address(
+    e: Emitter, message: Message, memory: MemoryMap, high: Number, when: When
+) -> list[Route]:
+    """`high` is the upper dword of each lane's 64-bit address."""
+    if message.surface not in STATELESS_SURFACES:
+        raise NotModelledError(f"a 64-bit address on surface {message.surface}")
+    changes = message.writes or message.atomic
+    reachable = {
+        key: symbol
+        for key, (symbol, read_only) in memory.addressed.items()
+        if not (changes and read_only) and not (message.atomic and symbol == memory.scratch)
+    }
+    if not reachable:
+        raise NotModelledError(
+            f"a 64-bit address in a binary with no {'writable ' if changes else ''}buffer"
+        )
+    flags = [e.compare("eq", high, key) for key in reachable]
+    found = flags[0]
+    for flag in flags[1:]:
+        found = e.logic("or", found, flag)
+    flags.append(e.logic("not", found))
+    if when is not None:
+        chosen = as_flag(e, when)
+        flags = [e.logic("and", flag, chosen) for flag in flags]
+    routes = [Route(*pair) for pair in zip(reachable.values(), flags, strict=False)]
+    blamed = min(reachable.values(), key=lambda symbol: symbol == memory.scratch)
+    return [*routes, Route(blamed, flags[-1], stray=True)]
+
+
+def as_flag(e: Emitter, when: Predicate | ir.VFlag) -> Operand:
+    predicate = as_predicate(when)
+    if predicate == Predicate(predicate.flag):
+        return predicate.flag
+    flag = e.logic("mov", ir.FlagImm(False))
+    e.emit("flag_mov", flag, ir.FlagImm(True), predicate=predicate)
+    return flag
+
+
+def lane_numbers(e: Emitter) -> Number:
+    """0, 1, 2, ..., whatever the channel offset."""
+    channel = e.value("subgroup_lane", ir.u32)
+    return e.value("sub", ir.u32, channel, e.channel_offset) if e.channel_offset else channel
+
+
+def _in_sample_mask(e: Emitter, registers: MessageRegisters) -> ir.VFlag:
+    shifted = e.value("shr", ir.u32, registers.header(SAMPLE_MASK), lane_numbers(e))
+    flag = e.compare("ne", e.value("and", ir.u32, shifted, 1), 0)
+    return flag if e.predicate is None else e.logic("and", flag, e.chosen_lanes())
