@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 import click
 
-import ir
 from sim.cli.amber import amber
-from sim.cli.exits import INTERRUPTED, exit_code
+from sim.cli.exits import EXPECTED_ERRORS, INTERRUPTED, error_as_json, exit_code, explained
 from sim.cli.run import run
 from sim.cli.validate import validate
 from sim.cli.validate_ops import validate_ops
@@ -16,22 +16,21 @@ from sim.cli.validate_ops import validate_ops
 
 class _Verbs(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        as_json = "--json" in ctx.args  # known even when the verb cannot parse its options
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly
-        except (ir.Error, OSError, MemoryError) as error:
-            click.echo(f"error: {_explained(error)}", err=True)
+        except (*EXPECTED_ERRORS, click.ClickException) as error:
+            if as_json:
+                click.echo(json.dumps({"error": error_as_json(error)}))
+            if isinstance(error, click.ClickException):
+                raise
+            click.echo(f"error: {explained(error)}", err=True)
             ctx.exit(exit_code(error))
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)
             ctx.exit(INTERRUPTED)
-
-
-def _explained(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    return str(error) or "out of memory"
 
 
 @click.group(cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"]})

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+import gen9
 import ir
 from sim.binding.buffers import Array
 from sim.errors import ArgumentError
@@ -19,26 +20,55 @@ _ZEROS = re.compile(r"zeros:([0-9]{1,10})")
 _BINDING = re.compile(r"(?:([0-9]{1,10}):)?([0-9]{1,10})")
 
 
-def named_texts(program: ir.Program, pairs: Iterable[str]) -> dict[str, str]:
-    """`KEY=TEXT` pairs by declared name. A key is a name, `BINDING` or `SET:BINDING`."""
+def named_texts(kernel: ir.Program | gen9.Binary, pairs: Iterable[str]) -> dict[str, str]:
+    """`KEY=TEXT` pairs by declared name.
+
+    A key is a name; or a program's `BINDING` or `SET:BINDING`; or a binary's `POSITION`.
+    """
     texts: dict[object, str] = {}
     for pair in pairs:
         name, equals, text = pair.partition("=")
         if not equals:
             raise ArgumentError(f"{pair!r} has no name; write NAME=FILE.npy or NAME=NUMBER")
-        binding = _BINDING.fullmatch(name)
-        key = (int(binding[1] or 0), int(binding[2])) if binding else name
+        key: object = name
+        if isinstance(kernel, gen9.Binary):
+            key = _argument_name(kernel, name)
+        elif binding := _BINDING.fullmatch(name):
+            key = (int(binding[1] or 0), int(binding[2]))
         if key in texts:
             raise ArgumentError(f"argument {name!r} is given twice")
         texts[key] = text
-    return prepare(program).names.resolve(texts)
+    if isinstance(kernel, gen9.Binary):
+        return {str(name): text for name, text in texts.items()}
+    return prepare(kernel).names.resolve(texts)
 
 
-def read_arguments(program: ir.Program, pairs: Iterable[str]) -> dict[str, Any]:
-    types = {buffer.name: buffer.type for buffer in prepare(program).kernel.buffers}
+def _argument_name(binary: gen9.Binary, key: str) -> str:
+    names = [a.name for a in binary.arguments if getattr(a, "contents", None) is None]
+    keys = {str(position): name for position, name in enumerate(names)} | {n: n for n in names}
+    if key not in keys:
+        raise ArgumentError(
+            f"kernel {binary.name!r} has no argument {key!r}; from position 0, it has: "
+            + (", ".join(names) or "none")
+        )
+    return keys[key]
+
+
+def buffer_types(kernel: ir.Program | gen9.Binary) -> dict[str, ir.Type | None]:
+    if isinstance(kernel, gen9.Binary):
+        return {a.name: a.type for a in kernel.arguments if isinstance(a, gen9.BufferArgument)}
+    return {buffer.name: buffer.type for buffer in prepare(kernel).kernel.buffers}
+
+
+def read_arguments(kernel: ir.Program | gen9.Binary, pairs: Iterable[str]) -> dict[str, Any]:
+    types = buffer_types(kernel)
+    arguments = kernel.arguments if isinstance(kernel, gen9.Binary) else ()
+    local_pointers = {a.name for a in arguments if isinstance(a, gen9.SharedArgument)}
     values: dict[str, Any] = {}
-    for name, text in named_texts(program, pairs).items():
-        if name in types and (zeros := _ZEROS.fullmatch(text)):
+    for name, text in named_texts(kernel, pairs).items():
+        if name in local_pointers:
+            values[name] = _byte_count(name, text)
+        elif name in types and (zeros := _ZEROS.fullmatch(text)):
             type = types[name] or ir.u32
             if int(zeros[1]) * type.size >= 2**32:
                 raise ArgumentError(f"{text} makes buffer {name!r} 4 GiB or more; ask for fewer")
@@ -48,6 +78,15 @@ def read_arguments(program: ir.Program, pairs: Iterable[str]) -> dict[str, Any]:
         else:
             values[name] = [_number(name, word) for word in text.split(",")]
     return values
+
+
+def _byte_count(name: str, text: str) -> int:
+    try:
+        return int(text, 0)
+    except ValueError:
+        raise ArgumentError(
+            f"{name!r} is a local pointer, and is given {text!r}; give its size in bytes"
+        ) from None
 
 
 def _number(name: str, word: str) -> int | float:

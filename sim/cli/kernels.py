@@ -1,4 +1,4 @@
-"""Reads the kernel that a verb is given: IR text, SPIR-V, SPIR-V assembly or GLSL."""
+"""Reads the kernel that a verb is given: IR text, SPIR-V, SPIR-V assembly, GLSL or a binary."""
 
 from __future__ import annotations
 
@@ -10,7 +10,9 @@ from typing import Any
 import attrs
 import click
 
+import gen9
 import ir
+from gen9 import ocloc
 from ir.spirv.module import MAX_MODULE_BYTES, Module, has_magic_number, read_module
 from sim import shader_tools
 
@@ -21,6 +23,9 @@ width_option = click.option(
     type=click.Choice(["8", "16", "32"]),
     callback=lambda _context, _option, width: width and int(width),
     help="The dispatch width, in place of the kernel's own.",
+)
+kernel_option = click.option(
+    "--kernel", "kernel_name", metavar="NAME", help="One of an ocloc binary's kernels."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 
@@ -55,6 +60,35 @@ def shader_options(verb: Callable[..., None]) -> Callable[..., None]:
         verb(shader=ShaderOptions(entry, spec, target_env), **others)
 
     return with_options
+
+
+def holds_binaries(path: Path) -> bool:
+    if not path.is_file():  # a pipe would lose the bytes that we look at
+        return False
+    with path.open("rb") as stream:
+        return ocloc.is_container(stream.read(8))
+
+
+def read_binaries(path: Path, kernel: str | None) -> list[gen9.Binary] | None:
+    """The named kernel of ocloc's output, or all of them. None for any other kind of file."""
+    if not holds_binaries(path):
+        return None
+    return ocloc.load_all(path) if kernel is None else [gen9.load_ocloc(path, kernel)]
+
+
+def check_options(
+    path: Path, kernel_name: str | None, width: int | None, shader: ShaderOptions
+) -> None:
+    """Refuses the options that mean nothing for this kind of file."""
+    if not holds_binaries(path):
+        if kernel_name is not None and path.exists():
+            raise click.UsageError(f"--kernel is for ocloc binaries, and {path} is not one")
+    elif width is not None:
+        raise click.UsageError(f"{path} is machine code, so --width cannot change its width")
+    elif shader != ShaderOptions():
+        raise click.UsageError(
+            "--entry, --spec and --target-env are for shaders; --kernel picks a binary's kernel"
+        )
 
 
 def read_kernel(path: Path, width: int | None, shader: ShaderOptions) -> ir.Program:

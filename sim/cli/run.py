@@ -12,13 +12,17 @@ from typing import Any, Literal
 import click
 import numpy as np
 
+import gen9
 import ir
 from sim import running
-from sim.cli.arguments import named_texts, read_arguments, save_arrays
+from sim.cli.arguments import buffer_types, named_texts, read_arguments, save_arrays
 from sim.cli.kernels import (
     FILE,
     ShaderOptions,
+    check_options,
+    holds_binaries,
     json_option,
+    kernel_option,
     read_kernel,
     shader_options,
     width_option,
@@ -28,7 +32,9 @@ from sim.errors import ArgumentError, OutOfBoundsWarning
 from sim.prepared import prepare
 
 
-def _grid(_context: click.Context, _option: click.Parameter, text: str) -> list[int]:
+def _grid(_context: click.Context, _option: click.Parameter, text: str | None) -> list[int] | None:
+    if text is None:
+        return None
     try:
         return [int(count) for count in text.replace("x", ",").split(",")]
     except ValueError:
@@ -39,6 +45,13 @@ def _grid(_context: click.Context, _option: click.Parameter, text: str) -> list[
 @click.argument("kernel", type=FILE)
 @click.argument("arguments", nargs=-1, metavar="[NAME=VALUE]...")
 @click.option("--groups", default="1", callback=_grid, metavar="X[,Y[,Z]]", help="The grid.")
+@click.option(
+    "--workgroup-size",
+    callback=_grid,
+    metavar="X[,Y[,Z]]",
+    help="For a binary that leaves it open.",
+)
+@kernel_option
 @click.option("--save", multiple=True, metavar="NAME=FILE", help="Save a buffer after the run.")
 @width_option
 @shader_options
@@ -51,6 +64,8 @@ def run(
     kernel: Path,
     arguments: tuple[str, ...],
     groups: list[int],
+    workgroup_size: list[int] | None,
+    kernel_name: str | None,
     save: tuple[str, ...],
     width: int | None,
     shader: ShaderOptions,
@@ -62,12 +77,18 @@ def run(
 ) -> None:
     """Run KERNEL, and print the buffers that it writes.
 
-    KERNEL is a .gir, .spv, .spvasm or .comp file.
+    KERNEL is a .gir, .spv, .spvasm or .comp file, or the output of ocloc.
 
-    A buffer's VALUE is a .npy file, or zeros:COUNT. A uniform's is a number. NAME may also be a
-    binding, as 2 or SET:2. No file changes unless --save names it.
+    A buffer's VALUE is a .npy file, or zeros:COUNT. A uniform's is a number, and a local
+    pointer's is its size in bytes. NAME may also be a binding, as 2 or SET:2, or the position of
+    an OpenCL argument. No file changes unless --save names it.
     """
-    program = read_kernel(kernel, width, shader)
+    check_options(kernel, kernel_name, width, shader)
+    program = (
+        gen9.load_ocloc(kernel, kernel_name)
+        if holds_binaries(kernel)
+        else read_kernel(kernel, width, shader)
+    )
     values = read_arguments(program, arguments)
     targets = _targets(program, save)
     with warnings.catch_warnings(record=True) as caught:
@@ -76,6 +97,7 @@ def run(
             program,
             values,
             groups,
+            workgroup_size=workgroup_size,
             engine=engine,
             threads=threads,
             max_steps=max_steps,
@@ -83,8 +105,7 @@ def run(
         )
     save_arrays({path: values[name] for path, name in targets.items()})
 
-    prepared = prepare(program)
-    written = [prepared.kernel.buffers[index].name for index in sorted(prepared.written)]
+    written = _written(program)
     notes = [str(warning.message) for warning in caught]
     if as_json:
         buffers = {name: _as_json(values[name]) for name in written}
@@ -97,13 +118,22 @@ def run(
         click.echo(prefix + np.array2string(values[name], threshold=256, prefix=prefix))
 
 
-def _targets(program: ir.Program, pairs: tuple[str, ...]) -> dict[Path, str]:
+def _written(kernel: ir.Program | gen9.Binary) -> list[str]:
+    if isinstance(kernel, gen9.Binary):
+        # A store through a 64-bit pointer may land in any buffer, so the declaration decides.
+        buffers = [a for a in kernel.arguments if isinstance(a, gen9.BufferArgument)]
+        return [b.name for b in buffers if not b.read_only and b.contents is None]
+    prepared = prepare(kernel)
+    return [prepared.kernel.buffers[index].name for index in sorted(prepared.written)]
+
+
+def _targets(program: ir.Program | gen9.Binary, pairs: tuple[str, ...]) -> dict[Path, str]:
     """The buffer to save in each file, checked before the run that would be wasted."""
     targets: dict[Path, str] = {}
     for name, text in named_texts(program, pairs).items():
         path = Path(text).resolve()
-        if any(uniform.name == name for uniform in program.uniforms):
-            raise ArgumentError(f"cannot save {name!r}: it is a uniform, not a buffer")
+        if name not in buffer_types(program):
+            raise ArgumentError(f"cannot save {name!r}: it is not a buffer")
         if path in targets:
             raise ArgumentError(f"cannot save both {targets[path]!r} and {name!r} as {text}")
         if (path.exists() and not path.is_file()) or not os.access(path.parent, os.W_OK):

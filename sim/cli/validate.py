@@ -10,13 +10,17 @@ import click
 
 import gen9
 import ir
+from gen9.ocloc import kernel_names
 from ir.spirv.enums import ExecutionModel, name_of
 from ir.spirv.module import Module, read_string
-from sim.cli.exits import FAILED
+from sim.cli.exits import EXPECTED_ERRORS, FAILED, WRONG_CALL, explained
 from sim.cli.kernels import (
     FILE,
     ShaderOptions,
+    check_options,
+    holds_binaries,
     json_option,
+    kernel_option,
     read_source,
     shader_options,
     to_program,
@@ -29,18 +33,21 @@ _PROFILES = {"baseline": gen9.BASELINE, "hardware": gen9.HARDWARE}
 @attrs.frozen
 class _Verdict:
     diagnostics: tuple[ir.Diagnostic, ...] = ()
-    unsupported: str | None = None  # why a module that breaks no rule cannot run
+    unsupported: str | None = None  # why a kernel that breaks no rule cannot run
     relaxed_only: bool = False
+    kernel: str | None = None  # which one, of a binary
+    unreadable: str | None = None
 
     @property
     def passed(self) -> bool:
-        return not self.diagnostics and self.unsupported is None
+        return not self.diagnostics and self.unsupported is None and self.unreadable is None
 
     def __str__(self) -> str:
         if count := len(self.diagnostics):
             return f"{count} fault{'s' * (count > 1)}"
         if self.unsupported is not None:
-            return f"valid SPIR-V, but unsupported: {self.unsupported}"
+            preface = "valid SPIR-V, but " if self.kernel is None else ""
+            return f"{preface}unsupported: {self.unsupported}"
         if self.relaxed_only:
             return "valid under the relaxed rules only; to run it, use spirv-opt --legalize-hlsl"
         return "valid"
@@ -52,8 +59,9 @@ class _Verdict:
     "--profile",
     type=click.Choice(list(_PROFILES)),
     help="The target's limits; by default, baseline for IR text and hardware for shaders. "
-    "Whatever passes either one runs.",
+    "Whatever passes either one runs. A binary is always held to the hardware's.",
 )
+@kernel_option
 @width_option
 @shader_options
 @click.option(
@@ -70,6 +78,7 @@ class _Verdict:
 def validate(
     kernels: tuple[Path, ...],
     profile: str | None,
+    kernel_name: str | None,
     width: int | None,
     shader: ShaderOptions,
     as_json: bool,
@@ -77,20 +86,59 @@ def validate(
 ) -> None:
     """Check KERNELS against the structural rules, then Gen9's.
 
-    A kernel is a .gir, .spv, .spvasm or .comp file. SPIR-V's function rules come first.
+    A kernel is a .gir, .spv, .spvasm or .comp file, or the output of ocloc. SPIR-V's function
+    rules come first.
     """
-    found = {path: _verdict(path, profile, width, shader, relaxations) for path in kernels}
-    passed = all(verdict.passed for verdict in found.values())
+    found: list[tuple[Path, _Verdict]] = []
+    for path in dict.fromkeys(kernels):
+        try:
+            check_options(path, kernel_name, width, shader)
+            if holds_binaries(path):
+                names = _chosen_kernels(path, kernel_name)
+                found.extend((path, _binary_verdict(path, name)) for name in names)
+            else:
+                found.append((path, _verdict(path, profile, width, shader, relaxations)))
+        except EXPECTED_ERRORS as error:
+            found.append((path, _Verdict(unreadable=explained(error))))
+
+    passed = all(verdict.passed for _, verdict in found)
     if as_json:
-        files = [{"file": str(path), **attrs.asdict(verdict)} for path, verdict in found.items()]
+        files = [{"file": str(path), **attrs.asdict(verdict)} for path, verdict in found]
         click.echo(json.dumps({"valid": passed, "files": files}, indent=2))
     else:
-        for path, verdict in found.items():
-            for diagnostic in verdict.diagnostics:
-                click.echo(diagnostic)
-            click.echo(f"{path}: {verdict}")
+        for path, verdict in found:
+            _print(path, verdict)
+    if any(verdict.unreadable is not None for _, verdict in found):
+        raise click.exceptions.Exit(WRONG_CALL)
     if not passed:
         raise click.exceptions.Exit(FAILED)
+
+
+def _print(path: Path, verdict: _Verdict) -> None:
+    if verdict.unreadable is not None:
+        click.echo(f"error: {verdict.unreadable}", err=True)
+        return
+    for diagnostic in verdict.diagnostics:
+        click.echo(diagnostic)
+    kernel = "" if verdict.kernel is None else f", kernel {verdict.kernel}"
+    click.echo(f"{path}{kernel}: {verdict}")
+
+
+def _chosen_kernels(path: Path, kernel_name: str | None) -> list[str]:
+    names = kernel_names(path)
+    if not names:
+        raise ir.Error(f"{path} has no kernels")
+    return names if kernel_name is None else [kernel_name]
+
+
+def _binary_verdict(path: Path, name: str) -> _Verdict:
+    try:
+        gen9.validate(gen9.load_ocloc(path, name))
+    except ir.ValidationError as error:
+        return _Verdict(error.diagnostics, kernel=name)
+    except ir.UnsupportedError as error:
+        return _Verdict(unsupported=str(error).removeprefix(f"{path}: "), kernel=name)
+    return _Verdict(kernel=name)
 
 
 def _verdict(
