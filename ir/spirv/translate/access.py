@@ -56,7 +56,11 @@ class Access:
             raise MalformedError("it has more indices than the type has levels")
         if type.kind is Kind.descriptors:
             selector = self.s.op("add", pointer.selector, self._scaled(index, type.stride))
-            return attrs.evolve(pointer, type=type.element, selector=selector)
+            targets = pointer.targets
+            if isinstance(selector, Imm) and not isinstance(type.element, Repeated):
+                named = (t for t in targets if isinstance(t, Memory) and t.number == selector.bits)
+                targets = tuple(named) or targets[:1]
+            return attrs.evolve(pointer, type=type.element, targets=targets, selector=selector)
         moved = attrs.evolve(self.advanced(pointer, index, type.stride), type=type.element)
         if isinstance(index, Imm) or type.kind is Kind.array or pointer.bases is None:
             return moved
@@ -116,12 +120,14 @@ class Access:
 
     def load(self, pointer: Pointer) -> Value:
         type = whole(pointer.type)
+        self.s.need_room(type.scalars * len(pointer.targets))
         read = self._read_registers if _in_registers(pointer) else self._read_memory
         return self.assembled(type, (read(pointer, *leaf) for leaf in leaves(type)))
 
     def store(self, pointer: Pointer, value: Value, constant: int = 0) -> None:
         """`constant` is the value's id, if it is a constant that fills its variable."""
         scalars = self.scalars(conformed(value, whole(pointer.type)))
+        self.s.need_room(len(scalars) * len(pointer.targets))
         for target in pointer.targets:
             self.usage.stored.setdefault(target.variable, set()).add(constant)
             if target.read_only:
@@ -174,8 +180,8 @@ class Access:
 
     def _read_registers(self, pointer: Pointer, offset: int, type: Type | None) -> Scalar:
         choices = self._registers(pointer, offset)
-        if len(choices) == 1 and pointer.targets[0].read_only:
-            return choices[0][1]
+        if len(choices) < 2 and pointer.targets[0].read_only:
+            return choices[0][1] if choices else Imm(0, type) if type else FlagImm(False)
         copy = self.new_scalar(type)
         for position, (when, register) in enumerate(choices):
             self.move(copy, register, when if position else FlagImm(True))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 from ir.errors import BuildError, UnsupportedError
-from ir.spirv.enums import Decoration, ExecutionModel
+from ir.spirv.enums import Decoration, ExecutionModel, StorageClass
 from ir.spirv.module import Inst, Module, read_string
 
 Decorations = dict[int, tuple[int, ...]]
@@ -40,6 +41,15 @@ class Annotations:
 
     def literal(self, key: int | tuple[int, int], decoration: Decoration) -> int | None:
         return next(iter(self.decorations.get(key, {}).get(decoration, ())), None)
+
+    @cached_property
+    def has_workgroup_blocks(self) -> bool:
+        return any(
+            inst.name == "TypePointer"
+            and inst.operands[0] == StorageClass.Workgroup
+            and self.has(inst.operands[1], Decoration.Block)
+            for inst in self.module.instructions
+        )
 
     def compute_entry(self, name: str | None) -> EntryPoint:
         file = self.module.file

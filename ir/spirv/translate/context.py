@@ -36,6 +36,7 @@ class Context:
         self.builder = builder
         self.s = Scalars(builder, builder.add_block("entry"))
         self.types: dict[int, Layout] = {}
+        self.packed: dict[Layout, Layout] = {}
         self.constants: dict[int, Value] = {}
         self.locals: dict[int, Value] = {}
         self.line: Location | None = None

@@ -15,7 +15,7 @@ from ir.spirv.translate import types
 from ir.spirv.translate.annotations import Annotations
 from ir.spirv.translate.context import PURE, Context, whole
 from ir.spirv.translate.features import feature_of
-from ir.spirv.translate.limits import MAX_TYPE_DEPTH
+from ir.spirv.translate.limits import MAX_CONSTANT_SCALARS, MAX_TYPE_DEPTH
 from ir.spirv.translate.scalars import FeatureError, MalformedError
 from ir.spirv.translate.types import Kind, Layout, Repeated, ScalarType
 from ir.spirv.translate.values import Unavailable, Value, conformed, zero
@@ -27,7 +27,7 @@ _MOST_COMPONENTS = 4
 
 
 def read_definitions(context: Context, specialization: Specialization) -> None:
-    given = _by_id(context.annotations, specialization)
+    given, scalars = _by_id(context.annotations, specialization), 0
     for inst in context.module.instructions:
         if inst.name == "Function":
             break
@@ -41,6 +41,10 @@ def read_definitions(context: Context, specialization: Specialization) -> None:
                 context.constants[inst.result_id] = _constant(context, inst, given)
             except FeatureError as error:
                 context.constants[inst.result_id] = Unavailable(str(error))
+            if isinstance(context.constants[inst.result_id], tuple):
+                scalars += context.type(inst.type_id).scalars
+            if scalars > MAX_CONSTANT_SCALARS:
+                raise FeatureError(f"more than {MAX_CONSTANT_SCALARS:,} scalars in constants")
 
 
 def spec_ids(annotations: Annotations) -> dict[int, int]:
@@ -109,6 +113,12 @@ def _type(context: Context, inst: Inst) -> Layout:
             return _struct(context, inst)
         case "TypePointer" if words[0] == StorageClass.PhysicalStorageBuffer:
             raise FeatureError("buffer device addresses")
+        case "TypePointer" if (
+            words[0] == StorageClass.Workgroup and not context.annotations.has_workgroup_blocks
+        ):
+            # Only blocks give shared memory an explicit layout; without them, strides mean nothing.
+            pointee = types.packed(context.type(words[1]), context.packed)
+            return types.pointer_type(words[0], pointee, None)
         case "TypePointer":
             return types.pointer_type(words[0], context.type(words[1]), stride)
     raise FeatureError(feature_of(inst.name))
@@ -122,7 +132,7 @@ def _member(context: Context, id: int) -> Layout:
 
 def _vector_or_matrix(inst: Inst, element: Layout) -> Layout:
     length, is_vector = inst.operands[1], inst.name == "TypeVector"
-    if element.missing or length > _MOST_COMPONENTS:
+    if element.missing or length > _MOST_COMPONENTS or (is_vector and length == 1):
         raise FeatureError(element.missing or feature_of("VectorId"))
     is_column = isinstance(element, Repeated) and element.kind is Kind.vector
     if length < 2 or not (isinstance(element, ScalarType) if is_vector else is_column):

@@ -13,7 +13,7 @@ from ir.spirv.translate.types import leaves
 from ir.spirv.translate.values import Value
 
 _AS_STRUCT = {35: 36, 51: 52}  # Modf and Frexp, which give their second result through a pointer
-_DEBUG_INFO = "NonSemantic.Shader.DebugInfo.100"
+_DEBUG_INFO = "NonSemantic.Shader.DebugInfo."  # then its version
 _DEBUG_LINE = 103
 
 
@@ -39,7 +39,7 @@ def _nothing(context: CodeContext, inst: Inst) -> None:
 @CODE.of("ExtInst", "ExtInstWithForwardRefsKHR")
 def _extended(context: CodeContext, inst: Inst) -> Value:
     name, number = _string(context, inst.operands[0]), inst.operands[1]
-    if name == _DEBUG_INFO and number == _DEBUG_LINE:
+    if name.startswith(_DEBUG_INFO) and number == _DEBUG_LINE:
         file = context.module.definitions[inst.operands[2]].operands[2]
         context.line = Location(_string(context, file), context.integer(inst.operands[3]))
     if name.startswith("NonSemantic."):

@@ -14,7 +14,6 @@ from ir.blocks import (
     Terminator,
     Unreachable,
 )
-from ir.limits import MAX_INLINED_INSTRUCTIONS
 from ir.operands import FlagImm, Imm, VFlag
 from ir.spirv.module import Inst
 from ir.spirv.translate import arithmetic, composites, extensions  # noqa: F401  (they add handlers)
@@ -116,8 +115,7 @@ class Inliner:
                 if not isinstance(value, PushConstants):
                     value = conformed(value, context.result_type(inst))
                 context.locals[inst.result_id] = value
-            if self.s.emitted > MAX_INLINED_INSTRUCTIONS:
-                raise FeatureError(f"more than {MAX_INLINED_INSTRUCTIONS:,} instructions")
+            self.s.need_room()
         context.visit(last)
         targets = [self.names[label] for label in block.merge_targets]
         if len(targets) == 2:

@@ -11,7 +11,7 @@ from ir.operands import Imm, Symbol
 from ir.spirv.enums import Decoration, StorageClass
 from ir.spirv.module import Inst
 from ir.spirv.translate.context import Context, whole
-from ir.spirv.translate.limits import MAX_ARRAY_BUFFERS
+from ir.spirv.translate.limits import MAX_ARRAY_BUFFERS, MAX_BUFFERS
 from ir.spirv.translate.scalars import FeatureError, MalformedError
 from ir.spirv.translate.types import Kind, Layout, PointerType, Repeated, Struct, leaves, sole_type
 from ir.spirv.translate.values import Memory, Pointer
@@ -64,6 +64,8 @@ class Interface:
                 assert isinstance(type, PointerType)
                 self._note(inst, type.pointee)
         self.numbers_used = 0
+        if sum(binding.count for binding in self._bindings.values()) > MAX_BUFFERS:
+            raise FeatureError(f"more than {MAX_BUFFERS:,} buffers")
         for (set_, number), binding in sorted(self._bindings.items()):
             binding.names[:1] = [names.fresh(next(iter(binding.names), f"buffer{set_}_{number}"))]
             name, first = binding.names[0], self.numbers_used + 1
@@ -77,6 +79,8 @@ class Interface:
         return [target for binding in self._bindings.values() for target in binding.targets]
 
     def buffer_pointer(self, inst: Inst, type: Layout) -> Pointer:
+        if not self._context.annotations.has(inst.result_id, Decoration.Binding):
+            raise MalformedError(f"buffer %{inst.result_id} has no Binding decoration")
         binding = self._bindings[self._slot(inst)]
         binding.is_used = True
         first = Imm.of(binding.targets[0].number)

@@ -8,6 +8,8 @@ MAX_TYPE_DEPTH = 64
 MAX_CALL_DEPTH = 64
 MAX_VALUE_SCALARS = 65_536  # in one value that is loaded, stored or passed whole
 MAX_REGISTER_SCALARS = 256  # a larger variable goes in memory
+MAX_CONSTANT_SCALARS = 500_000  # in all composite constants together
 MAX_ARRAY_BUFFERS = 1024
+MAX_BUFFERS = 16_384
 # An instruction counts once for each scalar of its result, and once for each call of its function.
 MAX_INLINED_SCALARS = MAX_INLINED_INSTRUCTIONS // 2

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from ir.builder import Builder
 from ir.folding import fold, fold_comparison
 from ir.instruction import ConditionalModifier
+from ir.limits import MAX_INLINED_INSTRUCTIONS
 from ir.operands import Flag, FlagImm, Imm, Null, Operand, VFlag, VReg
 from ir.types import Type
 
@@ -44,6 +45,10 @@ class Scalars:
         self.builder = builder
         self.block = block
         self.emitted = 0
+
+    def need_room(self, instructions: int = 0) -> None:
+        if self.emitted + instructions > MAX_INLINED_INSTRUCTIONS:
+            raise FeatureError(f"more than {MAX_INLINED_INSTRUCTIONS:,} instructions")
 
     def emit(
         self,

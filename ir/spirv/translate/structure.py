@@ -121,7 +121,11 @@ def check_inlined_size(context: Context, functions: dict[int, SourceFunction], e
             type = getattr(
                 context.types.get(context.module.definitions[id].type_id), "pointee", None
             )
-        count = type.scalars if type else 0
+        elif inst.name == "ReturnValue":
+            type = context.types.get(context.module.definitions[inst.operands[0]].type_id)
+        count = max(1, type.scalars if type else 0)
+        if inst.name == "Phi":
+            count *= len(inst.operands) // 2  # each edge copies it
         is_bare_array = inst.name == "Variable" and len(inst.operands) == 1
         return (
             1 if is_bare_array and count > MAX_REGISTER_SCALARS else max(count, len(inst.operands))
