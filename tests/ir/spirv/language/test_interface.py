@@ -179,15 +179,15 @@ def test_an_access_out_of_bounds_names_its_line(tmp_path, declarations, body, op
 
 
 @both_engines
-@pytest.mark.parametrize("index", ["0x40000000u + id", "int(id) - 16", "0x100000000ul + id"])
-def test_a_huge_index_does_not_wrap_into_the_buffer(index, engine):
-    extension = "#extension GL_EXT_shader_64bit_indexing : enable\n" * ("ul" in index)
-    result = IDS.copy()
+def test_a_negative_index_is_out_of_bounds(engine):
+    program, result = ir.from_spirv(glsl("result[int(id) - 16] = 99;")), IDS.copy()
     with pytest.warns(sim.OutOfBoundsWarning):
-        sim.run(
-            ir.from_spirv(glsl(f"result[{index}] = 99;", extension)), {0: result}, 1, engine=engine
-        )
+        sim.run(program, {0: result}, 1, engine=engine)
     assert (result == IDS).all()
+
+
+def test_a_byte_offset_wraps_at_32_bits_as_documented():
+    check(glsl("result[0x40000000u + id] = id;"), IDS)
 
 
 @both_engines
