@@ -5,7 +5,7 @@ from __future__ import annotations
 import ir
 from gen9.binary import Binary
 from gen9.profiles import BASELINE, HARDWARE, Profile
-from gen9.validation import binaries, dispatch, lines, resources
+from gen9.validation import binaries, dispatch, lines, physical, resources
 from gen9.validation.rule import Fault, LineRules, ProgramRule
 from ir.validation.sites import Listing
 
@@ -54,4 +54,7 @@ def validate(program: ir.Program | Binary, profile: Profile = BASELINE) -> None:
 
 
 def _faults(program: ir.Program, profile: Profile) -> list[Fault]:
-    return [fault for rule in RULES for fault in rule.faults(program, profile)]
+    faults = [fault for rule in RULES for fault in rule.faults(program, profile)]
+    if ir.Property.REGISTERS in program.properties and program.device.generation == 9:
+        faults += physical.faults(program)
+    return faults

@@ -2,18 +2,77 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator
+
 import ir
 from gen9.binary import Binary
-from gen9.validation import metadata
+from gen9.machine.codec import decode
+from gen9.machine.instruction import Instruction
+from gen9.validation import eu, metadata
+
+CODE_RULES = ("UndecodableInstruction", "InvalidBranchTarget", "MissingEndOfThread")
+_UNDECODABLE, _BRANCH_TARGET, _NO_END = CODE_RULES
 
 
 def diagnostics(binary: Binary) -> list[ir.Diagnostic]:
     location = ir.Location(binary.name if isinstance(binary.name, str) else "binary")
-    return [
-        ir.Diagnostic("MalformedBinary", message, location)
-        for message in metadata.malformed(binary)
-    ] or [
+    if malformed := list(metadata.malformed(binary)):
+        return [ir.Diagnostic("MalformedBinary", message, location) for message in malformed]
+    found = [
         ir.Diagnostic(code, message, location)
         for code, check in metadata.RULES.items()
         for message in check(binary)
     ]
+    if binary.code and binary.device.generation == 9:
+        found += _of_code(binary)
+    return found
+
+
+def _of_code(binary: Binary) -> Iterator[ir.Diagnostic]:
+    try:
+        instructions = decode(binary.code)
+    except ir.ParseError as error:
+        offset = error.location.byte_offset or 0
+        yield ir.Diagnostic(
+            _UNDECODABLE, error.message, ir.Location(binary.name, byte_offset=offset)
+        )
+        return
+    offsets = itertools.accumulate((instruction.size for instruction in instructions), initial=0)
+    code = dict(zip(offsets, instructions, strict=False))
+    for offset, breach in _breaches(binary, code):
+        from gen9.machine.text import format_instruction
+
+        yield _diagnostic(binary, breach, offset, format_instruction(code[offset], offset).strip())
+
+
+def _breaches(binary: Binary, code: dict[int, Instruction]) -> Iterator[tuple[int, eu.Breach]]:
+    judged: dict[bytes, list[eu.Breach]] = {}  # unrolled loops and spills repeat themselves
+    previous = None
+    for offset, instruction in code.items():
+        raw = binary.code[offset : offset + instruction.size]
+        if raw not in judged:
+            judged[raw] = eu.breaches(instruction, binary.device)
+        after = eu.pair_breaches(previous, instruction) if previous else ()
+        for breach in (*judged[raw], *after, *_branch_targets(code, offset)):
+            yield offset, breach
+        previous = instruction
+    if not any(i.send and i.send.end_of_thread for i in code.values()):
+        message = "nothing ends the thread; finish with a send that has {EOT}"
+        yield max(code), eu.Breach(_NO_END, message)
+
+
+def _branch_targets(code: dict[int, Instruction], offset: int) -> Iterator[eu.Breach]:
+    """The EU would take whatever bytes it found there for an instruction."""
+    instruction = code[offset]
+    for name, distance in (("JIP", instruction.jip), ("UIP", instruction.uip)):
+        if distance is not None and (target := offset + distance) not in code:
+            last = next(reversed(code))
+            inside = 0 <= target < last + code[last].size
+            where = "in the middle of an instruction" if inside else "outside the code"
+            yield eu.Breach(_BRANCH_TARGET, f"the {name} leads to byte {target}, {where}")
+
+
+def _diagnostic(binary: Binary, breach: eu.Breach, offset: int, text: str) -> ir.Diagnostic:
+    location = ir.Location(binary.name, byte_offset=offset)
+    return ir.Diagnostic(breach.code, breach.message, location, f"  > {text}")

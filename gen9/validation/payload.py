@@ -31,6 +31,14 @@ def _end(field: PayloadField, binary: Binary) -> int:
     return field.offset + size
 
 
+def _alignment(field: PayloadField, argument: Argument | None) -> int:
+    if field.kind == "local_id":
+        return _LOCAL_ID_BYTES
+    if isinstance(argument, ValueArgument) or field.size not in (_NUMBER_BYTES, _ADDRESS_BYTES):
+        return 1
+    return field.size
+
+
 def kinds(binary: Binary) -> Iterator[str]:
     for position, field in enumerate(binary.payload):
         if field.kind not in _KINDS:
@@ -59,12 +67,17 @@ def sizes(binary: Binary) -> Iterator[str]:
         elif field.kind == "scratch_address" or isinstance(argument, BufferArgument):
             if field.size != _ADDRESS_BYTES:
                 yield f"{name} has size {field.size}; an address takes size={_ADDRESS_BYTES}"
-        elif field.size != _NUMBER_BYTES:
-            yield f"{name} has size {field.size}; it is a u32, so give size={_NUMBER_BYTES}"
+        elif field.size not in (_NUMBER_BYTES, _ADDRESS_BYTES):
+            yield f"{name} has size {field.size}; it is a u32 or a u64, so give 4 or 8"
 
 
 def indices(binary: Binary) -> Iterator[str]:
+    local_ids: set[int] = set()
     for name, field, argument in _fields(binary):
+        if field.kind == "local_id":
+            if field.index in local_ids:
+                yield f"{name} repeats axis {field.index}; give index=0, 1 and 2 for x, y and z"
+            local_ids.add(field.index)
         if field.kind in _BY_AXIS:
             if field.index not in (0, 1, 2):
                 yield f"{name} has index {field.index}; an axis is 0, 1 or 2"
@@ -82,7 +95,7 @@ def indices(binary: Binary) -> Iterator[str]:
 def offsets(binary: Binary) -> Iterator[str]:
     for name, field, argument in _fields(binary):
         end = _end(field, binary)
-        alignment = _LOCAL_ID_BYTES if field.kind == "local_id" else _NUMBER_BYTES
+        alignment = _alignment(field, argument)
         if field.offset < 0 or end > GRF_COUNT * GRF_BYTES:
             yield (
                 f"{name} takes bytes {field.offset} to {end - 1}; "
@@ -93,7 +106,7 @@ def offsets(binary: Binary) -> Iterator[str]:
                 f"{name} is at byte {field.offset}, in r0, which holds the thread header; "
                 f"offsets are in bytes, and r1 starts at {GRF_BYTES}"
             )
-        elif field.offset % alignment and not isinstance(argument, ValueArgument):
+        elif field.offset % alignment:
             yield f"{name} is at byte {field.offset}; give a multiple of {alignment}"
 
 

@@ -1,0 +1,223 @@
+"""The machine instruction for an IR instruction in physical registers.
+
+Selection only translates: `gen9.validation.eu` says whether the EU can run the result. It gives
+every instruction in Align1 terms, `mad` too.
+"""
+
+from __future__ import annotations
+
+import attrs
+
+import ir
+from gen9.machine import messages
+from gen9.machine.instruction import GRF_BYTES, ArfKind, Instruction, Register
+from ir.message import MessageKind
+from ir.operands import SCALAR, Operand
+
+# fmt: off
+_OPCODES = {
+    "mov": "mov", "convert": "mov", "add": "add", "sub": "add", "mul": "mul", "fma": "mad",
+    "select": "sel", "min": "sel", "max": "sel", "cmp": "cmp",
+    "shl": "shl", "shr": "shr", "asr": "asr", "and": "and", "or": "or", "xor": "xor", "not": "not",
+    "count_ones": "cbit", "leading_zeros": "lzd", "reverse_bits": "bfrev",
+    "floor": "rndd", "ceil": "rndu", "trunc": "rndz", "round_even": "rnde", "fract": "frc",
+}
+_MATH_FUNCTIONS = {
+    "quotient": "iqot", "remainder": "irem", "div": "fdiv", "rcp": "inv", "sqrt": "sqt",
+    "rsqrt": "rsqt", "exp2": "exp", "log2": "log", "pow": "pow", "sin": "sin", "cos": "cos",
+}
+# fmt: on
+_CHOICES = {"min": "lt", "max": "ge"}
+_ARFS = {
+    ir.ArfName.a0: (ArfKind.a, 0),
+    ir.ArfName.acc0: (ArfKind.acc, 0),
+    ir.ArfName.acc1: (ArfKind.acc, 1),
+    ir.ArfName.f0: (ArfKind.f, 0),
+    ir.ArfName.f1: (ArfKind.f, 1),
+    ir.ArfName.ce0: (ArfKind.ce, 0),
+}
+_Op = messages.AtomicOp
+# For unsigned, signed and float data.
+_ATOMICS = {
+    "atomic_add": (_Op.add, _Op.add, None),
+    "atomic_sub": (_Op.sub, _Op.sub, None),
+    "atomic_and": (_Op.and_, _Op.and_, None),
+    "atomic_or": (_Op.or_, _Op.or_, None),
+    "atomic_xor": (_Op.xor, _Op.xor, None),
+    "atomic_min": (_Op.umin, _Op.imin, _Op.fmin),
+    "atomic_max": (_Op.umax, _Op.imax, _Op.fmax),
+    "atomic_exchange": (_Op.mov, _Op.mov, _Op.mov),
+    "atomic_store": (_Op.mov, _Op.mov, _Op.mov),
+    "atomic_compare_exchange": (_Op.cmpwr, _Op.cmpwr, None),
+}
+
+
+class _NoFormError(Exception):
+    """No one machine instruction does that."""
+
+
+def select(instruction: ir.Instruction) -> Instruction | None:
+    """None if no one machine instruction does the same, or if an operand is still virtual."""
+    try:
+        if instruction.opcode.name == "surface_message":
+            return _send(instruction)
+        return _arithmetic(instruction)
+    except _NoFormError:
+        return None
+
+
+def machine_register(operand: Operand, lanes: int, *, is_source: bool) -> Register | None:
+    """None for anything but a physical register."""
+    if not isinstance(operand, ir.Grf | ir.Arf | ir.Indirect):
+        return None
+    region = operand.region
+    if lanes == 1 and not is_source:
+        region = ir.Region.stride(1)
+    elif lanes == 1 and region == ir.Region.stride(region.vstride):
+        region = SCALAR  # an IR stride holds at any execution size
+    register = Register(
+        type=operand.type,
+        offset=operand.offset,
+        region=region,
+        negate=operand.negate,
+        absolute=operand.absolute,
+    )
+    if isinstance(operand, ir.Indirect):
+        return attrs.evolve(register, address=operand.address, per_row=operand.per_row)
+    arf, first = (None, operand.number) if isinstance(operand, ir.Grf) else _ARFS[operand.name]
+    further, offset = divmod(operand.offset, GRF_BYTES)
+    return attrs.evolve(register, arf=arf, number=first + further, offset=offset)
+
+
+def _controls(
+    instruction: ir.Instruction, opcode: str, predicate: ir.Predicate | None
+) -> Instruction:
+    modifier = instruction.modifier
+    flag, *others = {user.flag for user in (predicate, modifier) if user} or {ir.PhysicalFlag(0)}
+    if others or not isinstance(flag, ir.PhysicalFlag):
+        raise _NoFormError
+    mode = None
+    if predicate:
+        mode = "" if predicate.group == 1 else f"{predicate.mode.name}{predicate.group}h"
+    return Instruction(
+        opcode=opcode,
+        exec_size=instruction.exec_size,
+        channel_offset=instruction.channel_offset,
+        no_mask=instruction.no_mask,
+        predicate=mode,
+        predicate_inverted=bool(predicate and predicate.invert),
+        condition=modifier.condition.name if modifier else None,
+        flag=flag,
+        saturate=instruction.saturate,
+    )
+
+
+def _arithmetic(instruction: ir.Instruction) -> Instruction:
+    name, lanes = instruction.opcode.name, instruction.exec_size
+    opcode = "math" if name in _MATH_FUNCTIONS else _OPCODES.get(name)
+    predicate, operands = instruction.predicate, instruction.sources
+    # On `sel` a predicate chooses a source, and so cannot also mask the write.
+    if opcode is None or (opcode == "sel" and predicate):
+        raise _NoFormError
+    if name == "select":
+        if not isinstance(operands[0], ir.PhysicalFlag):
+            raise _NoFormError
+        predicate, operands = ir.Predicate(operands[0]), operands[1:]
+    sources = [_source(operand, lanes) for operand in operands]
+    destination = _destination(instruction, sources[0].type)
+    if name == "sub":
+        sources[1] = _negated(sources[1], destination.type, instruction.saturate)
+    elif name == "fma":
+        sources = [sources[2], sources[0], sources[1]]
+    machine = _controls(instruction, opcode, predicate)
+    return attrs.evolve(
+        machine,
+        function=_MATH_FUNCTIONS.get(name, ""),
+        condition=_CHOICES.get(name, machine.condition),
+        destination=destination,
+        sources=tuple(sources),
+    )
+
+
+def _source(operand: Operand, lanes: int) -> Register | ir.Imm:
+    source = (
+        operand if isinstance(operand, ir.Imm) else machine_register(operand, lanes, is_source=True)
+    )
+    if source is None:
+        raise _NoFormError
+    return source
+
+
+def _destination(instruction: ir.Instruction, source_type: ir.Type) -> Register:
+    result = instruction.results[0]
+    if isinstance(result, ir.Null):
+        is_tested = instruction.modifier and instruction.opcode.name != "cmp"
+        return Register(type=result.type if is_tested else source_type, arf=ArfKind.null)
+    register = machine_register(result, instruction.exec_size, is_source=False)
+    if register is None:
+        raise _NoFormError
+    return register
+
+
+def _negated(source: Register | ir.Imm, result: ir.Type, saturate: bool) -> Register | ir.Imm:
+    if isinstance(source, Register):
+        return attrs.evolve(source, negate=not source.negate)
+    type = source.type
+    if type.is_float:
+        return ir.Imm(source.bits ^ 1 << type.bits - 1, type)
+    if result.size <= type.size and not saturate:
+        return ir.Imm.of(-source.value, type)
+    # The exact value shows in a wider or clamped result, so it must not wrap.
+    for wide in (type.signed, ir.i32):
+        if wide.lowest <= -source.value <= wide.highest:
+            return ir.Imm.of(-source.value, wide)
+    raise _NoFormError
+
+
+def _send(instruction: ir.Instruction) -> Instruction:
+    (response,), (surface, request, *payloads) = instruction.results, instruction.sources
+    if not (isinstance(surface, ir.Surface) and isinstance(request, ir.Message)):
+        raise _NoFormError
+    second = payloads[1].length if isinstance(payloads[1], ir.Span) else 0
+    message = _message(request, surface.index, isinstance(response, ir.Span))
+    try:
+        send = messages.encode_message(message, second)
+    except ir.BuildError:
+        raise _NoFormError from None
+    return attrs.evolve(
+        _controls(instruction, "sends" if second else "send", instruction.predicate),
+        destination=_span_start(response),
+        sources=tuple(map(_span_start, payloads if second else payloads[:1])),
+        send=send,
+    )
+
+
+def _span_start(operand: Operand) -> Register:
+    if isinstance(operand, ir.Null):
+        return Register(type=ir.u32, arf=ArfKind.null)
+    if not (isinstance(operand, ir.Span) and isinstance(start := operand.start, ir.Grf)):
+        raise _NoFormError
+    return Register(type=start.type, number=start.number + start.offset // GRF_BYTES)
+
+
+def _message(request: ir.Message, surface: int, has_response: bool) -> messages.Message:
+    message = messages.Message(
+        messages.Unit.data_port_1,
+        messages.Kind.untyped,
+        writes=request.kind in (MessageKind.write, MessageKind.byte_write),
+        header=request.header,
+        surface=surface,
+        lanes=request.lanes,
+    )
+    type = request.type
+    if request.kind is MessageKind.atomic:
+        choices = _ATOMICS.get(request.atomic)
+        atomic = choices[2 if type.is_float else type.is_signed] if choices else None
+        if atomic is None:
+            raise _NoFormError
+        return attrs.evolve(message, kind=messages.Kind.atomic, atomic=atomic, returns=has_response)
+    if request.kind in (MessageKind.byte_read, MessageKind.byte_write):
+        unit, kind = messages.Unit.data_port_0, messages.Kind.byte_scattered
+        return attrs.evolve(message, unit=unit, kind=kind, size=type.size)
+    components = tuple(c for c in range(4) if request.components >> c & 1)
+    return attrs.evolve(message, components=components)

@@ -1,0 +1,57 @@
+"""Broxton and Gemini Lake send 64-bit operations and dword multiplies down a simpler pipe."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gen9.validation.eu.subject import DWORD_BYTES, QWORD_BYTES, THREE_SOURCE, Subject
+
+
+def _restriction(subject: Subject) -> str:
+    """How a message starts; empty if the instruction takes the usual pipe."""
+    if subject.opcode in THREE_SOURCE:
+        return ""
+    if any(type.size == QWORD_BYTES for type in subject.types):
+        return "on Broxton and Gemini Lake, a 64-bit operation"
+    if subject.opcode == "mul" and all(
+        type.is_integer and type.size == DWORD_BYTES for type in subject.source_types
+    ):
+        return "on Broxton and Gemini Lake, a mul of two dwords"
+    return ""
+
+
+def regions(subject: Subject) -> Iterator[str]:
+    """That pipe cannot move data between lanes, apart from repeating a scalar."""
+    destination, operation = subject.destination, _restriction(subject)
+    if not operation or subject.instruction.align16:
+        return
+    for source in subject.sources:
+        if source.is_scalar or source.register.address is not None:
+            continue
+        step = (source.stride or 0) * source.register.type.size
+        if not step or step % QWORD_BYTES:
+            yield f"{operation} needs the elements of {source.name} a whole number of qwords apart"
+        elif destination and step != (destination.stride or 0) * destination.register.type.size:
+            yield f"{operation} needs the destination's elements {step} bytes apart, as {source.name}'s are"
+        elif destination and destination.is_direct_grf and source.start != destination.start:
+            yield (
+                f"{operation} needs {source.name} and the destination to start at the same byte "
+                f"of their registers, not {source.start} and {destination.start}"
+            )
+
+
+def operands(subject: Subject) -> Iterator[str]:
+    """It reaches only general registers, and those directly."""
+    if operation := _restriction(subject):
+        for operand in subject.operands:
+            if not operand.is_direct_grf:
+                yield f"{operation} needs {operand.name} to be a direct general register"
+        if subject.instruction.writes_accumulator or subject.opcode == "mac":
+            yield f"{operation} cannot use the accumulator"
+
+
+def options(subject: Subject) -> Iterator[str]:
+    """Its dependency checks cannot be turned off."""
+    if operation := _restriction(subject):
+        for option in sorted(subject.instruction.options & {"NoDDChk", "NoDDClr"}):
+            yield f"{operation} cannot have the option {{{option}}}"

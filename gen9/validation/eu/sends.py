@@ -1,0 +1,104 @@
+"""Rules for a `send`, whose operands are runs of whole registers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gen9.machine import messages
+from gen9.machine.instruction import GRF_COUNT, Instruction, Register, Source
+from gen9.validation.eu.subject import Subject
+
+_FIRST_EOT_REGISTER = 112
+_LONGEST_RESPONSE = 16
+_NAMES = ("the payload", "the second payload", "the response")
+_LEAST = messages.Lengths(1, 0, 0)  # for descriptors that come from a0
+
+
+def _parts(instruction: Instruction) -> tuple[Source | None, ...]:
+    first, second, *_ = (*instruction.sources, None, None)
+    return first, second, instruction.destination
+
+
+def _runs(instruction: Instruction) -> list[range]:
+    """The numbers of the registers in both payloads and the response."""
+    return [
+        range(part.number, part.number + length)
+        if isinstance(part, Register) and part.arf is None and part.address is None
+        else range(0)
+        for part, length in zip(
+            _parts(instruction), messages.lengths(instruction) or _LEAST, strict=True
+        )
+    ]
+
+
+def _show(run: range) -> str:
+    return f"r{run[0]}" if len(run) == 1 else f"r{run[0]} to r{run[-1]}"
+
+
+def _overlap(first: range, second: range) -> bool:
+    return max(first.start, second.start) < min(first.stop, second.stop)
+
+
+def operands(subject: Subject) -> Iterator[str]:
+    """A shared function reads and writes general registers, by number."""
+    stated = messages.lengths(subject.instruction) or _LEAST
+    may_be_null = (False, not stated.second_payload, True)
+    for name, part, optional in zip(_NAMES, _parts(subject.instruction), may_be_null, strict=True):
+        if part is None or (isinstance(part, Register) and part.is_null):
+            if not optional:
+                yield f"{name} is null, but the message reads it; give a general register"
+        elif not isinstance(part, Register) or part.arf is not None or part.address is not None:
+            yield f"{name} must be a direct general register"
+
+
+def lengths(subject: Subject) -> Iterator[str]:
+    """The shared function counts the registers that it takes and gives from the message itself."""
+    stated = messages.lengths(subject.instruction)
+    if stated is None:
+        return
+    total = stated.payload + stated.second_payload
+    payload, response = messages.expected_lengths(subject.instruction) or (total, stated.response)
+    if not stated.payload:
+        yield "the descriptor gives the payload no registers; it needs at least one"
+    elif total != payload:
+        yield f"the descriptors give a payload length of {total}; this message takes {payload}"
+    if stated.response != response:
+        yield (
+            f"the descriptor gives a response length of {stated.response}; "
+            f"this message returns {response}"
+        )
+    elif response > _LONGEST_RESPONSE:
+        yield f"the response length is {response}; the limit is {_LONGEST_RESPONSE}"
+
+
+def inside_file(subject: Subject) -> Iterator[str]:
+    """Register numbers do not wrap."""
+    for name, run in zip(_NAMES, _runs(subject.instruction), strict=True):
+        if run.stop > GRF_COUNT:
+            yield f"{name} takes {_show(run)}; the last register is r{GRF_COUNT - 1}"
+
+
+def overlap(subject: Subject) -> Iterator[str]:
+    """The two payloads are apart. A plain send that overwrites its payload stays clear of r127."""
+    first, second, response = _runs(subject.instruction)
+    if _overlap(first, second):
+        yield f"the payloads overlap: they are {_show(first)}, and {_show(second)}"
+    is_split = subject.opcode.startswith("sends")
+    if not is_split and GRF_COUNT - 1 in response and _overlap(first, response):
+        yield f"the response overlaps the payload, so it may not reach r{GRF_COUNT - 1}"
+
+
+def end_of_thread(subject: Subject) -> Iterator[str]:
+    """The next thread's payload may arrive in the low registers while this message is still read."""
+    send = subject.instruction.send
+    if not (send and send.end_of_thread):
+        return
+    *payloads, _ = _runs(subject.instruction)
+    for run in payloads:
+        if run and run.start < _FIRST_EOT_REGISTER:
+            yield (
+                f"the thread ends with a send from {_show(run)}; "
+                f"copy the payload to r{_FIRST_EOT_REGISTER} or above"
+            )
+    if (messages.lengths(subject.instruction) or _LEAST).response:
+        yield "the send ends the thread, so it can have no response"

@@ -1,0 +1,69 @@
+"""Rules for what may be a source, and where."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import ir
+from gen9.machine.instruction import ArfKind, Register, VectorImm
+from gen9.validation.eu.subject import (
+    OWORD_BYTES,
+    QWORD_BYTES,
+    THREE_SOURCE,
+    Subject,
+    type_of,
+)
+
+# Intel's compiler moves this many elements of a vector immediate straight into wider ones.
+_SHORT_VECTOR_LANES = 4
+
+
+def not_null(subject: Subject) -> Iterator[str]:
+    """Reading null gives no value."""
+    for position, source in enumerate(subject.instruction.sources):
+        if isinstance(source, Register) and source.is_null:
+            yield f"src{position} is null; give a register or an immediate"
+
+
+def accumulator(subject: Subject) -> Iterator[str]:
+    """Only the first source's path leads from the accumulator."""
+    for operand in subject.sources:
+        if operand.register.arf is ArfKind.acc and operand.name == "src1":
+            yield "src1 is an accumulator; only src0 can be, so swap the sources"
+
+
+def immediate_position(subject: Subject) -> Iterator[str]:
+    """An immediate takes the bits of the last source."""
+    sources = subject.instruction.sources
+    if len(sources) == 2 and not isinstance(sources[0], Register):
+        yield "src0 is an immediate; only the last source can be, so swap them or use a register"
+
+
+def immediate_type(subject: Subject) -> Iterator[str]:
+    """There is no code for a byte immediate, and a 64-bit one fills both sources' bits."""
+    sources = subject.instruction.sources
+    for position, source in enumerate(sources):
+        if not isinstance(source, ir.Imm) or subject.opcode in THREE_SOURCE:
+            continue
+        if source.type.size == 1:
+            yield f"src{position} is an immediate of type {source.type}; use a 16-bit type"
+        elif source.type.size == QWORD_BYTES and len(sources) > 1:
+            yield f"src{position} is a 64-bit immediate beside another source; use a register"
+
+
+def vector_immediate(subject: Subject) -> Iterator[str]:
+    """A vector immediate expands to words, or to dwords for `vf`, from a 16-byte boundary."""
+    destination = subject.destination
+    for source in subject.instruction.sources:
+        if isinstance(source, VectorImm) and destination:
+            step = (destination.stride or 0) * destination.register.type.size
+            if step != type_of(source).size and subject.lanes > _SHORT_VECTOR_LANES:
+                yield (
+                    f"a :{source.kind} immediate needs destination elements "
+                    f"{type_of(source).size} bytes apart, not {step}"
+                )
+            if destination.start % OWORD_BYTES:
+                yield (
+                    f"a :{source.kind} immediate needs a destination at byte 0 or {OWORD_BYTES}, "
+                    f"not {destination.start}"
+                )

@@ -1,0 +1,100 @@
+"""An instruction as the rules see it, with what several of them ask worked out once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
+
+import ir
+from gen9.machine.instruction import GRF_BYTES, Instruction, Register, Source, VectorImm
+
+THREE_SOURCE = frozenset({"mad", "madm", "lrp", "csel", "bfe", "bfi2"})
+OWORD_BYTES = 16
+DWORD_BYTES = 4
+QWORD_BYTES = 8
+
+_VECTOR_TYPES = {"v": ir.i16, "uv": ir.u16, "vf": ir.f32}
+
+
+class Operand(NamedTuple):
+    """A register operand other than null, and how many lanes use it."""
+
+    name: str
+    register: Register
+    lanes: int
+    is_destination: bool = False
+
+    @property
+    def is_direct_grf(self) -> bool:
+        return self.register.arf is None and self.register.address is None
+
+    @property
+    def start(self) -> int:
+        """Its first byte within its first register. An indirect one is given the best case."""
+        return 0 if self.register.address is not None else self.register.offset % GRF_BYTES
+
+    @property
+    def extent(self) -> int:
+        """The bytes from its first to its last; of one row, if each has its own address."""
+        register, region = self.register, self.register.region
+        last = (min(region.width, self.lanes) - 1) * region.hstride
+        if not register.per_row:
+            last += (self.lanes - 1) // region.width * region.vstride
+        return (last + 1) * register.type.size
+
+    @property
+    def registers(self) -> int:
+        return -(-(self.start + self.extent) // GRF_BYTES)
+
+    @property
+    def stride(self) -> int | None:
+        """The elements from each lane to the next, if that is one number."""
+        region = self.register.region
+        if region.width == 1:
+            return region.vstride
+        even = region.width >= self.lanes or region.vstride == region.width * region.hstride
+        return region.hstride if even else None
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.lanes == 1 or (self.stride == 0 and not self.register.per_row)
+
+
+def type_of(source: Source) -> ir.Type:
+    return _VECTOR_TYPES[source.kind] if isinstance(source, VectorImm) else source.type
+
+
+class Subject:
+    """`destination`, `sources` and `operands` leave out null and immediates."""
+
+    def __init__(self, instruction: Instruction) -> None:
+        self.instruction = instruction
+        self.opcode = instruction.opcode
+        self.name = ".".join(filter(None, (instruction.opcode, instruction.function)))
+        self.lanes = lanes = instruction.exec_size
+        written = instruction.destination
+        self.destination = (
+            Operand("the destination", written, lanes, True)
+            if written and not written.is_null
+            else None
+        )
+        self.sources = [
+            Operand(f"src{position}", source, lanes)
+            for position, source in enumerate(instruction.sources)
+            if isinstance(source, Register) and not source.is_null
+        ]
+        self.operands = [self.destination, *self.sources] if self.destination else self.sources
+        self.source_types = [type_of(source) for source in instruction.sources]
+        self.types = self.source_types
+        if self.destination:
+            self.types = [self.destination.register.type, *self.source_types]
+        self.is_mixed_float = ir.f16 in self.types and ir.f32 in self.types
+
+    @property
+    def execution_bytes(self) -> int:
+        """The size that the operation works in: its widest source's, and at least a word."""
+        return max([2, *(type.size for type in self.source_types)])
+
+
+Rule: TypeAlias = Callable[[Subject], Iterator[str]]
+OperandRule: TypeAlias = Callable[[Operand], Iterator[str]]

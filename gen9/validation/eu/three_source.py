@@ -1,0 +1,43 @@
+"""Rules for three-source instructions, whose short operand fields leave much out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import ir
+from gen9.machine.instruction import Register
+from gen9.validation.eu.subject import DWORD_BYTES, OWORD_BYTES, Subject
+
+
+def operands(subject: Subject) -> Iterator[str]:
+    """There are no bits for a register file or an addressing mode."""
+    instruction = subject.instruction
+    named = [("the destination", instruction.destination)] + [
+        (f"src{position}", source) for position, source in enumerate(instruction.sources)
+    ]
+    for name, operand in named:
+        if not (isinstance(operand, Register) and operand.arf is None and operand.address is None):
+            yield f"{name} of {subject.name} must be a direct general register"
+
+
+def regions(subject: Subject) -> Iterator[str]:
+    """Operands are packed from a 16-byte boundary, but a source may repeat one aligned dword."""
+    if subject.instruction.align16:
+        return
+    for operand in subject.operands:
+        scalar = subject.lanes == 1 or (operand.is_scalar and not operand.is_destination)
+        boundary = DWORD_BYTES if scalar else OWORD_BYTES
+        if not scalar and operand.stride != 1:
+            choices = "packed" if operand.is_destination else "packed or a scalar"
+            yield f"{operand.name} of {subject.name} must be {choices}; copy it with a mov"
+        elif operand.start % boundary and operand.register.type.size * subject.lanes >= boundary:
+            yield (
+                f"{operand.name} of {subject.name} starts at byte {operand.start}; "
+                f"start it at a multiple of {boundary}"
+            )
+
+
+def types(subject: Subject) -> Iterator[str]:
+    """Only f16 and f32 convert on the way to the destination."""
+    if ir.f64 in subject.types and set(subject.source_types) != {subject.types[0]}:
+        yield f"{subject.name} mixes f64 with another type; convert with a mov first"

@@ -1,0 +1,157 @@
+"""Rules for operand types, and for where a result narrower than its operation goes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import ir
+from gen9.validation.eu.subject import DWORD_BYTES, OWORD_BYTES, QWORD_BYTES, Subject
+from gen9.validation.rule import one_of
+from ir.types import FLOAT_TYPES, INTEGER_TYPES
+
+_DWORDS = (ir.u32, ir.i32)
+_SHORT_INTEGERS = tuple(type for type in INTEGER_TYPES if type.size < QWORD_BYTES)
+_MIXED_FLOAT_LANES = 8
+
+_OPCODE_TYPES: dict[str, tuple[ir.Type, ...]] = {
+    opcode: types
+    for opcodes, types in {
+        "and or xor not shl shr asr": INTEGER_TYPES,
+        "avg cbit lzd fbh fbl mach": _SHORT_INTEGERS,
+        "addc subb bfrev bfe bfi1 bfi2": _DWORDS,
+        "mad": FLOAT_TYPES,
+        "madm": (ir.f32, ir.f64),
+        "csel lrp": (ir.f16, ir.f32),
+        "frc rndd rnde rndu rndz": (ir.f32,),
+    }.items()
+    for opcode in opcodes.split()
+}
+
+
+def opcode_types(subject: Subject) -> Iterator[str]:
+    """An opcode has circuits for some types only."""
+    allowed = _OPCODE_TYPES.get(subject.opcode)
+    if allowed and (wrong := [type for type in subject.types if type not in allowed]):
+        yield f"{subject.name} has an operand of type {wrong[0]}; it works on {one_of(allowed)}"
+
+
+def source_mix(subject: Subject) -> Iterator[str]:
+    """Sources are all integers, all f64, or all f32 and f16."""
+    types = subject.source_types
+    for other in types[1:]:
+        if other.is_float != types[0].is_float or (other is ir.f64) != (types[0] is ir.f64):
+            yield f"the sources mix {types[0]} and {other}; convert one with a mov first"
+            return
+
+
+def conversion(subject: Subject) -> Iterator[str]:
+    """No converter joins a 64-bit type to a byte or to f16."""
+    if not subject.destination:
+        return
+    result = subject.destination.register.type
+    for source in subject.source_types:
+        for wide, narrow in ((source, result), (result, source)):
+            if wide.size == QWORD_BYTES and (narrow.size == 1 or narrow is ir.f16):
+                yield f"{source} does not convert straight to {result}; go through a 32-bit type"
+                return
+
+
+def multiply_order(subject: Subject) -> Iterator[str]:
+    """The multiplier is 32 by 16 bits, with its wide side on src0."""
+    if subject.opcode == "mul" and len(subject.source_types) == 2:
+        first, second = subject.source_types
+        if first.is_integer and first.size < DWORD_BYTES and second in _DWORDS:
+            yield f"mul has {first} in src0 and {second} in src1; put the dword in src0"
+
+
+def mixed_float(subject: Subject) -> Iterator[str]:
+    """Arithmetic on f16 and f32 together is direct, and has 8 lanes unless it pads its result."""
+    destination = subject.destination
+    if not subject.is_mixed_float or subject.opcode == "mov":
+        return
+    for operand in subject.sources:
+        if operand.register.address is not None:
+            yield f"{operand.name} is indirect while f16 and f32 mix; convert with a mov first"
+    if destination and subject.lanes > _MIXED_FLOAT_LANES:
+        result = destination.register.type
+        if result is ir.f32 or (result is ir.f16 and destination.stride == 1):
+            yield (
+                f"f16 and f32 mix in {subject.lanes} lanes; with an f32 or a packed f16 result "
+                f"the limit is {_MIXED_FLOAT_LANES}"
+            )
+
+
+def _is_raw_move(subject: Subject) -> bool:
+    if subject.opcode != "mov" or subject.instruction.saturate:
+        return False
+    modified = any(o.register.negate or o.register.absolute for o in subject.sources)
+    return not modified and len({(type.size, type.is_float) for type in subject.types}) == 1
+
+
+def _is_packed_byte(subject: Subject) -> bool:
+    destination = subject.destination
+    return bool(destination and destination.register.type.size == 1 and destination.stride == 1)
+
+
+def packed_bytes(subject: Subject) -> Iterator[str]:
+    """Arithmetic works in words at least, so only a plain copy can fill adjacent bytes."""
+    if subject.lanes > 1 and _is_packed_byte(subject) and not _is_raw_move(subject):
+        yield (
+            "the destination is packed bytes, which only a mov of unmodified bytes can write; "
+            f"give it a stride of {min(subject.execution_bytes, DWORD_BYTES)}"
+        )
+
+
+def _slot_bytes(subject: Subject) -> int:
+    """The room that each lane's result must have; 0 if it is free to have any."""
+    destination = subject.destination
+    if not destination or subject.lanes == 1 or subject.instruction.align16:
+        return 0
+    result = destination.register.type
+    slot = subject.execution_bytes
+    if result.size == 1 and (_is_packed_byte(subject) or _is_raw_move(subject)):
+        return 0
+    if ir.f16 in subject.types and any(t.is_float != result.is_float for t in subject.source_types):
+        return max(slot, DWORD_BYTES) if result.size < QWORD_BYTES else 0
+    return slot if slot > result.size else 0
+
+
+def _packs_halves(subject: Subject) -> bool:
+    destination = subject.destination
+    return bool(
+        subject.is_mixed_float
+        and destination
+        and destination.register.type is ir.f16
+        and destination.stride == 1
+    )
+
+
+def destination_stride(subject: Subject) -> Iterator[str]:
+    """A result stays in its lane's slot. Between f16 and an integer, the slot is a dword."""
+    slot, destination = _slot_bytes(subject), subject.destination
+    if slot and destination and not _packs_halves(subject):
+        type = destination.register.type
+        step = (destination.stride or 0) * type.size
+        # Intel's compiler also spreads bytes further apart than their slots.
+        if step < slot or (step > slot and type.size > 1):
+            yield (
+                f"the operation works in {slot} bytes a lane, so a destination of type {type} "
+                f"needs a stride of {slot // type.size}, not {destination.stride}"
+            )
+
+
+def destination_alignment(subject: Subject) -> Iterator[str]:
+    """A result starts its slot. A byte, or an f16 from f32, may come second; packed f16 is apart."""
+    slot, destination = _slot_bytes(subject), subject.destination
+    if not (slot and destination):
+        return
+    type, spare = destination.register.type, 0
+    if _packs_halves(subject):
+        slot = OWORD_BYTES
+    elif type.size == 1 or (type is ir.f16 and subject.is_mixed_float):
+        spare = type.size
+    if destination.start % slot > spare:
+        yield (
+            f"the destination is narrower than the operation and starts at byte "
+            f"{destination.start}; start it at a multiple of {slot}"
+        )

@@ -1,0 +1,71 @@
+"""Holds a program in physical registers to the EU's rules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import attrs
+
+import ir
+from gen9.machine.instruction import Instruction
+from gen9.selection import machine_register, select
+from gen9.validation import eu
+from gen9.validation.eu.subject import Operand
+from gen9.validation.rule import Fault
+from ir.validation.sites import Site
+
+TWO_FLAGS = "TwoFlags"
+_ANY_FLAG = ir.PhysicalFlag(0)
+
+
+def faults(program: ir.Program) -> Iterator[Fault]:
+    for block in program.all_blocks():
+        previous = None
+        for position, instruction in enumerate(block.instructions):
+            machine = select(_with_any_flag(instruction))
+            for code, message in _breaches(instruction, machine, previous, program.device):
+                yield Fault(code, message, Site(block, position))
+            previous = machine
+
+
+def _breaches(
+    instruction: ir.Instruction,
+    machine: Instruction | None,
+    previous: Instruction | None,
+    device: ir.DeviceInfo,
+) -> Iterator[eu.Breach]:
+    flags = {user.flag for user in (instruction.predicate, instruction.modifier) if user}
+    if sum(isinstance(flag, ir.PhysicalFlag) for flag in flags) > 1:
+        yield eu.Breach(
+            TWO_FLAGS, "the predicate and the conditional modifier share one field; use one flag"
+        )
+    if machine is None:
+        yield from eu.operand_breaches(list(_operands(instruction)))
+        return
+    yield from eu.breaches(machine, device)
+    if previous:
+        yield from eu.pair_breaches(previous, machine)
+
+
+def _with_any_flag(instruction: ir.Instruction) -> ir.Instruction:
+    """Flags may still be virtual, and those that are not have been judged apart."""
+    predicate, modifier = instruction.predicate, instruction.modifier
+    return attrs.evolve(
+        instruction,
+        sources=[
+            _ANY_FLAG if isinstance(s, ir.VFlag | ir.FlagImm | ir.PhysicalFlag) else s
+            for s in instruction.sources
+        ],
+        predicate=attrs.evolve(predicate, flag=_ANY_FLAG) if predicate else None,
+        modifier=attrs.evolve(modifier, flag=_ANY_FLAG) if modifier else None,
+    )
+
+
+def _operands(instruction: ir.Instruction) -> Iterator[Operand]:
+    lanes = instruction.exec_size
+    for position, result in enumerate(instruction.results):
+        if register := machine_register(result, lanes, is_source=False):
+            yield Operand(f"result {position}", register, lanes, is_destination=True)
+    for position, source in enumerate(instruction.sources):
+        if register := machine_register(source, lanes, is_source=True):
+            yield Operand(f"src{position}", register, lanes)
