@@ -1,6 +1,6 @@
-"""The OpenCL C kernels in kernels/, as Intel's compiler builds them at each sub-group size.
+"""The kernels in kernels/ and the tables of built-ins, as ocloc builds them at each sub-group size.
 
-In those files `KERNEL name(...)` starts a kernel, and a line `// options: ...` goes to ocloc.
+In a source, `KERNEL name(...)` starts a kernel, and a line `// options: ...` goes to ocloc.
 """
 
 import functools
@@ -13,13 +13,32 @@ from pathlib import Path
 import gen9
 from sim.cache_dir import read_entry, write_entry
 from tests import oracles
+from tests.gen9.opencl import float_functions, integer_functions
 
 WIDTHS = (8, 16, 32)
-FILES = {path.stem: path for path in sorted(Path(__file__).with_name("kernels").glob("*.cl"))}
+_FLOATS = "".join(f"#pragma OPENCL EXTENSION cl_khr_fp{bits} : enable\n" for bits in (16, 64))
+_TABLES = {
+    "float_functions": ("", float_functions.FLOAT + float_functions.DOUBLE + float_functions.HALF),
+    "integer_functions": (
+        "// options: -cl-std=CL2.0\n",
+        integer_functions.FUNCTIONS + integer_functions.CONVERSIONS,
+    ),
+    "correctly_rounded": (
+        "// options: -cl-fp32-correctly-rounded-divide-sqrt\n",
+        float_functions.CORRECTLY_ROUNDED,
+    ),
+}
+SHEETS = {sheet.name: sheet for _, sheets in _TABLES.values() for sheet in sheets}
+FILES = {
+    path.stem: path.read_text() for path in sorted(Path(__file__).with_name("kernels").glob("*.cl"))
+} | {
+    file: head + _FLOATS + "\n".join(sheet.source() for sheet in sheets)
+    for file, (head, sheets) in _TABLES.items()
+}
 FILE_OF = {
     name: file
-    for file, path in FILES.items()
-    for name in re.findall(r"^KERNEL (\w+)\(", path.read_text(), re.MULTILINE)
+    for file, text in FILES.items()
+    for name in re.findall(r"^KERNEL (\w+)\(", text, re.MULTILINE)
 }
 # ocloc has no sub-group block I/O at size 32.
 REFUSED = {("blocks", 32)}
@@ -48,14 +67,15 @@ def binary(name, width):
 @functools.cache
 def compiled(file, width):
     """ocloc's output for one file of kernels."""
-    options = re.findall(r"^// options: (.*)", FILES[file].read_text(), re.MULTILINE)
+    options = re.findall(r"^// options: (.*)", FILES[file], re.MULTILINE)
     return ocloc(source(file, width), " ".join(options))
 
 
 def source(file, width=None):
     """With no `width`, it suits any OpenCL compiler."""
     attribute = f"__attribute__((intel_reqd_sub_group_size({width})))" if width else ""
-    return f"#define KERNEL {attribute} kernel void\n{FILES[file].read_text()}"
+    size = f"#define SUB_GROUP_SIZE {width}\n" if width else ""
+    return f"{size}#define KERNEL {attribute} kernel void\n{FILES[file]}"
 
 
 def ocloc(text, options=""):

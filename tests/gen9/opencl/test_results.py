@@ -1,0 +1,98 @@
+"""Intel's machine code for each kernel gives PoCL's or numpy's results."""
+
+import functools
+
+import numpy as np
+import pytest
+
+import sim
+from benchmarks.peers import LocalMemory
+from tests import oracles
+from tests.gen9.opencl import corpus
+from tests.gen9.opencl.cases import ByValue, case
+from tests.gen9.opencl.formulas import ITEMS
+
+pytestmark = pytest.mark.filterwarnings("error::sim.OutOfBoundsWarning")
+
+
+def builds(are_sheets):
+    return [build for build in corpus.BUILDS if (build[0] in corpus.SHEETS) == are_sheets]
+
+
+def run(name, width, engine, arguments, groups, workgroup_size):
+    def plain(argument):
+        if isinstance(argument, ByValue):
+            return argument.elements
+        return int(argument) if isinstance(argument, LocalMemory) else argument
+
+    binary = corpus.binary(name, width)
+    assert binary.width == width
+    args = dict(enumerate(map(plain, arguments)))
+    sim.run(binary, args, groups, workgroup_size=workgroup_size, engine=engine)
+
+
+def differences(ours, theirs):
+    """Where the bits differ, NaN payloads aside."""
+    unsigned = f"u{ours.itemsize}"
+    same = ours.view(unsigned) == theirs.view(unsigned)
+    if ours.dtype.kind == "f":
+        same |= np.isnan(ours) & np.isnan(theirs)
+    return [f"[{i}] is {ours[i]}, not {theirs[i]}" for i in np.flatnonzero(~same)[:6]]
+
+
+def buffers(launch):
+    return {n: a for n, a in enumerate(launch.arguments) if isinstance(a, np.ndarray)}
+
+
+@functools.cache
+def on_pocl(name):
+    launch = case(name, corpus.WIDTHS[0])
+    oracles.pocl().run(
+        corpus.source(corpus.FILE_OF[name]),
+        name,
+        [a.elements.tobytes() if isinstance(a, ByValue) else a for a in launch.arguments],
+        groups=launch.groups,
+        workgroup_size=launch.workgroup_size,
+    )
+    return buffers(launch)
+
+
+def expected_buffers(name, width):
+    launch = case(name, width)
+    if not launch.model:
+        return on_pocl(name)
+    launch.model(width, *launch.arguments)
+    return buffers(launch)
+
+
+@pytest.mark.parametrize("engine", ["interpreter", "native"])
+@pytest.mark.parametrize(("name", "width"), builds(are_sheets=False))
+def test_kernel(name, width, engine):
+    launch, expected = case(name, width), expected_buffers(name, width)
+    assert any(differences(array, expected[n]) for n, array in buffers(launch).items())
+    run(name, width, engine, launch.arguments, launch.groups, launch.workgroup_size)
+    for position, array in buffers(launch).items():
+        wrong = differences(array, expected[position])
+        assert not wrong, f"argument {position}: {wrong}"
+
+
+@functools.cache
+def evaluated(name, width, engine):
+    arguments = corpus.SHEETS[name].arguments()
+    run(name, width, engine, arguments, ITEMS // 64, 64)
+    return arguments
+
+
+@pytest.mark.parametrize(("name", "width"), builds(are_sheets=True))
+def test_built_ins(name, width):
+    faults = list(corpus.SHEETS[name].faults(evaluated(name, width, "interpreter")))
+    assert not faults, "\n".join(faults)
+
+
+@pytest.mark.parametrize(("name", "width"), builds(are_sheets=True))
+def test_built_ins_give_the_same_bits_natively(name, width):
+    sheet = corpus.SHEETS[name]
+    results = (sheet.results(evaluated(name, width, e)) for e in ("native", "interpreter"))
+    for formula, native, interpreted in zip(sheet.formulas, *results, strict=True):
+        wrong = differences(native, interpreted)
+        assert not wrong, f"{formula.text}: {wrong}"
