@@ -4,6 +4,7 @@ from gen9.arguments import BufferArgument, PayloadField, SharedArgument, ValueAr
 from gen9.binary import Binary
 from gen9.devices import UnknownDeviceError, device
 from gen9.machine.codec import decode, encode
+from gen9.machine.text import disassemble
 from gen9.ocloc import load_ocloc
 from gen9.profiles import BASELINE, HARDWARE, Profile
 from gen9.validation import validate
@@ -20,6 +21,7 @@ __all__ = [
     "ValueArgument",
     "decode",
     "device",
+    "disassemble",
     "encode",
     "load_ocloc",
     "validate",

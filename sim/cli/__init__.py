@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from sim.cli.amber import amber
+from sim.cli.disasm import disasm
 from sim.cli.exits import EXPECTED_ERRORS, INTERRUPTED, error_as_json, exit_code, explained
 from sim.cli.run import run
 from sim.cli.validate import validate
@@ -43,5 +44,5 @@ def main() -> None:
     """
 
 
-for _verb in (validate, run, amber, validate_ops):
+for _verb in (validate, run, disasm, amber, validate_ops):
     main.add_command(_verb)
