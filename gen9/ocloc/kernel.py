@@ -194,7 +194,8 @@ class _Loader:
             if source & source - 1:
                 raise token.error(f"argument {name!r} has an alignment of {source}")
             self.arguments[position] = SharedArgument(name, source or 1)
-            self.add_field(token, "argument", offset, size, name)
+            # The slot is as wide as a pointer, but an offset fills its low dword only.
+            self.add_field(token, "argument", offset, min(size, 4), name)
 
     def add_program_data(self) -> None:
         """Appends the segments that the kernel gets, and those that their pointers lead to."""
@@ -230,7 +231,7 @@ class _Loader:
             _, offset, size, private_bytes = token.words(4)
             start = total if private_bytes else 0
             self.add_field(token, "scratch_address", offset, size, index=start)
-            is_per_lane = token.word(4) or token.body.left <= 16
+            is_per_lane = token.word(4)
             total += private_bytes * (width if is_per_lane else 1)
         return total
 
