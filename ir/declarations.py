@@ -68,6 +68,7 @@ class Uniform:
     length: int = 1
     contents: tuple[int, ...] = attrs.field(default=(), converter=as_tuple)
     padding: tuple[int, ...] = attrs.field(default=(), converter=as_tuple)  # elements nobody reads
+    optional: bool = False  # if the caller leaves it out, it is zero
     location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
     @property

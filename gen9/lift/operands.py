@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from functools import cached_property
 
+import attrs
+
 import ir
 from gen9.lift.emitter import Emitter, NotModelledError, Number
 from gen9.machine.instruction import GRF_BYTES, ArfKind, Register, Source, VectorImm
@@ -60,8 +62,7 @@ class Operands:
         operand = self._located(source)
         if operand.type is not source.type:
             operand = self.e.value("convert", source.type, operand)
-        operand = abs(operand) if source.absolute else operand
-        return -operand if source.negate else operand
+        return attrs.evolve(operand, negate=source.negate, absolute=source.absolute)
 
     def destination(self, register: Register) -> IrRegister | ir.Null:
         """A write to n0 only clears the notifications before a barrier."""

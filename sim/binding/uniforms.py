@@ -41,7 +41,7 @@ def pack_uniforms(
             continue
         elif end <= len(given):
             block[uniform.offset : end] = given[uniform.offset : end]
-        else:
+        elif not uniform.optional:
             short = f"; push_constants has {len(given)} bytes, and it ends at byte {end}"
             raise ArgumentError(
                 f"argument {uniform.name!r} ({uniform.type}) is missing"

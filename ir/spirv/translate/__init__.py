@@ -9,6 +9,7 @@ import attrs
 from ir.builder import PlacedBuilder
 from ir.device import DeviceInfo
 from ir.errors import BuildError, ValidationError
+from ir.operands import Symbol
 from ir.passes.copies import propagate_copies
 from ir.passes.dead_code import remove_dead_code
 from ir.program import Program, Property
@@ -59,7 +60,7 @@ def from_spirv(
         if not (usage.indexed or usage.escaping or context.variables.large):
             break
     _check(module, program, point)
-    return remove_dead_code(propagate_copies(program))
+    return _with_optional_uniforms(remove_dead_code(propagate_copies(program)))
 
 
 def specialization_ids(data: Source) -> set[int]:
@@ -85,6 +86,13 @@ def _translate(
         properties=Property.CALLS,
         location=context.module.location(point.inst),
     )
+
+
+def _with_optional_uniforms(program: Program) -> Program:
+    """As in Vulkan, a push constant that is never read need not be given."""
+    read = {source for instruction in program.instructions() for source in instruction.sources}
+    uniforms = [attrs.evolve(u, optional=Symbol(u.name) not in read) for u in program.uniforms]
+    return attrs.evolve(program, uniforms=uniforms)
 
 
 def _check(module: Module, program: Program, point: EntryPoint) -> None:
