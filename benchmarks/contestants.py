@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+import gen9
 import ir
 import sim
 from benchmarks.peers import Lavapipe, OpenCLPeer, Peer, compile_glsl
@@ -25,15 +26,18 @@ class Contestant(Protocol):
 class OnEngine:
     """Times the whole of `sim.run`, with its defaults: bounds checks, step limit, all cores."""
 
-    def __init__(self, program: ir.Program, problem: Problem, engine: Any) -> None:
-        self.program, self.problem, self.engine = program, problem, engine
+    def __init__(
+        self, program: ir.Program | gen9.Binary, problem: Problem, engine: Any, **options: Any
+    ) -> None:
+        self.program, self.problem = program, problem
+        self.options = {"groups": problem.groups, "engine": engine, **options}
         self.args = problem.fresh_args()
 
     def run(self) -> float:
         for name in self.problem.expected:
             np.copyto(self.args[name], self.problem.args[name])
         start = time.perf_counter()
-        sim.run(self.program, self.args, groups=self.problem.groups, engine=self.engine)
+        sim.run(self.program, self.args, **self.options)
         return time.perf_counter() - start
 
     def check(self) -> None:

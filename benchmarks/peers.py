@@ -285,6 +285,19 @@ def compile_glsl(source: str, target: str = "vulkan1.1") -> bytes:
         return spirv.read_bytes()
 
 
+def compile_opencl(source: Path) -> bytes:
+    """Skylake machine code for a file of OpenCL C, by Intel's ocloc."""
+    if not shutil.which("ocloc"):
+        raise PeerMissingError("ocloc is not on PATH; .ci/install-oracles installs it")
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["ocloc", "compile", "-device", "skl", "-file", str(source.resolve())]
+        command += ["-output", "kernel.bin", "-output_no_suffix"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        if done.returncode:
+            raise PeerError(f"ocloc: {done.stdout}{done.stderr}")
+        return Path(folder, "kernel.bin").read_bytes()
+
+
 def _driver(module: str, *arguments: str) -> list[str]:
     return [sys.executable, "-m", f"benchmarks.drivers.{module}", *arguments]
 

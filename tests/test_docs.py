@@ -15,7 +15,14 @@ from tests import oracles
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-TOOLS = {".comp": "glslang", ".amber": "glslang", ".spvasm": "spirv-as"}  # that a command needs
+# The tool that a command needs, by a word in it.
+TOOLS = {
+    ".comp": "glslang",
+    ".amber": "glslang",
+    ".spvasm": "spirv-as",
+    "ocloc": "ocloc",
+    "iga64": "iga64",
+}
 SCRIPTS = sorted(ROOT.glob("examples/*.py"))
 
 

@@ -41,6 +41,26 @@ def test_compile_time_is_held_against_lavapipe():
     assert table["targets"][0]["measured"] == pytest.approx(ours / theirs)
 
 
+def test_machine_code_is_checked_and_held_against_oclgrind():
+    oracles.program("ocloc")
+    oracles.oclgrind()
+    [table] = tables("machine", "-w", "reduction")
+    stencil, reduction, mean = table["rows"]
+    assert stencil[1] in (8, 16, 32)
+    assert reduction[4] == pytest.approx(reduction[3] / reduction[2])
+    assert mean[4] == pytest.approx((stencil[4] * reduction[4]) ** 0.5)
+    assert [target["measured"] for target in table["targets"]] == pytest.approx(
+        [mean[4], min(stencil[4], reduction[4])]
+    )
+
+
+def test_machine_code_without_ocloc_is_not_measured(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    result = invoke("machine", "--markdown")
+    assert "ocloc is not on PATH" in result.output
+    assert "| at least 300 | not measured |" in result.output
+
+
 def test_a_target_without_its_peer_is_not_measured():
     result = invoke("interpreter", "--peer", "none", "--markdown")
     assert "| at least 100 | not measured |" in result.output

@@ -56,6 +56,39 @@ def test_validate_as_json():
     assert (result.exit_code, diagnostic["code"]) == (1, "UnsupportedDispatchWidth")
 
 
+def test_an_unreadable_file_does_not_hide_the_others():
+    result = gen9sim("validate saxpy.gir absent.gir typo.gir open.gir")
+    assert result.exit_code == 2
+    assert "saxpy.gir: valid" in result.stdout
+    assert "open.gir:3" in result.stdout
+    assert "absent.gir: No such file" in result.stderr
+    assert "typo.gir:4:3" in result.stderr
+
+    report = json.loads(gen9sim("validate saxpy.gir absent.gir --json").stdout)
+    assert not report["valid"]
+    reasons = [file["unreadable"] for file in report["files"]]
+    assert reasons == [None, "absent.gir: No such file or directory"]
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "kind", "text"),
+    [
+        ("run open.gir", 1, "ValidationError", "open.gir:3"),
+        ("run typo.gir", 2, "ParseError", "typo.gir:4:3"),
+        ("run absent.gir", 2, "FileNotFoundError", "absent.gir: No such file"),
+        (RUN, 2, "ArgumentError", "'a' (f32) is missing"),
+        (f"{RUN} --groups many", 2, "UsageError", "not a grid"),
+    ],
+)
+def test_errors_as_json(line, code, kind, text):
+    result = gen9sim(f"{line} --json")
+    error = json.loads(result.stdout)["error"]
+    assert (result.exit_code, error["kind"]) == (code, kind)
+    assert text in error["message"]
+    assert bool(error["diagnostics"]) == (kind == "ValidationError")
+    assert bool(error["location"]) == (kind == "ParseError")
+
+
 @pytest.mark.parametrize(
     ("line", "code", "text"),
     [
@@ -65,6 +98,7 @@ def test_validate_as_json():
         ("validate typo.gir", 2, "typo.gir:4:3"),
         ("validate absent.gir", 2, "absent.gir: No such file"),
         ("validate x.npy", 2, "x.npy:1"),
+        ("validate saxpy.gir --kernel saxpy", 2, "for ocloc binaries"),
         ("run open.gir", 1, "open.gir:3"),
         ("run endless.gir out=zeros:1 --max-steps 99 --save out=out.npy", 1, "endless.gir:"),
         (f"{RUN} --save y=out.npy", 2, "'a' (f32) is missing"),
