@@ -14,15 +14,15 @@ from gen9.lift.sends.routes import (
     access,
     lane_numbers,
     routes_by_address,
-    scratch_offset,
     surface_memory,
+    surface_offset,
 )
 from gen9.machine.messages import Kind, Message
-from gen9.machine.messages.message import STATELESS_SURFACES
+from gen9.machine.messages.message import OWORD_BYTES
 from ir.instruction import Predicate, PredicateMode
 from ir.operands import SCALAR
 
-_OWORD_DWORDS = 4
+_OWORD_DWORDS = OWORD_BYTES // 4
 
 
 def lift_block(
@@ -56,12 +56,13 @@ def _start(e: Emitter, message: Message, registers: MessageRegisters) -> ir.VReg
     """The block's byte offset, where the response cannot overwrite it."""
     if message.a64:  # clamped, so that no dword wraps to the start of the buffer below
         return e.value("min", ir.u32, registers.header(0), NOWHERE)
+    address: Number = registers.header(GLOBAL_OFFSET)
     if message.kind is Kind.scratch:
-        return scratch_offset(e, message, registers, ir.Imm.of(message.offset))
-    offset = e.value("shl", ir.u32, registers.header(GLOBAL_OFFSET), 4 if message.aligned else 0)
-    if message.surface in STATELESS_SURFACES:
-        return scratch_offset(e, message, registers, offset)
-    return offset
+        address = ir.Imm.of(message.offset)
+    elif message.aligned:
+        address = e.value("mul", ir.u32, address, OWORD_BYTES)
+    offset = surface_offset(e, message, registers, address)
+    return offset if isinstance(offset, ir.VReg) else e.value("mov", ir.u32, offset)
 
 
 def _use_block_lanes(e: Emitter, message: Message) -> When:

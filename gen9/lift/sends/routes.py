@@ -17,6 +17,9 @@ from ir.operands import SHARED_SURFACE, Operand
 NOWHERE = ir.Imm.of(-256)  # an offset that is out of every buffer's bounds, bar the very largest
 GLOBAL_OFFSET, BASE_ADDRESS, SAMPLE_MASK = 2, 5, 7  # dwords of a header
 _BASE_ADDRESS_BITS = 0xFFFFFC00
+# Intel's compiler sets this to tell offset 0 from a null pointer. The chip ignores it along with
+# every bit above 15; we keep the others, so that an overrun is reported and does not wrap.
+_SHARED_POINTER_TAG = 1 << 28
 
 When: TypeAlias = Predicate | ir.VFlag | None
 
@@ -58,15 +61,14 @@ def lane_routes(
         offset = e.value("add", ir.u32, offset, registers.header(GLOBAL_OFFSET))
     if message.kind is Kind.dword_scattered:
         offset = e.value("shl", ir.u32, offset, 2)
-    if message.surface in STATELESS_SURFACES:
-        offset = scratch_offset(e, message, registers, offset)
-    return [Route(surface_memory(message, memory), when)], offset
+    route = Route(surface_memory(message, memory), when)
+    return [route], surface_offset(e, message, registers, offset)
 
 
 def surface_memory(message: Message, memory: MemoryMap) -> ir.Symbol:
     """What a message with 32-bit addresses reaches."""
     index = message.surface
-    if message.kind is Kind.scratch or index in STATELESS_SURFACES:
+    if _is_stateless(message):
         if message.atomic:
             raise NotModelledError("an atomic with a 32-bit stateless address")
         if memory.scratch is None:
@@ -86,10 +88,14 @@ def surface_memory(message: Message, memory: MemoryMap) -> ir.Symbol:
     return symbol
 
 
-def scratch_offset(
+def surface_offset(
     e: Emitter, message: Message, registers: MessageRegisters, address: Number
-) -> ir.VReg:
-    """Where a stateless address, which counts from a header's base, lies in scratch memory."""
+) -> Number:
+    """Where a 32-bit byte address lies in the message's `surface_memory`."""
+    if message.surface == SHARED_SURFACE:
+        return e.value("and", ir.u32, address, ~_SHARED_POINTER_TAG)
+    if not _is_stateless(message):
+        return address
     if message.header:
         base = e.value("and", ir.u32, registers.header(BASE_ADDRESS), _BASE_ADDRESS_BITS)
         address = e.value("add", ir.u32, address, base)
@@ -100,7 +106,7 @@ def routes_by_address(
     e: Emitter, message: Message, memory: MemoryMap, high: Number, when: When
 ) -> list[Route]:
     """`high` is the upper dword of each lane's 64-bit address."""
-    if message.surface not in STATELESS_SURFACES:
+    if not _is_stateless(message):
         raise NotModelledError(f"a 64-bit address on surface {message.surface}")
     changes = message.writes or message.atomic
     reachable = {
@@ -118,14 +124,14 @@ def routes_by_address(
         found = e.logic("or", found, flag)
     flags.append(e.logic("not", found))
     if when is not None:
-        chosen = as_flag(e, when)
+        chosen = _as_flag(e, when)
         flags = [e.logic("and", flag, chosen) for flag in flags]
     routes = [Route(*pair) for pair in zip(reachable.values(), flags, strict=False)]
     blamed = min(reachable.values(), key=lambda symbol: symbol == memory.scratch)
     return [*routes, Route(blamed, flags[-1], stray=True)]
 
 
-def as_flag(e: Emitter, when: Predicate | ir.VFlag) -> Operand:
+def _as_flag(e: Emitter, when: Predicate | ir.VFlag) -> Operand:
     predicate = as_predicate(when)
     if predicate == Predicate(predicate.flag):
         return predicate.flag
@@ -144,3 +150,7 @@ def _in_sample_mask(e: Emitter, registers: MessageRegisters) -> ir.VFlag:
     shifted = e.value("shr", ir.u32, registers.header(SAMPLE_MASK), lane_numbers(e))
     flag = e.compare("ne", e.value("and", ir.u32, shifted, 1), 0)
     return flag if e.predicate is None else e.logic("and", flag, e.chosen_lanes())
+
+
+def _is_stateless(message: Message) -> bool:
+    return message.kind is Kind.scratch or message.surface in STATELESS_SURFACES
