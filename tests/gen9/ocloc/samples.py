@@ -77,6 +77,25 @@ int fibonacci(int n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
 kernel void recurses(global int *data) { data[0] = fibonacci(data[1]); }
 """
 
+SPILLS_AND_ARRAY = """
+kernel __attribute__((intel_reqd_sub_group_size(32)))
+void both(global int *data, global const int *picks, int rounds) {
+    int i = get_global_id(0), own[300], live[40];
+    for (int j = 0; j < 300; j++) own[j] = i + j;
+    #pragma unroll
+    for (int j = 0; j < 40; j++) live[j] = data[32 * j + i];
+    for (int r = 0; r < rounds; r++) {
+        #pragma unroll
+        for (int j = 0; j < 40; j++) live[j] += live[(j + 1) % 40] ^ own[picks[i] + r];
+    }
+    #pragma unroll
+    for (int j = 0; j < 40; j++) data[32 * j + i] = live[j];
+}
+
+int fibonacci(int n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
+kernel void recurses(global int *data) { data[0] = fibonacci(data[1]); }
+"""
+
 SCALE = """
 kernel void scale(global const float *x, global float *y, float a) {
     y[get_global_id(0)] = a * x[get_global_id(0)];

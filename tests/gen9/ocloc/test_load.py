@@ -13,7 +13,14 @@ import sim
 from gen9 import BufferArgument, SharedArgument, ValueArgument
 from gen9.ocloc import kernel_names, load_all
 from tests import oracles
-from tests.gen9.ocloc.samples import ARGUMENTS, PROGRAM_DATA, SCALE, compiled, unwrapped
+from tests.gen9.ocloc.samples import (
+    ARGUMENTS,
+    PROGRAM_DATA,
+    SCALE,
+    SPILLS_AND_ARRAY,
+    compiled,
+    unwrapped,
+)
 
 
 def load(source, name=None):
@@ -103,6 +110,18 @@ def test_private_memory(source):
     data = picks.copy()
     run(binary, data, groups=2, workgroup_size=32)
     np.testing.assert_array_equal(data, np.arange(64) * picks)
+
+
+def test_spills_and_private_memory_do_not_overlap():
+    binary = load(SPILLS_AND_ARRAY, "both")
+    assert binary.scratch_bytes > 300 * 4 * 32
+    data = np.arange(40 * 32, dtype=np.int32).reshape(40, 32)
+    picks, expected = 9 * np.arange(32, dtype=np.int32), data.copy()
+    for round in range(3):
+        for j in range(40):
+            expected[j] += expected[(j + 1) % 40] ^ (np.arange(32) + picks + round)
+    run(binary, data, picks, 3, workgroup_size=32)
+    np.testing.assert_array_equal(data, expected)
 
 
 def test_program_data_follows_the_arguments():
