@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ir
-from gen9.lift.emitter import Emitter
+from gen9.lift.emitter import Emitter, Number
 from gen9.lift.memory_map import MemoryMap
 from gen9.lift.sends.registers import MessageRegisters
 from gen9.lift.sends.routes import (
