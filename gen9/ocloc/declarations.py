@@ -25,11 +25,22 @@ _BUILT_IN = re.compile(rf"(?:atomic_)?({'|'.join(_TYPES)})(2|3|4|8|16)?")
 _SPELLING = re.compile(r"(.*);([0-9]{1,5})")  # a type's name and its size: "float4*;8"
 
 
-def declared_argument(token: Token) -> tuple[int, Argument]:
-    """The position and the argument that an ARGUMENT_INFO token describes."""
+def _description(token: Token) -> tuple[int, list[str]]:
+    """The position; then the address space, access, name, type and qualifiers."""
     body = token.body
     position, *sizes = body.words(6, "an argument's description")
-    space, _, name, spelling, qualifiers = (body.text(size, "an argument's text") for size in sizes)
+    return position, [body.text(size, "an argument's text") for size in sizes]
+
+
+def declares_pipe(token: Token) -> bool:
+    """The other tokens take a pipe for a plain buffer."""
+    _, (*_, qualifiers) = _description(token)
+    return "pipe" in qualifiers.split()
+
+
+def declared_argument(token: Token) -> tuple[int, Argument]:
+    """The position and the argument that an ARGUMENT_INFO token describes."""
+    position, (space, _, name, spelling, qualifiers) = _description(token)
     name = name or f"arg{position}"
     if not (parts := _SPELLING.fullmatch(spelling)):
         raise token.error(f"argument {name!r} has the type {spelling!r}")

@@ -17,7 +17,7 @@ from gen9.arguments import (
     simulated_address,
 )
 from gen9.binary import Binary
-from gen9.ocloc.declarations import declared_argument
+from gen9.ocloc.declarations import declared_argument, declares_pipe
 from gen9.ocloc.module import POINTER_BYTES, Kernel, Module, Segment
 from gen9.ocloc.tokens import (
     IGNORED_TAGS,
@@ -112,6 +112,8 @@ class _Loader:
                 yield UNSUPPORTED_TAGS.get(token.tag, f"patch token {token.tag}")
             elif token.tag == Tag.PARAMETER and (kind := token.word(0)) not in _KNOWN_PARAMETERS:
                 yield UNSUPPORTED_PARAMETERS.get(kind, f"data parameter {kind}")
+            elif token.tag == Tag.ARGUMENT_INFO and declares_pipe(token):
+                yield "pipes"
         environment = self.required(Tag.ENVIRONMENT)
         if environment.word(_DEVICE_ENQUEUE):
             yield "device enqueue"

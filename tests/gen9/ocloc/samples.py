@@ -69,6 +69,8 @@ kernel __attribute__((intel_reqd_sub_group_size(16))) void private_array(global 
 
 kernel void prints(global int *data) { printf("%d", data[0]); }
 
+kernel void piped(read_only pipe int source, global int *out) { read_pipe(source, out); }
+
 kernel void samples(read_only image2d_t image, sampler_t sampler, global float4 *out) {
     out[0] = read_imagef(image, sampler, (int2)(0, 0));
 }

@@ -141,6 +141,7 @@ def test_pointers_in_program_data_are_relocated():
     ("name", "feature"),
     [
         ("prints", "printf"),
+        ("piped", "pipes"),
         ("samples", "images"),
         ("samples", "samplers"),
         ("recurses", "stack calls"),
