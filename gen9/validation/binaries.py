@@ -9,6 +9,7 @@ import ir
 from gen9.binary import Binary
 from gen9.machine.codec import decode
 from gen9.machine.instruction import Instruction
+from gen9.machine.text import format_instruction
 from gen9.validation import eu, metadata
 
 CODE_RULES = ("UndecodableInstruction", "InvalidBranchTarget", "MissingEndOfThread")
@@ -41,8 +42,6 @@ def _of_code(binary: Binary) -> Iterator[ir.Diagnostic]:
     offsets = itertools.accumulate((instruction.size for instruction in instructions), initial=0)
     code = dict(zip(offsets, instructions, strict=False))
     for offset, breach in _breaches(binary, code):
-        from gen9.machine.text import format_instruction
-
         yield _diagnostic(binary, breach, offset, format_instruction(code[offset], offset).strip())
 
 

@@ -45,7 +45,7 @@ _PLACE: dict[str, OperandRule] = {
 }
 _ARITHMETIC: dict[str, Rule] = {
     "NullSource": sources.not_null,
-    "AccumulatorSource": sources.accumulator,
+    "ArchitectureRegisterInSrc1": sources.architecture_register,
     "ImmediatePosition": sources.immediate_position,
     "ImmediateType": sources.immediate_type,
     "VectorImmediateDestination": sources.vector_immediate,

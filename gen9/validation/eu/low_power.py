@@ -32,7 +32,7 @@ def regions(subject: Subject) -> Iterator[str]:
         if not step or step % QWORD_BYTES:
             yield f"{operation} needs the elements of {source.name} a whole number of qwords apart"
         elif destination and step != (destination.stride or 0) * destination.register.type.size:
-            yield f"{operation} needs the destination's elements {step} bytes apart, as {source.name}'s are"
+            yield f"{operation} needs the destination to step by {step} bytes like {source.name}"
         elif destination and destination.is_direct_grf and source.start != destination.start:
             yield (
                 f"{operation} needs {source.name} and the destination to start at the same byte "

@@ -66,8 +66,9 @@ def region_strides(operand: Operand) -> Iterator[str]:
     elif region.width > 1 and region.vstride == region.hstride == 0:
         yield f"{_has(operand)}; write a scalar as <0;1,0>"
     elif region.width == operand.lanes and region.hstride:
-        if region.vstride != (row := region.width * region.hstride):
-            yield f"{_has(operand)}; one row holds every lane, so its vertical stride must be {row}"
+        row = region.width * region.hstride
+        if region.vstride != row:
+            yield f"{_has(operand)}; with a single row, the vertical stride must be {row}"
 
 
 def rows(operand: Operand) -> Iterator[str]:
@@ -124,7 +125,7 @@ def architecture_register(operand: Operand) -> Iterator[str]:
 
 
 def indirect_address(operand: Operand) -> Iterator[str]:
-    """Addresses are words of a0, with a signed 10-bit offset. Only a source has one for each row."""
+    """Addresses are words of a0, with a signed 10-bit offset. Only a source has one a row."""
     register = operand.register
     if register.address is None:
         return

@@ -89,7 +89,7 @@ def overlap(subject: Subject) -> Iterator[str]:
 
 
 def end_of_thread(subject: Subject) -> Iterator[str]:
-    """The next thread's payload may arrive in the low registers while this message is still read."""
+    """The next thread's payload may arrive in the low registers while this one is still read."""
     send = subject.instruction.send
     if not (send and send.end_of_thread):
         return

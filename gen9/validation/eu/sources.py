@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import ir
-from gen9.machine.instruction import ArfKind, Register, VectorImm
+from gen9.machine.instruction import Register, VectorImm
 from gen9.validation.eu.subject import (
     OWORD_BYTES,
     QWORD_BYTES,
@@ -25,11 +25,11 @@ def not_null(subject: Subject) -> Iterator[str]:
             yield f"src{position} is null; give a register or an immediate"
 
 
-def accumulator(subject: Subject) -> Iterator[str]:
-    """Only the first source's path leads from the accumulator."""
+def architecture_register(subject: Subject) -> Iterator[str]:
+    """Only the first source's path leads from the architecture registers."""
     for operand in subject.sources:
-        if operand.register.arf is ArfKind.acc and operand.name == "src1":
-            yield "src1 is an accumulator; only src0 can be, so swap the sources"
+        if operand.register.arf is not None and operand.name == "src1":
+            yield "src1 is an architecture register; only src0 can be, so swap the sources"
 
 
 def immediate_position(subject: Subject) -> Iterator[str]:

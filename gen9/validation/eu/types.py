@@ -141,7 +141,7 @@ def destination_stride(subject: Subject) -> Iterator[str]:
 
 
 def destination_alignment(subject: Subject) -> Iterator[str]:
-    """A result starts its slot. A byte, or an f16 from f32, may come second; packed f16 is apart."""
+    """A result starts its slot, but a byte, or an f16 from f32, may come second in it."""
     slot, destination = _slot_bytes(subject), subject.destination
     if not (slot and destination):
         return

@@ -1,0 +1,125 @@
+import attrs
+import pytest
+
+import gen9
+import ir
+from gen9 import BufferArgument, PayloadField, SharedArgument, ValueArgument
+from gen9.validation import metadata
+from tests.ir.validation.bench import cases, codes, diagnostics
+
+SKYLAKE = gen9.device("skl")
+# iga64's bytes for: send (8) null r127 0x27 0x02000010 {EOT}
+END = bytes.fromhex("3100600700020020e00f000610000082")
+ARGUMENTS = (
+    BufferArgument("data", ir.f32, surface=0),
+    ValueArgument("scale", ir.f32, 2),
+    SharedArgument("tile", 16),
+)
+PAYLOAD = (
+    PayloadField("local_id", 32),
+    PayloadField("argument", 64, 8, argument="data"),
+    PayloadField("argument", 72, 4, argument="scale", index=4),
+    PayloadField("argument", 76, argument="tile"),
+    PayloadField("global_size", 4092, index=2),
+)
+LEGAL = gen9.Binary(
+    END,
+    width=16,
+    workgroup_size=896,
+    arguments=ARGUMENTS,
+    payload=PAYLOAD,
+    shared_bytes=64 << 10,
+    scratch_bytes=2 << 20,
+)
+
+
+def argument(added):
+    return {"arguments": (*ARGUMENTS, added)}
+
+
+def field(*args, **options):
+    return {"payload": (*PAYLOAD, PayloadField(*args, **options))}
+
+
+def device(**fields):
+    return {"device": attrs.evolve(SKYLAKE, **fields)}
+
+
+FAULTS = {
+    "MalformedBinary": [
+        {"code": END.hex()},
+        {"code": bytearray(END)},
+        {"name": None},
+        {"width": 16.0},
+        {"shared_bytes": True},
+        {"device": "skl"},
+        device(threads_per_group="56"),
+        argument("x"),
+        argument(BufferArgument("x", "f32")),
+        argument(BufferArgument("x", contents=[1])),
+        argument(ValueArgument("x", None)),
+        field("dimensions", "r4"),
+    ],
+    "UnsupportedGeneration": [{"device": gen9.device(0x8A52)}],
+    "UnsupportedGrfSize": [device(grf_bytes=64)],
+    "UnsupportedDevice": [device(grf_count=64), device(threads_per_group=65)],
+    "UnsupportedDispatchWidth": [{"width": 4, "workgroup_size": None}, device(dispatch_widths=[8])],
+    "InvalidWorkgroupSize": [{"workgroup_size": (8, 0)}],
+    "UnsupportedWorkgroupSize": [{"workgroup_size": 897}, {"device": gen9.device("bxt")}],
+    "EmptyCode": [{"code": b""}],
+    "DuplicateName": [argument(BufferArgument("data"))],
+    "InvalidArgument": [
+        argument(BufferArgument("")),
+        argument(BufferArgument("x", ir.u32, contents=b"123")),
+        argument(ValueArgument("x", ir.u32, 0)),
+        *(argument(SharedArgument("x", alignment)) for alignment in (0, 12, 1 << 17)),
+    ],
+    "PushConstantsTooLarge": [argument(ValueArgument("x", ir.u8, 1 << 16))],
+    "InvalidBindingTableIndex": [argument(BufferArgument("x", surface=n)) for n in (-1, 240, 254)],
+    "DuplicateSurface": [argument(BufferArgument("x", surface=0))],
+    "InvalidMemorySize": [{"shared_bytes": -1}, {"scratch_bytes": -1}],
+    "SharedMemoryTooLarge": [{"shared_bytes": (64 << 10) + 1}],
+    "PrivateMemoryTooLarge": [{"scratch_bytes": (2 << 20) + 1}],
+    "UnknownPayloadKind": [field("group_id", 128)],
+    "UnknownPayloadArgument": [
+        field("argument", 128, argument="x"),
+        field("dimensions", 128, argument="data"),
+    ],
+    "InvalidPayloadSize": [
+        field("argument", 128, argument="data"),
+        field("argument", 128, 0, argument="scale"),
+        field("scratch_address", 128),
+        field("workgroup_size", 128, 3),
+    ],
+    "InvalidPayloadIndex": [
+        field("num_workgroups", 128, index=3),
+        field("local_id", 128),
+        field("argument", 128, argument="scale", index=5),
+        field("argument", 128, argument="scale", index=-1),
+        field("argument", 128, 8, argument="data", index=4),
+    ],
+    "InvalidPayloadOffset": [
+        *(field("dimensions", offset) for offset in (-4, 28, 130, 4096)),
+        field("scratch_address", 132, 8),
+    ],
+    "OverlappingPayload": [field("dimensions", 60), field("dimensions", 68)],
+}
+
+
+def test_a_binary_at_every_limit_passes():
+    assert codes(LEGAL, gen9.validate) == []
+
+
+@pytest.mark.parametrize(("code", "changes"), cases(FAULTS))
+def test_a_spoilt_binary_is_rejected(code, changes):
+    assert codes(attrs.evolve(LEGAL, **changes), gen9.validate) == [code]
+
+
+def test_a_malformed_field_is_named():
+    binary = attrs.evolve(LEGAL, **argument(BufferArgument("x", "f32")))
+    (fault,) = diagnostics(binary, gen9.validate)
+    assert fault.message.startswith("binary.arguments[3].type is 'f32'")
+
+
+def test_each_code_is_tested():
+    assert list(FAULTS) == ["MalformedBinary", *metadata.RULES]
