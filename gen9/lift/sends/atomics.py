@@ -20,7 +20,6 @@ _OPCODES = {
     AtomicOp.mov: "atomic_exchange",
     AtomicOp.inc: "atomic_add",
     AtomicOp.dec: "atomic_sub",
-    AtomicOp.predec: "atomic_sub",
     AtomicOp.add: "atomic_add",
     AtomicOp.sub: "atomic_sub",
     AtomicOp.imax: "atomic_max",
@@ -39,17 +38,13 @@ def lift_atomic(
     op, type = message.atomic, _type(message)
     assert op is not None
     routes, offset = lane_routes(e, message, registers, memory, once=op in _OPCODES)
-    operands = [registers.data(position, type) for position in range(op.operand_count)]
+    operands: list[Number] = [registers.data(n, type) for n in range(op.operand_count)]
+    operands = operands or [ir.Imm.of(1, type)]
     result = registers.response(0, type)
-    if op not in _OPCODES:
+    if op in _OPCODES:
+        access(e, routes, _OPCODES[op], result, offset, *operands)
+    else:
         _lane_by_lane(e, op, routes, result, offset, operands)
-        return
-    one = ir.Imm.of(1, type)
-    access(e, routes, _OPCODES[op], result, offset, *operands or [one])
-    if op is AtomicOp.predec and isinstance(result, ir.Grf):
-        for route in routes:
-            if not route.stray:
-                e.emit("sub", result, result, one, predicate=route.when)
 
 
 def _type(message: Message) -> ir.Type:
@@ -69,7 +64,7 @@ def _lane_by_lane(
 ) -> None:
     """For operations that the IR lacks.
 
-    Nothing can come between a lane's load and its exchange: a kernel with an exchange runs its
+    Nothing can come between a lane's two atomics: a kernel that uses an atomic's result runs its
     workgroups in order, and threads take turns only at barriers.
     """
     first, lanes, type = e.channel_offset, e.exec_size, result.type
@@ -78,6 +73,11 @@ def _lane_by_lane(
     for lane in range(lanes):
         e.use_lanes(1, first + lane, e.no_mask)
         place, values = _of_lane(offset, lane), [_of_lane(operand, lane) for operand in operands]
+        target = result if isinstance(result, ir.Null) else _of_lane(result, lane)
+        if op is AtomicOp.predec:  # the new value is read back, so that out of bounds it is zero
+            access(e, routes, "atomic_sub", ir.Null(type), place, *values)
+            access(e, routes, "atomic_load", target, place)
+            continue
         access(e, routes, "atomic_load", old, place)
         if op is AtomicOp.revsub:
             e.emit("sub", new, values[0], old)
@@ -85,7 +85,6 @@ def _lane_by_lane(
             modifier = ir.ConditionalModifier("eq", equal)
             e.emit("cmp", ir.Null(type), old, values[0], modifier=modifier)
             e.emit("select", new, equal, values[1], old)
-        target = result if isinstance(result, ir.Null) else _of_lane(result, lane)
         access(e, routes, "atomic_exchange", target, place, new)
 
 

@@ -82,7 +82,7 @@ def check(binary, before, after, out_of_bounds=False, groups=1):
         args = {**vars(state), "registers": state.r(FIRST, 8 * COUNT), "saved": saved}
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            sim.run(binary, args, groups=groups, engine=engine, threads=1)
+            sim.run(binary, args, groups=groups, engine=engine)
         registers = saved.reshape(-1, 16, 4).transpose(0, 2, 1).reshape(COUNT, 8)
         expected = after.r(FIRST, 8 * COUNT).reshape(COUNT, 8)
         np.testing.assert_array_equal(registers, expected, f"{engine}: registers from r{FIRST}")

@@ -1,4 +1,4 @@
-"""Every atomic operation, against Python's arithmetic one lane at a time."""
+"""Every atomic operation, against numpy one lane at a time."""
 
 import numpy as np
 import pytest
@@ -108,7 +108,7 @@ def test_a_response_may_overwrite_the_payload():
 
 def test_an_atomic_in_no_writable_buffer_gives_zero_and_a_warning():
     before = State()
-    before.r(16, 8, np.uint64)[:] = [0, TABLE] * 4
+    before.r(16, 8, np.uint64)[:] = [0, TABLE, A + 1024, B + 2] * 2
     after = before.copy()
     after.r(20)[:] = 0
     check(kernel("send (8) r20 r16 0xC 0x0414AFFF"), before, after, out_of_bounds=True)
@@ -120,3 +120,13 @@ def test_atomics_on_shared_memory_count_their_lanes():
     after = before.copy()
     after.r(20, 16)[:] = np.arange(16) // 2
     check(kernel("send (16) r20 r16 0xC 0x0420A5FE", shared_bytes=8), before, after)
+
+
+def test_a_reversed_subtraction_is_atomic_across_workgroups():
+    # 15 lanes in each of 1001 groups: an odd number of times, so x - old is left.
+    before = State()
+    before.r(16, 16)[:], before.r(18, 16)[:] = 0, 77
+    after = before.copy()
+    after.a.view(np.uint32)[:1] = 77 - before.a.view(np.uint32)[:1]
+    binary = kernel("sends (16) null r16 r18 0x8C 0x04008900", invocations=15)
+    check(binary, before, after, groups=1001)
