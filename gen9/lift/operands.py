@@ -22,6 +22,7 @@ _DIRECT = {
 }
 _ACCUMULATOR_LANES = 32
 _STATE_DWORDS = 4
+_PAUSE_COUNTER = (0, 16)  # tm0.4, as a number and a byte offset
 
 
 class Operands:
@@ -52,11 +53,11 @@ class Operands:
         """The one that an instruction of this type reads or writes without naming it."""
         return ir.Arf(ir.ArfName.acc0, type) if type.is_float else self.wide_accumulator
 
-    def source(self, source: Source) -> Number:
+    def source(self, source: Source, destination: Register) -> Number:
         if isinstance(source, ir.Imm):
             return source
         if isinstance(source, VectorImm):
-            return self._vector(source)
+            return self._vector(source, destination)
         if source.is_null:
             raise NotModelledError("a null source")
         operand = self._located(source)
@@ -65,8 +66,9 @@ class Operands:
         return attrs.evolve(operand, negate=source.negate, absolute=source.absolute)
 
     def destination(self, register: Register) -> IrRegister | ir.Null:
-        """A write to n0 only clears the notifications before a barrier."""
-        if register.arf in (ArfKind.null, ArfKind.n):
+        """A write to n0 only clears the notifications before a barrier; one to tm0.4 pauses."""
+        pauses = register.arf is ArfKind.tm and (register.number, register.offset) == _PAUSE_COUNTER
+        if register.arf in (ArfKind.null, ArfKind.n) or pauses:
             return ir.Null(register.type)
         if register.arf in (ArfKind.sr, ArfKind.ce):
             raise NotModelledError(f"a write to {register.arf.name}{register.number}")
@@ -90,13 +92,15 @@ class Operands:
             return register.view(r.type, offset=r.offset, region=r.region)
         raise NotModelledError(f"the register {r.arf.name}{r.number}")
 
-    def _vector(self, vector: VectorImm) -> Number:
-        """Lanes past its elements repeat them."""
+    def _vector(self, vector: VectorImm, destination: Register) -> Number:
+        """It lies over the destination's bytes, repeating: dwords get every other word."""
         if vector.kind == "vf":
             type, elements = ir.f32, [_short_float(vector.bits >> 8 * i & 0xFF) for i in range(4)]
         else:
             type, sign = (ir.i16, 8) if vector.kind == "v" else (ir.u16, 0)
             elements = [type.to_bits((vector.bits >> 4 * i & 0xF ^ sign) - sign) for i in range(8)]
+        step = max(destination.type.size * destination.region.vstride // type.size, 1)
+        elements = [elements[i * step % len(elements)] for i in range(len(elements))]
         packed = sum(bits << i * type.bits for i, bits in enumerate(elements))
         e = self.e
         lanes = e.exec_size, e.channel_offset, e.no_mask

@@ -30,6 +30,7 @@ class Operation:
             raise NotModelledError(f"{instruction.opcode} with no destination")
         self.e, self.operands, self.instruction = e, operands, instruction
         self.modes = FloatModes(e, operands, cr0)
+        self.destination = instruction.destination
         self.type = instruction.destination.type
         self.target = operands.destination(instruction.destination)
         self.predicate = e.predicate
@@ -40,7 +41,7 @@ class Operation:
         sources = self.instruction.sources[:count]
         if len(sources) < count:
             raise NotModelledError(f"{self.instruction.opcode} with too few sources")
-        return [self.operands.source(source) for source in sources]
+        return [self.operands.source(source, self.destination) for source in sources]
 
     def sources(self, count: int) -> list[Number]:
         """As arithmetic sees them."""
