@@ -31,6 +31,10 @@ class ByValue:
 
     elements: np.ndarray
 
+    def padded_bytes(self):
+        """A vector of three takes the room of four."""
+        return self.elements.tobytes() + bytes(self.elements.itemsize * (len(self.elements) == 3))
+
 
 @attrs.frozen
 class Case:
@@ -108,7 +112,7 @@ def _cases(rng, width):
                 vector(f32, 2.5, 100),
                 u64(0xFEDCBA9876543210),
                 vector(u8, 1, 128, 255, 9),
-                vector(i32, -5, 1000, 33, 0),
+                vector(i32, -5, 1000, 33),
                 vector(i16, 1, -2, 3, -32768, 5, 32767, -7, 8),
             ]
         ),

@@ -39,6 +39,11 @@ def gamma(x):
     return np.where(x == 0, 1 / x, np.where(x == np.inf, x, values))
 
 
+def gamma_is_normal(x):
+    """ocloc 22.43 takes lgamma_r from a float tgamma, which must not overflow or vanish."""
+    return abs(log_gamma(x)) < 87
+
+
 def remainder(x, y):
     return each(lambda a, b: math.remainder(a, b) if b and math.isfinite(a) else math.nan, x, y)
 
@@ -54,12 +59,17 @@ def low_quotient(x, y):
 
 
 def fused(x, y, z):
-    """The product's high and low parts are both exact as long doubles."""
-    high = x * y
-    x_high, y_high = (np.ldexp(np.rint(np.ldexp(m, 26)), e - 26) for m, e in map(np.frexp, (x, y)))
-    x_low, y_low = x - x_high, y - y_high
-    low = x_high * y_high - high + x_high * y_low + x_low * y_high + x_low * y_low
-    return np.where(np.isfinite(low) & (low != 0), high + z + low, high + z)
+    """Rounded to odd at 63 bits, so that rounding it again gives the right result."""
+    values = x * y + z
+    for i in np.flatnonzero(np.isfinite(values) & (x * y != 0)):
+        if exact := Fraction(float(x[i])) * Fraction(float(y[i])) + Fraction(float(z[i])):
+            shift = max(exact.numerator.bit_length() - 63, 0)
+            kept, lost = divmod(abs(exact.numerator), 1 << shift)
+            magnitude = np.ldexp(
+                Wide(kept | bool(lost)), shift + 1 - exact.denominator.bit_length()
+            )
+            values[i] = magnitude if exact > 0 else -magnitude
+    return values
 
 
 def rootn(x, n):
@@ -228,8 +238,8 @@ APPROXIMATE = {
     "gamma": [Formula("tgamma(x)", gamma, 16)],
     "log_gamma": [  # OpenCL sets no limit
         Formula("lgamma(x)", log_gamma, 16, where=ordinary, absolute=2**-16),
-        Formula("lgamma_r(x, &e)", log_gamma, 16, where=ordinary, absolute=2**-16),
-        Formula("e", gamma_sign, result="int", where=lambda x: np.isfinite(log_gamma(x))),
+        Formula("lgamma_r(x, &e)", log_gamma, 16, where=gamma_is_normal, absolute=2**-16),
+        Formula("e", gamma_sign, result="int", where=gamma_is_normal),
     ],
     "remainders": [
         Formula("fmod(x, y)", np.fmod),

@@ -71,14 +71,19 @@ class Sheet:
             for f, row in zip(self.formulas, arguments[-1], strict=True)
         ]
 
-    def faults(self, arguments):
-        """A line for each formula that has wrong results."""
+    def faults(self, arguments, departures):
+        """A line for each formula that has wrong results.
+
+        `departures` has a function for each type and formula whose code does not follow OpenCL.
+        """
         operands, counts, _ = arguments
         with np.errstate(all="ignore"):
             wide = operands.astype(Wide if operands.dtype.kind == "f" else object)
             inputs = dict(zip("xyz", wide, strict=True)) | {"n": counts}
             for formula, actual in zip(self.formulas, self.results(arguments), strict=True):
                 truth = _apply(formula.truth, inputs)
+                if departure := departures.get((self.type, formula.text)):
+                    truth = _apply(departure, inputs | {"truth": truth})
                 defined = _apply(formula.where, inputs) if formula.where else np.ones(ITEMS, bool)
                 assert defined.sum() >= 32, f"{formula.text} has too few inputs"
                 wrong = np.flatnonzero(defined & ~_is_right(formula, actual, truth))

@@ -10,6 +10,7 @@ from benchmarks.peers import LocalMemory
 from tests import oracles
 from tests.gen9.opencl import corpus
 from tests.gen9.opencl.cases import ByValue, case
+from tests.gen9.opencl.departures import DEPARTURES
 from tests.gen9.opencl.formulas import ITEMS
 
 pytestmark = pytest.mark.filterwarnings("error::sim.OutOfBoundsWarning")
@@ -50,7 +51,7 @@ def on_pocl(name):
     oracles.pocl().run(
         corpus.source(corpus.FILE_OF[name]),
         name,
-        [a.elements.tobytes() if isinstance(a, ByValue) else a for a in launch.arguments],
+        [a.padded_bytes() if isinstance(a, ByValue) else a for a in launch.arguments],
         groups=launch.groups,
         workgroup_size=launch.workgroup_size,
     )
@@ -85,7 +86,7 @@ def evaluated(name, width, engine):
 
 @pytest.mark.parametrize(("name", "width"), builds(are_sheets=True))
 def test_built_ins(name, width):
-    faults = list(corpus.SHEETS[name].faults(evaluated(name, width, "interpreter")))
+    faults = list(corpus.SHEETS[name].faults(evaluated(name, width, "interpreter"), DEPARTURES))
     assert not faults, "\n".join(faults)
 
 

@@ -12,7 +12,8 @@ KERNEL xorshift_mix(global const uint *x, global uint *out, uint seed, int count
 
 KERNEL collatz(global const uint *x, global uint *steps, global uint *peak) {
   int i = get_global_id(0);
-  uint n = x[i] % 1000 + 1, count = 0, top = n;
+  uint n = x[i] % 1000 + 1, count = 0;
+  uint top = 0;  // starting at n, ocloc 22.43 merges the two variables
   while (n != 1) {
     if (n & 1) {
       n = 3 * n + 1;
