@@ -50,7 +50,7 @@ FieldKind: TypeAlias = Literal[
     "num_workgroups",  # of axis `index`
     "global_size",  # of axis `index`
     "dimensions",  # how many axes the dispatch has
-    "scratch_address",  # the 64-bit address of the thread's scratch memory
+    "scratch_address",  # the 64-bit address of byte `index` of the thread's scratch memory
 ]
 
 

@@ -60,7 +60,7 @@ def _out_of_bounds(launch: Launch, origin: int) -> str:
     place, location = _place(launch, origin)
     spaces = [op.space for op in launch.prepared.kernel.ops() if op.origin == origin and op.space]
     # An instruction may also touch the register file, to reach its operands.
-    space = min(reversed(spaces), key=lambda space: space.kind is SpaceKind.REGISTERS)
+    space = max(spaces, key=lambda space: (space.kind is not SpaceKind.REGISTERS, space.size))
     is_buffer = space.kind is SpaceKind.BUFFER
     size = launch.buffers.arrays[space.start].nbytes if is_buffer else space.size
     return (

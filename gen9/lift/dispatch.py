@@ -41,7 +41,7 @@ class Resources:
         self.private_arrays: list[PrivateArray] = []
         self._numbers: dict[str, int] = {}  # each buffer's address and each shared offset
         surfaces, addressed = {}, {}
-        sizes, shared_end, uniforms_end = iter(dispatch.shared_sizes), binary.shared_bytes, 0
+        sizes, shared_end, uniforms_end = iter(dispatch.shared_sizes), 0, 0
         pointers = {field.argument for field in binary.payload}
         for position, argument in enumerate(binary.arguments):
             name = argument.name
@@ -64,6 +64,7 @@ class Resources:
                 shared_end = self._numbers[name] + next(sizes)
 
         shared = scratch = None
+        shared_end += binary.shared_bytes  # which comes first; the code adds it to each offset
         if shared_end or dispatch.shared_sizes:
             shared = ir.Symbol("shared memory")
             self.shared_arrays.append(SharedArray(shared.name, ir.u8, max(shared_end, 1)))
@@ -111,10 +112,9 @@ class Resources:
             return ir.Imm.of(self.dispatch.workgroup_size[field.index])
         if field.kind == "dimensions":
             return ir.Imm.of(self.dispatch.dimensions)
-        is_scratch = field.kind == "scratch_address"
-        return ir.Imm.of(
-            simulated_address(-1) if is_scratch else self._numbers[field.argument], ir.u64
-        )
+        if field.kind == "scratch_address":
+            return ir.Imm.of(simulated_address(-1) + field.index, ir.u64)
+        return ir.Imm.of(self._numbers[field.argument], ir.u64)
 
 
 def _at(offset: int, type: ir.Type) -> ir.Grf:

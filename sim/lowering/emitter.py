@@ -8,6 +8,7 @@ from ir.blocks import Terminator
 from ir.instruction import Instruction
 from ir.types import Type, u32
 from sim.lanecode import Const, LaneType, Op, Space, Value, Var
+from sim.lowering.file_cache import FileCache
 
 
 def table(values: Iterable[int], type: LaneType = u32) -> Const:
@@ -25,6 +26,10 @@ class Emitter:
         self.block = ""
         self.ops: list[Op] = []
         self.width_matters = False
+        self.file = FileCache()
+        self._mutable: set[int] = set()
+        self._pinned: set[int] = set()
+        self._enabled: dict[tuple[int, int], Var] = {}
 
     def begin(self, origin: Instruction | Terminator) -> None:
         """Later ops stand for this piece of the program."""
@@ -36,8 +41,26 @@ class Emitter:
         return len(self.origins) - 1
 
     def take_ops(self) -> tuple[Op, ...]:
+        self.settle()
         ops, self.ops = tuple(self.ops), []
         return ops
+
+    def settle(self) -> None:
+        """No temporary outlives a block, or a barrier."""
+        self.file.settle(forget=True)
+        self._enabled.clear()
+
+    def register(self, type: LaneType) -> Var:
+        """A variable that many ops may write."""
+        self._mutable.add(len(self.variables))
+        return self.variable(type, self.width)
+
+    def pinned(self, value: Value) -> Value:
+        """The value in a variable that will keep it until the block ends."""
+        if isinstance(value, Var):
+            value = self.alu("mov", value) if value.number in self._mutable else value
+            self._pinned.add(value.number)
+        return value
 
     def variable(self, type: LaneType, lanes: int) -> Var:
         self.variables.append(Var(len(self.variables), type, lanes))
@@ -84,7 +107,10 @@ class Emitter:
         return self.value("ballot", u32, lanes, truths)
 
     def enabled(self, lanes: int, first_channel: int = 0) -> Var:
-        return self.value("enabled", None, lanes, detail=first_channel)
+        key = lanes, first_channel
+        if key not in self._enabled:
+            self._enabled[key] = self.value("enabled", None, lanes, detail=first_channel)
+        return self._enabled[key]
 
     def reinterpret(self, value: Value, type: Type) -> Value:
         """The same bits as another type of the same size."""
@@ -118,6 +144,7 @@ class Emitter:
             and isinstance(value, Var)
             and last.result is not None
             and last.result.number == value.number
+            and value.number not in self._pinned
         ):
             # The op that made this temporary can write the target itself.
             self.ops[-1] = last._replace(result=target._replace(type=last.result.type), masked=True)

@@ -37,6 +37,7 @@ def _lower_sync(instruction: Instruction, lanes: Lanes) -> None:
     if instruction.opcode is opcodes.SUBGROUP_BARRIER:
         lanes.emitter.width_matters = True  # lanes are in lockstep already
     else:
+        lanes.emitter.settle()
         lanes.emitter.effect(instruction.opcode.name)
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 from ir.instruction import Predicate, PredicateMode
 from ir.operands import (
@@ -17,8 +18,9 @@ from ir.operands import (
     Register,
 )
 from ir.types import Type, u16, u32
-from sim.lanecode import Const, LaneType, Space, Value
+from sim.lanecode import Const, Space, SpaceKind, Value
 from sim.lowering.emitter import Emitter, table
+from sim.lowering.file_cache import Channels, Place, touched_bytes
 from sim.lowering.storage import Storage
 
 
@@ -39,6 +41,7 @@ class Lanes:
         self.count = count
         self.first = first
         self._no_mask = no_mask
+        self._channels: Channels = None if no_mask else (first, count)
         self._plain = count == emitter.width and not first and not no_mask
         emitter.width_matters |= not self._plain
         self.guard = None if predicate is None else self.test(predicate)
@@ -73,16 +76,18 @@ class Lanes:
             return Const(int(operand.value), None, self.count)
         variable = self.storage.variable(operand)
         if isinstance(operand, Flag):
-            return variable or self._read_flag_bits(operand, group=1, need_all=False)
+            known = variable or self.emitter.file.find(self._flag_place(operand), self._channels)
+            return known or self._read_flag_bits(operand, group=1, need_all=False)
         assert isinstance(operand, Register)
         if variable is not None:
             return self.emitter.reinterpret(variable, operand.type)
         space, offsets = self._address(operand)
         if isinstance(operand, Arf) and operand.name is ArfName.ce0:
             channels = self.emitter.ballot(self.emitter.enabled(self.emitter.width), 1)
+            self.emitter.file.settle(space, forget=True)
             self._store_dword(space, channels)
         if isinstance(offsets, Const):
-            return self.read_file(space, offsets, operand.type)
+            return self.read_file(space, offsets, operand.type, self._channels)
         return self.load(space, offsets, operand.type)
 
     def write(self, operand: Operand, value: Value, *, last_use: bool = True) -> None:
@@ -98,7 +103,8 @@ class Lanes:
                 value, last_use = emitter.alu("select", self.guard, value, variable), True
             emitter.assign(variable, value, last_use=last_use)
         elif isinstance(operand, Flag):
-            self._write_flag_bits(operand, value)
+            write = partial(self._write_flag_bits, operand, self.enable)
+            self._write_file(self._flag_place(operand), value, write)
         else:
             assert isinstance(operand, Register)
             self.store(*self._address(operand), value)
@@ -126,19 +132,58 @@ class Lanes:
                 self.write(target, value, last_use=len(targets) == 1)
 
     def load(self, space: Space, offsets: Value, type: Type) -> Value:
+        self.emitter.file.settle(space, forget=False)
         return self.emitter.value(
             "load", type, self.count, offsets, enable=self.enable, space=space, detail=self.first
         )
 
     def store(self, space: Space, offsets: Value, value: Value) -> None:
-        self.emitter.effect(
-            "store", offsets, value, enable=self.enable, space=space, detail=self.first
+        emitter = self.emitter
+        write = partial(
+            emitter.effect, "store", offsets, enable=self.enable, space=space, detail=self.first
         )
+        if space.kind is SpaceKind.REGISTERS and isinstance(offsets, Const) and value.type:
+            self._write_file(_place(space, offsets, value.type), value, write)
+        else:
+            emitter.file.settle(space, forget=True)
+            write(value)
 
-    def read_file(self, space: Space, offsets: Const, type: LaneType) -> Value:
-        """Reads every lane, at offsets that the validator has bounded."""
+    def read_file(
+        self, space: Space, offsets: Const, type: Type, channels: Channels = None
+    ) -> Value:
+        """At offsets that the validator has bounded. Only `channels` need be right, if given."""
+        emitter, place = self.emitter, _place(space, offsets, type)
+        if known := emitter.file.find(place, channels):
+            return emitter.reinterpret(known, type)
+        if isinstance(offsets.bits, int):
+            scalar = emitter.file.find(_place(space, offsets._replace(lanes=1), type), None)
+            if isinstance(scalar, Const):
+                return scalar._replace(type=type, lanes=offsets.lanes)
+            if scalar:
+                spread = emitter.shuffle(scalar, Const(0, u32, offsets.lanes))
+                return emitter.reinterpret(spread, type)
+        emitter.file.settle(space, place.bytes, forget=False)
+        value = emitter.pinned(self._load_fixed(space, offsets, type))
+        emitter.file.keep(place, value, None)
+        return value
+
+    def _load_fixed(self, space: Space, offsets: Const, type: Type) -> Value:
         every = Const(1, None, offsets.lanes)
         return self.emitter.value("load", type, offsets.lanes, offsets, enable=every, space=space)
+
+    def _write_file(self, place: Place, value: Value, write: Callable[[Value], None]) -> None:
+        file = self.emitter.file
+        if self.guard is None:
+            value = self.emitter.pinned(value)
+            file.keep(place, value, self._channels, partial(write, value))
+        else:
+            file.settle(place.space, place.bytes, forget=True)
+            write(value)
+
+    def _flag_place(self, flag: Flag) -> Place:
+        space, first_bit = self.storage.locate_flag(flag)
+        bits = range(first_bit + self.first, first_bit + self.first + self.count)
+        return Place(space, sum({1 << bit // 8 for bit in bits}), bits)
 
     def _address(self, register: Register) -> tuple[Space, Value]:
         space, start = self.storage.locate(register)
@@ -166,15 +211,19 @@ class Lanes:
             return self.emitter.compare("eq", found, wanted)
         return self.emitter.compare("ne", found, self.constant(0))
 
-    def _write_flag_bits(self, flag: Flag, truths: Value) -> None:
+    def _write_flag_bits(self, flag: Flag, enable: Value | None, truths: Value) -> None:
         emitter = self.emitter
         space, first_bit = self.storage.locate_flag(flag)
         shift = Const(first_bit + self.first, u32, 1)
-        acting = emitter.ballot(self.enable or emitter.enabled(self.count), 1)
-        old = self.read_file(space, Const(0, u32, 1), u32)
+        acting = emitter.ballot(enable or emitter.enabled(self.count), 1)
+        old = self._load_fixed(space, Const(0, u32, 1), u32)
         changed = emitter.alu("xor", old, emitter.alu("shl", emitter.ballot(truths, 1), shift))
         changed = emitter.alu("and", changed, emitter.alu("shl", acting, shift))
         self._store_dword(space, emitter.alu("xor", old, changed))
 
     def _store_dword(self, space: Space, value: Value) -> None:
         self.emitter.effect("store", Const(0, u32, 1), value, enable=Const(1, None, 1), space=space)
+
+
+def _place(space: Space, offsets: Const, type: Type) -> Place:
+    return Place(space, touched_bytes(offsets, type.size), (offsets, type.size))

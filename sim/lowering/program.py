@@ -13,6 +13,7 @@ from sim.lanecode import Block, Exit, Kernel, SpaceKind
 from sim.lowering.emitter import Emitter
 from sim.lowering.instruction import lower_instruction
 from sim.lowering.lanes import Lanes
+from sim.lowering.pruning import pruned
 from sim.lowering.storage import Storage
 from sim.lowering.system import fill_payload
 
@@ -51,6 +52,9 @@ class _Lowering:
             blocks.append(Block(emitter.take_ops(), 0, Exit.JUMP, emitter.origin, 1))
         for block in program.blocks:
             blocks.extend(self._block(block))
+        register_bytes = 0
+        if storage.register_bytes:
+            blocks, register_bytes = pruned(blocks)
         private_channels = [
             op.detail + op.args[0].lanes
             for block in blocks
@@ -66,7 +70,7 @@ class _Lowering:
             shared_bytes=storage.shared_bytes,
             private_bytes=storage.private_bytes if private_channels else 0,
             private_channels=max([program.width, *private_channels]),
-            register_bytes=storage.register_bytes,
+            register_bytes=register_bytes,
             width_matters=emitter.width_matters,
             origins=tuple(emitter.origins),
             origin_blocks=tuple(emitter.origin_blocks),

@@ -52,7 +52,7 @@ class Storage:
             return None
         if key not in self._variables:
             type = self._program.registers[key].type if isinstance(operand, VReg) else None
-            self._variables[key] = self._emitter.variable(type, self._program.width)
+            self._variables[key] = self._emitter.register(type)
         return self._variables[key]
 
     def is_never_read(self, operand: Operand) -> bool:

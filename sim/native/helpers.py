@@ -40,11 +40,52 @@ class Helpers:
             if name == "load":
                 _gather(code, type)
             else:
+                if name == "store":
+                    _store_runs(code, type)
                 _each_lane(code, name, type, contended)
             body = "\n".join(code.lines)
             header = f"define internal fastcc void {symbol}({_PARAMETERS}) noinline nounwind"
             self.definitions[symbol] = f"{header} {{\n{body}\n}}"
         return symbol
+
+
+def _is_run(code: Code, place: str, offsets: str, stride: int, size: int) -> tuple[str, str]:
+    """Whether a chunk's offsets step by `stride` and all fit; and the first of them."""
+    dwords, head = vector_type(u32, CHUNK), code.emit(f"load i32, ptr {place}")
+    steps = constant(u32, CHUNK, tuple(i * stride for i in range(CHUNK)))
+    wanted = code.emit(f"add {dwords} {code.splat(head, u32, CHUNK)}, {steps}")
+    same = code.all(code.mask(code.emit(f"icmp eq {dwords} {offsets}, {wanted}"), CHUNK))
+    head, unpitched = code.emit(f"zext i32 {head} to i64"), code.emit("icmp eq i64 %pitch, 0")
+    last = code.emit(f"sub i64 %size, {(CHUNK - 1) * stride + size}")
+    last = code.emit(f"select i1 {unpitched}, i64 {last}, i64 -1")
+    return code.emit(f"and i1 {same}, {code.emit(f'icmp sle i64 {head}, {last}')}"), head
+
+
+def _store_runs(code: Code, type: Type) -> None:
+    """Stores leading chunks whole, while they are full and consecutive."""
+    full, vector = (1 << CHUNK) - 1, vector_type(type, CHUNK)
+    code.jump("chunk")
+    code.start("chunk")
+    code.do("%first = phi i64 [0, %entry], [%after, %run]")
+    code.do("%pending = phi i32 [%lanes, %entry], [%unstored, %run]")
+    shift = code.emit("trunc i64 %first to i32")
+    bits = code.emit(f"shl i32 {full}, {shift}")
+    code.do(f"%unstored = xor i32 %pending, {bits}")
+    code.branch(
+        code.emit(f"icmp eq i32 {code.emit(f'and i32 %pending, {bits}')}, {bits}"), "full", "each"
+    )
+    code.start("full")
+    place = code.emit("getelementptr i32, ptr %stage, i64 %first")
+    offsets = code.emit(f"load {vector_type(u32, CHUNK)}, ptr {place}, align 4")
+    is_run, head = _is_run(code, place, offsets, type.size, type.size)
+    code.branch(is_run, "run", "each")
+    code.start("run")
+    data = code.emit(f"getelementptr {element_type(type)}, ptr %data, i64 %first")
+    data = code.emit(f"load {vector}, ptr {data}, align 1")
+    code.do(f"store {vector} {data}, ptr {code.at('%base', head)}, align 1")
+    code.do(f"%after = add i64 %first, {CHUNK}")
+    code.branch(code.emit("icmp eq i32 %unstored, 0"), "done", "chunk")
+    code.start("each")
 
 
 def _gather(code: Code, type: Type) -> None:
@@ -58,9 +99,6 @@ def _gather(code: Code, type: Type) -> None:
     past = code.emit("add i64 %last, 1")
     past = code.emit(f"select i1 %any_fits, i64 {past}, i64 0")
     past = code.splat(code.emit(f"trunc i64 {past} to i32"), u32, CHUNK)
-    run_end = code.emit(f"sub i64 %size, {CHUNK * type.size}")
-    unpitched = code.emit("icmp eq i64 %pitch, 0")
-    code.do(f"%last_run = select i1 {unpitched}, i64 {run_end}, i64 -1")
     code.jump("chunk")
 
     code.start("chunk")
@@ -68,16 +106,19 @@ def _gather(code: Code, type: Type) -> None:
     code.do("%left = phi i32 [%lanes, %entry], [%rest, %join]")
     place = code.emit("getelementptr i32, ptr %stage, i64 %first")
     code.do(f"%offsets = load {dwords}, ptr {place}, align 4")
-    head = code.emit(f"load i32, ptr {place}")
-    steps = constant(u32, CHUNK, tuple(i * type.size for i in range(CHUNK)))
-    wanted = code.emit(f"add {dwords} {code.splat(head, u32, CHUNK)}, {steps}")
-    same = code.all(code.mask(code.emit(f"icmp eq {dwords} %offsets, {wanted}"), CHUNK))
-    head = code.emit(f"zext i32 {head} to i64")
-    fits = code.emit(f"icmp sle i64 {head}, %last_run")
-    code.branch(code.emit(f"and i1 {same}, {fits}"), "run", "scattered")
-
+    is_run, head = _is_run(code, place, "%offsets", type.size, type.size)
+    code.branch(is_run, "run", "no_run")
     code.start("run")
     whole = code.emit(f"load {vector}, ptr {code.at('%base', head)}, align 1")
+    code.jump("join")
+
+    code.start("no_run")
+    is_same, head = _is_run(code, place, "%offsets", 0, type.size)
+    code.branch(is_same, "same", "scattered")
+    code.start("same")
+    one = code.splat(
+        code.emit(f"load {element}, ptr {code.at('%base', head)}, align 1"), type, CHUNK
+    )
     code.jump("join")
 
     code.start("scattered")
@@ -103,7 +144,8 @@ def _gather(code: Code, type: Type) -> None:
 
     code.start("join")
     result = code.emit(
-        f"phi {vector} [{whole}, %run], [{gathered}, %scattered], [{gathered}, %fault]"
+        f"phi {vector} [{whole}, %run], [{one}, %same], "
+        f"[{gathered}, %scattered], [{gathered}, %fault]"
     )
     target = code.emit(f"getelementptr {element}, ptr %data, i64 %first")
     code.do(f"store {vector} {result}, ptr {target}, align 1")
@@ -117,9 +159,10 @@ def _gather(code: Code, type: Type) -> None:
 def _each_lane(code: Code, name: str, type: Type, contended: bool) -> None:
     """A store or an atomic, for each enabled lane from the lowest up."""
     element = element_type(type)
-    code.branch(code.emit("icmp eq i32 %lanes, 0"), "done", "lane")
+    lanes, before = "%pending" if name == "store" else "%lanes", code.label
+    code.branch(code.emit(f"icmp eq i32 {lanes}, 0"), "done", "lane")
     code.start("lane")
-    code.do("%left = phi i32 [%lanes, %entry], [%rest, %next]")
+    code.do(f"%left = phi i32 [{lanes}, %{before}], [%rest, %next]")
     lane = code.call("i32", "llvm.cttz.i32", "i32 %left", "i1 true")
     code.do(f"%index = zext i32 {lane} to i64")
     offset = code.emit(f"load i32, ptr {code.emit('getelementptr i32, ptr %stage, i64 %index')}")
