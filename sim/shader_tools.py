@@ -79,11 +79,15 @@ def compile_glsl(
         raise _glsl_error(log, name)
     if not isinstance(source, Path):
         binary = _with_file_name(binary, name)
-    if optimize:
-        binary, log = _run([_find("spirv-opt"), "-O", "-"], binary, name)
-        if binary is None:
-            raise ir.ParseError(f"spirv-opt refused the shader: {log}", ir.Location(name))
-    return binary
+    return optimized(binary, ["-O"], name) if optimize else binary
+
+
+def optimized(binary: bytes, passes: Sequence[str], name: str) -> bytes:
+    """`passes` are flags of `spirv-opt`."""
+    result, log = _run([_find("spirv-opt"), *passes, "-"], binary, name)
+    if result is None:
+        raise ir.ParseError(f"spirv-opt {' '.join(passes)} failed: {log}", ir.Location(name))
+    return result
 
 
 def assemble(source: str | Path, *, target_env: str | None = None, name: str = "<spvasm>") -> bytes:

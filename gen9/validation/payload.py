@@ -88,6 +88,9 @@ def indices(binary: Binary) -> Iterator[str]:
                     f"{name} takes bytes {field.index} to {end - 1} of a value that has {size}; "
                     "mend its index or size"
                 )
+        elif field.kind == "scratch_address":
+            if not 0 <= field.index <= binary.scratch_bytes:
+                yield f"{name} has index {field.index}, outside scratch memory; mend scratch_bytes"
         elif field.index and (argument or field.kind != "argument"):
             yield f"{name} has index {field.index}; only an axis or a value's bytes take one"
 

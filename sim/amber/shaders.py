@@ -54,7 +54,10 @@ def _compile(
     if language is Language.ASSEMBLY and isinstance(source, str) and not optimizations:
         return shader_tools.read_assembly(source, target_env=target_env, name=_NAME)
     binary = _binary(language, source, target_env)
-    return read_module(_optimized(binary, optimizations) if optimizations else binary, file=_NAME)
+    return read_module(
+        shader_tools.optimized(binary, optimizations, _NAME) if optimizations else binary,
+        file=_NAME,
+    )
 
 
 @functools.lru_cache(maxsize=64)
@@ -76,14 +79,6 @@ def _from_hex(source: str) -> bytes:
                 raise ir.ParseError(message, ir.Location(_NAME, number))
             data.append(int(word, 16))
     return bytes(data)
-
-
-def _optimized(binary: bytes, passes: tuple[str, ...]) -> bytes:
-    command = [shader_tools._find("spirv-opt"), *passes, "-"]
-    optimized, log = shader_tools._run(command, binary, _NAME)
-    if optimized is None:
-        raise ir.Error(f"spirv-opt {' '.join(passes)} failed: {log}")
-    return optimized
 
 
 def with_script_places(text: str, shader: Shader, script: str) -> str:

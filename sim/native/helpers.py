@@ -99,7 +99,7 @@ def _gather(code: Code, type: Type) -> None:
     past = code.emit("add i64 %last, 1")
     past = code.emit(f"select i1 %any_fits, i64 {past}, i64 0")
     past = code.splat(code.emit(f"trunc i64 {past} to i32"), u32, CHUNK)
-    code.jump("chunk")
+    code.branch(code.emit("icmp eq i32 %lanes, 0"), "done", "chunk")
 
     code.start("chunk")
     code.do("%first = phi i64 [0, %entry], [%next, %join]")

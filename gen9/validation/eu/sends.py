@@ -74,7 +74,7 @@ def lengths(subject: Subject) -> Iterator[str]:
 def inside_file(subject: Subject) -> Iterator[str]:
     """Register numbers do not wrap."""
     for name, run in zip(_NAMES, _runs(subject.instruction), strict=True):
-        if run.stop > GRF_COUNT:
+        if run and run.stop > GRF_COUNT:
             yield f"{name} takes {_show(run)}; the last register is r{GRF_COUNT - 1}"
 
 
