@@ -115,8 +115,9 @@ def breaches(instruction: Instruction, device: ir.DeviceInfo) -> list[Breach]:
         return found + _each(_PLACE, [operand._replace(lanes=1) for operand in subject.operands])
     is_three_source = subject.opcode in THREE_SOURCE
     # Align16 and three-source instructions have no region fields to get wrong.
-    has_regions = not (is_three_source or instruction.align16)
-    found += _each(_REGION, subject.operands) if has_regions else ()
+    if not (is_three_source or instruction.align16):
+        spelt = low_power.with_plain_rows(subject) if device.low_power else subject.operands
+        found += _each(_REGION, spelt)
     found += _each(_PLACE, subject.operands)
     found += _apply(_ARITHMETIC, subject)
     if is_three_source:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gen9.validation.eu.subject import DWORD_BYTES, QWORD_BYTES, THREE_SOURCE, Subject
+import attrs
+
+import ir
+from gen9.validation.eu.subject import DWORD_BYTES, QWORD_BYTES, THREE_SOURCE, Operand, Subject
 
 
 def _restriction(subject: Subject) -> str:
@@ -18,6 +21,20 @@ def _restriction(subject: Subject) -> str:
     ):
         return "on Broxton and Gemini Lake, a mul of two dwords"
     return ""
+
+
+def with_plain_rows(subject: Subject) -> list[Operand]:
+    """The operands, with <n;1,n> as stride n: Intel's compiler spells it so for this pipe."""
+    return [
+        operand._replace(
+            register=attrs.evolve(operand.register, region=ir.Region.stride(r.vstride))
+        )
+        if (r := operand.register.region).width == 1
+        and r.vstride == r.hstride
+        and _restriction(subject)
+        else operand
+        for operand in subject.operands
+    ]
 
 
 def regions(subject: Subject) -> Iterator[str]:

@@ -72,19 +72,21 @@ class Subject:
         self.opcode = instruction.opcode
         self.name = ".".join(filter(None, (instruction.opcode, instruction.function)))
         self.lanes = lanes = instruction.exec_size
-        written = instruction.destination
-        self.destination = (
-            Operand("the destination", written, lanes, True)
-            if written and not written.is_null
-            else None
-        )
+        written, values = instruction.destination, instruction.sources
+        written_lanes = lanes
+        if instruction.opcode == "smov" and written and written.address is not None:
+            # It scatters, with an address for each lane, and its second source is a lane mask.
+            written_lanes, values = 1, values[:1]
+        self.destination = None
+        if written and not written.is_null:
+            self.destination = Operand("the destination", written, written_lanes, True)
         self.sources = [
             Operand(f"src{position}", source, lanes)
             for position, source in enumerate(instruction.sources)
             if isinstance(source, Register) and not source.is_null
         ]
         self.operands = [self.destination, *self.sources] if self.destination else self.sources
-        self.source_types = [type_of(source) for source in instruction.sources]
+        self.source_types = [type_of(source) for source in values]
         self.types = self.source_types
         if self.destination:
             self.types = [self.destination.register.type, *self.source_types]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import ir
 from gen9.machine.instruction import Register
-from gen9.validation.eu.subject import DWORD_BYTES, OWORD_BYTES, Subject
+from gen9.validation.eu.subject import OWORD_BYTES, Subject
 
 
 def operands(subject: Subject) -> Iterator[str]:
@@ -21,19 +21,19 @@ def operands(subject: Subject) -> Iterator[str]:
 
 
 def regions(subject: Subject) -> Iterator[str]:
-    """Operands are packed from a 16-byte boundary, but a source may repeat one aligned dword."""
-    if subject.instruction.align16:
+    """Operands are packed from a 16-byte boundary, but a source may repeat one element."""
+    if subject.instruction.align16 or subject.lanes == 1:
         return
     for operand in subject.operands:
-        scalar = subject.lanes == 1 or (operand.is_scalar and not operand.is_destination)
-        boundary = DWORD_BYTES if scalar else OWORD_BYTES
-        if not scalar and operand.stride != 1:
+        if operand.is_scalar and not operand.is_destination:
+            continue
+        if operand.stride != 1:
             choices = "packed" if operand.is_destination else "packed or a scalar"
             yield f"{operand.name} of {subject.name} must be {choices}; copy it with a mov"
-        elif operand.start % boundary and operand.register.type.size * subject.lanes >= boundary:
+        elif operand.start % OWORD_BYTES:
             yield (
                 f"{operand.name} of {subject.name} starts at byte {operand.start}; "
-                f"start it at a multiple of {boundary}"
+                f"start it at a multiple of {OWORD_BYTES}"
             )
 
 

@@ -50,6 +50,8 @@ def conversion(subject: Subject) -> Iterator[str]:
         return
     result = subject.destination.register.type
     for source in subject.source_types:
+        if source.size == 1 and subject.opcode != "mov":
+            continue  # arithmetic has made a word of it
         for wide, narrow in ((source, result), (result, source)):
             if wide.size == QWORD_BYTES and (narrow.size == 1 or narrow is ir.f16):
                 yield f"{source} does not convert straight to {result}; go through a 32-bit type"
@@ -126,14 +128,18 @@ def _packs_halves(subject: Subject) -> bool:
     )
 
 
+def _is_loose(subject: Subject, result: ir.Type) -> bool:
+    return result.size == 1 or (result is ir.f16 and subject.is_mixed_float)
+
+
 def destination_stride(subject: Subject) -> Iterator[str]:
     """A result stays in its lane's slot. Between f16 and an integer, the slot is a dword."""
     slot, destination = _slot_bytes(subject), subject.destination
     if slot and destination and not _packs_halves(subject):
         type = destination.register.type
         step = (destination.stride or 0) * type.size
-        # Intel's compiler also spreads bytes further apart than their slots.
-        if step < slot or (step > slot and type.size > 1):
+        # Intel's compiler also spreads bytes, and f16 from f32, further apart than their slots.
+        if step < slot or (step > slot and not _is_loose(subject, type)):
             yield (
                 f"the operation works in {slot} bytes a lane, so a destination of type {type} "
                 f"needs a stride of {slot // type.size}, not {destination.stride}"
@@ -148,7 +154,7 @@ def destination_alignment(subject: Subject) -> Iterator[str]:
     type, spare = destination.register.type, 0
     if _packs_halves(subject):
         slot = OWORD_BYTES
-    elif type.size == 1 or (type is ir.f16 and subject.is_mixed_float):
+    elif _is_loose(subject, type):
         spare = type.size
     if destination.start % slot > spare:
         yield (

@@ -172,6 +172,22 @@ def test_a_spoilt_field_is_rejected(code, text, spoil):
     assert {breach.code for breach in eu.breaches(spoil(legal), gen9.device("skl"))} == {code}
 
 
+def test_what_ocloc_emits_against_mesas_rules_is_legal():
+    code = assembled(
+        "(W) mov (2) r33.0<1>:ud 0x400:uv",
+        "xor (8) r28.3<4>:b r21<2;1,0>:b r26<2;1,0>:b",
+        "mov (8) r10.0<4>:hf r10.0<2;1,0>:f",
+        "sel (8) (ge)f0.0 r13.0<1>:q r10.8<8;8,1>:b 0:w",
+        "mad (16) r23<1>:hf r2.7<0;0>:hf r2.0<0;0>:hf r26<1>:hf",
+        "smov (16) r[a0.0]<1>:q r99.3<0;1,0>:q 0x8000:uw",
+        "smov (16) r[a0.0]<1>:hf r9.15<0;1,0>:hf 0x8000:uw",
+        END,
+    )
+    assert faults(code) == ()
+    stride = assembled("mov (2) r18<4>:df r9<4;1,4>:df", END)
+    assert (codes(stride, "bxt"), codes(stride, "skl")) == (set(), {"RegionStrides"})
+
+
 def test_double_to_byte_is_rejected_at_any_size():
     assert "NoDirectConversion" in codes(assembled("mov (8) r2<4>:b r4<4;4,1>:df", END))
 

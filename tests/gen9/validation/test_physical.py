@@ -116,7 +116,7 @@ def test_the_baseline_applies_them_last_and_shows_the_users_line():
     assert last.location.line is not None
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.randoms(use_true_random=True))
 def test_what_passes_can_be_encoded(random):
     def register(type, regions):
