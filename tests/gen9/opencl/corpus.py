@@ -40,14 +40,11 @@ FILE_OF = {
     for file, text in FILES.items()
     for name in re.findall(r"^KERNEL (\w+)\(", text, re.MULTILINE)
 }
-# ocloc has no sub-group block I/O at size 32.
-REFUSED = {("blocks", 32)}
-BUILDS = [
-    (name, width)
-    for name, file in FILE_OF.items()
-    for width in WIDTHS
-    if (file, width) not in REFUSED
-]
+# At size 32 ocloc refuses block I/O, and builds a kernel with subroutines at 16 without a word.
+REFUSED = {
+    (name, 32) for name, file in FILE_OF.items() if file == "blocks" or name == "subroutines"
+}
+BUILDS = [(name, width) for name in FILE_OF for width in WIDTHS if (name, width) not in REFUSED]
 
 
 class OclocError(Exception):

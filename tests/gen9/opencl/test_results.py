@@ -1,6 +1,11 @@
-"""Intel's machine code for each kernel gives PoCL's or numpy's results."""
+"""Intel's machine code for each kernel gives PoCL's or numpy's results.
+
+The built-ins are long to compile natively, so each of their kernels takes one size there in turn,
+and every size on the interpreter. GEN9SIM_ALL_VARIANTS=1 runs every size on both.
+"""
 
 import functools
+import os
 
 import numpy as np
 import pytest
@@ -14,10 +19,6 @@ from tests.gen9.opencl.departures import DEPARTURES
 from tests.gen9.opencl.formulas import ITEMS
 
 pytestmark = pytest.mark.filterwarnings("error::sim.OutOfBoundsWarning")
-
-
-def builds(are_sheets):
-    return [build for build in corpus.BUILDS if (build[0] in corpus.SHEETS) == are_sheets]
 
 
 def run(name, width, engine, arguments, groups, workgroup_size):
@@ -67,7 +68,7 @@ def expected_buffers(name, width):
 
 
 @pytest.mark.parametrize("engine", ["interpreter", "native"])
-@pytest.mark.parametrize(("name", "width"), builds(are_sheets=False))
+@pytest.mark.parametrize(("name", "width"), [b for b in corpus.BUILDS if b[0] not in corpus.SHEETS])
 def test_kernel(name, width, engine):
     launch, expected = case(name, width), expected_buffers(name, width)
     assert any(differences(array, expected[n]) for n, array in buffers(launch).items())
@@ -77,23 +78,26 @@ def test_kernel(name, width, engine):
         assert not wrong, f"argument {position}: {wrong}"
 
 
-@functools.cache
 def evaluated(name, width, engine):
     arguments = corpus.SHEETS[name].arguments()
     run(name, width, engine, arguments, ITEMS // 64, 64)
     return arguments
 
 
-@pytest.mark.parametrize(("name", "width"), builds(are_sheets=True))
-def test_built_ins(name, width):
-    faults = list(corpus.SHEETS[name].faults(evaluated(name, width, "interpreter"), DEPARTURES))
+def sheet_variants():
+    for n, name in enumerate(corpus.SHEETS):
+        for turn, width in enumerate(corpus.WIDTHS):
+            is_native = os.environ.get("GEN9SIM_ALL_VARIANTS") == "1" or turn == n % 3
+            yield name, width, "both" if is_native else "interpreter"
+
+
+@pytest.mark.parametrize(("name", "width", "engines"), list(sheet_variants()))
+def test_built_ins(name, width, engines):
+    sheet, interpreted = corpus.SHEETS[name], evaluated(name, width, "interpreter")
+    faults = list(sheet.faults(interpreted, DEPARTURES))
     assert not faults, "\n".join(faults)
-
-
-@pytest.mark.parametrize(("name", "width"), builds(are_sheets=True))
-def test_built_ins_give_the_same_bits_natively(name, width):
-    sheet = corpus.SHEETS[name]
-    results = (sheet.results(evaluated(name, width, e)) for e in ("native", "interpreter"))
-    for formula, native, interpreted in zip(sheet.formulas, *results, strict=True):
-        wrong = differences(native, interpreted)
-        assert not wrong, f"{formula.text}: {wrong}"
+    if engines == "both":
+        results = map(sheet.results, (evaluated(name, width, "native"), interpreted))
+        for formula, ours, theirs in zip(sheet.formulas, *results, strict=True):
+            wrong = differences(ours, theirs)
+            assert not wrong, f"{formula.text} on the native engine: {wrong}"
