@@ -11,12 +11,13 @@ import attrs
 
 import ir
 from gen9.machine.bits import FormatError
-from gen9.machine.instruction import Instruction, Register, Source
+from gen9.machine.instruction import ArfKind, Instruction, Register, Source
 from gen9.machine.opcodes import FORMS, MACRO_FUNCTIONS, Form
 from ir.operands import PACKED, SCALAR
 
 IDENTITY = (0, 1, 2, 3)
 ALL_CHANNELS = 0xF
+FIRST_MME = 2  # the accumulators from acc2 on are the math macros' registers
 _DOT_PRODUCTS = frozenset({"dp2", "dp3", "dp4", "dph"})
 _REGIONS = (
     SCALAR,
@@ -30,6 +31,20 @@ def is_macro(inst: Instruction) -> bool:
     return inst.opcode == "madm" or inst.function in MACRO_FUNCTIONS
 
 
+def mme_number(register: Register) -> int:
+    """It sits in the write mask, or in the first two channels of the swizzle."""
+    x, y, _, _ = register.swizzle or (register.write_mask or 0, 0, 0, 0)
+    return x | y << 2
+
+
+def _saved_mme(register: Register) -> Register | None:
+    """A context save or restore reaches each `mme` register as acc2, with the number apart."""
+    if (register.arf, register.number) != (ArfKind.acc, FIRST_MME):
+        return None
+    number = FIRST_MME + mme_number(register)
+    return attrs.evolve(register, number=number, region=PACKED, swizzle=None, write_mask=None)
+
+
 def as_align1(instruction: Instruction) -> Instruction | None:
     """The same work without swizzles or a write mask, or None if Align1 cannot say it.
 
@@ -41,6 +56,7 @@ def as_align1(instruction: Instruction) -> Instruction | None:
     if inst.predicate in ("x", "y", "z", "w"):
         return None
     lanes, dst = range(inst.exec_size), inst.destination
+    dst = dst and (_saved_mme(dst) or dst)
     if dst is not None and dst.write_mask is not None:
         if not is_macro(inst) and dst.write_mask != ALL_CHANNELS:
             written = _written_lanes(inst, dst.type, dst.write_mask)
@@ -84,7 +100,9 @@ def _source(inst: Instruction, source: Source, lanes: range) -> Source | None:
         return source
     if source.per_row:
         return None
-    ternary = FORMS[inst.opcode] is Form.TERNARY
+    if saved := _saved_mme(source):
+        return saved
+    ternary = FORMS.get(inst.opcode) is Form.TERNARY
     if ternary and source.region == SCALAR:
         return attrs.evolve(source, swizzle=None)
     row = _row_length(source.type)

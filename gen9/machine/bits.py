@@ -42,9 +42,10 @@ class Field:
         self._sign = 1 << self.width - 1 if signed else 0
         if values is not None and not isinstance(values, Mapping):
             values = dict(enumerate(values))
-        self._values = values
-        self._codes = {value: code for code, value in (values or {}).items()}
-        if values and (len(self._codes) < len(values) or max(values) >> self.width):
+        # By the bits as they lie in a word, which spares each read and write its shifts.
+        self._values = {self.spread(code): value for code, value in (values or {}).items()}
+        self._words = {value: word for word, value in self._values.items()}
+        if values and (len(self._words) < len(values) or max(values) >> self.width):
             raise ValueError(f"{name} needs one code that fits for each value")
 
     def code(self, word: int) -> int:
@@ -62,21 +63,22 @@ class Field:
         return word
 
     def read(self, word: int) -> Any:
-        code = self.code(word)
-        if self._values is None:
-            return ((code ^ self._sign) - self._sign) * self.unit
-        if code not in self._values:
-            raise FormatError(f"{self.name} has the reserved value {code:#x}")
-        return self._values[code]
+        if not self._values:
+            return ((self.code(word) ^ self._sign) - self._sign) * self.unit
+        try:
+            return self._values[word & self.mask]
+        except KeyError:
+            raise FormatError(f"{self.name} has the reserved value {self.code(word):#x}") from None
 
     def holding(self, value: Any) -> int:
         """A word that has only this value."""
-        if self._values is not None:
-            if value not in self._codes:
-                known = ", ".join(map(repr, self._codes))
-                hint = f"; use one of {known}" if len(self._codes) <= 16 else ""
+        if self._values:
+            word = self._words.get(value)
+            if word is None:
+                known = ", ".join(map(repr, self._words))
+                hint = f"; use one of {known}" if len(self._words) <= 16 else ""
                 raise FormatError(f"{self.name} cannot be {value!r}{hint}")
-            return self.spread(self._codes[value])
+            return word
         least, most = -self._sign * self.unit, ((1 << self.width) - self._sign - 1) * self.unit
         if not isinstance(value, int) or not least <= value <= most or value % self.unit:
             steps = f" in steps of {self.unit}" if self.unit > 1 else ""

@@ -79,9 +79,11 @@ def _decoded(raw: bytes) -> Instruction:
 def _encoded(inst: Instruction) -> bytes:
     bits = pack(inst)
     word = bits.word
-    if inst.origin and _decoded(inst.origin) == inst:
+    if inst.origin and ((decoded := _decoded(inst.origin)) is inst or decoded == inst):
         original = _full_word(inst.origin)
         word = word & bits.meaningful | original & ~bits.meaningful
         if inst.compacted and word == original:
             return inst.origin  # the short form has don't-care bits of its own
-    return (compaction.compact(word) if inst.compacted else word).to_bytes(inst.size, "little")
+    if inst.compacted:
+        word = compaction.compact(word, bits.meaningful)
+    return word.to_bytes(inst.size, "little")

@@ -66,8 +66,13 @@ class _Link:
     def expand(self, short: int) -> int:
         return self._words[self.short.code(short)]
 
-    def compact(self, word: int) -> int:
-        code = self._codes.get(word & self.full.mask)
+    def compact(self, word: int, free: int) -> int:
+        wanted = word & self.full.mask
+        code = self._codes.get(wanted)
+        if code is None and free & self.full.mask:
+            code = next(
+                (n for n, row in enumerate(self._words) if not (row ^ wanted) & ~free), None
+            )
         if code is None:
             raise FormatError(f"no compacted form has its {self.full.name}")
         return self.short.spread(code)
@@ -141,11 +146,12 @@ def expand(short: int) -> int:
     return word
 
 
-def compact(word: int) -> int:
+def compact(word: int, meaningful: int) -> int:
     """The 64 bits that stand for an instruction. Raises FormatError if there are none."""
+    free = layout.SRC1.place[False].offset.mask & ~meaningful  # if there is only one source
     short = layout.COMPACTED.mask
     for link in _links(word):
-        short |= link.compact(word)
-    if expand(short) != word:
+        short |= link.compact(word, free)
+    if (expand(short) ^ word) & ~free:
         raise FormatError("it sets bits that the compacted form lacks")
     return short

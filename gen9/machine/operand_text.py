@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import ir
+from gen9.machine.align1 import FIRST_MME, mme_number
 from gen9.machine.instruction import ArfKind, Register, Source, VectorImm
 from ir.operands import SCALAR
 
@@ -16,7 +17,6 @@ TYPE_NAMES = {
 # fmt: on
 _UNNUMBERED = (ArfKind.null, ArfKind.ce, ArfKind.sp, ArfKind.ip)
 _UNDIVIDED = (ArfKind.null, ArfKind.ce, ArfKind.ip)
-_FIRST_MME = 2  # the accumulators from acc2 on are the math macros' registers
 _NO_MME = 8
 _SMALLEST_NORMAL = {ir.f16: 2.0**-14, ir.f32: 2.0**-126, ir.f64: 2.0**-1022}
 
@@ -28,8 +28,8 @@ def name(register: Register) -> str:
         return f"r[a0.{register.address}{f',{register.offset}' if register.offset else ''}]"
     if kind is None:
         return f"r{number}"
-    if kind is ArfKind.acc and number >= _FIRST_MME:
-        return f"mme{number - _FIRST_MME}"
+    if kind is ArfKind.acc and number >= FIRST_MME:
+        return f"mme{number - FIRST_MME}"
     return kind.name if kind in _UNNUMBERED and not number else f"{kind.name}{number}"
 
 
@@ -68,9 +68,7 @@ def ternary_source(register: Register, *, last: bool) -> str:
 
 
 def macro_operand(register: Register) -> str:
-    """The `mme` number sits in a write mask, or in the first two channels of a swizzle."""
-    x, y, _, _ = register.swizzle or (register.write_mask or 0, 0, 0, 0)
-    number = x | y << 2
+    number = mme_number(register)
     mme = "nomme" if number == _NO_MME else f"mme{number}"
     return typed(f"{modifiers(register)}{name(register)}.{mme}", register)
 

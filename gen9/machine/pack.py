@@ -32,7 +32,8 @@ _HOLDS = {
     Form.WAIT: ("sources",),
     Form.BRANCH: ("destination", "sources", "jip", "uip", "branch_control"),
 }
-_BODY = sorted({name for names in _HOLDS.values() for name in names})
+_BODY = {name for names in _HOLDS.values() for name in names}
+_LACKS = {form: sorted(_BODY - set(names)) for form, names in _HOLDS.items()}
 
 
 def pack(inst: Instruction) -> Writer:
@@ -40,7 +41,7 @@ def pack(inst: Instruction) -> Writer:
     out = Writer()
     out.put(layout.OPCODE, inst.opcode)
     form = opcodes.FORMS[inst.opcode]
-    _lacks(inst, *(name for name in _BODY if name not in _HOLDS[form]))
+    _lacks(inst, *_LACKS[form])
     if form is Form.TERNARY and not inst.align16:
         inst = ternary_as_align16(inst)
     out.put(layout.ALIGN16, inst.align16)
