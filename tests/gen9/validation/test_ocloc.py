@@ -24,8 +24,9 @@ kernel void wide(global double *d, global long *q, global int *n, global float *
 
 
 @pytest.mark.parametrize("file", corpus.FILES)
-def test_the_corpus_is_legal(file):
-    builds = [build for build in corpus.BUILDS if corpus.FILE_OF[build[0]] == file]
+def test_a_sample_of_the_corpus_is_legal(file):
+    # Every fourth build takes the three sizes in turn. Running a build validates it too.
+    builds = [build for build in corpus.BUILDS if corpus.FILE_OF[build[0]] == file][::4]
     assert builds
     for name, width in builds:
         gen9.validate(corpus.binary(name, width))
