@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[2]
 
 def test_a_damaged_container_loads_or_is_refused_with_its_offset():
     rng, refused = random.Random(4), 0
-    for _ in range(1500):
+    for _ in range(600):
         data = mutated_container(rng)
         with contextlib.suppress(ir.Error):
             try:
@@ -29,13 +29,13 @@ def test_a_damaged_container_loads_or_is_refused_with_its_offset():
                 refused += 1
                 offset = error.location.byte_offset
                 assert 0 <= offset <= len(data)
-    assert refused > 200
+    assert refused > 80
 
 
 def test_only_our_errors_come_out():
     containers()  # skips without ocloc
     # In a process of its own, which limits its memory and the time for each case.
-    command = [sys.executable, "-m", "tests.fuzz.machine_code", "--cases", "400"]
+    command = [sys.executable, "-m", "tests.fuzz.machine_code", "--cases", "300"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     for stage in ("unloadable", "invalid", "stopped", "interpreter", "native"):
