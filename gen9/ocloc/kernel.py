@@ -34,7 +34,7 @@ _KNOWN_TAGS = IGNORED_TAGS | set(Tag)
 _KNOWN_PARAMETERS = frozenset(Parameter)
 
 # Words of the ENVIRONMENT token, and of the THREAD_PAYLOAD token.
-_DEVICE_ENQUEUE, _WALK_ORDER, _STACK_CALLS = 10, 21, 29
+_DEVICE_ENQUEUE, _WALK_ORDER = 10, 21
 _FLAT_LOCAL_ID, _PADDING_REGISTER = 4, 6
 _X_Y_Z_ORDERS = (0, 0b10_01_00)
 
@@ -117,8 +117,6 @@ class _Loader:
         environment = self.required(Tag.ENVIRONMENT)
         if environment.word(_DEVICE_ENQUEUE):
             yield "device enqueue"
-        if environment.word(_STACK_CALLS):
-            yield "stack calls (recursion or function pointers)"
         if environment.word(_WALK_ORDER) not in _X_Y_Z_ORDERS:
             yield "a workgroup walk order other than x, y, z"
         if self.required(Tag.THREAD_PAYLOAD).word(_FLAT_LOCAL_ID):

@@ -144,13 +144,17 @@ def test_pointers_in_program_data_are_relocated():
         ("piped", "pipes"),
         ("samples", "images"),
         ("samples", "samplers"),
-        ("recurses", "stack calls"),
     ],
 )
 def test_an_unsupported_feature_is_named(name, feature):
     assert name in kernel_names(compiled(PROGRAM_DATA))
     with pytest.raises(ir.UnsupportedError, match=f"kernel '{name}' uses .*{feature}"):
         load(PROGRAM_DATA, name)
+
+
+def test_recursion_is_refused_at_its_call():
+    with pytest.raises(ir.ValidationError, match=r"(?s)RecursiveCall.*at byte \d+: .*call"):
+        run(load(PROGRAM_DATA, "recurses"), np.zeros(2, np.int32), workgroup_size=1)
 
 
 def test_an_unknown_token_is_not_ignored():

@@ -1,0 +1,39 @@
+"""Code that ocloc emits only for some options or some shapes of source."""
+
+import numpy as np
+import pytest
+
+import gen9
+import sim
+from tests.gen9.opencl.corpus import ocloc
+
+on_both_engines = pytest.mark.parametrize("engine", ["interpreter", "native"])
+
+NESTED_CALLS = """
+__attribute__((noinline)) int halve(int x, int *steps) {
+    for (; x % 2 == 0; x /= 2) ++*steps;
+    return x;
+}
+__attribute__((noinline)) int score(int x) {
+    int steps = 0;
+    if (x % 3 == 0) return -x;
+    int odd = halve(x, &steps);
+    return 100 * steps + odd;
+}
+kernel void mirror(global int *data, local int *tile) {
+    int i = get_local_id(0);
+    tile[i] = score(data[get_global_id(0)]);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    data[get_global_id(0)] = tile[get_local_size(0) - 1 - i];
+}
+"""
+
+
+@on_both_engines
+def test_an_unoptimized_kernel_calls_functions_through_a_stack(engine):
+    binary = gen9.load_ocloc(ocloc(NESTED_CALLS, "-cl-opt-disable"))
+    data = np.arange(1, 41, dtype=np.int32)
+    power = data & -data
+    scores = np.where(data % 3, 100 * np.log2(power) + data // power, -data)
+    sim.run(binary, {"data": data, "tile": 80}, groups=2, workgroup_size=20, engine=engine)
+    np.testing.assert_array_equal(data, scores.reshape(2, 20)[:, ::-1].ravel())
