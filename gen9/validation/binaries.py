@@ -46,16 +46,14 @@ def _of_code(binary: Binary) -> Iterator[ir.Diagnostic]:
 
 
 def _breaches(binary: Binary, code: dict[int, Instruction]) -> Iterator[tuple[int, eu.Breach]]:
+    """`eu.pair_breaches` is left out, since Intel's compiler does not always keep to it."""
     judged: dict[bytes, list[eu.Breach]] = {}  # unrolled loops and spills repeat themselves
-    previous = None
     for offset, instruction in code.items():
         raw = binary.code[offset : offset + instruction.size]
         if raw not in judged:
             judged[raw] = eu.breaches(instruction, binary.device)
-        after = eu.pair_breaches(previous, instruction) if previous else ()
-        for breach in (*judged[raw], *after, *_branch_targets(code, offset)):
+        for breach in (*judged[raw], *_branch_targets(code, offset)):
             yield offset, breach
-        previous = instruction
     if not any(i.send and i.send.end_of_thread for i in code.values()):
         message = "nothing ends the thread; finish with a send that has {EOT}"
         yield max(code), eu.Breach(_NO_END, message)

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import attrs
@@ -196,9 +197,10 @@ def test_double_to_byte_is_rejected_at_any_size():
 def test_the_instruction_after_a_two_pass_function_writes_one_register(function):
     math = f"math.{function} (8) r2<1>:f r4<8;8,1>:f r6<8;8,1>:f"
     wide = "mov (16) r8<1>:f 0.0:f"
-    assert codes(assembled(math, "nop", wide, math, "mov (8) r8<1>:f 0.0:f", END)) == set()
-    (fault,) = faults(assembled(math, wide, END))
-    assert (fault.code, fault.location.byte_offset) == ("WideWriteAfterMath", 16)
+    code = assembled(math, "nop", wide, math, "mov (8) r8<1>:f 0.0:f", math, wide, END)
+    found = [[b.code for b in eu.pair_breaches(*pair)] for pair in pairwise(gen9.decode(code))]
+    assert found == [[], [], [], [], [], ["WideWriteAfterMath"], []]
+    assert codes(code) == set()  # ocloc emits such pairs, so a binary may have them
 
 
 @pytest.mark.parametrize("field", ["jip", "uip"])
