@@ -11,9 +11,11 @@ import numpy as np
 
 from sim.launch import Launch
 from sim.protocol import Control, Executable, Report, Words
+from sim.tallies import Tally, tallied_buffers
 
 _BRIEF_STEPS = 100_000  # less work than this takes about as long as waking a thread
 _CHUNKS_PER_WORKER = 32
+_CHUNKS_PER_SHARE = 8
 _SIGNAL_POLL_SECONDS = 0.1
 
 
@@ -27,14 +29,14 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def _start(work: Callable[[Words], None], report: Words) -> Future[None]:
+def _start(work: Callable[[Words], None], control: Words) -> Future[None]:
     try:
-        return _pool().submit(work, report)
+        return _pool().submit(work, control)
     except RuntimeError as error:
         # Pools close when the main thread ends, while other threads and exit handlers still run.
         if "shutdown" not in str(error):
             raise
-    work(report)
+    work(control)
     done: Future[None] = Future()
     done.set_result(None)
     return done
@@ -51,29 +53,51 @@ def dispatch(executable: Executable, launch: Launch, step_limit: int) -> Words:
         executable.work(control, report)
         return report
 
-    reports = np.zeros((workers, Report.SIZE), np.int64)
-    faults: list[Words] = []
+    tallied = tallied_buffers(launch)
+    controls = [control.copy() for _ in range(workers)] if tallied else [control] * workers
+    tallies = [Tally(launch, index, own) for own in controls for index in tallied]
+    # Workers with control words of their own cannot share a counter, so they take shares from here.
+    starts = iter(range(0, launch.group_count, chunk * _CHUNKS_PER_SHARE))
+    reports: list[Words] = []
 
-    def work(report: Words) -> None:
-        executable.work(control, report)
-        if report[Report.FAULT]:
-            faults.append(report)
-            control[Control.STEP_LIMIT] = -1
+    def stop() -> None:
+        for own in controls:
+            own[Control.STEP_LIMIT] = -1
+
+    def work(own: Words) -> None:
+        for start in starts if tallied else [0]:
+            if tallied:
+                own[Control.NEXT_GROUP] = start
+                own[Control.END_GROUP] = min(start + chunk * _CHUNKS_PER_SHARE, launch.group_count)
+            report = np.zeros(Report.SIZE, np.int64)
+            executable.work(own, report)
+            reports.append(report)
+            if report[Report.FAULT]:
+                stop()
+                return
 
     # This thread only waits: Python can deliver Ctrl-C to it, but not to code that is running.
     futures: list[Future[None]] = []
     try:
-        futures.extend(_start(work, report) for report in reports)
+        futures.extend(_start(work, own) for own in controls)
         while wait(futures, _SIGNAL_POLL_SECONDS).not_done:
             pass
     except BaseException:
-        control[Control.STEP_LIMIT] = -1
+        stop()
         wait(futures)
         raise
+    finally:
+        for tally in tallies:
+            tally.merge()
     for future in futures:
         future.result()
-    if faults:
-        return faults[0]
-    total: Words = reports.sum(axis=0)
-    total[Report.OUT_OF_BOUNDS] = reports[:, Report.OUT_OF_BOUNDS].max()
+    return _combined(reports)
+
+
+def _combined(reports: list[Words]) -> Words:
+    for report in reports:
+        if report[Report.FAULT]:
+            return report
+    total: Words = np.sum(reports, axis=0)
+    total[Report.OUT_OF_BOUNDS] = max(report[Report.OUT_OF_BOUNDS] for report in reports)
     return total

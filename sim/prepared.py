@@ -26,6 +26,7 @@ class Prepared:
         self.atomics = atomic_use(kernel)
         self.written: set[int] = set()
         self.alignments: dict[int, int] = {}  # of buffers with atomics, which the host needs
+        self.plainly_accessed: set[int] = set()
         self.op_count = 0
         for op in kernel.ops():
             self.op_count += 1
@@ -34,13 +35,14 @@ class Prepared:
             index, type = op.space.start, (op.result or op.args[-1]).type
             if op.name not in _READ_ONLY:
                 self.written.add(index)
+            if op.name in ("load", "store"):
+                self.plainly_accessed.add(index)
             if op.name.startswith("atomic") and type is not None:
                 self.alignments[index] = max(type.size, self.alignments.get(index, 1))
         blocks = kernel.blocks
         self.has_loops = any(t <= i for i, block in enumerate(blocks) for t in block.targets)
-        self.steps_through = kernel.threads * sum(
-            block.steps for block in blocks
-        )  # each block once
+        # What a workgroup issues if each thread runs each block once.
+        self.steps_through = kernel.threads * sum(block.steps for block in blocks)
         self.interpreted: Executable | None = None
         self.interpreted_seconds = 0.0
         self.compiled: dict[bool, Executable] = {}  # by whether threads may be fused

@@ -201,6 +201,8 @@ class Access:
     def _write_blended(self, address: str, enabled: Vec, value: Vec) -> None:
         code = self.code
         if enabled.shape.constant != 1:
-            old = code.emit(f"load {vector_type(self.type, value.lanes)}, ptr {address}, align 1")
+            # Volatile, or LLVM makes a masked store, which later loads must wait for.
+            vector = vector_type(self.type, value.lanes)
+            old = code.emit(f"load volatile {vector}, ptr {address}, align 1")
             value = code.blend(enabled, value, value._replace(text=old))
         code.do(f"store {value.typed}, ptr {address}, align 1")

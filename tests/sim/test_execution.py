@@ -134,3 +134,29 @@ def test_kernels_that_differ_in_one_operand_share_no_compiled_code():
         out = np.zeros(8, np.uint32)
         sim.run(program, {"out": out}, engine="native")
         np.testing.assert_array_equal(out, expected)
+
+
+@each_engine
+@pytest.mark.parametrize("size", [5, 20_000])  # tallied for each worker, and too large for that
+@pytest.mark.parametrize(
+    ("name", "ufunc"),
+    [
+        ("sub", np.subtract),
+        ("min", np.minimum),
+        ("max", np.maximum),
+        ("and", np.bitwise_and),
+        ("or", np.bitwise_or),
+        ("xor", np.bitwise_xor),
+    ],
+)
+def test_accumulating_keeps_what_the_buffer_held(engine, size, name, ufunc):
+    k = ir.KernelBuilder("accumulate", workgroup_size=32)
+    bins, values, i = k.buffer("bins", ir.i32), k.buffer("values", ir.i32), k.global_id(0)
+    getattr(bins, f"atomic_{name}")(i % size, values[i])
+    rng = np.random.default_rng(0)
+    bins, values = (rng.integers(-(2**31), 2**31, n, np.int32) for n in (size, 320_000))
+    values = {"and": values | 0x0FF00FF0, "or": values & 0x0FF00FF0}.get(name, values)
+    expected = bins.copy()
+    ufunc.at(expected, np.arange(320_000) % size, values)
+    sim.run(k.finish(), {"bins": bins, "values": values}, 10_000, engine=engine, threads=3)
+    np.testing.assert_array_equal(bins, expected)
