@@ -121,6 +121,8 @@ def _smov(op: Operation) -> None:
     target, first, count = op.target, e.channel_offset, e.exec_size
     if not isinstance(lanes, ir.Imm) or isinstance(target, ir.Null) or op.predicate:
         raise NotModelledError("this form of smov")
+    if lanes.bits >> count:
+        raise NotModelledError("an smov of lanes beyond its execution size")
     values = e.value("convert", op.type, source)
     for lane, offset in enumerate(target.byte_offsets(count)):
         if lanes.bits >> lane & 1:

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import gen9
+import ir
 import sim
+from tests.gen9.lift.snippets import run, snippet
 from tests.gen9.opencl.corpus import ocloc
 
 on_both_engines = pytest.mark.parametrize("engine", ["interpreter", "native"])
@@ -37,3 +39,9 @@ def test_an_unoptimized_kernel_calls_functions_through_a_stack(engine):
     scores = np.where(data % 3, 100 * np.log2(power) + data // power, -data)
     sim.run(binary, {"data": data, "tile": 80}, groups=2, workgroup_size=20, engine=engine)
     np.testing.assert_array_equal(data, scores.reshape(2, 20)[:, ::-1].ravel())
+
+
+def test_an_smov_of_a_lane_that_it_lacks_is_not_skipped():
+    binary = snippet("(W) smov (1) r40.0<1>:q r10.1<0;1,0>:q 0x2:uw")
+    with pytest.raises(ir.UnsupportedError, match="smov of lanes beyond"):
+        run(binary, np.int64)
