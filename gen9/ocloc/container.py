@@ -31,11 +31,15 @@ def is_container(data: bytes) -> bool:
     return data.startswith((_ELF_MAGIC, _DEVICE_MAGIC, _ARCHIVE_MAGIC))
 
 
-def device_binary(data: bytes, file: str) -> Cursor:
-    """The device binary, from just after its magic number."""
+def refuse_other_formats(data: bytes, file: str) -> None:
     for magic, description in _OTHER_FORMATS.items():
         if data.startswith(magic):
             raise ir.UnsupportedError(f"{file} is {description}; {COMPILE_HINT}")
+
+
+def device_binary(data: bytes, file: str) -> Cursor:
+    """The device binary, from just after its magic number."""
+    refuse_other_formats(data, file)
     if not is_container(data):
         raise ir.ParseError(
             f"this is not the output of ocloc; {COMPILE_HINT}, or wrap raw code in gen9.Binary",

@@ -11,6 +11,7 @@ import click
 import gen9
 import ir
 from gen9.machine.text import listing
+from gen9.ocloc.container import refuse_other_formats
 from sim.cli.kernels import FILE, json_option, kernel_option, read_binaries
 
 
@@ -39,6 +40,7 @@ def _kernels(file: Path, kernel_name: str | None) -> list[tuple[str | None, byte
     if binaries is not None:
         return [(binary.name, binary.code) for binary in binaries]
     code = file.read_bytes()
+    refuse_other_formats(code, str(file))
     if kernel_name is not None:
         raise click.UsageError(f"--kernel is for ocloc binaries, and {file} is not one")
     return [(None, code)]

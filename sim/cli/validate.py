@@ -13,6 +13,7 @@ import ir
 from gen9.ocloc import kernel_names
 from ir.spirv.enums import ExecutionModel, name_of
 from ir.spirv.module import Module, read_string
+from sim.binaries import as_program
 from sim.cli.exits import EXPECTED_ERRORS, FAILED, WRONG_CALL, explained
 from sim.cli.kernels import (
     FILE,
@@ -133,7 +134,10 @@ def _chosen_kernels(path: Path, kernel_name: str | None) -> list[str]:
 
 def _binary_verdict(path: Path, name: str) -> _Verdict:
     try:
-        gen9.validate(gen9.load_ocloc(path, name))
+        # Lifting validates it, and also finds what is legal but not modelled.
+        binary = gen9.load_ocloc(path, name)
+        shared = {a.name: 0 for a in binary.arguments if isinstance(a, gen9.SharedArgument)}
+        as_program(binary, shared, 1, binary.workgroup_size or 1)
     except ir.ValidationError as error:
         return _Verdict(error.diagnostics, kernel=name)
     except ir.UnsupportedError as error:

@@ -1,11 +1,6 @@
-"""Intel's machine code for each kernel gives PoCL's or numpy's results.
-
-The built-ins are long to compile natively, so each of their kernels takes one size there in turn,
-and every size on the interpreter. GEN9SIM_ALL_VARIANTS=1 runs every size on both.
-"""
+"""Intel's machine code for each kernel gives PoCL's or numpy's results."""
 
 import functools
-import os
 
 import numpy as np
 import pytest
@@ -84,20 +79,13 @@ def evaluated(name, width, engine):
     return arguments
 
 
-def sheet_variants():
-    for n, name in enumerate(corpus.SHEETS):
-        for turn, width in enumerate(corpus.WIDTHS):
-            is_native = os.environ.get("GEN9SIM_ALL_VARIANTS") == "1" or turn == n % 3
-            yield name, width, "both" if is_native else "interpreter"
-
-
-@pytest.mark.parametrize(("name", "width", "engines"), list(sheet_variants()))
-def test_built_ins(name, width, engines):
+@pytest.mark.parametrize("width", corpus.WIDTHS)
+@pytest.mark.parametrize("name", corpus.SHEETS)
+def test_built_ins(name, width):
     sheet, interpreted = corpus.SHEETS[name], evaluated(name, width, "interpreter")
     faults = list(sheet.faults(interpreted, DEPARTURES))
     assert not faults, "\n".join(faults)
-    if engines == "both":
-        results = map(sheet.results, (evaluated(name, width, "native"), interpreted))
-        for formula, ours, theirs in zip(sheet.formulas, *results, strict=True):
-            wrong = differences(ours, theirs)
-            assert not wrong, f"{formula.text} on the native engine: {wrong}"
+    results = map(sheet.results, (evaluated(name, width, "native"), interpreted))
+    for formula, ours, theirs in zip(sheet.formulas, *results, strict=True):
+        wrong = differences(ours, theirs)
+        assert not wrong, f"{formula.text} on the native engine: {wrong}"

@@ -49,10 +49,20 @@ def test_the_binarys_own_buffers_are_not_printed():
 
 def test_each_kernel_gets_its_verdict():
     result = gen9sim("validate mixed.bin scale --json")
-    verdicts = {file["kernel"]: file["unsupported"] for file in json.loads(result.stdout)["files"]}
+    verdicts = {
+        file["kernel"]: file["unsupported"] or [d["code"] for d in file["diagnostics"]]
+        for file in json.loads(result.stdout)["files"]
+    }
     assert result.exit_code == 1
     assert [name for name in verdicts if not verdicts[name]] == ["tables", "private_array", "scale"]
     assert "printf" in verdicts["prints"]
+    assert "RecursiveCall" in verdicts["recurses"]
+
+
+def test_disasm_names_spirv():
+    Path("shader.spv").write_bytes(bytes.fromhex("03022307") + bytes(16))
+    result = gen9sim("disasm shader.spv")
+    assert (result.exit_code, "SPIR-V" in result.output) == (2, True)
 
 
 def test_read_binaries():

@@ -100,7 +100,7 @@ def test_matrix_opcodes(prefix, dtype, sizes):
 
 
 @pytest.mark.parametrize(
-    ("packing", "major"), itertools.product(["std140", "std430", "scalar"], ["row", "column"])
+    ("packing", "major"), list(itertools.product(["std140", "std430", "scalar"], ["row", "column"]))
 )
 def test_where_each_element_of_a_matrix_lies(packing, major):
     block = f"layout({packing}, {major}_major, binding = 1) buffer M {{ float pad; mat3x2 m[3]; }};"
