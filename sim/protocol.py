@@ -17,6 +17,7 @@ class Control(enum.IntEnum):
     # Workgroups are numbered with x fastest. A worker claims CHUNK of them with an atomic add on
     # NEXT_GROUP, runs those below END_GROUP in order, and repeats until none is left.
     NEXT_GROUP = 0
+    UNSHARED = 1  # bit n is set if no other worker reaches buffer n, so its atomics may be plain
     # A workgroup may issue this many instructions. Workers read it afresh at each backward edge and
     # after each workgroup, so setting it to -1 stops them. It is a cache line from NEXT_GROUP.
     STEP_LIMIT = 16
@@ -26,6 +27,8 @@ class Control(enum.IntEnum):
     UNIFORMS = 22  # the address of the push constants
     BUFFERS = 23  # the address, then the size in bytes, of each buffer
 
+
+UNSHARED_BITS = 63
 
 # Reading this many bytes at a buffer's address is safe even if the buffer is shorter.
 READABLE_BYTES = 8

@@ -9,7 +9,7 @@ import numpy as np
 
 from sim.binding.buffers import Array
 from sim.launch import Launch
-from sim.protocol import Control, Words
+from sim.protocol import UNSHARED_BITS, Control, Words
 
 _MOST_BYTES = 1 << 16  # larger buffers are seldom contended
 _COMBINERS: dict[str, np.ufunc] = {
@@ -45,6 +45,8 @@ class Tally:
         if update.combiner not in ("add", "xor"):
             self._own[:] = self._total  # for these, counting the old value again changes nothing
         control[Control.BUFFERS + 2 * index] = self._own.ctypes.data
+        if index < UNSHARED_BITS:
+            control[Control.UNSHARED] |= 1 << index
 
     def merge(self) -> None:
         self._combine(self._total, self._own, out=self._total)

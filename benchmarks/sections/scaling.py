@@ -45,7 +45,8 @@ def chained_ifs(k: ir.KernelBuilder, count: int) -> None:
 
 
 Shape = Callable[[ir.KernelBuilder, int], None]
-SHAPES: dict[Shape, int] = {instructions: 10_000, nested_ifs: 200, chained_ifs: 200}
+# Each is large enough for the garbage collector to run at both sizes.
+SHAPES: dict[Shape, int] = {instructions: 10_000, nested_ifs: 2_000, chained_ifs: 2_000}
 
 
 def measure(settings: Settings) -> Table:

@@ -30,7 +30,7 @@ class Helpers:
     def get(self, name: str, type: Type, contended: bool = False) -> str:
         """The routine for a lane-code memory op. `contended`: other workers use the memory too."""
         if name in ("load", "store"):
-            type, contended = type.unsigned, False
+            type = type.unsigned
         symbol = f"@{name}.{type}" + ".contended" * contended
         if symbol not in self.definitions:
             code = Code(self._module)

@@ -10,7 +10,7 @@ from sim.native.helpers import STAGE_DATA, STAGE_SECOND
 from sim.native.private import interleaved
 from sim.native.shapes import VARYING, Shape
 from sim.native.vectors import Vec, held_type
-from sim.protocol import Report
+from sim.protocol import UNSHARED_BITS, Control, Report
 
 _WIDEST_WINDOW = 64  # elements of the register file that one region may be shuffled out of
 
@@ -66,9 +66,8 @@ class Access:
         ):
             code.do(f"store {code.spread(value).typed}, ptr {code.at('%stage', start)}, align 32")
         pitch = frame.kernel.private_bytes if self.is_lane_major else 0
-        contended = space.kind is SpaceKind.BUFFER and space.start in frame.contended
         code.do(
-            f"call fastcc void {frame.helpers.get(self.op.name, self.type, contended)}("
+            f"call fastcc void {self._helper()}("
             f"ptr {code.at(self.base, pitch * self.op.detail)}, i64 {frame.size(space)}, "
             f"i64 {pitch}, i32 {code.bits(self.enabled)}, ptr %stage, "
             f"ptr {frame.report(Report.OUT_OF_BOUNDS)}, i64 {self.op.origin + 1})"
@@ -77,6 +76,18 @@ class Access:
             return ""
         result = held_type(self.type, shape, self.lanes)
         return code.emit(f"load {result}, ptr {code.at('%stage', STAGE_DATA)}, align 32")
+
+    def _helper(self) -> str:
+        frame, name, index = self.frame, self.op.name, self.space.start
+        plain = frame.helpers.get(name, self.type)
+        is_buffer_atomic = self.space.kind is SpaceKind.BUFFER and name.startswith("atomic")
+        if not (is_buffer_atomic and index in frame.contended):
+            return plain
+        locked = frame.helpers.get(name, self.type, contended=True)
+        bit = 1 << index if index < UNSHARED_BITS else 0
+        unshared = frame.invariant(f"and i64 {frame.control(Control.UNSHARED)}, {bit}")
+        is_shared = frame.invariant(f"icmp eq i64 {unshared}, 0")
+        return frame.invariant(f"select i1 {is_shared}, ptr {locked}, ptr {plain}")
 
     def _fixed_offset(self) -> int | None:
         start = self.offsets.shape.constant
