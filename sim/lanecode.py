@@ -127,10 +127,6 @@ class Kernel:
     origins: tuple[Instruction | Terminator, ...] = attrs.field(eq=False)
     origin_blocks: tuple[str, ...] = attrs.field(default=(), eq=False)  # each origin's IR block
 
-    @property
-    def buffer_count(self) -> int:
-        return len(self.buffers)
-
     def ops(self) -> Iterator[Op]:
         for block in self.blocks:
             yield from block.ops

@@ -93,7 +93,7 @@ def _math(op: Operation) -> None:
     elif function in _MACROS and op.condition == "eo":
         # The exact result, with the early-out flag set so that the code skips its madm chain.
         (opcode, count), op.condition = _MACROS[function], None
-        if op.modes.cr0.field(0x30):
+        if op.modes.is_surely_directed:
             raise NotModelledError(f"math.{function} with directed rounding")
         op.finish(opcode, *op.sources(count))
         op.e.emit("flag_mov", op.instruction.flag, ir.FlagImm(True), predicate=op.predicate)

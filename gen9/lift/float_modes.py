@@ -35,6 +35,10 @@ class FloatModes:
         """Whether rounding may be other than to nearest."""
         return self.cr0.field(_ROUNDING) != 0
 
+    @property
+    def is_surely_directed(self) -> bool:
+        return bool(self.cr0.field(_ROUNDING))
+
     def flushed(self, number: Number) -> Number:
         e, type = self.e, number.type
         if not self.flushes(type):

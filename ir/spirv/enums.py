@@ -277,16 +277,6 @@ class Scope(IntEnum):
     ShaderCallKHR = 6
 
 
-class GroupOperation(IntEnum):
-    Reduce = 0
-    InclusiveScan = 1
-    ExclusiveScan = 2
-    ClusteredReduce = 3
-    PartitionedReduceEXT = 6
-    PartitionedInclusiveScanEXT = 7
-    PartitionedExclusiveScanEXT = 8
-
-
 def name_of(kind: type[IntEnum], value: int) -> str:
     """A member's name, or its kind and number if it is not listed here."""
     try:
