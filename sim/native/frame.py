@@ -14,6 +14,7 @@ from sim.native.vectors import Code, Vec
 from sim.protocol import Control, Report
 
 ALIGNMENT = 64
+_WINDOW_PADDING = 512  # a region of the last register may be read as a wider vector
 
 
 def aligned(size: int) -> int:
@@ -42,6 +43,12 @@ class Frame:
         self.context_bytes = self.zeroed_bytes
         self.prologue = [f"%stage = alloca [{STAGE_BYTES} x i8], align {ALIGNMENT}"]
         self._invariants: dict[str, str] = {}
+
+    @property
+    def scratch_bytes(self) -> int:
+        """Known once the threads' code is emitted."""
+        contexts = self.context_bytes * (self.threads if self.plan.barriers else 1)
+        return aligned(self.kernel.shared_bytes) + contexts + _WINDOW_PADDING
 
     def lanes_of(self, declared: int) -> int:
         """Fusion widens every value, and happens only if all have the dispatch width."""

@@ -11,10 +11,11 @@ from ir.types import u32
 from sim.lanecode import Exit
 from sim.llvm.text import constant
 from sim.native.block import BlockEmitter, slot_type
+from sim.native.faults import check_steps, fail
 from sim.native.frame import Frame, aligned
 from sim.native.shapes import VARYING
 from sim.native.vectors import Vec, every_lane
-from sim.protocol import Control, Fault
+from sim.protocol import Fault
 
 _RESUME_POINT_BYTES = 64
 
@@ -49,32 +50,8 @@ class ThreadEmitter:
             )
             code.do(f"switch i32 {point}, label %never [{cases}]")
             code.start(fresh)
-        self.clear("%context", frame.zeroed_bytes)
+        code.clear("%context", frame.zeroed_bytes)
         self._enter(0, self._dispatch_mask())
-
-    def clear(self, pointer: str, size: int) -> None:
-        if size:
-            self.code.module.declare("declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)")
-            self.code.do(
-                f"call void @llvm.memset.p0.i64(ptr {pointer}, i8 0, i64 {size}, i1 false)"
-            )
-
-    def fail(self, fault: Fault, origin: int | str) -> None:
-        self.code.do(f"store i64 {int(fault)}, ptr %fault.kind")
-        self.code.do(f"store i64 {origin}, ptr %fault.origin")
-        self.code.jump("fault")
-
-    def check_steps(self, origin: int | str) -> None:
-        code, word = self.code, self.frame.word("%control", Control.STEP_LIMIT)
-        steps, limit = (
-            code.emit("load i64, ptr %steps"),
-            code.emit(f"load volatile i64, ptr {word}"),
-        )
-        within, over = code.new_label(), code.new_label()
-        code.branch(code.emit(f"icmp sle i64 {steps}, {limit}"), within, over, likely=True)
-        code.start(over)
-        self.fail(Fault.STEP_LIMIT, origin)
-        code.start(within)
 
     def _dispatch_mask(self) -> Vec:
         code, invocations = self.code, self.frame.kernel.invocations
@@ -118,7 +95,7 @@ class ThreadEmitter:
     def _send(self, source: int, target: int, mask: Vec, waiting: int) -> None:
         """The running lanes all go to `target`."""
         if target <= source:
-            self.check_steps(self.plan.blocks[source].origin)
+            check_steps(self.frame, self.plan.blocks[source].origin)
         if target == self.plan.ended or (waiting and lowest(waiting) < target):
             self._park(target, mask)
             self.code.jump(self._poll_label(waiting))
@@ -144,7 +121,7 @@ class ThreadEmitter:
         if position in plan.barriers:
             self._barrier(position, mask)
         elif block.exit is Exit.UNREACHABLE:
-            self.fail(Fault.UNREACHABLE, block.origin)
+            fail(self.frame, Fault.UNREACHABLE, block.origin)
         elif block.exit is Exit.END:
             code.do(f"store i64 {block.origin}, ptr %last_end")
             self._send(position, plan.ended, mask, waiting)

@@ -71,6 +71,11 @@ class Code(Body):
         """`offset`, an i64 count of bytes, past a pointer."""
         return self.emit(f"getelementptr i8, ptr {pointer}, i64 {offset}") if offset else pointer
 
+    def clear(self, pointer: str, size: int) -> None:
+        if size:
+            self.module.declare("declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)")
+            self.do(f"call void @llvm.memset.p0.i64(ptr {pointer}, i8 0, i64 {size}, i1 false)")
+
     def splat(self, scalar: str, type: LaneType, lanes: int) -> str:
         vector = vector_type(type, lanes)
         first = self.emit(f"insertelement {vector} poison, {element_type(type)} {scalar}, i32 0")

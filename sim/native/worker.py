@@ -1,17 +1,18 @@
-"""The LLVM function that a worker runs: loops over workgroups, barrier phases and threads."""
+"""The LLVM function that a worker runs: claims workgroups and runs each."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from sim.native.frame import Frame, aligned
+from sim.native.faults import check_steps
+from sim.native.frame import Frame
+from sim.native.phases import emit_phases
 from sim.native.plan import Plan
 from sim.native.thread import ThreadEmitter
-from sim.protocol import Control, Fault, Report
+from sim.protocol import Control, Report
 
 ENTRY = "work"
 _PARAMETERS = "ptr %control, ptr noalias %report, ptr noalias %scratch"
-_WINDOW_PADDING = 512  # a region of the last register may be read as a wider vector
 _COUNTERS = ("steps", "total", "arrived", "barrier", "last_end", "fault.kind", "fault.origin")
 
 
@@ -26,8 +27,8 @@ def emit_worker(plan: Plan, contended: frozenset[int]) -> Source:
     thread = ThreadEmitter(frame)
     frame.prologue += [f"%{name} = alloca i64\nstore i64 0, ptr %{name}" for name in _COUNTERS]
     thread.emit()
-    _emit_threads(frame, thread)
-    _emit_groups(frame, thread)
+    emit_phases(frame)
+    _emit_groups(frame)
     function = [
         f"define void @{ENTRY}({_PARAMETERS}) nounwind {{",
         "entry:",
@@ -37,11 +38,10 @@ def emit_worker(plan: Plan, contended: frozenset[int]) -> Source:
         "}",
     ]
     text = "\n".join([frame.module.text(), *frame.helpers.definitions.values(), *function])
-    contexts = frame.context_bytes * (frame.threads if plan.barriers else 1)
-    return Source(text, aligned(plan.kernel.shared_bytes) + contexts + _WINDOW_PADDING)
+    return Source(text, frame.scratch_bytes)
 
 
-def _emit_groups(frame: Frame, thread: ThreadEmitter) -> None:
+def _emit_groups(frame: Frame) -> None:
     code, chunk = frame.code, frame.control(Control.CHUNK)
     end = frame.control(Control.END_GROUP)
     code.start("claim")
@@ -64,11 +64,10 @@ def _emit_groups(frame: Frame, thread: ThreadEmitter) -> None:
     for axis in range(3):
         code.do(f"%group.{axis} = phi i32 [%start.{axis}, %chunk], [%next.{axis}, %group.next]")
     code.do("store i64 0, ptr %steps")
-    thread.clear("%scratch", frame.kernel.shared_bytes)
-    code.jump("phase")
+    code.jump("group.start")
 
     code.start("group.done")
-    thread.check_steps(code.emit("load i64, ptr %last_end"))
+    check_steps(frame, code.emit("load i64, ptr %last_end"))
     total, steps = code.emit("load i64, ptr %total"), code.emit("load i64, ptr %steps")
     code.do(f"store i64 {code.emit(f'add i64 {total}, {steps}')}, ptr %total")
     code.jump("group.next")
@@ -94,41 +93,3 @@ def _emit_groups(frame: Frame, thread: ThreadEmitter) -> None:
     code.do("ret void")
     code.start("never")
     code.do("unreachable")
-
-
-def _emit_threads(frame: Frame, thread: ThreadEmitter) -> None:
-    """In each phase, every thread runs until it ends or reaches a barrier."""
-    code, has_barriers = frame.code, bool(frame.plan.barriers)
-    code.start("phase")
-    if has_barriers:
-        code.do("%first_phase = phi i1 [true, %group], [false, %phase.met]")
-        code.do("store i64 0, ptr %arrived")
-    code.jump("thread.begin")
-
-    code.start("thread.begin")
-    code.do("%thread = phi i32 [0, %phase], [%thread.after, %thread.ended]")
-    index = code.emit("zext i32 %thread to i64")
-    offset = code.emit(f"mul i64 {index}, {frame.context_bytes if has_barriers else 0}")
-    contexts = code.at("%scratch", aligned(frame.kernel.shared_bytes))
-    code.do(f"%context = getelementptr i8, ptr {contexts}, i64 {offset}")
-    code.jump("thread.start")
-
-    code.start("thread.waits")
-    arrived = code.emit(f"add i64 {code.emit('load i64, ptr %arrived')}, 1")
-    code.do(f"store i64 {arrived}, ptr %arrived")
-    code.jump("thread.ended")
-    code.start("thread.ended")
-    code.do("%thread.after = add nuw i32 %thread, 1")
-    more = code.emit(f"icmp ult i32 %thread.after, {frame.threads}")
-    code.branch(more, "thread.begin", "phase.done" if has_barriers else "group.done")
-    if not has_barriers:
-        return
-
-    code.start("phase.done")
-    arrived = code.emit("load i64, ptr %arrived")
-    cases = f"i64 0, label %group.done i64 {frame.threads}, label %phase.met"
-    code.do(f"switch i64 {arrived}, label %phase.stuck [{cases}]")
-    code.start("phase.met")
-    code.jump("phase")
-    code.start("phase.stuck")
-    thread.fail(Fault.BARRIER, code.emit("load i64, ptr %barrier"))
