@@ -33,11 +33,12 @@ def run_native(launch: Launch) -> Words:
     if prepared.needs_interpreter:
         return run_interpreter(launch)
     if may_fuse not in prepared.compiled:
+        from sim.native.calling import Compiled
         from sim.native.jit import compile_kernel
 
         contended = frozenset(i for i, update in prepared.atomics.buffers.items() if update)
         started = time.perf_counter()
-        prepared.compiled[may_fuse] = compile_kernel(prepared.kernel, may_fuse, contended)
+        prepared.compiled[may_fuse] = Compiled(compile_kernel(prepared.kernel, may_fuse, contended))
         _seconds_compiling += time.perf_counter() - started
     report = dispatch(prepared.compiled[may_fuse], launch, launch.max_steps)
     if report[Report.FAULT] == Fault.ASSERTION:

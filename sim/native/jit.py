@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import threading
 from functools import cache, lru_cache
 from typing import Any
 
 import llvmlite.binding as llvm
-import numpy as np
 
 from sim.lanecode import Kernel
 from sim.llvm import host
-from sim.native.frame import ALIGNMENT
 from sim.native.fusion import choose_plan
 from sim.native.worker import ENTRY, emit_worker
-from sim.protocol import Words
 
 # Past this many lines, LLVM's optimising code generator stops being linear.
 _MOST_LINES_OPTIMISED = 30_000
 _KERNELS_KEPT = 256
-_WORK = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
 # A child must not inherit LLVM's locks from a thread that it does not have.
 _compiling = threading.RLock()
@@ -34,16 +29,13 @@ if hasattr(os, "register_at_fork"):
 
 
 class NativeKernel:
+    """The worker function at `address` stays loaded for as long as this lives."""
+
     def __init__(self, text: str, scratch_bytes: int) -> None:
-        self._scratch_bytes = scratch_bytes
+        self.scratch_bytes = scratch_bytes
         with _compiling:
             self._library = _load(_object_code(text))
-            self._work = _WORK(self._library.get_function_address(ENTRY))
-
-    def work(self, control: Words, report: Words) -> None:
-        scratch = np.empty(self._scratch_bytes + ALIGNMENT, np.uint8)
-        start = scratch.ctypes.data
-        self._work(control.ctypes.data, report.ctypes.data, start + -start % ALIGNMENT)
+            self.address: int = self._library.get_function_address(ENTRY)
 
 
 @lru_cache(maxsize=_KERNELS_KEPT)
