@@ -86,7 +86,7 @@ def _inputs(scale: float, rng: np.random.Generator) -> tuple[Arguments, Grid]:
 
 
 WINNERS = {
-    8: Workload("paths", (_GROUP,), _paths, _inputs, _paths_reference),
-    16: Workload("cascade", (_GROUP,), _cascade, _inputs, _cascade_reference),
-    32: Workload("linked_rows", (_GROUP,), _linked_rows, _inputs, _linked_rows_reference),
+    8: Workload("paths", (_GROUP,), _inputs, _paths_reference, kernel=_paths),
+    16: Workload("cascade", (_GROUP,), _inputs, _cascade_reference, kernel=_cascade),
+    32: Workload("linked_rows", (_GROUP,), _inputs, _linked_rows_reference, kernel=_linked_rows),
 }

@@ -10,7 +10,7 @@ from benchmarks.workloads import (
     saxpy,
     stencil,
 )
-from benchmarks.workloads.workload import FULL, REDUCED, SMALL, Problem, Workload
+from benchmarks.workloads.workload import FULL, REDUCED, SMALL, Problem, Shader, Workload
 
 WORKLOADS: list[Workload] = [
     module.WORKLOAD
@@ -22,4 +22,4 @@ def named(name: str) -> Workload:
     return {workload.name: workload for workload in WORKLOADS}[name]
 
 
-__all__ = ["FULL", "REDUCED", "SMALL", "WORKLOADS", "Problem", "Workload", "named"]
+__all__ = ["FULL", "REDUCED", "SMALL", "WORKLOADS", "Problem", "Shader", "Workload", "named"]

@@ -39,4 +39,4 @@ def reference(keys: Array, hashes: Array, n: np.uint32, rounds: np.uint32) -> di
     return {"hashes": h}
 
 
-WORKLOAD = Workload("hash_loop", (64,), kernel, inputs, reference)
+WORKLOAD = Workload("hash_loop", (64,), inputs, reference, kernel=kernel)

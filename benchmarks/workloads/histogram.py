@@ -26,4 +26,4 @@ def reference(values: Array, bins: Array, n: np.uint32) -> dict[str, Array]:
     return {"bins": np.bincount(values >> 24, minlength=len(bins))}
 
 
-WORKLOAD = Workload("histogram", (64,), kernel, inputs, reference)
+WORKLOAD = Workload("histogram", (64,), inputs, reference, kernel=kernel)

@@ -55,4 +55,4 @@ def reference(
 
 
 # The orbit is chaotic: a fused multiply-add would change the counts.
-WORKLOAD = Workload("mandelbrot", (8, 8), kernel, inputs, reference, contract=False)
+WORKLOAD = Workload("mandelbrot", (8, 8), inputs, reference, contract=False, kernel=kernel)

@@ -30,4 +30,4 @@ def reference(a: Array, b: Array, c: Array, n: np.uint32) -> dict[str, Array]:
     return {"c": np.einsum("ij,jk", a, b, dtype=np.float64)}
 
 
-WORKLOAD = Workload("matmul", (16, 8), kernel, inputs, reference, tolerance=1e-5)
+WORKLOAD = Workload("matmul", (16, 8), inputs, reference, tolerance=1e-5, kernel=kernel)

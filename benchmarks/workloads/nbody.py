@@ -47,4 +47,4 @@ def reference(bodies: Array, pulls: Array, n: np.uint32, softening: np.float32) 
     return {"pulls": total}
 
 
-WORKLOAD = Workload("nbody", (64,), kernel, inputs, reference, tolerance=2e-5)
+WORKLOAD = Workload("nbody", (64,), inputs, reference, tolerance=2e-5, kernel=kernel)

@@ -40,4 +40,4 @@ def reference(values: Array, sums: Array, n: np.uint32) -> dict[str, Array]:
     return {"sums": np.add.reduceat(values, np.arange(0, int(n), GROUP), dtype=np.float64)}
 
 
-WORKLOAD = Workload("reduction", (GROUP,), kernel, inputs, reference, tolerance=1e-6)
+WORKLOAD = Workload("reduction", (GROUP,), inputs, reference, tolerance=1e-6, kernel=kernel)

@@ -27,4 +27,4 @@ def reference(x: Array, y: Array, a: np.float32, n: np.uint32) -> dict[str, Arra
     return {"y": a * x + y}
 
 
-WORKLOAD = Workload("saxpy", (128,), kernel, inputs, reference, tolerance=2e-7)
+WORKLOAD = Workload("saxpy", (128,), inputs, reference, tolerance=2e-7, kernel=kernel)

@@ -33,4 +33,4 @@ def reference(source: Array, blurred: Array, size: np.int32) -> dict[str, Array]
     return {"blurred": windows.mean(axis=(2, 3), dtype=np.float64)}
 
 
-WORKLOAD = Workload("stencil", (16, 8), kernel, inputs, reference, tolerance=1e-6)
+WORKLOAD = Workload("stencil", (16, 8), inputs, reference, tolerance=1e-6, kernel=kernel)

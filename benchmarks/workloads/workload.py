@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import ir
+from benchmarks.peers import compile_glsl
 
 Array = NDArray[Any]
 Arguments = dict[str, Any]
@@ -68,28 +70,19 @@ class Problem:
 
 
 @attrs.frozen
-class Workload:
-    """`inputs` gives the arguments and the invocations that a scale needs, in each dimension.
+class Shader:
+    """A GLSL kernel and its problems. Its file lies beside the module that defines `inputs`.
 
+    `inputs` gives the arguments and the invocations that a scale needs, in each dimension.
     `reference` takes the arguments by name and gives the outputs, computed by numpy. `tolerance`
-    is relative to the largest output; zero asks for equal values. `contract` lets a compiler fuse
-    a multiply and an add, as the twins do unless they say otherwise.
+    is relative to the largest output; zero asks for equal values.
     """
 
     name: str
     workgroup_size: Grid
-    kernel: Callable[[ir.KernelBuilder], None]
     inputs: Callable[[float, np.random.Generator], tuple[Arguments, Grid]]
     reference: Callable[..., Mapping[str, Array]]
     tolerance: float = 0.0
-    contract: bool = True
-
-    def build(self, width: int | None = None, device: ir.DeviceInfo | None = None) -> ir.Program:
-        k = ir.KernelBuilder(
-            self.name, self.workgroup_size, width=width, device=device, contract=self.contract
-        )
-        self.kernel(k)
-        return k.finish()
 
     def problem(self, scale: float = FULL) -> Problem:
         args, invocations = self.inputs(scale, np.random.default_rng(9))
@@ -100,12 +93,43 @@ class Workload:
 
     @property
     def glsl(self) -> Path:
-        return Path(__file__).with_name(f"{self.name}.comp")
+        return Path(inspect.getfile(self.inputs)).with_name(f"{self.name}.comp")
+
+    @property
+    def spirv(self) -> bytes:
+        """The same bytes for lavapipe and for us."""
+        return _compiled(self.glsl)
+
+    def from_spirv(self, width: int | None = None) -> ir.Program:
+        return ir.from_spirv(self.spirv, width=width)
+
+
+@attrs.frozen
+class Workload(Shader):
+    """A shader with a builder kernel and an OpenCL twin.
+
+    `contract` lets a compiler fuse a multiply and an add, as the twins do by default.
+    """
+
+    kernel: Callable[[ir.KernelBuilder], None] = attrs.field(kw_only=True)
+    contract: bool = True
+
+    def build(self, width: int | None = None, device: ir.DeviceInfo | None = None) -> ir.Program:
+        k = ir.KernelBuilder(
+            self.name, self.workgroup_size, width=width, device=device, contract=self.contract
+        )
+        self.kernel(k)
+        return k.finish()
 
     @property
     def opencl(self) -> Path:
         """The twin's kernel has the workload's name."""
-        return Path(__file__).with_name(f"{self.name}.cl")
+        return self.glsl.with_suffix(".cl")
+
+
+@functools.cache
+def _compiled(glsl: Path) -> bytes:
+    return compile_glsl(glsl.read_text())
 
 
 def scaled(full_size: int, scale: float, power: int = 1) -> int:
