@@ -1,6 +1,11 @@
-"""Property tests try the same cases on every run and every machine, however slow."""
+"""Makes the tests do the same on every run and every machine, however slow."""
+
+import os
 
 from hypothesis import HealthCheck, settings
+
+# Kernels are neither taken from the user's cache nor left there. The interpreter still is.
+os.environ["GEN9SIM_CACHE_MB"] = "0"
 
 settings.register_profile(
     "repeatable",

@@ -1,6 +1,6 @@
 """Compiles the interpreter and its hooks once per install, and loads them ever after.
 
-It keeps what numba's `cache=True` keeps, but through `sim.cache_dir`. numba's own cache has one
+It keeps what numba's `cache=True` keeps, but through `sim.cache`. numba's own cache has one
 folder setting for the whole process, watches one source file, has no checksum, and imports most of
 the compiler before it loads anything.
 """
@@ -8,7 +8,6 @@ the compiler before it loads anything.
 from __future__ import annotations
 
 import functools
-import hashlib
 import importlib
 import importlib.util
 import os
@@ -22,7 +21,9 @@ from typing import Any
 import numpy as np
 
 import ir
-from sim import cache_dir
+from sim.cache.entries import has_entry, read_entry, turn_to_make, write_entry
+from sim.cache.folder import cache_dir
+from sim.cache.names import entry_name, source_digest
 from sim.llvm import host
 
 _lock = threading.RLock()
@@ -41,7 +42,7 @@ def is_loaded() -> bool:
 
 def is_ready() -> bool:
     """Whether the interpreter can run without being compiled first. This doesn't import numba."""
-    return is_loaded() or cache_dir.has_entry(_entry_name(_SCHEDULE, "interpreter"))
+    return is_loaded() or has_entry(_entry_name(_SCHEDULE, "interpreter"))
 
 
 def load_work() -> Callable[..., None]:
@@ -63,9 +64,9 @@ def load(module: str, title: str) -> Any:
 
 def _read_or_compile(module: str, title: str) -> Any:
     name = _entry_name(module, title)
-    if (stored := cache_dir.read_entry(name)) is None:
-        with cache_dir.turn_to_make(name):
-            if (stored := cache_dir.read_entry(name)) is None:
+    if (stored := read_entry(name)) is None:
+        with turn_to_make(name):
+            if (stored := read_entry(name)) is None:
                 return _compile(module, title)
     return _rebuild(stored)
 
@@ -78,19 +79,16 @@ def _entry_name(module: str, title: str) -> str:
     sources += [ir_package / name for name in ("opcodes.py", "types.py")]
     if module != _SCHEDULE:
         sources.append(package.joinpath(*module.split(".")[1:-1]))
-    for name in ("numba", "llvmlite"):
-        spec = importlib.util.find_spec(name)
-        assert spec is not None and spec.origin is not None
-        sources += Path(spec.origin).parent.glob("_version.py")
+    spec = importlib.util.find_spec("numba")
+    assert spec is not None and spec.origin is not None
+    sources += Path(spec.origin).parent.glob("_version.py")
     settings = sorted(
         (name, value)
         for name, value in os.environ.items()
         if name.startswith("NUMBA_") and not name.endswith(("_CACHE_DIR", "_NUM_THREADS"))
     )
-    machine = host.triple(), host.cpu_name(), host.features()
     versions = sys.implementation.cache_tag, getattr(sys, "abiflags", ""), np.__version__
-    key = repr((cache_dir.source_digest(*sources), settings, machine, versions))
-    return f"{title.replace(' ', '-')}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
+    return entry_name(title, source_digest(*sources), settings, host.description(), versions)
 
 
 def _compile(module: str, title: str) -> Any:
@@ -101,14 +99,14 @@ def _compile(module: str, title: str) -> Any:
             'the interpreter needs numba\'s JIT: unset NUMBA_DISABLE_JIT, or pass engine="native"'
         )
     print(
-        f"gen9sim: compiling the {title}, once, into {cache_dir.cache_dir()}",
+        f"gen9sim: compiling the {title}, once, into {cache_dir()}",
         file=sys.stderr,
         flush=True,
     )
     from numba.core.serialize import dumps
 
     result = importlib.import_module(module).compiled()
-    cache_dir.write_entry(_entry_name(module, title), dumps(result._reduce()))
+    write_entry(_entry_name(module, title), dumps(result._reduce()))
     return result
 
 

@@ -30,6 +30,14 @@ def features() -> str:
         return ""
 
 
+def description() -> tuple[object, ...]:
+    """All that object code depends on here: the CPU, and the versions of LLVM and its binding."""
+    import llvmlite
+    import llvmlite.binding as llvm
+
+    return triple(), cpu_name(), features(), llvm.llvm_version_info, llvmlite.__version__
+
+
 def converts_f16() -> bool:
     """Whether the CPU converts between f16 and f32. If not, LLVM would call a missing library."""
     return target_converts_f16(triple(), features())

@@ -1,87 +1,98 @@
-"""LLVM text to a function that can be called."""
+"""A kernel's native code: from this process's memory, from the disk cache, or compiled."""
 
 from __future__ import annotations
 
-import os
-import threading
-from functools import cache, lru_cache
-from typing import Any
+from collections import OrderedDict
+from functools import cache
+from pathlib import Path
 
-import llvmlite.binding as llvm
-
+from sim.cache.bound import keeps_kernels
+from sim.cache.entries import read_entry, write_entry
+from sim.cache.names import KERNEL, entry_name, source_digest
 from sim.lanecode import Kernel
 from sim.llvm import host
-from sim.native.fusion import choose_plan
-from sim.native.worker import ENTRY, emit_worker
+from sim.native.codegen import Library, object_code
 
-# Past this many lines, LLVM's optimising code generator stops being linear.
-_MOST_LINES_OPTIMISED = 30_000
-_KERNELS_KEPT = 256
-
-# A child must not inherit LLVM's locks from a thread that it does not have.
-_compiling = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_compiling.acquire,
-        after_in_parent=_compiling.release,
-        after_in_child=_compiling._at_fork_reinit,  # type: ignore[attr-defined]
-    )
+# All the source that decides a kernel's object code, from the folder that holds the packages.
+GENERATOR = (
+    "ir/analysis/liveness.py",
+    "ir/types.py",
+    "sim/atomics.py",
+    "sim/lanecode.py",
+    "sim/llvm",
+    "sim/native",
+    "sim/protocol.py",
+)
+KERNELS_KEPT = 256
 
 
 class NativeKernel:
     """The worker function at `address` stays loaded for as long as this lives."""
 
-    def __init__(self, text: str, scratch_bytes: int) -> None:
-        self.scratch_bytes = scratch_bytes
-        with _compiling:
-            self._library = _load(_object_code(text))
-            self.address: int = self._library.get_function_address(ENTRY)
+    def __init__(self, entry: bytes) -> None:
+        function, scratch_bytes, code = entry.split(b" ", 2)
+        self.scratch_bytes = int(scratch_bytes)
+        self._library = Library(code)
+        self.address = self._library.address(function.decode())
 
 
-@lru_cache(maxsize=_KERNELS_KEPT)
+_kept: OrderedDict[str, NativeKernel] = OrderedDict()  # by entry; the one used longest ago is first
+
+
 def compile_kernel(kernel: Kernel, may_fuse: bool, contended: frozenset[int]) -> NativeKernel:
-    return NativeKernel(*emit_worker(choose_plan(kernel, may_fuse), contended))
+    if native := load_cached(kernel, may_fuse, contended):
+        return native
+    entry = _generate(kernel, may_fuse, contended)
+    name = entry_name(KERNEL, _toolchain(), kernel, may_fuse, contended)
+    if keeps_kernels():
+        write_entry(name, entry)
+    return _keep(name, NativeKernel(entry))
+
+
+def load_cached(kernel: Kernel, may_fuse: bool, contended: frozenset[int]) -> NativeKernel | None:
+    """What `compile_kernel` would give, if that takes no compile."""
+    name = entry_name(KERNEL, _toolchain(), kernel, may_fuse, contended)
+    if native := _kept.pop(name, None):
+        return _keep(name, native)
+    if keeps_kernels() and (entry := read_entry(name)):
+        return _keep(name, NativeKernel(entry))
+    return None
+
+
+def load_library(title: str, text: str) -> Library:
+    """LLVM text of our own, compiled once for each install. `title` is lower-case words."""
+    name = entry_name(title, _toolchain(), text)
+    if (code := read_entry(name)) is None:
+        write_entry(name, code := object_code(text))
+    return Library(code)
+
+
+def _generate(kernel: Kernel, may_fuse: bool, contended: frozenset[int]) -> bytes:
+    _import_generator()
+    from sim.native.fusion import choose_plan
+    from sim.native.worker import ENTRY, emit_worker
+
+    text, scratch_bytes = emit_worker(choose_plan(kernel, may_fuse), contended)
+    return f"{ENTRY} {scratch_bytes} ".encode() + object_code(text)
 
 
 @cache
-def _target() -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return llvm.Target.from_triple(host.triple())
+def _import_generator() -> None:
+    """A process that finds all its kernels on disk never does."""
+    import sim.native.fusion
+    import sim.native.worker  # noqa: F401
+
+    _toolchain.cache_clear()  # the files may have changed since they were digested
 
 
-def _new_machine(level: int) -> Any:
-    return _target().create_target_machine(
-        cpu=host.cpu_name(), features=host.features(), opt=level, reloc="pic", codemodel="small"
-    )
+def _keep(name: str, native: NativeKernel) -> NativeKernel:
+    _kept[name] = native
+    while len(_kept) > KERNELS_KEPT:
+        _kept.popitem(last=False)
+    return native
 
 
-_machine = cache(_new_machine)
-
-
-def _optimised(text: str, machine: Any) -> Any:
-    # Its own context, so that its constants and types are freed with it.
-    module = llvm.parse_assembly(text, llvm.create_context())
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    module.verify()
-    passes = llvm.create_new_module_pass_manager()
-    # The emitter has done what the full pipeline would spend most of the compile time on.
-    passes.add_sroa_pass()
-    passes.add_sccp_pass()
-    passes.add_aggressive_dce_pass()
-    passes.add_simplify_cfg_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    return module
-
-
-def _object_code(text: str) -> bytes:
-    machine = _machine(2 if text.count("\n") <= _MOST_LINES_OPTIMISED else 0)
-    return bytes(machine.emit_object(_optimised(text, machine)))
-
-
-def _load(code: bytes) -> Any:
-    """The engine owns the code, and frees it when it is collected."""
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(0))
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
-    return engine
+@cache
+def _toolchain() -> object:
+    root = Path(__file__).parents[2]
+    return source_digest(*(root / path for path in GENERATOR)), host.description()

@@ -11,7 +11,8 @@ import tempfile
 from pathlib import Path
 
 import gen9
-from sim.cache_dir import read_entry, write_entry
+from sim.cache.entries import read_entry, write_entry
+from sim.cache.names import entry_name
 from tests import oracles
 from tests.gen9.opencl import float_functions, integer_functions
 
@@ -78,7 +79,7 @@ def source(file, width=None):
 def ocloc(text, options=""):
     """Compiles OpenCL C for Skylake. The result is kept on disk, since ocloc is slow."""
     key = hashlib.sha256(repr((text, options, _ocloc_version())).encode()).hexdigest()
-    entry = f"ocloc-{key}"
+    entry = entry_name("ocloc", key)
     data = read_entry(entry)
     if data is None:
         with tempfile.TemporaryDirectory() as folder:

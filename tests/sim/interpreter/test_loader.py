@@ -59,7 +59,7 @@ def test_a_new_process_does_not_compile(warm_cache):
 
 @pytest.mark.slow
 def test_a_damaged_entry_is_replaced(warm_cache, tmp_path):
-    (entry,) = warm_cache.iterdir()
+    (entry,) = warm_cache.glob("interpreter-*")
     damaged = bytearray(entry.read_bytes())
     damaged[len(damaged) // 3] ^= 1
     (tmp_path / entry.name).write_bytes(damaged)

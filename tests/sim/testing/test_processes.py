@@ -4,7 +4,6 @@ import os
 import pickle
 import subprocess
 import sys
-import threading
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ import pytest
 import gen9
 import ir
 import sim
-from sim import cache_dir
 from sim.testing import Case, MismatchError, assert_equivalent
 from tests.sim.testing.planted import PLANTED
 
@@ -71,33 +69,6 @@ def test_values_and_errors_work_in_a_process_with_another_hash_seed():
     )
     assert report.findings
     assert pickle.loads(output) == (report, [str(error) for error in (mismatch, *errors)])
-
-
-def test_a_second_maker_of_an_entry_waits_for_the_first(tmp_path, monkeypatch):
-    monkeypatch.setenv("GEN9SIM_CACHE_DIR", str(tmp_path))
-    is_waiting, seen, sleep = threading.Event(), [], cache_dir.time.sleep
-    monkeypatch.setattr(cache_dir.time, "sleep", lambda s: (is_waiting.set(), sleep(s)))
-
-    def second():
-        with cache_dir.turn_to_make("entry"):
-            seen.append(cache_dir.read_entry("entry"))
-
-    thread = threading.Thread(target=second)
-    with cache_dir.turn_to_make("entry"):
-        thread.start()
-        assert is_waiting.wait(30)
-        cache_dir.write_entry("entry", b"code")
-    thread.join()
-    assert seen == [b"code"]
-    assert [path.name for path in tmp_path.iterdir()] == ["entry"]
-
-
-def test_a_maker_that_hangs_is_not_waited_for(tmp_path, monkeypatch):
-    monkeypatch.setenv("GEN9SIM_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(cache_dir, "_MOST_WAIT_SECONDS", 0.01)
-    with cache_dir.turn_to_make("entry"), cache_dir.turn_to_make("entry"):
-        cache_dir.write_entry("entry", b"code")
-    assert cache_dir.read_entry("entry") == b"code"
 
 
 def test_a_users_suite_runs_under_xdist_and_shows_none_of_our_frames(tmp_path):

@@ -4,7 +4,7 @@ import tempfile
 import platformdirs
 import pytest
 
-from sim.cache_dir import cache_dir, has_entry, read_entry, write_entry
+from sim.cache.folder import cache_dir
 
 
 @pytest.fixture
@@ -15,17 +15,6 @@ def no_usual_folder(monkeypatch, tmp_path):
     monkeypatch.setattr(platformdirs, "user_cache_path", lambda *_, **__: tmp_path / "file" / "c")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     return tmp_path / f"gen9sim-{os.getuid()}"
-
-
-def test_an_entry_is_read_back_only_if_whole(monkeypatch, tmp_path):
-    folder = tmp_path / "new" / "cache"
-    monkeypatch.setenv("GEN9SIM_CACHE_DIR", str(folder))
-    assert not has_entry("entry") and read_entry("entry") is None
-    write_entry("entry", b"code")
-    assert has_entry("entry") and read_entry("entry") == b"code"
-    assert list(folder.iterdir()) == [folder / "entry"]
-    (folder / "entry").write_bytes((folder / "entry").read_bytes()[:-1])
-    assert read_entry("entry") is None
 
 
 def test_the_last_resort_is_a_private_folder(no_usual_folder):

@@ -1,0 +1,79 @@
+"""The names of the cache's files. An entry's name is a digest of all that decides its contents."""
+
+from __future__ import annotations
+
+import enum
+import hashlib
+import json
+import os
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from sim.version import VERSION
+
+KERNEL = "kernel"  # the title of which there are many; any other is a tool, such as the interpreter
+LEDGER = "usage.gen9sim"
+# The folder may hold anything else, so only a name of this form is ever deleted.
+OURS = re.compile(r"(?P<title>[a-z-]+)-[0-9a-f]{32}\.gen9sim(?P<passing>\.lock|\.[0-9a-f]+\.part)?")
+
+_IMPORTED_AT = time.time()
+
+
+def entry_name(title: str, *key: object) -> str:
+    """The same in every process for equal keys. `title` is lower-case words."""
+    text = json.dumps((VERSION, key), default=_plain, check_circular=False)
+    name = f"{title.replace(' ', '-')}-{hashlib.sha256(text.encode()).hexdigest()[:32]}.gen9sim"
+    assert OURS.fullmatch(name), name
+    return name
+
+
+def lock_name(entry: str) -> str:
+    return f"{entry}.lock"
+
+
+def partial_name(entry: str) -> str:
+    return f"{entry}.{os.urandom(8).hex()}.part"
+
+
+def source_digest(*paths: Path) -> str:
+    """Changes whenever one of these files does, or a Python file in one of these folders.
+
+    If one has changed under this process, as in an upgrade, the code that runs may be either
+    version. The digest is then one that no other process has.
+    """
+    digest = hashlib.sha256()
+    for path in _source_files(paths):
+        with open(path, "rb") as file:
+            digest.update(hashlib.sha256(file.read()).digest())
+            if _IMPORTED_AT < os.fstat(file.fileno()).st_mtime <= time.time():
+                digest.update(f"{os.getpid()} {_IMPORTED_AT}".encode())
+    return digest.hexdigest()
+
+
+def _source_files(paths: tuple[Path, ...]) -> Iterator[str]:
+    for path in paths:
+        if not path.is_dir():
+            yield str(path)
+        for folder, folders, files in os.walk(path):
+            folders[:] = sorted(set(folders) - {"__pycache__"})
+            for name in sorted(files):
+                if name.endswith(".py") and not name.startswith("."):  # not an editor's lock
+                    yield os.path.join(folder, name)
+
+
+def _plain(value: Any) -> object:
+    """What JSON lacks. Tuples, named or not, and integer enums never come here."""
+    if isinstance(value, enum.Enum):
+        return value._name_
+    if attrs.has(kind := type(value)):
+        return {f.name: getattr(value, f.name) for f in attrs.fields(kind) if f.eq}
+    if isinstance(value, frozenset):
+        return sorted(value)
+    if isinstance(value, bytes):
+        return hashlib.sha256(value).hexdigest()
+    return value.__index__()  # a numpy integer

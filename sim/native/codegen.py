@@ -1,0 +1,84 @@
+"""LLVM text to object code, and object code to functions that can be called."""
+
+from __future__ import annotations
+
+import os
+import threading
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite.binding.newpassmanagers import NewPassManager
+
+from sim.llvm import host
+
+# Past this many lines, LLVM's optimising code generator stops being linear.
+_MOST_LINES_OPTIMISED = 30_000
+
+# A child must not inherit LLVM's locks from a thread that it does not have.
+_in_llvm = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_in_llvm.acquire,
+        after_in_parent=_in_llvm.release,
+        after_in_child=_in_llvm._at_fork_reinit,  # type: ignore[attr-defined]
+    )
+
+
+class Library:
+    """Object code, which stays loaded for as long as this lives."""
+
+    def __init__(self, code: bytes) -> None:
+        with _in_llvm:
+            # Only with its engine can code be freed, and an engine takes its machine with it.
+            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(0))
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            self._engine.finalize_object()
+
+    def address(self, function: str) -> int:
+        with _in_llvm:
+            address = int(self._engine.get_function_address(function))
+        assert address, f"the library has no function {function!r}"
+        return address
+
+
+def object_code(text: str) -> bytes:
+    with _in_llvm:
+        machine = _machine(2 if text.count("\n") <= _MOST_LINES_OPTIMISED else 0)
+        # Its own context, so that its constants and types are freed with it.
+        with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+            module.triple, module.data_layout = machine.triple, str(machine.target_data)
+            module.verify()
+            _optimise(module, machine)
+            return bytes(machine.emit_object(module))
+
+
+class _Passes(llvm.ModulePassManager):  # type: ignore[misc]
+    _dispose = NewPassManager._dispose  # llvmlite's own inherits one that frees nothing
+
+
+def _optimise(module: Any, machine: Any) -> None:
+    """The emitter has done what the full pipeline would spend most of the compile time on."""
+    with _Passes() as passes:
+        passes.add_sroa_pass()
+        passes.add_sccp_pass()
+        passes.add_aggressive_dce_pass()
+        passes.add_simplify_cfg_pass()
+        with llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()) as builder:
+            passes.run(module, builder)
+
+
+@cache
+def _target() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.Target.from_triple(host.triple())
+
+
+def _new_machine(level: int) -> Any:
+    return _target().create_target_machine(
+        cpu=host.cpu_name(), features=host.features(), opt=level, reloc="pic", codemodel="small"
+    )
+
+
+_machine = cache(_new_machine)
