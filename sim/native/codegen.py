@@ -14,6 +14,8 @@ from sim.llvm import host
 
 # Past this many lines, LLVM's optimising code generator stops being linear.
 _MOST_LINES_OPTIMISED = 30_000
+# llvmlite's memory manager has room for the addresses of imported functions only beside some data.
+_SOME_DATA = "\n@some.data = internal global i64 0\n"
 
 # A child must not inherit LLVM's locks from a thread that it does not have.
 _in_llvm = threading.RLock()
@@ -26,13 +28,16 @@ if hasattr(os, "register_at_fork"):
 
 
 class Library:
-    """Object code, which stays loaded for as long as this lives."""
+    """Object files, linked to each other. They stay loaded for as long as this lives."""
 
-    def __init__(self, code: bytes) -> None:
+    def __init__(self, *objects: bytes) -> None:
         with _in_llvm:
             # Only with its engine can code be freed, and an engine takes its machine with it.
-            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(0))
-            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            # LLVM's own memory manager may put constants over 2 GB from the code that reads them.
+            empty = llvm.parse_assembly("")
+            self._engine = llvm.create_mcjit_compiler(empty, _new_machine(0), use_lmm=True)
+            for code in objects:
+                self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
 
     def address(self, function: str) -> int:
@@ -44,6 +49,7 @@ class Library:
 
 def object_code(text: str) -> bytes:
     with _in_llvm:
+        text += _SOME_DATA
         machine = _machine(2 if text.count("\n") <= _MOST_LINES_OPTIMISED else 0)
         # Its own context, so that its constants and types are freed with it.
         with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:

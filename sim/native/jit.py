@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import marshal
 from collections import OrderedDict
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from sim.cache.bound import keeps_kernels
@@ -11,7 +12,9 @@ from sim.cache.entries import read_entry, write_entry
 from sim.cache.names import KERNEL, entry_name, source_digest
 from sim.lanecode import Kernel
 from sim.llvm import host
+from sim.native import codegen
 from sim.native.codegen import Library, object_code
+from sim.native.routines import split_routines
 
 # All the source that decides a kernel's object code, from the folder that holds the packages.
 GENERATOR = (
@@ -24,16 +27,18 @@ GENERATOR = (
     "sim/protocol.py",
 )
 KERNELS_KEPT = 256
+_ROUTINES_KEPT = 256
+_MARSHAL_VERSION = 2  # which every Python that shares the cache reads
 
 
 class NativeKernel:
     """The worker function at `address` stays loaded for as long as this lives."""
 
     def __init__(self, entry: bytes) -> None:
-        function, scratch_bytes, code = entry.split(b" ", 2)
-        self.scratch_bytes = int(scratch_bytes)
-        self._library = Library(code)
-        self.address = self._library.address(function.decode())
+        function, scratch_bytes, objects = marshal.loads(entry)
+        self.scratch_bytes: int = scratch_bytes
+        self._library = Library(*objects)
+        self.address = self._library.address(function)
 
 
 _kept: OrderedDict[str, NativeKernel] = OrderedDict()  # by entry; the one used longest ago is first
@@ -61,10 +66,15 @@ def load_cached(kernel: Kernel, may_fuse: bool, contended: frozenset[int]) -> Na
 
 def load_library(title: str, text: str) -> Library:
     """LLVM text of our own, compiled once for each install. `title` is lower-case words."""
-    name = entry_name(title, _toolchain(), text)
+    return Library(_shared_object(title, text))
+
+
+@lru_cache(maxsize=_ROUTINES_KEPT)
+def _shared_object(title: str, text: str) -> bytes:
+    name = entry_name(title, source_digest(Path(codegen.__file__)), host.description(), text)
     if (code := read_entry(name)) is None:
         write_entry(name, code := object_code(text))
-    return Library(code)
+    return code
 
 
 def _generate(kernel: Kernel, may_fuse: bool, contended: frozenset[int]) -> bytes:
@@ -73,7 +83,10 @@ def _generate(kernel: Kernel, may_fuse: bool, contended: frozenset[int]) -> byte
     from sim.native.worker import ENTRY, emit_worker
 
     text, scratch_bytes = emit_worker(choose_plan(kernel, may_fuse), contended)
-    return f"{ENTRY} {scratch_bytes} ".encode() + object_code(text)
+    text, routines = split_routines(text)
+    # An entry has its own copy of each routine, so that it is of use whatever else is deleted.
+    objects = [object_code(text), *(_shared_object("routine", routine) for routine in routines)]
+    return marshal.dumps((ENTRY, scratch_bytes, objects), _MARSHAL_VERSION)
 
 
 @cache

@@ -132,7 +132,7 @@ def test_every_part_of_a_kernel_and_each_option_is_in_the_name(run):
 
 def test_the_digest_covers_all_that_the_emitters_import():
     covered = [ROOT / path for path in jit.GENERATOR]
-    waiting, seen = ["sim.native.fusion", "sim.native.worker", "sim.native.codegen"], set()
+    waiting, seen = ["sim.native.fusion", "sim.native.worker", "sim.native.routines"], set()
     while waiting:
         file = ROOT / f"{waiting.pop().replace('.', '/')}.py"
         if file.exists() and file not in seen:
@@ -168,6 +168,7 @@ def test_a_folder_that_refuses_writes_only_costs_a_compile(run, monkeypatch):
 def test_a_library_of_our_own_is_compiled_once(folder, monkeypatch):
     text = "define i32 @answer() {\nret i32 42\n}"
     jit.load_library("some runtime", text)
+    jit._shared_object.cache_clear()
     monkeypatch.delattr(jit, "object_code")
     library = jit.load_library("some runtime", text)
     assert ctypes.CFUNCTYPE(ctypes.c_int32)(library.address("answer"))() == 42
