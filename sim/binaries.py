@@ -30,6 +30,7 @@ class Known:
 
     def __init__(self, binary: gen9.Binary) -> None:
         self.names = _names(binary)
+        self.shared = [a.name for a in binary.arguments if isinstance(a, gen9.SharedArgument)]
         self.program = lru_cache(maxsize=_PROGRAMS_KEPT)(partial(_program, binary))
 
 
@@ -42,6 +43,12 @@ def known(binary: gen9.Binary) -> Known:
 
 
 def dimensions(size: Grid, what: str) -> tuple[int, int, int]:
+    if type(size) is int:
+        return size, 1, 1
+    if type(size) is tuple and 0 < len(size) <= 3:
+        x, y, z = (*size, 1, 1)[:3]
+        if type(x) is type(y) is type(z) is int:
+            return x, y, z
     try:
         return three_dimensions(size, what)
     except ir.BuildError as error:
@@ -52,7 +59,7 @@ def as_program(
     binary: gen9.Binary, args: Arguments, groups: Grid, workgroup_size: Grid | None
 ) -> tuple[ir.Program, dict[str, Any]]:
     """With the arguments keyed by their declared names."""
-    names = argument_names(binary)
+    facts = _validated(binary)
     if workgroup_size is None and binary.workgroup_size is None:
         raise ArgumentError(
             f"kernel {binary.name!r} leaves its workgroup size open; give workgroup_size"
@@ -60,12 +67,14 @@ def as_program(
     size = binary.workgroup_size or dimensions(workgroup_size or 0, "workgroup_size")
     if min(size) < 1:
         raise ArgumentError(f"workgroup_size is {workgroup_size!r}; each count must be at least 1")
-    values = names.resolve(args)
-    shared = [a.name for a in binary.arguments if isinstance(a, gen9.SharedArgument)]
-    shared_sizes = tuple(_shared_size(name, values.pop(name, None)) for name in shared)
-    axes = max(len(grid) if hasattr(grid, "__len__") else 1 for grid in (groups, workgroup_size))  # type: ignore[arg-type]
-    axes = max(axes, *(axis + 1 for axis, count in enumerate(size) if count > 1), 1)
-    return known(binary).program(size, shared_sizes, axes), values
+    values = facts.names.resolve(args)
+    shared_sizes = tuple([_shared_size(name, values.pop(name, None)) for name in facts.shared])
+    axes = max(_axes(groups), _axes(workgroup_size), 3 if size[2] > 1 else 2 if size[1] > 1 else 1)
+    return facts.program(size, shared_sizes, axes), values
+
+
+def _axes(grid: Any) -> int:
+    return len(grid) if hasattr(grid, "__len__") else 1
 
 
 def instruction_at(binary: gen9.Binary, offset: int) -> str:
@@ -97,8 +106,12 @@ def _in_machine_terms(binary: gen9.Binary, diagnostic: ir.Diagnostic) -> ir.Diag
 
 def argument_names(binary: gen9.Binary) -> ArgumentNames:
     """Validates a binary, the first time that it is seen."""
+    return _validated(binary).names
+
+
+def _validated(binary: gen9.Binary) -> Known:
     try:
-        return known(binary).names
+        return known(binary)
     except TypeError:  # a field cannot be hashed, which the validator explains
         gen9.validate(binary)
         raise

@@ -1,9 +1,8 @@
-"""Spreads a launch's workgroups over threads, and stops them on a fault or on Ctrl-C."""
+"""Spreads the interpreter's workgroups over threads, and stops them on a fault or on Ctrl-C."""
 
 from __future__ import annotations
 
 import os
-from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
@@ -11,10 +10,9 @@ from functools import cache
 import numpy as np
 
 from sim.launch import Launch
-from sim.protocol import Control, Executable, Fault, Report, Words
+from sim.protocol import Control, Executable, Report, Words, combined
 from sim.tallies import Tally, tallied_buffers
 
-_BRIEF_STEPS = 100_000  # less work than this takes about as long as waking a thread
 _CHUNKS_PER_WORKER = 32
 _CHUNKS_PER_SHARE = 8
 _SIGNAL_POLL_SECONDS = 0.1
@@ -55,11 +53,10 @@ def dispatch(
     `groups` is a `Launch.selection` that isn't empty. `progress` is told how many are done.
     """
     count = launch.group_count if groups is None else sum(map(len, groups))
-    prepared, workers = launch.prepared, min(launch.workers, count)
+    workers = min(launch.workers, count)
     chunk = max(1, count // (workers * _CHUNKS_PER_WORKER))
     control = launch.control(step_limit, chunk)
-    most_steps = step_limit if prepared.has_loops else prepared.steps_through
-    if groups is None and most_steps * count <= _BRIEF_STEPS:
+    if groups is None and launch.is_brief(step_limit):
         report = np.zeros(Report.SIZE, np.int64)
         executable.work(control, report)
         if progress and not report[Report.FAULT]:
@@ -69,8 +66,8 @@ def dispatch(
     tallied = tallied_buffers(launch)
     is_piecemeal = groups is not None or progress is not None
     takes_shares = is_piecemeal or bool(tallied)
-    controls = [control.copy() for _ in range(workers)] if takes_shares else [control] * workers
-    tallies = [Tally(launch, index, own) for own in controls for index in tallied]
+    controls = np.tile(control, (workers if takes_shares else 1, 1))
+    tallies = [Tally(launch, index, controls) for index in tallied]
     # Workers with control words of their own cannot share a counter, so they take shares from here.
     size = chunk if is_piecemeal else chunk * _CHUNKS_PER_SHARE
     runs = groups or [range(count)]
@@ -79,8 +76,7 @@ def dispatch(
     done: list[int] = []
 
     def stop() -> None:
-        for own in controls:
-            own[Control.STEP_LIMIT] = -1
+        controls[:, Control.STEP_LIMIT] = -1
 
     def work(own: Words) -> None:
         for share in shares if takes_shares else runs:
@@ -89,11 +85,6 @@ def dispatch(
             report = np.zeros(Report.SIZE, np.int64)
             executable.work(own, report)
             reports.append(report)
-            if report[Report.FAULT] == Fault.ASSERTION:
-                # Earlier workgroups are all claimed. They finish, as one of them may fail too.
-                control[Control.NEXT_GROUP] = launch.group_count
-                deque(shares, maxlen=0)
-                return
             if report[Report.FAULT]:
                 stop()
                 return
@@ -102,7 +93,7 @@ def dispatch(
     # This thread only waits: Python can deliver Ctrl-C to it, but not to code that is running.
     futures: list[Future[None]] = []
     try:
-        futures.extend(_start(work, own) for own in controls)
+        futures.extend(_start(work, controls[n % len(controls)]) for n in range(workers))
         while wait(futures, _SIGNAL_POLL_SECONDS).not_done:
             if progress:
                 progress(sum(done))
@@ -117,15 +108,4 @@ def dispatch(
         future.result()
     if progress:
         progress(sum(done))
-    return _combined(reports)
-
-
-def _combined(reports: list[Words]) -> Words:
-    if failures := [report for report in reports if report[Report.FAULT] == Fault.ASSERTION]:
-        return min(failures, key=lambda report: int(report[Report.FAULT_GROUP]))
-    for report in reports:
-        if report[Report.FAULT]:
-            return report
-    total: Words = np.sum(reports, axis=0)
-    total[Report.OUT_OF_BOUNDS] = max(report[Report.OUT_OF_BOUNDS] for report in reports)
-    return total
+    return combined(reports)

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import copy
 import time
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,7 +17,10 @@ from sim.hooks import HookedKernel
 from sim.launch import DEFAULT_MAX_STEPS, Launch
 from sim.prepared import Prepared
 from sim.printing import Printer, native_failure
-from sim.protocol import READABLE_BYTES, Fault, Report, Words
+from sim.protocol import NOTHING_TO_REPORT, READABLE_BYTES, Fault, Report, Words
+
+if TYPE_CHECKING:
+    from sim.native.jit import NativeKernel
 
 # Rough costs in seconds. Only their ratios matter, and a wrong guess costs time, not accuracy.
 _COMPILE = 0.012
@@ -33,17 +39,22 @@ def run_native(launch: Launch) -> Words:
     if prepared.needs_interpreter:
         return run_interpreter(launch)
     if may_fuse not in prepared.compiled:
-        from sim.native.calling import Compiled
         from sim.native.jit import compile_kernel
 
-        contended = frozenset(i for i, update in prepared.atomics.buffers.items() if update)
         started = time.perf_counter()
-        prepared.compiled[may_fuse] = Compiled(compile_kernel(prepared.kernel, may_fuse, contended))
+        prepared.compiled[may_fuse] = compile_kernel(prepared.kernel, may_fuse, prepared.contended)
         _seconds_compiling += time.perf_counter() - started
-    report = dispatch(prepared.compiled[may_fuse], launch, launch.max_steps)
-    if report[Report.FAULT] == Fault.ASSERTION:
+    report = _native_caller()(prepared.compiled[may_fuse], launch)
+    if report is not NOTHING_TO_REPORT and report[Report.FAULT] == Fault.ASSERTION:
         raise native_failure(launch, report)
     return report
+
+
+@cache
+def _native_caller() -> Callable[[NativeKernel, Launch], Words]:
+    from sim.native.calling import call  # which imports llvmlite
+
+    return call
 
 
 def run_interpreter(launch: Launch) -> Words:
@@ -81,7 +92,7 @@ def run_sooner(launch: Launch) -> Words:
     prepared = launch.prepared
     if prepared.needs_interpreter:
         return run_interpreter(launch)
-    if _may_fuse(launch) in prepared.compiled:
+    if _is_compiled(prepared, _may_fuse(launch)):
         return run_native(launch)
     seconds = _interpreting_budget(prepared) * (1 if prepared.asserts else launch.workers)
     steps = int(seconds / (_INTERPRET_PER_LANE_STEP * prepared.kernel.width * launch.group_count))
@@ -95,6 +106,17 @@ def run_sooner(launch: Launch) -> Words:
         if report[Report.FAULT] != Fault.STEP_LIMIT:
             return run_interpreter(launch)
     return run_native(launch)
+
+
+def _is_compiled(prepared: Prepared, may_fuse: bool) -> bool:
+    """Code that an earlier process left in the cache counts. It is looked for once."""
+    if may_fuse not in prepared.compiled and may_fuse not in prepared.sought_in_cache:
+        from sim.native.jit import load_cached
+
+        prepared.sought_in_cache.add(may_fuse)
+        if cached := load_cached(prepared.kernel, may_fuse, prepared.contended):
+            prepared.compiled[may_fuse] = cached
+    return may_fuse in prepared.compiled
 
 
 def _on_copies(launch: Launch) -> Launch:

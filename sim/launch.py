@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import itertools
-import math
 import operator
 import os
+import struct
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,16 +13,20 @@ import numpy as np
 import gen9
 import ir
 from sim.binaries import Grid, as_program, dimensions
-from sim.binding.buffers import BoundBuffers
+from sim.binding.buffers import BoundBuffers, address_of
 from sim.binding.names import Arguments
-from sim.binding.uniforms import pack_uniforms
 from sim.errors import ArgumentError
 from sim.prepared import prepare
 from sim.protocol import Control, Words
 
 DEFAULT_MAX_STEPS = 2_000_000_000
 _MOST_STEPS = _MOST_GROUPS = 2**62
-_MOST_THREADS = 256
+MOST_THREADS = 256
+_BRIEF_STEPS = 100_000  # less work than this takes about as long as waking a thread
+# The words of `Control` that come before the buffers.
+_CONTROL = struct.Struct(f"8xq{8 * (Control.STEP_LIMIT - Control.UNSHARED - 1)}x7q")
+_EXTENT = struct.Struct("2q")
+_BYTE = np.dtype(np.uint8)
 
 
 class Launch:
@@ -48,24 +52,32 @@ class Launch:
         size = program.workgroup_size
         if workgroup_size is not None and dimensions(workgroup_size, "workgroup_size") != size:
             raise ArgumentError(f"the kernel fixes its workgroup size at {size}; leave it out")
-        self.groups = _grid(groups, size)
-        self.group_count = math.prod(self.groups)
-        self.max_steps = _count(max_steps, "max_steps", DEFAULT_MAX_STEPS, _MOST_STEPS)
-        workers = _count(threads, "threads", None, _MOST_THREADS)
+        self.groups = x, y, z = _grid(groups, size)
+        self.group_count = count = x * y * z
+        self.max_steps = _count(max_steps, "max_steps", _MOST_STEPS) or DEFAULT_MAX_STEPS
+        workers = _count(threads, "threads", MOST_THREADS)
         values = args if self.binary else prepared.names.resolve(args)
-        self.uniforms = np.frombuffer(
-            pack_uniforms(prepared.blank_uniforms, program.uniforms, values, push_constants),
-            np.uint8,
-        )
+        self.uniforms = np.frombuffer(prepared.uniforms.pack(values, push_constants), _BYTE)
         self.buffers = BoundBuffers(prepared, values)
-        self.workers = 1 if self._order_shows() else min(workers, self.group_count)
+        in_order = count < 2 or self._order_shows()
+        self.workers = 1 if in_order else min(workers or _cores(), count, MOST_THREADS)
+
+    def packed_control(self, step_limit: int, chunk: int = 0, unshared: int = 0) -> bytes:
+        x, y, z = self.groups
+        uniforms, buffers = address_of(self.uniforms), self.buffers
+        words = _CONTROL.pack(unshared, step_limit, self.group_count, chunk, x, y, z, uniforms)
+        for index, array in enumerate(buffers.arrays):
+            words += _EXTENT.pack(buffers.addresses[index], array.nbytes)
+        return words
 
     def control(self, step_limit: int, chunk: int) -> Words:
-        words = [0] * Control.STEP_LIMIT
-        words += (step_limit, self.group_count, chunk, *self.groups, self.uniforms.ctypes.data)
-        for address, array in zip(self.buffers.addresses, self.buffers.arrays, strict=True):
-            words += (address, array.nbytes)
-        return np.array(words, np.int64)
+        return np.frombuffer(bytearray(self.packed_control(step_limit, chunk)), np.int64)
+
+    def is_brief(self, step_limit: int) -> bool:
+        """Whether it is sure to end too soon for other threads to be of use."""
+        prepared = self.prepared
+        most_steps = step_limit if prepared.has_loops else prepared.steps_through
+        return most_steps * self.group_count <= _BRIEF_STEPS
 
     def group_id(self, number: int) -> tuple[int, int, int]:
         x, y, _ = self.groups
@@ -88,6 +100,8 @@ class Launch:
 
     def _order_shows(self) -> bool:
         updates = self.prepared.atomics.buffers
+        if len(updates) < 2:
+            return None in updates.values()
         return None in updates.values() or any(
             updates[a] != updates[b] and self.buffers.overlap(a, b)
             for a, b in itertools.combinations(updates, 2)
@@ -95,18 +109,18 @@ class Launch:
 
 
 def _grid(groups: Grid, size: tuple[int, int, int]) -> tuple[int, int, int]:
-    grid = dimensions(groups, "groups")
-    if min(grid) < 0:
+    x, y, z = grid = dimensions(groups, "groups")
+    if x < 0 or y < 0 or z < 0:
         raise ArgumentError(f"groups is {groups!r}; a count cannot be negative")
-    too_long = any(n >= 2**32 or n * s > 2**32 for n, s in zip(grid, size, strict=True))
-    if too_long or math.prod(grid) > _MOST_GROUPS:
+    too_long = x | y | z >= 2**32 or max(x * size[0], y * size[1], z * size[2]) > 2**32
+    if too_long or x * y * z > _MOST_GROUPS:
         raise ArgumentError(f"groups is {groups!r}, too many for 32-bit ids; split the dispatch")
     return grid
 
 
-def _count(value: int | None, what: str, default: int | None, most: int) -> int:
+def _count(value: int | None, what: str, most: int) -> int | None:
     if value is None:
-        return default or _cores()
+        return None
     try:
         if operator.index(value) > 0:
             return min(operator.index(value), most)

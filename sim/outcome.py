@@ -10,12 +10,14 @@ from sim.errors import ExecutionError, OutOfBoundsWarning, StepLimitError
 from sim.lanecode import SpaceKind
 from sim.launch import Launch
 from sim.places import place_of
-from sim.protocol import Fault, Report, Words
+from sim.protocol import NOTHING_TO_REPORT, Fault, Report, Words
 
 _CALLER = 4  # frames from the warning up to the user's call
 
 
 def conclude(launch: Launch, report: Words) -> None:
+    if report is NOTHING_TO_REPORT:
+        return
     if report[Report.FAULT]:
         raise _error(launch, report)
     if report[Report.OUT_OF_BOUNDS]:

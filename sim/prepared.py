@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import weakref
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 import gen9
 import ir
+from ir.declarations import Buffer
 from ir.opcodes import PRINT
 from sim.atomics import atomic_use
 from sim.binding.names import ArgumentNames
-from sim.binding.uniforms import blank_block
+from sim.binding.uniforms import UniformBlock
 from sim.errors import ArgumentError
 from sim.lanecode import SpaceKind
 from sim.lowering import lower
@@ -20,8 +23,16 @@ from sim.protocol import Executable
 
 if TYPE_CHECKING:
     from sim.hooks import HookedKernel
+    from sim.native.jit import NativeKernel
 
 _READ_ONLY = ("load", "size", "atomic_load")
+
+
+class BufferUse(NamedTuple):
+    buffer: Buffer
+    dtype: np.dtype[Any] | None
+    is_written: bool
+    alignment: int  # which the host's atomics need
 
 
 class Prepared:
@@ -29,10 +40,10 @@ class Prepared:
         self.issued = issued
         self.kernel = kernel = lower(program, issued)
         self.names = ArgumentNames(kernel.buffers, program.uniforms)
-        self.blank_uniforms = blank_block(program)
+        self.uniforms = UniformBlock(program)
         self.atomics = atomic_use(kernel)
         self.written: set[int] = set()
-        self.alignments: dict[int, int] = {}  # of buffers with atomics, which the host needs
+        alignments: dict[int, int] = {}
         self.plainly_accessed: set[int] = set()
         self.op_count = 0
         self.prints = self.asserts = self.needs_interpreter = False
@@ -48,7 +59,12 @@ class Prepared:
             if op.name in ("load", "store"):
                 self.plainly_accessed.add(index)
             if op.name.startswith("atomic") and type is not None:
-                self.alignments[index] = max(type.size, self.alignments.get(index, 1))
+                alignments[index] = max(type.size, alignments.get(index, 1))
+        self.buffer_uses = [
+            BufferUse(b, b.type.dtype if b.type else None, i in self.written, alignments.get(i, 1))
+            for i, b in enumerate(kernel.buffers)
+        ]
+        self.contended = frozenset(i for i, update in self.atomics.buffers.items() if update)
         blocks = kernel.blocks
         self.has_loops = any(t <= i for i, block in enumerate(blocks) for t in block.targets)
         # What a workgroup issues if each thread runs each block once.
@@ -56,7 +72,9 @@ class Prepared:
         self.interpreted: Executable | None = None
         self.hooked: HookedKernel | None = None  # if it prints or asserts
         self.interpreted_seconds = 0.0
-        self.compiled: dict[bool, Executable] = {}  # by whether threads may be fused
+        # By whether threads may be fused.
+        self.compiled: dict[bool, NativeKernel] = {}
+        self.sought_in_cache: set[bool] = set()
 
     def _note_debugging(self, instruction: object) -> None:
         assert isinstance(instruction, ir.Instruction)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Sequence
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -12,14 +13,14 @@ Words: TypeAlias = NDArray[np.int64]
 
 
 class Control(enum.IntEnum):
-    """One array for each launch, shared by its workers."""
+    """One array for each launch, shared by its workers. Native code only reads it."""
 
-    # Workgroups are numbered with x fastest. A worker claims CHUNK of them with an atomic add on
-    # NEXT_GROUP, runs those below END_GROUP in order, and repeats until none is left.
+    # Workgroups are numbered with x fastest. An interpreting worker claims CHUNK of them with an
+    # atomic add on NEXT_GROUP, runs those below END_GROUP in order, and repeats until none is left.
     NEXT_GROUP = 0
     UNSHARED = 1  # bit n is set if no other worker reaches buffer n, so its atomics may be plain
-    # A workgroup may issue this many instructions. Workers read it afresh at each backward edge and
-    # after each workgroup, so setting it to -1 stops them. It is a cache line from NEXT_GROUP.
+    # A workgroup may issue this many instructions. The interpreter reads it afresh at each backward
+    # edge and after each workgroup, so -1 stops it. It is a cache line from NEXT_GROUP.
     STEP_LIMIT = 16
     END_GROUP = 17
     CHUNK = 18
@@ -41,7 +42,7 @@ class Report(enum.IntEnum):
     FAULT_ORIGIN = 1
     FAULT_GROUP = 2
     OUT_OF_BOUNDS = 3  # one more than the origin of some out-of-bounds access, or 0
-    INSTRUCTIONS = 4  # added up over workgroups
+    INSTRUCTIONS = 4  # interpreter only: added up over workgroups
     ACTIVE_LANES = 5  # interpreter only: for each instruction, the channels that ran its block
     FAULT_INVOCATION = 6  # for `Fault.ASSERTION`: its number in the workgroup
     FAULT_VALUES = 7  # and the bits of the message's values, up to eight
@@ -56,8 +57,23 @@ class Fault(enum.IntEnum):
     ASSERTION = 4  # native only; the interpreter's is a hook
 
 
+NOTHING_TO_REPORT: Words = np.frombuffer(bytes(8 * Report.SIZE), np.int64)
+
+
+def combined(reports: Sequence[Words]) -> Words:
+    """The first failed assertion, or else the first report with a fault, or else all in one."""
+    if failures := [report for report in reports if report[Report.FAULT] == Fault.ASSERTION]:
+        return min(failures, key=lambda report: int(report[Report.FAULT_GROUP]))
+    for report in reports:
+        if report[Report.FAULT]:
+            return report
+    total: Words = np.sum(reports, axis=0)
+    total[Report.OUT_OF_BOUNDS] = max(report[Report.OUT_OF_BOUNDS] for report in reports)
+    return total
+
+
 class Executable(Protocol):
-    """A kernel made ready by an engine. Several threads may use it at once."""
+    """A kernel made ready for the interpreter. Several threads may use it at once."""
 
     def work(self, control: Words, report: Words) -> None:
         """Claims and runs workgroups until none is left, with the GIL released."""

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from sim.binding.buffers import Array
+from sim.binding.buffers import Array, address_of
 from sim.launch import Launch
 from sim.protocol import UNSHARED_BITS, Control, Words
 
 _MOST_BYTES = 1 << 16  # larger buffers are seldom contended
+_GAP_BYTES = 128  # between copies, so that no two share a pair of cache lines
 _COMBINERS: dict[str, np.ufunc] = {
     "add": np.add,
     "min": np.minimum,
@@ -34,19 +35,24 @@ def tallied_buffers(launch: Launch) -> list[int]:
 
 
 class Tally:
-    """One worker's copy of one buffer. Making it points the worker's `control` at the copy."""
+    """The workers' copies of one buffer. Making it points each row of `controls` at its own."""
 
-    def __init__(self, launch: Launch, index: int, control: Words) -> None:
+    def __init__(self, launch: Launch, index: int, controls: Words) -> None:
         update, raw = launch.prepared.atomics.buffers[index], launch.buffers.arrays[index]
         assert update is not None
+        size = update.type.size
+        count, gap = raw.nbytes // size, _GAP_BYTES // size
         self._combine = _COMBINERS[update.combiner]
-        self._total: Array = np.frombuffer(raw, update.type.dtype, raw.nbytes // update.type.size)
-        self._own = np.zeros(len(self._total) + 2, update.type.dtype)[: len(self._total)]
-        if update.combiner not in ("add", "xor"):
-            self._own[:] = self._total  # for these, counting the old value again changes nothing
-        control[Control.BUFFERS + 2 * index] = self._own.ctypes.data
-        if index < UNSHARED_BITS:
-            control[Control.UNSHARED] |= 1 << index
+        self._total: Array = np.frombuffer(raw, update.type.dtype, count)
+        memory = np.zeros((len(controls), gap + count + gap), self._total.dtype)
+        self._copies = [memory[n, gap:-gap] for n in range(len(controls))]
+        for worker, own in enumerate(self._copies):
+            if update.combiner not in ("add", "xor"):
+                own[:] = self._total  # for these, counting the old value again changes nothing
+            controls[worker, Control.BUFFERS + 2 * index] = address_of(own)
+            if index < UNSHARED_BITS:
+                controls[worker, Control.UNSHARED.value] |= 1 << index
 
     def merge(self) -> None:
-        self._combine(self._total, self._own, out=self._total)
+        for own in self._copies:
+            self._combine(self._total, own, out=self._total)

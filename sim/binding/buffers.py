@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 import mmap
 from collections.abc import Mapping
@@ -19,22 +20,30 @@ Array: TypeAlias = NDArray[Any]
 
 _MOST_BYTES = 2**32 - 1
 _NOTHING = np.zeros(READABLE_BYTES, np.uint8)
+_OBJECT_HEADER_BYTES = object.__basicsize__
+_word_at = ctypes.c_size_t.from_address
+
+
+def address_of(array: Array) -> int:
+    """As `array.ctypes.data`, in a tenth of the time. numpy's ABI puts it first in the object."""
+    return _word_at(id(array) + _OBJECT_HEADER_BYTES).value
 
 
 class BoundBuffers:
     """`arrays` are the contiguous arrays that the kernel works on."""
 
     def __init__(self, prepared: Prepared, values: Mapping[str, Any]) -> None:
-        buffers, written = prepared.kernel.buffers, prepared.written
-        given = [_checked(b, values, i in written) for i, b in enumerate(buffers)]
-        self.arrays = list(given)
-        self.addresses = [_address(array) for array in given]
+        self.arrays: list[Array] = []
+        self.addresses: list[int] = []
         self._copies: list[tuple[Array, Array]] = []
-        awkward = {
-            self._layout(i)
-            for i, array in enumerate(given)
-            if not _usable_in_place(array, self.addresses[i], prepared.alignments.get(i, 1))
-        }
+        awkward = set()
+        for index, (buffer, dtype, is_written, alignment) in enumerate(prepared.buffer_uses):
+            array = _checked(buffer, dtype, values, is_written)
+            address = _address(array)
+            self.arrays.append(array)
+            self.addresses.append(address)
+            if not _usable_in_place(array, address, alignment):
+                awkward.add(self._layout(index))
         if awkward:
             self._copy(awkward, prepared)
 
@@ -76,7 +85,7 @@ class BoundBuffers:
 
 
 def _address(array: Array) -> int:
-    return (array if array.size else _NOTHING).ctypes.data
+    return address_of(array if array.size else _NOTHING)
 
 
 def _usable_in_place(array: Array, address: int, alignment: int) -> bool:
@@ -84,34 +93,41 @@ def _usable_in_place(array: Array, address: int, alignment: int) -> bool:
     return array.flags.c_contiguous and not address % alignment and not near_page_end
 
 
-def _checked(buffer: Buffer, values: Mapping[str, Any], is_written: bool) -> Array:
-    name, type = f"buffer {buffer.name!r}", buffer.type
+def _checked(
+    buffer: Buffer, wanted: np.dtype[Any] | None, values: Mapping[str, Any], is_written: bool
+) -> Array:
     if buffer.contents:
         return np.frombuffer(bytearray(buffer.contents), np.uint8)
     if buffer.name not in values:
         if buffer.optional:
             return np.zeros(0, np.uint8)
-        raise ArgumentError(
-            f"{name} (set {buffer.set}, binding {buffer.binding}) is missing; add an array to args"
-        )
+        place = f"(set {buffer.set}, binding {buffer.binding})"
+        raise _refusal(buffer, f"{place} is missing; add an array to args")
     array = values[buffer.name]
-    if isinstance(array, bytes | bytearray):
-        array = np.frombuffer(array, np.uint8)
     if not isinstance(array, np.ndarray):
-        example = f"np.array(values, np.{type.dtype if type else 'uint32'})"
-        raise ArgumentError(f"{name} is a {array.__class__.__name__}; give {example}")
+        if not isinstance(array, bytes | bytearray):
+            example = f"np.array(values, np.{'uint32' if wanted is None else wanted})"
+            raise _refusal(buffer, f"is a {array.__class__.__name__}; give {example}")
+        array = np.frombuffer(array, np.uint8)
     dtype = array.dtype
-    if type is not None and dtype != type.dtype and dtype != np.uint8 and not dtype.names:
-        raise ArgumentError(
-            f"{name} holds {type}, but its array is {dtype}; give array.astype(np.{type.dtype}), "
-            "or array.view(np.uint8) to bind its raw bytes"
+    if wanted is not None and dtype != wanted and dtype != np.uint8 and not dtype.names:
+        raise _refusal(
+            buffer,
+            f"holds {buffer.type}, but its array is {dtype}; give array.astype(np.{wanted}), "
+            "or array.view(np.uint8) to bind its raw bytes",
         )
     if dtype.hasobject or not dtype.isnative:
-        raise ArgumentError(f"{name} is an array of {dtype}; give numbers in native byte order")
+        raise _refusal(buffer, f"is an array of {dtype}; give numbers in native byte order")
     if array.nbytes > _MOST_BYTES:
-        raise ArgumentError(
-            f"{name} has {array.nbytes} bytes; offsets are 32 bits, so split it below 4 GiB"
+        raise _refusal(
+            buffer, f"has {array.nbytes} bytes; offsets are 32 bits, so split it below 4 GiB"
         )
     if is_written and not array.flags.writeable:
-        raise ArgumentError(f"the kernel writes {name}, but its array is read-only; pass a copy")
+        raise ArgumentError(
+            f"the kernel writes buffer {buffer.name!r}, but its array is read-only; pass a copy"
+        )
     return np.asarray(array)
+
+
+def _refusal(buffer: Buffer, why: str) -> ArgumentError:
+    return ArgumentError(f"buffer {buffer.name!r} {why}")

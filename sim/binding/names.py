@@ -51,15 +51,18 @@ class ArgumentNames:
 
     def resolve(self, args: Arguments) -> dict[str, Any]:
         """The same values, keyed by the declared names."""
-        if not isinstance(args, Mapping):
+        if type(args) is not dict and not isinstance(args, Mapping):
             raise ArgumentError(
                 f"args is a {type(args).__name__}; give a mapping such as {{'x': array}}"
             )
         values: dict[str, Any] = {}
         for key, value in args.items():
-            if key not in self._meanings:
+            meaning = self._meanings.get(key)
+            if meaning is None:
                 raise self._unknown(key)
-            meaning = self._meanings[key]
+            if isinstance(meaning, str) and meaning not in values:
+                values[meaning] = value
+                continue
             named = {meaning: value} if isinstance(meaning, str) else _elements(key, meaning, value)
             for name in named.keys() & values.keys():
                 raise ArgumentError(f"argument {name!r} is given twice, once as {key!r}")

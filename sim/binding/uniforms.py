@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+import struct
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,44 +14,75 @@ from ir.declarations import Uniform
 from sim.errors import ArgumentError
 from sim.protocol import READABLE_BYTES
 
-
-def blank_block(program: ir.Program) -> bytes:
-    """Zeros, but for the program's own tables."""
-    block = bytearray(program.push_constant_bytes + READABLE_BYTES)
-    for uniform in program.uniforms:
-        table = b"".join(bits.to_bytes(uniform.type.size, "little") for bits in uniform.contents)
-        block[uniform.offset : uniform.offset + len(table)] = table
-    return bytes(block)
+_CODES = dict(zip(ir.Type, "BbHheIifQqd", strict=True))  # as `struct` spells them
+_NUMBERS = frozenset({int, float, bool, *(type.dtype.type for type in ir.Type)})
 
 
-def pack_uniforms(
-    blank: bytes, uniforms: Sequence[Uniform], values: Mapping[str, Any], push_constants: object
-) -> bytearray:
-    """Values by name, over the bytes of `push_constants`."""
+class UniformBlock:
+    """The layout of a program's push constants."""
+
+    def __init__(self, program: ir.Program) -> None:
+        self._blank = bytearray(program.push_constant_bytes + READABLE_BYTES)
+        for uniform in program.uniforms:
+            size = uniform.type.size
+            table = b"".join(bits.to_bytes(size, "little") for bits in uniform.contents)
+            self._blank[uniform.offset : uniform.offset + len(table)] = table
+        self._fields = [
+            (uniform, slice(uniform.offset, uniform.offset + uniform.size), _format(uniform))
+            for uniform in program.uniforms
+        ]
+
+    def pack(self, values: Mapping[str, Any], push_constants: Any) -> bytearray:
+        """Values by name, over the bytes of `push_constants`, over the program's own tables."""
+        try:
+            given = b"" if push_constants is None else memoryview(push_constants).tobytes()
+        except TypeError:
+            kind = type(push_constants).__name__
+            raise ArgumentError(f"push_constants is a {kind}; give bytes") from None
+        block = self._blank.copy()
+        for uniform, place, format in self._fields:
+            if uniform.name in values:
+                value = values[uniform.name]
+                block[place] = _plainly_encoded(format, value) or encoded(uniform, value)
+            elif uniform.contents:
+                continue
+            elif place.stop <= len(given):
+                block[place] = given[place]
+            elif not uniform.optional:
+                short = f"; push_constants has {len(given)} bytes, and it ends at byte {place.stop}"
+                raise ArgumentError(
+                    f"argument {uniform.name!r} ({uniform.type}) is missing"
+                    + ("; add it to args" if push_constants is None else short)
+                )
+        return block
+
+
+def _format(uniform: Uniform) -> struct.Struct:
+    code, padding = _CODES[uniform.type], set(uniform.padding)
+    if not padding:
+        return struct.Struct(f"<{uniform.length}{code}")
+    gap = f"{uniform.type.size}x"
+    return struct.Struct(
+        "<" + "".join(gap if n in padding else code for n in range(uniform.length))
+    )
+
+
+def _plainly_encoded(format: struct.Struct, value: Any) -> bytes | None:
+    """What `encoded` would give, sooner, if the value is the right count of numbers that fit."""
+    kind = type(value)
     try:
-        given = b"" if push_constants is None else memoryview(push_constants).tobytes()  # type: ignore[arg-type]
-    except TypeError:
-        kind = type(push_constants).__name__
-        raise ArgumentError(f"push_constants is a {kind}; give bytes") from None
-    block = bytearray(blank)
-    for uniform in uniforms:
-        end = uniform.offset + uniform.size
-        if uniform.name in values:
-            block[uniform.offset : end] = _encoded(uniform, values[uniform.name])
-        elif uniform.contents:
-            continue
-        elif end <= len(given):
-            block[uniform.offset : end] = given[uniform.offset : end]
-        elif not uniform.optional:
-            short = f"; push_constants has {len(given)} bytes, and it ends at byte {end}"
-            raise ArgumentError(
-                f"argument {uniform.name!r} ({uniform.type}) is missing"
-                + ("; add it to args" if push_constants is None else short)
-            )
-    return block
+        if kind in _NUMBERS:
+            return format.pack(value)
+        if kind is np.ndarray and value.dtype.type in _NUMBERS and value.size <= format.size:
+            return format.pack(*value.ravel().tolist())
+        if (kind is tuple or kind is list) and _NUMBERS.issuperset(map(type, value)):
+            return format.pack(*value)
+    except (struct.error, OverflowError):
+        pass
+    return None
 
 
-def _encoded(uniform: Uniform, value: Any) -> bytes:
+def encoded(uniform: Uniform, value: Any) -> bytes:
     if isinstance(value, np.ndarray | np.void) and value.dtype.names:
         value = value.tobytes()
     if isinstance(value, bytes | bytearray):

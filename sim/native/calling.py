@@ -1,23 +1,43 @@
-"""Calls a compiled kernel."""
+"""Runs a launch in native code."""
 
 from __future__ import annotations
 
-import ctypes
-
 import numpy as np
 
-from sim.native.frame import ALIGNMENT
+from sim.launch import Launch
+from sim.native.crew import Crew, idle_crews
 from sim.native.jit import NativeKernel
-from sim.protocol import Words
+from sim.protocol import NOTHING_TO_REPORT, UNSHARED_BITS, Words, combined
+from sim.tallies import Tally, tallied_buffers
 
-_WORK = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+_ALL_UNSHARED = (1 << UNSHARED_BITS) - 1
 
 
-class Compiled:
-    def __init__(self, kernel: NativeKernel) -> None:
-        self._kernel, self._work = kernel, _WORK(kernel.address)
+def call(kernel: NativeKernel, launch: Launch) -> Words:
+    """The report of the first workgroup to meet a fault, or else all reports in one."""
+    limit, workers = launch.max_steps, launch.workers
+    if workers == 1 or launch.is_brief(limit):
+        return _run(kernel, 1, launch.packed_control(limit, unshared=_ALL_UNSHARED))
+    tallied = tallied_buffers(launch)
+    if not tallied:
+        return _run(kernel, workers, launch.packed_control(limit))
+    controls = np.frombuffer(bytearray(launch.packed_control(limit) * workers), np.int64)
+    controls = controls.reshape(workers, -1)
+    tallies = [Tally(launch, index, controls) for index in tallied]
+    try:
+        return _run(kernel, workers, controls.tobytes(), controls.strides[0])
+    finally:
+        for tally in tallies:
+            tally.merge()
 
-    def work(self, control: Words, report: Words) -> None:
-        scratch = np.empty(self._kernel.scratch_bytes + ALIGNMENT, np.uint8)
-        start = scratch.ctypes.data
-        self._work(control.ctypes.data, report.ctypes.data, start + -start % ALIGNMENT)
+
+def _run(kernel: NativeKernel, workers: int, controls: bytes, control_stride: int = 0) -> Words:
+    try:
+        crew = idle_crews.pop()
+    except IndexError:
+        crew = Crew()
+    try:
+        reports = crew.run(kernel, workers, controls, control_stride)
+    finally:
+        idle_crews.append(crew)
+    return combined(reports) if reports else NOTHING_TO_REPORT

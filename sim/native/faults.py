@@ -1,9 +1,10 @@
-"""Leaving a worker early: for a fault, or at the step limit."""
+"""Leaving a worker early: for a fault, at the step limit, or because the run is stopped."""
 
 from __future__ import annotations
 
 from sim.native.frame import Frame
-from sim.protocol import Control, Fault
+from sim.native.runtime import PAUSE_CONVENTION, Seat
+from sim.protocol import Fault
 
 
 def fail(frame: Frame, fault: Fault, origin: int | str) -> None:
@@ -13,10 +14,13 @@ def fail(frame: Frame, fault: Fault, origin: int | str) -> None:
 
 
 def check_steps(frame: Frame, origin: int | str) -> None:
-    code, word = frame.code, frame.word("%control", Control.STEP_LIMIT)
-    steps, limit = code.emit("load i64, ptr %steps"), code.emit(f"load volatile i64, ptr {word}")
+    """Now and then, and at the step limit, asks the runtime whether to go on."""
+    code, word = frame.code, frame.word("%report", Seat.STEPS_LEFT)
+    steps, left = code.emit("load i64, ptr %steps"), code.emit(f"load volatile i64, ptr {word}")
     within, over = code.new_label(), code.new_label()
-    code.branch(code.emit(f"icmp sle i64 {steps}, {limit}"), within, over, likely=True)
+    code.branch(code.emit(f"icmp sle i64 {steps}, {left}"), within, over, likely=True)
     code.start(over)
-    fail(frame, Fault.STEP_LIMIT, origin)
+    pause = code.emit(f"load ptr, ptr {frame.word('%report', Seat.PAUSE)}")
+    call = f"call {PAUSE_CONVENTION} i1 {pause}(ptr %report, i64 {steps}, i64 {origin})"
+    code.branch(code.emit(call), within, "stopped")
     code.start(within)

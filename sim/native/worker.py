@@ -1,4 +1,4 @@
-"""The LLVM function that a worker runs: claims workgroups and runs each."""
+"""The LLVM function that a worker calls to run a chunk of workgroups."""
 
 from __future__ import annotations
 
@@ -8,12 +8,16 @@ from sim.native.faults import check_steps
 from sim.native.frame import Frame
 from sim.native.phases import emit_phases
 from sim.native.plan import Plan
+from sim.native.runtime import Seat
 from sim.native.thread import ThreadEmitter
 from sim.protocol import Control, Report
 
 ENTRY = "work"
-_PARAMETERS = "ptr %control, ptr noalias %report, ptr noalias %scratch"
-_COUNTERS = ("steps", "total", "arrived", "barrier", "last_end", "fault.kind", "fault.origin")
+# It runs %count workgroups, x fastest, from the one at (%x, %y, %z). %report is a `Seat`.
+_PARAMETERS = (
+    "ptr %control, ptr noalias %report, ptr noalias %scratch, i64 %x, i64 %y, i64 %z, i64 %count"
+)
+_COUNTERS = ("steps", "arrived", "barrier", "last_end", "fault.kind", "fault.origin")
 
 
 class Source(NamedTuple):
@@ -33,7 +37,7 @@ def emit_worker(plan: Plan, contended: frozenset[int]) -> Source:
         f"define void @{ENTRY}({_PARAMETERS}) nounwind {{",
         "entry:",
         *frame.prologue,
-        "br label %claim",
+        "br label %row",
         *frame.code.lines,
         "}",
     ]
@@ -42,54 +46,58 @@ def emit_worker(plan: Plan, contended: frozenset[int]) -> Source:
 
 
 def _emit_groups(frame: Frame) -> None:
-    code, chunk = frame.code, frame.control(Control.CHUNK)
-    end = frame.control(Control.END_GROUP)
-    code.start("claim")
-    counter = frame.word("%control", Control.NEXT_GROUP)
-    code.do(f"%claimed = atomicrmw add ptr {counter}, i64 {chunk} monotonic")
-    code.branch(code.emit(f"icmp slt i64 %claimed, {end}"), "chunk", "finish")
-
-    code.start("chunk")
-    past = code.emit(f"add i64 %claimed, {chunk}")
-    past = code.call("i64", "llvm.smin.i64", f"i64 {past}", f"i64 {end}")
-    rest = "%claimed"
-    for axis in range(3):
-        count = frame.control(Control.GROUPS + axis)
-        code.do(f"%start.{axis} = trunc i64 {code.emit(f'urem i64 {rest}, {count}')} to i32")
-        rest = code.emit(f"udiv i64 {rest}, {count}")
+    """Along a row only x changes, which keeps that loop short."""
+    code = frame.code
+    columns, rows = (frame.control(Control.GROUPS + axis) for axis in range(2))
+    code.start("row")
+    code.do("%row.x = phi i64 [%x, %entry], [0, %row.next]")
+    code.do("%row.y = phi i64 [%y, %entry], [%row.next_y, %row.next]")
+    code.do("%row.z = phi i64 [%z, %entry], [%row.next_z, %row.next]")
+    code.do("%row.count = phi i64 [%count, %entry], [%row.rest, %row.next]")
+    code.do("%group.1 = trunc i64 %row.y to i32\n%group.2 = trunc i64 %row.z to i32")
+    past = code.emit("add i64 %row.x, %row.count")
+    end = code.call("i64", "llvm.smin.i64", f"i64 {past}", f"i64 {columns}")
+    code.do(f"%row.rest = sub i64 {past}, {end}")
+    code.do(f"%row.start = trunc i64 %row.x to i32\n%row.end = trunc i64 {end} to i32")
     code.jump("group")
 
     code.start("group")
-    code.do("%number = phi i64 [%claimed, %chunk], [%number.next, %group.next]")
-    for axis in range(3):
-        code.do(f"%group.{axis} = phi i32 [%start.{axis}, %chunk], [%next.{axis}, %group.next]")
+    code.do("%group.0 = phi i32 [%row.start, %row], [%group.after, %group.next]")
     code.do("store i64 0, ptr %steps")
     code.jump("group.start")
 
     code.start("group.done")
     check_steps(frame, code.emit("load i64, ptr %last_end"))
-    total, steps = code.emit("load i64, ptr %total"), code.emit("load i64, ptr %steps")
-    code.do(f"store i64 {code.emit(f'add i64 {total}, {steps}')}, ptr %total")
+    word = frame.word("%report", Seat.STEPS_LEFT)
+    left, steps = code.emit(f"load volatile i64, ptr {word}"), code.emit("load i64, ptr %steps")
+    code.do(f"store volatile i64 {code.emit(f'sub i64 {left}, {steps}')}, ptr {word}")
     code.jump("group.next")
     code.start("group.next")
-    carry = "1"
-    for axis in range(3):
-        stepped = code.emit(f"add i32 %group.{axis}, {carry}")
-        wraps = code.emit(f"icmp eq i32 {stepped}, {frame.group_count(axis)}")
-        code.do(f"%next.{axis} = select i1 {wraps}, i32 0, i32 {stepped}")
-        carry = code.emit(f"zext i1 {wraps} to i32")
-    code.do("%number.next = add i64 %number, 1")
-    code.branch(code.emit(f"icmp slt i64 %number.next, {past}"), "group", "claim")
+    code.do("%group.after = add nuw i32 %group.0, 1")
+    code.branch(code.emit("icmp ne i32 %group.after, %row.end"), "group", "row.next")
 
+    code.start("row.next")
+    below = code.emit("add i64 %row.y, 1")
+    wraps = code.emit(f"icmp eq i64 {below}, {rows}")
+    code.do(f"%row.next_y = select i1 {wraps}, i64 0, i64 {below}")
+    code.do(f"%row.next_z = add i64 %row.z, {code.emit(f'zext i1 {wraps} to i64')}")
+    code.branch(code.emit("icmp ne i64 %row.rest, 0"), "row", "finish")
+    code.start("finish")
+    code.do("ret void")
+    _emit_exits(frame, columns, rows)
+
+
+def _emit_exits(frame: Frame, columns: str, rows: str) -> None:
+    code = frame.code
     code.start("fault")
     for slot, word in (("%fault.kind", Report.FAULT), ("%fault.origin", Report.FAULT_ORIGIN)):
         code.do(f"store i64 {code.emit(f'load i64, ptr {slot}')}, ptr {frame.report(word)}")
-    code.do(f"store i64 %number, ptr {frame.report(Report.FAULT_GROUP)}")
-    code.do("ret void")
-    code.start("finish")
-    code.do(
-        f"store i64 {code.emit('load i64, ptr %total')}, ptr {frame.report(Report.INSTRUCTIONS)}"
-    )
+    code.jump("stopped")
+    code.start("stopped")
+    number = "%row.z"
+    for count, position in ((rows, "%row.y"), (columns, code.emit("zext i32 %group.0 to i64"))):
+        number = code.emit(f"add i64 {code.emit(f'mul i64 {number}, {count}')}, {position}")
+    code.do(f"store i64 {number}, ptr {frame.report(Report.FAULT_GROUP)}")
     code.do("ret void")
     code.start("never")
     code.do("unreachable")

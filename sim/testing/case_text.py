@@ -15,7 +15,7 @@ import numpy as np
 import ir
 from ir.types import ALL_TYPES
 from sim.binding.buffers import Array
-from sim.binding.uniforms import blank_block, pack_uniforms
+from sim.binding.uniforms import encoded
 from sim.errors import ArgumentError
 from sim.testing.arguments import as_array, sharing_memory
 
@@ -46,8 +46,7 @@ def _typed(program: ir.Program, name: str, value: Any) -> Array:
     """A uniform in its declared type; records as their bytes."""
     for uniform in program.uniforms:
         if uniform.name == name:
-            block = pack_uniforms(blank_block(program), [uniform], {name: value}, None)
-            elements = np.frombuffer(block, uniform.type.dtype, uniform.length, uniform.offset)
+            elements = np.frombuffer(bytearray(encoded(uniform, value)), uniform.type.dtype)
             return elements.reshape(()) if uniform.length == 1 else elements
     if not isinstance(value, np.ndarray | bytes | bytearray):
         raise ArgumentError(f"buffer {name!r} is a {type(value).__name__}; give a numpy array")
@@ -75,8 +74,9 @@ def _bits(word: str, type: ir.Type) -> int:
     raise ValueError(word)
 
 
-def read_comments(text: str, file: str) -> tuple[dict[str, Any], list[int]]:
-    """The arguments and the grid."""
+def read_comments(text: str | bytes, file: str) -> tuple[dict[str, Any], list[int]]:
+    """The arguments and the grid, from text that `ir.parse` has accepted."""
+    text = text.decode("utf-8-sig") if isinstance(text, bytes) else text
     entries: list[tuple[str, list[str], ir.Location]] = []
     for number, line in enumerate(re.split(r"\r\n|\r|\n", text), 1):
         if not (entry := _ENTRY.fullmatch(line)):

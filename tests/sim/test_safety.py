@@ -190,7 +190,7 @@ def test_auto_keeps_what_another_thread_wrote_meanwhile(monkeypatch):
     check_saxpy("interpreter", 1)  # loads it, so that auto tries it first
     monkeypatch.setattr(engines, "dispatch", beside_another_writer)
     sim.run(program, {"out": out})
-    assert out.tolist() == [20_000_000] * 8 + [2]
+    assert out.tolist() == [20_000_000] * 8 + [1]
 
 
 def test_a_call_after_the_main_thread_has_ended():
