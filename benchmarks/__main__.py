@@ -11,7 +11,7 @@ import click
 
 from benchmarks import machine, report
 from benchmarks.peers import PeerError
-from benchmarks.sections import SECTIONS, Settings
+from benchmarks.sections import GROUPS, SECTIONS, Settings
 from benchmarks.workloads import WORKLOADS, named
 
 NAMES = [workload.name for workload in WORKLOADS]
@@ -20,11 +20,11 @@ PEERS = ["lavapipe", "pocl", "oclgrind"]
 
 
 @click.command()
-@click.argument("sections", nargs=-1, type=click.Choice(list(SECTIONS)))
+@click.argument("sections", nargs=-1, type=click.Choice([*GROUPS, *SECTIONS]))
 @click.option("--workload", "-w", multiple=True, type=click.Choice(NAMES), help="Only these.")
 @click.option("--width", multiple=True, type=click.Choice(WIDTHS), help="Only these.")
 @click.option("--peer", multiple=True, type=click.Choice([*PEERS, "none"]), help="Only these.")
-@click.option("--repeats", default=5, type=click.IntRange(1), help="Take the best of this many.")
+@click.option("--repeats", default=5, type=click.IntRange(1), help="Time this many turns.")
 @click.option(
     "--scale",
     default=1.0,
@@ -54,8 +54,11 @@ def main(
         scale,
         progress=lambda step: click.echo(step, err=True),
     )
+    names = dict.fromkeys(
+        part for name in sections or SECTIONS for part in GROUPS.get(name, [name])
+    )
     try:
-        tables = [measure(settings) for name in sections or SECTIONS for measure in SECTIONS[name]]
+        tables = [measure(settings) for name in names for measure in SECTIONS[name]]
     except (AssertionError, PeerError) as error:
         raise click.ClickException(str(error)) from None
 
@@ -64,8 +67,7 @@ def main(
         figures = {"setup": setup, "tables": [attrs.asdict(table) for table in tables]}
         click.echo(json.dumps(figures, indent=2))
         return
-    setup_table = report.Table("Setup", ["part", "value"], [[*item] for item in setup.items()])
-    for table in [setup_table, *tables, report.summary(tables)]:
+    for table in [report.setup(setup), *tables, report.summary(tables)]:
         if markdown:
             click.echo(report.markdown(table))
         else:
@@ -76,7 +78,7 @@ def _setup(settings: Settings) -> dict[str, str]:
     packages = ("gen9sim", "numpy", "numba", "llvmlite")
     return {
         "processor": f"{machine.processor()}, {machine.CORES} cores",
-        "times": f"best of {settings.repeats}",
+        "repeats": str(settings.repeats),
         "Python": platform.python_version(),
         **{name: importlib.metadata.version(name) for name in packages},
         **settings.versions,

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,8 +13,11 @@ import numpy as np
 import gen9
 import ir
 import sim
-from benchmarks.peers import Lavapipe, OpenCLPeer, Peer, compile_glsl
-from benchmarks.workloads import Problem, Workload
+from benchmarks import machine
+from benchmarks.peers import Lavapipe, OpenCLPeer, Peer
+from benchmarks.workloads import Problem, Shader, Workload
+
+_MOST_WAIT_SECONDS, _POLL_SECONDS = 2.0, 0.0002
 
 
 class Contestant(Protocol):
@@ -23,46 +28,64 @@ class Contestant(Protocol):
         """Raises AssertionError unless the last run was right."""
 
 
-class OnEngine:
+class InProcess:
+    """Times `dispatch`, on a copy of the problem's arguments."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.args = problem, problem.fresh_args()
+
+    def dispatch(self) -> None:
+        raise NotImplementedError
+
+    def run(self) -> float:
+        for name in self.problem.expected:
+            np.copyto(self.args[name], self.problem.args[name])
+        return self._timed()
+
+    def repeat(self, count: int) -> list[float]:
+        """The seconds of each of many dispatches, with nothing between them."""
+        return [self._timed() for _ in range(count)]
+
+    def check(self) -> None:
+        self.problem.check(self.args)
+
+    def _timed(self) -> float:
+        start = time.perf_counter()
+        self.dispatch()
+        return time.perf_counter() - start
+
+
+class OnEngine(InProcess):
     """Times the whole of `sim.run`, with its defaults: bounds checks, step limit, all cores."""
 
     def __init__(
         self, program: ir.Program | gen9.Binary, problem: Problem, engine: Any, **options: Any
     ) -> None:
-        self.program, self.problem = program, problem
+        super().__init__(problem)
+        self.program = program
         self.options = {"groups": problem.groups, "engine": engine, **options}
-        self.args = problem.fresh_args()
-
-    def run(self) -> float:
-        for name in self.problem.expected:
-            np.copyto(self.args[name], self.problem.args[name])
-        start = time.perf_counter()
-        self.dispatch()
-        return time.perf_counter() - start
 
     def dispatch(self) -> None:
         sim.run(self.program, self.args, **self.options)
-
-    def check(self) -> None:
-        self.problem.check(self.args)
 
 
 class OnPeer:
     """Loads the workload's twin, in place of whatever the peer held."""
 
-    def __init__(self, peer: Peer, workload: Workload, problem: Problem) -> None:
+    def __init__(self, peer: Peer, workload: Shader, problem: Problem) -> None:
         self.peer, self.problem = peer, problem
         self.args = problem.fresh_args()
         self.pipeline_seconds = 0.0
         if isinstance(peer, Lavapipe):
             self.pipeline_seconds = peer.load(
-                compile_glsl(workload.glsl.read_text()),
+                workload.spirv,
                 {binding: self.args[name] for binding, name in enumerate(problem.buffers)},
                 groups=problem.groups,
                 push_constants=problem.push_constants,
             )
         else:
             assert isinstance(peer, OpenCLPeer)
+            assert isinstance(workload, Workload)
             peer.load(
                 workload.opencl.read_text(),
                 workload.name,
@@ -75,22 +98,42 @@ class OnPeer:
         self.peer.reset(self.args[name] for name in self.problem.expected)
         return self.peer.dispatch()
 
+    def repeat(self, count: int) -> list[float]:
+        assert isinstance(self.peer, Lavapipe)
+        return self.peer.repeat(count)
+
     def check(self) -> None:
         self.peer.read()
         self.problem.check(self.args)
 
 
-def race(contestants: Mapping[str, Contestant], repeats: int) -> dict[str, float]:
-    """Each one's best seconds. They take turns, so that a busy spell slows them all alike."""
+def race(contestants: Mapping[str, Contestant], repeats: int, runs: int = 1) -> dict[str, float]:
+    """Each one's best seconds. They take turns, so that a busy spell slows them all alike.
+
+    With several `runs` in a turn, the later ones find the caches as their own kernel leaves them.
+    """
     times: dict[str, list[float]] = {name: [] for name in contestants}
     for turn in range(1 + repeats):
         for name, contestant in contestants.items():
-            seconds = contestant.run()
-            if turn:  # the first turn compiles
-                times[name].append(seconds)
+            wait_until_idle(contestants.values())
+            if turn:
+                times[name] += [contestant.run() for _ in range(runs)]
+            else:  # the first turn compiles
+                contestant.run()
             if turn in (0, repeats):
                 try:
                     contestant.check()
                 except AssertionError as error:
                     raise AssertionError(f"{name} gave a wrong result: {error}") from None
     return {name: min(seconds) for name, seconds in times.items()}
+
+
+def wait_until_idle(contestants: Iterable[Contestant]) -> None:
+    """Thread pools spin for a while after their work, on the cores that the next turn needs."""
+    pids = [os.getpid(), *(each.peer.pid for each in contestants if isinstance(each, OnPeer))]
+    deadline = time.monotonic() + _MOST_WAIT_SECONDS
+    while any(map(machine.is_busy, pids)):
+        if time.monotonic() > deadline:
+            print("a thread is still running, and may slow this turn", file=sys.stderr)
+            return
+        time.sleep(_POLL_SECONDS)

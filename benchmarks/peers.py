@@ -94,6 +94,10 @@ class Peer:
         return os.pread(self._output.fileno(), size, self._output_start).decode(errors="replace")
 
     @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
@@ -167,6 +171,10 @@ class Lavapipe(Peer):
         if not any_version and not re.match(rf"Mesa {LAVAPIPE_MAJOR_VERSION}\.", self.version):
             self.close()
             raise self._missing(f"{manifest} is {self.version}")
+
+    def repeat(self, count: int) -> list[float]:
+        """The seconds of each of many dispatches, with nothing between them."""
+        return list(self._call("repeat", count=count))
 
     def _manifest(self) -> str:
         """That of the first installation on PATH: lavapipe has no program of its own to find."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 import attrs
@@ -38,6 +38,10 @@ class Table:
     columns: list[str]
     rows: list[list[Cell]]
     targets: list[Target] = attrs.Factory(list)
+
+
+def setup(parts: Mapping[str, str]) -> Table:
+    return Table("Setup", ["part", "value"], [[*item] for item in parts.items()])
 
 
 def summary(tables: Iterable[Table]) -> Table:

@@ -167,10 +167,22 @@ class Driver:
             self.mapped[key][:] = self.initial[key]
 
     def dispatch(self) -> float:
+        # The C functions themselves: the package's wrappers would add microseconds.
+        submit, wait = self.vk.lib.vkQueueSubmit, self.vk.lib.vkQueueWaitIdle
+        queue, submission, fence = (
+            self.queue,
+            self.vk.ffi.addressof(self.submission),
+            self.vk.ffi.NULL,
+        )
         start = time.perf_counter()
-        self.vk.vkQueueSubmit(self.queue, 1, self.submission, self.vk.VK_NULL_HANDLE)
-        self.vk.vkQueueWaitIdle(self.queue)
-        return time.perf_counter() - start
+        failure = submit(queue, 1, submission, fence) or wait(queue)
+        seconds = time.perf_counter() - start
+        if failure:
+            raise RuntimeError(f"the dispatch gave VkResult {failure}")
+        return seconds
+
+    def repeat(self, count: int) -> list[float]:
+        return [self.dispatch() for _ in range(count)]
 
     def read(self) -> dict[Binding, bytes]:
         return {key: bytes(memory) for key, memory in self.mapped.items()}

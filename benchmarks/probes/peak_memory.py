@@ -10,9 +10,13 @@ import sim
 from benchmarks.workloads import named
 
 
+def status_bytes(field: str) -> int:
+    return 1024 * int(Path("/proc/self/status").read_text().partition(f"{field}:")[2].split()[0])
+
+
 def peak_bytes() -> int:
     # Not ru_maxrss, which starts at the parent process's peak.
-    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+    return status_bytes("VmHWM")
 
 
 def peak_memory(name: str, engine: Any, scale: float) -> tuple[int, float]:

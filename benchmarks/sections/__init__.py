@@ -9,28 +9,44 @@ from benchmarks.sections import (
     compiler_scaling,
     compiler_time,
     compiling,
+    cudasim,
     graphs,
+    interpreter,
+    kernels,
+    latency,
     machine_code,
     memory,
     model,
     profiling,
     quality,
     scaling,
-    shaders,
     speed,
     startup,
     widths,
 )
 from benchmarks.sections.settings import Settings
 
-SECTIONS: dict[str, list[Callable[[Settings], Table]]] = {
+Sections = dict[str, list[Callable[[Settings], Table]]]
+
+_SPEED: Sections = {
     "native": [speed.native],
-    "interpreter": [speed.interpreter],
-    "shaders": [shaders.measure],
+    "held-out": [speed.held_out],
+    "bandwidth": [speed.bandwidth],
+    "binaries": [speed.binaries],
+    "cores": [speed.cores],
+    "latency": [latency.measure],
+    "compile": [compiling.measure],
+    "shaders": [speed.shaders],
+}
+GROUPS = {"speed": list(_SPEED)}
+SECTIONS: Sections = {
+    **_SPEED,
+    "kernels": [kernels.measure],
+    "interpreter": [interpreter.measure],
+    "cudasim": [cudasim.measure],
     "machine": [machine_code.measure],
     "checks": [checks.speed],
     "check-memory": [checks.memory],
-    "compile": [compiling.measure],
     "quality": [quality.instructions, quality.registers],
     "compiler": [compiler_time.measure, compiler_scaling.measure],
     "profile": [profiling.measure],
@@ -44,4 +60,4 @@ SECTIONS: dict[str, list[Callable[[Settings], Table]]] = {
     "graphs": [graphs.measure],
 }
 
-__all__ = ["SECTIONS", "Settings"]
+__all__ = ["GROUPS", "SECTIONS", "Settings"]

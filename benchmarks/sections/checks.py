@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from statistics import geometric_mean
 from typing import Any
-
-import numpy as np
 
 import gen9
 import ir
 import sim
 from benchmarks import probes
-from benchmarks.contestants import Contestant, OnPeer, race
+from benchmarks.contestants import Contestant, InProcess, OnPeer, race
 from benchmarks.peers import Oclgrind, PeerMissingError, compile_opencl
 from benchmarks.report import Cell, Table, Target
 from benchmarks.sections.settings import Settings
@@ -29,23 +26,19 @@ _GROWTH_ALLOWED = 11
 _FRESH_PAGES = {"MALLOC_MMAP_THRESHOLD_": "65536"}
 
 
-class _Checked:
+class _Checked(InProcess):
     """Times the whole of `sim.check`. A workload is clean, so a finding is a wrong result."""
 
     def __init__(self, kernel: ir.Program | gen9.Binary, problem: Problem, **options: Any) -> None:
-        self.kernel, self.problem, self.options = kernel, problem, options
-        self.args = problem.fresh_args()
+        super().__init__(problem)
+        self.kernel, self.options = kernel, options
 
-    def run(self) -> float:
-        for name in self.problem.expected:
-            np.copyto(self.args[name], self.problem.args[name])
-        start = time.perf_counter()
+    def dispatch(self) -> None:
         self.report = sim.check(self.kernel, self.args, self.problem.groups, **self.options)
-        return time.perf_counter() - start
 
     def check(self) -> None:
         assert not self.report.findings, str(self.report)
-        self.problem.check(self.args)
+        super().check()
 
 
 def speed(settings: Settings) -> Table:

@@ -6,13 +6,11 @@ from statistics import geometric_mean
 from typing import Any
 
 import gen9
-import ir
 import sim
 from benchmarks.peers import PeerError, PeerMissingError, compile_opencl
 from benchmarks.report import Cell, Table, Target
 from benchmarks.sections.settings import Settings
 from benchmarks.workloads import FULL, SMALL, Problem, Workload
-from sim.shader_tools import compile_glsl
 
 WIDTH = 16
 _RATIO_ALLOWED = 1.3
@@ -82,7 +80,7 @@ def _binaries(workload: Workload, width: int) -> dict[str, gen9.Binary]:
     intels = gen9.load_ocloc(compile_opencl(workload.opencl, width))
     if intels.width != width:
         raise PeerError(f"ocloc built {workload.name} at SIMD{intels.width}, not SIMD{width}")
-    programs = workload.build(width), ir.from_spirv(compile_glsl(workload.glsl), width=width)
+    programs = workload.build(width), workload.from_spirv(width)
     return dict(zip(_SOURCES, (*map(gen9.compile, programs), intels), strict=True))
 
 

@@ -25,6 +25,11 @@ class Settings:
     progress: Callable[[str], None]
     versions: dict[str, str] = attrs.Factory(dict)
 
+    @property
+    def turns(self) -> int:
+        """For runs of a few milliseconds or less, whose ratios noise would otherwise decide."""
+        return 4 * self.repeats
+
     def start(self, kind: type[AnyPeer], *options: str) -> AnyPeer | None:
         """A peer, if it is chosen and installed. `versions` gets its version, or why not."""
         if kind.name.lower() not in self.peers:

@@ -116,7 +116,11 @@ class Workload(Shader):
 
     def build(self, width: int | None = None, device: ir.DeviceInfo | None = None) -> ir.Program:
         k = ir.KernelBuilder(
-            self.name, self.workgroup_size, width=width, device=device, contract=self.contract
+            self.name,
+            workgroup_size=self.workgroup_size,
+            width=width,
+            device=device,
+            contract=self.contract,
         )
         self.kernel(k)
         return k.finish()

@@ -1,13 +1,17 @@
 """`python -m benchmarks` measures, judges and reports. No test here depends on a time."""
 
 import json
+import subprocess
+import sys
 
 import attrs
 import pytest
 from click.testing import CliRunner
 
 from benchmarks import __main__ as command
+from benchmarks import machine
 from benchmarks.report import Table, Target, markdown, summary
+from benchmarks.sections import GROUPS, SECTIONS, speed
 from benchmarks.workloads import named
 from tests import oracles
 
@@ -24,21 +28,88 @@ def tables(*arguments):
     return json.loads(result.output[result.output.index("{") :])["tables"]
 
 
+def measured(table):
+    return [target["measured"] for target in table["targets"]]
+
+
 def test_ratios_and_means_follow_from_the_times():
     oracles.lavapipe()
     [table] = tables("native", "-w", "saxpy", "--peer", "lavapipe")
-    assert table["columns"] == ["workload", "SIMD16 ms", "lavapipe ms", "lavapipe / SIMD16"]
+    assert table["columns"] == ["workload", "gen9sim ms", "lavapipe ms", "lavapipe / gen9sim"]
     stencil, saxpy, mean = table["rows"]
     assert saxpy[3] == pytest.approx(saxpy[2] / saxpy[1])
     assert mean[3] == pytest.approx((stencil[3] * saxpy[3]) ** 0.5)
-    assert table["targets"][0]["measured"] == mean[3]
+    assert measured(table) == pytest.approx([mean[3], min(stencil[3], saxpy[3]), None])
+
+
+def test_held_out_table_gives_the_worst_of_each_ratio(monkeypatch):
+    oracles.lavapipe()
+    monkeypatch.setattr(speed, "HELD_OUT", [named("saxpy"), named("histogram")])
+    [table] = tables("held-out")
+    first, second, mean, worst = (row[4:] for row in table["rows"])
+    assert worst == [min(first[0], second[0]), min(first[1], second[1]), max(first[2], second[2])]
+    assert measured(table) == pytest.approx(mean[:1])
+
+
+def test_memory_passes_are_checked_and_held_against():
+    oracles.program("glslang")
+    [table] = tables("bandwidth", "-w", "saxpy", "-w", "reduction")
+    assert measured(table) == pytest.approx([row[1] / row[2] for row in table["rows"][:2]])
+
+
+@pytest.mark.parametrize("section", ["binaries", "shaders"])
+def test_the_worst_workload_is_held_to_the_target(section):
+    oracles.program("glslang")
+    [table] = tables(section, "-w", "saxpy")
+    assert measured(table) == pytest.approx([max(row[2] / row[1] for row in table["rows"])])
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_only_compute_bound_workloads_are_run_on_two_cores(cores, monkeypatch):
+    oracles.program("glslang")
+    monkeypatch.setattr(speed, "CORES", cores)
+    [table] = tables("cores", "-w", "hash_loop")
+    row, _ = table["rows"]
+    assert measured(table) == pytest.approx([row[1] / row[2] if cores == 2 else None])
+
+
+def test_latency_is_held_against_lavapipe():
+    oracles.lavapipe()
+    [table] = tables("latency")
+    _, auto, native, theirs, *_ = table["rows"][0]
+    assert measured(table) == pytest.approx([auto / theirs, native / theirs])
 
 
 def test_compile_time_is_held_against_lavapipe():
     oracles.lavapipe()
     [table] = tables("compile")
-    _, ours, theirs, _ = table["rows"][0]
-    assert table["targets"][0]["measured"] == pytest.approx(ours / theirs)
+    _, reading, compiling, both, cached, theirs, *_ = table["rows"][0]
+    assert both == pytest.approx(reading + compiling)
+    assert measured(table) == pytest.approx([both / theirs, both / theirs, cached / compiling])
+
+
+def test_a_group_runs_each_of_its_sections_once(monkeypatch):
+    for name in SECTIONS:
+        monkeypatch.setitem(SECTIONS, name, [lambda _, name=name: Table(name, [], [])])
+    assert [table["title"] for table in tables("speed", "native")] == GROUPS["speed"]
+
+
+def test_a_spinning_process_is_seen_as_busy():
+    with subprocess.Popen(
+        [sys.executable, "-c", "print(flush=True)\nwhile 1: pass"], stdout=subprocess.PIPE
+    ) as spinner:
+        try:
+            spinner.stdout.readline()
+            assert any(machine.is_busy(spinner.pid) for _ in range(1000))
+        finally:
+            spinner.kill()
+    assert not machine.is_busy(spinner.pid)
+
+
+@pytest.mark.slow
+def test_cuda_twins_give_the_answer():
+    [table] = tables("cudasim", "--scale", "0.2")
+    assert [row[0] for row in table["rows"][:3]] == ["saxpy", "matmul", "reduction"]
 
 
 def test_machine_code_is_checked_and_held_against_oclgrind():
@@ -113,7 +184,9 @@ def test_a_target_without_its_peer_is_not_measured():
     assert "| at least 100 | not measured |" in result.output
 
 
-@pytest.mark.parametrize(("section", "rows"), [("startup", 4), ("memory", 6), ("scaling", 12)])
+@pytest.mark.parametrize(
+    ("section", "rows"), [("startup", 4), ("memory", 6), ("scaling", 12), ("kernels", 2)]
+)
 @pytest.mark.slow
 def test_section_measures_each_of_its_targets(section, rows):
     [table] = tables(section)
@@ -123,11 +196,12 @@ def test_section_measures_each_of_its_targets(section, rows):
 
 
 def test_a_wrong_result_fails_the_command(monkeypatch):
+    oracles.program("glslang")
     wrong = attrs.evolve(named("stencil"), reference=lambda source, **_: {"blurred": source})
     monkeypatch.setattr(command, "named", lambda _: wrong)
     result = invoke("native", "--peer", "none")
     assert result.exit_code == 1
-    assert "SIMD16 gave a wrong result" in result.output
+    assert "gen9sim gave a wrong result" in result.output
 
 
 def test_targets_are_judged_in_both_directions():
