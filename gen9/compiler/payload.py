@@ -11,9 +11,6 @@ from ir.operands import SCALAR
 from ir.passes.editor import Editor
 
 HEADER = ir.Grf(0, ir.u32)
-WORKGROUP_ID_DWORDS = (1, 6, 7)
-SCRATCH_BASE_DWORD = 5
-SCRATCH_BASE_BITS = 0xFFFFFC00
 
 _AXES = ("local_id_x", "local_id_y", "local_id_z")
 

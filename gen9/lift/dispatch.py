@@ -17,10 +17,10 @@ from gen9.lift.emitter import Emitter
 from gen9.lift.memory_map import SCRATCH_BASE, Memory, MemoryMap
 from gen9.lift.operands import Operands
 from gen9.machine.instruction import GRF_BYTES
+from ir.addresses import SCRATCH_BASE_BYTE
 from ir.declarations import Buffer, PrivateArray, SharedArray, Uniform
 from ir.operands import SCALAR
 
-_SCRATCH_BASE_OFFSET = 20  # r0.5
 _DISPATCH_MASK_OFFSETS = (8, 12)  # sr0.2 and sr0.3
 
 
@@ -126,7 +126,7 @@ class Resources:
             for offset in _DISPATCH_MASK_OFFSETS:
                 e.emit("mov", operands.state.view(offset=offset), channels.view(region=SCALAR))
         if self.binary.scratch_bytes:
-            e.emit("mov", _at(_SCRATCH_BASE_OFFSET, ir.u32), ir.Imm.of(SCRATCH_BASE))
+            e.emit("mov", _at(SCRATCH_BASE_BYTE, ir.u32), ir.Imm.of(SCRATCH_BASE))
         for field in self.binary.payload:
             if field.kind == "argument" and field.argument not in self._numbers:
                 _copy_value(e, field)

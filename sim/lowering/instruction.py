@@ -89,6 +89,10 @@ def lower_instruction(
     if notes:
         lanes.notes = notes
         notes.begin(instruction)
+    lower_in_lanes(instruction, lanes, program)
+
+
+def lower_in_lanes(instruction: Instruction, lanes: Lanes, program: Program) -> None:
     opcode = instruction.opcode
     if opcode.has(Trait.SYSTEM_VALUE):
         lower_system_value(instruction, lanes, program)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ir.addresses import SCRATCH_BASE_BITS, SCRATCH_BASE_BYTE
 from ir.instruction import Instruction
 from ir.message import DWORD_BYTES, Message, MessageKind
 from ir.operands import Imm, Null, Operand, Span
@@ -10,9 +11,6 @@ from sim.lanecode import Const, Space, SpaceKind, Value
 from sim.lowering.arithmetic import type_of
 from sim.lowering.emitter import table
 from sim.lowering.lanes import Lanes
-
-_SCRATCH_BASE_BYTE = 5 * DWORD_BYTES  # of the header
-_SCRATCH_BASE_BITS = ~1023
 
 
 def lower_uniform(instruction: Instruction, lanes: Lanes) -> None:
@@ -166,8 +164,8 @@ def _move_registers(
     lanes: Lanes, message: Message, space: Space, payload: _Rows, response: _Rows
 ) -> None:
     emitter, (file, header) = lanes.emitter, payload.registers[0]
-    pointer = lanes.read_file(file, lanes.constant(header + _SCRATCH_BASE_BYTE), u32)
-    base = emitter.alu("and", pointer, lanes.constant(_SCRATCH_BASE_BITS))
+    pointer = lanes.read_file(file, lanes.constant(header + SCRATCH_BASE_BYTE), u32)
+    base = emitter.alu("and", pointer, lanes.constant(SCRATCH_BASE_BITS))
     for row in range(message.registers):
         dwords = range(row * lanes.count, (row + 1) * lanes.count)
         offsets = emitter.alu("add", base, table(message.offset + n * DWORD_BYTES for n in dwords))

@@ -94,7 +94,7 @@ class _Lowering:
             private_bytes=storage.private_bytes if private_channels else 0,
             private_channels=max([program.width, *private_channels]),
             register_bytes=register_bytes,
-            width_matters=emitter.width_matters,
+            width_matters=emitter.width_matters or bool(storage.register_bytes),
             origins=tuple(emitter.origins),
             origin_blocks=tuple(emitter.origin_blocks),
         )

@@ -30,13 +30,13 @@ _NO_SCRATCH = Space(SpaceKind.SHARED, 0, 0, "scratch memory")  # every access is
 class Storage:
     """A virtual register or flag that each channel uses for itself alone becomes a variable.
 
-    Everything else gets bytes in the thread's register file, where any region can reach it.
+    Everything else gets bytes in the thread's register file, where any region can reach it. With no
+    emitter, everything does.
     """
 
-    def __init__(self, program: Program, emitter: Emitter) -> None:
+    def __init__(self, program: Program, emitter: Emitter | None) -> None:
         self.program = program
         self._emitter = emitter
-        self._lane_variables = LaneVariables(program)
         self._variables: dict[int, Var] = {}
         self._files: dict[str, Space] = {}
         self.register_bytes = 0
@@ -50,8 +50,7 @@ class Storage:
 
     def variable(self, operand: Operand) -> Var | None:
         """The variable that holds an operand, if one does."""
-        key = self._lane_variables.key(operand)
-        if key is None:
+        if self._emitter is None or (key := self._lane_variables.key(operand)) is None:
             return None
         if key not in self._variables:
             type = self.program.registers[key].type if isinstance(operand, VReg) else None
@@ -63,10 +62,14 @@ class Storage:
         return tuple(self._variables.values())
 
     def is_never_read(self, operand: Operand) -> bool:
-        if self._emitter.stepwise:
+        if self._emitter is None or self._emitter.stepwise:
             return False
         key = self._lane_variables.key(operand)
         return key is not None and key not in self._read_variables
+
+    @cached_property
+    def _lane_variables(self) -> LaneVariables:
+        return LaneVariables(self.program)
 
     @cached_property
     def _read_variables(self) -> set[int]:
@@ -117,7 +120,6 @@ class Storage:
 
     def _file(self, name: str, size: int) -> Space:
         if name not in self._files:
-            self._emitter.width_matters = True
             self._files[name] = Space(SpaceKind.REGISTERS, self.register_bytes, size, name)
             self.register_bytes += size + -size % _FILE_ALIGNMENT
         return self._files[name]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ir import opcodes
+from ir.addresses import WORKGROUP_ID_DWORDS
 from ir.declarations import PayloadValue
 from ir.instruction import Instruction
 from ir.operands import PACKED, SCALAR, Imm, Symbol
@@ -13,7 +14,6 @@ from sim.lowering.emitter import Emitter, table
 from sim.lowering.lanes import Lanes
 from sim.lowering.storage import Storage
 
-_HEADER_DWORDS = (1, 6, 7)  # of the workgroup's x, y and z
 _WIDTH_DEPENDENT = (
     opcodes.SUBGROUP_ID,
     opcodes.SUBGROUP_LANE,
@@ -51,7 +51,7 @@ def fill_payload(program: Program, emitter: Emitter, storage: Storage) -> None:
     payload, width = program.payload, program.width
     lanes = Lanes(emitter, storage, width)
     if payload.header is not None:
-        for component, dword in enumerate(_HEADER_DWORDS):
+        for component, dword in enumerate(WORKGROUP_ID_DWORDS):
             target = payload.header.view(u32, offset=payload.header.offset + 4 * dword)
             group = emitter.value("workgroup_id", u32, width, detail=component)
             first = Lanes(emitter, storage, 1, no_mask=True)

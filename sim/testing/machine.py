@@ -8,6 +8,7 @@ import attrs
 
 import ir
 from ir import opcodes
+from ir.addresses import WORKGROUP_ID_DWORDS
 from ir.instruction import Condition, PredicateMode
 from ir.opcode import Opcode, Role, Trait
 from ir.operands import PACKED, SCALAR, Flag, Operand
@@ -226,7 +227,7 @@ def payload_value(draft: Draft) -> None:
         local_id_z=z.view(u16),
         uniforms=uniforms,
     )
-    values = [header.view(offset=4 * dword, region=SCALAR) for dword in (1, 6, 7)]
+    values = [header.view(offset=4 * dword, region=SCALAR) for dword in WORKGROUP_ID_DWORDS]
     values += [local_id.view(u16) for local_id in (x, y, z)]
     draft.once("a uniform", lambda: draft.uniform(u32))
     first = draft.builder.finish().uniforms[0]

@@ -10,9 +10,10 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import ir
-from gen9.compiler.payload import HEADER, SCRATCH_BASE_DWORD
+from gen9.compiler.payload import HEADER
 from gen9.compiler.registers.demands import Demands
 from gen9.machine.instruction import GRF_BYTES
+from ir.addresses import SCRATCH_BASE_BYTE
 from ir.analysis.footprints import byte_range, extent_of
 from ir.analysis.thread_liveness import Step
 from ir.message import MessageKind
@@ -87,7 +88,7 @@ def transfer(
         length, header = next(n for n in _BLOCK_LENGTHS if n <= len(registers)), HEADER
         if offset >= _REACH:
             header = ir.Grf(spare, ir.u32)
-            base = header.view(offset=SCRATCH_BASE_DWORD * ir.u32.size)
+            base = header.view(offset=SCRATCH_BASE_BYTE)
             yield instruction("mov", 8, header, HEADER)
             moved = ir.Imm.of(offset - offset % _REACH)
             yield instruction("add", 1, base, base.view(region=SCALAR), moved)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import ir
-from gen9.compiler.payload import SCRATCH_BASE_BITS, SCRATCH_BASE_DWORD, Payload
+from gen9.compiler.payload import Payload
 from gen9.compiler.resources.layout import Layout, Place, is_access, moved_type
+from ir.addresses import NOWHERE, SCRATCH_BASE_BITS, SCRATCH_BASE_DWORD
 from ir.analysis.bounds import Bounds
 from ir.analysis.lanes import is_plain
 from ir.declarations import Uniform
@@ -15,7 +16,6 @@ from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE, Operand
 from ir.passes.editor import Editor
 
 # Past the end of any surface, and of the 4 GiB less a page that stateless messages can reach.
-_NOWHERE = ir.Imm.of(-256)
 _SHARED_ADDRESS_LIMIT = 1 << 16  # the chip ignores higher bits
 _MOST_PUSHED_BYTES = 512  # further uniforms are loaded, as payload registers cannot be spilled
 _ALIGNED = {"load": "surface_read", "store": "surface_write"}
@@ -137,7 +137,7 @@ class Accesses:
             limit = self._size_less(memory, ir.Imm.of(spare))
         else:
             limit = ir.Imm.of(max(place.size - spare, 0))
-        return e.value("select", ir.u32, e.compare("lt", offset, limit), address, _NOWHERE)
+        return e.value("select", ir.u32, e.compare("lt", offset, limit), address, NOWHERE)
 
     def _two_dwords(
         self, instruction: ir.Instruction, surface: ir.Surface, address: Operand

@@ -12,6 +12,7 @@ from gen9.compiler.virtualize.memories import Memories
 from gen9.compiler.virtualize.operands import Operands, in_write_order
 from gen9.compiler.virtualize.serial import Serializer
 from gen9.machine.instruction import GRF_BYTES
+from ir.addresses import SCRATCH_BASE_BITS, SCRATCH_BASE_BYTE
 from ir.instruction import Instruction
 from ir.message import DWORD_BYTES, Message, MessageKind
 from ir.opcode import Opcode, Trait
@@ -19,7 +20,6 @@ from ir.opcodes import LOAD, OPCODES, STORE, SURFACE_MESSAGE, SURFACE_READ, SURF
 from ir.operands import Null, Operand, Span, VReg
 from ir.types import Type, u32
 
-_SCRATCH_BASE_BYTE, _SCRATCH_BASE_BITS = 5 * DWORD_BYTES, ~1023  # of the header
 _READS = (MessageKind.read, MessageKind.byte_read, MessageKind.fill)
 _GRF_DWORDS = range(GRF_BYTES // DWORD_BYTES)
 
@@ -113,8 +113,8 @@ class Access:
 
     def _spill_or_fill(self, message: Message, payload: list[tuple[Home, int]]) -> list[VReg]:
         editor, (home, header) = self.editor, payload[0]
-        pointer = self.operands.read_at(home, [header + _SCRATCH_BASE_BYTE] * message.lanes, u32)
-        base = editor.value("and", u32, pointer, _SCRATCH_BASE_BITS)
+        pointer = self.operands.read_at(home, [header + SCRATCH_BASE_BYTE] * message.lanes, u32)
+        base = editor.value("and", u32, pointer, SCRATCH_BASE_BITS)
         values = []
         for n in range(message.registers):
             within = self.frame.table(self._offsets(message.offset + n * GRF_BYTES, message))

@@ -8,7 +8,6 @@ from gen9.lift.memory_map import MemoryMap
 from gen9.lift.sends.registers import MessageRegisters
 from gen9.lift.sends.routes import (
     GLOBAL_OFFSET,
-    NOWHERE,
     Route,
     When,
     access,
@@ -19,6 +18,7 @@ from gen9.lift.sends.routes import (
 )
 from gen9.machine.messages import Kind, Message
 from gen9.machine.messages.message import OWORD_BYTES
+from ir.addresses import NOWHERE
 from ir.instruction import Predicate, PredicateMode
 from ir.operands import SCALAR
 

@@ -56,6 +56,9 @@ class MessageRegisters:
         numbers = self._payload[start : start + length]
         split = numbers != list(range(numbers[0], numbers[0] + length))
         overwritten = outlast_response and any(number in self._response for number in numbers)
+        if overwritten and not (split or self._message.is_block):
+            type = ir.Type(f"u{8 * length * GRF_BYTES // self._message.lanes}")
+            return self._e.value("mov", type, ir.Grf(numbers[0], type)).view(ir.u32)
         return self._copy(numbers) if split or overwritten else ir.Grf(numbers[0], ir.u32)
 
     def _copy(self, numbers: list[int]) -> ir.VReg:

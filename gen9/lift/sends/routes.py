@@ -11,12 +11,11 @@ from gen9.lift.memory_map import SCRATCH_BASE, MemoryMap
 from gen9.lift.sends.registers import MessageRegisters
 from gen9.machine.messages import Kind, Message
 from gen9.machine.messages.message import BINDLESS_SURFACE, STATELESS_SURFACES
+from ir.addresses import NOWHERE, SCRATCH_BASE_BITS, SCRATCH_BASE_DWORD
 from ir.instruction import Predicate, as_predicate
 from ir.operands import SHARED_SURFACE, Operand
 
-NOWHERE = ir.Imm.of(-256)  # an offset that is out of every buffer's bounds, bar the very largest
-GLOBAL_OFFSET, BASE_ADDRESS, SAMPLE_MASK = 2, 5, 7  # dwords of a header
-_BASE_ADDRESS_BITS = 0xFFFFFC00
+GLOBAL_OFFSET, SAMPLE_MASK = 2, 7  # dwords of a header
 # Intel's compiler sets this to tell offset 0 from a null pointer. The chip ignores it along with
 # every bit above 15; we keep the others, so that an overrun is reported and does not wrap.
 _SHARED_POINTER_TAG = 1 << 28
@@ -97,7 +96,7 @@ def surface_offset(
     if not _is_stateless(message):
         return address
     if message.header:
-        base = e.value("and", ir.u32, registers.header(BASE_ADDRESS), _BASE_ADDRESS_BITS)
+        base = e.value("and", ir.u32, registers.header(SCRATCH_BASE_DWORD), SCRATCH_BASE_BITS)
         address = e.value("add", ir.u32, address, base)
     return e.value("add", ir.u32, address, -SCRATCH_BASE)
 

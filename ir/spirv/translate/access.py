@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import attrs
 
+from ir.addresses import NOWHERE
 from ir.operands import FlagImm, Imm, Operand, VFlag, VReg
 from ir.source_notes import Index
 from ir.spirv.translate.context import Context, whole
@@ -23,8 +24,6 @@ from ir.spirv.translate.types import (
 )
 from ir.spirv.translate.values import ZERO, Memory, Pointer, Registers, Value, conformed, flat
 from ir.types import Type, u32
-
-_NOWHERE = Imm.of(-256)  # an offset that is out of every buffer's bounds, bar the very largest
 
 
 @attrs.define
@@ -170,7 +169,7 @@ class Access:
         if pointer.targets and elsewhere != FlagImm(False):
             first, when = pointer.targets[0], elsewhere if isinstance(elsewhere, VFlag) else None
             assert isinstance(first, Memory)
-            s.emit(opcode, result or (), first.symbol, _NOWHERE, *operands, predicate=when)
+            s.emit(opcode, result or (), first.symbol, NOWHERE, *operands, predicate=when)
         return result or ZERO
 
     def choices(self, pointer: Pointer) -> list[tuple[VFlag | None, Memory]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import gen9
 from gen9.arguments import simulated_address
 from gen9.lift.memory_map import SCRATCH_BASE
-from gen9.lift.sends.routes import NOWHERE
+from ir.addresses import NOWHERE
 from sim.checks.memory.sites import Site
 from sim.lanecode import Const, SpaceKind
 from sim.launch import Launch
