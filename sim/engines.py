@@ -38,13 +38,14 @@ def run_native(launch: Launch) -> Words:
     prepared, may_fuse = launch.prepared, _may_fuse(launch)
     if prepared.needs_interpreter:
         return run_interpreter(launch)
-    if may_fuse not in prepared.compiled:
+    if (native := prepared.compiled.get(may_fuse)) is None:
         from sim.native.jit import compile_kernel
 
         started = time.perf_counter()
-        prepared.compiled[may_fuse] = compile_kernel(prepared.kernel, may_fuse, prepared.contended)
+        native = compile_kernel(prepared.kernel, may_fuse, prepared.contended)
+        prepared.compiled[may_fuse] = native
         _seconds_compiling += time.perf_counter() - started
-    report = _native_caller()(prepared.compiled[may_fuse], launch)
+    report = _native_caller()(native, launch)
     if report is not NOTHING_TO_REPORT and report[Report.FAULT] == Fault.ASSERTION:
         raise native_failure(launch, report)
     return report
