@@ -40,9 +40,11 @@ def run_native(launch: Launch) -> Words:
         return run_interpreter(launch)
     if (native := prepared.compiled.get(may_fuse)) is None:
         from sim.native.jit import compile_kernel
+        from sim.promotion import promoted
 
         started = time.perf_counter()
-        native = compile_kernel(prepared.kernel, may_fuse, prepared.contended)
+        kernel = promoted(launch.program, prepared.kernel) if prepared.issued else prepared.kernel
+        native = compile_kernel(kernel, may_fuse, prepared.contended)
         prepared.compiled[may_fuse] = native
         _seconds_compiling += time.perf_counter() - started
     report = _native_caller()(native, launch)

@@ -1,0 +1,32 @@
+"""Moves lifted machine code out of the register file, into variables that have lane shapes."""
+
+from __future__ import annotations
+
+import ir
+from ir.passes.inline import inline_calls
+from sim.lanecode import Kernel
+from sim.lowering.storage import Storage
+from sim.promotion.assembly import assembled
+from sim.promotion.availability import Availability
+from sim.promotion.places import Places
+from sim.promotion.scratch import NotPrivateError
+from sim.promotion.steps import bodies
+from sim.promotion.translation import Translation
+from sim.promotion.webs import Webs
+
+__all__ = ["promoted"]
+
+
+def promoted(program: ir.Program, kernel: Kernel) -> Kernel:
+    """`kernel`, the lane code of a lifted program, with the same blocks, origins and effects."""
+    program = inline_calls(program)
+    storage = Storage(program, None)
+    steps = bodies(program, Places(storage))
+    assert len(steps) == len(kernel.blocks)
+    facts = Availability(program, kernel.blocks, steps)
+    webs = Webs(kernel.blocks, steps, facts)
+    try:
+        translation = Translation(kernel, storage, steps, facts, webs, private=True)
+    except NotPrivateError:
+        translation = Translation(kernel, storage, steps, facts, webs, private=False)
+    return assembled(kernel, translation)

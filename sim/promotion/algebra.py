@@ -1,0 +1,274 @@
+"""Exact rewrites that undo what machine code does to a value, so that its lane shape shows."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ir.types import Type, u32
+from sim.lanecode import Const, LaneType, Value
+from sim.lowering.emitter import table
+from sim.promotion.known_bits import constant_bits, shift_count
+
+if TYPE_CHECKING:
+    from sim.promotion.values import Values
+
+_FOLDED: dict[str, Callable[..., int]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "not": operator.invert,
+    "neg": operator.neg,
+    "min": min,
+    "max": max,
+    "convert": int,
+    **{f"cmp_{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
+}
+_COMMUTING = ("add", "mul", "and", "or", "xor")
+_WRAPPING = (*_COMMUTING, "sub", "neg", "not")  # low bits depend only on low bits
+_DEEPEST = 4
+
+
+def each_lane(constant: Const) -> tuple[int, ...]:
+    return constant.bits if isinstance(constant.bits, tuple) else (constant.bits,) * constant.lanes
+
+
+def simplified(
+    v: Values, name: str, type: LaneType, lanes: int, args: tuple[Value, ...], detail: int
+) -> Value | None:
+    """An equal value, though maybe of the other signedness; None if there is no simpler one."""
+    if name == "local_id" and v.workgroup_size[detail] == 1:
+        return Const(0, type, lanes)
+    if not args:
+        return None
+    if name == "mov":
+        return args[0]
+    if name == "select":
+        return _select(*args)
+    if name == "shuffle":
+        return _shuffle(v, *args)
+    if name == "ballot":
+        known = isinstance(args[0], Const) and each_lane(args[0])
+        return Const(sum(bit << n for n, bit in enumerate(known)), u32, lanes) if known else None
+    if name == "bitcast":
+        return _bitcast(v, args[0])
+    source = args[0].type
+    if (type and type.is_float) or (source and source.is_float):
+        return None
+    if all(isinstance(arg, Const) for arg in args):
+        return _folded(name, type, args)
+    if name == "convert":
+        assert type is not None
+        return _convert(v, args[0], type)
+    if len(args) == 1:
+        maker = v.maker(args[0])
+        return maker.args[0] if maker and name == maker.name and name in ("not", "neg") else None
+    a, b = args
+    if name in _COMMUTING and isinstance(a, Const):
+        return v.alu(name, b, a)
+    if name.startswith("cmp_") or name in ("min", "max"):
+        return _compared(v, name, a, b)
+    if (bits := constant_bits(b)) is not None:
+        return _with_constant(v, name, a, b, bits)
+    return _sum(v, name, a, b) if name in ("add", "sub") else None
+
+
+def _folded(name: str, type: LaneType, args: tuple[Value, ...]) -> Value | None:
+    if name in ("shl", "shr"):
+        assert type is not None
+        shift, most = operator.lshift if name == "shl" else operator.rshift, max(type.bits, 32) - 1
+        pairs = zip(*(each_lane(arg) for arg in args if isinstance(arg, Const)), strict=True)
+        return table((shift(bits, count & most) for bits, count in pairs), type)
+    if name not in _FOLDED:
+        return None
+    numbers = [
+        [int(arg.type.from_bits(bits)) if arg.type else bits for bits in each_lane(arg)]
+        for arg in args
+        if isinstance(arg, Const)
+    ]
+    return table(map(_FOLDED[name], *numbers), type)
+
+
+def _select(condition: Value, a: Value, b: Value) -> Value | None:
+    if (bits := constant_bits(condition)) is not None:
+        return a if bits else b
+    if isinstance(condition, Const) and isinstance(a, Const) and isinstance(b, Const):
+        rows = zip(each_lane(condition), each_lane(a), each_lane(b), strict=True)
+        return table((x if chosen else y for chosen, x, y in rows), a.type)
+    return a if a == b else None
+
+
+def _shuffle(v: Values, values: Value, order: Value) -> Value | None:
+    if isinstance(values, Const) and isinstance(values.bits, int):
+        return values._replace(lanes=order.lanes)
+    if not isinstance(order, Const):
+        return None
+    if isinstance(values, Const):
+        return table((each_lane(values)[lane] for lane in each_lane(order)), values.type)
+    return values if each_lane(order) == tuple(range(values.lanes)) else None
+
+
+def _bitcast(v: Values, value: Value) -> Value | None:
+    maker = v.maker(value)
+    if maker is None:
+        return value
+    return maker.args[0] if maker.name == "bitcast" else None
+
+
+def _convert(v: Values, value: Value, type: Type) -> Value | None:
+    middle, maker = value.type, v.maker(value)
+    assert middle is not None
+    assert maker is not None
+    if middle.size == type.size:
+        return value
+    if not v.ones(value) & (type.all_ones if type.size < middle.size else -1):
+        return Const(0, type, value.lanes)
+    if middle.size > type.size:
+        return _narrowed(v, value, type) if _narrows_freely(v, value, type, _DEEPEST) else None
+    source = maker.args[0] if maker.args else None
+    if source is None or source.type is None or source.type.is_float:
+        return None
+    most = int(middle.highest)
+    if maker.name == "convert":
+        if v.ones(source) <= min(most, source.type.highest):
+            return v.convert(v.unsigned(source), type)
+        if source.type.size < middle.size and middle.is_signed:
+            return v.convert(source, type)
+    bits = constant_bits(maker.args[-1])
+    if maker.name == "add" and bits is not None and v.ones(source) + bits <= most:
+        return v.apply("add", v.convert(v.unsigned(source), type), bits)
+    return None
+
+
+def _narrows_freely(v: Values, value: Value, type: Type, depth: int) -> bool:
+    """Whether its low bits come from values that were no wider."""
+    maker = v.maker(value)
+    if maker is None or not v.ones(value) & type.all_ones:
+        return True
+    if maker.name == "convert":
+        return maker.args[0].type is not None and maker.args[0].type.is_integer
+    if maker.name in _WRAPPING or (maker.name == "shl" and shift_count(maker.args[1]) is not None):
+        return depth > 0 and all(_narrows_freely(v, arg, type, depth - 1) for arg in maker.args)
+    return False
+
+
+def _narrowed(v: Values, value: Value, type: Type) -> Value:
+    maker = v.maker(value)
+    assert maker is not None
+    if maker.name == "convert":
+        return v.convert(maker.args[0], type)
+    if maker.name == "shl":  # by fewer bits than `type` has, or none would be left
+        return v.apply("shl", v.convert(maker.args[0], type), shift_count(maker.args[1]) or 0)
+    return v.alu(maker.name, *(v.convert(arg, type) for arg in maker.args))
+
+
+def _compared(v: Values, name: str, a: Value, b: Value) -> Value | None:
+    maker, wide = v.maker(a), a.type
+    assert wide is not None
+    if maker and maker.name == "select" and name in ("cmp_eq", "cmp_ne") and constant_bits(b) == 0:
+        truth, yes, no = maker.args
+        if constant_bits(yes) and constant_bits(no) == 0:
+            return truth if name == "cmp_ne" else v.alu("not", truth)
+    if wide.size < 8:
+        return None
+    # Sources of different types meet in 64 bits, though 32 mostly hold both.
+    for type in (u32, u32.signed):
+        if _holds(v, type, a) and _holds(v, type, b):
+            x, y = v.convert(a, type), v.convert(b, type)
+            if name in ("min", "max"):
+                return v.convert(v.alu(name, x, y), wide)
+            return v.value(name, None, a.lanes, x, y)
+    return None
+
+
+def _holds(v: Values, type: Type, value: Value) -> bool:
+    """Whether a 64-bit value is a constant or a widened one that lies in the type's range."""
+    maker = v.maker(value)
+    assert value.type is not None
+    if maker is None:
+        bits = constant_bits(value)
+        return bits is not None and type.lowest <= value.type.from_bits(bits) <= type.highest
+    source = maker.args[0].type if maker.name == "convert" else None
+    if source is None or source.is_float:
+        return False
+    is_exact = (
+        value.type.is_signed and type.lowest <= source.lowest <= source.highest <= type.highest
+    )
+    return is_exact or v.ones(value) <= type.highest
+
+
+def _with_constant(v: Values, name: str, a: Value, b: Value, bits: int) -> Value | None:
+    ones, maker, count = v.ones(a), v.maker(a), shift_count(b)
+    assert maker is not None
+    if name in ("add", "sub", "or", "xor") and not bits:
+        return a
+    if name == "mul" and bits < 2:
+        return a if bits else b
+    if name == "and" and ones & bits in (0, ones):
+        return a if ones & bits else v.number(0, a)
+    if name == "or" and not ones & ~bits:
+        return b
+    if name == "or" and a.type and not ones & bits:
+        return v.alu("add", a, b)
+    if name in ("shl", "shr", "asr") and count == 0:
+        return a
+    inner = constant_bits(maker.args[1]) if len(maker.args) == 2 and not maker.space else None
+    rest = maker.args[0]._replace(type=a.type) if inner is not None else a
+    if name == "add" and maker.name == "add" and inner is not None:
+        return v.apply("add", rest, inner + bits)
+    if name != "shr" or count is None:
+        return None
+    if not ones >> count:
+        return v.number(0, a)
+    if (
+        maker.name == "add"
+        and inner is not None
+        and v.ones(rest) + inner % (1 << count) < 1 << count
+    ):
+        return v.number(inner >> count, a)  # the high half of an address
+    return _quotient(v, a, count)
+
+
+def _quotient(v: Values, high: Value, shift: int) -> Value | None:
+    """The high half of a product by a reciprocal, shifted, is a division."""
+    if high.type is None or high.type.size != u32.size:
+        return None
+    value = high
+    for name in ("convert", "shr", "mul"):
+        maker = v.maker(value)
+        if (
+            maker is None
+            or maker.name != name
+            or (name == "shr" and shift_count(maker.args[1]) != 32)
+        ):
+            return None
+        value = maker.args[0]
+        if value.type is None or value.type.is_float or value.type.size != 8:
+            return None
+    assert maker is not None
+    reciprocal, scale = constant_bits(maker.args[1]), 1 << u32.bits + shift
+    if not reciprocal or max(reciprocal, v.ones(value)) > u32.all_ones:
+        return None
+    divisor = -(-scale // reciprocal)
+    if divisor > u32.all_ones or divisor * reciprocal - scale > 1 << shift:
+        return None
+    return v.apply("quotient", v.convert(value, u32), divisor)
+
+
+def _sum(v: Values, name: str, a: Value, b: Value) -> Value | None:
+    left, right = v.maker(a), v.maker(b)
+    if name == "add" and right and right.name == "neg":
+        return v.alu("sub", a, right.args[0]._replace(type=a.type))
+    if name == "add" and left and left.name == "neg":
+        return v.alu("sub", b, left.args[0]._replace(type=b.type))
+    if name == "sub" and right and right.name == "mul" and (ratio := v.maker(right.args[0])):
+        divisor = constant_bits(right.args[1])
+        if ratio.name == "quotient" and divisor and divisor == constant_bits(ratio.args[1]):
+            dividend = ratio.args[0]
+            if dividend == a._replace(type=dividend.type):
+                return v.apply("remainder", dividend, divisor)
+    return None

@@ -1,0 +1,169 @@
+"""Gives values their variables, and makes a kernel of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import attrs
+
+from sim.lanecode import Block, Const, Exit, Kernel, LaneType, Op, SpaceKind, Value, Var
+from sim.lowering.pruning import pruned
+from sim.promotion.liveness import Needed
+from sim.promotion.places import GROUP
+from sim.promotion.translation import Translated, Translation
+from sim.promotion.values import ENTERING, is_constant_in_thread
+
+
+def assembled(kernel: Kernel, translation: Translation) -> Kernel:
+    assembly = _Assembly(kernel.width, translation)
+    blocks = [
+        assembly.block(block, translation.blocks[position])
+        if position in translation.blocks
+        else Block((), 0, Exit.UNREACHABLE, block.origin)
+        for position, block in enumerate(kernel.blocks)
+    ]
+    ops = [op for block in blocks for op in block.ops]
+    register_bytes = 0
+    if any(op.space and op.space.kind is SpaceKind.REGISTERS for op in ops):
+        blocks, register_bytes = pruned(blocks)
+    tables = any(isinstance(b.condition, Const) and _is_table(b.condition) for b in blocks)
+    # Machine code may count on its lanes running together, so a thread must never be split.
+    may_split = kernel.width > GROUP
+    return attrs.evolve(
+        kernel,
+        blocks=tuple(blocks),
+        variables=tuple(assembly.variables),
+        private_bytes=translation.scratch.private_bytes,
+        private_channels=kernel.width,
+        register_bytes=register_bytes,
+        width_matters=may_split
+        or translation.has_literal_access
+        or tables
+        or any(_shows_width(op, kernel.width) for op in ops),
+    )
+
+
+def _is_table(value: Value | None) -> bool:
+    return isinstance(value, Const) and isinstance(value.bits, tuple)
+
+
+def _shows_width(op: Op, width: int) -> bool:
+    if op.name in ("shuffle", "ballot") or (op.name == "enabled" and op.detail):
+        return True
+    if op.space and op.space.kind is SpaceKind.REGISTERS:
+        return True
+    values = (*op.args, op.enable, op.result)
+    return any(value and (value.lanes != width or _is_table(value)) for value in values)
+
+
+def _used(op: Op) -> Iterator[int]:
+    return (value.number for value in (*op.args, op.enable) if isinstance(value, Var))
+
+
+class _Assembly:
+    def __init__(self, width: int, translation: Translation) -> None:
+        self._width, self._v = width, translation.values
+        self._needed = needed = Needed(translation)
+        self.variables: list[Var] = []
+        self._homes: dict[int, Var] = {}
+        self._lasting: dict[int, Var] = {}  # for values that a later stretch uses
+        self._stretches = [
+            [op for op in ops if op in needed and not is_constant_in_thread(op)]
+            for ops in self._v.stretches
+        ]
+        uses = [[n for op in ops for n in _used(op)] for ops in self._stretches]
+        for block in translation.blocks.values():
+            last = (block.condition, *self._leaving(block).values())
+            uses[block.stretches[-1]] += (value.number for value in last if isinstance(value, Var))
+        for stretch, numbers in enumerate(uses):
+            for number in numbers:
+                is_far = self._v.stretch_of[number] != stretch and number not in self._lasting
+                if is_far and not is_constant_in_thread(self._v.makers[number]):
+                    self._lasting[number] = self._new(self._v.variables[number].type, width)
+        self._names: dict[int, Var] = {}  # in the current stretch
+        self._ops: list[Op] = []
+
+    def block(self, old: Block, block: Translated) -> Block:
+        self._ops, leaving = [], self._leaving(block)
+        for stretch in block.stretches[:-1]:
+            self._stretch(self._stretches[stretch], {}, None, old.origin)
+        ops = self._stretches[block.stretches[-1]]
+        condition = self._stretch(ops, leaving, block.condition, old.origin)
+        return old._replace(ops=tuple(self._ops), condition=condition)
+
+    def _leaving(self, block: Translated) -> dict[int, Value]:
+        return {home: value for home, value in block.leaving.items() if home in self._needed.homes}
+
+    def _new(self, type: LaneType, lanes: int) -> Var:
+        self.variables.append(Var(len(self.variables), type, lanes))
+        return self.variables[-1]
+
+    def _home(self, home: int, type: LaneType) -> Var:
+        if home not in self._homes:
+            self._homes[home] = self._new(type, self._width)
+        return self._homes[home]
+
+    def _stretch(
+        self, ops: list[Op], leaving: dict[int, Value], condition: Value | None, origin: int
+    ) -> Value | None:
+        """An op writes a lasting variable itself where it can, as it would before compiling."""
+        self._names = {}
+        at_end = {v.number for v in (condition, *leaving.values()) if isinstance(v, Var)}
+        last_use = {number: n for n, op in enumerate(ops) for number in _used(op)}
+        busy_until = {
+            op.detail: max(n, last_use.get(op.result.number, 0))
+            for n, op in enumerate(ops)
+            if op.name == ENTERING and op.result
+        }
+        bound_for = {v.number: home for home, v in leaving.items() if isinstance(v, Var)}
+        # Another op may read the idle lanes, which a masked write leaves out.
+        may_mask = not any(op.name in ("shuffle", "ballot") or op.enable for op in ops)
+        copies: list[tuple[Var, Value]] = []
+        for n, op in enumerate(ops):
+            if op.result is None or op.result.number not in self._needed.values:
+                unused = op.result and self._new(op.result.type, op.result.lanes)
+                is_wanted = op.name in ("load", "atomic_load")
+                self._emit(op, unused if is_wanted else None)
+                continue
+            number, type = op.result.number, op.result.type
+            target = self._lasting.get(number)
+            if op.name == ENTERING:
+                self._names[number] = self._home(op.detail, type)
+                if op.detail in leaving and (target or number in at_end):
+                    op = op._replace(name="mov", args=(op.result,), detail=0)
+                    self._names[number] = self._emit(op, self._new(type, self._width))
+            elif may_mask and number in bound_for and busy_until.get(bound_for[number], 0) <= n:
+                home = self._home(bound_for[number], leaving[bound_for[number]].type)
+                self._names[number] = self._emit(op, home, masked=True)
+            elif may_mask and target:
+                self._names[number] = self._emit(op, target, masked=True)
+            else:
+                self._names[number] = self._emit(op, self._new(type, op.result.lanes))
+            if target:
+                copies.append((target, op.result))
+        copies += [(self._home(home, value.type), value) for home, value in leaving.items()]
+        for target, value in copies:
+            source = self._named(value)
+            if not isinstance(source, Var) or source.number != target.number:
+                self._ops.append(
+                    Op("mov", target._replace(type=source.type), (source,), origin, True)
+                )
+        return condition and self._named(condition)
+
+    def _emit(self, op: Op, result: Var | None, masked: bool = False) -> Var:
+        if result and op.result:
+            result = result._replace(type=op.result.type)
+        args, enable = tuple(map(self._named, op.args)), op.enable and self._named(op.enable)
+        self._ops.append(op._replace(result=result, args=args, enable=enable, masked=masked))
+        return result  # type: ignore[return-value]
+
+    def _named(self, value: Value) -> Value:
+        if isinstance(value, Const):
+            return value
+        variable = self._names.get(value.number) or self._lasting.get(value.number)
+        if variable is None:  # it costs less to make again than to keep
+            op = self._v.makers[value.number]
+            assert op.result is not None
+            variable = self._emit(op, self._new(op.result.type, op.result.lanes))
+            self._names[value.number] = variable
+        return variable._replace(type=value.type)
