@@ -39,7 +39,7 @@ class Crew:
         self._runtime = _runtime()
         self._words = _pages(_WORD_BYTES * (Job.SIZE + MOST_THREADS * Seat.SIZE)).view(np.int64)
         _keep_for_good(self._words)
-        self._job = address_of(self._words)
+        self._job, self._job_bytes = address_of(self._words), self._words.data
         self._seats = self._words[Job.SIZE :].reshape(MOST_THREADS, Seat.SIZE)
         self._seats[0, Seat.LOCK] = _held_lock()
         self._helpers: list[threading.Thread] = []
@@ -62,7 +62,7 @@ class Crew:
                 self._scratch = scratch
         is_main = threading.get_ident() == threading.main_thread().ident
         job = kernel.address, workers, control_stride, address_of(scratch), stride, is_main
-        _JOB.pack_into(self._words.data, _JOB_START, *job)
+        _JOB.pack_into(self._job_bytes, _JOB_START, *job)
         if self._runtime.run(self._job, controls):
             return list(self._seats[:workers, : Report.SIZE].copy())
         return []
