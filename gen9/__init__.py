@@ -10,25 +10,26 @@ from gen9.devices import UnknownDeviceError, device
 from gen9.machine.codec import decode, encode
 from gen9.machine.text import disassemble
 from gen9.ocloc import load_ocloc
-from gen9.profiles import BASELINE, HARDWARE, Profile
+from gen9.profiles import BASELINE, HARDWARE
 from gen9.validation import validate
+from ir import __version__ as __version__
 
 if TYPE_CHECKING:
     from gen9.compiler.pipeline import PIPELINE
     from gen9.graph.lowering import lower_graph
 else:
+    # Only those who compile pay for importing the passes.
+    _LAZY = {"PIPELINE": "gen9.compiler.pipeline", "lower_graph": "gen9.graph.lowering"}
 
     def __getattr__(name):
-        """Only those who compile pay for importing the passes."""
-        if name == "lower_graph":
-            from gen9.graph.lowering import lower_graph
+        import importlib
 
-            return lower_graph
-        if name != "PIPELINE":
+        if name not in _LAZY:
             raise AttributeError(f"module 'gen9' has no attribute {name!r}")
-        from gen9.compiler.pipeline import PIPELINE
+        return getattr(importlib.import_module(_LAZY[name]), name)
 
-        return PIPELINE
+    def __dir__():
+        return sorted({*globals(), *_LAZY})
 
 
 __all__ = [
@@ -38,7 +39,6 @@ __all__ = [
     "Binary",
     "BufferArgument",
     "PayloadField",
-    "Profile",
     "SharedArgument",
     "Stage",
     "UnknownDeviceError",

@@ -48,7 +48,7 @@ class Binary:
 
     @property
     def instruction_count(self) -> int:
-        """In the code, however often each runs."""
+        """How many instructions the code has, however often each runs."""
         return self._statistics().instruction_count
 
     @property

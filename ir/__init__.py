@@ -13,7 +13,7 @@ from ir.blocks import (
     Unreachable,
 )
 from ir.builder import Builder
-from ir.declarations import PayloadLayout, PayloadValue
+from ir.declarations import PayloadLayout, PayloadValue, VirtualRegister
 from ir.device import DeviceInfo
 from ir.errors import BuildError, Diagnostic, Error, ParseError, UnsupportedError, ValidationError
 from ir.graph.builder import GraphBuilder
@@ -50,6 +50,9 @@ from ir.spirv.validation import validate_spirv
 from ir.text.parser import parse
 from ir.types import Type, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 from ir.validation import validate
+from ir.version import VERSION as _VERSION
+
+__version__ = _VERSION
 
 __all__ = [
     "Arf",
@@ -103,6 +106,7 @@ __all__ = [
     "VFlag",
     "VReg",
     "ValidationError",
+    "VirtualRegister",
     "f16",
     "f32",
     "f64",

@@ -31,9 +31,11 @@ class _Terminator:
 
     @property
     def edges(self) -> tuple[Edge, ...]:
+        """The ways on to other blocks."""
         return ()
 
     def reads(self) -> tuple[Operand, ...]:
+        """The arguments of its edges."""
         return tuple(argument for edge in self.edges for argument in edge.arguments)
 
 
@@ -45,6 +47,7 @@ class Jump(_Terminator):
 
     @property
     def edges(self) -> tuple[Edge, ...]:
+        """Its one edge."""
         return (self.edge,)
 
 
@@ -58,9 +61,11 @@ class Branch(_Terminator):
 
     @property
     def edges(self) -> tuple[Edge, ...]:
+        """`taken`, then `otherwise`."""
         return (self.taken, self.otherwise)
 
     def reads(self) -> tuple[Operand, ...]:
+        """The predicate's flag, then the arguments of both edges."""
         return (self.predicate.flag, *self.taken.arguments, *self.otherwise.arguments)
 
 
@@ -71,6 +76,7 @@ class Return(_Terminator):
     values: tuple[Operand, ...] = attrs.field(default=(), converter=as_tuple)
 
     def reads(self) -> tuple[Operand, ...]:
+        """The values that it returns."""
         return self.values
 
 
@@ -104,6 +110,8 @@ class LoopMerge:
 
 @attrs.frozen
 class Block:
+    """Instructions that run in order, and then a terminator. Edges set its `parameters`."""
+
     name: str
     parameters: tuple[Operand, ...] = attrs.field(default=(), converter=as_tuple)
     instructions: tuple[Instruction, ...] = attrs.field(default=(), converter=as_tuple)
@@ -113,12 +121,16 @@ class Block:
 
     @property
     def edges(self) -> tuple[Edge, ...]:
+        """The terminator's edges; none if it has no terminator."""
         return self.terminator.edges if self.terminator else ()
 
 
 @attrs.frozen
 class Function:
-    """Its arguments are its first block's parameters. A result type of None is a flag."""
+    """Blocks that a `call` runs, with its arguments as the first one's parameters.
+
+    A result type of None is a flag.
+    """
 
     name: str
     blocks: tuple[Block, ...] = attrs.field(converter=as_tuple)

@@ -13,13 +13,15 @@ from ir.types import Type
 
 
 class RegisterClass(enum.Enum):
+    """The `kind` of a virtual register."""
+
     general = "general"
     payload = "payload"  # holds a value when the thread starts
 
 
 @attrs.frozen
 class VirtualRegister:
-    """Room for `lanes` elements. `size` and `alignment` are in bytes."""
+    """Declares a register with room for `lanes` elements. `size` and `alignment` are in bytes."""
 
     type: Type
     lanes: int
@@ -30,7 +32,7 @@ class VirtualRegister:
     location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
     @classmethod
-    def packed(cls, type: Type, lanes: int, name: str = "") -> VirtualRegister:
+    def packed(cls, type: Type, lanes: int, *, name: str = "") -> VirtualRegister:
         """A register just large enough for its lanes, aligned as its element is."""
         return cls(type, lanes, lanes * type.size, type.size, name=name)
 
@@ -75,6 +77,7 @@ class Uniform:
 
     @property
     def size(self) -> int:
+        """In bytes."""
         return self.length * self.type.size
 
 
@@ -87,6 +90,7 @@ class _Array:
 
     @property
     def size(self) -> int:
+        """In bytes."""
         return self.length * self.type.size
 
 
@@ -130,4 +134,5 @@ class PayloadLayout:
 
     @property
     def local_ids(self) -> tuple[VReg | Grf | None, ...]:
+        """`local_id_x`, `local_id_y` and `local_id_z`."""
         return (self.local_id_x, self.local_id_y, self.local_id_z)

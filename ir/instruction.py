@@ -34,6 +34,8 @@ class ConditionalModifier:
 
 
 class PredicateMode(enum.Enum):
+    """How a `Predicate` turns flag bits into channels."""
+
     lane = "lane"
     any = "any"
     all = "all"

@@ -13,6 +13,8 @@ QWORD_BYTES = 8
 
 
 class MessageKind(enum.Enum):
+    """What a `Message` does: move dwords, bytes or whole registers, or act atomically."""
+
     read = "read"
     write = "write"
     byte_read = "byte_read"

@@ -134,6 +134,7 @@ class Imm:
 
     @property
     def value(self) -> int | float:
+        """The Python number that the bits stand for."""
         return self.type.from_bits(self.bits)
 
 

@@ -64,11 +64,12 @@ class Program:
 
     @property
     def invocations(self) -> int:
-        """In one workgroup."""
+        """How many invocations one workgroup has."""
         return math.prod(self.workgroup_size)
 
     @property
     def push_constant_bytes(self) -> int:
+        """The size of the push constants: up to the end of the last uniform."""
         return max((uniform.offset + uniform.size for uniform in self.uniforms), default=0)
 
     def declarations(self) -> Iterator[Declaration]:
@@ -86,6 +87,7 @@ class Program:
             yield from function.blocks
 
     def instructions(self) -> Iterator[Instruction]:
+        """Those of every block, functions included. A terminator is not an instruction."""
         for block in self.all_blocks():
             yield from block.instructions
 

@@ -1,5 +1,6 @@
 """The simulator of gen9sim: runs kernels over numpy arrays, with no GPU."""
 
+from ir import __version__ as __version__
 from sim import testing
 from sim.checks.entry import check
 from sim.checks.findings import CheckReport, Event, Finding

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import attrs
 
@@ -17,7 +17,8 @@ from ir.opcode import Trait
 INPUT, ENCODE = "input", "encode"
 
 
-class Stage(NamedTuple):
+@attrs.frozen
+class Stage:
     """A kernel as the pass of that name left it. "input" is first, and "encode" last."""
 
     name: str
@@ -29,8 +30,8 @@ Runner: TypeAlias = Callable[[Stage, dict[Any, Any]], object]
 
 def compile(
     program: ir.Program,
-    pipeline: Iterable[ir.Pass] | None = None,
     *,
+    pipeline: Iterable[ir.Pass] | None = None,
     args: Mapping[Any, Any] | None = None,
     runner: Runner | None = None,
 ) -> Binary:
@@ -68,7 +69,9 @@ def compile(
     return binary
 
 
-def stages(program: ir.Program, pipeline: Iterable[ir.Pass] | None = None) -> dict[str, ir.Program]:
+def stages(
+    program: ir.Program, *, pipeline: Iterable[ir.Pass] | None = None
+) -> dict[str, ir.Program]:
     """The program as "input", then as each pass of the pipeline leaves it, by name."""
     return dict(_stages(program, pipeline))
 

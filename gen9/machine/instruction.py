@@ -52,6 +52,7 @@ class Register:
 
     @property
     def is_null(self) -> bool:
+        """Whether it is the null register."""
         return self.arf is ArfKind.null
 
 
@@ -79,7 +80,10 @@ class Send:
 
 @attrs.frozen(kw_only=True)
 class Instruction:
-    """`opcode`, `function`, `predicate` and `condition` are spelt as `iga64` spells them."""
+    """A machine instruction, as `gen9.decode` gives it and `gen9.encode` takes it.
+
+    `opcode`, `function`, `predicate` and `condition` are spelt as `iga64` spells them.
+    """
 
     opcode: str
     function: str = ""  # of math: "inv", "sqt", "iqot", ...

@@ -24,8 +24,9 @@ class TimingError(ir.Error, ValueError):
 
 @attrs.frozen
 class Resources:
-    """`peak_pressure` is the most GRFs that are live at once, first at byte `peak_offset`.
+    """What a binary needs of a part, and how well its threads fill that part.
 
+    `peak_pressure` is the most GRFs that are live at once, first at byte `peak_offset`.
     `occupancy` is the share of the part's thread slots that are filled. `occupancy_limit` is
     "nothing", "workgroup size", "shared memory", "barriers" or "grid size".
     """

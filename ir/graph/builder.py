@@ -63,8 +63,8 @@ class GraphBuilder(ExpressionBuilder):
         name: str,
         type: Type | TensorType,
         shape: Sizes | None = None,
-        binding: int | None = None,
         *,
+        binding: int | None = None,
         set: int = 0,
     ) -> TensorValue: ...
 
@@ -73,8 +73,8 @@ class GraphBuilder(ExpressionBuilder):
         name: str,
         type: Type | ValueType,
         shape: Sizes | None = None,
-        binding: int | None = None,
         *,
+        binding: int | None = None,
         set: int = 0,
     ) -> TensorValue | ArrayValue:
         """The next input. `type` is an element type with a `shape`, or a whole type without."""
@@ -91,8 +91,8 @@ class GraphBuilder(ExpressionBuilder):
         self,
         name: str,
         value: Operand | ArrayValue | Sequence[TensorValue],
-        binding: int | None = None,
         *,
+        binding: int | None = None,
         set: int = 0,
     ) -> None:
         """The next output. A list of tensors of one type makes an array of them."""
@@ -121,8 +121,8 @@ class GraphBuilder(ExpressionBuilder):
         groups: Sizes,
         inputs: Mapping[str, Operand] | None = None,
         outputs: Mapping[str, TensorType | tuple[Type, Sizes]] | None = None,
-        uniforms: Mapping[str, Any] | None = None,
         *,
+        uniforms: Mapping[str, Any] | None = None,
         name: str = "",
     ) -> Any:
         """Runs a kernel, with a tensor for each buffer. Outputs start as zeros.
@@ -164,6 +164,7 @@ class GraphBuilder(ExpressionBuilder):
     def entry_point(
         self,
         name: str,
+        *,
         names: Mapping[str, str] | None = None,
         bindings: Mapping[str, int] | None = None,
     ) -> None:

@@ -32,7 +32,7 @@ class ExpressionBuilder:
         self._constant_ids: set[int] = set()
         self._tensor_ids = itertools.count()
 
-    def constant(self, array: ArrayLike, id: int | None = None) -> TensorValue:
+    def constant(self, array: ArrayLike, *, id: int | None = None) -> TensorValue:
         """A copy of an array. Python's floats become f32 and its ints i32."""
         id = plain(id)
         with self._step():
@@ -53,7 +53,7 @@ class ExpressionBuilder:
         """`x - y`."""
         return self._elementwise("sub", (x, y), name)
 
-    def mul(self, x: Operand, y: Operand, shift: int = 0, *, name: str = "") -> TensorValue:
+    def mul(self, x: Operand, y: Operand, *, shift: int = 0, name: str = "") -> TensorValue:
         """`x * y`. An i32 product is shifted right by `shift` bits, rounding halves up."""
         return self._elementwise("mul", (x, y), name, shift=shift)
 

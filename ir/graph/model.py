@@ -24,16 +24,17 @@ class TensorType:
 
     @property
     def rank(self) -> int:
+        """How many axes it has."""
         return len(self.shape)
 
     @property
     def count(self) -> int:
-        """Of elements."""
+        """How many elements it has."""
         return math.prod(self.shape)
 
     @property
     def size(self) -> int:
-        """In bytes."""
+        """How many bytes it takes."""
         return self.count * self.element.size
 
     def __str__(self) -> str:

@@ -40,6 +40,7 @@ class TensorValue:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """Its size along each axis."""
         return self.type.shape
 
     @property
@@ -71,11 +72,11 @@ class TensorValue:
 
 @attrs.frozen(eq=False, repr=False)
 class ArrayValue:
-    """An input that is an array of tensors. `read` gives an element, or the whole for None."""
+    """An input that is an array of tensors. Index it, or iterate over it."""
 
     owner: ExpressionBuilder
     type: TensorArrayType
-    read: Callable[[int | None], Tensor]
+    read: Callable[[int | None], Tensor]  # gives an element, or the whole for None
 
     def __getitem__(self, index: int) -> TensorValue:
         length, element = self.type.length, plain(index)

@@ -33,8 +33,8 @@ class KernelBuilder(Operations):
     def __init__(
         self,
         name: str = "kernel",
-        workgroup_size: int | Sequence[int] = 1,
         *,
+        workgroup_size: int | Sequence[int] = 1,
         width: int | None = None,
         device: DeviceInfo | None = None,
         contract: bool = False,
@@ -97,16 +97,14 @@ class KernelBuilder(Operations):
         """A value that is left unset on purpose."""
         return wrap(arithmetic.compute(self._draft, opcodes.UNDEF, value_type(type)))
 
-    def var(
-        self, initial: Operand, type: ValueType | None = None, name: str | None = None
-    ) -> Variable:
+    def var(self, initial: Operand, type: ValueType | None = None, *, name: str = "") -> Variable:
         """A variable: the way to carry a value out of a block, or round a loop.
 
         `name` is what the program's text and the debugger call a number. It need not be unique.
         """
-        if name is not None and not (isinstance(name, str) and name.isidentifier()):
+        if not isinstance(name, str) or (name and not name.isidentifier()):
             raise misuse(f"the name is {name!r}; give an identifier, as in name='total'")
-        return new_variable(self._draft, initial, _type_of(initial, type), name or "")
+        return new_variable(self._draft, initial, _type_of(initial, type), name)
 
     def if_(self, condition: Operand) -> Construct[None]:
         """A `with` block for the invocations where the condition holds."""

@@ -19,7 +19,7 @@ _CONSTRUCTS = {"if_", "elif_", "else_", "loop", "while_", "range"}
 
 
 class KernelFunction:
-    """Call it with values or numbers. It gives None, a value, or a tuple of values."""
+    """A kernel's function. Called with values or numbers, it gives None, a value or a tuple."""
 
     def __init__(
         self,

@@ -42,20 +42,22 @@ def _position(opcode: Opcode) -> Callable[..., Value]:
 
 
 def _unary(opcode: Opcode) -> Callable[[Operations, Operand], Value]:
-    return _named_for(opcode, lambda self, a: wrap(apply(self._draft, opcode, a)))
+    return _named_for(opcode, lambda self, a, /: wrap(apply(self._draft, opcode, a)))
 
 
 def _binary(opcode: Opcode) -> Callable[[Operations, Operand, Operand], Value]:
-    return _named_for(opcode, lambda self, a, b: wrap(apply(self._draft, opcode, a, b)))
+    return _named_for(opcode, lambda self, a, b, /: wrap(apply(self._draft, opcode, a, b)))
 
 
 def _shift(opcode: Opcode) -> Callable[[Operations, Operand, Operand], Value]:
-    return _named_for(opcode, lambda self, a, b: wrap(arithmetic.shift(self._draft, opcode, a, b)))
+    return _named_for(
+        opcode, lambda self, a, b, /: wrap(arithmetic.shift(self._draft, opcode, a, b))
+    )
 
 
 def _poll(opcode: Opcode, type: ValueType) -> Callable[[Operations, Operand], Value]:
-    def method(self: Operations, a: Operand) -> Value:
-        return wrap(compute(self._draft, opcode, type, read(self._draft, a, bool)))
+    def method(self: Operations, condition: Operand, /) -> Value:
+        return wrap(compute(self._draft, opcode, type, read(self._draft, condition, bool)))
 
     return _named_for(opcode, method)
 
@@ -63,7 +65,7 @@ def _poll(opcode: Opcode, type: ValueType) -> Callable[[Operations, Operand], Va
 def _reduction(combiner: Opcode) -> Callable[..., Value]:
     opcode = opcodes.REDUCTIONS[combiner]
 
-    def method(self: Operations, a: Operand, cluster: int = 0) -> Value:
+    def method(self: Operations, a: Operand, /, *, cluster: int = 0) -> Value:
         size, type = whole_number(cluster, "the cluster size"), type_for(opcode, (a,))
         if size.bit_count() > 1 or size > MAX_CHANNELS:
             raise misuse(f"the cluster size is {size}; give a power of two up to {MAX_CHANNELS}")
@@ -81,36 +83,36 @@ class Operations:
 
     _draft: Draft
 
-    def select(self, condition: Operand, a: Operand, b: Operand) -> Value:
+    def select(self, condition: Operand, a: Operand, b: Operand, /) -> Value:
         """a where the condition holds, b elsewhere. Both are computed."""
         return wrap(arithmetic.select(self._draft, condition, a, b))
 
-    def clamp(self, a: Operand, low: Operand, high: Operand) -> Value:
+    def clamp(self, a: Operand, /, low: Operand, high: Operand) -> Value:
         """min(max(a, low), high)."""
         type = type_for(opcodes.MAX, (a, low, high))
         return self.min(self.max(wrap(arithmetic.typed(self._draft, a, type)), low), high)
 
-    def fma(self, a: Operand, b: Operand, c: Operand) -> Value:
+    def fma(self, a: Operand, b: Operand, c: Operand, /) -> Value:
         """a * b + c, rounded once."""
         return wrap(apply(self._draft, opcodes.FMA, a, b, c))
 
-    def abs(self, a: Operand) -> Value:
+    def abs(self, a: Operand, /) -> Value:
         """The magnitude of a."""
         return wrap(arithmetic.change_sign(self._draft, a, absolute=True))
 
-    def shuffle(self, a: Operand, lane: Operand) -> Value:
+    def shuffle(self, a: Operand, /, lane: Operand) -> Value:
         """a as another lane has it, modulo the width; zero if that lane is not enabled."""
         draft, type = self._draft, type_for(opcodes.SHUFFLE, (a,))
         signed = isinstance(lane, Term) and lane.type is i32
         source = viewed_as(read(draft, lane, i32 if signed else u32), u32)
         return wrap(compute(draft, opcodes.SHUFFLE, type, read(draft, a, type), source))
 
-    def print(self, format: str, *values: Operand) -> None:
+    def print(self, format: str, /, *values: Operand) -> None:
         """Prints a line in each invocation that gets here: `format.format(*values)`."""
         sources = formatted(self._draft, format, values)
         self._draft.emit(opcodes.PRINT, (), sources, caller_location())
 
-    def assert_(self, condition: Operand, message: str = "", *values: Operand) -> None:
+    def assert_(self, condition: Operand, message: str = "", /, *values: Operand) -> None:
         """Stops the run where the condition does not hold, with `message.format(*values)`."""
         sources = [read(self._draft, condition, bool), *formatted(self._draft, message, values)]
         self._draft.emit(opcodes.ASSERT, (), sources, caller_location())

@@ -18,8 +18,8 @@ class Pass:
 
     name: str
     transform: Transform
-    needs: Property = Property.NONE
-    gives: Property = Property.NONE
+    needs: Property = attrs.field(default=Property.NONE, kw_only=True)
+    gives: Property = attrs.field(default=Property.NONE, kw_only=True)
 
     def __call__(self, program: Program) -> Program:
         if not isinstance(program, Program):

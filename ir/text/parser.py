@@ -29,7 +29,7 @@ _RESULT_TYPES: dict[str, Type | None] = {**Type.__members__, "flag": None}
 _KERNEL_EXAMPLE = "kernel name workgroup_size=64"
 
 
-def parse(text: str | bytes, file: str = "<text>") -> Program:
+def parse(text: str | bytes, *, file: str = "<text>") -> Program:
     """The program that `text` spells, not yet validated. Bytes are UTF-8.
 
     `file` names the text in errors and in the program's locations. Raises `ParseError`.

@@ -69,7 +69,7 @@ def summary(results: Sequence[Result]) -> str:
 def as_json(results: Sequence[Result]) -> dict[str, Any]:
     scripts = [
         {
-            "path": result.path,
+            "file": result.path,
             "status": result.status.value,
             "problems": [{**attrs.asdict(p), "status": p.status.value} for p in result.problems],
             "notes": result.notes,

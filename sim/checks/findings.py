@@ -71,7 +71,7 @@ class Finding:
 
 @attrs.frozen
 class CheckReport:
-    """`findings` is empty for a clean run."""
+    """What `sim.check` found. `findings` is empty for a clean run."""
 
     findings: list[Finding]
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from ir import __version__
 from sim.cli.amber import amber
 from sim.cli.check import check
 from sim.cli.compile import compile_kernel
@@ -46,7 +47,7 @@ class _Verbs(click.Group):
 
 
 @click.group(cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="gen9sim")
+@click.version_option(__version__, prog_name="gen9sim")
 def main() -> None:
     """Validate, compile and run Intel Gen9 compute kernels, with no GPU.
 

@@ -12,10 +12,9 @@ import numpy as np
 
 import gen9
 import ir
-from sim.binaries import argument_names
 from sim.binding.buffers import Array
 from sim.errors import ArgumentError
-from sim.prepared import prepare
+from sim.testing.arguments import buffer_types, by_name
 
 _ZEROS = re.compile(r"zeros:([0-9]{1,10})")
 _BINDING = re.compile(r"(?:([0-9]{1,10}):)?([0-9]{1,10})")
@@ -26,9 +25,7 @@ def named_texts(kernel: ir.Program | gen9.Binary, pairs: Iterable[str]) -> dict[
 
     A key is a name, `BINDING`, `SET:BINDING`, or an OpenCL argument's `POSITION`.
     """
-    texts = keyed_texts(pairs)
-    names = argument_names(kernel) if isinstance(kernel, gen9.Binary) else prepare(kernel).names
-    return names.resolve(texts)
+    return by_name(kernel, keyed_texts(pairs))
 
 
 def keyed_texts(pairs: Iterable[str]) -> dict[object, str]:
@@ -44,12 +41,6 @@ def keyed_texts(pairs: Iterable[str]) -> dict[object, str]:
             raise ArgumentError(f"argument {name!r} is given twice")
         texts[key] = text
     return texts
-
-
-def buffer_types(kernel: ir.Program | gen9.Binary) -> dict[str, ir.Type | None]:
-    if isinstance(kernel, gen9.Binary):
-        return {a.name: a.type for a in kernel.arguments if isinstance(a, gen9.BufferArgument)}
-    return {buffer.name: buffer.type for buffer in prepare(kernel).kernel.buffers}
 
 
 def read_arguments(kernel: ir.Program | gen9.Binary, pairs: Iterable[str]) -> dict[str, Any]:

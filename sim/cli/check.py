@@ -24,10 +24,19 @@ from sim.cli.launching import LaunchOptions, launch_options, read_call
 @launch_options
 @click.option("--non-finite", is_flag=True, help="Report where a NaN or infinity first appears.")
 @click.option("--same-value-writes", is_flag=True, help="Unordered writes of one value race too.")
-@click.option("--lockstep", is_flag=True, help="Take a thread's lanes as in order with each other.")
+@click.option(
+    "--lockstep/--no-lockstep",
+    default=None,
+    help="Take a thread's lanes as in order with each other; by default, only in machine code that "
+    "is known to rely on it.",
+)
 @json_option
 def check(
-    launch: LaunchOptions, non_finite: bool, same_value_writes: bool, lockstep: bool, as_json: bool
+    launch: LaunchOptions,
+    non_finite: bool,
+    same_value_writes: bool,
+    lockstep: bool | None,
+    as_json: bool,
 ) -> None:
     """Run KERNEL, and report races, wild accesses, unset values and other faults.
 
@@ -42,7 +51,7 @@ def check(
             call.groups,
             non_finite=non_finite,
             same_value_writes=same_value_writes,
-            lockstep=lockstep or None,
+            lockstep=lockstep,
             **call.keywords,
         ).findings
     if as_json:

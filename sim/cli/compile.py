@@ -15,6 +15,7 @@ from sim.cli.kernels import (
     FILE,
     ShaderOptions,
     check_options,
+    device_option,
     holds_binaries,
     json_option,
     kernel_option,
@@ -34,17 +35,11 @@ _FIGURES = {
 }
 
 
-def _device(
-    _context: click.Context, _option: click.Parameter, text: str | None
-) -> ir.DeviceInfo | None:
-    return None if text is None else gen9.device(text)
-
-
 @click.command("compile")
 @click.argument("kernel", type=FILE, required=False)
 @click.option("-o", "--output", type=FILE, help="Save the binary, as FILE.g9bin.")
 @width_option
-@click.option("--device", callback=_device, metavar="NAME", help="A part's name or PCI id.")
+@device_option
 @click.option(
     "--dump",
     multiple=True,
@@ -100,8 +95,8 @@ def compile_kernel(
 
     figures = _figures(binary)
     if as_json:
-        report = {"name": binary.name, "width": binary.width, "device": binary.device.name}
-        saved = {"output": output and str(output), "stages": dumps}
+        report = {"kernel": binary.name, "width": binary.width, "device": binary.device.name}
+        saved = {"output": output and str(output), "dumps": dumps}
         click.echo(json.dumps({**report, **figures, **saved}, indent=2))
         return
     lines = [f"kernel {binary.name}: SIMD{binary.width}, for {binary.device.name}"]

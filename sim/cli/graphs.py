@@ -20,7 +20,7 @@ from sim.graphs.interface import Key, Ports
 
 def read_graph(module: Module, launch: LaunchOptions, constants: Iterable[str]) -> ir.Graph:
     for option, is_given in {
-        "--groups": launch.groups != [1],
+        "--groups": launch.groups not in (None, [1]),
         "--workgroup-size": launch.workgroup_size,
         "--push-constants": launch.push_constants,
         "--spec": launch.shader.specialization,

@@ -25,6 +25,12 @@ width_option = click.option(
     callback=lambda _context, _option, width: width and int(width),
     help="The dispatch width, in place of the kernel's own.",
 )
+device_option = click.option(
+    "--device",
+    callback=lambda _context, _option, name: None if name is None else gen9.device(name),
+    metavar="NAME",
+    help="A part's name or PCI id, in place of the kernel's own.",
+)
 kernel_option = click.option(
     "--kernel", "kernel_name", metavar="NAME", help="One of an ocloc binary's kernels."
 )
@@ -133,6 +139,11 @@ def read_kernel(
 
 
 def read_source(path: Path, shader: ShaderOptions) -> ir.Program | Module:
+    source = read_module_or_text(path, shader)
+    return source if isinstance(source, Module) else ir.parse(source, file=str(path))
+
+
+def read_module_or_text(path: Path, shader: ShaderOptions) -> Module | bytes:
     with path.open("rb") as stream:
         start = stream.read(4)
         if has_magic_number(start) or path.suffix.lower() == ".spv":
@@ -142,7 +153,7 @@ def read_source(path: Path, shader: ShaderOptions) -> ir.Program | Module:
         if shader_tools.glsl_stage(path):
             binary = shader_tools.compile_glsl(path, target_env=shader.target_env)
             return read_module(binary, file=str(path))
-        return ir.parse(start + stream.read(), file=str(path))
+        return start + stream.read()
 
 
 def is_graph(module: Module, entry: str | None) -> bool:

@@ -21,11 +21,13 @@ from sim.cli.kernels import (
     holds_binaries,
     kernel_option,
     read_binary,
-    read_source,
+    read_module_or_text,
     shader_options,
     to_program,
     width_option,
 )
+from sim.testing.arguments import buffer_types, by_name
+from sim.testing.case_text import read_comments
 
 
 @attrs.frozen(kw_only=True)
@@ -34,13 +36,22 @@ class LaunchOptions:
 
     kernel: Path
     arguments: tuple[str, ...]
-    groups: list[int]
+    groups: list[int] | None
     workgroup_size: list[int] | None
     kernel_name: str | None
     width: int | None
     shader: ShaderOptions
     max_steps: int | None
     push_constants: Path | None
+
+
+@attrs.frozen
+class KernelFile:
+    """A kernel as its file has it. The comments of a saved case give `args` and `groups`."""
+
+    source: ir.Program | Module | gen9.Binary
+    args: dict[str, Any] = attrs.Factory(dict)
+    groups: list[int] = attrs.Factory(lambda: [1])
 
 
 @attrs.frozen
@@ -67,7 +78,12 @@ def launch_options(verb: Callable[..., None]) -> Callable[..., None]:
 
     @click.argument("kernel", type=FILE)
     @click.argument("arguments", nargs=-1, metavar="[NAME=VALUE]...")
-    @click.option("--groups", default="1", callback=_grid, metavar="X[,Y[,Z]]", help="The grid.")
+    @click.option(
+        "--groups",
+        callback=_grid,
+        metavar="X[,Y[,Z]]",
+        help="The grid; by default a saved case's own, or else one workgroup.",
+    )
     @click.option(
         "--workgroup-size",
         callback=_grid,
@@ -87,31 +103,37 @@ def launch_options(verb: Callable[..., None]) -> Callable[..., None]:
     return with_options
 
 
-def read_file(launch: LaunchOptions) -> ir.Program | Module | gen9.Binary:
+def read_file(launch: LaunchOptions) -> KernelFile:
     path = launch.kernel
     check_options(path, launch.kernel_name, launch.width, launch.shader)
     if holds_binaries(path):
-        return read_binary(path, launch.kernel_name)
-    return read_source(path, launch.shader)
+        return KernelFile(read_binary(path, launch.kernel_name))
+    source = read_module_or_text(path, launch.shader)
+    if isinstance(source, Module):
+        return KernelFile(source)
+    return KernelFile(ir.parse(source, file=str(path)), *read_comments(source, str(path)))
 
 
 def read_call(launch: LaunchOptions) -> Call:
     return call_of(read_file(launch), launch)
 
 
-def call_of(source: ir.Program | Module | gen9.Binary, launch: LaunchOptions) -> Call:
-    kernel = (
-        source
-        if isinstance(source, gen9.Binary)
-        else to_program(source, launch.width, launch.shader)
-    )
-    args = read_arguments(kernel, launch.arguments)
-    return Call(kernel, args, launch.groups, launch_keywords(launch))
+def call_of(file: KernelFile, launch: LaunchOptions) -> Call:
+    kernel = file.source
+    if not isinstance(kernel, gen9.Binary):
+        kernel = to_program(kernel, launch.width, launch.shader)
+    return call_with(kernel, file, launch)
 
 
-def launch_keywords(launch: LaunchOptions) -> dict[str, Any]:
-    return {
+def call_with(kernel: ir.Program | gen9.Binary, file: KernelFile, launch: LaunchOptions) -> Call:
+    """What the command line gives takes the place of what the file does."""
+    saved = by_name(kernel, file.args)
+    if launch.push_constants:
+        saved = {name: saved[name] for name in buffer_types(kernel) if name in saved}
+    args = saved | read_arguments(kernel, launch.arguments)
+    keywords = {
         "workgroup_size": launch.workgroup_size,
         "max_steps": launch.max_steps,
         "push_constants": launch.push_constants.read_bytes() if launch.push_constants else None,
     }
+    return Call(kernel, args, launch.groups or file.groups, keywords)

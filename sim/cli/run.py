@@ -18,19 +18,25 @@ import gen9
 import ir
 from ir.spirv.module import Module
 from sim import run_graph, running
-from sim.cli.arguments import buffer_types, named_texts, save_arrays
+from sim.cli.arguments import named_texts, save_arrays
 from sim.cli.exits import holding_lines, printed_field
 from sim.cli.kernels import is_graph, json_option
 from sim.cli.launching import LaunchOptions, call_of, launch_options, read_file
 from sim.engines import ENGINES
 from sim.errors import ArgumentError, OutOfBoundsWarning
 from sim.prepared import prepare
+from sim.testing.arguments import buffer_types
 
 
 @click.command()
 @launch_options
 @click.option("--save", multiple=True, metavar="NAME=FILE", help="Save a buffer after the run.")
-@click.option("--engine", type=click.Choice(list(ENGINES)), default="auto", show_default=True)
+@click.option(
+    "--engine",
+    type=click.Choice(list(ENGINES)),
+    default="auto",
+    help="The engine; by default, auto.",
+)
 @click.option("--threads", type=click.IntRange(min=1), help="Host threads; by default, all cores.")
 @click.option("--constant", multiple=True, metavar="ID=FILE", help="A graph constant's data.")
 @click.option("--device", metavar="NAME", help="The part that a graph is lowered for.")
@@ -52,9 +58,12 @@ def run(
     pointer's is its size in bytes. NAME may also be a binding, as 2 or SET:2, or the position of
     an OpenCL argument. No file changes unless --save names it.
 
+    A case that sim.testing saved has its own arguments and grid; any that you give replace them.
+
     KERNEL may also be a SPIR-V tensor graph. Give BINDING=FILE.npy for each input.
     """
-    source = read_file(launch)
+    file = read_file(launch)
+    source = file.source
     if isinstance(source, Module) and is_graph(source, launch.shader.entry):
         from sim.cli import graphs  # only those who run a graph pay for importing it
         from sim.graphs.interface import ports_of
@@ -63,8 +72,7 @@ def run(
         inputs, outputs = ports_of(graph, launch.shader.entry)
         values = graphs.read_inputs(inputs, launch.arguments)
         targets = _files(graphs.saved_outputs(outputs, save))
-        part = None if device is None else gen9.device(device)
-        lowered = gen9.lower_graph(graph, part, launch.width)
+        lowered = gen9.lower_graph(graph, width=launch.width, device=device)
         with _noting(as_json) as caught:
             results = run_graph(
                 lowered,
@@ -80,7 +88,7 @@ def run(
             raise click.UsageError(
                 f"--constant and --device are for graphs, and {launch.kernel} is a kernel"
             )
-        call = call_of(source, launch)
+        call = call_of(file, launch)
         program, values = call.kernel, call.args
         targets = _files(_saved_buffers(program, save, values))
         with _noting(as_json) as caught:

@@ -11,6 +11,7 @@ import click
 
 import gen9
 import ir
+from gen9.profiles import Profile
 from ir.spirv.enums import ExecutionModel, name_of
 from ir.spirv.module import Module, read_string
 from sim.binaries import as_program
@@ -169,7 +170,7 @@ def _is_strictly_valid(module: Module) -> bool:
 
 
 def _module_verdict(
-    module: Module, profile: gen9.Profile, width: int | None, shader: ShaderOptions
+    module: Module, profile: Profile, width: int | None, shader: ShaderOptions
 ) -> _Verdict:
     entries = [inst.operands for inst in module.instructions if inst.name == "EntryPoint"]
     names = [read_string(entry, 2)[0] for entry in entries if entry[0] == ExecutionModel.GLCompute]

@@ -8,23 +8,22 @@ import os
 import warnings
 from pathlib import Path
 
+import attrs
 import click
 
 import gen9
 import ir
 from gen9 import files
-from sim.cli.arguments import read_arguments
 from sim.cli.exits import FAILED
 from sim.cli.kernels import (
     FILE,
-    check_options,
+    device_option,
     holds_binaries,
     json_option,
     read_binary,
-    read_source,
     to_program,
 )
-from sim.cli.launching import LaunchOptions, launch_keywords, launch_options
+from sim.cli.launching import KernelFile, LaunchOptions, call_with, launch_options, read_file
 from sim.errors import OutOfBoundsWarning
 from sim.testing.arguments import Kernel
 from sim.testing.widths import WIDTHS
@@ -35,7 +34,7 @@ from sim.widths.comparison import compare_widths
 
 @click.command()
 @launch_options
-@click.option("--device", metavar="NAME", help="A part's name or PCI id, in place of the kernel's.")
+@device_option
 @click.option("--megahertz", type=float, metavar="MHZ", help="The clock of the estimate.")
 @click.option(
     "--sample", type=click.IntRange(min=1), metavar="N", help="Run N workgroups, and scale up."
@@ -52,7 +51,7 @@ from sim.widths.comparison import compare_widths
 @json_option
 def widths(
     launch: LaunchOptions,
-    device: str | None,
+    device: ir.DeviceInfo | None,
     megahertz: float | None,
     sample: int | None,
     html: Path | None,
@@ -73,20 +72,22 @@ def widths(
     saved = baselines.read_baseline(baseline) if baseline else None
     paths, pairs = _paths_and_pairs(launch)
     _check_outputs([path for path in (html, save) if path], paths)
-    part = None if device is None else gen9.device(device)
     chosen = (launch.width,) if launch.width else WIDTHS
-    kernels, example = _read_kernels(paths, launch, chosen, part)
+    launch = attrs.evolve(launch, arguments=tuple(pairs), width=None)
+    file = read_file(launch)
+    kernels, example = _kernels(file, paths[1:], launch, chosen, device)
+    call = call_with(example, file, launch)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", OutOfBoundsWarning)
         report = compare_widths(
             kernels,
-            read_arguments(example, pairs),
-            launch.groups,
+            call.args,
+            call.groups,
             widths=chosen,
-            device=part,
+            device=device,
             megahertz=megahertz,
             sample=sample,
-            **launch_keywords(launch),
+            **call.keywords,
         )
     for warning in caught:
         click.echo(f"warning: {warning.message}", err=True)
@@ -135,15 +136,18 @@ def _check_outputs(outputs: list[Path], kernels: list[Path]) -> None:
         taken.add(path.resolve())
 
 
-def _read_kernels(
-    paths: list[Path], launch: LaunchOptions, chosen: tuple[int, ...], device: ir.DeviceInfo | None
+def _kernels(
+    file: KernelFile,
+    more: list[Path],
+    launch: LaunchOptions,
+    chosen: tuple[int, ...],
+    device: ir.DeviceInfo | None,
 ) -> tuple[Kernels, Kernel]:
     """Also one kernel that declares the arguments."""
-    check_options(paths[0], launch.kernel_name, None, launch.shader)
-    if holds_binaries(paths[0]):
-        binaries = [read_binary(path, launch.kernel_name) for path in paths]
+    source = file.source
+    if isinstance(source, gen9.Binary):
+        binaries = [source, *(read_binary(path, launch.kernel_name) for path in more)]
         return binaries, max(binaries, key=lambda binary: binary.width)
-    source = read_source(paths[0], launch.shader)
 
     @functools.cache
     def translate(width: int) -> ir.Program:

@@ -104,14 +104,15 @@ class Control:
     def add_watch(
         self, name: str, index: int, type: ir.Type | None, workgroup: Grid | None
     ) -> Breakpoint:
-        memory, index = find_memory(self.memories, name, type), targets.whole_number(index, "index")
+        memory = find_memory(self.memories, name, type)
+        index = targets.whole_number(index, "element")
         if memory.space.kind not in (SpaceKind.BUFFER, SpaceKind.SHARED):
             raise ArgumentError(f"cannot watch {name!r}; give a buffer or a shared array")
         if not 0 <= index < (length := memory.space.size // memory.dtype.itemsize):
             raise ArgumentError(f"{name} has no element {index}; it has {length}, counted from 0")
         who, whom = targets.find_who(self.launch, None, workgroup)
         handle = Breakpoint(next(self._numbers), f"watch {name}[{index}]{whom}")
-        self.points[handle.number] = Watch(handle, f"{name}[{index}]", memory, index, who)
+        self.points[handle.number] = Watch(handle, name, memory, index, who)
         return handle
 
     def delete(self, which: Breakpoint | int | None) -> None:

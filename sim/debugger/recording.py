@@ -22,8 +22,8 @@ from sim.launch import Launch
 from sim.printing import printing_to
 
 
-def record(launch: Launch, invocation: Grid, limit: int) -> Trace:
-    id = targets.global_id(launch, invocation)
+def record(launch: Launch, invocation: Grid, workgroup: Grid | None, limit: int) -> Trace:
+    id = targets.global_id(launch, invocation, workgroup)
     if targets.whole_number(limit, "limit") < 1:
         raise ArgumentError(f"limit is {limit}; give a positive int")
     with printing_to(lambda _: None):

@@ -36,7 +36,7 @@ class Break(NamedTuple):
 
 class Watch(NamedTuple):
     handle: Breakpoint
-    element: str
+    name: str
     memory: Memory
     position: int
     who: Who
@@ -214,7 +214,8 @@ class Session:
             )
             earlier = self._changes.get(watch.handle)
             self._changes[watch.handle] = Change(
-                element=watch.element,
+                buffer=watch.name,
+                element=watch.position,
                 old=earlier.old if earlier else row[Row.OLD_BITS :].view(dtype)[0],
                 new=self._element(watch).copy().view(dtype)[0],
                 invocations=tuple(ids[lane] for lane in lanes),

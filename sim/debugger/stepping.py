@@ -72,16 +72,16 @@ class Debugger:
     ) -> Breakpoint:
         """Stops before a line (12 or "file.py:12"), a block or function, or a byte offset.
 
-        With an `invocation`, by its global id, or a `workgroup`, it stops only that one: at its
-        start, if no place is given.
+        With an `invocation` or a `workgroup`, it stops only that one: at its start, if no place is
+        given. `invocation` is a global id or, beside a `workgroup`, a local one, as in a finding.
         """
         return self._control.add_break(line, block, offset, invocation, workgroup)
 
     def watch(
-        self, name: str, index: int, *, type: ir.Type | None = None, workgroup: Grid | None = None
+        self, name: str, element: int, *, type: ir.Type | None = None, workgroup: Grid | None = None
     ) -> Breakpoint:
         """Stops after each instruction that changes an element of a buffer or a shared array."""
-        return self._control.add_watch(name, index, type, workgroup)
+        return self._control.add_watch(name, element, type, workgroup)
 
     def delete(self, breakpoint: Breakpoint | int | None = None) -> None:
         """Deletes a breakpoint or a watch; by default, all of them."""
@@ -119,6 +119,6 @@ class Debugger:
         """The names that `read` knows."""
         return sorted(self._control.names.variables)
 
-    def memory(self, name: str, type: ir.Type | None = None) -> NDArray[Any]:
+    def memory(self, name: str, *, type: ir.Type | None = None) -> NDArray[Any]:
         """A flat copy of a buffer, uniform or shared array. A private array has a row per lane."""
         return self._control.memory(name, type).copy()

@@ -28,9 +28,10 @@ class Breakpoint:
 
 @attrs.frozen(kw_only=True)
 class Change:
-    """A watched element has changed. `invocations` wrote it, in that order, with `instruction`."""
+    """A watched element has changed. `invocations`, by global id, wrote it in that order."""
 
-    element: str
+    buffer: str
+    element: int
     old: Any
     new: Any
     invocations: tuple[Triple, ...]
@@ -41,12 +42,15 @@ class Change:
         who = "invocation" + "s" * (len(self.invocations) > 1)
         ids = ", ".join(map(str, self.invocations))
         return (
-            f"{self.element} changed from {self.old!s} to {self.new!s}, written by {who} {ids}\n"
+            f"{self.buffer}[{self.element}] changed from {self.old!s} to {self.new!s}, "
+            f"written by {who} {ids}\n"
             f"  by {placed(self.location, self.instruction)}"
         )
 
 
 class Waiting(NamedTuple):
+    """Lanes of the stopped thread that wait at a later instruction."""
+
     lanes: tuple[int, ...]
     location: ir.Location | None
     instruction: str
@@ -58,6 +62,8 @@ class Waiting(NamedTuple):
 
 
 class Call(NamedTuple):
+    """A call that has not returned yet."""
+
     function: str
     location: ir.Location | None  # of the call
 

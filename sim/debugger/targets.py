@@ -44,32 +44,37 @@ def whole_number(value: object, what: str) -> int:
         raise ArgumentError(f"{what} is {value!r}; give an int") from None
 
 
-def _position(given: Grid, extent: Sequence[int], what: str) -> Triple:
+def _position(given: Grid, extent: Sequence[int], what: str, whole: str = "the grid") -> Triple:
     numbers = list(given) if isinstance(given, Iterable) else [given]
     if not 1 <= len(numbers) <= len(extent):
         raise ArgumentError(f"{what} is {given!r}; give x, or (x, y), or (x, y, z)")
     x, y, z, *_ = *(whole_number(n, what) for n in numbers), 0, 0
     if not all(0 <= n < end for n, end in zip((x, y, z), extent, strict=True)):
         grid = " x ".join(map(str, extent))
-        raise ArgumentError(f"there is no {what} {(x, y, z)}; the grid has {grid}, counted from 0")
+        raise ArgumentError(f"there is no {what} {(x, y, z)}; {whole} has {grid}, counted from 0")
     return x, y, z
 
 
-def global_id(launch: Launch, invocation: Grid) -> Triple:
-    extent = [n * s for n, s in zip(launch.groups, launch.program.workgroup_size, strict=True)]
-    return _position(invocation, extent, "invocation")
+def global_id(launch: Launch, invocation: Grid, workgroup: Grid | None) -> Triple:
+    """Beside a workgroup, `invocation` is a local id, as it is in a finding."""
+    size = launch.program.workgroup_size
+    if workgroup is None:
+        extent = [n * s for n, s in zip(launch.groups, size, strict=True)]
+        return _position(invocation, extent, "invocation")
+    group = _position(workgroup, launch.groups, "workgroup")
+    local = _position(invocation, size, "invocation", "a workgroup")
+    x, y, z = (g * s + i for g, s, i in zip(group, size, local, strict=True))
+    return x, y, z
 
 
 def find_who(launch: Launch, invocation: Grid | None, workgroup: Grid | None) -> tuple[Who, str]:
     """With the words for it."""
-    if invocation is not None and workgroup is not None:
-        raise ArgumentError("an invocation's global id names its workgroup too; give only one")
-    if workgroup is not None:
+    if invocation is None and workgroup is not None:
         group = _position(workgroup, launch.groups, "workgroup")
         return Who(group), f" in workgroup {group}"
     if invocation is None:
         return Who(), ""
-    id, size = global_id(launch, invocation), launch.program.workgroup_size
+    id, size = global_id(launch, invocation, workgroup), launch.program.workgroup_size
     (gx, x), (gy, y), (gz, z) = map(divmod, id, size)
     index = x + size[0] * (y + size[1] * z)
     lane = index % launch.program.width

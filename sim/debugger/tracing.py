@@ -42,7 +42,7 @@ class TraceEntry:
 
 @attrs.frozen(kw_only=True)
 class Trace:
-    """What one invocation ran. It is `truncated` if it ran more; `error` is the run's fault."""
+    """What one invocation, by global id, ran. It is `truncated` if it ran more."""
 
     invocation: Triple
     entries: tuple[TraceEntry, ...]
@@ -72,16 +72,18 @@ def trace(
     groups: Grid = 1,
     *,
     invocation: Grid = 0,
+    workgroup: Grid | None = None,
     limit: int = DEFAULT_LIMIT,
     max_steps: int | None = None,
     push_constants: bytes | None = None,
     workgroup_size: Grid | None = None,
 ) -> Trace:
-    """The first `limit` instructions of the invocation with this global id, with their values.
+    """The first `limit` instructions of one invocation, with their values.
 
+    `invocation` is a global id or, beside a `workgroup`, a local one, as in a finding.
     The kernel runs until that invocation ends. The arrays in `args` are then put back as they were.
     """
     from sim.debugger.recording import record
 
     launch = Launch(kernel, args, groups, 1, max_steps, push_constants, workgroup_size)
-    return record(launch, invocation, limit)
+    return record(launch, invocation, workgroup, limit)

@@ -23,7 +23,7 @@ _Result = TypeVar("_Result")
 
 @attrs.frozen(eq=False)
 class GraphReport(Generic[_Result]):
-    """`outputs` is what `run_graph` returns. `nodes` has a list for each node, by its name."""
+    """The `outputs` that `run_graph` would give, and a list of results for each node's name."""
 
     outputs: dict[Any, Any]
     nodes: dict[str, list[_Result]]
@@ -57,15 +57,22 @@ def check_graph(
     inputs: Mapping[Any, Any],
     *,
     entry: str | None = None,
+    threads: int | None = None,
     max_steps: int | None = None,
     non_finite: bool = False,
     same_value_writes: bool = False,
+    lockstep: bool | None = None,
 ) -> GraphReport[Finding]:
     """Runs a graph as `run_graph` does, and gives what `check` finds in each node."""
 
     def launch(*call: Any) -> list[Finding]:
         return check(
-            *call, max_steps=max_steps, non_finite=non_finite, same_value_writes=same_value_writes
+            *call,
+            threads=threads,
+            max_steps=max_steps,
+            non_finite=non_finite,
+            same_value_writes=same_value_writes,
+            lockstep=lockstep,
         ).findings
 
     return _execute(lowered, inputs, entry, launch)

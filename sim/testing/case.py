@@ -41,16 +41,15 @@ class Case:
         return args
 
     @classmethod
-    def parse(cls, text: str | bytes, file: str = "<text>") -> Case:
+    def parse(cls, text: str | bytes, *, file: str = "<text>") -> Case:
         """The case that `str(case)` spells. Raises `ir.ParseError`."""
-        program = ir.parse(text, file)
-        text = text.decode("utf-8-sig") if isinstance(text, bytes) else text
-        return cls(program, *case_text.read_comments(text, file))
+        return cls(ir.parse(text, file=file), *case_text.read_comments(text, file))
 
     @classmethod
     def load(cls, path: files.FilePath) -> Case:
         """Reads a file that `save` wrote."""
-        return cls.parse(*files.read(path, "a case"))
+        text, file = files.read(path, "a case")
+        return cls.parse(text, file=file)
 
     def save(self, path: files.FilePath) -> None:
         """Writes a `.gir` file, whole or not at all."""

@@ -32,7 +32,7 @@ class MissingExtraError(ir.Error, ImportError):
 
 def cases(
     *,
-    widths: Iterable[int] = WIDTHS,
+    widths: Iterable[int] | int = WIDTHS,
     types: Iterable[ir.Type] = ALL_TYPES,
     size: int = 20,
     features: Iterable[str] = ("calls", "unstructured", "shared", "atomics", "neighbours"),

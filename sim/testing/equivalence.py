@@ -32,7 +32,7 @@ def assert_equivalent(
     args: Arguments | None = None,
     groups: Grid = 1,
     *,
-    widths: Iterable[int] | None = None,
+    widths: Iterable[int] | int | None = None,
     rtol: float = 0.0,
     atol: float = 0.0,
     check: bool = True,

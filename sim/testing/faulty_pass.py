@@ -85,7 +85,9 @@ def find_faulty_pass(
     try:
         with warnings.catch_warnings(), printing_to(lambda line: None):
             warnings.simplefilter("ignore", OutOfBoundsWarning)
-            gen9.compile(program, pipeline, args=args, runner=_Runner(program, groups, options))
+            gen9.compile(
+                program, pipeline=pipeline, args=args, runner=_Runner(program, groups, options)
+            )
     except _Found as found:
         return found.fault
     return None
@@ -107,7 +109,7 @@ class _Runner:
         self._results: dict[str, Array] | None = None
 
     def __call__(self, stage: gen9.Stage, args: Arguments) -> None:
-        name, kernel = stage
+        name, kernel = stage.name, stage.kernel
         if self._results is None:
             self._results = self._run(kernel, args)
             return

@@ -27,7 +27,7 @@ def assert_matches(
     args: Arguments | None = None,
     groups: Grid = 1,
     *,
-    widths: Iterable[int] | None = None,
+    widths: Iterable[int] | int | None = None,
     rtol: float | None = None,
     atol: float = 0.0,
     check: bool = True,

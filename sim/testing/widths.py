@@ -23,7 +23,7 @@ def checked_widths(widths: Iterable[int] | int) -> list[int]:
 
 
 def at_widths(
-    kernel: Kernel | Callable[[int], Kernel], widths: Iterable[int] | None
+    kernel: Kernel | Callable[[int], Kernel], widths: Iterable[int] | int | None
 ) -> list[Kernel]:
     """A width that was asked for must be legal, and so must one if none was."""
     make = kernel if callable(kernel) else partial(_at_width, kernel)

@@ -35,7 +35,7 @@ _Counted = TypeVar("_Counted", bound=Counters)
 
 
 def compare_widths(
-    kernel: Kernels,
+    program: Kernels,
     args: Arguments | None = None,
     groups: Grid = 1,
     *,
@@ -51,7 +51,7 @@ def compare_widths(
 ) -> WidthReport:
     """Runs a kernel's machine code at each width, and estimates which is fastest, and why.
 
-    `kernel` is a program, a function from a width to a program, or binaries, one for each width.
+    `program` is a program, a function from a width to a program, or binaries, one for each width.
     Every run is on a copy of `args`. `device` is the kernel's own unless given. With `sample`, only
     that many workgroups run, two at least, and counts are scaled up. `progress` is True, False or a
     function of (width, done, total); by default it shows on a terminal. The rest is as for
@@ -63,7 +63,7 @@ def compare_widths(
     chosen = sorted(set(checked_widths(widths)))
     part = device if isinstance(device, ir.DeviceInfo | None) else gen9.device(device)
     megahertz = _clock(megahertz)
-    binary_at = binary_maker(kernel, part)
+    binary_at = binary_maker(program, part)
     rows, outputs = [], Outputs()
     errors: dict[int, ir.Error] = {}
     runs = []

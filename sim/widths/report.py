@@ -21,7 +21,7 @@ from sim.widths.schema import ReportJson
 class WidthReport:
     """A kernel at each width, with a verdict. `str()` gives the table.
 
-    `best` has the lowest estimate. `tied` has the widths within `gen9.timing.MARGIN` of it, and so
+    `best` has the lowest estimate. `tied` has the widths within the model's margin of it, and so
     always `best` itself. `differences` has one entry for each buffer that depends on the width.
     `sample` is None if the whole grid ran.
     """
@@ -62,6 +62,7 @@ class WidthReport:
     def regressions(
         self,
         baseline: WidthReport | Mapping[str, Any] | files.FilePath,
+        *,
         threshold: float = DEFAULT_THRESHOLD,
     ) -> list[str]:
         """What is worse than in a report, its JSON or its file, by more than `threshold` percent.

@@ -18,9 +18,11 @@ class CountersJson(TypedDict):
     branches: int
     divergent_branches: int
     messages: int
+    global_messages: int
     cache_lines: int
     lines_per_message: float
     bank_conflicts: int
+    atomic_collisions: int
     barriers: int
     spill_bytes: int
     fill_bytes: int
@@ -39,7 +41,7 @@ class LineJson(PlaceJson):
 class InstructionJson(TypedDict):
     offset: int  # in bytes
     text: str
-    place: PlaceJson | None
+    location: PlaceJson | None
     block: str  # may be empty
     issued: int
     lane_utilization: float
@@ -50,7 +52,7 @@ class ResourcesJson(TypedDict):
     grf_count: int
     peak_pressure: int  # GRFs
     peak_offset: int | None
-    peak_place: PlaceJson | None
+    peak_location: PlaceJson | None
     spills: int
     threads_per_workgroup: int
     occupancy: float
@@ -60,6 +62,7 @@ class ResourcesJson(TypedDict):
 class EstimateJson(TypedDict):
     cycles: float
     seconds: float
+    launch_seconds: float
     megahertz: float
     bound: str  # the key of `bounds` that limits the kernel
     bounds: dict[str, float]  # the cycles that each part of the machine would need alone

@@ -66,11 +66,11 @@ def test_passes_keep_prints_and_compiling_removes_them(capsys):
     program, args = counting(), out()
     keeping = gen9.PIPELINE.without("strip-debugging")
     early = list(keeping)[: [step.name for step in keeping].index("lower-messages")]
-    for name, stage in gen9.stages(program, early).items():
+    for name, stage in gen9.stages(program, pipeline=early).items():
         sim.run(stage, out(), 2)
         assert capsys.readouterr().out.splitlines() == counted(8), name
     with pytest.raises(ir.BuildError, match="strip-debugging"):
-        gen9.compile(program, keeping)
+        gen9.compile(program, pipeline=keeping)
     sim.run(gen9.compile(program), args, 2, engine="interpreter")
     assert args["out"].tolist() == list(range(22))
     assert sim.testing.find_faulty_pass(program, out(), 2) is None

@@ -54,7 +54,7 @@ def with_regular_instructions(program: Program, may_mix: bool) -> Program:
     # Each of the program's own registers is now a lane variable, or is not used.
     for index, old in enumerate(program.registers):
         if not has_packed_lanes(old, width):
-            new = VirtualRegister.packed(old.type, width, old.name)
+            new = VirtualRegister.packed(old.type, width, name=old.name)
             editor.registers[index] = attrs.evolve(new, location=old.location)
     declarations = rewriter.memories.declarations()
     return editor.finish(blocks, registers=tuple(editor.registers), **declarations)

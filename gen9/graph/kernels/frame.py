@@ -27,7 +27,11 @@ class Frame:
         self._buffers: list[str] = []
         self._size = min(self._count, _LARGEST_WORKGROUP)
         self.k = ir.KernelBuilder(
-            name, self._size, width=target.width, device=target.device, contract=contract
+            name,
+            workgroup_size=self._size,
+            width=target.width,
+            device=target.device,
+            contract=contract,
         )
 
     def buffer(self, name: str, type: TensorType) -> Array:

@@ -18,7 +18,7 @@ def matmul(
     with frame.each_element() as index:
         row = index // columns * depth
         column = frame.offset(index, result.shape, (depth * columns, 0, 1))
-        total = k.var(0, result.element, "total")
+        total = k.var(0, result.element, name="total")
         with k.range(depth) as step:
             total += a[row + step] * b[column + step * columns]
         output[index] = total

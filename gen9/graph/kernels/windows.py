@@ -29,7 +29,7 @@ def conv2d(
     bias, output = frame.buffer("bias", biases), frame.buffer("output", result)
     with frame.each_element() as index:
         *place, channel = frame.coordinates(index, result.shape)
-        total = k.var(0, result.element, "total")
+        total = k.var(0, result.element, name="total")
         window = _window(k, operator, image, place, (rows, columns), operator.get("dilation"))
         with window as (pixel, tap):
             first = (channel * (rows * columns) + tap) * depth
@@ -45,7 +45,7 @@ def max_pool2d(operator: Operator, target: Target, image: TensorType, result: Te
     loser = math.nan if operator.get("nan_mode") == "ignore" else -math.inf
     with frame.each_element() as index:
         *place, channel = frame.coordinates(index, result.shape)
-        best = k.var(loser, result.element, "best")
+        best = k.var(loser, result.element, name="best")
         with _window(k, operator, image, place, operator.get("kernel"), (1, 1)) as (pixel, _):
             best.set(extreme(k, operator, best.get(), values[pixel + channel]))
         output[index] = best

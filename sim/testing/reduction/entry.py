@@ -85,7 +85,7 @@ def is_time_to_reduce() -> bool:
 
 def as_file(case: Case) -> Case:
     """With the lines of its text as its locations."""
-    return Case.parse(str(case), _FILE_NAME)
+    return Case.parse(str(case), file=_FILE_NAME)
 
 
 def show_reduced(case: Case) -> str:

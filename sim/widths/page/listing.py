@@ -44,7 +44,7 @@ class _Panel:
     def __init__(self, row: RowJson, sources: Mapping[str, Sequence[str]]) -> None:
         self.row, self.sources = row, sources
         self.ran = {(line["file"], line["line"]): line for line in row["lines"]}
-        places = {(p["file"], p["line"]) for i in row["assembly"] if (p := i["place"])}
+        places = {(p["file"], p["line"]) for i in row["assembly"] if (p := i["location"])}
         self.keys = {place: key for key, place in enumerate(sorted(places | self.ran.keys()))}
         self.files = list(dict.fromkeys(file for file, _ in self.keys))
         self.cycles = sum(i["estimated_cycles"] for i in row["assembly"]) or 1.0
@@ -122,7 +122,7 @@ class _Panel:
             yield self._instruction(instruction, hottest)
 
     def _instruction(self, instruction: InstructionJson, hottest: float) -> Markup:
-        place, issued = instruction["place"], instruction["issued"]
+        place, issued = instruction["location"], instruction["issued"]
         cycles = instruction["estimated_cycles"]
         line = place and (short_place(place) if len(self.files) > 1 else str(place["line"]))
         return tag(

@@ -72,8 +72,8 @@ def _figures(row: RowJson) -> dict[str, str]:
     if counters is None or resources is None or estimate is None:
         return {}
     peak = str(resources["peak_pressure"])
-    if resources["peak_place"]:
-        peak += f" at {short_place(resources['peak_place'])}"
+    if resources["peak_location"]:
+        peak += f" at {short_place(resources['peak_location'])}"
     elif resources["peak_offset"] is not None:
         peak += f" at byte {resources['peak_offset']}"
     return {

@@ -51,7 +51,7 @@ def check(launch, pipeline=None):
         if stage.name == "allocate-flags" and any(r.name == "flag" for r in stage.kernel.registers):
             done.add("spilled flags")
 
-    binary = gen9.compile(program, pipeline, runner=note)
+    binary = gen9.compile(program, pipeline=pipeline, runner=note)
     expected, found = (
         buffers_of(program, run(kernel, launch.arguments, launch.groups))
         for kernel in (program, binary)

@@ -51,25 +51,25 @@ def test_a_pass_goes_where_it_is_put():
     mine = ir.Pass("contract", lambda program: attrs.evolve(program, name="mine"))
     pipeline = gen9.PIPELINE.insert(mine, before="virtualize")
     assert [step.name for step in pipeline][1:4] == ["inline-calls", "contract-2", "virtualize"]
-    assert gen9.compile(doubling(), pipeline).name == "mine"
+    assert gen9.compile(doubling(), pipeline=pipeline).name == "mine"
     assert len(gen9.PIPELINE.without("schedule", "contract")) == len(gen9.PIPELINE) - 2
 
 
 def test_a_pass_that_leaves_an_invalid_program_is_named():
     broken = ir.Pass("behead", lambda program: attrs.evolve(program, blocks=program.blocks[1:]))
     with pytest.raises(ir.ValidationError, match="after pass 'behead'"):
-        gen9.compile(doubling(), gen9.PIPELINE.insert(broken, after="build-ssa"))
+        gen9.compile(doubling(), pipeline=gen9.PIPELINE.insert(broken, after="build-ssa"))
 
 
 def test_a_promise_that_a_pass_does_not_keep_is_caught():
     idle = ir.Pass("idle", lambda program: program, gives=ir.Property.SYSTEM_VALUES)
     with pytest.raises(ir.ValidationError, match=r"after pass 'idle'.*global_id"):
-        gen9.compile(doubling(), gen9.PIPELINE.insert(idle, after="build-ssa"))
+        gen9.compile(doubling(), pipeline=gen9.PIPELINE.insert(idle, after="build-ssa"))
 
 
 def test_a_crash_names_its_pass():
     with pytest.raises(ZeroDivisionError) as caught:
-        gen9.stages(doubling(), [ir.Pass("crash", lambda program: 1 / 0)])
+        gen9.stages(doubling(), pipeline=[ir.Pass("crash", lambda program: 1 / 0)])
     assert "in pass 'crash'" in caught.value.__notes__[0]
 
 
@@ -82,11 +82,23 @@ def test_a_crash_names_its_pass():
         (lambda: gen9.compile(ir.KernelBuilder("k", workgroup_size=8)), "finish"),
         (lambda: gen9.compile(doubling(), args={}), "runner is None"),
         (lambda: gen9.compile(doubling(), runner=3), "runner is 3"),
-        (lambda: gen9.compile(doubling(), RESTARTING), "pass 'restart' drops property"),
-        (lambda: gen9.compile(doubling(), gen9.PIPELINE.without("lower-messages")), "MESSAGES"),
-        (lambda: gen9.compile(doubling(), gen9.PIPELINE.without("allocate-flags")), "FLAGS"),
-        (lambda: gen9.stages(doubling(), [ir.Pass("none", lambda _: None)]), "must return"),
-        (lambda: gen9.stages(doubling(), [ir.Pass("input", lambda p: p)]), "name of a stage"),
+        (lambda: gen9.compile(doubling(), pipeline=RESTARTING), "pass 'restart' drops property"),
+        (
+            lambda: gen9.compile(doubling(), pipeline=gen9.PIPELINE.without("lower-messages")),
+            "MESSAGES",
+        ),
+        (
+            lambda: gen9.compile(doubling(), pipeline=gen9.PIPELINE.without("allocate-flags")),
+            "FLAGS",
+        ),
+        (
+            lambda: gen9.stages(doubling(), pipeline=[ir.Pass("none", lambda _: None)]),
+            "must return",
+        ),
+        (
+            lambda: gen9.stages(doubling(), pipeline=[ir.Pass("input", lambda p: p)]),
+            "name of a stage",
+        ),
     ],
 )
 def test_misuse_is_explained(call, message):

@@ -130,7 +130,7 @@ def test_shader_gives_the_bits_that_it_gave_before(name, width, device, check_le
         with pytest.raises(ir.UnsupportedError, match=r"64-bit atomic.*does not exist on Broxton"):
             gen9.compile(program)
         return
-    binary = gen9.compile(program, gen9.PIPELINE.without("contract"))
+    binary = gen9.compile(program, pipeline=gen9.PIPELINE.without("contract"))
     expected = buffers_after(program, name, "interpreter")
     for engine in ENGINES if EVERYTHING else ["interpreter"]:
         found = buffers_after(binary, name, engine)

@@ -24,7 +24,7 @@ def test_five_elementwise_operators_are_one_dispatch_with_a_broadcast_and_two_ou
     x, row = s.input(2, 3), s.input(1, 3)
     total = s("add", x, s("abs", row))
     graph = s.finish(s("sub", s("negate", s("mul", total, total, shift=0)), x), total)
-    lowered = gen9.lower_graph(graph, gen9.device("kbl"), 16)
+    lowered = gen9.lower_graph(graph, device="kbl", width=16)
     [node] = lowered.nodes
     [launch] = node.operation.launches
     assert (launch.binary.width, launch.binary.device) == (16, gen9.device("kbl"))
@@ -67,7 +67,7 @@ def test_a_reshape_is_a_view():
 
 
 def test_a_placeholder_may_hold_anything():
-    k = ir.KernelBuilder("accumulate", 6, width=32)
+    k = ir.KernelBuilder("accumulate", workgroup_size=6, width=32)
     x, y, i = k.buffer("x", ir.f32), k.buffer("y", ir.f32), k.global_id(0)
     y[i] = y[i] + x[i] * k.uniform("scale", ir.f32)
     types = (TensorType(ir.f32, (2, 3)),)
@@ -93,11 +93,11 @@ def test_a_placeholder_may_hold_anything():
 
 
 @pytest.mark.parametrize(
-    ("keywords", "message"), [({"width": 12}, "8, 16 or 32"), ({"device": "skl"}, "gen9.device")]
+    ("keywords", "message"), [({"width": 12}, "8, 16 or 32"), ({"device": "skk"}, "skk")]
 )
 def test_a_bad_target_is_refused(keywords, message):
     s = Sketch()
-    with pytest.raises(ir.BuildError, match=message):
+    with pytest.raises(ir.Error, match=message):
         gen9.lower_graph(s.finish(s("abs", s.input(1))), **keywords)
 
 

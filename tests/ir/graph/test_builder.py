@@ -33,7 +33,7 @@ def every_kind():
     g = ir.GraphBuilder("outer")
     pair = g.input("pair", PAIR, binding=3)
     total = g.maximum(pair[-1], g.constant(np.arange(8, dtype=">f4"), id=7), name="floor")
-    scaled = g.dispatch(SCALE, 1, {"x": total}, {"y": (ir.f32, 8)}, {"at": np.uint32(2)})
+    scaled = g.dispatch(SCALE, 1, {"x": total}, {"y": (ir.f32, 8)}, uniforms={"at": np.uint32(2)})
     g.output("both", [g.placeholder(INNER, [scaled]), pair[1]])
     g.entry_point("other", names={"both": "result"}, bindings={"both": 4})
     return g.finish()
@@ -119,8 +119,8 @@ def scale(g, x, groups=1, **changes):
         (lambda g, x, p: g.output("z", [x, g.reshape(x, (2, 4))]), "mixes f32[8], f32[2, 4]"),
         (lambda g, x, p: g.finish(), "has no output"),
         (lambda g, x, p: g.entry_point("graph"), "entry point 'graph' already"),
-        (lambda g, x, p: g.entry_point("e", {"q": "r"}), "no input or output 'q'"),
-        (lambda g, x, p: g.entry_point("e", {"p": "x"}), "input or output 'x' already"),
+        (lambda g, x, p: g.entry_point("e", names={"q": "r"}), "no input or output 'q'"),
+        (lambda g, x, p: g.entry_point("e", names={"p": "x"}), "input or output 'x' already"),
         (lambda g, x, p: [g.entry_point("e"), g.output("z", x)], "add entry points last"),
         (lambda g, x, p: g.placeholder(INNER, [x, x]), "takes (f32[8]), not (f32[8], f32[8])"),
         (lambda g, x, p: g.placeholder(g, [x]), "takes an ir.Graph"),

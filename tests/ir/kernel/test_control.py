@@ -218,9 +218,9 @@ def test_lanes_meet_again_after_loops_and_calls():
 
     met = k.var(0)
     with k.range(3) as n:
-        met += k.reduce_add(1, 8)
+        met += k.reduce_add(1, cluster=8)
         with k.if_(i % 3 == n):
             k.continue_()
         climb(i)
-    out[i] = climb(i) + 100 * met + 10_000 * k.reduce_add(1, 8)
+    out[i] = climb(i) + 100 * met + 10_000 * k.reduce_add(1, cluster=8)
     assert_gives(k.finish(), {}, {"out": np.arange(32, dtype=np.uint32) + 82_400})

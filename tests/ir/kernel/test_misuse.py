@@ -73,7 +73,7 @@ EXPRESSIONS = [
     (lambda s: s.k.private("p", ir.u32, 4).atomic_add(0, 1), "k.shared"),
     (lambda s: s.a.atomic_or(0, 1), "u32, i32"),
     (lambda s: s.k.global_id(3), "0, 1 or 2"),
-    (lambda s: s.k.reduce_add(s.u, 3), "power of two"),
+    (lambda s: s.k.reduce_add(s.u, cluster=3), "power of two"),
     (lambda s: s.k.uniform("a", ir.u32), "'a' is declared at"),
     (lambda s: s.k.buffer("b", ir.u32, binding=0), "taken by 'a'"),
     (lambda s: s.k.buffer(ir.u32, "b"), "not an element type"),

@@ -216,7 +216,11 @@ def test_subgroup_methods(width):
         return [
             *(lane, k.subgroup_id(), k.subgroup_size(), k.num_subgroups()),
             *(k.vote_any(a > 190).cast(ir.u32), k.vote_all(a > 10).cast(ir.u32), k.ballot(a > 99)),
-            *(k.shuffle(a, lane ^ 1), k.shuffle(a, lane.cast(ir.i32) - 1), k.reduce_add(a, 4)),
+            *(
+                k.shuffle(a, lane ^ 1),
+                k.shuffle(a, lane.cast(ir.i32) - 1),
+                k.reduce_add(a, cluster=4),
+            ),
             *(
                 getattr(k, f"{kind}_{name}")(a)
                 for name in combiners

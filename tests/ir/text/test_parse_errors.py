@@ -80,7 +80,7 @@ MISTAKES = [
 def test_an_error_says_where_and_how_to_mend(marked, advice):
     before = marked[: marked.index("^")].split("\n")
     with pytest.raises(ir.ParseError) as caught:
-        ir.parse(marked.replace("^", ""), "k.gir")
+        ir.parse(marked.replace("^", ""), file="k.gir")
     assert caught.value.location == ir.Location("k.gir", len(before), len(before[-1]) + 1)
     assert advice in caught.value.message
 

@@ -149,7 +149,7 @@ def test_layout_does_not_matter(text):
 
 
 def test_everything_carries_its_line():
-    program = ir.parse(SAMPLE.replace("\n", "\r\n"), "k.gir")
+    program = ir.parse(SAMPLE.replace("\n", "\r\n"), file="k.gir")
     entry = program.blocks[0]
     for item, start in [
         (program, "kernel"),

@@ -55,7 +55,7 @@ def test_the_report_describes_the_saved_binary():
     binary = gen9.load_binary("out")
     assert (binary.width, binary.device) == (16, gen9.device("bxt"))
     assert report == {
-        "name": "scale",
+        "kernel": "scale",
         "width": 16,
         "device": binary.device.name,
         "instruction_count": len(gen9.decode(binary.code)),
@@ -65,7 +65,7 @@ def test_the_report_describes_the_saved_binary():
         "scratch_bytes": 0,
         "shared_bytes": 0,
         "output": "out",
-        "stages": {},
+        "dumps": {},
     }
     before = set(Path().iterdir())
     text = " ".join(gen9sim(f"compile {options}").stdout.split())
@@ -76,7 +76,7 @@ def test_the_report_describes_the_saved_binary():
 
 def test_each_listed_stage_is_dumped_and_runs():
     names = gen9sim("compile --list-stages").stdout.splitlines()
-    stages = json.loads(gen9sim("compile scale.gir --dump all --json").stdout)["stages"]
+    stages = json.loads(gen9sim("compile scale.gir --dump all --json").stdout)["dumps"]
     assert list(stages) == names == ["input", *(each.name for each in gen9.PIPELINE)]
     assert ir.parse(gen9sim("compile scale.gir --dump input").stdout) == scale()
     last = ir.parse(gen9sim(f"compile scale.gir --dump {names[-1]}").stdout)

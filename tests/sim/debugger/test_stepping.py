@@ -116,7 +116,12 @@ def test_a_watch_tells_only_of_changes(debugger):
     debugger.watch("out", 40)  # zero is written over zero
     (stop,) = stops(debugger.resume)
     (change,) = stop.changes
-    assert (change.element, change.old, change.new) == ("out[39]", 0, triangle_of(39))
+    assert (change.buffer, change.element, change.old, change.new) == (
+        "out",
+        39,
+        0,
+        triangle_of(39),
+    )
     assert (change.invocations, change.location.line) == (((39, 0, 0),), line("store"))
 
 

@@ -88,3 +88,15 @@ def test_limits_and_faults():
     assert "11 is unlucky" in str(trace)
     with pytest.raises(sim.ArgumentError, match="limit is 0"):
         sim.trace(kernels.endless(), zeros(), limit=0)
+
+
+def test_beside_a_workgroup_an_invocation_is_local_as_in_a_finding():
+    kernel, args = kernels.triangle(), {"out": np.zeros(37, np.uint32)}
+    [finding] = sim.check(kernel, args, groups=3).findings
+    who = {"invocation": finding.invocation, "workgroup": finding.workgroup}
+    assert who == {"invocation": (5, 0, 0), "workgroup": (2, 0, 0)}
+    assert sim.trace(kernel, args, groups=3, limit=1, **who).invocation == (37, 0, 0)
+    with sim.Debugger(kernel, args, groups=3) as debugger:
+        assert "(37, 0, 0)" in debugger.break_at(**who).description
+    with pytest.raises(sim.ArgumentError, match="a workgroup has 16 x 1 x 1"):
+        sim.trace(kernel, args, groups=3, invocation=16, workgroup=1)

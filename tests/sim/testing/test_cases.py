@@ -98,7 +98,7 @@ def test_every_value_survives_a_file(tmp_path):
 )
 def test_a_wrong_comment_is_placed(comment, message):
     with pytest.raises(ir.ParseError, match=f"k.gir:6: .*{message}"):
-        Case.parse(f"{HEAD}// {comment}", "k.gir")
+        Case.parse(f"{HEAD}// {comment}", file="k.gir")
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def storing(value, offset="%at"):
           %v:f32 = mov {value}
           store @y, {offset}, %v
           end_thread""",
-        "k.gir",
+        file="k.gir",
     )
 
 

@@ -18,7 +18,11 @@ def report():
 
 def test_a_report_is_no_worse_than_itself(report, tmp_path):
     report.save(tmp_path / "r.json")
-    assert report.regressions(tmp_path / "r.json", 0) == report.regressions(report, 0) == []
+    assert (
+        report.regressions(tmp_path / "r.json", threshold=0)
+        == report.regressions(report, threshold=0)
+        == []
+    )
 
 
 def test_the_threshold_is_in_percent(report):
@@ -37,7 +41,7 @@ def test_more_instructions_are_worse_and_fewer_are_not(report):
 
 def test_a_width_that_became_illegal(report):
     large = sim.compare_widths(scale(512), scale_args(1024), 2, widths=(8, 16))
-    assert "SIMD8: was legal, and now is not" in large.regressions(report, 1e6)[0]
+    assert "SIMD8: was legal, and now is not" in large.regressions(report, threshold=1e6)[0]
 
 
 def test_the_stored_version_1_keeps_loading(report):

@@ -73,7 +73,7 @@ def row(width, cycles, name):
         "counters": counters(191, name),
         "resources": {
             "grf_count": 4 * width, "peak_pressure": 3 * width, "peak_offset": 32,
-            "peak_place": {"file": name, "line": 3}, "spills": 0, "threads_per_workgroup": 4,
+            "peak_location": {"file": name, "line": 3}, "spills": 0, "threads_per_workgroup": 4,
             "occupancy": 0.5, "occupancy_limit": name,
         },
         "estimate": {
@@ -88,7 +88,7 @@ def row(width, cycles, name):
         "assembly": [
             {
                 "offset": 16 * n, "text": f"mov // {name}", "block": name, "issued": issued,
-                "place": line and {"file": name, "line": line}, "lane_utilization": 0.75,
+                "location": line and {"file": name, "line": line}, "lane_utilization": 0.75,
                 "estimated_cycles": cycles * share,
             }
             for n, (line, issued, share) in enumerate(code)
@@ -217,7 +217,7 @@ def test_source_far_from_any_code_is_left_out():
 
 def test_a_missing_file_and_a_shortened_one_keep_their_lines():
     several = report() | {"sources": {"plain": ["one", "two"]}}
-    several["rows"][0]["assembly"][4]["place"] = {"file": "lib/gone.h", "line": 7}
+    several["rows"][0]["assembly"][4]["location"] = {"file": "lib/gone.h", "line": 7}
     root = parse(several)
     assert cells(pane(root, "Source")) == [
         ["lib/gone.h (could not be read)"], ["7", "", ""],
@@ -229,8 +229,8 @@ def test_a_missing_file_and_a_shortened_one_keep_their_lines():
 def test_a_binary_with_no_source_shows_all_its_assembly():
     bare = report() | {"sources": {}}
     first = bare["rows"][0]
-    first["lines"], first["resources"]["peak_place"] = [], None
-    first["assembly"] = [i | {"place": None, "block": ""} for i in first["assembly"]] * 400
+    first["lines"], first["resources"]["peak_location"] = [], None
+    first["assembly"] = [i | {"location": None, "block": ""} for i in first["assembly"]] * 400
     root = parse(bare)
     assert pane(root, "Source") == [] and len(pane(root, "Assembly")) == 2000
     assert "24 at byte 32" in text(root) and "no source lines" in text(root)

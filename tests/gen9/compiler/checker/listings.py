@@ -40,7 +40,7 @@ def programs(text, width=8):
         if not line.startswith("-"):
             line = _SPILL_CODE.sub(_message, line.removeprefix("+"))
             new.append(_FLAG.sub(r"\2", _REGISTER.sub(lambda m: _spelt(m, 2), line)))
-    pair = ir.parse("\n".join(old), "before.gir"), ir.parse("\n".join(new), "after.gir")
+    pair = ir.parse("\n".join(old), file="before.gir"), ir.parse("\n".join(new), file="after.gir")
     for program in pair:
         ir.validate(program)
     return pair
