@@ -1,7 +1,7 @@
 """The least that saxpy and the reduction must do to memory, as numba loops on all cores.
 
-The threads are not numba's own. Those are not tied to cores, so two often share one, and they
-spin as they wait for each other, which then costs milliseconds.
+Each is spread in two ways, and the faster counts. Numba's own threads wake sooner, but the system
+may leave two of them on one core. Pinned threads always have a core each.
 """
 
 from __future__ import annotations
@@ -18,8 +18,11 @@ import numba
 import numpy as np
 
 from benchmarks.contestants import InProcess
+from benchmarks.machine import CORES
 from benchmarks.workloads.workload import Array
 
+# OpenMP's threads would spin as they wait, which costs milliseconds if two share a core.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 _LIBC = ctypes.PyDLL(None)
 
 
@@ -37,6 +40,24 @@ def _fold(words: Array) -> np.uint32:
 
 _update_jitted: Any = numba.njit(nogil=True)(_update)
 _fold_jitted: Any = numba.njit(nogil=True)(_fold)
+
+
+def _update_shares(x: Array, y: Array, a: np.float32) -> None:
+    for core in numba.prange(CORES):
+        start, stop = len(y) * core // CORES, len(y) * (core + 1) // CORES
+        _update_jitted(x[start:stop], y[start:stop], a)
+
+
+def _fold_shares(words: Array) -> Array:
+    folded = np.empty(CORES, np.uint32)
+    for core in numba.prange(CORES):
+        start, stop = len(words) * core // CORES, len(words) * (core + 1) // CORES
+        folded[core] = _fold_jitted(words[start:stop])
+    return folded
+
+
+_update_parallel: Any = numba.njit(parallel=True)(_update_shares)
+_fold_parallel: Any = numba.njit(parallel=True)(_fold_shares)
 
 
 class _Helper:
@@ -68,20 +89,32 @@ def _spread(work: Callable[[slice], Any], length: int) -> list[Any]:
     return [work(own), *(helper.results.get() for helper in others)]
 
 
-class SaxpyPass(InProcess):
+class _Pass(InProcess):
+    def __init__(self, beside: InProcess, pinned: bool) -> None:
+        # The same arrays, and so the same alignment, pages and cache sets.
+        self.problem, self.args, self.pinned = beside.problem, beside.args, pinned
+
+
+class SaxpyPass(_Pass):
     """Reads x, and reads and writes y."""
 
     def dispatch(self) -> None:
         x, y, a = self.args["x"], self.args["y"], self.args["a"]
-        _spread(lambda share: _update_jitted(x[share], y[share], a), len(y))
+        if self.pinned:
+            _spread(lambda share: _update_jitted(x[share], y[share], a), len(y))
+        else:
+            _update_parallel(x, y, a)
 
 
-class ReductionPass(InProcess):
+class ReductionPass(_Pass):
     """Reads every float. It folds their bits by xor, so that no chain of adds holds it up."""
 
     def dispatch(self) -> None:
         words = self.args["values"].view(np.uint32)
-        self.folded = _spread(lambda share: _fold_jitted(words[share]), len(words))
+        if self.pinned:
+            self.folded = _spread(lambda share: _fold_jitted(words[share]), len(words))
+        else:
+            self.folded = _fold_parallel(words)
 
     def check(self) -> None:
         expected = np.bitwise_xor.reduce(self.problem.args["values"].view(np.uint32))

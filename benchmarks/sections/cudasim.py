@@ -21,6 +21,6 @@ def measure(settings: Settings) -> Table:
     for workload, seconds in zip(map(named, _WORKLOADS), theirs, strict=True):
         problem = workload.problem(scale)
         ours = {engine: OnEngine(workload.build(), problem, engine) for engine in _ENGINES}
-        times[workload.name] = race(ours, settings.repeats) | {"cudasim": seconds}
+        times[workload.name] = race(ours, settings.turns) | {"cudasim": seconds}
     pairs = [("cudasim", engine) for engine in _ENGINES]
     return times.table(f"Numba's CUDA simulator, at scale 1/{1 / scale:,.0f}", pairs, [])

@@ -52,15 +52,16 @@ def held_out(settings: Settings) -> Table:
 def bandwidth(settings: Settings) -> Table:
     from benchmarks.memory_pass import PASSES  # which imports numba
 
-    plain = "memory pass"
+    plain, pinning = "the faster pass", {"prange pass": False, "pinned pass": True}
 
     def enter(workload: Workload, problem: Problem) -> Contestants:
         ours = OnEngine(workload.from_spirv(), problem, "native")
-        theirs = PASSES[workload.name](problem)
-        theirs.args = ours.args  # the same alignment, pages and cache sets
-        return {OURS: ours, plain: theirs}
+        passes = {name: PASSES[workload.name](ours, pinned) for name, pinned in pinning.items()}
+        return {OURS: ours, **passes}
 
     times = _race(settings, "bandwidth", [w for w in settings.workloads if w.name in PASSES], enter)
+    for row in times.values():
+        row[plain] = min(row[name] for name in pinning)
     targets = [
         Target(f"{name} / a memory pass", row[OURS] / row[plain], "at most", 1.3)
         for name, row in times.items()

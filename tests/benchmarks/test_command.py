@@ -54,7 +54,7 @@ def test_held_out_table_gives_the_worst_of_each_ratio(monkeypatch):
 def test_memory_passes_are_checked_and_held_against():
     oracles.program("glslang")
     [table] = tables("bandwidth", "-w", "saxpy", "-w", "reduction")
-    assert measured(table) == pytest.approx([row[1] / row[2] for row in table["rows"][:2]])
+    assert measured(table) == pytest.approx([row[1] / min(row[2:4]) for row in table["rows"][:2]])
 
 
 @pytest.mark.parametrize("section", ["binaries", "shaders"])
@@ -80,6 +80,7 @@ def test_latency_is_held_against_lavapipe():
     assert measured(table) == pytest.approx([auto / theirs, native / theirs])
 
 
+@pytest.mark.slow
 def test_compile_time_is_held_against_lavapipe():
     oracles.lavapipe()
     [table] = tables("compile")
