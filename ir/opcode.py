@@ -54,7 +54,7 @@ class Trait(enum.Flag):
 
 @attrs.frozen(eq=False, repr=False)
 class Opcode:
-    """One row of the table. There is one object for each name."""
+    """An operation, as the opcode table has it. There is one object for each name."""
 
     name: str
     results: tuple[Role, ...]
@@ -72,6 +72,7 @@ class Opcode:
 
     @property
     def has_side_effects(self) -> bool:
+        """Whether it writes or orders memory, and so must stay though nothing uses its result."""
         return self.has(Trait.WRITES_MEMORY | Trait.ORDERS)
 
     def result_role(self, position: int) -> Role | None:

@@ -14,7 +14,7 @@ from typing import Any
 
 import attrs
 
-from sim.version import VERSION
+from ir.version import VERSION
 
 KERNEL = "kernel"  # the title of which there are many; any other is a tool, such as the interpreter
 LEDGER = "usage.gen9sim"

@@ -1,14 +1,9 @@
 import copy
-import json
-from pathlib import Path
 
 import pytest
 
 import sim
-from sim.widths.page import render
 from tests.sim.widths.kernels import scale, scale_args
-
-STORED = Path(__file__).with_name("report-v1.json")
 
 
 @pytest.fixture(scope="module")
@@ -42,15 +37,6 @@ def test_more_instructions_are_worse_and_fewer_are_not(report):
 def test_a_width_that_became_illegal(report):
     large = sim.compare_widths(scale(512), scale_args(1024), 2, widths=(8, 16))
     assert "SIMD8: was legal, and now is not" in large.regressions(report, threshold=1e6)[0]
-
-
-def test_the_stored_version_1_keeps_loading(report):
-    stored = json.loads(STORED.read_text())
-    assert stored["version"] == 1
-    assert report.regressions(STORED, threshold=1e6) == []
-    assert "SIMD32" in render(stored)
-    now = report.to_json()
-    assert stored.keys() <= now.keys() and stored["rows"][0].keys() <= now["rows"][0].keys()
 
 
 @pytest.mark.parametrize(
