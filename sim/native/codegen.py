@@ -36,6 +36,7 @@ class Library:
             # LLVM's own memory manager may put constants over 2 GB from the code that reads them.
             empty = llvm.parse_assembly("")
             self._engine = llvm.create_mcjit_compiler(empty, _new_machine(0), use_lmm=True)
+            self._engine.remove_module(empty)  # or it would be compiled, which doubles the time
             for code in objects:
                 self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
