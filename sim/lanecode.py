@@ -7,7 +7,7 @@ operations, so each is written once. What is left are operations on typed vector
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 import attrs
@@ -15,7 +15,7 @@ import attrs
 from ir.blocks import Terminator
 from ir.declarations import Buffer
 from ir.instruction import Instruction
-from ir.types import Type
+from ir.types import Type, u32
 
 LaneType: TypeAlias = Type | None  # None is a truth value
 
@@ -44,12 +44,19 @@ class Const(NamedTuple):
 Value: TypeAlias = Var | Const
 
 
+def table(values: Iterable[int], type: LaneType = u32) -> Const:
+    """A constant with one value for each lane."""
+    bits = tuple(value & (type.all_ones if type else 1) for value in values)
+    return Const(bits if len(set(bits)) > 1 else bits[0], type, len(bits))
+
+
 class SpaceKind(enum.IntEnum):
     BUFFER = 0  # `start` is its position among the launch's buffers, which also gives its size
     UNIFORM = 1  # bytes of the push constants
     SHARED = 2  # bytes of the workgroup's shared memory
     PRIVATE = 3  # bytes of each channel's own memory
     REGISTERS = 4  # bytes of the thread's register file
+    CONSTANT = 5  # bytes of `Kernel.constants`; only the native engine's own passes make these
 
 
 class Space(NamedTuple):
@@ -127,6 +134,7 @@ class Kernel:
     private_channels: int
     register_bytes: int  # zero when a thread starts
     width_matters: bool  # whether a race-free result can depend on how lanes form threads
+    constants: bytes = b""
     origins: tuple[Instruction | Terminator, ...] = attrs.field(eq=False)
     origin_blocks: tuple[str, ...] = attrs.field(default=(), eq=False)  # each origin's IR block
 

@@ -38,6 +38,11 @@ def description() -> tuple[object, ...]:
     return triple(), cpu_name(), features(), llvm.llvm_version_info, llvmlite.__version__
 
 
+def permutes_dwords() -> bool:
+    """Whether one instruction picks eight dwords by a vector of indices."""
+    return "+avx2" in features().split(",")
+
+
 def converts_f16() -> bool:
     """Whether the CPU converts between f16 and f32. If not, LLVM would call a missing library."""
     return target_converts_f16(triple(), features())

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from ir.blocks import Terminator
 from ir.instruction import Instruction
 from ir.types import Type, u32
@@ -11,12 +9,6 @@ from sim.lanecode import Const, LaneType, Op, Space, Value, Var
 from sim.lowering.file_cache import FileCache
 
 BOUNDARY = "boundary"  # in stepwise code, the op before each origin's own
-
-
-def table(values: Iterable[int], type: LaneType = u32) -> Const:
-    """A constant with one value for each lane."""
-    bits = tuple(value & (type.all_ones if type else 1) for value in values)
-    return Const(bits if len(set(bits)) > 1 else bits[0], type, len(bits))
 
 
 class Emitter:

@@ -19,8 +19,8 @@ from ir.operands import (
     Register,
 )
 from ir.types import Type, u16, u32
-from sim.lanecode import Const, Space, SpaceKind, Value
-from sim.lowering.emitter import Emitter, table
+from sim.lanecode import Const, Space, SpaceKind, Value, table
+from sim.lowering.emitter import Emitter
 from sim.lowering.file_cache import Channels, Place, touched_bytes
 from sim.lowering.storage import Storage
 

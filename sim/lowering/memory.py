@@ -7,9 +7,8 @@ from ir.instruction import Instruction
 from ir.message import DWORD_BYTES, Message, MessageKind
 from ir.operands import Imm, Null, Operand, Span
 from ir.types import Type, u32
-from sim.lanecode import Const, Space, SpaceKind, Value
+from sim.lanecode import Const, Space, SpaceKind, Value, table
 from sim.lowering.arithmetic import type_of
-from sim.lowering.emitter import table
 from sim.lowering.lanes import Lanes
 
 

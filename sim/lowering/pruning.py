@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from sim.lanecode import Block, Const, Op, Space, SpaceKind, Var
-from sim.lowering.emitter import table
+from sim.lanecode import Block, Const, Op, Space, SpaceKind, Var, table
 from sim.lowering.file_cache import touched_bytes
 
 _ROW_BYTES = 32

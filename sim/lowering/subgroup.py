@@ -9,9 +9,8 @@ from ir.instruction import Instruction
 from ir.opcode import Opcode
 from ir.operands import Imm, Null
 from ir.types import Type
-from sim.lanecode import Const, Value
+from sim.lanecode import Const, Value, table
 from sim.lowering.arithmetic import type_of
-from sim.lowering.emitter import table
 from sim.lowering.lanes import Lanes
 
 _COMBINER = {

@@ -9,8 +9,8 @@ from ir.instruction import Instruction
 from ir.operands import PACKED, SCALAR, Imm, Symbol
 from ir.program import Program
 from ir.types import u8, u16, u32
-from sim.lanecode import Const, Space, SpaceKind, Value
-from sim.lowering.emitter import Emitter, table
+from sim.lanecode import Const, Space, SpaceKind, Value, table
+from sim.lowering.emitter import Emitter
 from sim.lowering.lanes import Lanes
 from sim.lowering.storage import Storage
 

@@ -5,13 +5,17 @@ from __future__ import annotations
 from ir.types import u32
 from sim.lanecode import Const, Op, Value
 from sim.llvm.alu import emit_alu
-from sim.llvm.text import constant
+from sim.llvm.text import constant, vector_type
 from sim.native.assertions import emit_assert
 from sim.native.frame import Frame
-from sim.native.helpers import STAGE_DATA
+from sim.native.guards import guard_of
+from sim.native.lookups import can_look_up, look_up
 from sim.native.memory import Access
+from sim.native.records import Records
+from sim.native.routines import stage
+from sim.native.routines.gather import gather
 from sim.native.shapes import VARYING, Shape, constant_shape
-from sim.native.vectors import Vec, every_lane, held_type
+from sim.native.vectors import CHUNK, Vec, every_lane, held_type
 from sim.protocol import Report
 
 _SYSTEM_VALUES = frozenset(
@@ -32,12 +36,13 @@ class BlockEmitter:
         self.mask = mask
         self._incoming: dict[int, Vec] = {}
         self._written: dict[int, Vec] = {}
+        self._records = Records(frame, frame.plan.blocks[position].ops)
 
     def run(self) -> Vec | None:
         """Emits the ops, and gives the branch's condition."""
         block = self.plan.blocks[self.position]
-        for op in block.ops:
-            self._op(op)
+        for place, op in enumerate(block.ops):
+            self._op(place, op)
         condition = None if block.condition is None else self._value(block.condition)
         self._write_back()
         return condition
@@ -77,7 +82,7 @@ class BlockEmitter:
                 value = self.code.spread(value)
             self.code.do(f"store {value.typed}, ptr %var{number}")
 
-    def _op(self, op: Op) -> None:
+    def _op(self, place: int, op: Op) -> None:
         args = [self._value(arg) for arg in op.args]
         if op.result is None:
             if op.name == "fence":
@@ -86,13 +91,19 @@ class BlockEmitter:
                 assert op.enable is not None
                 emit_assert(self.frame, op.origin, self._value(op.enable), args)
             elif op.name == "store":
-                self._access(op, args).store()
+                self._records.store(place, self._access(op, args))
             else:
                 self._access(op, args).lane_by_lane(None)
             return
         shape = self.plan.result_shape(op, [arg.shape for arg in args])
         result = Vec("", shape, op.result.type, self.frame.lanes_of(op.result.lanes))
-        self._written[op.result.number] = result._replace(text=self._compute(op, args, result))
+        if op.name == "load":
+            text = self._records.load(place, self._access(op, args), shape)
+        else:
+            text = self._compute(op, args, result)
+        may_guard = result.type is None and not shape.proven
+        guard = guard_of(self.code, op.name, args) if may_guard else None
+        self._written[op.result.number] = result._replace(text=text, guard=guard)
 
     def _access(self, op: Op, args: list[Vec]) -> Access:
         enabled = self.mask if op.enable is None else self._value(op.enable)
@@ -105,10 +116,7 @@ class BlockEmitter:
         if op.space is not None:
             if name == "size":
                 return self.frame.invariant(f"trunc i64 {self.frame.size(op.space)} to i32")
-            access = self._access(op, args)
-            return (
-                access.load(result.shape) if name == "load" else access.lane_by_lane(result.shape)
-            )
+            return self._access(op, args).lane_by_lane(result.shape)
         if name in _SYSTEM_VALUES:
             return self.frame.system_value(name, op.detail, result.shape)
         if name == "enabled":
@@ -140,15 +148,27 @@ class BlockEmitter:
         if isinstance(op.args[1], Const) and isinstance(op.args[1].bits, tuple):
             return code.permute(values, op.args[1].bits).text
         assert type is not None
+        if (
+            type.size == u32.size
+            and values.lanes >= CHUNK
+            and can_look_up(values.lanes, order.lanes)
+        ):
+            dwords = vector_type(u32, values.lanes)
+            bits = code.emit(f"bitcast {code.spread(values).typed} to {dwords}")
+            whole = Vec(bits, VARYING, u32, values.lanes)
+            chunks = [
+                code.permute(whole, range(n, n + CHUNK)).text for n in range(0, values.lanes, CHUNK)
+            ]
+            return look_up(code, chunks, code.spread(order), type)
         table = frame.invariant("alloca [32 x i64], align 32")
         code.do(f"store {code.spread(values).typed}, ptr {table}, align 32")
         order = code.spread(order)
         offsets = code.emit(f"mul {order.typed}, {constant(u32, order.lanes, type.size)}")
         code.do(f"store {order._replace(text=offsets).typed}, ptr %stage, align 32")
         code.do(
-            f"call fastcc void {frame.helpers.get('load', type)}(ptr {table}, i64 256, i64 0, "
+            f"call fastcc void {frame.routines.get(gather, type.unsigned)}(ptr {table}, i64 256, "
             f"i32 {code.bits(every_lane(order.lanes))}, ptr %stage, "
             f"ptr {frame.report(Report.OUT_OF_BOUNDS)}, i64 {op.origin + 1})"
         )
         vector = held_type(type, VARYING, order.lanes)
-        return code.emit(f"load {vector}, ptr {code.at('%stage', STAGE_DATA)}, align 32")
+        return code.emit(f"load {vector}, ptr {code.at('%stage', stage.DATA)}, align 32")

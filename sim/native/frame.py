@@ -6,9 +6,9 @@ from ir.types import u32
 from sim.lanecode import Space, SpaceKind
 from sim.llvm.alu import emit_alu
 from sim.llvm.text import Module, constant
-from sim.native.helpers import STAGE_BYTES, Helpers
 from sim.native.plan import Plan
 from sim.native.private import can_interleave
+from sim.native.routines import Routines, stage
 from sim.native.shapes import CONSECUTIVE, UNIFORM, Shape
 from sim.native.vectors import Code, Vec
 from sim.protocol import Control, Report
@@ -34,15 +34,21 @@ class Frame:
         self.contended = contended
         self.module = Module()
         self.code = Code(self.module)
-        self.helpers = Helpers(self.module)
+        self.routines = Routines(self.module)
         self.threads = -(-kernel.invocations // plan.lanes)
         self.private_start = aligned(kernel.register_bytes)
         self.interleaves = can_interleave(kernel)
-        channels = max(plan.lanes, kernel.private_channels) + 8  # gathers read whole chunks
+        channels = max(plan.lanes, kernel.private_channels)
         self.zeroed_bytes = self.private_start + aligned(kernel.private_bytes * channels)
         self.context_bytes = self.zeroed_bytes
-        self.prologue = [f"%stage = alloca [{STAGE_BYTES} x i8], align {ALIGNMENT}"]
+        self.prologue = [f"%stage = alloca [{stage.BYTES} x i8], align {ALIGNMENT}"]
         self._invariants: dict[str, str] = {}
+        if kernel.constants:
+            data = kernel.constants + bytes(ALIGNMENT)  # a lookup reads whole chunks
+            text = "".join(f"\\{byte:02X}" for byte in data)
+            self.module.declare(
+                f'@constants = private constant [{len(data)} x i8] c"{text}", align 32'
+            )
 
     @property
     def scratch_bytes(self) -> int:
@@ -76,6 +82,8 @@ class Frame:
     def base(self, space: Space) -> str:
         if space.kind is SpaceKind.BUFFER:
             return self.control(Control.BUFFERS + 2 * space.start, "ptr")
+        if space.kind is SpaceKind.CONSTANT:
+            return self.invariant(f"getelementptr i8, ptr @constants, i64 {space.start}")
         if space.kind in (SpaceKind.UNIFORM, SpaceKind.SHARED):
             is_shared = space.kind is SpaceKind.SHARED
             memory = "%scratch" if is_shared else self.control(Control.UNIFORMS, "ptr")

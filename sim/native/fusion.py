@@ -6,21 +6,50 @@ import math
 
 from sim.atomics import atomic_use
 from sim.lanecode import Kernel
+from sim.native.passes import simplified
+from sim.native.passes.editing import loop_depths
+from sim.native.passes.serial import serialised
 from sim.native.plan import Plan
 
 _NARROWEST, _WIDEST = 8, 32
 _VECTOR_REGISTER_BYTES = 16 * 32  # what AVX2 and NEON both have
+_PASSES_OF_A_LOOP = 16  # a guess
+_OPS_PER_GATHER = 100  # twice the lanes save a gather's time in about so many ops
 
 
 def choose_plan(kernel: Kernel, may_fuse: bool) -> Plan:
+    """Unless it `may_fuse`, the plan keeps the kernel's threads and counts their steps exactly."""
+    kernel = simplified(kernel, exact_steps=not may_fuse)
+    if not may_fuse:
+        return Plan(kernel, kernel.width)
+    plan = _fused(kernel) or Plan(kernel, kernel.width)
+    serial = serialised(kernel, plan.lanes) if plan.barriers else None
+    return Plan(serial, plan.lanes) if serial else plan
+
+
+def _fused(kernel: Kernel) -> Plan | None:
     """Wider vectors hide latency and share scalar work, until their values no longer fit."""
-    if may_fuse and not kernel.width_matters and atomic_use(kernel).lanes_commute:
-        plan = Plan(kernel, _most_lanes(kernel))
-        if plan.lanes == _WIDEST and _carried_bytes(plan) > _VECTOR_REGISTER_BYTES * 3 // 2:
-            plan = Plan(kernel, _WIDEST // 2)
-        if plan.lanes == kernel.width or not _has_partial_barrier(plan):
-            return plan
-    return Plan(kernel, kernel.width)
+    if kernel.width_matters or not atomic_use(kernel).lanes_commute:
+        return None
+    x, y, z = kernel.workgroup_size
+    most = min(max(1 << (kernel.invocations - 1).bit_length(), _NARROWEST), _WIDEST)
+    # Ids keep their shapes only within one row of the workgroup.
+    plan = Plan(kernel, math.gcd(x, _WIDEST) if y * z > 1 and x % _NARROWEST == 0 else most)
+    if plan.lanes < most and _gains(wider := Plan(kernel, most), plan):
+        plan = wider
+    if plan.lanes == _WIDEST and _carried_bytes(plan) > _VECTOR_REGISTER_BYTES * 3 // 2:
+        plan = Plan(kernel, _WIDEST // 2)
+    return plan if plan.lanes == kernel.width or not _has_partial_barrier(plan) else None
+
+
+def _gains(wider: Plan, plan: Plan) -> bool:
+    """Whether the kernel computes enough to pay for the accesses that lose their shapes."""
+    ops = gathers = 0
+    for position, depth in enumerate(loop_depths(plan.blocks)):
+        weight = _PASSES_OF_A_LOOP ** min(depth, 3)
+        ops += weight * len(plan.blocks[position].ops)
+        gathers += weight * (wider.scattered[position] - plan.scattered[position])
+    return ops * (wider.lanes // plan.lanes) >= 2 * _OPS_PER_GATHER * gathers
 
 
 def _has_partial_barrier(plan: Plan) -> bool:
@@ -28,13 +57,6 @@ def _has_partial_barrier(plan: Plan) -> bool:
     if plan.barriers and plan.lanes < plan.kernel.width:
         plan = Plan(plan.kernel, plan.kernel.width)  # uniform in a narrow vector is not enough
     return any(map(plan.waiting.get, plan.barriers))
-
-
-def _most_lanes(kernel: Kernel) -> int:
-    x, y, z = kernel.workgroup_size
-    if y * z > 1 and x % _NARROWEST == 0:
-        return math.gcd(x, _WIDEST)  # ids keep their shapes only within one row of the workgroup
-    return min(max(1 << (kernel.invocations - 1).bit_length(), _NARROWEST), _WIDEST)
 
 
 def _carried_bytes(plan: Plan) -> int:

@@ -14,7 +14,7 @@ from sim.lanecode import Kernel
 from sim.llvm import host
 from sim.native import codegen
 from sim.native.codegen import Library, object_code
-from sim.native.routines import split_routines
+from sim.native.linking import split_routines
 
 # All the source that decides a kernel's object code, from the folder that holds the packages.
 GENERATOR = (

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 from ir.types import Type, u32
 from sim.lanecode import Const, Op, SpaceKind
+from sim.llvm.lanes import Lanes, Vector
 from sim.llvm.text import constant, element_type, vector_type
 from sim.native.frame import Frame
-from sim.native.helpers import STAGE_DATA, STAGE_SECOND
-from sim.native.private import interleaved
+from sim.native.lookups import can_look_up, look_up
+from sim.native.passes.editing import access_type
+from sim.native.private import interleaved, side_by_side
+from sim.native.routines import stage
+from sim.native.routines.each_lane import each_lane
+from sim.native.routines.gather import gather
+from sim.native.routines.scatter import scatter
 from sim.native.shapes import VARYING, Shape
-from sim.native.vectors import Vec, held_type
+from sim.native.vectors import CHUNK, Vec, held_type
 from sim.protocol import UNSHARED_BITS, Control, Report
 
 _WIDEST_WINDOW = 64  # elements of the register file that one region may be shuffled out of
@@ -20,74 +26,100 @@ class Access:
 
     def __init__(self, frame: Frame, op: Op, args: list[Vec], enabled: Vec) -> None:
         assert op.space is not None
-        type = (op.result or op.args[-1]).type
-        assert type is not None
+        type = access_type(op)
         self.frame, self.code, self.op, self.space = frame, frame.code, op, op.space
         self.type: Type = type
         self.offsets, *self.operands = args
         self.enabled = enabled
         self.lanes = self.offsets.lanes
-        is_private = self.space.kind is SpaceKind.PRIVATE
-        if is_private and frame.interleaves:
+        if self.space.kind is SpaceKind.PRIVATE and frame.interleaves:
             self.space, self.offsets = interleaved(self.code, self.space, self.offsets, type.size)
-        self.is_lane_major = is_private and not frame.interleaves
+        elif self.space.kind is SpaceKind.PRIVATE:
+            pitch = frame.kernel.private_bytes
+            self.space, self.offsets = side_by_side(self.code, op, self.offsets, pitch)
         self.base = frame.base(self.space)
+
+    @property
+    def is_scattered(self) -> bool:
+        """Whether the lanes' addresses have no pattern that one vector could serve."""
+        is_run = self.offsets.shape.stride in (0, self.type.size)
+        return not (is_run or self._is_spaced or self._is_small_table)
+
+    @property
+    def _is_spaced(self) -> bool:
+        """Whether it loads the low part of each of a run of wider integers."""
+        stride = self.offsets.shape.stride
+        return self.op.name == "load" and stride in (2, 4, 8) and stride > self.type.size
+
+    @property
+    def _is_small_table(self) -> bool:
+        is_padded = self.space.kind in (SpaceKind.CONSTANT, SpaceKind.SHARED)
+        is_read = self.op.name == "load" and self.type.size == u32.size
+        return is_padded and is_read and can_look_up(self.space.size // u32.size, self.lanes)
 
     def load(self, shape: Shape) -> str:
         if self.space.kind is SpaceKind.UNIFORM and (start := self._fixed_offset()) is not None:
             address = self.frame.invariant(f"getelementptr i8, ptr {self.base}, i64 {start}")
             return self.frame.invariant(f"load {element_type(self.type)}, ptr {address}, align 1")
-        if shape.proven and not self.is_lane_major:
+        if shape.proven and self.offsets.shape.proven:
             return self._load_scalar()
         if window := self._window():
             return self.code.permute(self._read_window(*window), window[1]).text
-        if self.is_lane_major or self.offsets.shape.stride not in (0, self.type.size):
-            return self.lane_by_lane(shape)
-        return self._load_shaped()
+        return self.lane_by_lane(shape) if self.is_scattered else self._load_shaped()
 
     def store(self) -> None:
-        stride, value = self.offsets.shape.stride, self.operands[0]
         if window := self._window():
             self._store_window(*window)
-        elif self.is_lane_major:
-            self.lane_by_lane(None)
-        elif self.offsets.shape.is_uniform and value.shape.is_uniform:
+        elif self.offsets.shape.is_uniform:
             self._store_scalar()
-        elif stride == self.type.size:
+        elif self.offsets.shape.stride == self.type.size:
             self._store_run()
         else:
             self.lane_by_lane(None)
 
-    def lane_by_lane(self, shape: Shape | None) -> str:
-        """Through a helper. Gives the result if a shape is asked for."""
-        code, frame, space = self.code, self.frame, self.space
-        for value, start in zip(
-            (self.offsets, *self.operands), (0, STAGE_DATA, STAGE_SECOND), strict=False
-        ):
+    def lane_by_lane(self, shape: Shape | None, is_rare: bool = False) -> str:
+        """Through a routine. Gives the result if a shape is asked for."""
+        code = self.code
+        for value, start in zip(self.operands, (stage.DATA, stage.SECOND), strict=False):
             code.do(f"store {code.spread(value).typed}, ptr {code.at('%stage', start)}, align 32")
-        pitch = frame.kernel.private_bytes if self.is_lane_major else 0
-        code.do(
-            f"call fastcc void {self._helper()}("
-            f"ptr {code.at(self.base, pitch * self.op.detail)}, i64 {frame.size(space)}, "
-            f"i64 {pitch}, i32 {code.bits(self.enabled)}, ptr %stage, "
-            f"ptr {frame.report(Report.OUT_OF_BOUNDS)}, i64 {self.op.origin + 1})"
-        )
+        self.call(self._routine(is_rare), code.spread(self.offsets))
         if shape is None:
             return ""
         result = held_type(self.type, shape, self.lanes)
-        return code.emit(f"load {result}, ptr {code.at('%stage', STAGE_DATA)}, align 32")
+        return code.emit(f"load {result}, ptr {code.at('%stage', stage.DATA)}, align 32")
 
-    def _helper(self) -> str:
+    def call(self, routine: str, offsets: Vec) -> None:
+        code, frame = self.code, self.frame
+        code.do(f"store {offsets.typed}, ptr %stage, align 32")
+        code.do(
+            f"call fastcc void {routine}(ptr {self.base}, i64 {frame.size(self.space)}, "
+            f"i32 {code.bits(self.enabled)}, ptr %stage, "
+            f"ptr {frame.report(Report.OUT_OF_BOUNDS)}, i64 {self.op.origin + 1})"
+        )
+
+    def _routine(self, is_rare: bool) -> str:
         frame, name, index = self.frame, self.op.name, self.space.start
-        plain = frame.helpers.get(name, self.type)
+        type = self.type if name.startswith("atomic") else self.type.unsigned
+        if is_rare or self.lanes < CHUNK:
+            plain = frame.routines.get(each_lane, type, name, False)
+        elif name == "load":
+            plain = frame.routines.get(gather, type)
+        else:
+            plain = frame.routines.get(scatter, type, name)
         is_buffer_atomic = self.space.kind is SpaceKind.BUFFER and name.startswith("atomic")
         if not (is_buffer_atomic and index in frame.contended):
             return plain
-        locked = frame.helpers.get(name, self.type, contended=True)
+        locked = frame.routines.get(each_lane, type, name, True)
         bit = 1 << index if index < UNSHARED_BITS else 0
         unshared = frame.invariant(f"and i64 {frame.control(Control.UNSHARED)}, {bit}")
         is_shared = frame.invariant(f"icmp eq i64 {unshared}, 0")
         return frame.invariant(f"select i1 {is_shared}, ptr {locked}, ptr {plain}")
+
+    @property
+    def _seldom_misses(self) -> bool:
+        """Whether a shaped access fails only at the end of a buffer, or on a fault."""
+        is_shared = self.space.kind is SpaceKind.SHARED
+        return self._is_small_table or (self.offsets.shape.proven and not is_shared)
 
     def _fixed_offset(self) -> int | None:
         start = self.offsets.shape.constant
@@ -135,7 +167,15 @@ class Access:
     def _load_shaped(self) -> str:
         code, type, vector = self.code, self.type, vector_type(self.type, self.lanes)
         slow, join = code.new_label(), code.new_label()
-        if self.offsets.shape.stride:
+        if self._is_spaced:
+            wide = Type(f"u{8 * (self.offsets.shape.stride or 0)}")
+            address = self._checked_address(wide.size * self.lanes, slow)
+            run = code.emit(f"load {vector_type(wide, self.lanes)}, ptr {address}, align 1")
+            lanes = Lanes(code, self.lanes)
+            value = lanes.view(lanes.resize(Vector(wide, run), type.unsigned), type).text
+        elif self.offsets.shape.stride not in (0, type.size):
+            value = self._look_up(slow)
+        elif self.offsets.shape.stride:
             address = self._checked_address(type.size * self.lanes, slow)
             value = code.emit(f"load {vector}, ptr {address}, align 1")
         else:
@@ -145,10 +185,27 @@ class Access:
         fast = code.label
         code.jump(join)
         code.start(slow)
-        gathered = self.lane_by_lane(VARYING)
+        gathered = self.lane_by_lane(VARYING, self._seldom_misses)
         code.jump(join)
         code.start(join)
         return code.emit(f"phi {vector} [{value}, %{fast}], [{gathered}, %{slow}]")
+
+    def _look_up(self, otherwise: str) -> str:
+        code, count = self.code, self.space.size // u32.size
+        offsets, two = code.spread(self.offsets), constant(u32, self.lanes, 2)
+        # A rotation, so that a misaligned offset becomes a huge index.
+        order = Lanes(code, self.lanes).intrinsic(
+            "fshr", *(Vector(u32, t) for t in (offsets.text, offsets.text, two))
+        )
+        order_vec = offsets._replace(text=order.text)
+        stray = code.emit(f"icmp uge {order_vec.typed}, {constant(u32, self.lanes, count)}")
+        stray = code.any(code.logic("and", self.enabled, code.mask(stray, self.lanes)))
+        code.unless(code.emit(f"xor i1 {stray}, true"), otherwise)
+        chunks = [
+            code.emit(f"load {stage.DWORDS}, ptr {code.at(self.base, start)}, align 1")
+            for start in range(0, count * u32.size, CHUNK * u32.size)
+        ]
+        return look_up(code, chunks, order_vec, self.type)
 
     def _store_scalar(self) -> None:
         code = self.code
@@ -156,7 +213,10 @@ class Access:
         if self.op.enable is not None:
             code.unless(code.any(self.enabled), join)
         address = self._checked_address(self.type.size, outside)
-        code.do(f"store {self.operands[0].typed}, ptr {address}, align 1")
+        value = self.operands[0]
+        idle = code.call("i32", "llvm.ctlz.i32", f"i32 {code.bits(self.enabled)}", "i1 true")
+        last = code.lane(value, code.emit(f"sub i32 31, {idle}"))  # the lane that stores last
+        code.do(f"store {element_type(self.type)} {last}, ptr {address}, align 1")
         code.jump(join)
         code.start(outside)
         self._note_out_of_bounds()
@@ -175,7 +235,7 @@ class Access:
             code.do(f"store {value.typed}, ptr {address}, align 1")
         code.jump(join)
         code.start(slow)
-        self.lane_by_lane(None)
+        self.lane_by_lane(None, self._seldom_misses)
         code.jump(join)
         code.start(join)
 

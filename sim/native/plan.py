@@ -9,11 +9,11 @@ uniform values leave no lanes behind. The two analyses feed each other, and are 
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from ir.analysis.liveness import BlockUse, Liveness, lowest
-from sim.lanecode import Block, Const, Exit, Kernel, Op, Value, Var
-from sim.native.peeling import peel_short_loops
+from ir.analysis.liveness import lowest
+from sim.lanecode import Const, Exit, Kernel, Op, Value
+from sim.native.passes.editing import liveness_of, split_at_barriers
 from sim.native.shapes import (
     UNIFORM,
     ZERO,
@@ -25,51 +25,20 @@ from sim.native.shapes import (
 )
 
 
-def split_at_barriers(blocks: Sequence[Block]) -> tuple[list[Block], dict[int, int]]:
-    """Blocks that end where a barrier stood, and the origin of the barrier after each such one."""
-    starts, total = [], 0
-    for block in blocks:
-        starts.append(total)
-        total += 1 + sum(op.name == "barrier" for op in block.ops)
-    pieces: list[Block] = []
-    barriers: dict[int, int] = {}
-    for block in blocks:
-        ops: list[Op] = []
-        steps = block.steps
-        for op in block.ops:
-            if op.name != "barrier":
-                ops.append(op)
-                continue
-            barriers[len(pieces)] = op.origin
-            pieces.append(Block(tuple(ops), steps, Exit.JUMP, op.origin, len(pieces) + 1))
-            ops, steps = [], 0
-        taken, otherwise = (starts[t] if t >= 0 else t for t in (block.taken, block.otherwise))
-        pieces.append(block._replace(ops=tuple(ops), steps=steps, taken=taken, otherwise=otherwise))
-    return pieces, barriers
-
-
-def _steps(block: Block) -> Iterator[tuple[list[int], list[int]]]:
-    def numbers(*values: Value | None) -> list[int]:
-        return [value.number for value in values if isinstance(value, Var)]
-
-    for op in block.ops:
-        yield numbers(*op.args, op.enable), numbers(op.result)
-    yield numbers(block.condition), []
-
-
 class Plan:
     """For threads of `lanes` lanes. Position `len(blocks)` stands for lanes that have ended."""
 
     def __init__(self, kernel: Kernel, lanes: int) -> None:
         self.kernel = kernel
         self.lanes = lanes
-        self.blocks, self.barriers = split_at_barriers(peel_short_loops(kernel.blocks))
+        self.blocks, self.barriers = split_at_barriers(kernel.blocks)
         self.ended = len(self.blocks)
-        self.liveness = Liveness([BlockUse(_steps(b), b.targets) for b in self.blocks])
+        self.liveness = liveness_of(self.blocks)
         self.waiting: dict[int, int] = {}  # has only the blocks that can run
         self.polled: set[int] = set()  # blocks reached without knowing if lanes wait there
         self.divergent: set[int] = set()
         self.blended: set[int] = set()
+        self.scattered = [0] * len(self.blocks)  # accesses whose addresses have no pattern
         self.shapes = dict.fromkeys(self.liveness.variables(self.liveness.live_in[0]), ZERO)
         self._live_at: dict[int, int] = {0: 0, 1 << self.ended: 0}
         self._queue: list[int] = []
@@ -107,7 +76,10 @@ class Plan:
                 return constant_shape(value)
             return written.get(value.number) or self.shape_of(value.number)
 
+        self.scattered[position] = 0
         for op in block.ops:
+            if op.space is not None and op.args:
+                self.scattered[position] += shape(op.args[0]).stride is None
             if op.result is not None:
                 written[op.result.number] = self.result_shape(op, [shape(a) for a in op.args])
         if block.condition is not None and not shape(block.condition).is_uniform:

@@ -1,4 +1,4 @@
-"""Interleaves private arrays, so that the lanes' elements at one index form one vector."""
+"""Lays out private arrays: if it can, so that the lanes' elements at one index form one vector."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from ir.types import u32
 from sim.lanecode import Const, Kernel, Op, Space, SpaceKind, Value
 from sim.llvm.alu import emit_alu
 from sim.llvm.text import constant
+from sim.native.passes.editing import access_type
 from sim.native.shapes import VARYING, Shape
 from sim.native.vectors import Code, Vec
 
@@ -26,8 +27,7 @@ def can_interleave(kernel: Kernel) -> bool:
             writers[op.result.number].append(op)
         if op.space is None or op.space.kind is not SpaceKind.PRIVATE or op.name == "size":
             continue
-        type = (op.result or op.args[-1]).type
-        assert type is not None
+        type = access_type(op)
         whole_thread = op.args[0].lanes == kernel.width and not op.detail
         one_size = sizes.setdefault(op.space, type.size) == type.size
         if not (whole_thread and one_size) or op.space.size % type.size:
@@ -49,6 +49,21 @@ def interleaved(code: Code, space: Space, offsets: Vec, size: int) -> tuple[Spac
         text = emit_alu(code, "add", u32, (u32, u32), lanes, (text, places))
     whole = space._replace(start=space.start * lanes, size=space.size * lanes)
     return whole, Vec(text, Shape(size, shape.proven) if shape.stride == 0 else VARYING, u32, lanes)
+
+
+def side_by_side(code: Code, op: Op, offsets: Vec, pitch: int) -> tuple[Space, Vec]:
+    """As `interleaved`, for lanes whose memories lie `pitch` bytes apart."""
+    assert op.space is not None
+    lanes, space, offsets = offsets.lanes, op.space, code.spread(offsets)
+    past = max(space.size - access_type(op).size + 1, 0)
+    inside = code.emit(f"icmp ult {offsets.typed}, {constant(u32, lanes, past)}")
+    starts = constant(u32, lanes, tuple(lane * pitch for lane in range(lanes)))
+    moved = offsets._replace(text=code.emit(f"add {offsets.typed}, {starts}"))
+    nowhere = offsets._replace(text=constant(u32, lanes, u32.all_ones))
+    whole = space._replace(
+        start=space.start + op.detail * pitch, size=space.size + (lanes - 1) * pitch
+    )
+    return whole, code.blend(code.mask(inside, lanes), moved, nowhere)
 
 
 def _all_multiples(claims: Iterable[tuple[Value, int]], writers: dict[int, list[Op]]) -> bool:
@@ -79,6 +94,8 @@ def _sufficient(op: Op, size: int) -> list[tuple[Value, int]] | None:
         return None
     if op.name in ("mov", "add", "sub", "select"):
         return [(arg, size) for arg in op.args[-2:]]
+    if op.name == "mul" and isinstance(op.args[0], Const):
+        op = op._replace(args=op.args[::-1])
     if op.name in ("mul", "shl") and isinstance(factor := op.args[1], Const):
         if not isinstance(factor.bits, int):
             return None

@@ -18,6 +18,7 @@ from sim.native.vectors import Vec, every_lane
 from sim.protocol import Fault
 
 _RESUME_POINT_BYTES = 64
+_SHORT_ARM_OPS = 6
 
 
 class ThreadEmitter:
@@ -106,14 +107,17 @@ class ThreadEmitter:
 
     def _block(self, position: int) -> None:
         code, plan = self.code, self.plan
-        block, waiting = plan.blocks[position], plan.waiting[position]
+        waiting = plan.waiting[position]
         if position in plan.polled and waiting:
             code.start(f"poll.{position}")
             mask = self._wake(position)
             self._store_mask("%mask", mask)
             code.branch(code.any(mask), f"run.{position}", self._poll_label(waiting))
         code.start(f"run.{position}")
-        mask = self._load_mask("%mask") if waiting else self._dispatch_mask()
+        self._run(position, self._load_mask("%mask") if waiting else self._dispatch_mask(), waiting)
+
+    def _run(self, position: int, mask: Vec, waiting: int) -> None:
+        code, plan, block = self.code, self.plan, self.plan.blocks[position]
         steps = code.emit(f"add i64 {code.emit('load i64, ptr %steps')}, {block.steps}")
         code.do(f"store i64 {steps}, ptr %steps")
         condition = BlockEmitter(self.frame, position, mask).run()
@@ -132,14 +136,15 @@ class ThreadEmitter:
 
     def _branch(self, position: int, condition: Vec, mask: Vec) -> None:
         code, block, waiting = self.code, self.plan.blocks[position], self.plan.waiting[position]
-        yes, no = code.new_label(), code.new_label()
         if condition.shape.is_uniform:
-            code.branch(condition.text, yes, no)
-            code.start(yes)
-            self._send(position, block.taken, mask, waiting)
-            code.start(no)
-            self._send(position, block.otherwise, mask, waiting)
+            self._branch_together(position, condition.text, mask)
             return
+        if condition.guard:
+            apart = code.new_label()
+            code.unless(condition.guard.test, apart)
+            self._branch_together(position, condition.guard.truth, mask, is_guarded=True)
+            code.start(apart)
+        yes, no = code.new_label(), code.new_label()
         taken = code.logic("and", mask, condition)
         others = code.logic("xor", mask, taken)
         first, later = sorted(block.targets)
@@ -150,6 +155,32 @@ class ThreadEmitter:
         self._send(position, first, going, waiting | 1 << later)
         code.start(no)
         self._send(position, later, mask, waiting)
+
+    def _branch_together(
+        self, position: int, truth: str, mask: Vec, is_guarded: bool = False
+    ) -> None:
+        code, block, waiting = self.code, self.plan.blocks[position], self.plan.waiting[position]
+        labels = {"true": code.new_label(), "false": code.new_label()}
+        if truth in labels:
+            code.jump(labels[truth])
+        else:
+            code.branch(truth, labels["true"], labels["false"])
+        for (answer, label), target in zip(labels.items(), block.targets, strict=True):
+            if truth == answer or truth not in labels:
+                code.start(label)
+                if is_guarded and not waiting and self._is_short_arm(position, target):
+                    self._run(target, mask, waiting)  # a copy in which no lane is idle
+                else:
+                    self._send(position, target, mask, waiting)
+
+    def _is_short_arm(self, position: int, arm: int) -> bool:
+        """Whether a branch only skips a few ops, whose results then need a blend."""
+        plan, block = self.plan, self.plan.blocks[arm]
+        merge = max(plan.blocks[position].targets)
+        if not position < arm < merge or block.targets != (merge,) or arm in plan.barriers:
+            return False
+        results = (op.result.number for op in block.ops if op.result)
+        return len(block.ops) <= _SHORT_ARM_OPS and not plan.blended.isdisjoint(results)
 
     def _barrier(self, position: int, mask: Vec) -> None:
         """Saves what the thread still needs, and restores it in the workgroup's next phase."""

@@ -10,8 +10,15 @@ from sim.lanecode import LaneType
 from sim.llvm.text import Body, Module, constant, element_type, vector_type
 from sim.native.shapes import VARYING, Shape
 
-CHUNK = 8  # lanes that the helpers and mask tests take at a time
+CHUNK = 8  # lanes that the routines and mask tests take at a time
 LIKELY = '!prof !{!"branch_weights", i32 2000, i32 1}'
+
+
+class Guard(NamedTuple):
+    """Two scalar truths. Where `test` holds, which is usual, every lane has `truth`."""
+
+    test: str
+    truth: str
 
 
 class Vec(NamedTuple):
@@ -25,6 +32,7 @@ class Vec(NamedTuple):
     shape: Shape
     type: LaneType
     lanes: int
+    guard: Guard | None = None
 
     @property
     def typed(self) -> str:
@@ -87,7 +95,7 @@ class Code(Body):
         """The value as a whole vector."""
         shape, type, lanes = value.shape, value.type, value.lanes
         if not shape.proven:
-            return value
+            return value._replace(guard=None) if value.guard else value
         if shape.constant is not None:
             text = constant(type or u32, lanes, shape.constant * (1 if type else u32.all_ones))
         elif type is None:
@@ -113,6 +121,11 @@ class Code(Body):
         vector = held_type(a.type, VARYING, a.lanes)
         text = self.emit(f"shufflevector {a.typed}, {vector} {b}, {indices(order)}")
         return Vec(text, VARYING, a.type, len(order))
+
+    def permute_dwords(self, table: str, order: str) -> str:
+        """A chunk by the low bits of a chunk of indices, if `host.permutes_dwords()`."""
+        dwords = vector_type(u32, CHUNK)
+        return self.call(dwords, "llvm.x86.avx2.permd", f"{dwords} {table}", f"{dwords} {order}")
 
     def truths(self, mask: Vec) -> str:
         """A mask as a vector of i1."""

@@ -41,7 +41,7 @@ def emit_worker(plan: Plan, contended: frozenset[int]) -> Source:
         *frame.code.lines,
         "}",
     ]
-    text = "\n".join([frame.module.text(), *frame.helpers.definitions.values(), *function])
+    text = "\n".join([frame.module.text(), *frame.routines.definitions.values(), *function])
     return Source(text, frame.scratch_bytes)
 
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from sim.native.codegen import Library, object_code
-from sim.native.routines import split_routines
+from sim.native.linking import split_routines
 
 MODULE = """declare i32 @llvm.smin.i32(i32, i32)
 declare i32 @llvm.smax.i32(i32, i32)

@@ -1,9 +1,6 @@
 """The analyses that the native engine's speed rests on. Results are tested elsewhere."""
 
-import numpy as np
-
 import ir
-import sim
 from sim.lowering import lower
 from sim.native.fusion import choose_plan
 
@@ -47,21 +44,19 @@ def test_threads_fuse_unless_the_width_can_show():
         out[k.global_id(0)] = out.atomic_add(0, 1)
 
     assert [plan_of(body).lanes for body in (plain, by_lane, ticket)] == [32, 8, 8]
-    assert plan_of(plain, size=(16, 4)).lanes == 16
 
 
-def test_short_counted_loops_are_peeled_and_still_right():
-    k = ir.KernelBuilder("k", workgroup_size=16)
-    out, i = k.buffer("out", ir.u32), k.global_id(0)
-    total, a = k.var(0, ir.u32), k.var(0, ir.u32)
-    with k.while_(lambda: (a < 2) | (a < i)):  # the guess of two passes is wrong for most lanes
-        total += a
-        with k.if_(total > 50):
-            k.break_()
-        a += 1
-    out[i] = total
-    program, result = k.finish(), np.zeros(16, np.uint32)
-    kernel = lower(program)
-    assert len(choose_plan(kernel, may_fuse=True).blocks) > len(kernel.blocks)
-    sim.run(program, {"out": result}, engine="native")
-    assert result.tolist() == [min(sum(range(max(n, 2))), 55) for n in range(16)]
+def test_a_narrow_workgroup_fuses_its_rows_unless_that_scatters_a_loop():
+    def counting(k, out):
+        total = k.var(0, ir.u32)
+        with k.range(out.length) as j:
+            total.set(total * total + j ^ k.global_id(0) + total // 3)
+        out[k.global_id(1) * 64 + k.global_id(0)] = total
+
+    def summing(k, out):
+        total = k.var(0, ir.u32)
+        with k.range(out.length) as j:
+            total += out[j * 64 + k.global_id(0)]
+        out[0] = total
+
+    assert [plan_of(body, size=(8, 8)).lanes for body in (counting, summing)] == [32, 8]

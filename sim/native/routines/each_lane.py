@@ -1,0 +1,51 @@
+"""Any access, one enabled lane after another. It is the quickest routine to compile."""
+
+from __future__ import annotations
+
+from ir.types import Type
+from sim.llvm.alu import emit_alu
+from sim.llvm.text import constant, element_type
+from sim.native.routines.stage import DATA, SECOND, for_each_lane
+from sim.native.vectors import Code
+
+
+def each_lane(code: Code, type: Type, name: str, contended: bool, lanes: str = "%lanes") -> None:
+    """`contended`: other workers use the memory too."""
+    element = element_type(type)
+    with for_each_lane(code, lanes, "done") as (lane, offset):
+        slot = code.emit(f"getelementptr {element}, ptr %data, i64 {lane}")
+        fits = code.emit(f"icmp sle i64 {offset}, %last")
+        if name.startswith("atomic"):
+            spare = code.emit(f"and i64 {offset}, {type.size - 1}")
+            fits = code.emit(f"and i1 {fits}, {code.emit(f'icmp eq i64 {spare}, 0')}")
+        code.unless(fits, "fault")
+        one_lane(code, type, name, contended, code.at("%base", offset), slot)
+        code.jump("next")
+        code.start("fault")
+        code.do("store i64 %who, ptr %note")
+        code.do(f"store {element} {constant(type, 0, 0)}, ptr {slot}")
+        code.jump("next")
+        code.start("next")
+
+
+def one_lane(code: Code, type: Type, name: str, contended: bool, address: str, slot: str) -> None:
+    """`slot` holds the lane's operand, and takes its result."""
+    element, update = element_type(type), name.removeprefix("atomic_")
+    operand = code.emit(f"load {element}, ptr {slot}")
+    if update == "store":
+        code.do(f"store {element} {operand}, ptr {address}, align 1")
+        return
+    if contended:  # only updates that commute and give no result are; others run in order
+        sign = "u" if update in ("min", "max") and not type.is_signed else ""
+        code.emit(f"atomicrmw {sign}{update} ptr {address}, i{type.bits} {operand} monotonic")
+        return
+    old = code.emit(f"load {element}, ptr {address}, align 1")
+    if update == "compare_exchange":
+        second = code.emit(f"load {element}, ptr {code.at(slot, SECOND - DATA)}")
+        equal = code.emit(f"icmp eq {element} {old}, {operand}")
+        operand = code.emit(f"select i1 {equal}, {element} {second}, {element} {old}")
+    elif update not in ("load", "exchange"):
+        operand = emit_alu(code, update, type, (type, type), 0, (old, operand))
+    if update != "load":
+        code.do(f"store {element} {operand}, ptr {address}, align 1")
+    code.do(f"store {element} {old}, ptr {slot}")
