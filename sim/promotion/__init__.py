@@ -17,7 +17,7 @@ from sim.promotion.webs import Webs
 __all__ = ["promoted"]
 
 
-def promoted(program: ir.Program, kernel: Kernel) -> Kernel:
+def promoted(program: ir.Program, kernel: Kernel, may_fuse: bool = True) -> Kernel:
     """`kernel`, the lane code of a lifted program, with the same blocks, origins and effects."""
     program = inline_calls(program)
     storage = Storage(program, None)
@@ -26,7 +26,7 @@ def promoted(program: ir.Program, kernel: Kernel) -> Kernel:
     facts = Availability(program, kernel.blocks, steps)
     webs = Webs(kernel.blocks, steps, facts)
     try:
-        translation = Translation(kernel, storage, steps, facts, webs, private=True)
+        translation = Translation(kernel, storage, steps, facts, webs, private=may_fuse)
     except NotPrivateError:
         translation = Translation(kernel, storage, steps, facts, webs, private=False)
-    return assembled(kernel, translation)
+    return assembled(kernel, translation, may_fuse)

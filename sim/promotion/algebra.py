@@ -7,8 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ir.types import Type, u32
-from sim.lanecode import Const, LaneType, Value
-from sim.lowering.emitter import table
+from sim.lanecode import Const, LaneType, Value, table
 from sim.promotion.known_bits import constant_bits, shift_count
 
 if TYPE_CHECKING:

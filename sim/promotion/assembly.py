@@ -6,29 +6,29 @@ from collections.abc import Iterator
 
 import attrs
 
+from ir.types import u32
 from sim.lanecode import Block, Const, Exit, Kernel, LaneType, Op, SpaceKind, Value, Var
 from sim.lowering.pruning import pruned
 from sim.promotion.liveness import Needed
-from sim.promotion.places import GROUP
 from sim.promotion.translation import Translated, Translation
 from sim.promotion.values import ENTERING, is_constant_in_thread
 
 
-def assembled(kernel: Kernel, translation: Translation) -> Kernel:
-    assembly = _Assembly(kernel.width, translation)
+def assembled(kernel: Kernel, translation: Translation, may_fuse: bool) -> Kernel:
+    needed = Needed(translation)
+    ops = [op for stretch in translation.values.stretches for op in stretch if op in needed]
+    fuses = may_fuse and not translation.has_literal_access
+    fuses = fuses and not any(_shows_width(op, kernel.width) for op in ops)
+    assembly = _Assembly(translation, needed, fuses)
     blocks = [
         assembly.block(block, translation.blocks[position])
         if position in translation.blocks
         else Block((), 0, Exit.UNREACHABLE, block.origin)
         for position, block in enumerate(kernel.blocks)
     ]
-    ops = [op for block in blocks for op in block.ops]
     register_bytes = 0
     if any(op.space and op.space.kind is SpaceKind.REGISTERS for op in ops):
         blocks, register_bytes = pruned(blocks)
-    tables = any(isinstance(b.condition, Const) and _is_table(b.condition) for b in blocks)
-    # Machine code may count on its lanes running together, so a thread must never be split.
-    may_split = kernel.width > GROUP
     return attrs.evolve(
         kernel,
         blocks=tuple(blocks),
@@ -36,15 +36,8 @@ def assembled(kernel: Kernel, translation: Translation) -> Kernel:
         private_bytes=translation.scratch.private_bytes,
         private_channels=kernel.width,
         register_bytes=register_bytes,
-        width_matters=may_split
-        or translation.has_literal_access
-        or tables
-        or any(_shows_width(op, kernel.width) for op in ops),
+        width_matters=not fuses or assembly.has_table,
     )
-
-
-def _is_table(value: Value | None) -> bool:
-    return isinstance(value, Const) and isinstance(value.bits, tuple)
 
 
 def _shows_width(op: Op, width: int) -> bool:
@@ -52,8 +45,7 @@ def _shows_width(op: Op, width: int) -> bool:
         return True
     if op.space and op.space.kind is SpaceKind.REGISTERS:
         return True
-    values = (*op.args, op.enable, op.result)
-    return any(value and (value.lanes != width or _is_table(value)) for value in values)
+    return any(value and value.lanes != width for value in (*op.args, op.enable, op.result))
 
 
 def _used(op: Op) -> Iterator[int]:
@@ -61,9 +53,10 @@ def _used(op: Op) -> Iterator[int]:
 
 
 class _Assembly:
-    def __init__(self, width: int, translation: Translation) -> None:
-        self._width, self._v = width, translation.values
-        self._needed = needed = Needed(translation)
+    def __init__(self, translation: Translation, needed: Needed, fuses: bool) -> None:
+        self._v, self._needed, self._fuses = translation.values, needed, fuses
+        self._width = width = self._v.width
+        self.has_table = False  # a constant that differs by lane
         self.variables: list[Var] = []
         self._homes: dict[int, Var] = {}
         self._lasting: dict[int, Var] = {}  # for values that a later stretch uses
@@ -159,6 +152,9 @@ class _Assembly:
 
     def _named(self, value: Value) -> Value:
         if isinstance(value, Const):
+            if isinstance(value.bits, tuple) and value.type is None and self._fuses:
+                return self._by_channel(value.bits)
+            self.has_table |= isinstance(value.bits, tuple)
             return value
         variable = self._names.get(value.number) or self._lasting.get(value.number)
         if variable is None:  # it costs less to make again than to keep
@@ -167,3 +163,16 @@ class _Assembly:
             variable = self._emit(op, self._new(op.result.type, op.result.lanes))
             self._names[value.number] = variable
         return variable._replace(type=value.type)
+
+    def _by_channel(self, truths: tuple[int, ...]) -> Var:
+        """From the local index, which stays right when invocations are regrouped."""
+
+        def emit(name: str, *args: Var | int, type: LaneType = u32) -> Var:
+            values = (Const(a, u32, self._width) if isinstance(a, int) else a for a in args)
+            result = self._new(type, self._width)
+            self._ops.append(Op(name, result, tuple(values), 0))
+            return result
+
+        channel = emit("and", emit("local_index"), self._width - 1)
+        chosen = sum(truth << n for n, truth in enumerate(truths))
+        return emit("cmp_ne", emit("and", emit("shl", 1, channel), chosen), 0, type=None)

@@ -73,10 +73,16 @@ class Availability:
         return effect
 
     def after(self, step: Step, available: int) -> int:
+        effect = self._total(step)
+        return available & ~effect.hit | effect.given_bits
+
+    def _total(self, step: Step) -> Effect:
+        """Of all its writes, with no `given`."""
+        hit = given = own = 0
         for place in step.writes.values():
             effect = self.effect(step, place)
-            available = available & ~effect.hit | effect.given_bits
-        return available
+            hit, given, own = hit | effect.hit, given | effect.given_bits, own | effect.own
+        return Effect(hit, {}, given, own)
 
     def _add(self, slots: tuple[Slot, ...]) -> None:
         if slots in self._needed:
@@ -99,12 +105,13 @@ class Availability:
         own = {c: n for slot in place.slots for n, c in enumerate(slot.columns) if c in self._bits}
         given = own
         if kind is Kind.SCALAR and place.lanes:
-            size = len(place.cells) // len(set(place.lanes))
-            byte_at = {start + n: n for start in place.lanes for n in range(size)}
+            byte_at = {start + n: n for start in place.lanes for n in range(place.size or 1)}
             given = {}
             for column in (self._columns[n] for n in members(hit)):
                 byte = byte_at.get(column.start)
-                if byte is not None and all(byte_at.get(cell) == byte for cell in column.cells):
+                if byte is None or column.is_truth != (not place.size):
+                    continue
+                if all(byte_at.get(cell) == byte for cell in column.cells):
                     given[column] = byte
         return Effect(hit, given, *(sum(self._bits[c] for c in each) for each in (given, own)))
 
@@ -113,10 +120,9 @@ class Availability:
         by_waiting: dict[int, list[int]] = defaultdict(lambda: [0, 0])
         for body, waiting in zip(self._bodies, self.waiting, strict=True):
             for step in body.steps if waiting else ():
-                for place in step.writes.values():
-                    effect, totals = self.effect(step, place), by_waiting[waiting]
-                    totals[0] |= effect.hit & ~(effect.own if step.kind is Kind.CHANNELS else 0)
-                    totals[1] |= effect.hit
+                effect, totals = self._total(step), by_waiting[waiting]
+                totals[0] |= effect.hit & ~(effect.own if step.kind is Kind.CHANNELS else 0)
+                totals[1] |= effect.hit
         lost, written = [0] * len(self._blocks), [0] * len(self._blocks)
         for waiting, totals in by_waiting.items():
             for position in members(waiting):
@@ -154,17 +160,12 @@ class Availability:
     def _through(self, body: Body, available: int, uniform: int) -> tuple[int, int]:
         """A column is uniform if one write gave one value to it and to all the other groups."""
         for step in body.steps:
-            is_same = (
-                step.kind is not Kind.LITERAL
-                and not step.varies
-                and (step.instruction.exec_size, step.instruction.channel_offset)
-                == (self._width, 0)
-                and all(self._is_uniform(place, uniform) for place in step.reads.values())
-            )
-            for place in step.writes.values():
-                effect = self.effect(step, place)
-                available = available & ~effect.hit | effect.given_bits
-                uniform = uniform & ~effect.hit | (effect.own if is_same else 0)
+            effect, instruction = self._total(step), step.instruction
+            is_whole = (instruction.exec_size, instruction.channel_offset) == (self._width, 0)
+            is_same = (is_whole or step.kind is Kind.FLAG_COPY) and not step.varies
+            is_same = is_same and all(self._is_uniform(p, uniform) for p in step.reads.values())
+            available = available & ~effect.hit | effect.given_bits
+            uniform = uniform & ~effect.hit | (effect.own if is_same else 0)
         return available, uniform
 
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ir.types import Type
-from sim.lanecode import Const, LaneType, Value
-from sim.lowering.emitter import table
+from sim.lanecode import Const, LaneType, Value, table
 from sim.promotion.availability import Availability
 from sim.promotion.places import GROUP, Column, Located, Place, Slot
 from sim.promotion.steps import Step
@@ -71,6 +70,8 @@ class Contents:
         result: Value = Const(0, type, v.width)
         for (value, moved), bits in runs.items():
             if type is None:
+                return value
+            if not moved and value.type is type and bits == type.all_ones:
                 return value
             value = v.convert(v.apply("shr", value, 8 * max(-moved, 0)), type)
             value = v.apply("and", v.apply("shl", value, 8 * max(moved, 0)), bits)

@@ -9,8 +9,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, NamedTuple
 
 from ir.types import Type, u32
-from sim.lanecode import Const, Space, Value
-from sim.lowering.emitter import table
+from sim.lanecode import Const, Space, Value, table
 from sim.promotion.algebra import each_lane
 from sim.promotion.known_bits import constant_bits
 

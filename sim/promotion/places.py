@@ -19,11 +19,12 @@ Located: TypeAlias = Register | Flag | Predicate
 
 
 class Column(NamedTuple):
-    """One cell for each channel of a group."""
+    """A byte or a truth for each channel of a group. Truths may share one byte of a register."""
 
     start: int
     stride: int
     group: int
+    is_truth: bool
 
     @property
     def cells(self) -> range:
@@ -40,7 +41,7 @@ class Slot(NamedTuple):
 
     @property
     def columns(self) -> list[Column]:
-        return [Column(self.start + n, self.stride, self.group) for n in range(self.size or 1)]
+        return [Column(self.start + n, self.stride, self.group, not self.size) for n in range(self.size or 1)]
 
 
 class Place(NamedTuple):
@@ -49,6 +50,7 @@ class Place(NamedTuple):
     cells: Cells
     slots: tuple[Slot, ...] = ()
     lanes: tuple[int, ...] = ()  # the first cell of each, if that is known
+    size: int = 0  # of each, as a slot has it
 
     @property
     def is_scalar(self) -> bool:
@@ -67,6 +69,12 @@ class Places:
         if place is None:
             place = self._known[key] = self._place(operand, count, first)
         return place
+
+    def of_spilled_flag(self, word: Register, width: int) -> tuple[Place, Place]:
+        """A word of a register as a bit for each channel, and as the bit of channel 0."""
+        cells = self.of(word, 1, 0).cells
+        groups = tuple(Slot(min(cells) + n, 0, n, 0) for n in range(width // GROUP))
+        return Place(cells, groups), Place(cells, (Slot(min(cells), 0, SCALAR, 0),))
 
     @property
     def address_register(self) -> Place:
@@ -104,12 +112,12 @@ def _all_cells(space: Space) -> Cells:
 def _laid_out(lanes: tuple[int, ...], size: int, first: int) -> Place:
     cells = frozenset(start + n for start in lanes for n in range(size or 1))
     if len(set(lanes)) == 1:
-        return Place(cells, (Slot(lanes[0], 0, SCALAR, size),), lanes)
+        return Place(cells, (Slot(lanes[0], 0, SCALAR, size),), lanes, size)
     slots = []
     for lane in range(0, len(lanes), GROUP):
         start, stride = lanes[lane], lanes[lane + 1] - lanes[lane]
         regular = tuple(start + n * stride for n in range(GROUP))
         if first % GROUP or stride <= 0 or lanes[lane : lane + GROUP] != regular:
-            return Place(cells, (), lanes)
+            return Place(cells, (), lanes, size)
         slots.append(Slot(start, stride, (first + lane) // GROUP, size))
-    return Place(cells, tuple(slots), lanes)
+    return Place(cells, tuple(slots), lanes, size)

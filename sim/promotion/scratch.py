@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ir.types import u32
-from sim.lanecode import Const, Space, SpaceKind, Value
-from sim.lowering.emitter import table
+from sim.lanecode import Const, Space, SpaceKind, Value, table
 from sim.promotion.known_bits import constant_bits, shift_count
 from sim.promotion.values import Values
 

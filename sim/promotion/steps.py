@@ -13,16 +13,18 @@ from ir import opcodes
 from ir.addresses import WORKGROUP_ID_DWORDS
 from ir.instruction import Instruction, Predicate, PredicateMode
 from ir.opcode import Trait
-from ir.operands import SCALAR, Arf, ArfName, Flag, Grf, Indirect, Register
+from ir.operands import SCALAR, Arf, ArfName, Flag, Grf, Indirect, PhysicalFlag, Register
 from sim.promotion.places import GROUP, Located, Place, Places
 
 _LANE_DEPENDENT = (opcodes.SUBGROUP_LANE, opcodes.LOCAL_ID)
-_TANGLED = (ArfName.ce0, ArfName.f0, ArfName.f1)  # registers that are more than their bytes
+_FLAGS = (ArfName.f0, ArfName.f1)
+_TANGLED = (ArfName.ce0, *_FLAGS)  # registers that are more than their bytes
 
 
 class Kind(enum.Enum):
     CHANNELS = enum.auto()  # each running channel of some groups computes its own result
     SCALAR = enum.auto()  # it runs NoMask and has one result, which each channel can compute
+    FLAG_COPY = enum.auto()  # literal, and carries each channel's bit to or from a register
     LITERAL = enum.auto()  # it runs as written, on the register file
 
 
@@ -103,7 +105,32 @@ def _pieces(instruction: Instruction) -> Iterator[Instruction]:
     yield instruction
 
 
+def _flag_copy(instruction: Instruction, origin: int, places: Places, width: int) -> Step | None:
+    """A spill or fill of a flag. Its reads and writes are both keyed by the flag's side."""
+    if instruction.opcode is not opcodes.MOV or instruction.exec_size > 1:
+        return None
+    if instruction.predicate or instruction.modifier or instruction.saturate:
+        return None
+    (target,), (source,) = instruction.results, instruction.sources
+    register, word = (target, source) if isinstance(target, Arf) else (source, target)
+    if not (isinstance(register, Arf) and register.name in _FLAGS and isinstance(word, Grf)):
+        return None
+    is_plain = not any(side.negate or side.absolute for side in (register, word))
+    is_whole = word.type is register.type and word.type.bits >= width and not register.offset % 2
+    if not (instruction.no_mask and is_plain and is_whole):
+        return None
+    flag = PhysicalFlag(_FLAGS.index(register.name), register.offset // 2)
+    views: tuple[Located, Located] = flag, Predicate(flag, mode=PredicateMode.first)
+    cells = places.of(register, 1, 0).cells
+    in_flag = {view: places.of(view, width, 0)._replace(cells=cells) for view in views}
+    in_word = dict(zip(views, places.of_spilled_flag(word, width), strict=True))
+    reads, writes = (in_word, in_flag) if register is target else (in_flag, in_word)
+    return Step(instruction, origin, Kind.FLAG_COPY, reads, writes)
+
+
 def _step(instruction: Instruction, origin: int, places: Places, width: int) -> Step:
+    if copy := _flag_copy(instruction, origin, places, width):
+        return copy
     count, first, opcode = instruction.exec_size, instruction.channel_offset, instruction.opcode
     sources: list[Located] = [o for o in instruction.sources if isinstance(o, Register | Flag)]
     targets: list[Located] = [o for o in instruction.writes() if isinstance(o, Register | Flag)]

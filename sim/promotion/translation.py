@@ -9,8 +9,7 @@ import ir
 from ir.instruction import Predicate
 from ir.operands import Flag, FlagImm, Imm, Null, Operand, Register
 from ir.types import Type, u32
-from sim.lanecode import Block, Const, Exit, Kernel, Space, SpaceKind, Value
-from sim.lowering.emitter import table
+from sim.lanecode import Block, Const, Exit, Kernel, Space, SpaceKind, Value, table
 from sim.lowering.instruction import lower_in_lanes
 from sim.lowering.lanes import Lanes
 from sim.lowering.storage import Storage
@@ -18,7 +17,7 @@ from sim.promotion.availability import Availability
 from sim.promotion.contents import Contents
 from sim.promotion.places import Located, Place
 from sim.promotion.scratch import Scratch
-from sim.promotion.split_loads import SplitLoads, acting_lanes
+from sim.promotion.split_accesses import SplitAccesses, acting_lanes
 from sim.promotion.steps import Body, Kind, Step, tested
 from sim.promotion.values import Values
 from sim.promotion.webs import Webs
@@ -46,7 +45,7 @@ class Translation:
         self.values = v = Values(kernel.width, kernel.workgroup_size)
         self.scratch = Scratch(v, private)
         self.contents = Contents(v, facts, webs)
-        self.loads = SplitLoads(v)
+        self.parts = SplitAccesses(v)
         self.has_literal_access = False  # which acts once for a thread, whichever lanes run
         self.blocks: dict[int, Translated] = {}
         stays_whole = kernel.invocations % kernel.width == 0 and not _ends_early(
@@ -76,14 +75,16 @@ class Translation:
     def _step(self, step: Step) -> None:
         v, instruction, program = self.values, step.instruction, self.storage.program
         count, first = instruction.exec_size, instruction.channel_offset
-        if step.kind is Kind.LITERAL:
+        if step.kind in (Kind.LITERAL, Kind.FLAG_COPY):
             for memory in (s for s in instruction.sources if isinstance(s, ir.Symbol)):
                 self.has_literal_access = True
                 if self.storage.memory(memory).kind is SpaceKind.REGISTERS:
                     self.scratch.keep_shared()
             lanes = Lanes(v, self.storage, count, first, instruction.no_mask, instruction.predicate)
             lower_in_lanes(instruction, lanes, program)
-            self.contents.write(step, {})
+            whole = Lanes(v, self.storage, v.width)
+            carried = step.reads.items() if step.kind is Kind.FLAG_COPY else ()
+            self.contents.write(step, {flag: self._read(flag, at, whole) for flag, at in carried})
             return
         literal = Lanes(v, self.storage, count, first, instruction.no_mask)
         sources = {o: self._read(o, place, literal) for o, place in step.reads.items()}
@@ -169,8 +170,8 @@ class _Channels(Lanes):
             return Const(0, type, v.width)
         if space.kind is SpaceKind.REGISTERS:
             space, offsets = self._translation.scratch.place(space, offsets, type.size)
-        elif len(self._acting) < v.width:
-            return self._translation.loads.part(space, offsets, type, self.guard, self._acting)
+        if space.kind is not SpaceKind.REGISTERS and len(self._acting) < v.width:
+            return self._translation.parts.load(space, offsets, type, self.guard, self._acting)
         return v.value("load", type, v.width, offsets, enable=enable, space=space)
 
     def store(self, space: Space, offsets: Value, value: Value) -> None:
@@ -180,4 +181,7 @@ class _Channels(Lanes):
             return
         if space.kind is SpaceKind.REGISTERS:
             space, offsets = self._translation.scratch.place(space, offsets, value.type.size)
+        if space.kind is not SpaceKind.REGISTERS and len(self._acting) < v.width:
+            self._translation.parts.store(space, offsets, value, self.guard, self._acting)
+            return
         v.effect("store", offsets, value, enable=enable, space=space)

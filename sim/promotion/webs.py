@@ -37,8 +37,8 @@ class Webs:
         facts, given = self._facts, 0
         available = facts.at_entry[position]
 
-        def read(place: Place, is_literal: bool = False) -> None:
-            if is_literal or not facts.has(available, place):
+        def read(place: Place) -> None:
+            if not facts.has(available, place):
                 self.in_file |= place.cells
             elif not facts.has(given, place):
                 for slot in place.slots:
@@ -47,7 +47,10 @@ class Webs:
 
         for n, step in enumerate(body.steps):
             for place in step.reads.values():
-                read(place, step.kind is Kind.LITERAL)
+                if step.kind in (Kind.LITERAL, Kind.FLAG_COPY):
+                    self.in_file |= place.cells
+                if step.kind is not Kind.LITERAL:
+                    read(place)
             available, given = facts.after(step, available), facts.after(step, given)
             for place in step.writes.values():
                 for slot in place.slots:
