@@ -53,7 +53,7 @@ LIKELY = {
     ir.Region: INTEGERS.map(ir.Region.stride),
     ir.VReg: st.builds(ir.VReg, st.integers(0, 2), st.sampled_from([ir.u32, ir.f32])),
     VirtualRegister: st.builds(
-        VirtualRegister.packed, st.sampled_from([ir.u32, ir.f32]), st.just(8), NAMES
+        VirtualRegister.packed, st.sampled_from([ir.u32, ir.f32]), st.just(8), name=NAMES
     ),
 }
 

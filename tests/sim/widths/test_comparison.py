@@ -110,15 +110,15 @@ def test_the_device_and_clock_are_the_callers(binaries):
         ({"groups": 0}, "at least one workgroup"),
         ({"progress": "yes"}, "progress"),
         ({"args": {}}, "missing"),
-        ({"kernel": []}, "empty"),
-        ({"kernel": "k.gir"}, "is a str"),
-        ({"kernel": [scale()]}, "holds a Program"),
-        ({"kernel": lambda width: scale(width=16)}, "SIMD8 is wanted"),
+        ({"program": []}, "empty"),
+        ({"program": "k.gir"}, "is a str"),
+        ({"program": [scale()]}, "holds a Program"),
+        ({"program": lambda width: scale(width=16)}, "SIMD8 is wanted"),
     ],
 )
 def test_a_wrong_call(binaries, options, words):
     with pytest.raises(sim.ArgumentError, match=words):
-        sim.compare_widths(**{"kernel": binaries, "args": scale_args(), **options})
+        sim.compare_widths(**{"program": binaries, "args": scale_args(), **options})
 
 
 def test_a_sample_of_even_work_scales_to_the_whole(binaries):
