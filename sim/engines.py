@@ -40,10 +40,13 @@ def run_native(launch: Launch) -> Words:
         return run_interpreter(launch)
     if (native := prepared.compiled.get(may_fuse)) is None:
         from sim.native.jit import compile_kernel
-        from sim.promotion import promoted
 
         started = time.perf_counter()
-        kernel = promoted(launch.program, prepared.kernel) if prepared.issued else prepared.kernel
+        kernel = prepared.kernel
+        if prepared.issued is not None:
+            from sim.promotion import promoted
+
+            kernel = promoted(launch.program, kernel, may_fuse)
         native = compile_kernel(kernel, may_fuse, prepared.contended)
         prepared.compiled[may_fuse] = native
         _seconds_compiling += time.perf_counter() - started
@@ -112,8 +115,11 @@ def run_sooner(launch: Launch) -> Words:
 
 
 def _is_compiled(prepared: Prepared, may_fuse: bool) -> bool:
-    """Code that an earlier process left in the cache counts. It is looked for once."""
-    if may_fuse not in prepared.compiled and may_fuse not in prepared.sought_in_cache:
+    """Code that an earlier process left in the cache counts. It is looked for once.
+
+    A binary's is not: it is kept under the promoted kernel, which is slow to work out.
+    """
+    if prepared.issued is None and may_fuse not in prepared.sought_in_cache:
         from sim.native.jit import load_cached
 
         prepared.sought_in_cache.add(may_fuse)
@@ -151,7 +157,8 @@ def _interpreting_budget(prepared: Prepared) -> float:
 
 def _may_fuse(launch: Launch) -> bool:
     """Fused threads count their steps as one, so a limit that the caller lowered rules it out."""
-    return launch.max_steps >= DEFAULT_MAX_STEPS
+    in_lockstep = launch.binary is not None and launch.binary.debug.lockstep
+    return launch.max_steps >= DEFAULT_MAX_STEPS and not in_lockstep
 
 
 ENGINES = {"auto": run_sooner, "native": run_native, "interpreter": run_interpreter}
