@@ -6,6 +6,7 @@ from ir.types import u32
 from sim.lanecode import Space, SpaceKind
 from sim.llvm.alu import emit_alu
 from sim.llvm.text import Module, constant
+from sim.native.passes.editing import loop_depths
 from sim.native.plan import Plan
 from sim.native.private import can_interleave
 from sim.native.routines import Routines, stage
@@ -37,6 +38,8 @@ class Frame:
         self.routines = Routines(self.module)
         self.threads = -(-kernel.invocations // plan.lanes)
         self.private_start = aligned(kernel.register_bytes)
+        is_row = kernel.workgroup_size[1:] == (1, 1)
+        self.is_streaming = is_row and not any(loop_depths(plan.blocks))
         self.interleaves = can_interleave(kernel)
         channels = max(plan.lanes, kernel.private_channels)
         self.zeroed_bytes = self.private_start + aligned(kernel.private_bytes * channels)

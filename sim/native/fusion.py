@@ -6,7 +6,7 @@ import math
 
 from sim.atomics import atomic_use
 from sim.lanecode import Kernel
-from sim.native.passes import simplified
+from sim.native.passes import simplified, with_steps_up_front
 from sim.native.passes.editing import loop_depths
 from sim.native.passes.serial import serialised
 from sim.native.plan import Plan
@@ -22,9 +22,10 @@ def choose_plan(kernel: Kernel, may_fuse: bool) -> Plan:
     kernel = simplified(kernel, exact_steps=not may_fuse)
     if not may_fuse:
         return Plan(kernel, kernel.width)
+    kernel = with_steps_up_front(kernel)
     plan = _fused(kernel) or Plan(kernel, kernel.width)
     serial = serialised(kernel, plan.lanes) if plan.barriers else None
-    return Plan(serial, plan.lanes) if serial else plan
+    return Plan(with_steps_up_front(serial), plan.lanes) if serial else plan
 
 
 def _fused(kernel: Kernel) -> Plan | None:

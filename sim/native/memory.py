@@ -6,7 +6,7 @@ from ir.types import Type, u32
 from sim.lanecode import Const, Op, SpaceKind
 from sim.llvm.lanes import Lanes, Vector
 from sim.llvm.text import constant, element_type, vector_type
-from sim.native.frame import Frame
+from sim.native.frame import ALIGNMENT, Frame
 from sim.native.lookups import can_look_up, look_up
 from sim.native.passes.editing import access_type
 from sim.native.private import interleaved, side_by_side
@@ -18,6 +18,7 @@ from sim.native.shapes import VARYING, Shape
 from sim.native.vectors import CHUNK, Vec, held_type
 from sim.protocol import UNSHARED_BITS, Control, Report
 
+_PREFETCH_BYTES = 4096  # the CPU's own prefetcher stops at the end of a page
 _WIDEST_WINDOW = 64  # elements of the register file that one region may be shuffled out of
 
 
@@ -178,6 +179,7 @@ class Access:
         elif self.offsets.shape.stride:
             address = self._checked_address(type.size * self.lanes, slow)
             value = code.emit(f"load {vector}, ptr {address}, align 1")
+            self._prefetch(address, type.size * self.lanes)
         else:
             address = self._checked_address(type.size, slow)
             value = code.emit(f"load {element_type(type)}, ptr {address}, align 1")
@@ -189,6 +191,13 @@ class Access:
         code.jump(join)
         code.start(join)
         return code.emit(f"phi {vector} [{value}, %{fast}], [{gathered}, %{slow}]")
+
+    def _prefetch(self, address: str, size: int) -> None:
+        """In a kernel with no loop, a run is most likely part of a stream."""
+        if self.space.kind is SpaceKind.BUFFER and self.frame.is_streaming:
+            for ahead in range(_PREFETCH_BYTES, _PREFETCH_BYTES + size, ALIGNMENT):
+                pointer = f"ptr {self.code.at(address, ahead)}"
+                self.code.call("void", "llvm.prefetch.p0", pointer, "i32 0", "i32 2", "i32 1")
 
     def _look_up(self, otherwise: str) -> str:
         code, count = self.code, self.space.size // u32.size

@@ -95,7 +95,9 @@ def _emit_exits(frame: Frame, columns: str, rows: str) -> None:
     code.jump("stopped")
     code.start("stopped")
     number = "%row.z"
-    for count, position in ((rows, "%row.y"), (columns, code.emit("zext i32 %group.0 to i64"))):
+    # Frozen, or LLVM would keep the number up to date in the loop.
+    column = code.emit(f"zext i32 {code.emit('freeze i32 %group.0')} to i64")
+    for count, position in ((rows, "%row.y"), (columns, column)):
         number = code.emit(f"add i64 {code.emit(f'mul i64 {number}, {count}')}, {position}")
     code.do(f"store i64 {number}, ptr {frame.report(Report.FAULT_GROUP)}")
     code.do("ret void")

@@ -41,7 +41,10 @@ class Slot(NamedTuple):
 
     @property
     def columns(self) -> list[Column]:
-        return [Column(self.start + n, self.stride, self.group, not self.size) for n in range(self.size or 1)]
+        return [
+            Column(self.start + n, self.stride, self.group, not self.size)
+            for n in range(self.size or 1)
+        ]
 
 
 class Place(NamedTuple):

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import attrs
+
 from sim.lanecode import Kernel
+from sim.native.passes.editing import loop_depths
 from sim.native.passes.merging import merged
 from sim.native.passes.predication import without_short_branches
 from sim.native.passes.propagation import propagated
@@ -14,3 +17,16 @@ def simplified(kernel: Kernel, exact_steps: bool) -> Kernel:
     if not exact_steps:
         kernel = without_short_branches(kernel)
     return with_constant_tables(kernel)
+
+
+def with_steps_up_front(kernel: Kernel) -> Kernel:
+    """Counts the steps of all blocks outside loops as one constant, as if each ran."""
+    depths = loop_depths(kernel.blocks)
+    once = [position for position, depth in enumerate(depths) if not depth]
+    if not once:
+        return kernel
+    blocks = [
+        b if depth else b._replace(steps=0) for b, depth in zip(kernel.blocks, depths, strict=True)
+    ]
+    blocks[once[0]] = blocks[once[0]]._replace(steps=sum(kernel.blocks[p].steps for p in once))
+    return attrs.evolve(kernel, blocks=tuple(blocks))
