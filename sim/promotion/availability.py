@@ -162,7 +162,8 @@ class Availability:
         for step in body.steps:
             effect, instruction = self._total(step), step.instruction
             is_whole = (instruction.exec_size, instruction.channel_offset) == (self._width, 0)
-            is_same = (is_whole or step.kind is Kind.FLAG_COPY) and not step.varies
+            is_same = step.kind is Kind.FLAG_COPY or (is_whole and step.kind is not Kind.LITERAL)
+            is_same = is_same and not step.varies
             is_same = is_same and all(self._is_uniform(p, uniform) for p in step.reads.values())
             available = available & ~effect.hit | effect.given_bits
             uniform = uniform & ~effect.hit | (effect.own if is_same else 0)

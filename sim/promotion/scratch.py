@@ -45,13 +45,15 @@ class Scratch:
             raise NotPrivateError
         self._step = step = self._step or address.step
         row = step * v.width
-        is_whole = step in (1, 2, 4, 8) and not (v.ones(address.rest) % row or space.size % row)
-        if address.step != step or size > step or not is_whole:
+        if address.step != step or step & step - 1 or space.size % row:
+            raise NotPrivateError
+        if v.ones(address.rest) % row + size > step:
             raise NotPrivateError
         self.private_bytes = space.size // v.width
         index = v.apply("shr", address.rest, row.bit_length() - 1)
+        start = v.apply("shl", index, step.bit_length() - 1)
         private = Space(SpaceKind.PRIVATE, 0, self.private_bytes, space.name)
-        return private, v.apply("shl", index, step.bit_length() - 1)
+        return private, v.alu("add", start, v.apply("and", address.rest, step - 1))
 
     def keep_shared(self) -> None:
         """For an access that is not one for each channel."""
