@@ -5,18 +5,17 @@ from __future__ import annotations
 from ir.types import u32
 from sim.lanecode import Const, Op, Value
 from sim.llvm.alu import emit_alu
-from sim.llvm.text import constant, vector_type
+from sim.llvm.text import constant
+from sim.native.access.base import Access
+from sim.native.access.loads import Load
+from sim.native.access.records import Records
+from sim.native.access.stores import Store
 from sim.native.assertions import emit_assert
 from sim.native.frame import Frame
 from sim.native.guards import guard_of
-from sim.native.lookups import can_look_up, look_up
-from sim.native.memory import Access
-from sim.native.records import Records
-from sim.native.routines import stage
-from sim.native.routines.gather import gather
-from sim.native.shapes import VARYING, Shape, constant_shape
-from sim.native.vectors import CHUNK, Vec, every_lane, held_type
-from sim.protocol import Report
+from sim.native.shapes import constant_shape
+from sim.native.shuffles import shuffled
+from sim.native.vectors import Vec, held_type
 
 _SYSTEM_VALUES = frozenset(
     ("global_id", "local_id", "workgroup_id", "num_workgroups", "local_index", "subgroup_id")
@@ -91,23 +90,22 @@ class BlockEmitter:
                 assert op.enable is not None
                 emit_assert(self.frame, op.origin, self._value(op.enable), args)
             elif op.name == "store":
-                self._records.store(place, self._access(op, args))
+                self._records.store(place, Store(self.frame, op, args, self._acting(op)))
             else:
-                self._access(op, args).lane_by_lane(None)
+                Access(self.frame, op, args, self._acting(op)).lane_by_lane()
             return
         shape = self.plan.result_shape(op, [arg.shape for arg in args])
         result = Vec("", shape, op.result.type, self.frame.lanes_of(op.result.lanes))
         if op.name == "load":
-            text = self._records.load(place, self._access(op, args), shape)
+            text = self._records.load(place, Load(self.frame, op, args, self._acting(op)), shape)
         else:
             text = self._compute(op, args, result)
         may_guard = result.type is None and not shape.proven
         guard = guard_of(self.code, op.name, args) if may_guard else None
         self._written[op.result.number] = result._replace(text=text, guard=guard)
 
-    def _access(self, op: Op, args: list[Vec]) -> Access:
-        enabled = self.mask if op.enable is None else self._value(op.enable)
-        return Access(self.frame, op, args, enabled)
+    def _acting(self, op: Op) -> Vec:
+        return self.mask if op.enable is None else self._value(op.enable)
 
     def _compute(self, op: Op, args: list[Vec], result: Vec) -> str:
         name, code = op.name, self.code
@@ -116,7 +114,9 @@ class BlockEmitter:
         if op.space is not None:
             if name == "size":
                 return self.frame.invariant(f"trunc i64 {self.frame.size(op.space)} to i32")
-            return self._access(op, args).lane_by_lane(result.shape)
+            atomic = Access(self.frame, op, args, self._acting(op))
+            atomic.lane_by_lane()
+            return atomic.staged_result(result.shape)
         if name in _SYSTEM_VALUES:
             return self.frame.system_value(name, op.detail, result.shape)
         if name == "enabled":
@@ -124,7 +124,7 @@ class BlockEmitter:
         if name == "ballot":
             return code.bits(args[0])
         if name == "shuffle":
-            return self._shuffle(op, args[0], args[1], result.shape)
+            return shuffled(self.frame, op, args[0], args[1])
         types = tuple(arg.type for arg in args)
         if result.shape.proven:
             return emit_alu(code, name, result.type, types, 0, [arg.text for arg in args])
@@ -140,35 +140,3 @@ class BlockEmitter:
         order = [min(first + lane, self.mask.lanes) for lane in range(result.lanes)]
         moved = self.code.permute(self.mask, order, "zeroinitializer")
         return self.code.lane(moved, 0) if result.shape.proven else moved.text
-
-    def _shuffle(self, op: Op, values: Vec, order: Vec, shape: Shape) -> str:
-        code, frame, type = self.code, self.frame, values.type
-        if shape.proven:
-            return code.lane(values, order.text)
-        if isinstance(op.args[1], Const) and isinstance(op.args[1].bits, tuple):
-            return code.permute(values, op.args[1].bits).text
-        assert type is not None
-        if (
-            type.size == u32.size
-            and values.lanes >= CHUNK
-            and can_look_up(values.lanes, order.lanes)
-        ):
-            dwords = vector_type(u32, values.lanes)
-            bits = code.emit(f"bitcast {code.spread(values).typed} to {dwords}")
-            whole = Vec(bits, VARYING, u32, values.lanes)
-            chunks = [
-                code.permute(whole, range(n, n + CHUNK)).text for n in range(0, values.lanes, CHUNK)
-            ]
-            return look_up(code, chunks, code.spread(order), type)
-        table = frame.invariant("alloca [32 x i64], align 32")
-        code.do(f"store {code.spread(values).typed}, ptr {table}, align 32")
-        order = code.spread(order)
-        offsets = code.emit(f"mul {order.typed}, {constant(u32, order.lanes, type.size)}")
-        code.do(f"store {order._replace(text=offsets).typed}, ptr %stage, align 32")
-        code.do(
-            f"call fastcc void {frame.routines.get(gather, type.unsigned)}(ptr {table}, i64 256, "
-            f"i32 {code.bits(every_lane(order.lanes))}, ptr %stage, "
-            f"ptr {frame.report(Report.OUT_OF_BOUNDS)}, i64 {op.origin + 1})"
-        )
-        vector = held_type(type, VARYING, order.lanes)
-        return code.emit(f"load {vector}, ptr {code.at('%stage', stage.DATA)}, align 32")

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from ir.types import Type
+from ir.types import Type, u32
 from sim.llvm.alu import emit_alu
-from sim.llvm.text import constant, element_type
-from sim.native.routines.stage import DATA, SECOND, for_each_lane
-from sim.native.vectors import Code
+from sim.llvm.text import constant, element_type, vector_type
+from sim.native.routines.stage import DATA, MASK, SECOND, for_each_lane
+from sim.native.shapes import VARYING
+from sim.native.vectors import Code, Vec
+
+_MOST_LANES = 32
 
 
 def each_lane(code: Code, type: Type, name: str, contended: bool, lanes: str = "%lanes") -> None:
@@ -26,6 +29,19 @@ def each_lane(code: Code, type: Type, name: str, contended: bool, lanes: str = "
         code.do(f"store {element} {constant(type, 0, 0)}, ptr {slot}")
         code.jump("next")
         code.start("next")
+
+
+def each_in_run(code: Code, type: Type, name: str) -> None:
+    """The stage has only the first offset and the stride, and says which lanes are enabled."""
+    first, stride = (code.emit(f"load i32, ptr {code.at('%stage', at)}") for at in (0, u32.size))
+    dwords, counting = vector_type(u32, _MOST_LANES), tuple(range(_MOST_LANES))
+    steps = code.splat(stride, u32, _MOST_LANES)
+    steps = code.emit(f"mul {dwords} {steps}, {constant(u32, _MOST_LANES, counting)}")
+    offsets = code.emit(f"add {dwords} {code.splat(first, u32, _MOST_LANES)}, {steps}")
+    code.do(f"store {dwords} {offsets}, ptr %stage, align 32")
+    mask = code.emit(f"load {dwords}, ptr {code.at('%stage', MASK)}, align 32")
+    enabled = code.bits(Vec(mask, VARYING, None, _MOST_LANES))
+    each_lane(code, type, name, False, code.emit(f"and i32 {enabled}, %lanes"))
 
 
 def one_lane(code: Code, type: Type, name: str, contended: bool, address: str, slot: str) -> None:

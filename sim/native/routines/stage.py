@@ -16,6 +16,7 @@ SECOND = DATA + 256
 FIELD_BYTES, FIELDS = 128, 4
 WHO = DATA + FIELDS * FIELD_BYTES
 ROWS = WHO + 32  # and room to turn those vectors into a row for each lane
+MASK = ROWS  # or the enabled lanes, as a vector
 BYTES = ROWS + FIELDS * FIELD_BYTES
 
 DWORDS = vector_type(u32, CHUNK)

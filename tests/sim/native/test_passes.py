@@ -10,8 +10,8 @@ import sim
 from ir.types import INTEGER_TYPES
 from sim.lanecode import Const, Op, SpaceKind, Var, table
 from sim.lowering import lower
+from sim.native.access.neighbours import find_records
 from sim.native.fusion import choose_plan
-from sim.native.neighbours import find_records
 from sim.native.passes.editing import lane_bits, loop_depths
 from sim.native.passes.folding import folded
 from tests.sim.native.cooperative import assert_engines_agree

@@ -6,7 +6,7 @@ import pytest
 import ir
 import sim
 from sim.lowering import lower
-from sim.native.private import can_interleave
+from sim.native.access.private import can_interleave
 from tests.sim.kernels import each_width
 
 

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from ir.types import u32
 from sim.lanecode import Op
 from sim.llvm.text import constant, vector_type
+from sim.native.access.base import Access
+from sim.native.access.loads import Load
+from sim.native.access.neighbours import Record, find_records
+from sim.native.access.stores import Store
 from sim.native.frame import Frame
-from sim.native.memory import Access
-from sim.native.neighbours import Record, find_records
 from sim.native.routines import stage
 from sim.native.routines.records import load_records, store_records
 from sim.native.shapes import Shape
@@ -24,15 +26,15 @@ class Records:
         self._is_joint: dict[int, bool] = {}  # by each record's first member
         self._values: dict[int, str] = {}  # by member: loaded early, or waiting to be stored
 
-    def load(self, position: int, access: Access, shape: Shape) -> str:
+    def load(self, position: int, access: Load, shape: Shape) -> str:
         record = self._joint(position, access)
         # An access with the same offset may have a better shape, and must then give a scalar.
         if record is None or shape.proven:
-            return access.load(shape)
+            return access.emit(shape)
         dwords = vector_type(u32, access.lanes)
         if position not in self._values:
             if record.span == 1:
-                access.lane_by_lane(None)
+                access.lane_by_lane()
             else:
                 self._call(position, access, record)
             for member, field in record.fields.items():
@@ -42,10 +44,10 @@ class Records:
         vector = vector_type(access.type, access.lanes)
         return self.code.emit(f"bitcast {dwords} {self._values[position]} to {vector}")
 
-    def store(self, position: int, access: Access) -> None:
+    def store(self, position: int, access: Store) -> None:
         record = self._joint(position, access)
         if record is None:
-            access.store()
+            access.emit()
             return
         self._values[position] = self.code.spread(access.operands[0]).typed
         if position == max(record.fields):

@@ -1,0 +1,151 @@
+"""What loads, stores and atomics share."""
+
+from __future__ import annotations
+
+from ir.types import Type, u32
+from sim.lanecode import Const, Op, SpaceKind
+from sim.llvm.text import vector_type
+from sim.native.access.private import interleaved, side_by_side
+from sim.native.frame import Frame
+from sim.native.passes.editing import access_type
+from sim.native.routines import stage
+from sim.native.routines.each_lane import each_in_run, each_lane
+from sim.native.routines.gather import gather
+from sim.native.routines.scatter import scatter
+from sim.native.shapes import VARYING, Shape
+from sim.native.vectors import CHUNK, Vec, held_type
+from sim.protocol import UNSHARED_BITS, Control, Report
+
+_WIDEST_WINDOW = 64  # elements of the register file that one region may be shuffled out of
+
+
+class Access:
+    """One memory op. `args` are its offsets, then its operands."""
+
+    def __init__(self, frame: Frame, op: Op, args: list[Vec], enabled: Vec) -> None:
+        assert op.space is not None
+        type = access_type(op)
+        self.frame, self.code, self.op, self.space = frame, frame.code, op, op.space
+        self.type: Type = type
+        self.offsets, *self.operands = args
+        self.enabled = enabled
+        self.lanes = self.offsets.lanes
+        if self.space.kind is SpaceKind.PRIVATE and frame.interleaves:
+            self.space, self.offsets = interleaved(self.code, self.space, self.offsets, type.size)
+        elif self.space.kind is SpaceKind.PRIVATE:
+            pitch = frame.kernel.private_bytes
+            self.space, self.offsets = side_by_side(self.code, op, self.offsets, pitch)
+        self.base = frame.base(self.space)
+
+    @property
+    def is_scattered(self) -> bool:
+        """Whether the lanes' addresses have no pattern that one vector could serve."""
+        return self.offsets.shape.stride not in (0, self.type.size)
+
+    def lane_by_lane(self) -> None:
+        """Through a routine, which leaves any result on the stage."""
+        self._stage_operands()
+        self.call(self._routine(), self.code.spread(self.offsets))
+
+    def staged_result(self, shape: Shape) -> str:
+        code, result = self.code, held_type(self.type, shape, self.lanes)
+        return code.emit(f"load {result}, ptr {code.at('%stage', stage.DATA)}, align 32")
+
+    def call(self, routine: str, offsets: Vec) -> None:
+        self.code.do(f"store {offsets.typed}, ptr %stage, align 32")
+        self._call(routine, self.code.bits(self.enabled))
+
+    def _fall_back(self) -> None:
+        """For when an access with a shape cannot be made whole.
+
+        Where that is rare, the routine does what it can, as this code is in every kernel.
+        """
+        code, shape = self.code, self.offsets.shape
+        if not shape.proven or self.space.kind is SpaceKind.SHARED:
+            self.lane_by_lane()
+            return
+        self._stage_operands()
+        code.do(f"store {self.offsets.typed}, ptr %stage")
+        code.do(f"store i32 {shape.stride}, ptr {code.at('%stage', u32.size)}")
+        code.do(
+            f"store {code.spread(self.enabled).typed}, ptr {code.at('%stage', stage.MASK)}, align 32"
+        )
+        routine = self.frame.routines.get(each_in_run, self.type.unsigned, self.op.name)
+        self._call(routine, str((1 << self.lanes) - 1))
+
+    def _stage_operands(self) -> None:
+        code = self.code
+        for value, start in zip(self.operands, (stage.DATA, stage.SECOND), strict=False):
+            code.do(f"store {code.spread(value).typed}, ptr {code.at('%stage', start)}, align 32")
+
+    def _call(self, routine: str, lanes: str) -> None:
+        frame = self.frame
+        self.code.do(
+            f"call fastcc void {routine}(ptr {self.base}, i64 {frame.size(self.space)}, "
+            f"i32 {lanes}, ptr %stage, "
+            f"ptr {frame.report(Report.OUT_OF_BOUNDS)}, i64 {self.op.origin + 1})"
+        )
+
+    def _routine(self) -> str:
+        frame, name, index = self.frame, self.op.name, self.space.start
+        type = self.type if name.startswith("atomic") else self.type.unsigned
+        if self.lanes < CHUNK:
+            plain = frame.routines.get(each_lane, type, name, False)
+        elif name == "load":
+            plain = frame.routines.get(gather, type)
+        else:
+            plain = frame.routines.get(scatter, type, name)
+        is_buffer_atomic = self.space.kind is SpaceKind.BUFFER and name.startswith("atomic")
+        if not (is_buffer_atomic and index in frame.contended):
+            return plain
+        locked = frame.routines.get(each_lane, type, name, True)
+        bit = 1 << index if index < UNSHARED_BITS else 0
+        unshared = frame.invariant(f"and i64 {frame.control(Control.UNSHARED)}, {bit}")
+        is_shared = frame.invariant(f"icmp eq i64 {unshared}, 0")
+        return frame.invariant(f"select i1 {is_shared}, ptr {locked}, ptr {plain}")
+
+    def _fixed_offset(self) -> int | None:
+        start = self.offsets.shape.constant
+        return start if start is not None and start + self.type.size <= self.space.size else None
+
+    def _checked_address(self, size: int, otherwise: str) -> str:
+        """Where lane 0 points, if `size` bytes fit there and a likely shape holds."""
+        code, offsets = self.code, self.offsets
+        first = code.lane(offsets, 0)
+        if not offsets.shape.proven:
+            expected = code.spread(
+                offsets._replace(text=first, shape=Shape(offsets.shape.stride, True))
+            )
+            same = code.mask(code.emit(f"icmp eq {offsets.typed}, {expected.text}"), self.lanes)
+            code.unless(code.all(same), otherwise)
+        first = code.emit(f"zext i32 {first} to i64")
+        code.unless(
+            code.emit(f"icmp sle i64 {first}, {self.frame.size(self.space, size)}"), otherwise
+        )
+        return code.at(self.base, first)
+
+    def _note_out_of_bounds(self) -> None:
+        code, note = self.code, self.frame.report(Report.OUT_OF_BOUNDS)
+        who = str(self.op.origin + 1)
+        if self.op.enable is not None:  # else some lane is enabled, or the block would not run
+            old = code.emit(f"load i64, ptr {note}")
+            who = code.emit(f"select i1 {code.any(self.enabled)}, i64 {who}, i64 {old}")
+        code.do(f"store i64 {who}, ptr {note}")
+
+    def _window(self) -> tuple[int, list[int]] | None:
+        """For a fixed region of the register file: its first byte, and each lane's element."""
+        offsets, size = self.op.args[0], self.type.size
+        if self.space.kind is not SpaceKind.REGISTERS or not isinstance(offsets, Const):
+            return None
+        each = offsets.bits if isinstance(offsets.bits, tuple) else (offsets.bits,) * self.lanes
+        start = min(each)
+        if any((o - start) % size for o in each) or max(each) - start >= _WIDEST_WINDOW * size:
+            return None
+        return start, [(offset - start) // size for offset in each]
+
+    def _read_window(self, start: int, elements: list[int]) -> Vec:
+        # A power of two may run past the register, into the context's padding or its neighbours.
+        count = 1 << max(elements).bit_length()
+        address = self.code.at(self.base, start)
+        text = self.code.emit(f"load {vector_type(self.type, count)}, ptr {address}, align 1")
+        return Vec(text, VARYING, self.type, count)
