@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import re
 
-_ROUTINE = re.compile(r"^define internal (.* noinline\b.*) \{\n(?:.*\n)*?\}$", re.MULTILINE)
+_ROUTINE = re.compile(r"^define internal (.*) \{\n(?:.*\n)*?\}$", re.MULTILINE)
 _DECLARATION = re.compile(r"^declare [^@\n]*(@[\w.]+).*$", re.MULTILINE)
 _SYMBOL = re.compile(r"@[\w.]+")
 
 
 def split_routines(text: str) -> tuple[str, list[str]]:
-    """The rest of the module, and a module for each `internal noinline` function.
+    """The rest of the module, and a module for each `internal` function.
 
     One that uses something else that the module defines stays where it is.
     """

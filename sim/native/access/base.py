@@ -67,9 +67,8 @@ class Access:
         self._stage_operands()
         code.do(f"store {self.offsets.typed}, ptr %stage")
         code.do(f"store i32 {shape.stride}, ptr {code.at('%stage', u32.size)}")
-        code.do(
-            f"store {code.spread(self.enabled).typed}, ptr {code.at('%stage', stage.MASK)}, align 32"
-        )
+        mask = code.spread(self.enabled)
+        code.do(f"store {mask.typed}, ptr {code.at('%stage', stage.MASK)}, align 32")
         routine = self.frame.routines.get(each_in_run, self.type.unsigned, self.op.name)
         self._call(routine, str((1 << self.lanes) - 1))
 

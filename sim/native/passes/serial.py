@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 import attrs
 
 from ir.types import u32
-from sim.lanecode import Block, Const, Exit, Kernel, Op, Value, Var, table
+from sim.lanecode import Block, Const, Exit, Kernel, Op, SpaceKind, Value, Var, table
 from sim.native.passes.editing import Variables, retargeted, spine, split_at_barriers, with_reads
 from sim.native.passes.fixed_masks import without_fixed_branches
 from sim.native.passes.merging import merged
@@ -21,14 +21,14 @@ from sim.native.passes.shared_rows import with_shared_in_variables
 
 _MOST_OPS = 400  # in all the copies, to bound compile time
 _MOST_THREADS = 32
+_FEWEST_BARRIERS = 3  # with fewer, too little time goes on them to pay for the copies
 
 
 def serialised(kernel: Kernel, lanes: int) -> Kernel | None:
     """For threads of `lanes` lanes. None if it cannot be done, or the code would be too long."""
     names = {op.name for op in kernel.ops()}
     threads, left_over = divmod(kernel.invocations, lanes)
-    has_own_memory = kernel.private_bytes or kernel.register_bytes
-    if "barrier" not in names or "hook" in names or has_own_memory:
+    if "barrier" not in names or "hook" in names:
         return None
     if left_over or threads > _MOST_THREADS or _size(kernel) > _MOST_OPS:
         return None
@@ -45,11 +45,20 @@ def serialised(kernel: Kernel, lanes: int) -> Kernel | None:
         on_spine = spine(pieces)
         if room < 0 or _size(copy) > share or not all(on_spine[p] for p in barriers):
             return None
+        if len(barriers) < _FEWEST_BARRIERS:
+            return None
+        pieces = _with_own_memory(pieces, kernel, thread)
         copies.append(_phases(_with_own_variables(pieces, variables), list(barriers)))
     if len(set(map(len, copies))) > 1:
         return None
     blocks = _end_to_end([piece for phase in zip(*copies, strict=True) for piece in phase])
-    serial = attrs.evolve(variables.kernel(blocks), width=lanes, workgroup_size=(lanes, 1, 1))
+    serial = attrs.evolve(
+        variables.kernel(blocks),
+        width=lanes,
+        workgroup_size=(lanes, 1, 1),
+        private_bytes=kernel.private_bytes * threads,
+        register_bytes=kernel.register_bytes * threads,
+    )
     serial = merged(without_fixed_branches(_with_group_starts(serial, kernel.workgroup_size)))
     return with_shared_in_variables(merged(propagated(serial)))
 
@@ -90,6 +99,18 @@ def _with_own_variables(blocks: Sequence[Block], variables: Variables) -> list[B
         return Var(numbers[value.number], value.type, value.lanes)
 
     return _changed(blocks, renamed)
+
+
+def _with_own_memory(blocks: Sequence[Block], kernel: Kernel, thread: int) -> list[Block]:
+    sizes = {SpaceKind.PRIVATE: kernel.private_bytes, SpaceKind.REGISTERS: kernel.register_bytes}
+
+    def moved(op: Op) -> Op:
+        if op.space is None or op.space.kind not in sizes:
+            return op
+        start = op.space.start + thread * sizes[op.space.kind]
+        return op._replace(space=op.space._replace(start=start))
+
+    return [block._replace(ops=tuple(map(moved, block.ops))) for block in blocks]
 
 
 def _with_ids(kernel: Kernel, thread: int, lanes: int) -> Callable[[Op], Op]:

@@ -3,15 +3,18 @@
 `python -m tests.sim.native.cooperative FIRST COUNT` compares the engines on many of them.
 """
 
+import contextlib
 import math
 import random
 import sys
 import warnings
+from unittest import mock
 
 import numpy as np
 
 import ir
 import sim
+from sim.native.passes import serial
 
 SIZES = (32, 64, 64, 128, 256, 24, 40, (8, 8), (16, 4), (4, 4, 4))
 ROOM = 8  # output elements of each invocation
@@ -33,6 +36,8 @@ class Writer:
         self.variables = [k.var(self.data[self.own]), k.var(rng.randrange(4)), k.var(self.local)]
         self.counters = []
         self.table = self.constant_table() if rng.random() < 0.3 else None
+        self.memo = k.private("memo", ir.u32, 3) if rng.random() < 0.3 else None
+        self.has_subgroups = rng.random() < 0.2
         self.is_plain = rng.random() < 0.5  # shared memory only at addresses known beforehand
 
     def constant_table(self):
@@ -103,7 +108,14 @@ class Writer:
             self.rng.choice(kinds)(depth - 1, together)
 
     def assign(self, depth, together):
-        self.rng.choice(self.variables).set(self.value(self.rng.randrange(3)))
+        value = self.value(self.rng.randrange(3))
+        if self.memo is not None:
+            self.memo[self.fixed() % 3] = value
+            value += self.memo[self.rng.choice((1, self.local % 3))]
+        if self.has_subgroups:
+            value = self.rng.choice((self.k.reduce_add, self.k.scan_max))(value)
+            value = self.k.shuffle(value, self.fixed())
+        self.rng.choice(self.variables).set(value)
 
     def write(self, depth, together):
         first = self.rng.randrange(3)
@@ -164,8 +176,11 @@ def outcome(program, seed, engine):
 
 
 def assert_engines_agree(seed):
+    """With an odd seed, threads are laid end to end even where that would not pay."""
     program = Writer(seed).finish()
-    expected, found = (outcome(program, seed, engine) for engine in ("interpreter", "native"))
+    limits = {"_MOST_OPS": 1500, "_FEWEST_BARRIERS": 1}
+    with mock.patch.multiple(serial, **limits) if seed % 2 else contextlib.nullcontext():
+        expected, found = (outcome(program, seed, engine) for engine in ("interpreter", "native"))
     np.testing.assert_array_equal(found[0], expected[0], f"seed {seed}:\n{program}")
     assert found[1] == expected[1], f"seed {seed}: only one engine went out of bounds"
 
@@ -174,3 +189,4 @@ if __name__ == "__main__":
     first, count = map(int, sys.argv[1:])
     for seed in range(first, first + count):
         assert_engines_agree(seed)
+    print(f"The engines agree on {count} kernels.")

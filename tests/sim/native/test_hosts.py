@@ -1,5 +1,7 @@
 """The native engine makes no use of x86 where the host lacks it."""
 
+import functools
+
 import pytest
 
 from sim.llvm import host
@@ -13,7 +15,7 @@ from tests.sim.native.cooperative import Writer, assert_engines_agree
 @pytest.fixture
 def plain_host(monkeypatch):
     monkeypatch.setattr(host, "permutes_dwords", lambda: False)
-    monkeypatch.setattr(jit, "_toolchain", lambda: "a host that cannot permute")
+    monkeypatch.setattr(jit, "_toolchain", functools.cache(lambda: "a host that cannot permute"))
 
 
 @pytest.mark.parametrize("seed", range(100, 104))
