@@ -6,8 +6,8 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ir.types import Type, u32
-from sim.lanecode import Const, LaneType, Value, table
+from ir.types import Type, i64, u32, u64
+from sim.lanecode import Const, LaneType, Value, Var, table
 from sim.promotion.known_bits import constant_bits, shift_count
 
 if TYPE_CHECKING:
@@ -73,6 +73,8 @@ def simplified(
         return _compared(v, name, a, b)
     if (bits := constant_bits(b)) is not None:
         return _with_constant(v, name, a, b, bits)
+    if name == "or":
+        return _halves_joined(v, a, b)
     return _sum(v, name, a, b) if name in ("add", "sub") else None
 
 
@@ -126,6 +128,8 @@ def _convert(v: Values, value: Value, type: Type) -> Value | None:
         return value
     if not v.ones(value) & (type.all_ones if type.size < middle.size else -1):
         return Const(0, type, value.lanes)
+    if type is u32 and (difference := _floored_difference(v, value)):
+        return difference
     if middle.size > type.size:
         return _narrowed(v, value, type) if _narrows_freely(v, value, type, _DEEPEST) else None
     source = maker.args[0] if maker.args else None
@@ -141,6 +145,38 @@ def _convert(v: Values, value: Value, type: Type) -> Value | None:
     if maker.name == "add" and bits is not None and v.ones(source) + bits <= most:
         return v.apply("add", v.convert(v.unsigned(source), type), bits)
     return None
+
+
+def _inner(v: Values, value: Value | None, name: str, constant: int | None = None) -> Value | None:
+    """The first argument of the op that made it, if that has this name and second argument."""
+    maker = value and v.maker(value)
+    if not maker or maker.name != name:
+        return None
+    return maker.args[0] if constant is None or constant_bits(maker.args[1]) == constant else None
+
+
+def _floored_difference(v: Values, value: Value) -> Value | None:
+    """A dword plus a negative constant, saturated by way of 64 bits."""
+    floored = _inner(v, value, "min", u32.all_ones)
+    total = _inner(v, floored, "max", 0)
+    wide = _inner(v, total, "add_sat")
+    dword = _inner(v, wide, "convert")
+    if not (floored and total and wide and dword and dword.type is u32):
+        return None
+    bits = constant_bits(v.makers[total.number].args[1]) if isinstance(total, Var) else None
+    if bits is None or any(each.type is not i64 for each in (floored, total, wide)):
+        return None
+    less = -int(i64.from_bits(bits))
+    return v.apply("sub_sat", dword, less) if 0 <= less <= u32.all_ones else None
+
+
+def _halves_joined(v: Values, low: Value, high: Value) -> Value | None:
+    dword = _inner(v, low, "convert")
+    qword = _inner(v, dword, "convert")
+    source = _inner(v, _inner(v, high, "shl", u32.bits), "shr", u32.bits)
+    if not (dword and qword and source and dword.type is u32 and low.type is u64):
+        return None
+    return qword if qword == source and qword.type is u64 else None
 
 
 def _narrows_freely(v: Values, value: Value, type: Type, depth: int) -> bool:
@@ -205,6 +241,8 @@ def _with_constant(v: Values, name: str, a: Value, b: Value, bits: int) -> Value
     assert maker is not None
     if name in ("add", "sub", "or", "xor") and not bits:
         return a
+    if name == "quotient" and bits == 1:
+        return a
     if name == "mul" and bits < 2:
         return a if bits else b
     if name == "and" and ones & bits in (0, ones):
@@ -236,19 +274,10 @@ def _quotient(v: Values, high: Value, shift: int) -> Value | None:
     """The high half of a product by a reciprocal, shifted, is a division."""
     if high.type is None or high.type.size != u32.size:
         return None
-    value = high
-    for name in ("convert", "shr", "mul"):
-        maker = v.maker(value)
-        if (
-            maker is None
-            or maker.name != name
-            or (name == "shr" and shift_count(maker.args[1]) != 32)
-        ):
-            return None
-        value = maker.args[0]
-        if value.type is None or value.type.is_float or value.type.size != 8:
-            return None
-    assert maker is not None
+    product = _inner(v, _inner(v, high, "convert"), "shr", u32.bits)
+    value, maker = _inner(v, product, "mul"), product and v.maker(product)
+    if not (value and maker and value.type in (u64, i64)):
+        return None
     reciprocal, scale = constant_bits(maker.args[1]), 1 << u32.bits + shift
     if not reciprocal or max(reciprocal, v.ones(value)) > u32.all_ones:
         return None

@@ -74,6 +74,7 @@ class _Assembly:
                 if is_far and not is_constant_in_thread(self._v.makers[number]):
                     self._lasting[number] = self._new(self._v.variables[number].type, width)
         self._names: dict[int, Var] = {}  # in the current stretch
+        self._masks: dict[Const, Var] = {}
         self._ops: list[Op] = []
 
     def block(self, old: Block, block: Translated) -> Block:
@@ -100,7 +101,7 @@ class _Assembly:
         self, ops: list[Op], leaving: dict[int, Value], condition: Value | None, origin: int
     ) -> Value | None:
         """An op writes a lasting variable itself where it can, as it would before compiling."""
-        self._names = {}
+        self._names, self._masks = {}, {}
         at_end = {v.number for v in (condition, *leaving.values()) if isinstance(v, Var)}
         last_use = {number: n for n, op in enumerate(ops) for number in _used(op)}
         busy_until = {
@@ -113,27 +114,25 @@ class _Assembly:
         may_mask = not any(op.name in ("shuffle", "ballot") or op.enable for op in ops)
         copies: list[tuple[Var, Value]] = []
         for n, op in enumerate(ops):
-            if op.result is None or op.result.number not in self._needed.values:
-                unused = op.result and self._new(op.result.type, op.result.lanes)
-                is_wanted = op.name in ("load", "atomic_load")
-                self._emit(op, unused if is_wanted else None)
+            if (result := op.result) is None or not self._has_result(op, result):
+                self._emit(op, None)
                 continue
-            number, type = op.result.number, op.result.type
-            target = self._lasting.get(number)
+            number, target = result.number, self._lasting.get(result.number)
+            home = bound_for.get(number)
             if op.name == ENTERING:
-                self._names[number] = self._home(op.detail, type)
+                name = self._names[number] = self._home(op.detail, result.type)
                 if op.detail in leaving and (target or number in at_end):
-                    op = op._replace(name="mov", args=(op.result,), detail=0)
-                    self._names[number] = self._emit(op, self._new(type, self._width))
-            elif may_mask and number in bound_for and busy_until.get(bound_for[number], 0) <= n:
-                home = self._home(bound_for[number], leaving[bound_for[number]].type)
-                self._names[number] = self._emit(op, home, masked=True)
+                    name = self._new(result.type, result.lanes)
+                    self._emit(op._replace(name="mov", args=(result,), detail=0), name)
+            elif may_mask and home is not None and busy_until.get(home, 0) <= n:
+                self._emit(op, name := self._home(home, leaving[home].type), masked=True)
             elif may_mask and target:
-                self._names[number] = self._emit(op, target, masked=True)
+                self._emit(op, name := target, masked=True)
             else:
-                self._names[number] = self._emit(op, self._new(type, op.result.lanes))
+                self._emit(op, name := self._new(result.type, result.lanes))
+            self._names[number] = name
             if target:
-                copies.append((target, op.result))
+                copies.append((target, result))
         copies += [(self._home(home, value.type), value) for home, value in leaving.items()]
         for target, value in copies:
             source = self._named(value)
@@ -143,25 +142,30 @@ class _Assembly:
                 )
         return condition and self._named(condition)
 
-    def _emit(self, op: Op, result: Var | None, masked: bool = False) -> Var:
+    def _has_result(self, op: Op, result: Var) -> bool:
+        """An atomic whose result nobody reads has none, since then its order may not matter."""
+        return result.number in self._needed.values or op.name in ("load", "atomic_load")
+
+    def _emit(self, op: Op, result: Var | None, masked: bool = False) -> None:
         if result and op.result:
             result = result._replace(type=op.result.type)
         args, enable = tuple(map(self._named, op.args)), op.enable and self._named(op.enable)
         self._ops.append(op._replace(result=result, args=args, enable=enable, masked=masked))
-        return result  # type: ignore[return-value]
 
     def _named(self, value: Value) -> Value:
         if isinstance(value, Const):
             if isinstance(value.bits, tuple) and value.type is None and self._fuses:
-                return self._by_channel(value.bits)
+                if value not in self._masks:
+                    self._masks[value] = self._by_channel(value.bits)
+                return self._masks[value]
             self.has_table |= isinstance(value.bits, tuple)
             return value
         variable = self._names.get(value.number) or self._lasting.get(value.number)
         if variable is None:  # it costs less to make again than to keep
             op = self._v.makers[value.number]
             assert op.result is not None
-            variable = self._emit(op, self._new(op.result.type, op.result.lanes))
-            self._names[value.number] = variable
+            variable = self._names[value.number] = self._new(op.result.type, op.result.lanes)
+            self._emit(op, variable)
         return variable._replace(type=value.type)
 
     def _by_channel(self, truths: tuple[int, ...]) -> Var:

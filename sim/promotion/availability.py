@@ -18,7 +18,7 @@ import ir
 from ir.analysis.liveness import members
 from ir.analysis.waiting import is_uniform, waiting_sets
 from sim.lanecode import Block
-from sim.promotion.places import Column, Place, Slot
+from sim.promotion.places import SCALAR, Column, Place, Slot
 from sim.promotion.steps import Body, Kind, Step
 
 _MOST_ROUNDS = 5  # then any branch that might diverge is taken to
@@ -36,6 +36,7 @@ class Effect(NamedTuple):
 class Availability:
     def __init__(self, program: ir.Program, blocks: Sequence[Block], bodies: list[Body]) -> None:
         self._blocks, self._bodies, self._width = blocks, bodies, program.width
+        self._slots: set[Slot] = set()
         self._columns: list[Column] = []
         self._bits: dict[Column, int] = {}
         self._at_cell: dict[int, int] = defaultdict(int)
@@ -56,6 +57,16 @@ class Availability:
             if not varying:
                 break
             uniform = uniform - varying if round + 1 < _MOST_ROUNDS else set()
+
+    def widest(self, slot: Slot) -> Slot:
+        """A value whose parts are also read apart is still carried whole."""
+        if slot.group == SCALAR or not slot.size:
+            return slot
+        for size in (8, 4, 2):
+            whole = slot._replace(start=slot.start - slot.start % size, size=size)
+            if size > slot.size and not slot.start % slot.size and whole in self._slots:
+                return whole
+        return slot
 
     def bits(self, slot: Slot) -> int:
         return sum(self._bits[column] for column in slot.columns)
@@ -87,6 +98,7 @@ class Availability:
     def _add(self, slots: tuple[Slot, ...]) -> None:
         if slots in self._needed:
             return
+        self._slots.update(slots)
         columns = {column: None for slot in slots for column in slot.columns}
         for column in columns:
             if column not in self._bits:

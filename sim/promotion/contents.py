@@ -61,11 +61,14 @@ class Contents:
 
     def _element(self, slot: Slot) -> Value:
         """Bytes that are not available may hold anything."""
-        v, type = self._v, _type(slot.size)
+        v, type, whole = self._v, _type(slot.size), self._facts.widest(slot)
         runs: dict[tuple[Value, int], int] = {}  # a value, how far it moves up, the bits it fills
         for n, column in enumerate(slot.columns):
             if self._facts.has_column(self._available, column):
-                value, byte = self._written.get(column) or (self._entering(slot), n)
+                value, byte = self._written.get(column) or (
+                    self._entering(whole),
+                    column.start - whole.start,
+                )
                 runs[value, n - byte] = runs.get((value, n - byte), 0) | 0xFF << 8 * n
         result: Value = Const(0, type, v.width)
         for (value, moved), bits in runs.items():

@@ -39,6 +39,8 @@ def possible_ones(v: Values, op: Op) -> int:
         ones = a & b
     elif name in ("or", "xor") or (name == "add" and not a & b):
         ones = a | b
+    elif name == "min" and not type.is_signed:
+        ones = (a | b) & _up_to(min(a, b))
     elif name in ("select", "min", "max"):
         ones = v.ones(op.args[-2]) | b
     elif name == "add":

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ir.types import u32
+from ir.addresses import NOWHERE
+from ir.types import u32, u64
 from sim.lanecode import Const, Space, SpaceKind, Value, table
 from sim.promotion.known_bits import constant_bits, shift_count
 from sim.promotion.values import Values
@@ -55,6 +56,13 @@ class Scratch:
         private = Space(SpaceKind.PRIVATE, 0, self.private_bytes, space.name)
         return private, v.alu("add", start, v.apply("and", address.rest, step - 1))
 
+    def has_qwords(self, space: Space, offsets: Value) -> bool:
+        """Whether each channel's offset is that of its own aligned qword."""
+        address = self._split(self._v.unsigned(offsets), 0, space, _DEEPEST)
+        if address is None or address.step != u64.size:
+            return False
+        return not (self._v.ones(address.rest) | space.size) % u64.size
+
     def keep_shared(self) -> None:
         """For an access that is not one for each channel."""
         if self._private:
@@ -68,7 +76,7 @@ class Scratch:
         args = [arg._replace(type=u32) for arg in maker.args[-2:]]
         if maker.name == "select" and added is not None:
             other = constant_bits(args[1])
-            if other is None or (other + added) & u32.all_ones < space.size:
+            if other is None or not space.size <= (other + added) & u32.all_ones <= NOWHERE.bits:
                 return None
             inside = self._split(args[0], added, space, depth - 1)
             far = Const(_FAR, u32, value.lanes)

@@ -6,7 +6,7 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from ir.types import Type
-from sim.lanecode import Const, Space, Value, table
+from sim.lanecode import Const, Space, SpaceKind, Value, table
 from sim.promotion.values import Values
 
 _FURTHEST = 500  # ops between two parts, which bounds the search for an access between them
@@ -39,8 +39,12 @@ class SplitAccesses:
     ) -> Value:
         v, enable = self._v, acting_lanes(self._v, guard, channels)
         first = self._join((space, offsets, type, guard), guard, channels, is_store=False)
-        result = v.make("load", type, v.width, (offsets,), enable, space)
-        return result if first is None else v.ops[first].result or result
+        if first is None:
+            return v.make("load", type, v.width, (offsets,), enable, space)
+        self._report(space, offsets, type, enable)
+        result = v.ops[first].result
+        assert result is not None
+        return result
 
     def store(
         self, space: Space, offsets: Value, value: Value, guard: Value | None, channels: range
@@ -49,7 +53,13 @@ class SplitAccesses:
         if self._join((space, offsets, value, guard), guard, channels, is_store=True) is None:
             v.effect("store", offsets, value, enable=enable, space=space)
         else:
-            v.make("load", value.type, v.width, (offsets,), enable, space)
+            assert value.type is not None
+            self._report(space, offsets, value.type, enable)
+
+    def _report(self, space: Space, offsets: Value, type: Type, enable: Value | None) -> None:
+        v = self._v
+        if space.kind is SpaceKind.BUFFER or v.ones(offsets) + type.size > space.size:
+            v.make("load", type, v.width, (offsets,), enable, space)
 
     def _join(
         self, key: object, guard: Value | None, channels: range, is_store: bool

@@ -17,6 +17,7 @@ from ir.operands import SCALAR, Arf, ArfName, Flag, Grf, Indirect, PhysicalFlag,
 from sim.promotion.places import GROUP, Located, Place, Places
 
 _LANE_DEPENDENT = (opcodes.SUBGROUP_LANE, opcodes.LOCAL_ID)
+_DWORD = ir.Imm.of(ir.u32.size)
 _FLAGS = (ArfName.f0, ArfName.f1)
 _TANGLED = (ArfName.ce0, *_FLAGS)  # registers that are more than their bytes
 
@@ -35,6 +36,7 @@ class Step(NamedTuple):
     reads: dict[Located, Place]  # with what a predicated write leaves as it was
     writes: dict[Located, Place]
     varies: bool = False  # between lanes, even if its sources do not
+    is_low_dword: bool = False  # the next two steps add 4 to its offset, and do the same there
 
 
 class Body(NamedTuple):
@@ -67,9 +69,37 @@ def bodies(program: ir.Program, places: Places) -> list[Body]:
         ]
         origin += len(block.instructions) + 1
         predicate = block.terminator.predicate if isinstance(block.terminator, ir.Branch) else None
-        flag = predicate and tested(predicate)
-        result.append(Body(steps, predicate, flag and places.of(flag, width, 0)))
+        flag = tested(predicate) if predicate else None
+        result.append(
+            Body(_with_pairs(steps), predicate, places.of(flag, width, 0) if flag else None)
+        )
     return result
+
+
+def _with_pairs(steps: list[Step]) -> list[Step]:
+    return [
+        step._replace(is_low_dword=True) if _is_pair(steps[n : n + 3]) else step
+        for n, step in enumerate(steps)
+    ]
+
+
+def _is_pair(steps: list[Step]) -> bool:
+    """Whether they are a message's access of one dword for each lane, and then of the next."""
+    if len(steps) < 3 or steps[0].instruction.opcode not in (opcodes.LOAD, opcodes.STORE):
+        return False
+    low, add, high = (step.instruction for step in steps)
+    if high.opcode is not low.opcode or high.location != low.location or low.predicate:
+        return False
+    if add.opcode is not opcodes.ADD or add.saturate or add.sources != (low.sources[1], _DWORD):
+        return False
+    written = [place.cells for place in steps[0].writes.values()]
+    return (
+        high.sources[:2] == (low.sources[0], *add.results)
+        and len({step.kind for step in steps}) == 1
+        and all(
+            place.cells.isdisjoint(cells) for place in steps[1].reads.values() for cells in written
+        )
+    )
 
 
 def _payload(program: ir.Program) -> Iterator[Instruction]:
@@ -151,6 +181,6 @@ def _step(instruction: Instruction, origin: int, places: Places, width: int) -> 
         if not varies and all(place.is_scalar for place in reads.values()):
             kind = Kind.SCALAR
     elif not (count % GROUP or first % GROUP) and first + count <= width:
-        if all(place.slots and not place.is_scalar for place in writes.values()):
-            kind = Kind.CHANNELS
+        is_regular = all(place.slots and not place.is_scalar for place in writes.values())
+        kind = Kind.CHANNELS if is_regular else Kind.LITERAL
     return Step(instruction, origin, kind, reads, writes, varies)

@@ -13,11 +13,12 @@ from sim.lanecode import Block, Const, Exit, Kernel, Space, SpaceKind, Value, ta
 from sim.lowering.instruction import lower_in_lanes
 from sim.lowering.lanes import Lanes
 from sim.lowering.storage import Storage
+from sim.promotion.accesses import Accesses, Who
 from sim.promotion.availability import Availability
 from sim.promotion.contents import Contents
 from sim.promotion.places import Located, Place
 from sim.promotion.scratch import Scratch
-from sim.promotion.split_accesses import SplitAccesses, acting_lanes
+from sim.promotion.split_accesses import acting_lanes
 from sim.promotion.steps import Body, Kind, Step, tested
 from sim.promotion.values import Values
 from sim.promotion.webs import Webs
@@ -45,7 +46,7 @@ class Translation:
         self.values = v = Values(kernel.width, kernel.workgroup_size)
         self.scratch = Scratch(v, private)
         self.contents = Contents(v, facts, webs)
-        self.parts = SplitAccesses(v)
+        self.accesses = Accesses(v, self.scratch)
         self.has_literal_access = False  # which acts once for a thread, whichever lanes run
         self.blocks: dict[int, Translated] = {}
         stays_whole = kernel.invocations % kernel.width == 0 and not _ends_early(
@@ -90,6 +91,7 @@ class Translation:
         sources = {o: self._read(o, place, literal) for o, place in step.reads.items()}
         acting = range(v.width) if step.kind is Kind.SCALAR else range(first, first + count)
         channels = _Channels(self, sources, acting, instruction.predicate)
+        channels.is_low_dword = step.is_low_dword
         lower_in_lanes(instruction, channels, program)
         self.contents.write(step, channels.results)
         for operand, place in step.writes.items():
@@ -124,6 +126,8 @@ def _ends_early(blocks: Sequence[Block], facts: Availability) -> bool:
 class _Channels(Lanes):
     """A lane for each channel. Those outside `acting` compute what nobody uses."""
 
+    is_low_dword = False
+
     def __init__(
         self,
         translation: Translation,
@@ -137,7 +141,7 @@ class _Channels(Lanes):
         super().__init__(v, translation.storage, v.width, predicate=predicate)
 
     @property
-    def enable(self) -> Value | None:  # type: ignore[override]
+    def enable(self) -> Value | None:
         return acting_lanes(self._v, self.guard, self._acting)
 
     def test(self, predicate: Predicate) -> Value:
@@ -165,23 +169,9 @@ class _Channels(Lanes):
         self.results[operand] = value
 
     def load(self, space: Space, offsets: Value, type: Type) -> Value:
-        v, enable = self._v, self.enable
-        if enable == Const(0, None, v.width):
-            return Const(0, type, v.width)
-        if space.kind is SpaceKind.REGISTERS:
-            space, offsets = self._translation.scratch.place(space, offsets, type.size)
-        if space.kind is not SpaceKind.REGISTERS and len(self._acting) < v.width:
-            return self._translation.parts.load(space, offsets, type, self.guard, self._acting)
-        return v.value("load", type, v.width, offsets, enable=enable, space=space)
+        who = Who(self._acting, self.guard)
+        return self._translation.accesses.load(space, offsets, type, who, self.is_low_dword)
 
     def store(self, space: Space, offsets: Value, value: Value) -> None:
-        v, enable = self._v, self.enable
-        assert value.type is not None
-        if enable == Const(0, None, v.width):
-            return
-        if space.kind is SpaceKind.REGISTERS:
-            space, offsets = self._translation.scratch.place(space, offsets, value.type.size)
-        if space.kind is not SpaceKind.REGISTERS and len(self._acting) < v.width:
-            self._translation.parts.store(space, offsets, value, self.guard, self._acting)
-            return
-        v.effect("store", offsets, value, enable=enable, space=space)
+        who = Who(self._acting, self.guard)
+        self._translation.accesses.store(space, offsets, value, who, self.is_low_dword)

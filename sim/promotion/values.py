@@ -21,7 +21,7 @@ _SHARABLE = frozenset((*NAMES, *_SYSTEM_VALUES, "shuffle", "ballot", "enabled", 
 def is_constant_in_thread(op: Op) -> bool:
     """Whether it gives the same wherever it stands, and has no effect."""
     if op.name == "load" and op.space and op.space.kind is SpaceKind.UNIFORM and op.result:
-        return fits(op.space, op.args[0], op.result.type)
+        return not isinstance(op.enable, Var) and fits(op.space, op.args[0], op.result.type)
     return op.name in _SYSTEM_VALUES
 
 

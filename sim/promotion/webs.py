@@ -43,7 +43,7 @@ class Webs:
             elif not facts.has(given, place):
                 for slot in place.slots:
                     if facts.bits(slot) & ~given:
-                        self._readers[slot][position] = None
+                        self._readers[facts.widest(slot)][position] = None
 
         for n, step in enumerate(body.steps):
             for place in step.reads.values():
