@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import attrs
 
+from ir.device import DISPATCH_WIDTHS
 from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE
 from ir.types import ALL_TYPES, Type, f32, i32, u32
 
@@ -41,7 +42,7 @@ HARDWARE = Profile(
     name="hardware",
     workgroup_size=None,
     invocations=None,
-    dispatch_widths=(8, 16, 32),
+    dispatch_widths=DISPATCH_WIDTHS,
     execution_sizes=(1, 2, 4, 8, 16, 32),
     binding_table_size=240,
     special_surfaces=(SHARED_SURFACE, SCRATCH_SURFACE),

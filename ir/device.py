@@ -7,6 +7,8 @@ import attrs
 from ir.fields import as_tuple
 from ir.types import ALL_TYPES, Type
 
+DISPATCH_WIDTHS = (8, 16, 32)
+
 
 @attrs.frozen(kw_only=True)
 class DeviceInfo:
@@ -19,7 +21,7 @@ class DeviceInfo:
     eus_per_subslice: int = 8
     threads_per_eu: int = 7
     threads_per_group: int = 56
-    dispatch_widths: tuple[int, ...] = attrs.field(default=(8, 16, 32), converter=as_tuple)
+    dispatch_widths: tuple[int, ...] = attrs.field(default=DISPATCH_WIDTHS, converter=as_tuple)
     grf_count: int = 128
     grf_bytes: int = 32
     shared_memory_bytes: int = 65536

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ir.types import Type
+from ir.wording import count
 
 _LONG_NUMBER = re.compile(r"\d{4}")  # as a width or a precision
 
@@ -43,8 +44,7 @@ def pieces(text: str, types: Sequence[Type | None]) -> list[str | Field]:
         found.append(Field(positions[-1], spec or ""))
     if (wanted := max(positions, default=-1) + 1) != len(types):
         raise FormatError(
-            f"the format takes {wanted} value{'s' * (wanted != 1)}, not {len(types)}; "
-            "write one {} for each"
+            f"the format takes {count(wanted, 'value')}, not {len(types)}; write one {{}} for each"
         )
     for field in found:
         if isinstance(field, Field):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import enum
 from collections.abc import Callable
 
@@ -10,6 +9,7 @@ import attrs
 
 from ir.errors import BuildError
 from ir.types import Type
+from ir.wording import did_you_mean
 
 
 class Role(enum.Enum):
@@ -95,7 +95,6 @@ def opcode_named(name: str | Opcode) -> Opcode:
     from ir.opcodes import OPCODES  # the table imports this module
 
     if name not in OPCODES:
-        near = difflib.get_close_matches(str(name), OPCODES, n=1)
-        hint = f"did you mean {near[0]!r}?" if near else "the IR reference lists them"
+        hint = did_you_mean(name, OPCODES) or "the IR reference lists them"
         raise BuildError(f"there is no opcode {name!r}; {hint}")
     return OPCODES[name]

@@ -13,6 +13,7 @@ from ir.blocks import Branch, Jump
 from ir.declarations import SharedArray
 from ir.errors import UnsupportedError
 from ir.instruction import Instruction, Predicate
+from ir.message import QWORD_BYTES
 from ir.opcode import Trait
 from ir.operands import SHARED_SURFACE, Imm, Null, Operand, RegisterOperand, Surface, Symbol, VReg
 from ir.passes.base import Pass
@@ -22,7 +23,6 @@ from ir.types import Type, f32, u32
 
 _ALL_SHARED = Surface(SHARED_SURFACE)
 _ZERO, _ONE = Imm.of(0), Imm.of(1)
-_QWORD_BYTES = 8
 
 
 class _Expander(Editor):
@@ -41,11 +41,11 @@ class _Expander(Editor):
             if isinstance(result, Null):
                 return True
             name, data = "or", [Imm(0, type.unsigned if type.is_float else type)]
-            if type.size < _QWORD_BYTES:
+            if type.size < QWORD_BYTES:
                 bits = result.view(u32) if type.is_float else result
                 self.emit("atomic_or", bits, memory, offset, *data, predicate=atomic.predicate)
                 return True
-        elif type.size < _QWORD_BYTES and not (type is f32 and name in ("add", "sub")):
+        elif type.size < QWORD_BYTES and not (type is f32 and name in ("add", "sub")):
             return False
         if not is_plain(atomic, self.width):
             raise _refusal(
@@ -58,7 +58,7 @@ class _Expander(Editor):
             if type is f32:
                 self._exchange_until_done(name, old, memory, offset, data[0])
             elif (size := self._shared_bytes(memory)) is not None:
-                with self._where(self._holds_qword(Imm.of(size // _QWORD_BYTES), offset)):
+                with self._where(self._holds_qword(Imm.of(size // QWORD_BYTES), offset)):
                     self._update_under_lock(atomic, name, old, data)
             else:
                 self._update_buffer(atomic, name, old, data)
@@ -101,7 +101,7 @@ class _Expander(Editor):
             self.emit("mov", expected, found)
 
     def _holds_qword(self, qwords: Operand, offset: Operand) -> Predicate:
-        aligned = self.compare("eq", self.value("and", u32, offset, _QWORD_BYTES - 1), 0)
+        aligned = self.compare("eq", self.value("and", u32, offset, QWORD_BYTES - 1), 0)
         inside = self.compare("lt", self.value("shr", u32, offset, 3), qwords)
         return Predicate(self.logic("and", aligned, inside))
 
@@ -117,7 +117,7 @@ class _Expander(Editor):
                 "atomics, shared memory or another device",
             )
         memory, offset = atomic.sources[:2]
-        qwords = self.value("array_length", u32, memory, 0, _QWORD_BYTES)
+        qwords = self.value("array_length", u32, memory, 0, QWORD_BYTES)
         results = [result if isinstance(result, Null) else old for result in atomic.results]
         with self._where(self._holds_qword(qwords, offset)):
             self.emit(f"atomic_{name}", results, memory, offset, *data)

@@ -10,13 +10,13 @@ import attrs
 
 import ir
 from gen9.compiler.checker import check_flag_allocation
+from gen9.machine.instruction import FLAG_HALF_BITS
 from ir.analysis.footprints import extent_of
 from ir.analysis.thread_liveness import Step, ThreadLiveness
 from ir.operands import SCALAR, Operand
 from ir.passes.editor import Editor
 from ir.passes.rewrite import terminator_with_reads, with_reads, with_writes
 
-_HALF_BITS = 16
 _REGISTERS = (ir.ArfName.f0, ir.ArfName.f1)
 
 
@@ -62,7 +62,7 @@ class _Allocation:
             ),
             default=0,
         )
-        self._type = ir.u16 if channels <= _HALF_BITS else ir.u32
+        self._type = ir.u16 if channels <= FLAG_HALF_BITS else ir.u32
         named, halves = _named_registers(program), range(32 // self._type.bits)
         flags = [ir.PhysicalFlag(n, half) for half in halves for n in (0, 1) if n not in named]
         self._given = _scan(self._intervals, flags)

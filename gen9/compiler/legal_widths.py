@@ -8,13 +8,11 @@ import attrs
 
 import ir
 from gen9.compiler.operands import Register, from_lane, stride_of, value_types
-from gen9.machine.instruction import GRF_BYTES
+from gen9.machine.instruction import CHANNEL_STEP, GRF_BYTES
 from gen9.selection import MATH_FUNCTIONS
 from ir.opcodes import FMA, SURFACE_MESSAGE
 from ir.operands import Operand
 from ir.passes.editor import Editor
-
-_CHANNEL_STEP = 4  # of the channel offsets that can be encoded
 
 
 def _most_lanes(instruction: ir.Instruction) -> int:
@@ -61,7 +59,7 @@ def _split(e: Editor, instruction: ir.Instruction) -> bool:
         return False
     uses_flag = instruction.predicate or instruction.modifier or instruction.opcode.name == "select"
     by_channel = bool(uses_flag) or not instruction.no_mask
-    if by_channel and lanes < min(total, _CHANNEL_STEP):
+    if by_channel and lanes < min(total, CHANNEL_STEP):
         for step in _through_packed_copies(e, instruction):
             if not _split(e, step):
                 e.code.append(step)
@@ -93,7 +91,7 @@ def _through_packed_copies(e: Editor, instruction: ir.Instruction) -> list[ir.In
 
     def packed(operand: Operand, is_result: bool = False) -> Operand:
         if not isinstance(operand, Register) or _fits(
-            operand.region, operand.type.size, operand.offset % GRF_BYTES, _CHANNEL_STEP, lanes
+            operand.region, operand.type.size, operand.offset % GRF_BYTES, CHANNEL_STEP, lanes
         ):
             return operand
         bare = attrs.evolve(operand, negate=False, absolute=False)

@@ -5,8 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable
 
-import attrs
-
 import ir
 from gen9.machine import compaction, layout
 from gen9.machine.bits import FormatError
@@ -57,21 +55,12 @@ def encode(instructions: Iterable[Instruction]) -> bytes:
     return bytes(code)
 
 
-def can_compact(instruction: Instruction) -> bool:
-    """Whether `encode` takes the instruction with `compacted` set."""
-    try:
-        _encoded(attrs.evolve(instruction, compacted=True))
-    except FormatError:
-        return False
-    return True
-
-
 def _full_word(raw: bytes) -> int:
     word = int.from_bytes(raw, "little")
     return compaction.expand(word) if len(raw) == 8 else word
 
 
-@functools.lru_cache(maxsize=1 << 14)
+@functools.lru_cache(maxsize=2048)
 def _decoded(raw: bytes) -> Instruction:
     return unpack(_full_word(raw), raw)
 

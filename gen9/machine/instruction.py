@@ -12,6 +12,8 @@ from ir.operands import PACKED
 
 GRF_BYTES = 32
 GRF_COUNT = 128
+FLAG_HALF_BITS = 16  # f0.0 and f0.1 are the halves of f0
+CHANNEL_STEP = 4  # of the channel offsets that can be encoded
 
 
 class ArfKind(enum.IntEnum):

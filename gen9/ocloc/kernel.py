@@ -17,6 +17,7 @@ from gen9.arguments import (
     simulated_address,
 )
 from gen9.binary import Binary
+from gen9.machine.instruction import GRF_BYTES
 from gen9.ocloc.declarations import declared_argument, declares_pipe
 from gen9.ocloc.module import POINTER_BYTES, Kernel, Module, Segment
 from gen9.ocloc.tokens import (
@@ -27,9 +28,9 @@ from gen9.ocloc.tokens import (
     Tag,
     Token,
 )
+from ir.device import DISPATCH_WIDTHS
 
-_GRF_BYTES = 32
-_REGISTER_FILE_BYTES = 128 * _GRF_BYTES
+_REGISTER_FILE_BYTES = 128 * GRF_BYTES
 _KNOWN_TAGS = IGNORED_TAGS | set(Tag)
 _KNOWN_PARAMETERS = frozenset(Parameter)
 
@@ -66,7 +67,7 @@ class _Loader:
                 "which gen9sim does not support"
             )
         *size, width = environment.words(4)
-        if width not in (8, 16, 32):
+        if width not in DISPATCH_WIDTHS:
             raise ir.UnsupportedError(
                 f"{self.module.file}: kernel {self.kernel.name!r} has the SIMD size {width}; "
                 "only 8, 16 and 32 are supported"
@@ -125,13 +126,13 @@ class _Loader:
     def lay_out_registers(self, width: int) -> None:
         """After r0 come the local ids or a register of padding, then the cross-thread data."""
         layout = self.required(Tag.THREAD_PAYLOAD)
-        offset = _GRF_BYTES
+        offset = GRF_BYTES
         for axis, is_present in enumerate(layout.words(4)[1:]):
             if is_present:
                 self.payload.append(PayloadField("local_id", offset, index=axis))
-                offset += max(2 * width, _GRF_BYTES)
+                offset += max(2 * width, GRF_BYTES)
         if layout.word(_PADDING_REGISTER):
-            offset += _GRF_BYTES
+            offset += GRF_BYTES
         for token in self.tokens(Tag.CROSS_THREAD_SIZE):
             self.cross_thread = range(offset, offset + token.words(1)[0])
             if self.cross_thread.stop > _REGISTER_FILE_BYTES:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from gen9.machine.instruction import FLAG_HALF_BITS
 from gen9.profiles import Profile
 from gen9.validation.rule import Line, one_of
 from ir.instruction import PredicateMode
@@ -11,7 +12,6 @@ from ir.operands import MAX_CHANNELS, Imm, Null, PhysicalFlag, RegisterOperand, 
 from ir.program import Program
 from ir.types import ALL_TYPES, Type
 
-_HALF_BITS = 16
 _TYPED = (RegisterOperand, Imm, Null)
 
 
@@ -30,9 +30,9 @@ def physical_flags(line: Line, profile: Profile) -> Iterator[str]:
         name = f"f{flag.register}.{flag.half}"
         if flag.register not in (0, 1) or flag.half not in (0, 1):
             yield f"there is no flag {name}; Gen9 has f0.0, f0.1, f1.0 and f1.1"
-        elif flag.half * _HALF_BITS + (channels := _flag_channels(line, flag)) > MAX_CHANNELS:
+        elif flag.half * FLAG_HALF_BITS + (channels := _flag_channels(line, flag)) > MAX_CHANNELS:
             yield (
-                f"{name} has bits for channels 0 to {_HALF_BITS - 1}, but this uses channel "
+                f"{name} has bits for channels 0 to {FLAG_HALF_BITS - 1}, but this uses channel "
                 f"{channels - 1}; use f{flag.register}.0"
             )
 

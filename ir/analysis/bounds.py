@@ -18,7 +18,7 @@ from ir.types import Type
 
 _EXACT_ROUNDS = 2  # how often a block parameter may grow before it is widened
 _MOST_LIMITS = 8  # that are kept for one value
-_SWAPPED = {"gt": "lt", "ge": "le", "lt": "gt", "le": "ge"}
+SWAPPED = {"gt": "lt", "ge": "le", "lt": "gt", "le": "ge"}  # the condition with its sides swapped
 _NEGATED = {"gt": "le", "ge": "lt", "lt": "ge", "le": "gt"}
 
 
@@ -138,10 +138,10 @@ class Bounds(metaclass=PerProgram):
         elif test.opcode is (opcodes.FLAG_AND if holds else opcodes.FLAG_OR):
             for source in test.sources:
                 yield from self._implied(source, holds, depth - 1)
-        elif test.modifier and (condition := test.modifier.condition.value) in _SWAPPED:
+        elif test.modifier and (condition := test.modifier.condition.value) in SWAPPED:
             value, limit = test.sources
             if isinstance(value, Imm):
-                value, limit, condition = limit, value, _SWAPPED[condition]
+                value, limit, condition = limit, value, SWAPPED[condition]
             condition = condition if holds else _NEGATED[condition]
             if isinstance(value, VReg) and isinstance(limit, Imm) and limit.type.is_integer:
                 greatest = int(limit.value) - (condition == "lt")

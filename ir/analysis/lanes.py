@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ir.analysis.values import NO_KEY, key_of, storage_key
 from ir.blocks import Branch
 from ir.instruction import Instruction, Predicate, PredicateMode
-from ir.operands import PACKED, Operand, Span, VFlag, VReg
+from ir.operands import PACKED, Operand, VFlag, VReg
 from ir.program import Program
 
 
@@ -21,7 +22,7 @@ def is_plain(instruction: Instruction, width: int) -> bool:
 class LaneVariables:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._shared: set[int] = set()
+        self._others = {NO_KEY}  # the keys of what is no lane variable
         payload = program.payload
         self._note(filter(None, (payload.header, payload.uniforms, *payload.local_ids)), False)
         self._note((value.register for value in payload.values), False)
@@ -37,17 +38,16 @@ class LaneVariables:
 
     def key(self, operand: Operand) -> int | None:
         """A number for the variable that an operand names, or None if it names none."""
-        key = _key(operand)
-        return None if key in self._shared else key
+        key = key_of(operand)
+        return None if key in self._others else key
 
     def keys(self, operands: Iterable[Operand]) -> list[int]:
         return [key for operand in operands if (key := self.key(operand)) is not None]
 
     def _note(self, operands: Iterable[Operand], plain: bool) -> None:
         for operand in operands:
-            key = _key(operand.start if isinstance(operand, Span) else operand)
-            if key is not None and not (plain and self._is_own_lane(operand)):
-                self._shared.add(key)
+            if not (plain and self._is_own_lane(operand)):
+                self._others.add(storage_key(operand))
 
     def _note_predicate(self, predicate: Predicate | None) -> None:
         if predicate is not None and predicate.mode is not PredicateMode.lane:
@@ -60,9 +60,3 @@ class LaneVariables:
             return False
         region = operand.region
         return region is PACKED or all(region.element(i) == i for i in range(self._program.width))
-
-
-def _key(operand: Operand) -> int | None:
-    if isinstance(operand, VReg):
-        return operand.index
-    return ~operand.index if isinstance(operand, VFlag) else None

@@ -37,6 +37,11 @@ def key_of(operand: Operand) -> int:
     return ~operand.index if type(operand) is VFlag else NO_KEY
 
 
+def storage_key(operand: Operand) -> int:
+    """As `key_of`, but a span counts as the register that it starts in."""
+    return key_of(operand.start if type(operand) is Span else operand)
+
+
 def is_bare(instruction: Instruction) -> bool:
     """Whether it is just its opcode on one type: no predicate, saturation or modifier of any kind.
 

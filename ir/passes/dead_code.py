@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import attrs
 
 from ir import opcodes
 from ir.analysis.liveness import Liveness
-from ir.analysis.values import NO_KEY, Values, key_of
+from ir.analysis.values import NO_KEY, Values, key_of, storage_key
 from ir.analysis.variables import liveness_of
 from ir.blocks import Block, Branch
 from ir.declarations import PayloadLayout
 from ir.instruction import Instruction
-from ir.operands import Null, Operand, Span, VFlag, VReg
+from ir.operands import Null, Operand, VFlag, VReg
 from ir.passes.base import Pass
 from ir.passes.rewrite import with_blocks, with_code, with_writes, without_parameters
 from ir.program import Program, Property
@@ -22,10 +23,6 @@ from ir.program import Program, Property
 PAYLOAD_ENTRIES = ("header", "local_id_x", "local_id_y", "local_id_z", "uniforms")
 _EFFECTS = frozenset(opcode for opcode in opcodes.OPCODES.values() if opcode.has_side_effects)
 _MOST_ROUNDS = 4  # each finds what only the last round's dead code read from another block
-
-
-def _key(operand: Operand) -> int:
-    return key_of(operand.start if type(operand) is Span else operand)
 
 
 def _needed(blocks: Sequence[Block]) -> set[int]:
@@ -44,26 +41,30 @@ def _needed(blocks: Sequence[Block]) -> set[int]:
             else:
                 for result in step.writes() if step.modifier else step.results:
                     if type(result) is not Null:
-                        inputs.setdefault(_key(result), []).extend(reads)
+                        inputs.setdefault(storage_key(result), []).extend(reads)
         for edge in block.edges:
             pairs += zip(parameters[edge.target], edge.arguments, strict=True)
         if isinstance(block.terminator, Branch):
             roots.append(block.terminator.predicate.flag)
     for result, source in pairs:
         if type(result) is not Null:
-            inputs.setdefault(_key(result), []).append(source)
+            inputs.setdefault(storage_key(result), []).append(source)
     needed, pending = {NO_KEY}, [NO_KEY]
     while pending:
-        for key in map(_key, inputs.get(pending.pop(), ())):
+        for key in map(storage_key, inputs.get(pending.pop(), ())):
             if key not in needed:
                 needed.add(key)
                 pending.append(key)
     return needed
 
 
+def _is_unneeded(needed: set[int], parameter: Operand) -> bool:
+    return isinstance(parameter, VReg | VFlag) and key_of(parameter) not in needed
+
+
 def _trimmed(step: Instruction, needed: set[int]) -> Instruction | None:
     def matters(result: Operand) -> bool:
-        return type(result) is not Null and _key(result) in needed
+        return type(result) is not Null and storage_key(result) in needed
 
     kept = [at for at, result in enumerate(step.results) if matters(result)]
     sets_flag = step.modifier is not None and matters(step.modifier.flag)
@@ -146,7 +147,7 @@ def _remove_dead_code(program: Program) -> Program:
         needed = _needed(program.blocks)
         blocks = without_parameters(
             [_swept(block, needed) for block in program.blocks],
-            lambda item, needed=needed: isinstance(item, VReg | VFlag) and _key(item) not in needed,  # type: ignore[misc]
+            partial(_is_unneeded, needed),
         )
         program = with_blocks(program, blocks)
         if program is before or not variables:

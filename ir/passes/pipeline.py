@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable, Iterator
 
 import attrs
 
 from ir.errors import BuildError
 from ir.passes.base import Pass
+from ir.wording import did_you_mean
 
 
 def _named_apart(passes: Iterable[Pass]) -> tuple[Pass, ...]:
@@ -54,7 +54,6 @@ class Pipeline:
     def _position(self, name: object) -> int:
         names = [step.name for step in self]
         if name not in names:
-            near = difflib.get_close_matches(str(name), names, n=1)
-            hint = f"did you mean {near[0]!r}?" if near else f"it has {', '.join(names)}"
+            hint = did_you_mean(name, names) or f"it has {', '.join(names)}"
             raise BuildError(f"the pipeline has no pass {name!r}; {hint}")
         return names.index(name)

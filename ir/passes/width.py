@@ -15,6 +15,7 @@ import attrs
 from ir import opcodes
 from ir.blocks import Block, Branch, Edge, Jump, Return, Terminator
 from ir.declarations import VirtualRegister
+from ir.device import DISPATCH_WIDTHS
 from ir.errors import BuildError
 from ir.instruction import Instruction, PredicateMode
 from ir.message import Message
@@ -24,7 +25,6 @@ from ir.text.printer import format_operand
 from ir.validation import validate
 from ir.validation.sites import Listing, Site, sites
 
-_WIDTHS = (8, 16, 32)
 _BAKES_IN_WIDTH = Property.SYSTEM_VALUES | Property.REGIONS
 _REDUCTIONS = frozenset(opcodes.REDUCTIONS.values())
 
@@ -35,7 +35,7 @@ def with_width(program: Program, width: int) -> Program:
     Raises `ir.ValidationError` for an invalid program, and `ir.BuildError` for one that is tied to
     its present width.
     """
-    if not hasattr(width, "__index__") or width not in _WIDTHS:
+    if not hasattr(width, "__index__") or width not in DISPATCH_WIDTHS:
         raise BuildError(f"width is {width!r}; give 8, 16 or 32")
     if width == program.width:
         return program

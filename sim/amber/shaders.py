@@ -20,8 +20,8 @@ _PLACE = re.compile(rf"{_NAME}(?::([0-9]+))?(?::[0-9]+)?(?:\+0x[0-9a-f]+)?")
 _HEX_BYTE = re.compile(r"(?:0[xX])?[0-9a-fA-F]{1,2}")
 
 
-def module_of(shader: Shader, target_env: str, optimizations: tuple[str, ...] = ()) -> Module:
-    return _compile(shader.language, shader.source, shader.target_env or target_env, optimizations)
+def module_of(shader: Shader, target_env: str) -> Module:
+    return _compile(shader.language, shader.source, shader.target_env or target_env, ())
 
 
 def program_of(pipeline: Pipeline, target_env: str, width: int | None) -> ir.Program:

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import multiprocessing
 import os
-import signal
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from pathlib import Path
@@ -22,6 +19,7 @@ from sim.amber.files import as_text
 from sim.amber.results import Problem, Result, Status
 from sim.amber.script import Comparison, PixelProbe, Probe, Run, Script
 from sim.amber.vkscript import parse_vkscript
+from sim.processes import map_in_processes
 
 _SUFFIXES = (".amber", ".vkscript")
 _MOST_NOTES = 20
@@ -116,12 +114,7 @@ def run_scripts(paths: Sequence[Path], settings: Sequence[Setting], jobs: int) -
     # The first runs here, so that workers find the interpreter compiled.
     yield run_script(paths[0], settings)
     run = partial(run_script, settings=settings, threads=max(1, (os.cpu_count() or 1) // jobs))
-    pool = ProcessPoolExecutor(
-        jobs, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
-    )
     try:
-        yield from pool.map(run, paths[1:])
+        yield from map_in_processes(jobs, run, paths[1:])
     except BrokenProcessPool:
         raise ir.Error("a worker process died; run with --jobs 1 to see at which script") from None
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ir.declarations import Buffer, Uniform
+from ir.wording import did_you_mean
 from sim.errors import ArgumentError
 
 Arguments: TypeAlias = Mapping[Any, Any]
@@ -71,8 +71,8 @@ class ArgumentNames:
 
     def _unknown(self, key: object) -> ArgumentError:
         names = [name for name in self._meanings if isinstance(name, str)]
-        near = difflib.get_close_matches(key, names, n=1) if isinstance(key, str) else []
-        hint = f"did you mean {near[0]!r}? It" if near else "it"
+        near = did_you_mean(key, names) if isinstance(key, str) else ""
+        hint = f"{near} It" if near else "it"
         takes = ", ".join(self._shown) or "none"
         return ArgumentError(f"the kernel has no argument {key!r}; {hint} takes {takes}")
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,8 +13,6 @@ from sim.engines import ENGINES
 
 if TYPE_CHECKING:
     from sim.amber.execution import Engine
-
-_MOST_JOBS = 8  # each worker loads numba and LLVM
 
 
 @click.command()
@@ -69,6 +66,7 @@ def amber(
     from sim.amber import results
     from sim.amber.execution import Setting
     from sim.amber.suite import find_scripts, run_scripts
+    from sim.processes import default_jobs
 
     scripts = find_scripts(paths)
     if junit:
@@ -79,7 +77,7 @@ def amber(
         for engine in dict.fromkeys(engines)
     ]
     done: list[results.Result] = []
-    for result in run_scripts(scripts, settings, jobs or min(os.cpu_count() or 1, _MOST_JOBS)):
+    for result in run_scripts(scripts, settings, jobs or default_jobs()):
         done.append(result)
         # A file's name need not be valid Unicode.
         text = str(result).encode(errors="replace").decode()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import click
 
 import gen9
 import ir
+from ir.wording import did_you_mean
 from sim.cli.kernels import (
     FILE,
     ShaderOptions,
@@ -116,7 +116,6 @@ def _chosen_stages(names: tuple[str, ...]) -> set[str]:
     known = _stages()
     for name in names:
         if name not in (*known, "all"):
-            near = difflib.get_close_matches(name, known, n=1)
-            hint = f"did you mean {near[0]!r}?" if near else "--list-stages names them"
+            hint = did_you_mean(name, known) or "--list-stages names them"
             raise click.BadParameter(f"there is no stage {name!r}; {hint}", param_hint="--dump")
     return set(known if "all" in names else names)

@@ -14,6 +14,7 @@ import ir
 from gen9.profiles import Profile
 from ir.spirv.enums import ExecutionModel, name_of
 from ir.spirv.module import Module, read_string
+from ir.wording import count
 from sim.binaries import as_program
 from sim.cli.exits import EXPECTED_ERRORS, FAILED, WRONG_CALL, explained
 from sim.cli.kernels import (
@@ -47,8 +48,8 @@ class _Verdict:
         return not self.diagnostics and self.unsupported is None and self.unreadable is None
 
     def __str__(self) -> str:
-        if count := len(self.diagnostics):
-            return f"{count} fault{'s' * (count > 1)}"
+        if self.diagnostics:
+            return count(len(self.diagnostics), "fault")
         if self.unsupported is not None:
             preface = "valid SPIR-V, but " if self.kernel is None else ""
             return f"{preface}unsupported: {self.unsupported}"

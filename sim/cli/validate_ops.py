@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import difflib
 import itertools
 import json
-import os
 from collections.abc import Collection, Iterable
 
 import click
 
+from ir.device import DISPATCH_WIDTHS
+from ir.wording import did_you_mean
+
 _FAILURES_SHOWN = 20
-_MOST_JOBS = 8  # each worker loads numba and LLVM
 
 
 def _chosen(option: str, given: Iterable[str], known: Collection[str]) -> list[str]:
@@ -19,8 +19,8 @@ def _chosen(option: str, given: Iterable[str], known: Collection[str]) -> list[s
     names = list(dict.fromkeys(name.strip() for value in given for name in value.split(",")))
     for name in names:
         if name not in known:
-            near = difflib.get_close_matches(name, known, n=1) if len(known) > 12 else []
-            hint = f"did you mean {near[0]!r}?" if near else f"choose from {', '.join(known)}"
+            near = did_you_mean(name, known) if len(known) > 12 else ""
+            hint = near or f"choose from {', '.join(known)}"
             raise click.BadParameter(f"{name!r} matches nothing; {hint}", param_hint=option)
     return names
 
@@ -55,11 +55,13 @@ def validate_ops(
     from ir.types import Type
     from sim.opcheck.columns import COLUMNS
     from sim.opcheck.judge import Outcome, run_plan
-    from sim.opcheck.plan import WIDTHS, filter_names, make_plan
+    from sim.opcheck.plan import filter_names, make_plan
     from sim.opcheck.report import Report
     from sim.opcheck.tensor_judge import run_cases
+    from sim.processes import default_jobs
 
-    chosen_widths = [int(w) for w in _chosen("--width", widths, [*map(str, WIDTHS)])] or WIDTHS
+    given_widths = _chosen("--width", widths, [*map(str, DISPATCH_WIDTHS)])
+    chosen_widths = [*map(int, given_widths)] or DISPATCH_WIDTHS
     columns = {name: COLUMNS[name] for name in _chosen("--engine", engines, COLUMNS) or COLUMNS}
     meanings = filter_names()
     names = [name for given in _chosen("--op", ops, meanings) for name in meanings[given]]
@@ -68,7 +70,7 @@ def validate_ops(
         raise click.UsageError(f"{', '.join(ops)} cannot take {', '.join(types)}; widen a filter")
 
     total = sum(1 for _ in plan.kernels()) * len(chosen_widths) + len(plan.tensor_cases)
-    jobs = jobs or min(os.cpu_count() or 1, _MOST_JOBS)
+    jobs = jobs or default_jobs()
     kernels = itertools.chain(
         run_plan(plan, chosen_widths, columns, seed, jobs),
         run_cases(plan.tensor_cases, chosen_widths, columns, seed),

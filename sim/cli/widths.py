@@ -14,6 +14,7 @@ import click
 import gen9
 import ir
 from gen9 import files
+from ir.device import DISPATCH_WIDTHS
 from sim.cli.exits import FAILED
 from sim.cli.kernels import (
     FILE,
@@ -26,7 +27,6 @@ from sim.cli.kernels import (
 from sim.cli.launching import KernelFile, LaunchOptions, call_with, launch_options, read_file
 from sim.errors import OutOfBoundsWarning
 from sim.testing.arguments import Kernel
-from sim.testing.widths import WIDTHS
 from sim.widths import baseline as baselines
 from sim.widths.candidates import REFUSALS, Kernels, no_legal_width
 from sim.widths.comparison import compare_widths
@@ -72,7 +72,7 @@ def widths(
     saved = baselines.read_baseline(baseline) if baseline else None
     paths, pairs = _paths_and_pairs(launch)
     _check_outputs([path for path in (html, save) if path], paths)
-    chosen = (launch.width,) if launch.width else WIDTHS
+    chosen = (launch.width,) if launch.width else DISPATCH_WIDTHS
     launch = attrs.evolve(launch, arguments=tuple(pairs), width=None)
     file = read_file(launch)
     kernels, example = _kernels(file, paths[1:], launch, chosen, device)

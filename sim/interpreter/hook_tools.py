@@ -33,7 +33,7 @@ def _pointer_to(element: Any) -> Callable[..., Any]:
 
 
 # Each turns an address into a pointer that can be indexed.
-bytes_at, halves_at = _pointer_to(types.uint8), _pointer_to(types.uint16)
+bytes_at = _pointer_to(types.uint8)
 dwords_at, words_at = _pointer_to(types.uint32), _pointer_to(types.int64)
 
 

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import multiprocessing
-import signal
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import attrs
@@ -18,6 +15,7 @@ from sim.opcheck.columns import Runner
 from sim.opcheck.plan import Plan
 from sim.opcheck.sheet import Case, Expectation, Sheet
 from sim.opcheck.tensor_cases import TensorCase
+from sim.processes import map_in_processes
 from sim.reference.numbers import Array, bits_of, ulp_distance
 
 SAME_BITS = "same bits"  # the column that compares the others with each other
@@ -48,13 +46,7 @@ def run_plan(
     if jobs == 1 or len(kernels) < 4 * jobs:
         yield from (judge(*kernel) for kernel in kernels[1:])
         return
-    pool = ProcessPoolExecutor(
-        jobs, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
-    )
-    try:
-        yield from pool.map(judge, *zip(*kernels[1:], strict=True))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    yield from map_in_processes(jobs, judge, *zip(*kernels[1:], strict=True))
 
 
 def _judge_without_collecting(

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import ir
+from gen9.machine.instruction import GRF_BYTES
 from ir import opcodes
 from ir.message import Message, MessageKind
 from ir.opcode import Trait
@@ -17,8 +18,6 @@ from sim.opcheck.memory_cases import GRID, contended_offsets, scattered_offsets
 from sim.opcheck.sheet import Case, Sheet
 from sim.reference import memory
 from sim.reference.samples import mixed_values
-
-_GRF_BYTES = 32
 
 
 def _messages(lanes: int, headers: Iterator[bool]) -> Iterator[Message]:
@@ -46,7 +45,7 @@ def cases() -> Iterator[Case]:
 
 
 def _registers(sheet: Sheet, count: int) -> ir.VReg:
-    return sheet.builder.add_register(u32, lanes=8 * count, alignment=_GRF_BYTES)
+    return sheet.builder.add_register(u32, lanes=8 * count, alignment=GRF_BYTES)
 
 
 def _write(message: Message, sheet: Sheet) -> None:
@@ -94,22 +93,22 @@ def _emit_send(
 ) -> None:
     """One message for `lanes` channels, between the moves that pack and unpack it."""
     emit = functools.partial(sheet.emit, exec_size=lanes, channel_offset=channel)
-    length, element = message.payload_length(_GRF_BYTES), sources[0].type
+    length, element = message.payload_length(GRF_BYTES), sources[0].type
     component_bytes, start = element.size * message.lanes, element.size * channel
     payload = _registers(sheet, length)
     if message.header:
         sheet.emit("mov", payload, ir.Imm.of(0xDEADBEEF), exec_size=8, no_mask=True)
     for number, source in enumerate(sources):
-        offset = _GRF_BYTES * message.header + number * component_bytes
+        offset = GRF_BYTES * message.header + number * component_bytes
         emit("mov", payload.view(element, offset=offset), source.view(offset=start))
     split = int(sheet.rng.integers(1, length + 1))
-    rest = ir.Span(payload.view(offset=split * _GRF_BYTES), length - split)
+    rest = ir.Span(payload.view(offset=split * GRF_BYTES), length - split)
     spans = (ir.Span(payload, split), rest if rest.length else ir.Null())
     if not results:
         emit("surface_message", ir.Null(), surface, message, *spans)
         return
-    response = _registers(sheet, message.response_length(_GRF_BYTES))
-    span = ir.Span(response, message.response_length(_GRF_BYTES))
+    response = _registers(sheet, message.response_length(GRF_BYTES))
+    span = ir.Span(response, message.response_length(GRF_BYTES))
     emit("surface_message", span, surface, message, *spans)
     for number, result in enumerate(results):
         component = response.view(element, offset=number * component_bytes)

@@ -20,7 +20,6 @@ from sim.opcheck import (
 from sim.opcheck.sheet import Case, Grid
 from sim.opcheck.tensor_cases import PREFIX, TensorCase
 
-WIDTHS = (8, 16, 32)
 FAMILIES = (
     arithmetic_cases,
     memory_cases,

@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import ir
+from ir.device import DISPATCH_WIDTHS
 from ir.types import ALL_TYPES
 from sim.errors import ArgumentError
 from sim.testing.case import Case
 from sim.testing.features import Feature
-from sim.testing.widths import WIDTHS, checked_widths
+from sim.testing.widths import checked_widths
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -32,7 +33,7 @@ class MissingExtraError(ir.Error, ImportError):
 
 def cases(
     *,
-    widths: Iterable[int] | int = WIDTHS,
+    widths: Iterable[int] | int = DISPATCH_WIDTHS,
     types: Iterable[ir.Type] = ALL_TYPES,
     size: int = 20,
     features: Iterable[str] = ("calls", "unstructured", "shared", "atomics", "neighbours"),

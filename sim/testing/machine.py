@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 
 import ir
+from gen9.machine.instruction import GRF_BYTES
 from ir import opcodes
 from ir.addresses import WORKGROUP_ID_DWORDS
 from ir.instruction import Condition, PredicateMode
@@ -17,7 +18,6 @@ from sim.testing import arithmetic, memory
 from sim.testing.draft import Draft
 from sim.testing.features import Feature
 
-_GRF_BYTES = 32
 _POOL_BYTES = 256
 _POOL_START, _PAYLOAD_START, _UNIFORMS_START, _FILE_END = 16, 40, 64, 128  # in registers
 _MIXES = {"mov", "add", "sub", "mul", "min", "max", "and", "or", "xor", "not", "select", "cmp"}
@@ -46,9 +46,9 @@ def _pool(draft: Draft) -> ir.Grf | ir.VReg:
     def make() -> ir.Grf | ir.VReg:
         pool: ir.Grf | ir.VReg = ir.Grf(_POOL_START, u32)
         if draft.choices.one_in(4):
-            pool = draft.builder.add_register(u32, lanes=_POOL_BYTES // 4, alignment=_GRF_BYTES)
+            pool = draft.builder.add_register(u32, lanes=_POOL_BYTES // 4, alignment=GRF_BYTES)
         for start in range(0, _POOL_BYTES, 4 * draft.width):
-            offset = draft.scaled(draft.row(), 4, start // _GRF_BYTES * 4)
+            offset = draft.scaled(draft.row(), 4, start // GRF_BYTES * 4)
             draft.emit("load", _at(pool, u32, start), draft.input(u32), offset)
         return pool
 
@@ -57,7 +57,7 @@ def _pool(draft: Draft) -> ir.Grf | ir.VReg:
 
 def _at(pool: ir.Grf | ir.VReg, type: Type, byte: int) -> ir.Grf | ir.VReg:
     if isinstance(pool, ir.Grf):
-        return ir.Grf(pool.number + byte // _GRF_BYTES, type, offset=byte % _GRF_BYTES)
+        return ir.Grf(pool.number + byte // GRF_BYTES, type, offset=byte % GRF_BYTES)
     return pool.view(type, offset=byte)
 
 
@@ -110,15 +110,15 @@ def _placed(
     draft: Draft, type: Type, lanes: _Lanes, room: int, *, writes: bool
 ) -> tuple[ir.Region, int]:
     """A region, and a byte offset at which it fits in `room` bytes."""
-    most = min(2 * _GRF_BYTES, room) if _mixes_types(draft) else room
+    most = min(2 * GRF_BYTES, room) if _mixes_types(draft) else room
     regions = [r for r in _REGIONS if r.width <= lanes.exec_size]
     if writes:
         regions = [r for r in regions if r.width == 1 and r is not SCALAR]
     region = draft.choices.pick([r for r in regions if _extent(r, type, lanes) <= most])
     extent = _extent(region, type, lanes)
     offset = draft.choices.below((room - extent) // type.size + 1) * type.size
-    if draft.choices.below(2) or offset % _GRF_BYTES + extent > most:
-        offset -= offset % _GRF_BYTES
+    if draft.choices.below(2) or offset % GRF_BYTES + extent > most:
+        offset -= offset % GRF_BYTES
     return region, offset
 
 
@@ -131,8 +131,8 @@ def _indirect(draft: Draft, type: Type, lanes: _Lanes, *, writes: bool) -> ir.In
     room = _POOL_BYTES - (type.size if per_row else lanes.exec_size * type.size)
     mask = ((1 << (room + 1).bit_length() - 1) - 1) & -type.size
     stray = draft.has(Feature.STRAY_ADDRESSES) and choices.one_in(6)
-    start = (_FILE_END - 2 if stray else _POOL_START) * _GRF_BYTES
-    noise = _at(_pool(draft), u16, _GRF_BYTES * choices.below(_POOL_BYTES // _GRF_BYTES))
+    start = (_FILE_END - 2 if stray else _POOL_START) * GRF_BYTES
+    noise = _at(_pool(draft), u16, GRF_BYTES * choices.below(_POOL_BYTES // GRF_BYTES))
     draft.emit("and", words, noise, ir.Imm.of(mask, u16), exec_size=count, no_mask=True)
     draft.emit("add", words, words, ir.Imm.of(start, u16), exec_size=count, no_mask=True)
     return ir.Indirect(first, type, per_row=per_row)
@@ -146,9 +146,9 @@ def _operand(draft: Draft, type: Type, lanes: _Lanes, *, writes: bool = False) -
     if home == "variable" and type.is_integer:
         variable = draft.reassigned(type) if writes else draft.register(type)
         region, offset = _placed(draft, type, lanes, draft.width * type.size, writes=writes)
-        if offset + _extent(region, type, lanes) <= 2 * _GRF_BYTES or not _mixes_types(draft):
+        if offset + _extent(region, type, lanes) <= 2 * GRF_BYTES or not _mixes_types(draft):
             return variable.view(offset=offset, region=region)
-    if home == "accumulator" and size <= 2 * _GRF_BYTES:
+    if home == "accumulator" and size <= 2 * GRF_BYTES:
         return ir.Arf(ir.ArfName.acc0, type)
     if home == "indirect" and isinstance(pool, ir.Grf):
         return _indirect(draft, type, lanes, writes=writes)
@@ -256,8 +256,8 @@ def message(draft: Draft) -> None:
     draft.emit("mov", addresses, start.view(offset=4 * channel), **controls)
     head = ir.Span(ir.Grf(_PAYLOAD_START, u32), request.header + lanes // 8)
     lengths = (
-        request.response_length(_GRF_BYTES),
-        request.payload_length(_GRF_BYTES) - head.length,
+        request.response_length(GRF_BYTES),
+        request.payload_length(GRF_BYTES) - head.length,
     )
     response, data = (ir.Span(_pool(draft), n) if n else ir.Null() for n in lengths)
     chosen = predicate(draft) if choices.one_in(4) else None

@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 import ir
+from ir.device import DISPATCH_WIDTHS
 from ir.types import ALL_TYPES, Type, u32
 from sim.reference.system import Extent
 from sim.testing import machine, shapes
@@ -38,7 +39,7 @@ def random_launch(
     features: Feature = EVERYTHING,
     always: Feature = Feature.NONE,
     types: Sequence[Type] = ALL_TYPES,
-    widths: Sequence[int] = (8, 16, 32),
+    widths: Sequence[int] = DISPATCH_WIDTHS,
     statements: int = 40,
     average: int | None = None,
     guarded: bool = False,

@@ -7,17 +7,17 @@ from functools import partial
 
 import gen9
 import ir
+from ir.device import DISPATCH_WIDTHS
 from sim.errors import ArgumentError
 from sim.testing.arguments import Kernel
 
-WIDTHS = (8, 16, 32)
 # The faults that say only that the device has no room for the kernel at this width.
 _NO_ROOM = {"UnsupportedDispatchWidth", "UnsupportedWorkgroupSize", "PrivateMemoryTooLarge"}
 
 
 def checked_widths(widths: Iterable[int] | int) -> list[int]:
     chosen = list(widths) if isinstance(widths, Iterable) else [widths]
-    if not chosen or any(width not in WIDTHS for width in chosen):
+    if not chosen or any(width not in DISPATCH_WIDTHS for width in chosen):
         raise ArgumentError(f"widths is {widths!r}; give one or more of 8, 16 and 32")
     return [int(width) for width in chosen]
 
@@ -32,7 +32,7 @@ def at_widths(
     if isinstance(kernel, gen9.Binary):
         return [kernel]
     kernels, errors = [], []
-    for width in WIDTHS:
+    for width in DISPATCH_WIDTHS:
         try:
             kernels.append(_valid(make(width), width))
         except (ir.ValidationError, ir.BuildError) as error:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import ir
 from gen9 import files
+from ir.device import DISPATCH_WIDTHS
 from sim.widths.schema import FORMAT, VERSION
 
 DEFAULT_THRESHOLD = 2.0  # percent
@@ -117,7 +118,7 @@ def _baseline(name: str, report: Mapping[str, Any]) -> Baseline:
     megahertz = None
     for row in _field(report, "rows", list):
         width = _field(row, "width", int)
-        if width in figures or width not in (8, 16, 32):
+        if width in figures or width not in DISPATCH_WIDTHS:
             raise _DamageError(f"it has a stray row of width {width}")
         if row.get("reason") is not None:
             figures[width] = _field(row, "reason", str)

@@ -12,13 +12,14 @@ import attrs
 
 import gen9
 import ir
+from ir.device import DISPATCH_WIDTHS
 from sim.binaries import Grid
 from sim.binding.names import Arguments
 from sim.errors import ArgumentError, ExecutionError, OutOfBoundsWarning
 from sim.launch import Launch
 from sim.profiling.counters import Counters, Footprint, Profile
 from sim.testing.arguments import by_name, copied
-from sim.testing.widths import WIDTHS, checked_widths
+from sim.testing.widths import checked_widths
 from sim.widths.candidates import REFUSALS, Kernels, binary_maker, no_legal_width, reason_of
 from sim.widths.outputs import Outputs
 from sim.widths.progress import Listener, listening
@@ -39,7 +40,7 @@ def compare_widths(
     args: Arguments | None = None,
     groups: Grid = 1,
     *,
-    widths: Iterable[int] | int = WIDTHS,
+    widths: Iterable[int] | int = DISPATCH_WIDTHS,
     device: ir.DeviceInfo | str | int | None = None,
     megahertz: float | None = None,
     sample: int | None = None,

@@ -80,7 +80,7 @@ def _operand(shape: _Shape) -> Operand:
     return ir.Span(grf, length) if length else grf
 
 
-@functools.lru_cache(maxsize=1 << 14)
+@functools.lru_cache(maxsize=2048)
 def _template(
     results: tuple[_Shape, ...], sources: tuple[_Shape, ...], *controls: Any
 ) -> tuple[Instruction, Template] | None:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
-from ir.instruction import ConditionalModifier
-from ir.operands import Imm, Null, Operand, Register, VFlag
+from ir.operands import Imm, Operand, Register, VFlag
 from ir.passes.editor import Editor
 from ir.types import Type, u32
 
@@ -54,13 +53,7 @@ class Term:
         return self._emit(opcode, into or self.type, self.operand, *sources, saturate=saturate)
 
     def compare(self, condition: str, other: Number) -> VFlag:
-        flag = self.editor.flag()
-        sources, modifier = (
-            (self.operand, self._operand(other)),
-            ConditionalModifier(condition, flag),
-        )
-        self.editor.emit("cmp", Null(self.type), *sources, modifier=modifier)
-        return flag
+        return self.editor.compare(condition, self.operand, self._operand(other))
 
     def replaced(self, where: Operand, by: Number) -> Term:
         """`by` in the lanes where the flag is set."""

@@ -7,7 +7,7 @@ from collections.abc import Container, Hashable, Sequence
 from typing import TypeAlias
 
 import ir
-from gen9.machine.instruction import GRF_BYTES
+from gen9.machine.instruction import FLAG_HALF_BITS, GRF_BYTES
 from ir.analysis.thread_liveness import Step
 from ir.message import MessageKind
 from ir.opcode import Trait
@@ -18,7 +18,6 @@ from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE, Operand
 _Touch: TypeAlias = tuple[Hashable, int]
 
 _ALL = -1
-_HALF_BITS = 16
 _FLAGS = {ir.ArfName.f0: "f0", ir.ArfName.f1: "f1"}
 _MEMORIES = {SHARED_SURFACE: "shared", SCRATCH_SURFACE: "scratch"}  # any two buffers may be one
 _READS = (MessageKind.read, MessageKind.byte_read, MessageKind.fill)
@@ -95,7 +94,7 @@ def _physical(operand: Operand, instruction: ir.Instruction) -> list[_Touch]:
     """A mask has a bit for each byte of the general registers, and for each bit of a flag."""
     lanes = instruction.exec_size
     if isinstance(operand, ir.PhysicalFlag):
-        first = _HALF_BITS * operand.half + instruction.channel_offset
+        first = FLAG_HALF_BITS * operand.half + instruction.channel_offset
         return [(f"f{operand.register}", (1 << lanes) - 1 << first)]
     if isinstance(operand, ir.Grf):
         return [("grf", _mask(operand, lanes, 1) << operand.number * GRF_BYTES)]

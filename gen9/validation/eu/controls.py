@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from gen9.machine.instruction import ArfKind
+from gen9.machine.instruction import CHANNEL_STEP, FLAG_HALF_BITS, ArfKind
 from gen9.validation.eu.math import INTEGER_FUNCTIONS
-from gen9.validation.eu.subject import DWORD_BYTES, Subject
+from gen9.validation.eu.subject import Subject
+from ir.message import DWORD_BYTES
 from ir.operands import MAX_CHANNELS
 
-_CHANNEL_STEP = 4
-_HALF_BITS = 16
 _LOGIC = frozenset({"and", "or", "xor", "not"})
 _BIT_FIELDS = frozenset({"bfe", "bfi1", "bfi2", "bfrev", "cbit", "fbh", "fbl"})
 _UNMODIFIED = _BIT_FIELDS | {"addc", "subb"}
@@ -20,7 +19,7 @@ _UNSATURATED = _LOGIC | _BIT_FIELDS | {"cmp", "cmpn"}
 
 def channel_offset(subject: Subject) -> Iterator[str]:
     """An instruction takes an aligned group of the 32 channels, in steps of at least 4."""
-    offset, step = subject.instruction.channel_offset, max(subject.lanes, _CHANNEL_STEP)
+    offset, step = subject.instruction.channel_offset, max(subject.lanes, CHANNEL_STEP)
     if offset % step:
         yield (
             f"the channel offset is {offset}; "
@@ -36,9 +35,9 @@ def flag_bits(subject: Subject) -> Iterator[str]:
         return
     group = re.search(r"\d+", instruction.predicate or "")
     end = max(instruction.channel_offset + subject.lanes, int(group[0]) if group else 0)
-    if _HALF_BITS + end > MAX_CHANNELS:
+    if FLAG_HALF_BITS + end > MAX_CHANNELS:
         yield (
-            f"f{flag.register}.1 has bits for channels 0 to {_HALF_BITS - 1}, but this uses "
+            f"f{flag.register}.1 has bits for channels 0 to {FLAG_HALF_BITS - 1}, but this uses "
             f"channel {end - 1}; use f{flag.register}.0"
         )
 

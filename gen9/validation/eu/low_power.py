@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import attrs
 
 import ir
-from gen9.validation.eu.subject import DWORD_BYTES, QWORD_BYTES, THREE_SOURCE, Operand, Subject
+from gen9.validation.eu.subject import THREE_SOURCE, Operand, Subject
+from ir.message import DWORD_BYTES, QWORD_BYTES
 
 
 def _restriction(subject: Subject) -> str:

@@ -6,13 +6,9 @@ from collections.abc import Iterator
 
 import ir
 from gen9.machine.instruction import Register, VectorImm
-from gen9.validation.eu.subject import (
-    OWORD_BYTES,
-    QWORD_BYTES,
-    THREE_SOURCE,
-    Subject,
-    type_of,
-)
+from gen9.machine.messages.message import OWORD_BYTES
+from gen9.validation.eu.subject import THREE_SOURCE, Subject, type_of
+from ir.message import QWORD_BYTES
 
 # Intel's compiler moves this many elements of a vector immediate straight into wider ones.
 _SHORT_VECTOR_LANES = 4

@@ -9,9 +9,6 @@ import ir
 from gen9.machine.instruction import GRF_BYTES, Instruction, Register, Source, VectorImm
 
 THREE_SOURCE = frozenset({"mad", "madm", "lrp", "csel", "bfe", "bfi2"})
-OWORD_BYTES = 16
-DWORD_BYTES = 4
-QWORD_BYTES = 8
 
 _VECTOR_TYPES = {"v": ir.i16, "uv": ir.u16, "vf": ir.f32}
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 import ir
 from gen9.machine.instruction import Register
-from gen9.validation.eu.subject import OWORD_BYTES, Subject
+from gen9.machine.messages.message import OWORD_BYTES
+from gen9.validation.eu.subject import Subject
 
 
 def operands(subject: Subject) -> Iterator[str]:

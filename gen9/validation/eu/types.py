@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import ir
-from gen9.validation.eu.subject import DWORD_BYTES, OWORD_BYTES, QWORD_BYTES, Subject
+from gen9.machine.messages.message import OWORD_BYTES
+from gen9.validation.eu.subject import Subject
 from gen9.validation.rule import one_of
+from ir.message import DWORD_BYTES, QWORD_BYTES
 from ir.types import FLOAT_TYPES, INTEGER_TYPES
 
 _DWORDS = (ir.u32, ir.i32)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from ir.analysis.bounds import SWAPPED
 from ir.folding import fold_comparison
 from ir.operands import FlagImm, Imm
 from ir.passes.constants.folder import Folder, form
 from ir.passes.constants.integers import value_range
 from ir.passes.rewrite import seen_as
 
-_SWAPPED = {"gt": "lt", "ge": "le", "lt": "gt", "le": "ge"}
 _NEGATED = {"gt": "le", "ge": "lt", "lt": "ge", "le": "gt", "eq": "ne", "ne": "eq"}
 
 
@@ -19,7 +19,7 @@ def compare(f: Folder, condition: str, a: Any, b: Any) -> Any:
     if isinstance(a, Imm):
         if isinstance(b, Imm):
             return FlagImm(fold_comparison(condition, a, b))
-        return form(_SWAPPED.get(condition, condition), b, a)
+        return form(SWAPPED.get(condition, condition), b, a)
     if a.type.is_integer and (a == b or condition == "un"):
         return FlagImm(condition in ("eq", "ge", "le"))
     if not isinstance(b, Imm):

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 import attrs
 
+from ir.device import DISPATCH_WIDTHS
 from sim.amber.faults import ScriptError
 from sim.amber.layout import lay_out
 from sim.amber.reader import Reader, quoted
@@ -14,7 +15,6 @@ from sim.amber.script import Buffer, Pipeline, Shader, View
 from sim.amber.type_names import AMBERSCRIPT_TYPES
 from sim.amber.values import encode, read_value
 
-WIDTHS = (8, 16, 32)
 GRAPHICS_STAGES = (
     *("vertex", "fragment", "geometry", "tessellation_control", "tessellation_evaluation"),
     *("ray_generation", "any_hit", "closest_hit", "miss", "intersection", "callable"),
@@ -136,11 +136,11 @@ class PipelineParser:
         reader = self.reader
         if not reader.at_number():
             end = reader.one_of(("MIN", "MAX"), "MIN, MAX or a size")
-            return min(WIDTHS) if end == "MIN" else max(WIDTHS)
+            return min(DISPATCH_WIDTHS) if end == "MIN" else max(DISPATCH_WIDTHS)
         size = reader.integer("a subgroup size", lowest=1)
         if size & (size - 1):
             raise reader.error(f"a subgroup size of {size} is not a power of two")
-        if size not in WIDTHS:
+        if size not in DISPATCH_WIDTHS:
             raise reader.unsupported(f"subgroups of {size}; Gen9 has 8, 16 and 32")
         return size
 

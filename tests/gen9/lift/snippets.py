@@ -1,16 +1,13 @@
 """Runs a few lines of iga64 assembly on registers that a test fills and reads back."""
 
 import re
-import subprocess
-import tempfile
-from pathlib import Path
 
 import numpy as np
 
 import gen9
 import ir
 import sim
-from tests import oracles
+from tests.gen9.machine.iga_judge import assemble
 
 KEEP_DENORMALS = "(W) or (1) cr0.0<1>:ud cr0.0<0;1,0>:ud 0x4C0:uw {Switch}"
 _SAVE = "\n".join(
@@ -25,13 +22,7 @@ _END = """(W) mov (8) r127.0<1>:ud r0.0<8;8,1>:ud
 
 
 def assembled(text):
-    with tempfile.TemporaryDirectory() as folder:
-        source, output = Path(folder, "k.asm"), Path(folder, "k.bin")
-        source.write_text(re.sub(r"([A-Z]+:) ", "\\1\n", text) + "\n")  # a label takes a line
-        command = [oracles.program("iga64"), "-p=9", "-a", source, "-o", output]
-        done = subprocess.run(command, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return output.read_bytes()
+    return assemble(re.sub(r"([A-Z]+:) ", "\\1\n", text) + "\n")  # a label takes a line
 
 
 def snippet(code, subroutines="", width=8, invocations=None, setup=KEEP_DENORMALS):

@@ -4,10 +4,18 @@ import pytest
 import gen9
 import ir
 from gen9.machine.bits import Field, check_disjoint
-from gen9.machine.codec import can_compact, decode_one
+from gen9.machine.codec import decode_one
 from gen9.machine.instruction import ArfKind, Instruction, Register, Send, VectorImm
 from ir.operands import SCALAR
 from tests.gen9.machine import iga_judge as iga
+
+
+def can_compact(instruction):
+    try:
+        gen9.encode([attrs.evolve(instruction, compacted=True)])
+    except ir.BuildError:
+        return False
+    return True
 
 
 def r(number, type=ir.f32, offset=0, region=(1, 1, 0), **fields):

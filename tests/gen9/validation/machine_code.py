@@ -1,24 +1,14 @@
 """Small binaries from iga64, for tests to spoil."""
 
-import subprocess
-import tempfile
-from pathlib import Path
-
 import gen9
-from tests import oracles
+from tests.gen9.machine.iga_judge import assemble
 from tests.ir.validation.bench import diagnostics
 
 END = "(W) send (8) null r127 0x27 0x02000010 {EOT}"
 
 
 def assembled(*lines):
-    with tempfile.TemporaryDirectory() as folder:
-        source, output = Path(folder, "k.asm"), Path(folder, "k.bin")
-        source.write_text("\n".join(lines) + "\n")
-        command = [oracles.program("iga64"), "-p=9", "-a", source, "-o", output]
-        done = subprocess.run(command, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return output.read_bytes()
+    return assemble("\n".join(lines) + "\n")
 
 
 def faults(code, device="skl", **fields):

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
-from sim.cli import main
 from sim.cli.kernels import read_binaries
 from tests.gen9.ocloc.samples import ARGUMENTS, PROGRAM_DATA, SCALE, compiled
+from tests.sim.cli.command import gen9sim
 
 X = np.arange(16, dtype=np.float32)
 LOCALS = "run several.bin --kernel locals --workgroup-size 4 out=zeros:4"
@@ -24,10 +23,6 @@ def files(tmp_path, monkeypatch):
     Path("cut.bin").write_bytes(compiled(SCALE)[:900])
     Path("fat.bin").write_bytes(b"!<arch>\n")
     np.save("x.npy", X)
-
-
-def gen9sim(line):
-    return CliRunner().invoke(main, line.split(), catch_exceptions=False)
 
 
 @pytest.mark.parametrize("arguments", ["x=x.npy y=zeros:16 a=0.5", "2=0.5 0=x.npy y=zeros:16"])

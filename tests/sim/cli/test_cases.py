@@ -5,11 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import ir
-from sim.cli import main
 from sim.testing import Case
+from tests.sim.cli.command import gen9sim
 
 
 @pytest.fixture(autouse=True)
@@ -19,10 +18,6 @@ def case_file(tmp_path, monkeypatch):
     y, i = k.buffer("y", ir.u32), k.global_id(0)
     y[i] *= k.uniform("a", ir.u32)
     Case(k.finish(), {"y": np.uint32([1, 2, 3, 4]), "a": 10}, groups=2).save("bug.gir")
-
-
-def gen9sim(line):
-    return CliRunner().invoke(main, line.split(), catch_exceptions=False)
 
 
 def report(line):

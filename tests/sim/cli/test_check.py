@@ -2,10 +2,9 @@ import json
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 import ir
-from sim.cli import main
+from tests.sim.cli.command import gen9sim
 
 CHECK = "check k.gir out=zeros:16"
 
@@ -19,10 +18,6 @@ def kernel_file(tmp_path, monkeypatch):
         k.barrier()
     out[i // k.uniform("share", ir.u32)] = k.rcp(k.uniform("x", ir.f32))
     Path("k.gir").write_text(str(k.finish()))
-
-
-def gen9sim(line):
-    return CliRunner().invoke(main, line.split(), catch_exceptions=False)
 
 
 def test_a_clean_kernel():

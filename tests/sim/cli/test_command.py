@@ -3,9 +3,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
-from sim.cli import main
+from tests.sim.cli.command import gen9sim
 from tests.sim.kernels import endless, saxpy
 
 X = np.arange(100, dtype=np.float32)
@@ -23,10 +22,6 @@ def files(tmp_path, monkeypatch):
     np.save("y.npy", np.ones(100, np.float32))
     np.save("double.npy", np.ones(100))
     Path("cut.npy").write_bytes(Path("x.npy").read_bytes()[:200])
-
-
-def gen9sim(line):
-    return CliRunner().invoke(main, line.split(), catch_exceptions=False)
 
 
 @pytest.mark.parametrize("options", ["", "--width 32 --engine interpreter", "--engine native"])

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import gen9
 import ir
 import sim
-from sim.cli import main
 from tests.gen9.ocloc.samples import SCALE, compiled
 from tests.sim.amber.scripts import need_tools
+from tests.sim.cli.command import gen9sim
 
 X = np.arange(16, dtype=np.float32)
 RUN = "x=x.npy y=zeros:16 a=0.5 --groups 2"
@@ -37,10 +36,6 @@ def files(tmp_path, monkeypatch):
     Path("scale.gir").write_text(str(scale()))
     np.save("x.npy", X)
     assert gen9sim("compile scale.gir -o scale.g9bin").exit_code == 0
-
-
-def gen9sim(line):
-    return CliRunner().invoke(main, line.split(), catch_exceptions=False)
 
 
 @pytest.mark.parametrize("arguments", [RUN, "0=x.npy 0:4=zeros:16 a=0.5 --groups 2"])

@@ -5,12 +5,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
-from sim.cli import main
 from sim.shader_tools import compile_glsl
 from tests import oracles
 from tests.ir.spirv.assembly import module
+from tests.sim.cli.command import gen9sim
 from tests.sim.kernels import saxpy
 
 COUNT = """#version 450
@@ -43,10 +42,6 @@ def files(tmp_path, monkeypatch, count):
     Path("count.spv").write_bytes(count[0])
     Path("count.bin").write_bytes(count[0])
     Path("count.spvasm").write_bytes(count[1])
-
-
-def gen9sim(line):
-    return CliRunner().invoke(main, line.split(), catch_exceptions=False)
 
 
 def values(line):

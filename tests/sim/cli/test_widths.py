@@ -2,13 +2,12 @@ import json
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 import gen9
 import ir
-from sim.cli import main
 from tests import oracles
 from tests.gen9.opencl.corpus import ocloc
+from tests.sim.cli.command import gen9sim
 from tests.sim.widths.kernels import scale
 
 ARGS = "x=zeros:128 y=zeros:128 --groups 2"
@@ -26,10 +25,6 @@ void twice(global uint *x) { x[get_global_id(0)] *= 2; }"""
 def kernel_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("k.gir").write_text(str(scale()))
-
-
-def gen9sim(line):
-    return CliRunner().invoke(main, line.split(), catch_exceptions=False)
 
 
 def test_the_files_and_the_baseline():
