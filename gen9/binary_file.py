@@ -42,7 +42,7 @@ _ARGUMENTS: dict[str, type] = {
     "shared": SharedArgument,
 }
 _KINDS = {owner: kind for kind, owner in _ARGUMENTS.items()}
-_DEBUG_FIELDS = "locations lines shared_arrays private_arrays lockstep"
+_DEBUG_FIELDS = "locations lines shared_arrays lockstep"
 
 
 def to_bytes(binary: Binary) -> bytes:
@@ -68,7 +68,6 @@ def _encoded(value: Any, data: bytearray) -> Any:
             "locations": _encoded(tuple(places), data),
             "lines": [[offset, numbers.get(place), block] for offset, place, block in value.lines],
             "shared_arrays": _encoded(value.shared_arrays, data),
-            "private_arrays": _encoded(value.private_arrays, data),
             "lockstep": value.lockstep,
         }
     for owner, fields in FIELDS.items():
@@ -177,7 +176,6 @@ class _Decoder:
         return DebugInfo(
             lines=[_origin(line, places) for line in _list(entry["lines"], "lines")],
             shared_arrays=self._records(Extent, entry["shared_arrays"]),
-            private_arrays=self._records(Extent, entry["private_arrays"]),
             lockstep=entry["lockstep"] is not False,
         )
 

@@ -20,7 +20,7 @@ class Origin(NamedTuple):
 
 
 class Extent(NamedTuple):
-    """A named array: `size` bytes from byte `offset` of shared or scratch memory."""
+    """A named array: `size` bytes from byte `offset` of shared memory."""
 
     name: str
     type: ir.Type
@@ -38,7 +38,6 @@ class DebugInfo:
 
     lines: tuple[Origin, ...] = attrs.field(default=(), converter=as_tuple)
     shared_arrays: tuple[Extent, ...] = attrs.field(default=(), converter=as_tuple)
-    private_arrays: tuple[Extent, ...] = attrs.field(default=(), converter=as_tuple)
     lockstep: bool = True
 
     def origin(self, offset: int) -> Origin | None:

@@ -14,7 +14,7 @@ from sim.errors import ArgumentError
 from sim.launch import Launch
 from sim.outcome import conclude
 from sim.profiling import Profile, measure
-from sim.protocol import Words
+from sim.protocol import NOTHING_TO_REPORT, Words
 
 
 def run(
@@ -38,7 +38,7 @@ def run(
     if not isinstance(engine, str) or engine not in ENGINES:
         raise ArgumentError(f"engine is {engine!r}; give one of {', '.join(map(repr, ENGINES))}")
     launch = Launch(kernel, args, groups, threads, max_steps, push_constants, workgroup_size)
-    _execute(launch, ENGINES[engine])
+    execute(launch, ENGINES[engine])
 
 
 def profile(
@@ -56,11 +56,12 @@ def profile(
     return measure(launch).profile
 
 
-def _execute(launch: Launch, engine: Callable[[Launch], Words]) -> None:
+def execute(launch: Launch, engine: Callable[[Launch], Words]) -> Words:
     if not launch.group_count:
-        return
+        return NOTHING_TO_REPORT
     try:
         report = engine(launch)
     finally:
         launch.buffers.write_back()
     conclude(launch, report)
+    return report

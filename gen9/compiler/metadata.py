@@ -11,7 +11,7 @@ from gen9.binary import Binary
 from gen9.debug import DebugInfo, Extent, Origin
 from gen9.machine.instruction import GRF_BYTES
 from gen9.profiles import HARDWARE
-from ir.declarations import Buffer, PrivateArray, SharedArray, Uniform
+from ir.declarations import Buffer, SharedArray, Uniform
 from ir.message import Message, MessageKind
 from ir.program import array_offsets
 
@@ -50,7 +50,6 @@ def binary_of(
         debug=DebugInfo(
             lines=(Origin(*next(run)) for _, run in runs),
             shared_arrays=_extents(program.shared_arrays),
-            private_arrays=_extents(private),
             lockstep=any(i.opcode.name == "subgroup_barrier" for i in program.instructions()),
         ),
     )
@@ -118,7 +117,7 @@ def _offset(register: ir.VReg | ir.Grf) -> int:
     return register.number * GRF_BYTES + register.offset
 
 
-def _extents(arrays: tuple[SharedArray, ...] | tuple[PrivateArray, ...]) -> Iterator[Extent]:
+def _extents(arrays: tuple[SharedArray, ...]) -> Iterator[Extent]:
     for number, offset in enumerate(array_offsets(arrays)[:-1]):
         array = arrays[number]
         yield Extent(array.name, array.type, offset, array.size)

@@ -88,7 +88,7 @@ _ITEMS: dict[type, dict[str, _Classes]] = {
     },
     BufferArgument: {"aliases": (str,)},
     ValueArgument: {"padding": (int,)},
-    DebugInfo: {"lines": (Origin,), "shared_arrays": (Extent,), "private_arrays": (Extent,)},
+    DebugInfo: {"lines": (Origin,), "shared_arrays": (Extent,)},
     ir.DeviceInfo: {"dispatch_widths": (int,), "types": (ir.Type,)},
 }
 

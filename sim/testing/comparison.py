@@ -13,8 +13,11 @@ import ir
 import sim
 from sim.binaries import Grid
 from sim.binding.buffers import Array
+from sim.engines import run_interpreter
 from sim.errors import ArgumentError
 from sim.launch import Launch
+from sim.protocol import Report
+from sim.running import execute
 from sim.testing.arguments import Kernel, as_array, buffer_types, copied
 from sim.testing.case import Case
 from sim.testing.differences import Tolerance, unlike
@@ -71,8 +74,10 @@ class Trial:
     def counted_run(self) -> tuple[dict[str, Array], int]:
         """With the count of instructions that it issued."""
         args = copied(self.args)
-        issued = sim.profile(self.kernel, args, self.groups, **self._interpreter_options())
-        return self.run() if "engine" in self.options else self.buffers(args), issued.instructions
+        rest = (self.options.get(name) for name in ("threads", *_LAUNCH_OPTIONS))
+        report = execute(Launch(self.kernel, args, self.groups, *rest), run_interpreter)
+        results = self.run() if "engine" in self.options else self.buffers(args)
+        return results, int(report[Report.INSTRUCTIONS])
 
     @untraced()
     def findings(self) -> list[Any]:

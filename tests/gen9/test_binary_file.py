@@ -41,7 +41,6 @@ FULL = gen9.Binary(
     debug=DebugInfo(
         lines=[Origin(0, ir.Location("k.py", 3, 4, 5), "entry"), Origin(16, None, "end")],
         shared_arrays=[Extent("tile", ir.f32, 0, 12)],
-        private_arrays=[Extent("own", ir.u8, 32, 992)],
     ),
 )
 FILE = FULL.to_bytes()

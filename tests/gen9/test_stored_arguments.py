@@ -44,7 +44,6 @@ PAYLOAD = (
 DEBUG = DebugInfo(
     lines=[Origin(0, ir.Location("k.py", 3, 4, 5), "entry"), Origin(16, None, "end")],
     shared_arrays=[Extent("tile", ir.f32, 0, 16)],
-    private_arrays=[Extent("stack", ir.u8, 32, 992)],
     lockstep=False,
 )
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import gen9
 from gen9.arguments import simulated_address
-from gen9.lift.memory_map import SCRATCH_BASE
 from ir.addresses import NOWHERE
 from sim.checks.memory.sites import Site
 from sim.lanecode import Const, SpaceKind
@@ -45,9 +44,6 @@ def element_at(launch: Launch, site: Site, offset: int) -> Element:
         return _in_shared_memory(launch.binary, site, offset)
     if launch.binary and any(array.name == space.name for array in program.private_arrays):
         # Lanes' copies are interleaved in scratch memory, so an offset does not tell an index.
-        arrays = launch.binary.debug.private_arrays
-        if len(arrays) == 1 and _is_guarded(launch.binary, offset + SCRATCH_BASE):
-            return Element("private array", arrays[0].name)
         return Element("a private array in scratch memory")
     for noun, declarations in (
         ("uniform", program.uniforms),
