@@ -7,17 +7,46 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeAlias
+
+import attrs
+import numpy as np
 
 from sim.dispatch import dispatch
 from sim.interpreter import loader
 from sim.interpreter.executable import Worker
+from sim.interpreter.layout import Site, Word, stored_type
 from sim.interpreter.packing import pack
-from sim.lanecode import Kernel, Var
+from sim.lanecode import Kernel, Op, Var
 from sim.launch import Launch
+from sim.places import local_id
 from sim.protocol import Words
 
+_Triple: TypeAlias = tuple[int, int, int]
 _HOOK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+
+
+def with_ops_before(kernel: Kernel, before: Callable[[Op], Iterable[Op]]) -> Kernel:
+    blocks = (
+        block._replace(ops=tuple(new for op in block.ops for new in (*before(op), op)))
+        for block in kernel.blocks
+    )
+    return attrs.evolve(kernel, blocks=tuple(blocks))
+
+
+def arguments_of(worker: Worker, hook: Op) -> list[list[int]]:
+    """While a hook is being called: the bits of each of its arguments, lane by lane."""
+    offsets = worker.site(hook.detail)[Site.ARGUMENTS :].tolist()
+    return [
+        np.frombuffer(worker.frame, stored_type(arg.type).unsigned.dtype, arg.lanes, at).tolist()
+        for arg, at in zip(hook.args, offsets, strict=False)
+    ]
+
+
+def who_runs(launch: Launch, worker: Worker, lane: int) -> tuple[_Triple, _Triple]:
+    """While a hook is being called: a lane's workgroup, and its local id."""
+    x, y, z = worker.frame[Word.WORKGROUP_ID :][:3].tolist()
+    return (x, y, z), local_id(launch, int(worker.frame[Word.FIRST_INVOCATION]) + lane)
 
 
 def jitted_hook(module: str, title: str) -> int:

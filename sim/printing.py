@@ -13,12 +13,12 @@ import numpy as np
 
 import ir
 from ir import opcodes
+from ir.bit_sets import members
 from ir.formats import pieces
 from sim.errors import KernelAssertionError
-from sim.hooks import PythonHook
+from sim.hooks import PythonHook, arguments_of, who_runs
 from sim.interpreter.executable import Worker
-from sim.interpreter.layout import Site, Word, stored_type
-from sim.lanecode import Kernel, LaneType, Op
+from sim.lanecode import Kernel, LaneType
 from sim.launch import Launch
 from sim.lowering.debugging import is_debugging
 from sim.places import local_id
@@ -82,32 +82,23 @@ class Printer:
         return self.failure
 
     def _reached(self, site: int, lanes: int) -> None:
-        op, frame = self._ops[site], self._worker.frame
+        op = self._ops[site]
         statement = self._statements[op.origin]
-        self._columns += self._arguments(op)
+        self._columns += arguments_of(self._worker, op)
         if len(self._columns) < len(statement.types):
             return
         columns, self._columns = self._columns, []
-        for lane in range(lanes.bit_length()):
-            if not lanes >> lane & 1:
-                continue
+        for lane in members(lanes):
             text = statement.filled([column[lane] for column in columns])
             if statement.instruction.opcode is opcodes.PRINT:
                 self._output(text)
                 continue
-            x, y, z = frame[Word.WORKGROUP_ID :][:3].tolist()
-            invocation = local_id(self._launch, int(frame[Word.FIRST_INVOCATION]) + lane)
+            who = who_runs(self._launch, self._worker, lane)
             location = statement.instruction.location
-            self.failure = KernelAssertionError(text, location, (x, y, z), invocation)
+            self.failure = KernelAssertionError(text, location, *who)
             self.failed_origin = op.origin
             self._worker.abandon()
             return
-
-    def _arguments(self, op: Op) -> Iterator[list[int]]:
-        offsets = self._worker.site(op.detail)[Site.ARGUMENTS :].tolist()
-        for value, offset in zip(op.args, offsets, strict=False):
-            dtype = stored_type(value.type).unsigned.dtype
-            yield np.frombuffer(self._worker.frame, dtype, value.lanes, offset).tolist()
 
 
 def native_failure(launch: Launch, report: Words) -> KernelAssertionError:

@@ -66,6 +66,7 @@ def run_page(page):
                         if word in line:
                             oracles.program(tool)
                     run_command(line[2:], shell=True)
+    return namespace
 
 
 @pytest.fixture(autouse=True)

@@ -3,18 +3,10 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-
-def members(bits: int) -> Iterator[int]:
-    while bits:
-        yield lowest(bits)
-        bits &= bits - 1
-
-
-def lowest(bits: int) -> int:
-    return (bits & -bits).bit_length() - 1
+from ir.bit_sets import members
 
 
 class BlockUse(NamedTuple):

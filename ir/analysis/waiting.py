@@ -8,7 +8,7 @@ import itertools
 import operator
 from collections.abc import Container, Sequence
 
-from ir.analysis.liveness import lowest, members
+from ir.bit_sets import lowest, members
 from ir.blocks import Block, Branch
 from ir.instruction import PredicateMode
 from ir.operands import FlagImm

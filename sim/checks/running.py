@@ -25,8 +25,7 @@ from sim.protocol import Words
 def _checks(launch: Launch, options: Options) -> list[Check]:
     """In the order in which they instrument. Each sees the ops that those before it added."""
     memory = MemoryCheck(options, notes_of(launch.program))
-    checks: list[Check] = [memory, FlowCheck(options), ValueCheck(options)]
-    return checks
+    return [memory, FlowCheck(options), ValueCheck(options)]
 
 
 class _Instrumented:

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 import ir
+from ir.bit_sets import members
 from sim.debugger.gate.layout import Kind, Own, Row
 from sim.debugger.memory import Memory, bytes_of
 from sim.debugger.registers import RegisterFile
 from sim.debugger.runner import Runner
 from sim.debugger.steps import Steps, Write
-from sim.debugger.stops import Breakpoint, Change, Reason, Stop, Triple, Waiting, lanes_of
+from sim.debugger.stops import Breakpoint, Change, Reason, Stop, Triple, Waiting
 from sim.debugger.targets import Who
 from sim.errors import ExecutionError
 from sim.hooks import PythonHook, jitted_hook
@@ -209,7 +210,7 @@ class Session:
             # An unmasked write is the whole thread's: its lanes are not invocations.
             channels = int(row[Row.WRITERS]) << instruction.channel_offset
             lanes, dtype = (
-                lanes_of(running if instruction.no_mask else channels),
+                tuple(members(running if instruction.no_mask else channels)),
                 watch.memory.dtype,
             )
             earlier = self._changes.get(watch.handle)
@@ -272,7 +273,7 @@ class Session:
             workgroup=here.workgroup,
             thread=thread,
             invocations=self._invocations(),
-            active=lanes_of(lanes),
+            active=tuple(members(lanes)),
             waiting=tuple(self._waiting(thread, lanes))[::-1],
             breakpoint=breakpoint,
             changes=tuple(self._changes.values()),
@@ -289,7 +290,7 @@ class Session:
                     continue
                 return
             if (step := self.steps.next_in_segment[entry >> MAX_LANES]) is not None:
-                yield Waiting(lanes_of(entry & _ALL_LANES), *self.steps.all[step].place[:3])
+                yield Waiting(tuple(members(entry & _ALL_LANES)), *self.steps.all[step].place[:3])
 
     def _invocations(self) -> tuple[Triple, ...]:
         frame, kernel = self.worker.frame, self.steps.kernel

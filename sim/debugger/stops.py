@@ -109,7 +109,3 @@ def spell_lanes(lanes: Iterable[int]) -> str:
     ]
     text = ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
     return f"lane {text}" if text.isdigit() else f"lanes {text or 'none'}"
-
-
-def lanes_of(mask: int) -> tuple[int, ...]:
-    return tuple(lane for lane in range(mask.bit_length()) if mask >> lane & 1)

@@ -11,7 +11,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Sequence
 
-from ir.analysis.liveness import lowest
+from ir.bit_sets import lowest
 from sim.lanecode import Const, Exit, Kernel, Op, Value
 from sim.native.passes.editing import liveness_of, split_at_barriers
 from sim.native.shapes import (

@@ -6,7 +6,7 @@ wait at it, and %mask those that run. The code follows `Plan`, edge for edge.
 
 from __future__ import annotations
 
-from ir.analysis.liveness import lowest, members
+from ir.bit_sets import lowest, members
 from ir.types import u32
 from sim.lanecode import Exit
 from sim.llvm.text import constant

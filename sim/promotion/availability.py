@@ -15,8 +15,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import ir
-from ir.analysis.liveness import members
 from ir.analysis.waiting import is_uniform, waiting_sets
+from ir.bit_sets import members
 from sim.lanecode import Block
 from sim.promotion.places import SCALAR, Column, Place, Slot
 from sim.promotion.steps import Body, Kind, Step

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from ir.analysis.liveness import members
+from ir.bit_sets import members
 from sim.lanecode import Const, Op, Space, SpaceKind, Value, Var
 from sim.lowering.file_cache import touched_bytes
 from sim.promotion.translation import Translation

@@ -18,7 +18,7 @@ import ir
 from gen9.compiler.emit.graph import Node
 from gen9.compiler.emit.listing import Branch, Label, Step
 from gen9.compiler.emit.nesting import Nesting, Scope, skips_waiting_lanes
-from ir.analysis.liveness import lowest
+from ir.bit_sets import lowest
 
 _ANY_FLAG = ir.Predicate(ir.PhysicalFlag(0))
 

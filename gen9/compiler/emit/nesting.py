@@ -13,7 +13,7 @@ from collections.abc import Iterator
 import attrs
 
 from gen9.compiler.emit.graph import Node
-from ir.analysis.liveness import lowest
+from ir.bit_sets import lowest
 
 
 @attrs.define(eq=False)

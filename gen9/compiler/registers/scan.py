@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from gen9.compiler.registers.demands import Demand, Demands
 from gen9.machine.instruction import GRF_BYTES, GRF_COUNT
-from ir.analysis.liveness import lowest
+from ir.bit_sets import lowest
 from ir.message import DWORD_BYTES
 
 _FILE_DWORDS = GRF_COUNT * GRF_BYTES // DWORD_BYTES

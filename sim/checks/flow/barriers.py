@@ -11,7 +11,7 @@ import numpy as np
 from sim.checks.findings import Event, Finding
 from sim.checks.flow.jitted.layout import MOST_LOOPS, Arrival, Meeting
 from sim.checks.flow.loops import Loop
-from sim.checks.flow.wording import members, named
+from sim.checks.flow.wording import named, numbered
 from sim.hooks import jitted_hook
 from sim.interpreter.executable import Worker
 from sim.lanecode import Kernel, Op
@@ -97,7 +97,7 @@ class BarrierWatch:
             if row[Arrival.LANES]:
                 barrier = row[Arrival.BARRIER]
                 turns = row[Arrival.TURNS :][: self._barriers[barrier].loops]
-                invocations = members(row[Arrival.LANES], thread * self._kernel.width)
+                invocations = numbered(row[Arrival.LANES], thread * self._kernel.width)
                 yield _Waiting(barrier, turns, row[Arrival.IDENTITY], invocations)
 
     def _finding(self, meeting: Words) -> Finding:

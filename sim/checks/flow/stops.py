@@ -12,7 +12,7 @@ from gen9.machine.codec import decode_one
 from ir.passes.inline import inline_calls
 from sim.checks.findings import Event, Finding, Kind
 from sim.checks.flow.loops import Loop
-from sim.checks.flow.wording import members, named
+from sim.checks.flow.wording import named, numbered
 from sim.interpreter.executable import Worker
 from sim.interpreter.layout import MASK, MAX_LANES, Word
 from sim.lanecode import Var
@@ -90,7 +90,7 @@ class Stop:
         for thread, (count, *entries) in enumerate(self._worker.waiting.tolist()):
             for entry in entries[:count]:
                 segment, lanes = divmod(entry, 1 << MAX_LANES)
-                for index in members(lanes, thread * self._kernel.width):
+                for index in numbered(lanes, thread * self._kernel.width):
                     yield index, self._worker.packed.segment_blocks[segment]
 
     def _own(self, indices: Sequence[int]) -> list[int]:

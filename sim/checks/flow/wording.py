@@ -5,12 +5,14 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
+from ir.bit_sets import members
+
 _MOST_RANGES = 8
 
 
-def members(lanes: int, first: int = 0) -> list[int]:
+def numbered(lanes: int, first: int = 0) -> list[int]:
     """The numbers of a mask's lanes, where lane 0 has the number `first`."""
-    return [first + lane for lane in range(lanes.bit_length()) if lanes >> lane & 1]
+    return [first + lane for lane in members(lanes)]
 
 
 def named(indices: Sequence[int]) -> str:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import attrs
 import numpy as np
 
 import ir
-from sim.hooks import HookedKernel, jitted_hook
+from sim.hooks import HookedKernel, jitted_hook, with_ops_before
 from sim.interpreter.executable import Worker
 from sim.lanecode import Op, SpaceKind
 from sim.launch import Launch
@@ -35,18 +34,14 @@ def last_writers(launch: Launch, watched: Sequence[Bytes]) -> list[str]:
             row[Row.END] = row[Row.START] + size
 
     sites: list[tuple[int, int, int]] = []
-    blocks = []
-    for block in kernel.blocks:
-        ops = []
-        for op in block.ops:
-            if op.space and op.space.kind is SpaceKind.BUFFER and (size := _written_bytes(op)):
-                ops.append(
-                    Op("hook", None, op.args[:1], op.origin, enable=op.enable, detail=len(sites))
-                )
-                index = op.space.start
-                sites.append((buffers.addresses[index], buffers.arrays[index].nbytes, size))
-            ops.append(op)
-        blocks.append(block._replace(ops=tuple(ops)))
+
+    def hooks(op: Op) -> Iterator[Op]:
+        if op.space and op.space.kind is SpaceKind.BUFFER and (size := _written_bytes(op)):
+            index = op.space.start
+            sites.append((buffers.addresses[index], buffers.arrays[index].nbytes, size))
+            yield Op("hook", None, op.args[:1], op.origin, enable=op.enable, detail=len(sites) - 1)
+
+    hooked = with_ops_before(kernel, hooks)
     function = jitted_hook("sim.testing.writers.hook", "search for writers")
 
     def arm(worker: Worker) -> None:
@@ -54,7 +49,7 @@ def last_writers(launch: Launch, watched: Sequence[Bytes]) -> list[str]:
             worker.arm(number, function, table.ctypes.data, len(table), *sites[number])
 
     if launch.group_count:
-        HookedKernel(attrs.evolve(kernel, blocks=tuple(blocks))).run(launch, arm)
+        HookedKernel(hooked).run(launch, arm)
     return [_described(launch, row) for row in table.tolist()]
 
 

@@ -1,0 +1,16 @@
+"""Sets of small numbers, such as lanes or blocks, as the bits of an int."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+
+def members(bits: int) -> Iterator[int]:
+    """In ascending order."""
+    while bits:
+        yield lowest(bits)
+        bits &= bits - 1
+
+
+def lowest(bits: int) -> int:
+    return (bits & -bits).bit_length() - 1
