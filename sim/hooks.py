@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import attrs
 import numpy as np
@@ -19,10 +19,9 @@ from sim.interpreter.layout import Site, Word, stored_type
 from sim.interpreter.packing import pack
 from sim.lanecode import Kernel, Op, Var
 from sim.launch import Launch
-from sim.places import local_id
+from sim.places import Triple, local_id
 from sim.protocol import Words
 
-_Triple: TypeAlias = tuple[int, int, int]
 _HOOK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
 
@@ -43,7 +42,7 @@ def arguments_of(worker: Worker, hook: Op) -> list[list[int]]:
     ]
 
 
-def who_runs(launch: Launch, worker: Worker, lane: int) -> tuple[_Triple, _Triple]:
+def who_runs(launch: Launch, worker: Worker, lane: int) -> tuple[Triple, Triple]:
     """While a hook is being called: a lane's workgroup, and its local id."""
     x, y, z = worker.frame[Word.WORKGROUP_ID :][:3].tolist()
     return (x, y, z), local_id(launch, int(worker.frame[Word.FIRST_INVOCATION]) + lane)

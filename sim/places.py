@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import attrs
 
@@ -11,6 +11,8 @@ from ir.blocks import Terminator
 from ir.text.printer import format_instruction, format_terminator
 from sim.binaries import instruction_at
 from sim.launch import Launch
+
+Triple: TypeAlias = tuple[int, int, int]  # x, y and z
 
 
 class Place(NamedTuple):
@@ -33,7 +35,7 @@ def place_of(launch: Launch, piece: ir.Instruction | Terminator, block: str = ""
     return Place(piece.location, format_terminator(piece, launch.program), block)
 
 
-def local_id(launch: Launch, index: int) -> tuple[int, int, int]:
+def local_id(launch: Launch, index: int) -> Triple:
     """Of the invocation with this number in its workgroup."""
     x, y, _ = launch.program.workgroup_size
     return index % x, index // x % y, index // (x * y)

@@ -39,7 +39,7 @@ def patched_files():
 
 
 def test_the_opcodes_lines_have_their_places():
-    assert len(dict(patched_files())) == 5
+    assert len(dict(patched_files())) == 6
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ from ir.declarations import RegisterClass, VirtualRegister
 from ir.instruction import ConditionalModifier, Instruction, Predicate
 from ir.location import Location
 from ir.opcodes import OPCODES
-from ir.operands import Imm, Null, Operand, VFlag, VReg
+from ir.operands import Imm, Null, Operand, Register, VFlag, VReg
 from ir.passes.rewrite import same
 from ir.program import Program
 from ir.types import Type
@@ -99,7 +99,7 @@ class Editor:
         self.emit(opcode, result, *(as_operand(source, type) for source in sources))
         return result
 
-    def compare(self, condition: str, a: VReg | Imm, b: Operand | float) -> VFlag:
+    def compare(self, condition: str, a: Register | Imm, b: Operand | float) -> VFlag:
         flag = self.flag()
         modifier = ConditionalModifier(condition, flag)
         self.emit("cmp", Null(a.type), a, as_operand(b, a.type), modifier=modifier)

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 import attrs
 
 import ir
+from sim.places import Triple
 
 Kind: TypeAlias = Literal[
     "out-of-bounds",
@@ -19,7 +20,6 @@ Kind: TypeAlias = Literal[
     "non-finite",
     "assertion",
 ]
-Triple: TypeAlias = tuple[int, int, int]
 
 
 @attrs.frozen(kw_only=True)

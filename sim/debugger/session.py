@@ -15,14 +15,14 @@ from sim.debugger.memory import Memory, bytes_of
 from sim.debugger.registers import RegisterFile
 from sim.debugger.runner import Runner
 from sim.debugger.steps import Steps, Write
-from sim.debugger.stops import Breakpoint, Change, Reason, Stop, Triple, Waiting
+from sim.debugger.stops import Breakpoint, Change, Reason, Stop, Waiting
 from sim.debugger.targets import Who
 from sim.errors import ExecutionError
 from sim.hooks import PythonHook, jitted_hook
 from sim.interpreter.executable import Worker
 from sim.interpreter.layout import MASK, MAX_LANES, STATE, WORD_BYTES, Site, Word, stored_type
 from sim.outcome import conclude
-from sim.places import local_id
+from sim.places import Triple, local_id
 from sim.printing import Printer
 from sim.protocol import Fault, Report, Words
 

@@ -10,8 +10,8 @@ import attrs
 
 import ir
 from sim.errors import ExecutionError
+from sim.places import Triple
 
-Triple: TypeAlias = tuple[int, int, int]
 Reason: TypeAlias = Literal["start", "step", "breakpoint", "watch", "interrupt", "fault", "end"]
 
 

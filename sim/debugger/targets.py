@@ -13,9 +13,9 @@ from ir.text.lines import suggest
 from sim.binaries import Grid
 from sim.debugger.gate.layout import ANY, Row
 from sim.debugger.steps import Line, Step, Steps, line_of
-from sim.debugger.stops import Triple
 from sim.errors import ArgumentError
 from sim.launch import Launch
+from sim.places import Triple
 
 
 class Who(NamedTuple):

@@ -11,9 +11,9 @@ import ir
 from sim.binaries import Grid
 from sim.binding.names import Arguments
 from sim.debugger.sources import source_line
-from sim.debugger.stops import Triple
 from sim.errors import ExecutionError
 from sim.launch import Launch
+from sim.places import Triple
 
 DEFAULT_LIMIT = 10_000
 _INSTRUCTION_COLUMNS = 44

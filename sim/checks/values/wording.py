@@ -9,7 +9,7 @@ import attrs
 
 import ir
 from ir.source_notes import Declared, notes_of
-from sim.checks.findings import Event, Finding, Kind, Triple
+from sim.checks.findings import Event, Finding, Kind
 from sim.checks.memory import sites as accesses
 from sim.checks.memory.arrays import Element, element_at
 from sim.checks.memory.hook.layout import Role
@@ -19,7 +19,7 @@ from sim.checks.values.origins import Origins
 from sim.checks.values.sites import Fault, Site
 from sim.lanecode import Const, Kernel, Op, SpaceKind
 from sim.launch import Launch
-from sim.places import local_id, place_of
+from sim.places import Triple, local_id, place_of
 
 
 class Wording:
