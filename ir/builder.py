@@ -22,7 +22,8 @@ from ir.device import DEFAULT_DEVICE, DeviceInfo
 from ir.errors import BuildError
 from ir.instruction import ConditionalModifier, Instruction, Predicate, as_predicate
 from ir.location import Location, caller_location
-from ir.opcode import Opcode, opcode_named
+from ir.opcode import Opcode
+from ir.opcodes import OPCODES
 from ir.operands import Flag, Operand, Symbol, VFlag, VReg
 from ir.program import Program, Property
 from ir.types import Type
@@ -204,8 +205,8 @@ class Builder:
     ) -> None:
         """Appends an instruction. `results` is one operand, or a sequence that may be empty."""
         instruction = Instruction(
-            opcode_named(opcode),
-            results if isinstance(results, Sequence) else (results,),
+            OPCODES.get(opcode, opcode) if type(opcode) is str else opcode,
+            (results,) if type(results) is VReg or not isinstance(results, Sequence) else results,
             sources,
             self.width if exec_size is None else exec_size,
             channel_offset=channel_offset,

@@ -83,12 +83,10 @@ class Instruction:
 
     def reads(self) -> Iterator[Operand]:
         """The sources, then the predicate's flag."""
-        yield from self.sources
-        if self.predicate is not None:
-            yield self.predicate.flag
+        predicate = self.predicate
+        return iter(self.sources if predicate is None else (*self.sources, predicate.flag))
 
     def writes(self) -> Iterator[Operand]:
         """The results, then the conditional modifier's flag."""
-        yield from self.results
-        if self.modifier is not None:
-            yield self.modifier.flag
+        modifier = self.modifier
+        return iter(self.results if modifier is None else (*self.results, modifier.flag))

@@ -42,7 +42,9 @@ class Liveness:
         written: set[int] = set()
         exposed: dict[int, None] = {}
         for reads, writes in block.steps:
-            exposed.update((number, None) for number in reads if number not in written)
+            for number in reads:
+                if number not in written:
+                    exposed[number] = None
             written.update(writes)
         for number in exposed:
             self.bit.setdefault(number, len(self.bit))

@@ -32,7 +32,7 @@ def may_stand_in(values: Values, operand: Operand) -> bool:
 def copied(values: Values, instruction: Instruction) -> Operand | None:
     """What may stand in for the value that an instruction gives, if it is just a copy."""
     if instruction.opcode in COPIES and values.is_value(instruction.results[0]):
-        source = (*instruction.sources, zero_like(instruction.results[0]))[0]
+        (source,) = instruction.sources or (zero_like(instruction.results[0]),)
         if is_bare(instruction) and may_stand_in(values, source):
             return source
     return None
@@ -46,12 +46,14 @@ def identity(operand: Any) -> object:
 
 
 class _Copies(Walk):
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, keep_undef: bool) -> None:
         super().__init__(program)
         self.trivial: set[int] = set()
         self._sources: dict[int, Operand] = {}  # of copies and trivial parameters
         for key, instruction in self.values.definitions.items():
-            if instruction is not None and (source := copied(self.values, instruction)):
+            if instruction is None or (keep_undef and instruction.opcode is opcodes.UNDEF):
+                continue
+            if source := copied(self.values, instruction):
                 self._sources[key] = source
         self._find_trivial_parameters()
 
@@ -111,19 +113,20 @@ class _Copies(Walk):
                 pending += waiting.pop(key, ())
 
 
-def propagate_values(program: Program) -> Program:
+def propagate_values(program: Program, *, keep_undef: bool = False) -> Program:
     """Leaves alone what is not in SSA form."""
-    walk = _Copies(program)
+    walk = _Copies(program, keep_undef)
     if walk.is_idle():
         return program
     blocks = walk.walked_blocks()
     return walk.finish(without_parameters(blocks, lambda item: key_of(item) in walk.trivial))
 
 
-def _propagate_copies(program: Program) -> Program:
+def without_copies(program: Program, *, keep_undef: bool = False) -> Program:
+    """An `undef` counts as a copy of zero, unless it is kept for `sim.check` to follow."""
     if Values(program).variables:
         program = forward_local_copies(program)
-    return propagate_values(program)
+    return propagate_values(program, keep_undef=keep_undef)
 
 
-propagate_copies = Pass("propagate-copies", _propagate_copies, needs=Property.CALLS)
+propagate_copies = Pass("propagate-copies", without_copies, needs=Property.CALLS)

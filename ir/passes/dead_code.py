@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -101,26 +101,38 @@ def _swept(block: Block, needed: set[int]) -> Block:
     return with_code(block, code)
 
 
-def _without_overwritten(block: Block, variables: set[int], liveness: Liveness, out: int) -> Block:
-    """Drops writes to variables that are written again before any read."""
-    live: dict[int, bool] = {}
+def _without_overwritten(
+    block: Block, variables: set[int], liveness: Liveness, out: int, unread: set[int]
+) -> Block:
+    """Drops writes to variables that are written again before any read.
 
-    def note(operands: Iterable[Operand], is_live: bool) -> None:
-        live.update(dict.fromkeys(map(key_of, operands), is_live))
+    The keys that they read go into `unread`.
+    """
+    reads = block.terminator.reads() if block.terminator else ()
+    live = dict.fromkeys(map(key_of, reads), True)
 
     def matters(operand: Operand) -> bool:
         if (key := key_of(operand)) not in variables:
             return not isinstance(operand, Null)
         return live[key] if key in live else liveness.holds(out, key)
 
-    note(block.terminator.reads() if block.terminator else (), True)
     kept: list[Instruction] = []
     for step in reversed(block.instructions):
         if step.opcode in _EFFECTS or any(map(matters, step.writes())):
             kept.append(step)
-            note(() if step.predicate else step.writes(), False)
-            note(step.reads(), True)
+            for result in () if step.predicate else step.writes():
+                live[key_of(result)] = False
+            for source in step.reads():
+                live[key_of(source)] = True
+        else:
+            unread.update(map(storage_key, step.reads()))
     return with_code(block, kept[::-1])
+
+
+def _without_unneeded(program: Program) -> tuple[Program, set[int]]:
+    needed = _needed(program.blocks)
+    blocks = [_swept(block, needed) for block in program.blocks]
+    return with_blocks(program, without_parameters(blocks, partial(_is_unneeded, needed))), needed
 
 
 def _trimmed_payload(layout: PayloadLayout, used: set[int]) -> PayloadLayout:
@@ -137,21 +149,15 @@ def _trimmed_payload(layout: PayloadLayout, used: set[int]) -> PayloadLayout:
 
 def _remove_dead_code(program: Program) -> Program:
     variables = Values(program).variables
-    for _ in range(_MOST_ROUNDS):
-        before = program
-        if variables:
-            liveness = liveness_of(program.blocks, variables)
-            pairs = zip(program.blocks, liveness.live_out, strict=True)
-            blocks = [_without_overwritten(b, variables, liveness, out) for b, out in pairs]
-            program = with_blocks(program, blocks)
-        needed = _needed(program.blocks)
-        blocks = without_parameters(
-            [_swept(block, needed) for block in program.blocks],
-            partial(_is_unneeded, needed),
-        )
+    program, needed = _without_unneeded(program)
+    for _ in range(_MOST_ROUNDS if variables else 0):
+        liveness, unread = liveness_of(program.blocks, variables), set[int]()
+        pairs = zip(program.blocks, liveness.live_out, strict=True)
+        blocks = [_without_overwritten(b, variables, liveness, out, unread) for b, out in pairs]
         program = with_blocks(program, blocks)
-        if program is before or not variables:
+        if unread <= {NO_KEY}:  # nothing has lost a reader, so nothing more can be dead
             break
+        program, needed = _without_unneeded(program)
     payload = _trimmed_payload(program.payload, needed)
     return program if payload is program.payload else attrs.evolve(program, payload=payload)
 

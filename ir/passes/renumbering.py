@@ -8,7 +8,7 @@ import attrs
 
 from ir.operands import Span, VFlag, VReg
 from ir.passes.dead_code import PAYLOAD_ENTRIES
-from ir.passes.rewrite import terminator_with_reads, with_reads, with_writes
+from ir.passes.rewrite import terminator_with_reads, with_code, with_operands
 from ir.program import Program
 
 
@@ -16,10 +16,21 @@ def renumber(program: Program) -> Program:
     """The program has no functions."""
     registers: dict[int, int] = {}
     flags: dict[int, int] = {}
+    done: dict[int, VReg] = {}  # by identity, since readers tend to share their writer's operand
 
     def renamed(operand: Any) -> Any:
         if isinstance(operand, VReg):
-            return attrs.evolve(operand, index=registers.setdefault(operand.index, len(registers)))
+            if id(operand) not in done:
+                index = registers.setdefault(operand.index, len(registers))
+                done[id(operand)] = VReg(
+                    index,
+                    operand.type,
+                    offset=operand.offset,
+                    region=operand.region,
+                    negate=operand.negate,
+                    absolute=operand.absolute,
+                )
+            return done[id(operand)]
         if isinstance(operand, VFlag):
             return VFlag(flags.setdefault(operand.index, len(flags)))
         if isinstance(operand, Span):
@@ -32,10 +43,10 @@ def renumber(program: Program) -> Program:
     values = [attrs.evolve(value, register=renamed(value.register)) for value in layout.values]
     payload = attrs.evolve(layout, values=values, **entries)
     blocks = [
-        attrs.evolve(
+        with_code(
             block,
             parameters=[*map(renamed, block.parameters)],
-            instructions=[with_writes(with_reads(i, renamed), renamed) for i in block.instructions],
+            code=[with_operands(instruction, renamed) for instruction in block.instructions],
             terminator=block.terminator and terminator_with_reads(block.terminator, renamed),
         )
         for block in program.blocks

@@ -84,6 +84,17 @@ def with_writes(instruction: Instruction, replace: Replace) -> Instruction:
     return _rebuilt(old, results, old.sources, old.predicate, modifier)
 
 
+def with_operands(instruction: Instruction, replace: Replace) -> Instruction:
+    """Replaces the reads, then the writes."""
+    old = instruction
+    if old.predicate or old.modifier:
+        return with_writes(with_reads(old, replace), replace)
+    sources, results = tuple(map(replace, old.sources)), tuple(map(replace, old.results))
+    if same(results, old.results) and same(sources, old.sources):
+        return old
+    return _rebuilt(old, results, sources, None, None)
+
+
 def with_edges(terminator: Any, edges: Sequence[Edge]) -> Any:
     if same(edges, terminator.edges):
         return terminator
@@ -93,6 +104,9 @@ def with_edges(terminator: Any, edges: Sequence[Edge]) -> Any:
 
 
 def terminator_with_reads(terminator: Terminator, replace: Replace) -> Terminator:
+    if type(terminator) is Jump and not terminator.edge.arguments:
+        return terminator
+
     def edge(old: Edge) -> Edge:
         arguments = tuple(map(replace, old.arguments))
         return old if same(arguments, old.arguments) else Edge(old.target, arguments)

@@ -12,6 +12,7 @@ letter before it.
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -35,8 +36,15 @@ class Opcode(NamedTuple):
     letters: str  # of the operands after the type and result
     required: int  # how many of `letters` must be there
     repeats: bool  # whether the last letter does
-    only_ids: bool
+    leading_ids: slice | None  # its ids, if they all come before any literal or string
     one_word_each: bool
+
+
+def _leading_ids(letters: str) -> slice | None:
+    rest = letters.lstrip("i")
+    if rest.strip("ns"):
+        return None
+    return slice(len(letters) - len(rest) if rest else None)
 
 
 def _opcode(number: int, name: str, signature: str) -> Opcode:
@@ -50,7 +58,7 @@ def _opcode(number: int, name: str, signature: str) -> Opcode:
         letters=letters,
         required=len(operands.partition("|")[0]),
         repeats=operands.endswith("*"),
-        only_ids=not letters.strip("i"),
+        leading_ids=_leading_ids(letters),
         one_word_each=not letters.strip("in"),
     )
 
@@ -79,8 +87,28 @@ def check_count(opcode: Opcode, count: int) -> None:
         raise OperandError(f"has too many operands: {count}, where it takes {len(opcode.letters)}")
 
 
-def id_positions(opcode: Opcode, operands: Sequence[int], case_words: int = 1) -> list[int]:
+def id_positions(opcode: Opcode, operands: Sequence[int], case_words: int = 1) -> Sequence[int]:
     """The indexes of the operands that are ids. A switch's literals take `case_words` words."""
+    count = len(operands)
+    if (
+        count <= len(opcode.letters)
+        and (known := _fixed_positions(opcode.number, count)) is not None
+    ):
+        return known
+    return _scanned_positions(opcode, operands, case_words)
+
+
+@functools.cache
+def _fixed_positions(number: int, count: int) -> tuple[int, ...] | None:
+    """The answer where the count of operands decides it, as it does if each is one word."""
+    opcode = OPCODES[number]
+    letters = opcode.letters[:count]
+    if count < opcode.required or letters.strip("in"):
+        return None
+    return tuple(at for at, letter in enumerate(letters) if letter == "i")
+
+
+def _scanned_positions(opcode: Opcode, operands: Sequence[int], case_words: int) -> list[int]:
     found: list[int] = []
     letters, count = opcode.letters, len(operands)
     at = step = 0
@@ -125,7 +153,7 @@ def _ids_in_group(
     return first, first + ids, first + ids
 
 
-def _inner_ids(number: int, operands: Sequence[int]) -> list[int]:
+def _inner_ids(number: int, operands: Sequence[int]) -> Sequence[int]:
     inner = OPCODES.get(number)
     if inner is None or not inner.has_type or not inner.one_word_each:
         raise OperandError(f"names opcode {number}, which cannot make a specialization constant")

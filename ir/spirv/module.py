@@ -88,8 +88,8 @@ def read_module(data: Source, *, file: str = "<spirv>") -> Module:
     if words[1] not in _VERSIONS:
         raise _error(file, 1, f"the version is {words[1]:#010x}; we read SPIR-V 1.0 to 1.6")
     module = Module(file, _VERSIONS[words[1]], words[3], len(words), [], {})
-    at = _HEADER_WORDS
-    while at < len(words):
+    at, end = _HEADER_WORDS, len(words)
+    while at < end:
         count, number = divmod(words[at], 1 << 16)
         opcode = OPCODES.get(number)
         name = opcode.name if opcode else f"Unknown{number}"
@@ -98,8 +98,8 @@ def read_module(data: Source, *, file: str = "<spirv>") -> Module:
                 raise OperandError(f"is past the limit of {MAX_INSTRUCTIONS:,} instructions")
             if count == 0:
                 raise OperandError("has a word count of 0")
-            if at + count > len(words):
-                left = len(words) - at
+            if at + count > end:
+                left = end - at
                 raise OperandError(f"takes {count} words, but {left} are left; is it truncated?")
             operands = tuple(words[at + 1 : at + count])
             inst = _decode(module, opcode, operands, at) if opcode else None
@@ -164,7 +164,8 @@ def _words(file: str, content: bytes) -> array.array[int]:
 
 
 def _decode(module: Module, opcode: Opcode, words: tuple[int, ...], offset: int) -> Inst:
-    leading = opcode.has_type + opcode.has_result
+    name, has_type, has_result = opcode.name, opcode.has_type, opcode.has_result
+    leading = has_type + has_result
     if len(words) < leading:
         raise OperandError("has too few operands: it needs a result id")
     for id_ in words[:leading]:
@@ -172,15 +173,15 @@ def _decode(module: Module, opcode: Opcode, words: tuple[int, ...], offset: int)
             raise OperandError(f"has the id {id_}, but ids are from 1 and below {module.bound}")
     operands = words[leading:]
     # The size of a switch's case depends on the selector's type, which validation looks up.
-    if opcode.one_word_each or opcode.name == "Switch":
+    if opcode.one_word_each or name == "Switch":
         check_count(opcode, len(operands))
     else:
         id_positions(opcode, operands)
-    if opcode.name in LITERAL_CHECKS:
-        LITERAL_CHECKS[opcode.name](operands)
-    type_id = words[0] if opcode.has_type else 0
-    result_id = words[leading - 1] if opcode.has_result else 0
-    inst = Inst(opcode.name, type_id, result_id, operands, offset)
+    if name in LITERAL_CHECKS:
+        LITERAL_CHECKS[name](operands)
+    type_id = words[0] if has_type else 0
+    result_id = words[leading - 1] if has_result else 0
+    inst = Inst(name, type_id, result_id, operands, offset)
     if result_id and (first := module.definitions.setdefault(result_id, inst)) is not inst:
         raise OperandError(f"defines %{result_id}, which word {first.offset} defined already")
     return inst

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import types
 import typing
 from collections.abc import Callable
@@ -32,10 +33,24 @@ class _Field(NamedTuple):
     length: int | None
 
 
+def _hints(owner: type) -> dict[str, Any]:
+    """As `typing.get_type_hints`, which would take most of a process's first validation."""
+    return {
+        name: _evaluated(text, base.__module__)
+        for base in reversed(owner.__mro__)
+        for name, text in vars(base).get("__annotations__", {}).items()
+    }
+
+
+@functools.cache
+def _evaluated(annotation: str, module: str) -> Any:
+    return eval(annotation, vars(sys.modules[module]))
+
+
 @functools.cache
 def _fields(owner: type) -> tuple[_Field, ...]:
     fields = []
-    for name, declared in typing.get_type_hints(owner).items():
+    for name, declared in _hints(owner).items():
         hint: Any = _WIDENED.get((owner, name), declared)
         is_tuple, length = typing.get_origin(hint) is tuple, None
         if is_tuple:
@@ -123,9 +138,19 @@ def quick_test(owner: type, without: frozenset[str] = frozenset()) -> Callable[[
     return test
 
 
+class _Tests(dict[type, Callable[[Any], bool] | None]):
+    """The quick test of each of some classes, made when it is first needed; None for any other."""
+
+    def __init__(self, classes: list[type]) -> None:
+        self._classes = classes
+
+    def __missing__(self, cls: type) -> Callable[[Any], bool] | None:
+        return self.setdefault(cls, quick_test(cls)) if cls in self._classes else None
+
+
 def _expression(field: _Field, names: dict[str, Any]) -> str:
     """True if `value` suits the field. It adds to `names` what it refers to."""
-    terms, tests = [], {}
+    terms, nested = [], []
     for cls in field.classes:
         if cls is int:
             terms.append(f"type(value) is int and value.bit_length() <= {_MOST_BITS}")
@@ -135,10 +160,10 @@ def _expression(field: _Field, names: dict[str, Any]) -> str:
             names[cls.__name__] = cls
             terms.append(f"type(value) is {cls.__name__}")
         else:
-            tests[cls] = quick_test(cls)
-    if tests:
-        names[f"{field.name}_tests"] = tests
-        terms.append(f"(test := {field.name}_tests.get(type(value))) and test(value)")
+            nested.append(cls)
+    if nested:
+        names[f"{field.name}_tests"] = _Tests(nested)
+        terms.append(f"(test := {field.name}_tests[type(value)]) and test(value)")
     return " or ".join(terms)
 
 

@@ -9,7 +9,7 @@ from ir.blocks import Function
 from ir.opcode import Opcode, Trait
 from ir.opcodes import CALL, PARALLEL_COPY, SURFACE_MESSAGE
 from ir.operands import Arf, Grf, Indirect, Operand, Register, Span, Symbol, VFlag, VReg
-from ir.program import Property
+from ir.program import Program, Property
 from ir.validation.codes import Code
 from ir.validation.context import EXECUTION_SIZES, Context, count
 from ir.validation.payload import payload_entries
@@ -17,6 +17,7 @@ from ir.validation.registers import extent, is_well_formed
 from ir.validation.sites import HEADER, Site, sites
 
 _ACCESSES_MEMORY = Trait.READS_MEMORY | Trait.WRITES_MEMORY
+_OF_OPERANDS = Property.REGISTERS | Property.REGIONS | Property.FLAGS | Property.RESOURCES
 
 
 def check_lowered(context: Context, lines: Iterable[Site] | None = None) -> None:
@@ -39,7 +40,9 @@ def check_lowered(context: Context, lines: Iterable[Site] | None = None) -> None
         if isinstance(entry, VReg):
             report(Property.REGISTERS, f"the virtual register in payload entry {name}")
     entries = {id(function.blocks[0]) for function in program.functions if function.blocks}
-    for site in sites(program) if lines is None else lines:
+    if lines is None:
+        lines = sites(program) if program.properties & _OF_OPERANDS else _ruled_out_lines(program)
+    for site in lines:
         context.place = site
         if site.position == HEADER and site.block.parameters and id(site.block) not in entries:
             report(Property.BLOCK_PARAMETERS, "block parameters")
@@ -52,6 +55,17 @@ def check_lowered(context: Context, lines: Iterable[Site] | None = None) -> None
     ):
         if number > 0 and lowered not in reported:
             report(lowered, f"the declaration of {count(number, noun)}")
+
+
+def _ruled_out_lines(program: Program) -> Iterator[Site]:
+    """The lines that the program's properties rule out, whatever their operands."""
+    properties = program.properties
+    for block in program.all_blocks():
+        if block.parameters and Property.BLOCK_PARAMETERS in properties:
+            yield Site(block, HEADER)
+        for position, instruction in enumerate(block.instructions):
+            if (lowered := _lowering_of(instruction.opcode)) and lowered in properties:
+                yield Site(block, position)
 
 
 def ruled_out(context: Context, site: Site) -> Property:

@@ -9,8 +9,9 @@ import attrs
 from ir.builder import PlacedBuilder
 from ir.device import DeviceInfo
 from ir.errors import BuildError, ValidationError
+from ir.garbage import collection_paused
 from ir.operands import Symbol
-from ir.passes.copies import propagate_copies
+from ir.passes.copies import without_copies
 from ir.passes.dead_code import remove_dead_code
 from ir.passes.renumbering import renumber
 from ir.program import Program, Property
@@ -42,12 +43,22 @@ def from_spirv(
     """
     if not isinstance(specialization, Mapping | None):
         raise BuildError("specialization must map ids or names to values, as in {0: 64}")
-    module = read_module(data)
+    with collection_paused():
+        return _program_of(read_module(data), entry, width, device, specialization or {})
+
+
+def _program_of(
+    module: Module,
+    entry: str | None,
+    width: int | None,
+    device: DeviceInfo | None,
+    specialization: Specialization,
+) -> Program:
     validate_module(module)
     definitions = Context(Annotations(module), PlacedBuilder())
     point = definitions.annotations.compute_entry(entry)
     with definitions.placing_faults():
-        read_definitions(definitions, specialization or {})
+        read_definitions(definitions, specialization)
         size = workgroup_size(definitions, point)
         contraction = Contraction(definitions, point)
         functions = read_functions(definitions)
@@ -63,7 +74,7 @@ def from_spirv(
         if not (usage.indexed or usage.escaping or context.variables.large):
             break
     _check(module, program, point)
-    program = renumber(remove_dead_code(propagate_copies(program)))
+    program = renumber(remove_dead_code(without_copies(program, keep_undef=True)))
     return context.notes.attached_to(_with_optional_uniforms(program))
 
 
@@ -94,8 +105,10 @@ def _translate(
 
 def _with_optional_uniforms(program: Program) -> Program:
     """As in Vulkan, a push constant that is never read need not be given."""
-    read = {source for instruction in program.instructions() for source in instruction.sources}
-    uniforms = [attrs.evolve(u, optional=Symbol(u.name) not in read) for u in program.uniforms]
+    if not program.uniforms:
+        return program
+    read = {s.name for i in program.instructions() for s in i.sources if isinstance(s, Symbol)}
+    uniforms = [attrs.evolve(u, optional=u.name not in read) for u in program.uniforms]
     return attrs.evolve(program, uniforms=uniforms)
 
 

@@ -10,7 +10,7 @@ from ir.addresses import NOWHERE
 from ir.operands import FlagImm, Imm, Operand, VFlag, VReg
 from ir.source_notes import Index
 from ir.spirv.translate.context import Context, whole
-from ir.spirv.translate.scalars import MalformedError, Number, Scalar, Truth, view
+from ir.spirv.translate.scalars import FALSE, TRUE, MalformedError, Number, Scalar, Truth, view
 from ir.spirv.translate.types import (
     Kind,
     Layout,
@@ -51,9 +51,8 @@ class Access:
         type = pointer.type
         if isinstance(type, Struct):
             assert isinstance(index, Imm)
-            offset = pointer.offset + type.offsets[index.bits]
             path = member_path(pointer.path, type, index.bits)
-            return attrs.evolve(pointer, type=type.members[index.bits], offset=offset, path=path)
+            return pointer.part(type.members[index.bits], path, type.offsets[index.bits])
         if not isinstance(type, Repeated):
             raise MalformedError("it has more indices than the type has levels")
         if type.kind is Kind.descriptors:
@@ -65,8 +64,7 @@ class Access:
             return attrs.evolve(pointer, type=type.element, targets=targets, selector=selector)
         note = Index(_array_name(pointer), pointer.path or "an array", type.length, type.stride)
         path = f"{pointer.path}[{index.value if isinstance(index, Imm) else ''}]"
-        moved = self.advanced(pointer, index, type.stride, note)
-        moved = attrs.evolve(moved, type=type.element, path=path)
+        moved = self.advanced(pointer, index, type.stride, note).part(type.element, path)
         if isinstance(index, Imm) or type.kind is Kind.array or pointer.bases is None:
             return moved
         steps = range(type.length or 0)
@@ -90,7 +88,8 @@ class Access:
             return self.s.op("mul", index, stride)
 
     def address(self, pointer: Pointer, offset: int = 0) -> Number:
-        return self.s.op("add", pointer.base, pointer.offset + offset)
+        offset += pointer.offset
+        return self.s.op("add", pointer.base, offset) if offset else pointer.base
 
     def scalars(self, value: Value) -> list[Scalar]:
         """A value flattened. A pointer becomes a variable pointer."""
@@ -122,8 +121,8 @@ class Access:
         builder = self.context.builder
         return builder.add_flag() if type is None else builder.add_register(type, name)
 
-    def move(self, target: Scalar, source: Scalar, when: Truth = FlagImm(True)) -> None:  # noqa: B008
-        if when != FlagImm(False):
+    def move(self, target: Scalar, source: Scalar, when: Truth = TRUE) -> None:
+        if when != FALSE:
             opcode = "flag_mov" if isinstance(target, VFlag) else "mov"
             self.s.emit(opcode, target, source, predicate=when if isinstance(when, VFlag) else None)
 
@@ -131,6 +130,8 @@ class Access:
         type = whole(pointer.type)
         self.s.need_room(type.scalars * len(pointer.targets))
         read = self._read_registers if _in_registers(pointer) else self._read_memory
+        if isinstance(type, ScalarType):
+            return read(pointer, 0, type.type)
         return self.assembled(type, (read(pointer, *leaf) for leaf in leaves(type)))
 
     def store(self, pointer: Pointer, value: Value, constant: int = 0) -> None:
@@ -161,12 +162,12 @@ class Access:
         choices = self.choices(pointer)
         if result and [when for when, _ in choices] != [None]:
             s.emit("mov", result, Imm(0, result.type))
-        elsewhere: Truth = FlagImm(True)
+        elsewhere: Truth = TRUE
         for when, target in choices:
             s.emit(opcode, result or (), target.symbol, address, *operands, predicate=when)
-            elsewhere = s.logic("and", elsewhere, s.invert(when or FlagImm(True)))
+            elsewhere = s.logic("and", elsewhere, s.invert(when or TRUE))
         # A null pointer, or an index past an array of buffers, is reported as out of bounds.
-        if pointer.targets and elsewhere != FlagImm(False):
+        if pointer.targets and elsewhere != FALSE:
             first, when = pointer.targets[0], elsewhere if isinstance(elsewhere, VFlag) else None
             assert isinstance(first, Memory)
             s.emit(opcode, result or (), first.symbol, NOWHERE, *operands, predicate=when)
@@ -178,8 +179,8 @@ class Access:
         for target in pointer.targets:
             if not isinstance(target, Memory):
                 raise MalformedError("it needs a pointer to a buffer or shared memory")
-            match = self.s.compare("eq", pointer.selector, target.number)
-            if match != FlagImm(False):
+            match = self.s.equals(pointer.selector, target.number)
+            if match != FALSE:
                 choices.append((match if isinstance(match, VFlag) else None, target))
         return choices
 
@@ -190,22 +191,28 @@ class Access:
     def _read_registers(self, pointer: Pointer, offset: int, type: Type | None) -> Scalar:
         choices = self._registers(pointer, offset)
         if len(choices) < 2 and pointer.targets[0].read_only:
-            return choices[0][1] if choices else Imm(0, type) if type else FlagImm(False)
+            return choices[0][1] if choices else Imm(0, type) if type else FALSE
         copy = self.new_scalar(type)
         for position, (when, register) in enumerate(choices):
-            self.move(copy, register, when if position else FlagImm(True))
+            self.move(copy, register, when if position else TRUE)
         return copy
 
     def _registers(self, pointer: Pointer, offset: int) -> list[tuple[Truth, Scalar]]:
         """The registers that a pointer may mean. None, if the variable has to be in memory."""
         target = pointer.targets[0]
         assert isinstance(target, Registers)
+        if (
+            pointer.bases == (0,)
+            and pointer.base is ZERO
+            and (scalar := target.scalars.get(pointer.offset + offset))
+        ):
+            return [(TRUE, scalar)]
         places = {base: base + pointer.offset + offset for base in pointer.bases or ()}
         if not places or not all(place in target.scalars for place in places.values()):
             self.usage.indexed.add(target.variable)
             return []
         return [
-            (self.s.compare("eq", pointer.base, base), target.scalars[place])
+            (self.s.equals(pointer.base, base), target.scalars[place])
             for base, place in places.items()
         ]
 

@@ -9,6 +9,7 @@ from ir.spirv.translate.subgroup import lane_mask
 from ir.spirv.translate.values import Value
 from ir.types import u32
 
+_NAMES = {builtin.value: builtin.name for builtin in BuiltIn}
 _VECTORS = {
     "GlobalInvocationId": "global_id",
     "LocalInvocationId": "local_id",
@@ -27,7 +28,7 @@ _SCALARS = {
 def builtin_value(s: Scalars, number: int | None) -> Value:
     if number is None:
         raise FeatureError("stage inputs")
-    name = {builtin.value: builtin.name for builtin in BuiltIn}.get(number, f"number {number}")
+    name = _NAMES.get(number, f"number {number}")
     if name in _VECTORS:
         return tuple(s.value(_VECTORS[name], u32, Imm.of(axis)) for axis in range(3))
     if name in _SCALARS:

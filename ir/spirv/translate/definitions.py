@@ -31,7 +31,7 @@ def read_definitions(context: Context, specialization: Specialization) -> None:
     for inst in context.module.instructions:
         if inst.name == "Function":
             break
-        context.visit(inst)
+        context.current = inst  # it makes no code, so it needs no location
         if inst.name == "TypeForwardPointer":
             context.types[inst.operands[0]] = Layout(missing=feature_of(inst.name))
         elif inst.name.startswith("Type"):

@@ -66,11 +66,11 @@ def _access_chain(context: CodeContext, inst: Inst) -> Value:
     pointer, *indices = context.operands(inst)
     if isinstance(pointer, PushConstants) and indices:
         pointer = pointer.members[indices.pop(0).bits]
-        pointer = attrs.evolve(pointer, path=pointer.targets[0].symbol.name)
+        pointer = pointer.part(pointer.type, pointer.targets[0].symbol.name)
     elif "Ptr" in inst.name:
         pointer = context.access.advanced(pointer, indices.pop(0), _stride(context, inst))
     if indices and not pointer.path:
-        pointer = attrs.evolve(pointer, path=context.annotations.names.get(inst.operands[0], ""))
+        pointer = pointer.part(pointer.type, context.annotations.names.get(inst.operands[0], ""))
     for index in indices:
         pointer = context.access.member(pointer, index)
     return pointer

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ir.builder import Builder
 from ir.folding import fold, fold_comparison
@@ -16,9 +16,12 @@ Number: TypeAlias = VReg | Imm  # never with a source modifier
 Truth: TypeAlias = VFlag | FlagImm
 Scalar: TypeAlias = Number | Truth
 
+TRUE, FALSE = FlagImm(True), FlagImm(False)
+
 # For these, x op identity is x, on integers.
 _IDENTITIES = {"add": 0, "sub": 0, "mul": 1, "shl": 0, "shr": 0, "asr": 0, "or": 0, "xor": 0}
 _COMMUTATIVE = ("add", "mul", "and", "or", "xor")
+_PYTHON_NUMBERS = (int, float)
 
 
 class MalformedError(Exception):
@@ -131,6 +134,12 @@ class Scalars:
         self.emit("cmp", Null(), x, y, modifier=ConditionalModifier(condition, flag))
         return flag
 
+    def equals(self, a: Number, constant: int) -> Truth:
+        """A quick `compare` for an integer, such as part of a pointer, that is mostly known."""
+        if isinstance(a, Imm):
+            return TRUE if a.bits == constant & a.type.all_ones else FALSE
+        return self.compare("eq", a, constant)
+
     def select(self, condition: Truth, a: Number | float, b: Number | float) -> Number:
         x, y = _alike((a, b))
         if isinstance(condition, FlagImm):
@@ -158,10 +167,13 @@ class Scalars:
         return total
 
 
-def _alike(operands: Sequence[Number | float], keep_last: bool = False) -> list[Number]:
-    type = next(operand.type for operand in operands if not isinstance(operand, int | float))
-    numbers = [Imm.of(x, type) if isinstance(x, int | float) else x for x in operands]
-    if any(number.type.is_float != type.is_float for number in numbers):
-        raise MalformedError("its operands mix integers and floats")
-    alike = [view(number, type) for number in numbers[: len(numbers) - keep_last]]
-    return alike + numbers[len(alike) :]
+def _alike(operands: Sequence[Any], keep_last: bool = False) -> list[Number]:
+    """Numbers, or Python's, as numbers of the first one's type."""
+    type = next(x.type for x in operands if not isinstance(x, _PYTHON_NUMBERS))
+    numbers = [Imm.of(x, type) if isinstance(x, _PYTHON_NUMBERS) else x for x in operands]
+    for number in numbers:
+        if number.type.is_float != type.is_float:
+            raise MalformedError("its operands mix integers and floats")
+    for at in range(len(numbers) - keep_last):
+        numbers[at] = view(numbers[at], type)
+    return numbers

@@ -52,6 +52,13 @@ class Pointer:
     bases: tuple[int, ...] | None = (0,)  # all that `base` can be, if only vectors were indexed
     path: str = ""  # as the source spells it, with `[]` for an index that is not a constant
 
+    def part(self, type: Layout, path: str, offset: int = 0) -> Pointer:
+        """To what lies `offset` bytes further on."""
+        offset += self.offset
+        return Pointer(
+            self.storage, type, self.targets, self.selector, self.base, offset, self.bases, path
+        )
+
 
 @attrs.frozen
 class Unavailable:
@@ -62,10 +69,10 @@ class Unavailable:
 
 def each(function: Callable[..., Value], *values: Value) -> Value:
     """Applies a function to matching scalars. A scalar beside composites serves all members."""
-    length = next((len(value) for value in values if isinstance(value, tuple)), None)
-    if length is None:
+    lengths = [len(value) for value in values if isinstance(value, tuple)]
+    if not lengths:
         return function(*values)
-    rows = [value if isinstance(value, tuple) else (value,) * length for value in values]
+    rows = [value if isinstance(value, tuple) else (value,) * lengths[0] for value in values]
     return tuple(each(function, *members) for members in zip(*rows, strict=True))
 
 
@@ -84,6 +91,8 @@ def components(value: Value) -> tuple[Value, ...]:
 def conformed(value: Value, type: Layout) -> Value:
     """The value with the type's signedness, once it is seen to have the type's shape."""
     if isinstance(type, ScalarType):
+        if isinstance(value, VReg) and value.type is type.type:
+            return value
         if type.type is None and isinstance(value, VFlag | FlagImm):
             return value
         if (

@@ -9,7 +9,6 @@ import attrs
 
 from ir.blocks import Branch, Jump, LoopMerge
 from ir.declarations import Uniform
-from ir.instruction import Predicate
 from ir.operands import FlagImm, Imm, Symbol, VFlag, VReg
 from ir.source_notes import Declared
 from ir.spirv.enums import Decoration, StorageClass
@@ -113,13 +112,9 @@ class Variables:
         return self._undefs[id]
 
     def _unset_scalar(self, type: Type | None, name: str = "") -> VReg | VFlag:
-        """Copy propagation would put zero for it, and so hide it from `sim.check`.
-
-        A predicated write stops that. Both go as dead code if a store comes before each read.
-        """
+        """The `undef` goes as dead code if a store comes before each read."""
         scalar = self.access.new_scalar(type, name)
         self.s.emit("undef", scalar)
-        self.context.builder.emit(self.s.block, "undef", scalar, predicate=Predicate(FlagImm(True)))
         return scalar
 
     def tables(self, start: int) -> Iterator[Uniform]:

@@ -74,7 +74,9 @@ class Context:
 
     def show(self, id_: int) -> str:
         """An id as messages give it: `%7 (name)`."""
-        note = self._names.get(id_) or self._type_summary(id_)
+        named = self._names.get(id_)
+        name = named and read_string(named.operands, 1)[0][:_MAX_NAME_LENGTH]
+        note = name or self._type_summary(id_)
         return f"%{id_} ({note})" if note else f"%{id_}"
 
     @property
@@ -108,11 +110,8 @@ class Context:
         return f"Op{inst.name}"
 
     @cached_property
-    def _names(self) -> dict[int, str]:
-        return {
-            inst.operands[0]: read_string(inst.operands, 1)[0][:_MAX_NAME_LENGTH]
-            for inst in self.by_name["Name"]
-        }
+    def _names(self) -> dict[int, Inst]:
+        return {inst.operands[0]: inst for inst in self.by_name["Name"]}
 
     def _location(self, inst: Inst) -> Location:
         return self._source_lines.get(inst.offset) or self.module.location(inst)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ir.spirv.grammar import OPCODES, OPCODES_BY_NAME, OperandError, id_positions
 from ir.spirv.module import Inst
@@ -82,6 +82,7 @@ _NEEDS: dict[str, tuple[Need, ...]] = {
         for name in names.split()
     },
 }
+_TAKE_MORE_THAN_VALUES = frozenset((*_NEEDS, "Phi", "SpecConstantOp"))
 _BRANCHES = ("Branch", "BranchConditional", "Switch")
 _MEMBER_NOTES = ("MemberName", "MemberDecorate", "MemberDecorateString", "MemberDecorateIdEXT")
 _SETS_WITH_LITERALS = ("OpenCL.", "DebugInfo")
@@ -102,16 +103,24 @@ def is_value(inst: Inst) -> bool:
     return inst.type_id != 0 and inst.name != "Function"
 
 
-def _fits(inst: Inst, need: Need) -> bool:
-    if need is N.VALUE or need is N.LATER_VALUE:
-        return is_value(inst)
-    if need is N.TYPE or need is N.TYPE_OR_VALUE:
-        return inst.name.startswith("Type") or (need is N.TYPE_OR_VALUE and is_value(inst))
-    if need is N.VALUE_OR_FUNCTION:
-        return inst.type_id != 0
-    if need is N.ARGUMENT:
-        return inst.name != "Function"
-    return need is N.ANYTHING or inst.name in _OPCODES_OF[need]
+def _is_type(inst: Inst) -> bool:
+    return inst.name.startswith("Type")
+
+
+def _is_one_of(names: tuple[str, ...]) -> Callable[[Inst], bool]:
+    return lambda inst: inst.name in names
+
+
+_FITS: dict[Need, Callable[[Inst], bool]] = {
+    N.VALUE: is_value,
+    N.LATER_VALUE: is_value,
+    N.TYPE: _is_type,
+    N.TYPE_OR_VALUE: lambda inst: _is_type(inst) or is_value(inst),
+    N.VALUE_OR_FUNCTION: lambda inst: inst.type_id != 0,
+    N.ARGUMENT: lambda inst: inst.name != "Function",
+    N.ANYTHING: lambda inst: True,
+    **{need: _is_one_of(names) for need, names in _OPCODES_OF.items()},
+}
 
 
 def _check_member(context: Context, inst: Inst) -> None:
@@ -126,6 +135,11 @@ class _Checker:
         self.all_defined = True
         self._context = context
         self._forward_pointers: set[int] = set()
+        # What is defined so far and is plainly in reach. Most uses are of these, and need no check.
+        self._global_types: set[int] = set()
+        self._global_values: set[int] = set()
+        self._block_values: set[int] = set()
+        self._home: tuple[Body, int] | None = None
         # The body and block of each instruction that is in one, by offset.
         self._homes: dict[int, tuple[Body, int]] = {}
         for body in bodies:
@@ -137,12 +151,31 @@ class _Checker:
                     self._homes[block.label.offset] = home
 
     def check(self, inst: Inst) -> None:
-        if inst.type_id:
+        """Takes the module's instructions in order."""
+        if (home := self._homes.get(inst.offset)) is not self._home:
+            self._home, self._block_values = home, set()
+        if inst.type_id and inst.type_id not in self._global_types:
             self._check_use(inst, inst.type_id, N.TYPE)
-        for id_, need in self._uses(inst):
-            self._check_use(inst, id_, need)
-        if inst.name == "TypeForwardPointer":
+        if inst.name in _TAKE_MORE_THAN_VALUES:
+            for id_, need in self._uses(inst):
+                self._check_use(inst, id_, need)
+        else:
+            for id_ in self._ids(inst):
+                if id_ not in self._block_values and id_ not in self._global_values:
+                    self._check_use(inst, id_, N.VALUE)
+        if inst.result_id:
+            self._note_definition(inst)
+        elif inst.name == "TypeForwardPointer":
             self._forward_pointers.add(inst.operands[0])
+
+    def _note_definition(self, inst: Inst) -> None:
+        if inst.offset in self._homes:
+            if is_value(inst):
+                self._block_values.add(inst.result_id)
+        elif is_value(inst):
+            self._global_values.add(inst.result_id)
+        elif _is_type(inst):
+            self._global_types.add(inst.result_id)
 
     def _uses(self, inst: Inst) -> Iterator[tuple[int, Need]]:
         name, ids = inst.name, self._ids(inst)
@@ -162,8 +195,8 @@ class _Checker:
 
     def _ids(self, inst: Inst) -> Sequence[int]:
         opcode, operands = OPCODES_BY_NAME[inst.name], inst.operands
-        if opcode.only_ids:
-            return operands
+        if opcode.leading_ids:
+            return operands[opcode.leading_ids]
         case_words = self._words_of(operands[0]) if inst.name == "Switch" else 1
         try:
             return [operands[at] for at in id_positions(opcode, operands, case_words)]
@@ -181,7 +214,7 @@ class _Checker:
         if definition is None:
             self.all_defined = False
             context.report(user, Code.UndefinedId, f"{context.show(id_)} is never defined")
-        elif not _fits(definition, need):
+        elif not _FITS[need](definition):
             self._report_kind(user, definition, need)
         elif definition.offset >= user.offset and not self._may_be_later(user, definition, need):
             where = f"is not defined until word {definition.offset}"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ir
-from ir.passes.copies import propagate_copies
+from ir.passes.copies import propagate_copies, without_copies
 from ir.passes.dead_code import remove_dead_code
 from sim.reference.numbers import bits_of
 from sim.testing.choices import Choices
@@ -45,6 +45,13 @@ def test_a_variables_round_trip_leaves_only_its_arithmetic():
         store @out, 0, %x"""
     terse = "%x = local_id 0\n%x = add %x, 1\nstore @out, 0, %x"
     assert cleaned(kernel(wordy)).blocks == kernel(terse).blocks
+
+
+def test_an_undef_is_zero_unless_it_is_kept():
+    program = ir.inline_calls(kernel("%x:u32 = undef\n%y = mov %x\nstore @out, 0, %y"))
+    assert cleaned(program).blocks == kernel("store @out, 0, 0:u32").blocks
+    kept = without_copies(program, keep_undef=True)
+    assert kept.blocks == kernel("%x:u32 = undef\nstore @out, 0, %x").blocks
 
 
 def test_a_copy_outlives_a_write_to_its_source():

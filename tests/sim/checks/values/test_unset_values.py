@@ -256,6 +256,7 @@ def shader(text):
         ("void main() { uint x MEND; data[ID] = x; }", "= 1", "x"),
         ("void main() { uint x MEND; if (ID < 3) x = 2; data[ID] = x; }", "= 1", "x"),
         ("void main() { uvec2 v; v.x = ID; MEND uvec2 w = v; data[ID] = w.y; }", "v.y = 1;", "v.y"),
+        ("void main() { uint x MEND; uint y = x; if (ID < 3) y = 2; data[ID] = y; }", "= 1", "x"),
         ("uint g MEND; void main() { data[ID] = g; }", "= 0", "g"),
         ("void main() { uint a[2]; a[0] = 1; MEND data[ID] = a[ID & 1]; }", "a[1] = 2;", "a"),
         ("shared uint s[8] MEND; void main() { data[ID] = s[7 - ID]; }", "= {}", "s"),
