@@ -12,12 +12,20 @@ from typing import TypeAlias
 
 import attrs
 
-from sim.lanecode import Const, Space, Value
+from sim.lanecode import Const, LaneType, Space, Value
 
 # The channels whose lanes hold the truth, as (first, count); None for every lane.
 Channels: TypeAlias = tuple[int, int] | None
 
 _MOST_ENTRIES = 48
+
+
+def fits(space: Space, offsets: Value, type: LaneType) -> bool:
+    """Whether the offsets are constant and in bounds."""
+    if not isinstance(offsets, Const) or type is None:
+        return False
+    last = max(offsets.bits) if isinstance(offsets.bits, tuple) else offsets.bits
+    return last + type.size <= space.size
 
 
 @lru_cache(maxsize=4096)

@@ -21,7 +21,7 @@ from ir.operands import (
 from ir.types import Type, u16, u32
 from sim.lanecode import Const, Space, SpaceKind, Value, table
 from sim.lowering.emitter import Emitter
-from sim.lowering.file_cache import Channels, Place, touched_bytes
+from sim.lowering.file_cache import Channels, Place, fits, touched_bytes
 from sim.lowering.storage import Storage
 
 if TYPE_CHECKING:
@@ -150,7 +150,8 @@ class Lanes:
         write = partial(
             emitter.effect, "store", offsets, enable=self.enable, space=space, detail=self.first
         )
-        if space.kind is SpaceKind.REGISTERS and isinstance(offsets, Const) and value.type:
+        is_fixed = space.kind is SpaceKind.REGISTERS and fits(space, offsets, value.type)
+        if is_fixed and isinstance(offsets, Const) and value.type:
             self._write_file(_place(space, offsets, value.type), value, write)
         else:
             emitter.file.settle(space, forget=True)

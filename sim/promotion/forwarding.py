@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ir.types import Type, u32
 from sim.lanecode import Const, Space, Value, table
+from sim.lowering.file_cache import fits
 from sim.promotion.algebra import each_lane
 from sim.promotion.known_bits import constant_bits
 
@@ -17,13 +18,6 @@ if TYPE_CHECKING:
     from sim.promotion.values import Values
 
 _MOST_LANES = 32
-
-
-def fits(space: Space, offsets: Value, type: Type | None) -> bool:
-    """Whether the offsets are constant and in bounds."""
-    if not isinstance(offsets, Const) or type is None:
-        return False
-    return max(each_lane(offsets)) + type.size <= space.size
 
 
 class _Byte(NamedTuple):

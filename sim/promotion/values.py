@@ -8,9 +8,9 @@ from ir.types import Type
 from sim.lanecode import Const, LaneType, Op, Space, SpaceKind, Value, Var
 from sim.llvm.alu import NAMES
 from sim.lowering.emitter import Emitter
-from sim.lowering.file_cache import Channels, FileCache, Place
+from sim.lowering.file_cache import Channels, FileCache, Place, fits
 from sim.promotion.algebra import simplified
-from sim.promotion.forwarding import KnownBytes, fits
+from sim.promotion.forwarding import KnownBytes
 from sim.promotion.known_bits import possible_ones
 
 ENTERING = "entering"  # the op that reads home number `detail` as it was when the block began

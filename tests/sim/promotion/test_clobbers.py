@@ -1,7 +1,10 @@
 """Hand-made code in which a register is not simply each lane's own. Both engines must agree."""
 
+import attrs
 import numpy as np
+import pytest
 
+import sim
 from tests.gen9.lift.snippets import run, snippet
 
 A = np.arange(1, 9, dtype=np.uint32) * 0x01010101
@@ -119,3 +122,15 @@ def test_an_indirect_write_hits_a_promoted_register():
            mov (8) r40.0<1>:ud r5.0<8;8,1>:ud"""
     )
     np.testing.assert_array_equal(found, [A[0], 77, *A[2:]])
+
+
+def test_a_spill_through_a_clobbered_header_is_out_of_bounds():
+    binary = snippet(
+        """(W) mov (1) r0.5<1>:ud 0:uw
+           (W) sends (8) null r0 r10 0x4A 0x020F0000
+           mov (8) r40.0<1>:ud 1:uw
+           (W) send (8) r40 r0 0xA 0x021D0000"""
+    )
+    with pytest.warns(sim.OutOfBoundsWarning, match="scratch memory") as caught:
+        found = run(attrs.evolve(binary, scratch_bytes=32), np.uint32, A)
+    assert (len(caught), found[:8].tolist()) == (2, [0] * 8)
