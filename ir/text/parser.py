@@ -12,6 +12,7 @@ from ir.blocks import Block, Function, Terminator
 from ir.declarations import Buffer, PayloadLayout, Uniform, VirtualRegister
 from ir.device import DEFAULT_DEVICE, DeviceInfo
 from ir.errors import ParseError
+from ir.garbage import collection_paused
 from ir.instruction import Instruction
 from ir.location import Location
 from ir.program import Program
@@ -45,10 +46,11 @@ def parse(text: str | bytes, *, file: str = "<text>") -> Program:
         message = f"the text is empty; start it with `gir {schema.VERSION}`"
         raise ParseError(message, Location(file, 1, 1))
     _check_version(version_line)
-    rest = list(lines)
-    if not rest:
-        raise version_line.error(f"the text ends here; add a line such as `{_KERNEL_EXAMPLE}`")
-    return _ProgramParser(rest).program()
+    with collection_paused():
+        rest = list(lines)
+        if not rest:
+            raise version_line.error(f"the text ends here; add a line such as `{_KERNEL_EXAMPLE}`")
+        return _ProgramParser(rest).program()
 
 
 def _check_version(line: Line) -> None:
