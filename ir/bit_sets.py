@@ -14,3 +14,7 @@ def members(bits: int) -> Iterator[int]:
 
 def lowest(bits: int) -> int:
     return (bits & -bits).bit_length() - 1
+
+
+def is_power_of_two(number: int) -> bool:
+    return number > 0 and number.bit_count() == 1

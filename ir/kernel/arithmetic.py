@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from ir import opcodes
+from ir.bit_sets import is_power_of_two
 from ir.instruction import Condition
 from ir.kernel.draft import Draft, Source, Use, ValueType, misuse, spell
 from ir.kernel.literals import plain
@@ -137,10 +138,6 @@ def _divisor(draft: Draft, a: object, b: object, for_floats: str) -> tuple[Type,
     return type, None if divisor is None else int(divisor)
 
 
-def _is_power_of_two(number: int) -> bool:
-    return number > 0 and number.bit_count() == 1
-
-
 def _rounded_up(draft: Draft, remainder: Term, b: object, divisor: int | None) -> Term:
     """Whether truncation gave more than the floor: the remainder's sign is not the divisor's."""
     if divisor is not None:
@@ -151,7 +148,7 @@ def _rounded_up(draft: Draft, remainder: Term, b: object, divisor: int | None) -
 
 def floor_divide(draft: Draft, a: object, b: object) -> Term:
     type, divisor = _divisor(draft, a, b, "k.floor(a / b)")
-    if divisor and _is_power_of_two(divisor):
+    if divisor and is_power_of_two(divisor):
         return shift_right(draft, typed(draft, a, type), divisor.bit_length() - 1)
     quotient = apply(draft, opcodes.QUOTIENT, a, b)
     if not type.is_signed:
@@ -162,7 +159,7 @@ def floor_divide(draft: Draft, a: object, b: object) -> Term:
 
 def modulo(draft: Draft, a: object, b: object) -> Term:
     type, divisor = _divisor(draft, a, b, "a - b * k.floor(a / b)")
-    if divisor and _is_power_of_two(divisor):
+    if divisor and is_power_of_two(divisor):
         return and_(draft, typed(draft, a, type), divisor - 1)
     remainder = apply(draft, opcodes.REMAINDER, a, b)
     if not type.is_signed:

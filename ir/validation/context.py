@@ -66,11 +66,3 @@ class Context:
                 f"nothing can run at a dispatch width of {width}; use a power of two up to 32",
             )
         return 1
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
-def is_power_of_two(number: int) -> bool:
-    return number > 0 and number.bit_count() == 1

@@ -9,7 +9,8 @@ from ir.instruction import Instruction
 from ir.operands import FlagImm, Imm, Operand, PhysicalFlag, Register, VFlag
 from ir.types import Type
 from ir.validation.codes import Code
-from ir.validation.context import Context, count
+from ir.validation.context import Context
+from ir.wording import count
 
 ItemType: TypeAlias = Type | None  # None is a flag
 

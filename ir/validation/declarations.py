@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from ir.bit_sets import is_power_of_two
 from ir.blocks import Function
 from ir.declarations import Buffer, PrivateArray, SharedArray, Uniform
 from ir.operands import SHARED_SURFACE, VReg
 from ir.program import Declaration
 from ir.validation.codes import Code
-from ir.validation.context import Context, count, is_power_of_two
+from ir.validation.context import Context
+from ir.wording import count
 
 _NOUNS = {
     Buffer: "buffer",

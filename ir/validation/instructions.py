@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
+from ir.bit_sets import is_power_of_two
 from ir.blocks import Function
 from ir.declarations import Buffer, PrivateArray, SharedArray, Uniform
 from ir.formats import FormatError, pieces
@@ -18,7 +19,7 @@ from ir.types import Type, u32
 from ir.validation import controls
 from ir.validation.calls import check_call
 from ir.validation.codes import Code
-from ir.validation.context import Context, count, is_power_of_two
+from ir.validation.context import Context
 from ir.validation.copies import check_parallel_copy
 from ir.validation.declarations import describe
 from ir.validation.messages import check_message
@@ -31,6 +32,7 @@ from ir.validation.operands import (
     role_words,
 )
 from ir.validation.registers import is_plainly_inside
+from ir.wording import count
 
 _DECLARATIONS: dict[Role, tuple[type, ...]] = {
     Role.MEMORY: (Buffer, Uniform, SharedArray, PrivateArray),

@@ -8,8 +8,9 @@ from ir.opcode import Trait
 from ir.opcodes import OPCODES
 from ir.operands import PACKED, SCRATCH_SURFACE, Operand, Span, Surface
 from ir.validation.codes import Code
-from ir.validation.context import EXECUTION_SIZES, Context, count
+from ir.validation.context import EXECUTION_SIZES, Context
 from ir.validation.registers import check_bytes
+from ir.wording import count
 
 _SPILL_LANES = 8
 _SPILL_OFFSETS = range(0, 128 << 10, 32)

@@ -27,8 +27,9 @@ from ir.operands import (
     VReg,
 )
 from ir.validation.codes import Code
-from ir.validation.context import Context, count
+from ir.validation.context import Context
 from ir.validation.registers import check_register, is_well_formed, storage
+from ir.wording import count
 
 REGISTERS = (VReg, Grf, Arf, Indirect)
 TYPED = (*REGISTERS, Imm, Null)

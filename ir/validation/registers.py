@@ -6,7 +6,8 @@ from collections.abc import Hashable
 
 from ir.operands import PACKED, Arf, ArfName, Grf, Indirect, Region, Register, VReg
 from ir.validation.codes import Code
-from ir.validation.context import Context, count
+from ir.validation.context import Context
+from ir.wording import count
 
 _ADDRESS_WORDS = ArfName.a0.size // 2
 _ADDRESSABLE_BYTES = 1 << 16
