@@ -3,14 +3,48 @@
 from __future__ import annotations
 
 import difflib
+import os
 from collections.abc import Iterable
+
+COMPILE_GLSL = "compile GLSL with `glslang -V -g x.comp -o x.spv`"
+GLSL_SUFFIXES = (".comp", ".glsl")
+_READERS = {
+    ".spv": "read it with ir.from_spirv({!r})",
+    ".gir": "read it with ir.parse(pathlib.Path({!r}).read_text())",
+    ".g9bin": "read it with gen9.load_binary({!r})",
+    **dict.fromkeys(GLSL_SUFFIXES, f"{COMPILE_GLSL}, and read that with ir.from_spirv"),
+}
 
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """Of names that are as near as each other, one that starts as `name` does."""
+
+    def nearness(other: str) -> tuple[float, bool]:
+        return difflib.SequenceMatcher(None, other, name).ratio(), other[:1] == name[:1]
+
+    return max(difflib.get_close_matches(name, list(known)), key=nearness, default=None)
+
+
 def did_you_mean(name: object, known: Iterable[str]) -> str:
     """The question, or nothing if no known name is near."""
-    near = difflib.get_close_matches(str(name), list(known), n=1)
-    return f"did you mean {near[0]!r}?" if near else ""
+    near = nearest(str(name), known)
+    return f"did you mean {near!r}?" if near else ""
+
+
+def how_to_get_a_kernel(given: object) -> str:
+    """The end of a message that refuses `given` as a kernel; empty if there is no advice."""
+    if hasattr(given, "finish"):
+        return "; call its finish()"
+    if hasattr(given, "program"):
+        return "; give its .program"
+    if isinstance(given, str | os.PathLike):
+        path = os.fsdecode(given)
+        if reader := _READERS.get(os.path.splitext(path)[1].lower()):
+            return f"; {reader.format(path)}"
+    if isinstance(given, str | os.PathLike | bytes | bytearray):
+        return "; read it with ir.from_spirv, ir.parse, gen9.load_binary or gen9.load_ocloc"
+    return ""

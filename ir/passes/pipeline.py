@@ -12,6 +12,8 @@ from ir.wording import did_you_mean
 
 
 def _named_apart(passes: Iterable[Pass]) -> tuple[Pass, ...]:
+    if not isinstance(passes, Iterable):
+        raise BuildError(f"the pipeline is a {type(passes).__name__}; give a list of passes")
     named: dict[str, Pass] = {}
     for step in passes:
         if not isinstance(step, Pass):

@@ -24,6 +24,7 @@ from ir.program import Program, Property
 from ir.text.printer import format_operand
 from ir.validation import validate
 from ir.validation.sites import Listing, Site, sites
+from ir.wording import how_to_get_a_kernel
 
 _BAKES_IN_WIDTH = Property.SYSTEM_VALUES | Property.REGIONS
 _REDUCTIONS = frozenset(opcodes.REDUCTIONS.values())
@@ -35,6 +36,11 @@ def with_width(program: Program, width: int) -> Program:
     Raises `ir.ValidationError` for an invalid program, and `ir.BuildError` for one that is tied to
     its present width.
     """
+    if not isinstance(program, Program):
+        hint = how_to_get_a_kernel(program)
+        if hasattr(program, "code"):
+            hint = "; machine code has a fixed width, so change the program's and compile again"
+        raise BuildError(f"with_width takes an ir.Program, not a {type(program).__name__}{hint}")
     if not hasattr(width, "__index__") or width not in DISPATCH_WIDTHS:
         raise BuildError(f"width is {width!r}; give 8, 16 or 32")
     if width == program.width:

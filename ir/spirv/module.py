@@ -15,6 +15,7 @@ from ir.errors import Error, ParseError
 from ir.location import Location
 from ir.spirv.grammar import OPCODES, Opcode, OperandError, check_count, id_positions, string_end
 from ir.spirv.literals import LITERAL_CHECKS
+from ir.wording import COMPILE_GLSL, GLSL_SUFFIXES
 
 MAX_MODULE_BYTES = 16 << 20
 MAX_INSTRUCTIONS = 1_000_000
@@ -139,9 +140,13 @@ def _read_file(file: str) -> bytes | None:
                 chunks.append(chunk)
                 size += len(chunk)
     except (OSError, ValueError) as error:
-        if "\n" in file:
-            raise Error("a SPIR-V module is bytes or a path, not the text of a shader") from None
-        raise Error(f"cannot read {file!r}: {getattr(error, 'strerror', None) or error}") from None
+        if "\n" in file or file.lstrip().startswith("#version"):
+            raise Error(
+                f"a SPIR-V module is bytes or a path, not the text of a shader; {COMPILE_GLSL}"
+            ) from None
+        reason = getattr(error, "strerror", None) or error
+        hint = f"; {COMPILE_GLSL}" * file.lower().endswith(GLSL_SUFFIXES)
+        raise Error(f"cannot read {file!r}: {reason}{hint}") from None
     return b"".join(chunks) if size <= MAX_MODULE_BYTES else None
 
 
@@ -151,7 +156,7 @@ def _words(file: str, content: bytes) -> array.array[int]:
             file,
             0,
             f"this is not a SPIR-V binary: it starts with {content[:4]!r}, not the magic number; "
-            "compile GLSL with glslang, and assembly with spirv-as",
+            f"{COMPILE_GLSL}, and assembly with spirv-as",
         )
     count, spare = divmod(len(content), 4)
     if spare or count < _HEADER_WORDS:

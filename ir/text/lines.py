@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import difflib
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
@@ -11,6 +10,7 @@ from typing import TypeVar
 from ir.errors import ParseError
 from ir.location import Location
 from ir.text.literals import SpellingError, shorten
+from ir.wording import nearest
 
 _T = TypeVar("_T")
 
@@ -139,6 +139,6 @@ def _decode(data: bytes, file: str) -> str:
 def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
     """The way to mend a misspelt word: the nearest choice, else `otherwise`, else all choices."""
     choices = list(choices)
-    if near := difflib.get_close_matches(word[:40].lower(), choices, n=1):
-        return f"did you mean `{shorten(near[0])}`?"
+    if near := nearest(word[:40].lower(), choices):
+        return f"did you mean `{shorten(near)}`?"
     return otherwise or f"write one of {', '.join(choices)}"

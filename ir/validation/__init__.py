@@ -14,6 +14,7 @@ from ir.validation.field_types import malformed_fields
 from ir.validation.lowered import check_lowered
 from ir.validation.payload import check_payload
 from ir.validation.unwritten import check_reads
+from ir.wording import how_to_get_a_kernel
 
 _CHECKS = (
     check_declarations,
@@ -34,9 +35,12 @@ def validate(program: Program | Graph) -> None:
         _validate_graph(program)
         return
     if not isinstance(program, Program):
+        hint = (
+            how_to_get_a_kernel(program) or "; get one from a builder's finish() or from ir.parse"
+        )
         raise BuildError(
             "validate takes an ir.Program or an ir.Graph, not a value of type "
-            f"{type(program).__name__}; get one from a builder's finish() or from ir.parse"
+            f"{type(program).__name__}{hint}"
         )
     # The other checks, and the printer, rely on each field holding what its class declares.
     if malformed := malformed_fields(program):
