@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from ir import opcodes
 from ir.kernel.arithmetic import compute
+from ir.kernel.attributes import cannot_set, no_attribute
 from ir.kernel.draft import Draft, Source, misuse, spell
 from ir.kernel.literals import plain
 from ir.kernel.terms import Term, is_visible, read, viewed_as
@@ -16,6 +17,8 @@ from ir.opcode import Opcode
 from ir.operands import Imm, Symbol
 from ir.source_notes import Index
 from ir.types import Type, i32, u32
+
+_HINTS = {"size": "write a.length", "shape": "write a.length", "dtype": "write a.type"}
 
 
 def _atomic_update(combiner: Opcode) -> Callable[[Array, Operand, Operand], Value]:
@@ -29,15 +32,19 @@ def _atomic_update(combiner: Opcode) -> Callable[[Array, Operand, Operand], Valu
 class Array:
     """Memory of one element type. An index is a u32 or i32 value, or a Python int."""
 
+    name: str
+    type: Type
+    _draft: Draft
+    _symbol: Symbol
+    _length: int | None
+    _private: bool
+
     def __init__(
         self, draft: Draft, symbol: Symbol, type: Type, length: int | None, *, private: bool = False
     ) -> None:
-        self.name = symbol.name
-        self.type = type
-        self._draft = draft
-        self._symbol = symbol
-        self._length = length
-        self._private = private
+        # Past `__setattr__`, which refuses every name.
+        vars(self).update(name=symbol.name, type=type, _length=length, _private=private)
+        vars(self).update(_draft=draft, _symbol=symbol)
 
     @property
     def length(self) -> Value | int:
@@ -139,6 +146,14 @@ class Array:
 
     def __len__(self) -> NoReturn:
         raise misuse(f"Python cannot measure {self.name!r}; write {self.name}.length")
+
+    if not TYPE_CHECKING:  # which would take any attribute as declared
+
+        def __getattr__(self, name):
+            raise no_attribute(self, "a kernel array", name, _HINTS, "read an element as a[i]")
+
+        def __setattr__(self, name, value):
+            raise cannot_set("a kernel array", name, "write an element with a[i] = x")
 
     def __repr__(self) -> str:
         return f"<kernel array {self.name!r} of {spell(self.type)}>"

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from ir import opcodes
 from ir.builder import Builder
-from ir.device import DeviceInfo
+from ir.device import DISPATCH_WIDTHS, DeviceInfo
 from ir.kernel import arithmetic, control
 from ir.kernel.arrays import Array
 from ir.kernel.assemble import assemble
+from ir.kernel.attributes import RECIPES, no_attribute
 from ir.kernel.control import Construct
 from ir.kernel.draft import Draft, ValueType, misuse
 from ir.kernel.functions import KernelFunction, emit_return, require_closed
 from ir.kernel.literals import number_type, value_type, whole_number
+from ir.kernel.loops import Loop
 from ir.kernel.operations import Operations
 from ir.kernel.ranges import counted_loop
 from ir.kernel.terms import common_type
@@ -43,6 +46,10 @@ class KernelBuilder(Operations):
             raise misuse(f"contract is {contract!r}; give True or False")
         self._contract = contract
         self._declared = Builder(name, workgroup_size=workgroup_size, width=width, device=device)
+        if self.width not in DISPATCH_WIDTHS:
+            raise misuse(f"width is {width!r}; give 8, 16 or 32")
+        if min(self.workgroup_size) < 1:
+            raise misuse(f"workgroup_size is {workgroup_size!r}; each count must be at least 1")
         self._draft = Draft()
         self._names: dict[str, Location | None] = {}
         self._bindings: dict[int, dict[int, str]] = {}
@@ -100,6 +107,9 @@ class KernelBuilder(Operations):
     def var(self, initial: Operand, type: ValueType | None = None, *, name: str = "") -> Variable:
         """A variable: the way to carry a value out of a block, or round a loop.
 
+        Change it with `v.set(x)`, or with `v += x` and its like. `v = v + 1` does not change it:
+        that only rebinds the Python name.
+
         `name` is what the program's text and the debugger call a number. It need not be unique.
         """
         if not isinstance(name, str) or (name and not name.isidentifier()):
@@ -120,7 +130,7 @@ class KernelBuilder(Operations):
 
     def loop(self) -> Construct[None]:
         """A `with` block that repeats until `break_` or `return_`."""
-        return Construct(self._draft, "loop", control.loop(self._draft, "k.loop"))
+        return Loop(self._draft, "loop", control.loop(self._draft, "k.loop"))
 
     def while_(self, condition: Callable[[], Operand]) -> Construct[None]:
         """A `with` block that repeats while `condition()` holds."""
@@ -128,7 +138,7 @@ class KernelBuilder(Operations):
             raise misuse(
                 "k.while_ must compute its condition on each pass; write k.while_(lambda: ...)"
             )
-        return Construct(self._draft, "while_", control.while_(self._draft, condition))
+        return Loop(self._draft, "while_", control.while_(self._draft, condition), condition)
 
     def range(
         self,
@@ -143,7 +153,7 @@ class KernelBuilder(Operations):
             start, stop = 0, start
         counter_type = None if type is None else number_type(type)
         body = counted_loop(self._draft, start, stop, step, counter_type)
-        return Construct(self._draft, "range", body)
+        return Loop(self._draft, "range", body)
 
     def break_(self) -> None:
         """Leaves the innermost loop."""
@@ -192,6 +202,12 @@ class KernelBuilder(Operations):
         for name, location in draft.unentered.values():
             raise misuse(f"this k.{name} has no body; write `with k.{name}(...):`", location)
         return draft.notes.attached_to(assemble(draft, self._declared.finish(), self._contract))
+
+    if not TYPE_CHECKING:  # which would take any attribute as declared
+
+        def __getattr__(self, name):
+            listed = "help(ir.KernelBuilder) lists what it has"
+            raise no_attribute(self, "a KernelBuilder", name, RECIPES, listed)
 
     def _claim(self, name: str) -> str:
         if not isinstance(name, str) or not name:

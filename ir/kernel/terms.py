@@ -15,16 +15,18 @@ from ir.types import Type
 class Term:
     """A typed operand of one draft. With no scope, it may be used anywhere in the draft."""
 
+    type: ValueType
+    _draft: Draft
+    _source: Source
+    _scope: Scope | None
+    _offsets: dict[int, Term]  # as an index, its byte offset for each element size
     _changes = False
 
     def __init__(
         self, draft: Draft, type: ValueType, source: Source, scope: Scope | None = None
     ) -> None:
-        self.type = type
-        self._draft = draft
-        self._source = source
-        self._scope = scope
-        self._offsets: dict[int, Term] = {}  # as an index, its byte offset for each element size
+        # Past `Value.__setattr__`, which refuses every name.
+        vars(self).update(type=type, _draft=draft, _source=source, _scope=scope, _offsets={})
 
     def _read(self) -> Source:
         return self._source

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NoReturn, TypeAlias
+from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
 from ir import opcodes
 from ir.instruction import Condition
 from ir.kernel import arithmetic
 from ir.kernel.arithmetic import Operator
+from ir.kernel.attributes import cannot_set, no_attribute
 from ir.kernel.draft import Draft, Source, Step, Use, ValueType, misuse, spell
 from ir.kernel.literals import value_type
 from ir.kernel.terms import Term, fresh, read
-from ir.location import caller_location
+from ir.location import Location, caller_location
 from ir.operands import Symbol
 from ir.types import Type
 
 Operand: TypeAlias = "Value | float"
+
+_HINTS = {"astype": "write x.cast(type)", "view": "write x.bitcast(type)", "dtype": "write x.type"}
 
 
 def wrap(term: Term) -> Value:
@@ -43,7 +46,11 @@ _mul = arithmetic.plain_operator(opcodes.MUL)
 class Value(Term):
     """One number or truth value for each invocation. `type` is an `ir.Type`, or `bool`."""
 
-    __array_ufunc__ = None  # numpy then leaves `np.float32(2) * x` to `__rmul__`
+    # numpy then leaves `np.float32(2) * x` to `__rmul__`, and `np.sqrt(x)` reaches `__array__`.
+    __array_priority__ = 1000
+    _what = "a kernel value"
+    _how_to_read = "its functions are the builder's, as in k.sqrt(x)"
+    _how_to_write = "it never changes, so make v = k.var(x), and write v.set(x) or v += x"
 
     def cast(self, type: ValueType) -> Value:
         """The value converted to another type. A truth value gives 1 or 0."""
@@ -137,7 +144,19 @@ class Value(Term):
     __trunc__ = __round__
 
     def __array__(self, *args: object, **kwargs: object) -> NoReturn:
-        raise misuse("numpy cannot hold a kernel value; use k.private(...) or a Python list")
+        raise misuse(
+            "numpy cannot take a kernel value: it is known only when the kernel runs. Write "
+            "k.sqrt(x), k.select(c, a, b) and so on for its functions, "
+            "and use k.private(...) or a Python list for an array"
+        )
+
+    if not TYPE_CHECKING:  # which would take any attribute as declared
+
+        def __getattr__(self, name):
+            raise no_attribute(self, self._what, name, _HINTS, self._how_to_read)
+
+        def __setattr__(self, name, value):
+            raise cannot_set(self._what, name, self._how_to_write)
 
     def __repr__(self) -> str:
         return f"<kernel value of {spell(self.type)}>"
@@ -155,6 +174,9 @@ class Variable(Value):
     """A value that can be set. An expression reads what it holds at that point."""
 
     _changes = True
+    _what = "a kernel variable"
+    _how_to_write = "change it with v.set(x) or v += x"
+    _how_to_read = f"read it as plain v, and {_how_to_write}"
 
     def get(self) -> Value:
         """What the variable holds now; later changes leave the result alone."""
@@ -193,10 +215,12 @@ def new_variable(draft: Draft, initial: object, type: ValueType, name: str = "")
 class UniformValue(Value):
     """A uniform. Each routine that uses it loads it once, in its entry block."""
 
+    _symbol: Symbol
+    _location: Location | None
+
     def __init__(self, draft: Draft, type: Type, symbol: Symbol) -> None:
         super().__init__(draft, type, symbol)
-        self._symbol = symbol
-        self._location = caller_location()
+        vars(self).update(_symbol=symbol, _location=caller_location())
 
     def _read(self) -> Source:
         routine, symbol = self._draft.routine, self._symbol

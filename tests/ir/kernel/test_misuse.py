@@ -62,7 +62,7 @@ EXPRESSIONS = [
     (lambda s: s.k.var(s.u).set(s.f), "x.cast(ir.u32)"),
     (lambda s: np.ones(3) * s.f, "k.buffer"),
     (lambda s: s.f * np.ones(3), "k.buffer"),
-    (lambda s: np.array([s.f, s.f]), "numpy cannot hold"),
+    (lambda s: np.array([s.f, s.f]), "numpy cannot take"),
     (lambda s: np.float32(0.5) * s.u, "x.cast(ir.f32)"),
     (lambda s: s.a[s.f], "i.cast(ir.u32)"),
     (lambda s: s.a[-1], "give 0 to"),
@@ -183,3 +183,32 @@ def test_an_unsigned_countdown_to_minus_one_is_told_to_count_signed():
     k = ir.KernelBuilder("k", workgroup_size=8)
     with pytest.raises(ir.BuildError, match=r"n.cast\(ir.i32\)"), k.range(k.global_id(0), -1, -1):
         pass
+
+
+@pytest.mark.parametrize(
+    ("mistake", "advice"),
+    [
+        (lambda k: setattr(k.var(0), "value", 1), "v.set(x) or v += x"),
+        (lambda k: setattr(k.var(0), "type", ir.f32), "v.set(x) or v += x"),
+        (lambda k: k.var(0).value, "v.set(x) or v += x"),
+        (lambda k: setattr(k.global_id(), "value", 1), "v = k.var(x)"),
+        (lambda k: setattr(k.uniform("n", ir.u32), "value", 1), "v = k.var(x)"),
+        (lambda k: setattr(k.buffer("a", ir.u32), "length", 1), "a[i] = x"),
+        (lambda k: k.buffer("a", ir.u32).size, "a.length"),
+        (lambda k: k.buffer("a", ir.u32).atomicAdd, "'atomic_add'"),
+        (lambda k: k.global_id().astype(ir.f32), "x.cast(type)"),
+        (lambda k: k.exp(1.0), "k.exp2("),
+        (lambda k: k.globalid(), "'global_id'"),
+        (lambda k: np.sqrt(k.const(2.0)), "k.sqrt(x)"),
+        (lambda k: np.maximum(1, k.const(2.0)), "numpy cannot take"),
+        (lambda k: ir.KernelBuilder(width=12), "8, 16 or 32"),
+        (lambda k: ir.KernelBuilder(workgroup_size=(8, 0)), "at least 1"),
+    ],
+)
+def test_habits_from_elsewhere_get_advice(k, mistake, advice):
+    with refused(advice):
+        mistake(k)
+
+
+def test_hasattr_still_answers(k):
+    assert not any(hasattr(x, "value") for x in (k, k.var(0), k.buffer("a", ir.u32)))
