@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, Literal, TypeAlias
+import itertools
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, NoReturn, TypeAlias
 
 import attrs
 
 import ir
+from ir.wording import count
 from sim.places import Triple
 
 Kind: TypeAlias = Literal[
@@ -74,6 +77,44 @@ class CheckReport:
     """What `sim.check` found. `findings` is empty for a clean run."""
 
     findings: list[Finding]
+    _is_machine_code: bool = attrs.field(default=False, eq=False, repr=False)
+
+    def __bool__(self) -> NoReturn:
+        raise ir.Error("a check's report is neither true nor false; write `not report.findings`")
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.findings)) or "no findings"
+        parts = ["\n".join(_lines(finding)) for finding in self.findings]
+        if self._lacks_spirv_lines():
+            parts.append("compile with glslang -g for source lines")
+        total = count(len(self.findings), "finding") if self.findings else "no findings"
+        return "\n\n".join([*parts, total])
+
+    def _lacks_spirv_lines(self) -> bool:
+        """Only SPIR-V and machine code have byte offsets for places."""
+        places = [finding.location for finding in self.findings if finding.location]
+        has_only_offsets = all(p.line is None and p.byte_offset is not None for p in places)
+        return bool(places) and has_only_offsets and not self._is_machine_code
+
+
+def _lines(finding: Finding) -> Iterator[str]:
+    headline, *rest = str(finding).split("\n")
+    yield headline
+    yield from _quoted(finding.location)
+    yield from rest
+    if finding.related:
+        yield from _quoted(finding.related.location)
+
+
+def _quoted(location: ir.Location | None) -> Iterator[str]:
+    """The source line, if its file can be read. A kernel may name any file, such as a pipe."""
+    if location is None or not location.line or location.line < 1:
+        return
+    try:
+        if not Path(location.file).is_file():
+            return
+        with Path(location.file).open(encoding="utf-8", errors="replace") as file:
+            text = next(itertools.islice(file, location.line - 1, None), "").strip()
+    except (OSError, ValueError):
+        return
+    if text:
+        yield f"  {location.line:>5} | " + "".join(c if c.isprintable() else " " for c in text)

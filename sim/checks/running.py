@@ -64,7 +64,9 @@ def run_checks(launch: Launch, options: Options) -> CheckReport:
     failed = _failed_assert(launch, printer, report)
     findings = [finding for watch in watches for finding in watch.findings(report)]
     findings += failed
-    return CheckReport(folded(findings, first_halves(launch) if findings else {}))
+    return CheckReport(
+        folded(findings, first_halves(launch) if findings else {}), launch.binary is not None
+    )
 
 
 def _failed_assert(launch: Launch, printer: Printer, report: Words) -> list[Finding]:

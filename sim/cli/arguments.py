@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,28 +12,33 @@ import numpy as np
 
 import gen9
 import ir
+from ir.declarations import Buffer, Uniform
+from ir.wording import count
 from sim.binding.buffers import Array
 from sim.errors import ArgumentError
-from sim.testing.arguments import buffer_types, by_name
+from sim.prepared import prepare
+from sim.testing.arguments import Kernel, buffer_types, by_name
 
+SAVE = "--save NAME=FILE.npy"
+_ARGUMENT = "NAME=FILE.npy, NAME=zeros:COUNT or NAME=NUMBER"
 _ZEROS = re.compile(r"zeros:([0-9]{1,10})")
 _BINDING = re.compile(r"(?:([0-9]{1,10}):)?([0-9]{1,10})")
 
 
-def named_texts(kernel: ir.Program | gen9.Binary, pairs: Iterable[str]) -> dict[str, str]:
+def named_texts(kernel: Kernel, pairs: Iterable[str], form: str = _ARGUMENT) -> dict[str, str]:
     """`KEY=TEXT` pairs by declared name.
 
     A key is a name, `BINDING`, `SET:BINDING`, or an OpenCL argument's `POSITION`.
     """
-    return by_name(kernel, keyed_texts(pairs))
+    return by_name(kernel, keyed_texts(pairs, form))
 
 
-def keyed_texts(pairs: Iterable[str]) -> dict[object, str]:
+def keyed_texts(pairs: Iterable[str], form: str) -> dict[object, str]:
     texts: dict[object, str] = {}
     for pair in pairs:
         name, equals, text = pair.partition("=")
         if not equals:
-            raise ArgumentError(f"{pair!r} has no name; write NAME=FILE.npy or NAME=NUMBER")
+            raise ArgumentError(f"{pair!r} has no name; write {form}")
         key: object = name
         if binding := _BINDING.fullmatch(name):
             key = (int(binding[1]), int(binding[2])) if binding[1] else int(binding[2])
@@ -56,11 +61,46 @@ def read_arguments(kernel: ir.Program | gen9.Binary, pairs: Iterable[str]) -> di
             if int(zeros[1]) * type.size >= 2**32:
                 raise ArgumentError(f"{text} makes buffer {name!r} 4 GiB or more; ask for fewer")
             values[name] = np.zeros(int(zeros[1]), type.dtype)
+        elif name in types and not text.endswith(".npy") and not os.path.exists(text):
+            raise ArgumentError(
+                f"buffer {name!r} is given {text!r}, and there is no such file; "
+                f"write {_buffer_forms(name)}"
+            )
         elif name in types or text.endswith(".npy"):
             values[name] = read_array(name, text)
         else:
             values[name] = [_number(name, word) for word in text.split(",")]
     return values
+
+
+def require_all(kernel: Kernel, given: Container[str], has_push_constants: bool) -> None:
+    """Names every argument that is missing, as the command line would spell it."""
+    forms: dict[str, str] = {}
+    buffers: Sequence[Buffer]
+    uniforms: Sequence[Uniform]
+    if isinstance(kernel, gen9.Binary):
+        from gen9.lift.dispatch import declared_buffers, declared_uniforms
+
+        buffers, uniforms = declared_buffers(kernel), declared_uniforms(kernel)
+        local = [a.name for a in kernel.arguments if isinstance(a, gen9.SharedArgument)]
+        forms = {name: f"{name}=BYTES" for name in local}
+    else:
+        buffers, uniforms = prepare(kernel).kernel.buffers, kernel.uniforms
+    for buffer in buffers:
+        if not buffer.contents and not buffer.optional:
+            forms[buffer.name] = _buffer_forms(buffer.name)
+    for uniform in () if has_push_constants else uniforms:
+        if not uniform.contents and not uniform.optional:
+            length = uniform.length - len(uniform.padding)
+            more = f",... ({length} of {uniform.type})" if length > 1 else f" ({uniform.type})"
+            forms[uniform.name] = f"{uniform.name}=NUMBER{more}"
+    if missing := [form for name, form in forms.items() if name not in given]:
+        headline = f"the kernel is missing {count(len(missing), 'argument')}; add"
+        raise ArgumentError("\n  ".join([headline, *missing]))
+
+
+def _buffer_forms(name: str) -> str:
+    return f"{name}=FILE.npy or {name}=zeros:COUNT"
 
 
 def _byte_count(name: str, text: str) -> int:

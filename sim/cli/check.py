@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 import math
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 
 import attrs
 import click
 import numpy as np
 
-import ir
 from sim.checks import entry
-from sim.checks.findings import Finding
-from sim.cli.exits import FAILED, holding_lines, printed_field
+from sim.cli.exits import FAILED, holding_lines, in_command_terms, printed_field
 from sim.cli.kernels import json_option
 from sim.cli.launching import LaunchOptions, launch_options, read_call
 
@@ -45,7 +41,7 @@ def check(
     """
     call = read_call(launch)
     with holding_lines(as_json):
-        findings = entry.check(
+        report = entry.check(
             call.kernel,
             call.args,
             call.groups,
@@ -53,39 +49,13 @@ def check(
             same_value_writes=same_value_writes,
             lockstep=lockstep,
             **call.keywords,
-        ).findings
+        )
     if as_json:
-        click.echo(json.dumps({"findings": _as_json(findings), **printed_field()}))
+        click.echo(json.dumps({"findings": _as_json(report.findings), **printed_field()}))
     else:
-        for finding in findings:
-            click.echo("\n".join(_lines(finding)) + "\n")
-        click.echo(f"{len(findings) or 'no'} finding{'s' * (len(findings) != 1)}")
-    if findings:
+        click.echo(in_command_terms(str(report)))
+    if report.findings:
         click.get_current_context().exit(FAILED)
-
-
-def _lines(finding: Finding) -> Iterator[str]:
-    headline, *rest = str(finding).split("\n")
-    yield headline
-    yield from _quoted(finding.location)
-    yield from rest
-    if finding.related:
-        yield from _quoted(finding.related.location)
-
-
-def _quoted(location: ir.Location | None) -> Iterator[str]:
-    """The source line, if its file can be read. A kernel may name any file, such as a pipe."""
-    if location is None or not location.line or location.line < 1:
-        return
-    try:
-        if not Path(location.file).is_file():
-            return
-        with Path(location.file).open(encoding="utf-8", errors="replace") as file:
-            text = next(itertools.islice(file, location.line - 1, None), "").strip()
-    except (OSError, ValueError):
-        return
-    if text:
-        yield f"  {location.line:>5} | " + "".join(c if c.isprintable() else " " for c in text)
 
 
 def _as_json(value: object) -> object:

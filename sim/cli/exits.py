@@ -18,6 +18,12 @@ INTERRUPTED = 130
 _PRINTED = "gen9sim.printed"  # in the click context's `meta`: a kernel's lines, held back for JSON
 
 EXPECTED_ERRORS = (ir.Error, OSError, MemoryError)
+_OPTIONS = {
+    "raise max_steps": "raise --max-steps",
+    "give workgroup_size": "give --workgroup-size",
+    "workgroup_size is ": "--workgroup-size is ",
+    "push_constants has ": "--push-constants has ",
+}
 
 
 def exit_code(error: Exception) -> int:
@@ -27,7 +33,13 @@ def exit_code(error: Exception) -> int:
 def explained(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    return str(error) or "out of memory"
+    return in_command_terms(str(error)) or "out of memory"
+
+
+def in_command_terms(message: str) -> str:
+    for python, command in _OPTIONS.items():
+        message = message.replace(python, command)
+    return message
 
 
 def holding_lines(as_json: bool) -> AbstractContextManager[None]:

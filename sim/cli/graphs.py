@@ -12,7 +12,7 @@ import ir
 from ir.graph.model import TensorType
 from ir.spirv.module import Module
 from sim.binding.buffers import Array
-from sim.cli.arguments import keyed_texts, read_array
+from sim.cli.arguments import SAVE, keyed_texts, read_array
 from sim.cli.launching import LaunchOptions
 from sim.errors import ArgumentError
 from sim.graphs.interface import Key, Ports
@@ -28,7 +28,7 @@ def read_graph(module: Module, launch: LaunchOptions, constants: Iterable[str]) 
         if is_given:
             raise click.UsageError(f"{option} is for kernels, and {launch.kernel} is a graph")
     arrays = {}
-    for id, text in keyed_texts(constants).items():
+    for id, text in keyed_texts(constants, "--constant ID=FILE.npy").items():
         if not isinstance(id, int):
             raise ArgumentError(f"{id!r} is not a constant's id; write --constant 0=FILE.npy")
         arrays[id] = read_array(f"constant {id}", text)
@@ -38,7 +38,7 @@ def read_graph(module: Module, launch: LaunchOptions, constants: Iterable[str]) 
 def read_inputs(inputs: Ports, pairs: Iterable[str]) -> dict[Any, Any]:
     """In a file, an array of tensors is one array with an extra first axis."""
     values = {}
-    for given, text in keyed_texts(pairs).items():
+    for given, text in keyed_texts(pairs, "BINDING=FILE.npy").items():
         port = inputs.ports[inputs.keys.index(inputs.key_for(given))]
         array = read_array(port.name, text)
         values[given] = array if isinstance(port.type, TensorType) else list(np.atleast_1d(array))
@@ -51,7 +51,7 @@ def spelled(key: Key) -> str:
 
 
 def saved_outputs(outputs: Ports, pairs: Iterable[str]) -> list[tuple[str, str]]:
-    return [(spelled(outputs.key_for(key)), text) for key, text in keyed_texts(pairs).items()]
+    return [(spelled(outputs.key_for(key)), text) for key, text in keyed_texts(pairs, SAVE).items()]
 
 
 def stacked(outputs: dict[Key, Any]) -> dict[str, Array]:

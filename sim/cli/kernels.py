@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from ir.spirv.module import MAX_MODULE_BYTES, Module, has_magic_number, read_mod
 from sim import shader_tools
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+_GIR_HEADER = re.compile(rb"\bgir\s+[0-9]")
 
 width_option = click.option(
     "--width",
@@ -153,7 +155,19 @@ def read_module_or_text(path: Path, shader: ShaderOptions) -> Module | bytes:
         if shader_tools.glsl_stage(path):
             binary = shader_tools.compile_glsl(path, target_env=shader.target_env)
             return read_module(binary, file=str(path))
-        return start + stream.read()
+        text = start + stream.read()
+    if path.suffix.lower() not in (".gir", "") and not _GIR_HEADER.search(text):
+        raise ir.ParseError(
+            "this is not a kernel's file; give .gir, .spv, .spvasm, .comp, .g9bin or the output "
+            "of ocloc. Python can save a program as .gir with path.write_text(str(program))",
+            ir.Location(str(path)),
+        )
+    return text
+
+
+def is_source(path: Path) -> bool:
+    """Whether its name says that it has yet to be compiled."""
+    return path.suffix.lower() in (".gir", ".spv", ".spvasm") or bool(shader_tools.glsl_stage(path))
 
 
 def is_graph(module: Module, entry: str | None) -> bool:

@@ -13,7 +13,7 @@ import click
 import gen9
 import ir
 from ir.spirv.module import Module
-from sim.cli.arguments import read_arguments
+from sim.cli.arguments import read_arguments, require_all
 from sim.cli.kernels import (
     FILE,
     ShaderOptions,
@@ -131,6 +131,7 @@ def call_with(kernel: ir.Program | gen9.Binary, file: KernelFile, launch: Launch
     if launch.push_constants:
         saved = {name: saved[name] for name in buffer_types(kernel) if name in saved}
     args = saved | read_arguments(kernel, launch.arguments)
+    require_all(kernel, args, launch.push_constants is not None)
     keywords = {
         "workgroup_size": launch.workgroup_size,
         "max_steps": launch.max_steps,

@@ -18,7 +18,7 @@ import gen9
 import ir
 from ir.spirv.module import Module
 from sim import run_graph, running
-from sim.cli.arguments import named_texts, save_arrays
+from sim.cli.arguments import SAVE, named_texts, save_arrays
 from sim.cli.exits import holding_lines, printed_field
 from sim.cli.kernels import is_graph, json_option
 from sim.cli.launching import LaunchOptions, call_of, launch_options, read_file
@@ -54,9 +54,10 @@ def run(
 
     KERNEL is a .gir, .spv, .spvasm, .comp or .g9bin file, or the output of ocloc.
 
-    A buffer's VALUE is a .npy file, or zeros:COUNT. A uniform's is a number, and a local
-    pointer's is its size in bytes. NAME may also be a binding, as 2 or SET:2, or the position of
-    an OpenCL argument. No file changes unless --save names it.
+    A buffer's VALUE is a .npy file, or zeros:COUNT. A uniform's is a number, as n=100, or a
+    vector, as w=0.25,0.75. A local pointer's is its size in bytes. A member of a shader's push
+    constants is a uniform, and goes by its bare name. NAME may also be a binding, as 2 or SET:2,
+    or the position of an OpenCL argument. No file changes unless --save names it.
 
     A case that sim.testing saved has its own arguments and grid; any that you give replace them.
 
@@ -131,7 +132,7 @@ def _written(kernel: ir.Program | gen9.Binary) -> list[str]:
 def _saved_buffers(
     program: ir.Program | gen9.Binary, pairs: tuple[str, ...], given: Container[str]
 ) -> Iterator[tuple[str, str]]:
-    for name, text in named_texts(program, pairs).items():
+    for name, text in named_texts(program, pairs, SAVE).items():
         if name not in buffer_types(program):
             raise ArgumentError(f"cannot save {name!r}: it is not a buffer")
         if name not in given:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, TypeVar
 
 import attrs
 import numpy as np
 
+import ir
 from sim.checks.entry import check
 from sim.checks.findings import Finding
 from sim.errors import ArgumentError, ExecutionError
@@ -27,6 +28,12 @@ class GraphReport(Generic[_Result]):
 
     outputs: dict[Any, Any]
     nodes: dict[str, list[_Result]]
+
+    def __bool__(self) -> NoReturn:
+        raise ir.Error(
+            "a graph's report is neither true nor false; look at each result in report.nodes, "
+            "such as a check's .findings"
+        )
 
 
 def run_graph(

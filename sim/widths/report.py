@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import attrs
 
@@ -37,6 +37,12 @@ class WidthReport:
     verdict: str
     differences: tuple[WidthDifference, ...]
     sources: Mapping[str, list[str]] = attrs.field(repr=False)
+
+    def __bool__(self) -> NoReturn:
+        raise ir.Error(
+            "a width report is neither true nor false; look at its .best, .differences or "
+            ".regressions(baseline)"
+        )
 
     def __str__(self) -> str:
         from sim.widths.table import as_text

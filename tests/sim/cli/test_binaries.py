@@ -54,10 +54,10 @@ def test_each_kernel_gets_its_verdict():
     assert "RecursiveCall" in verdicts["recurses"]
 
 
-def test_disasm_names_spirv():
+def test_disasm_says_to_compile_spirv():
     Path("shader.spv").write_bytes(bytes.fromhex("03022307") + bytes(16))
     result = gen9sim("disasm shader.spv")
-    assert (result.exit_code, "SPIR-V" in result.output) == (2, True)
+    assert (result.exit_code, "gen9sim compile" in result.output) == (2, True)
 
 
 def test_read_binaries():
@@ -82,7 +82,7 @@ def test_read_binaries():
         ("run scale x=x.npy 0=x.npy", 2, "given twice"),
         ("run scale 3=1", 2, "no argument 3; it takes x, y, a"),
         (f"{LOCALS} first=x.npy", 2, "size in bytes"),
-        (f"{LOCALS} first=4", 2, "'second'"),
+        (f"{LOCALS} first=4", 2, "second=BYTES"),
         (f"{LOCALS} first=4 second=32 --save first=out.npy", 2, "not a buffer"),
     ],
 )

@@ -1,9 +1,12 @@
 import json
 from pathlib import Path
 
+import attrs
+import numpy as np
 import pytest
 
 import ir
+import sim
 from tests.sim.cli.command import gen9sim
 
 CHECK = "check k.gir out=zeros:16"
@@ -32,6 +35,26 @@ def test_a_finding_quotes_its_line():
     assert "barrier-divergence: invocations 0-2 reached" in headline
     assert "| " in quoted and "barrier" in quoted
     assert last == "1 finding"
+
+
+def test_python_prints_a_report_as_the_command_does():
+    program = ir.parse(Path("k.gir").read_text(), file="k.gir")
+    report = sim.check(program, {"out": np.zeros(16, np.float32), "n": 3, "share": 1, "x": 1})
+    assert f"{report}\n" == gen9sim(f"{CHECK} n=3 share=1 x=1").stdout
+    assert "glslang" not in str(report)
+
+
+def test_spirv_without_lines_says_once_how_to_get_them():
+    program = ir.parse(Path("k.gir").read_text())
+    place = ir.Location("k.spv", byte_offset=20)  # all that such a module has
+    blocks = [
+        attrs.evolve(b, instructions=[attrs.evolve(i, location=place) for i in b.instructions])
+        for b in program.blocks
+    ]
+    args = {"out": np.zeros(1, np.float32), "n": 3, "share": 1, "x": 1}
+    report = sim.check(attrs.evolve(program, blocks=blocks), args)
+    assert len(report.findings) > 1
+    assert str(report).count("compile with glslang -g for source lines") == 1
 
 
 def test_json():
