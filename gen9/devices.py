@@ -14,6 +14,12 @@ from ir.device import DeviceInfo
 from ir.errors import Error
 
 _HEX_ID = re.compile(r"(?:(?:0x)?8086:)?(?:0x([0-9a-f]{1,4})|([0-9a-f]{4}))")
+# Not misspellings, however near to a Gen9 name.
+_OTHER_GENERATIONS = (
+    *("snb", "ivb", "hsw", "bdw", "chv", "cnl", "tgl", "rkl", "adl", "rpl", "mtl", "arl", "lnl"),
+    *("ptl", "dg1", "dg2", "bmg", "pvc", "haswell", "broadwell", "cannonlake", "tigerlake"),
+    *("rocketlake", "alderlake", "raptorlake", "meteorlake", "arrowlake", "lunarlake"),
+)
 
 
 class UnknownDeviceError(Error, LookupError):
@@ -42,6 +48,11 @@ def _by_name(name: str) -> DeviceInfo:
         if key.startswith((short, _spelling(family.long_name))):
             names = ", ".join(f"{short}-{level}" for level in family.levels)
             raise UnknownDeviceError(f"there is no device {name!r}; {family.long_name} has {names}")
+    if key.startswith(_OTHER_GENERATIONS):
+        raise UnknownDeviceError(
+            f"there is no device {name!r}: gen9sim does not model that generation; "
+            f"the Gen9 families are {_gen9_families()}"
+        )
     close = difflib.get_close_matches(key, [known for known in parts if isinstance(known, str)])
     near = " or ".join(dict.fromkeys(repr(parts[known].name) for known in close))
     hint = f"did you mean {near}? The" if near else "the"

@@ -11,6 +11,7 @@ import gen9
 import ir
 from ir.declarations import Buffer
 from ir.opcodes import PRINT
+from ir.wording import how_to_get_a_kernel
 from sim.atomics import atomic_use
 from sim.binding.names import ArgumentNames
 from sim.binding.uniforms import UniformBlock
@@ -93,7 +94,7 @@ def prepare(program: ir.Program, issued: Issued | None = None) -> Prepared:
     key = id(program)
     if key not in _prepared:
         if not isinstance(program, ir.Program):
-            hint = "; call its finish()" if hasattr(program, "finish") else ""
+            hint = how_to_get_a_kernel(program)
             raise ArgumentError(
                 f"the kernel is a {type(program).__name__}, not a program or a binary{hint}"
             )

@@ -34,6 +34,8 @@ def run(
     kernel, the argument's position. `workgroup_size` is for a binary that leaves it open. `threads`
     is the number of host threads, all cores by default. `max_steps` limits the instructions that
     one workgroup may issue. `push_constants` gives the uniforms that `args` does not, as bytes.
+
+    The kernel runs at its own dispatch width; `ir.with_width` gives a program at another.
     """
     if not isinstance(engine, str) or engine not in ENGINES:
         raise ArgumentError(f"engine is {engine!r}; give one of {', '.join(map(repr, ENGINES))}")

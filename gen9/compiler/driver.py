@@ -13,6 +13,7 @@ from gen9.binary import Binary
 from gen9.validation.incremental import Revalidator
 from ir.garbage import collection_paused
 from ir.opcode import Trait
+from ir.wording import how_to_get_a_kernel
 
 INPUT, ENCODE = "input", "encode"
 
@@ -38,7 +39,8 @@ def compile(
     """Compiles a program, at its own width and for its own device, to machine code.
 
     `pipeline` is `gen9.PIPELINE` unless given. A `runner` is called with each `Stage` and a fresh
-    copy of the sample `args`, so that it can execute the stage.
+    copy of the sample `args`, so that it can execute the stage. For another width, compile
+    `ir.with_width(program, width)`.
     """
     from gen9.compiler.emit import emit
     from gen9.compiler.metadata import binary_of
@@ -82,7 +84,7 @@ def _stages(
     from gen9.compiler.pipeline import PIPELINE  # only those who compile pay for importing it
 
     if not isinstance(program, ir.Program):
-        hint = "; call its finish()" if hasattr(program, "finish") else ""
+        hint = how_to_get_a_kernel(program)
         raise ir.BuildError(f"the kernel is a {type(program).__name__}, not an ir.Program{hint}")
     pipeline = PIPELINE if passes is None else ir.Pipeline(passes)
     _check_order(pipeline, program.properties)

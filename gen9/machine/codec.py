@@ -18,12 +18,24 @@ def decode(code: bytes) -> tuple[Instruction, ...]:
 
     Raises `ir.ParseError`, with the byte offset, for bytes that are no instruction.
     """
+    code = checked_code(code)
     instructions = []
     offset = 0
     while offset < len(code):
         instructions.append(decode_one(code, offset))
         offset += instructions[-1].size
     return tuple(instructions)
+
+
+def checked_code(code: object) -> bytes:
+    """The bytes of anything that has some, such as an array."""
+    try:
+        return code if isinstance(code, bytes) else memoryview(code).tobytes()  # type: ignore[arg-type]
+    except TypeError:
+        hint = "give bytes, such as a binary's .code"
+        if isinstance(code, ir.Program):
+            hint = "give gen9.compile(program).code"
+        raise ir.Error(f"the machine code is a {type(code).__name__}; {hint}") from None
 
 
 def decode_one(code: bytes, offset: int) -> Instruction:
@@ -46,7 +58,14 @@ def encode(instructions: Iterable[Instruction]) -> bytes:
     Raises `ir.BuildError`, naming the field, for an instruction that does not fit the format.
     """
     code = bytearray()
-    for index, instruction in enumerate(instructions):
+    for index, instruction in enumerate(
+        instructions if isinstance(instructions, Iterable) else [instructions]
+    ):
+        if not isinstance(instruction, Instruction):
+            raise ir.BuildError(
+                f"cannot encode a {type(instruction).__name__}; give instructions from "
+                "gen9.decode, or turn a program into machine code with gen9.compile"
+            )
         try:
             code += _encoded(instruction)
         except FormatError as error:

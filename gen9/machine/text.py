@@ -10,7 +10,7 @@ import attrs
 import ir
 from gen9.machine import operand_text as spell
 from gen9.machine.align1 import as_align1, is_macro
-from gen9.machine.codec import decode
+from gen9.machine.codec import checked_code, decode
 from gen9.machine.instruction import Instruction, Register, Send
 from gen9.machine.messages import explain
 from gen9.machine.opcodes import FORMS, Form
@@ -54,6 +54,7 @@ def disassemble(code: bytes) -> str:
 
     Label `Ln` stands at byte n. Raises `ir.ParseError` for bytes that are no instruction.
     """
+    code = checked_code(code)
     lines = listing(code)
     targets = {line.offset + jump for line in lines for jump in _jumps(line.instruction)}
     text = []

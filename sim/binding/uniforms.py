@@ -38,7 +38,9 @@ class UniformBlock:
             given = b"" if push_constants is None else memoryview(push_constants).tobytes()
         except TypeError:
             kind = type(push_constants).__name__
-            raise ArgumentError(f"push_constants is a {kind}; give bytes") from None
+            raise ArgumentError(
+                f"push_constants is a {kind}; give bytes, or put them in args by name"
+            ) from None
         block = self._blank.copy()
         for uniform, place, format in self._fields:
             if uniform.name in values:

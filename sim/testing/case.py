@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 
 import ir
 from gen9 import files
+from ir.wording import how_to_get_a_kernel
 from sim.binaries import Grid, dimensions
 from sim.binding.names import Arguments
 from sim.errors import ArgumentError
@@ -15,6 +16,8 @@ from sim.running import run
 from sim.testing import case_text
 from sim.testing.arguments import Kernel, by_name, copied
 from sim.testing.under_hypothesis import untraced
+
+_Kernel = TypeVar("_Kernel")
 
 
 @attrs.frozen(eq=False, repr=False, init=False)
@@ -30,7 +33,8 @@ class Case:
 
     def __init__(self, program: ir.Program, args: Arguments | None = None, groups: Grid = 1):
         if not isinstance(program, ir.Program):
-            raise ArgumentError(f"a case holds an ir.Program, not a {type(program).__name__}")
+            hint = how_to_get_a_kernel(program)
+            raise ArgumentError(f"a case holds an ir.Program, not a {type(program).__name__}{hint}")
         self.__attrs_init__(program, by_name(program, args), dimensions(groups, "groups"))
 
     @untraced()
@@ -69,3 +73,14 @@ class Case:
     def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
         """Hypothesis would otherwise print the fields."""
         printer.text(repr(self))
+
+
+def unpacked(
+    kernel: _Kernel | Case, args: Arguments | None, groups: Grid
+) -> tuple[_Kernel | ir.Program, Arguments | None, Grid]:
+    """The kernel, arguments and grid of a call that may have been given a case."""
+    if not isinstance(kernel, Case):
+        return kernel, args, groups
+    if args is not None or groups != 1:
+        raise ArgumentError("a case has its own args and groups; leave them out")
+    return kernel.program, kernel.args, kernel.groups

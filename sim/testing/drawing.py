@@ -43,6 +43,15 @@ def cases(
     A program has one of `widths`, some of `types` and u32, at most `size` statements, and some of
     `features`. Two more features are "math", the functions that are not correctly rounded, and
     "subgroups", the only one that makes results depend on the width.
+
+    Turn Hypothesis's deadline off, since programs differ much in how long they take:
+
+        from hypothesis import given, settings
+
+        @settings(deadline=None)
+        @given(sim.testing.cases())
+        def test_my_pass(case):
+            sim.testing.assert_equivalent(case, my_pass)
     """
     try:
         from sim.testing.strategies import guarded_cases

@@ -14,7 +14,7 @@ from sim.binaries import Grid
 from sim.binding.names import Arguments
 from sim.errors import ArgumentError, OutOfBoundsWarning
 from sim.testing.arguments import Kernel, by_name
-from sim.testing.case import Case
+from sim.testing.case import Case, unpacked
 from sim.testing.comparison import Expected, MismatchError, Trial, check_options, list_findings
 from sim.testing.differences import Tolerance
 from sim.testing.reduction.entry import as_file, is_time_to_reduce, reduce, show_reduced
@@ -24,6 +24,7 @@ Transform: TypeAlias = Callable[[ir.Program], Kernel]
 
 # Emulation makes hundreds of instructions of one, so only far more than that is a fault.
 _MOST_GROWTH, _SPARE_STEPS = 1000, 100_000
+_SAVE = "call error.case.save(path)"
 
 
 def assert_equivalent(
@@ -50,10 +51,7 @@ def assert_equivalent(
     __tracebackhide__ = True
     check_options(options, rtol, atol)
     is_case = isinstance(a, Case)
-    if isinstance(a, Case):
-        if args is not None or groups != 1:
-            raise ArgumentError("a case has its own args and groups; leave them out")
-        args, groups, a = a.args, a.groups, a.program
+    a, args, groups = unpacked(a, args, groups)
     require_kernel(a, "the first kernel")
     if not callable(b):
         require_kernel(b, "the second kernel")
@@ -151,7 +149,7 @@ def _add_reduced(
     if reduced := failure_of(case):
         error.case = case
         reports = [] if alone else [str(error), "", "In the reduced case:"]
-        error.args = ("\n".join([*reports, reduced.describe(), "", show_reduced(case)]),)
+        error.args = ("\n".join([*reports, reduced.describe(), "", show_reduced(case, _SAVE)]),)
 
 
 def _with_uniforms(trial: Trial) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from sim.binding.names import Arguments
 from sim.errors import ArgumentError, OutOfBoundsWarning
 from sim.printing import printing_to
 from sim.running import profile, run
+from sim.testing.case import Case, unpacked
 from sim.testing.differences import buffers_of, first_difference
 
 _CHANGES_ROUNDING = re.compile(r"contract(-\d+)?")  # a pipeline numbers a pass that it repeats
@@ -63,7 +64,7 @@ class FaultyPass:
 
 
 def find_faulty_pass(
-    program: ir.Program,
+    program: ir.Program | Case,
     args: Arguments | None = None,
     groups: Grid = 1,
     *,
@@ -76,8 +77,9 @@ def find_faulty_pass(
     limits the program as given; a later stage is at fault if it issues 1,000 times as many
     instructions as the one before. The pass "contract" may change how floats round, so later
     stages are compared with its results. A fault of the program as given is raised.
-    The kernel prints nothing.
+    The kernel prints nothing. `program` may be a `Case`, which brings its own `args` and `groups`.
     """
+    program, args, groups = unpacked(program, args, groups)
     if args is not None and not isinstance(args, Mapping):
         raise ArgumentError(
             f"args is a {type(args).__name__}; give a mapping such as {{'x': array}}"

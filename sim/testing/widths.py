@@ -8,6 +8,7 @@ from functools import partial
 import gen9
 import ir
 from ir.device import DISPATCH_WIDTHS
+from ir.wording import how_to_get_a_kernel
 from sim.errors import ArgumentError
 from sim.testing.arguments import Kernel
 
@@ -65,5 +66,5 @@ def _valid(kernel: Kernel, width: int) -> Kernel:
 
 def require_kernel(kernel: object, what: str) -> None:
     if not isinstance(kernel, ir.Program | gen9.Binary):
-        hint = "; call its finish()" if hasattr(kernel, "finish") else ""
+        hint = how_to_get_a_kernel(kernel)
         raise ArgumentError(f"{what} is a {type(kernel).__name__}, not a program or a binary{hint}")

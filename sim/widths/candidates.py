@@ -9,6 +9,7 @@ import attrs
 
 import gen9
 import ir
+from ir.wording import how_to_get_a_kernel
 from sim.errors import ArgumentError, ExecutionError
 from sim.testing.arguments import Kernel
 from sim.testing.widths import require_kernel
@@ -59,7 +60,7 @@ def _by_width(given: object) -> dict[int, gen9.Binary]:
     if isinstance(given, gen9.Binary):
         given = [given]
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
-        hint = "; call its finish()" if hasattr(given, "finish") else ""
+        hint = how_to_get_a_kernel(given)
         raise ArgumentError(
             f"the kernel is a {type(given).__name__}, not a program, a function from width to "
             f"program, or a collection of binaries{hint}"

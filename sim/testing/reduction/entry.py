@@ -8,6 +8,7 @@ import functools
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
+from ir.wording import count
 from sim.errors import ArgumentError
 from sim.testing.arguments import copied
 from sim.testing.case import Case
@@ -44,6 +45,8 @@ def reducing(test: Callable[_P, _T]) -> Callable[_P, _T]:
 
     That case raises an error of the same type. Put this decorator below Hypothesis's `given`.
     """
+    if not callable(test):
+        raise ArgumentError(f"reducing decorates a test function, not a {type(test).__name__}")
 
     @functools.wraps(test)
     def wrapper(*args: _P.args, **named: _P.kwargs) -> _T:
@@ -73,7 +76,7 @@ def reducing(test: Callable[_P, _T]) -> Callable[_P, _T]:
             if is_time_to_reduce() and getattr(error, "case", None) is None:
                 with contextlib.suppress(ArgumentError):  # the failure does not repeat
                     smaller = reduce(case, functools.partial(raises, type(error)))
-                    error.add_note(show_reduced(smaller))
+                    error.add_note(show_reduced(smaller, "copy the text"))
             raise
 
     return wrapper
@@ -88,10 +91,10 @@ def as_file(case: Case) -> Case:
     return Case.parse(str(case), file=_FILE_NAME)
 
 
-def show_reduced(case: Case) -> str:
+def show_reduced(case: Case, how_to_save: str) -> str:
     lines = str(case).splitlines()
     if (more := len(lines) - _MOST_LINES) > 0:
         lines[_MOST_LINES:] = [f"... and {more} more lines"]
-    count = sum(1 for _ in case.program.instructions())
-    headline = f"Reduced to {count} instruction{'s' * (count != 1)}, as {_FILE_NAME}:"
+    size = count(sum(1 for _ in case.program.instructions()), "instruction")
+    headline = f"Reduced to {size}. No file is written; to keep it as {_FILE_NAME}, {how_to_save}:"
     return "\n".join([headline, "", *lines])

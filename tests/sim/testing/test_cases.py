@@ -1,4 +1,5 @@
 import sys
+import textwrap
 
 import numpy as np
 import pytest
@@ -114,3 +115,10 @@ def test_without_hypothesis_the_error_names_the_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "sim.testing.strategies")
     with pytest.raises(ir.Error, match=r"gen9sim\[testing\]"):
         cases()
+
+
+def test_the_example_in_the_docstring_runs():
+    example = textwrap.dedent(sim.testing.cases.__doc__.partition("take:")[2])
+    names = {"sim": sim, "my_pass": ir.inline_calls}
+    exec(example.replace("deadline=None", "deadline=None, max_examples=2"), names)
+    names["test_my_pass"]()

@@ -112,7 +112,7 @@ def test_a_pass_that_raises_spins_or_breaks_a_rule_is_reduced():
 def test_a_planted_bug_shrinks_to_a_file_that_reproduces_it(name, seed):
     case = drawn(seed)
     error = failure(case, PLANTED[name])
-    text = str(error).partition("as reduced.gir:\n")[2]
+    text = str(error).partition("call error.case.save(path):\n")[2]
     small = Case.parse(text)
     assert size(small) <= 10 < size(case)
     assert not sim.check(small.program, Case.parse(text).args, small.groups).findings
@@ -142,5 +142,6 @@ def test_reducing_notes_a_case_that_fails_in_the_same_way():
     with pytest.raises(AssertionError) as caught:
         check(2, Case(storing("2.0"), ones()))
     headline, _, text = caught.value.__notes__[0].partition("\n")
-    assert headline == "Reduced to 1 instruction, as reduced.gir:"
+    assert headline.startswith("Reduced to 1 instruction. No file is written")
+    assert headline.endswith("copy the text:")
     assert Case.parse(text).run()["y"].tolist() == [2]

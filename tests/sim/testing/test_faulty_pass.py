@@ -165,3 +165,11 @@ def test_it_is_there_without_hypothesis_numba_or_the_passes():
         "assert not {'hypothesis', 'numba', 'gen9.compiler.pipeline'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_case_brings_its_own_arguments_and_grid():
+    case = sim.testing.Case(kernel(), arguments(), 2)
+    fault = find_faulty_pass(case, pipeline=[rewriting("flip", add_for_sub), *gen9.PIPELINE])
+    assert (fault.name, fault.element) == ("flip", 11)
+    with pytest.raises(sim.ArgumentError, match="its own args"):
+        find_faulty_pass(case, arguments())
