@@ -13,6 +13,7 @@ import ir
 from gen9.binary_file import MAGIC
 from gen9.machine.text import listing
 from gen9.ocloc.container import refuse_other_formats
+from ir.spirv.module import has_magic_number
 from sim.cli.kernels import FILE, is_source, json_option, kernel_option, read_binaries
 
 
@@ -47,8 +48,9 @@ def _kernels(file: Path, kernel_name: str | None) -> list[tuple[str | None, gen9
         return [(binary.name, binary) for binary in binaries]
     code = file.read_bytes()
     if is_source(file):
+        kind = "SPIR-V, " * has_magic_number(code)
         raise ir.Error(
-            f"{file} is not machine code; run `gen9sim compile {file} -o FILE.g9bin` first"
+            f"{file} is {kind}not machine code; run `gen9sim compile {file} -o FILE.g9bin` first"
         )
     refuse_other_formats(code, str(file))
     if code.startswith(MAGIC):  # from a pipe

@@ -54,10 +54,10 @@ def test_each_kernel_gets_its_verdict():
     assert "RecursiveCall" in verdicts["recurses"]
 
 
-def test_disasm_says_to_compile_spirv():
+def test_disasm_names_spirv():
     Path("shader.spv").write_bytes(bytes.fromhex("03022307") + bytes(16))
     result = gen9sim("disasm shader.spv")
-    assert (result.exit_code, "gen9sim compile" in result.output) == (2, True)
+    assert (result.exit_code, "SPIR-V" in result.output) == (2, True)
 
 
 def test_read_binaries():
