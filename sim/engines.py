@@ -8,8 +8,6 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from sim import interpreter
 from sim.binding.buffers import Array
 from sim.dispatch import dispatch
@@ -17,7 +15,7 @@ from sim.hooks import HookedKernel
 from sim.launch import DEFAULT_MAX_STEPS, Launch
 from sim.prepared import Prepared
 from sim.printing import Printer, native_failure
-from sim.protocol import NOTHING_TO_REPORT, READABLE_BYTES, Fault, Report, Words
+from sim.protocol import NOTHING_TO_REPORT, Fault, Report, Words
 
 if TYPE_CHECKING:
     from sim.native.jit import NativeKernel
@@ -136,11 +134,10 @@ def _on_copies(launch: Launch) -> Launch:
     copies: dict[tuple[int, int], Array] = {}
     extents = [(a, b.nbytes) for a, b in zip(buffers.addresses, buffers.arrays, strict=True)]
     for i in launch.prepared.written:
-        padding = np.zeros(READABLE_BYTES, np.uint8)
-        copies[extents[i]] = np.append(buffers.arrays[i].reshape(-1).view(np.uint8), padding)
+        copies[extents[i]] = buffers.arrays[i].copy()
     for i, extent in enumerate(extents):
         if extent in copies:  # an array that is bound twice stays one array
-            buffers.arrays[i] = copies[extent][:-READABLE_BYTES]
+            buffers.arrays[i] = copies[extent]
             buffers.addresses[i] = copies[extent].ctypes.data
     return trial
 

@@ -31,7 +31,7 @@ class Control(enum.IntEnum):
 
 UNSHARED_BITS = 63
 
-# Reading this many bytes at a buffer's address is safe even if the buffer is shorter.
+# The widest element. Our own memory has this much to spare, for a lane that reads to no purpose.
 READABLE_BYTES = 8
 
 
@@ -61,9 +61,7 @@ NOTHING_TO_REPORT: Words = np.frombuffer(bytes(8 * Report.SIZE), np.int64)
 
 
 def combined(reports: Sequence[Words]) -> Words:
-    """The first failed assertion, or else the first report with a fault, or else all in one."""
-    if failures := [report for report in reports if report[Report.FAULT] == Fault.ASSERTION]:
-        return min(failures, key=lambda report: int(report[Report.FAULT_GROUP]))
+    """The first report with a fault, or else all in one."""
     for report in reports:
         if report[Report.FAULT]:
             return report

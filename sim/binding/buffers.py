@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-import mmap
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -14,12 +13,11 @@ from numpy.typing import NDArray
 from ir.declarations import Buffer
 from sim.errors import ArgumentError
 from sim.prepared import Prepared
-from sim.protocol import READABLE_BYTES
 
 Array: TypeAlias = NDArray[Any]
 
 _MOST_BYTES = 2**32 - 1
-_NOTHING = np.zeros(READABLE_BYTES, np.uint8)
+_NOTHING = np.zeros(1, np.uint64)  # an empty array may have any address
 _OBJECT_HEADER_BYTES = object.__basicsize__
 _word_at = ctypes.c_size_t.from_address
 
@@ -42,7 +40,7 @@ class BoundBuffers:
             address = _address(array)
             self.arrays.append(array)
             self.addresses.append(address)
-            if not _usable_in_place(array, address, alignment):
+            if not array.flags.c_contiguous or address % alignment:
                 awkward.add(self._layout(index))
         if awkward:
             self._copy(awkward, prepared)
@@ -75,9 +73,7 @@ class BoundBuffers:
             if layout not in awkward:
                 continue
             if layout not in copies:
-                memory = np.zeros(array.nbytes + READABLE_BYTES, np.uint8)
-                copies[layout] = np.ndarray(array.shape, array.dtype, memory)
-                copies[layout][...] = array
+                copies[layout] = array.copy(order="C")
             self.arrays[i] = copies[layout].view(array.dtype)
             self.addresses[i] = _address(self.arrays[i])
             if i in prepared.written:
@@ -86,11 +82,6 @@ class BoundBuffers:
 
 def _address(array: Array) -> int:
     return address_of(array if array.size else _NOTHING)
-
-
-def _usable_in_place(array: Array, address: int, alignment: int) -> bool:
-    near_page_end = array.nbytes < READABLE_BYTES and -address % mmap.PAGESIZE < READABLE_BYTES
-    return array.flags.c_contiguous and not address % alignment and not near_page_end
 
 
 def _checked(

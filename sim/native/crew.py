@@ -47,7 +47,12 @@ class Crew:
         self._scratch = _pages(0)
 
     def run(
-        self, kernel: NativeKernel, workers: int, controls: bytes, control_stride: int
+        self,
+        kernel: NativeKernel,
+        workers: int,
+        controls: bytes,
+        control_stride: int,
+        keeps_order: bool,
     ) -> list[Words]:
         """Each worker's report, or none if none has anything to tell."""
         if workers > 1:
@@ -62,7 +67,7 @@ class Crew:
                 self._scratch = scratch
         is_main = threading.get_ident() == threading.main_thread().ident
         job = kernel.address, workers, control_stride, address_of(scratch), stride, is_main
-        _JOB.pack_into(self._job_bytes, _JOB_START, *job)
+        _JOB.pack_into(self._job_bytes, _JOB_START, *job, keeps_order)
         if self._runtime.run(self._job, controls):
             return list(self._seats[:workers, : Report.SIZE].copy())
         return []

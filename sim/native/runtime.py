@@ -25,10 +25,11 @@ class Job(enum.IntEnum):
     SCRATCH = 19
     SCRATCH_STRIDE = 20
     HEEDS_SIGNALS = 21  # only Python's main thread runs their handlers
+    KEEPS_ORDER = 22  # after a fault, earlier workgroups go on, as one of them may fail too
     # These are the runtime's.
-    LAST_WANTED = 22  # chunks that start after this workgroup are abandoned
-    THREAD_STATE = 23  # the caller's, while it is without the GIL
-    HEEDED_AT = 24
+    LAST_WANTED = 23  # chunks that start after this workgroup are abandoned
+    THREAD_STATE = 24  # the caller's, while it is without the GIL
+    HEEDED_AT = 25
     SIZE = 32
 
 
@@ -215,14 +216,14 @@ run:
   %scratch = load ptr, ptr %seat[{Seat.SCRATCH}]
   call void %kernel(ptr %control, ptr %seat, ptr %scratch, i64 %x, i64 %y, i64 %z, i64 %count)
   %fault = load i64, ptr %seat[{Report.FAULT}]
-  switch i64 %fault, label %stop [i64 {Fault.NONE}, label %claim i64 {Fault.ASSERTION}, label %fail]
+  %is_sound = icmp eq i64 %fault, {Fault.NONE}
+  br i1 %is_sound, label %claim, label %fail
 fail:
-  ; Earlier workgroups go on, as one of them may fail too.
   %group = load i64, ptr %seat[{Report.FAULT_GROUP}]
-  atomicrmw min ptr %job[{Job.LAST_WANTED}], i64 %group monotonic
-  ret void
-stop:
-  store atomic i64 -1, ptr %job[{Job.LAST_WANTED}] monotonic, align 8
+  %keeps_order = load i64, ptr %job[{Job.KEEPS_ORDER}]
+  %stops_all = icmp eq i64 %keeps_order, 0
+  %last = select i1 %stops_all, i64 -1, i64 %group
+  atomicrmw min ptr %job[{Job.LAST_WANTED}], i64 %last monotonic
   ret void
 done:
   ret void

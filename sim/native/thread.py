@@ -119,6 +119,9 @@ class ThreadEmitter:
     def _run(self, position: int, mask: Vec, waiting: int) -> None:
         code, plan, block = self.code, self.plan, self.plan.blocks[position]
         steps = code.emit(f"add i64 {code.emit('load i64, ptr %steps')}, {block.steps}")
+        if any(target <= position for target in block.targets):
+            # Or LLVM follows the count from loop to loop, which takes exponential time.
+            steps = code.emit(f"freeze i64 {steps}")
         code.do(f"store i64 {steps}, ptr %steps")
         condition = BlockEmitter(self.frame, position, mask).run()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from sim.native.faults import check_steps
-from sim.native.frame import Frame
+from sim.native.frame import ALIGNMENT, Frame
 from sim.native.phases import emit_phases
 from sim.native.plan import Plan
 from sim.native.runtime import Seat
@@ -70,6 +70,9 @@ def _emit_groups(frame: Frame) -> None:
     check_steps(frame, code.emit("load i64, ptr %last_end"))
     word = frame.word("%report", Seat.STEPS_LEFT)
     left, steps = code.emit(f"load volatile i64, ptr {word}"), code.emit("load i64, ptr %steps")
+    # Clearing memory is no step, but takes time in which Ctrl-C must be heard.
+    cleared = frame.kernel.shared_bytes + frame.threads * frame.zeroed_bytes
+    steps = code.emit(f"add i64 {steps}, {cleared // ALIGNMENT}")
     code.do(f"store volatile i64 {code.emit(f'sub i64 {left}, {steps}')}, ptr {word}")
     code.jump("group.next")
     code.start("group.next")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -37,19 +38,24 @@ def find_records(ops: Sequence[Op], stores_commute: bool) -> dict[int, Record]:
         return {}
     sums = _Sums()
     runs: list[dict[int, int]] = []  # the constant part of each member's offset
-    open_runs: dict[tuple[str, Space, Hashable], dict[int, int]] = {}
+    # Those that may still grow. Any two buffers may be one array, so they go by kind of memory.
+    open_runs: dict[tuple[SpaceKind, str], dict[Hashable, dict[int, int]]] = defaultdict(dict)
     for position, op in enumerate(ops):
-        key = None
-        if op.name in ("load", "store") and op.space and _may_join(op, op.space, stores_commute):
+        if op.name in ("fence", "barrier", "hook"):
+            open_runs.clear()
+        elif op.space is not None and op.args:
             offset = sums.of(op.args[0])
-            key = op.name, op.space, (offset.terms, op.args[0].lanes)
-        if op.name not in alu.NAMES:
-            for other in [k for k in open_runs if k != key and _conflict(op, k[0], k[1])]:
-                del open_runs[other]
-        if key:
-            if key not in open_runs:
-                runs.append(open_runs.setdefault(key, {}))
-            open_runs[key][position] = offset.constant
+            key = op.space, offset.terms, op.args[0].lanes
+            joins = op.name in ("load", "store") and _may_join(op, op.space, stores_commute)
+            own = open_runs[op.space.kind, op.name].get(key) if joins else None
+            open_runs[op.space.kind, "store"].clear()
+            if op.name != "load":
+                open_runs[op.space.kind, "load"].clear()
+            if joins:
+                if own is None:
+                    runs.append(own := {})
+                own[position] = offset.constant
+                open_runs[op.space.kind, op.name][key] = own
         sums.note(op)
     records = [r for run in runs for r in _records(run, ops[next(iter(run))].name == "store")]
     return {position: record for record in records for position in record.fields}
@@ -59,13 +65,6 @@ def _may_join(op: Op, space: Space, stores_commute: bool) -> bool:
     is_plain = op.enable is None and access_type(op).size == u32.size
     is_common = space.kind not in (SpaceKind.PRIVATE, SpaceKind.REGISTERS)
     return is_plain and is_common and (op.name == "load" or stores_commute)
-
-
-def _conflict(op: Op, name: str, space: Space) -> bool:
-    """Whether an access may not move past `op`. Any two buffers may be one array."""
-    if op.space is None or op.name == "size":
-        return op.name in ("fence", "barrier", "hook")
-    return op.space.kind is space.kind and not op.name == name == "load"
 
 
 def _records(run: dict[int, int], are_stores: bool) -> list[Record]:

@@ -13,7 +13,8 @@ from sim.native.passes.tables import with_constant_tables
 
 
 def simplified(kernel: Kernel, exact_steps: bool) -> Kernel:
-    kernel = merged(propagated(merged(kernel)))
+    """With `exact_steps`, the step limit is passed at the same place as on the interpreter."""
+    kernel = merged(propagated(merged(kernel), unrolls=not exact_steps))
     if not exact_steps:
         kernel = without_short_branches(kernel)
     return with_constant_tables(kernel)

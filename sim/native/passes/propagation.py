@@ -31,10 +31,14 @@ class _Edge(NamedTuple):
 
 
 def propagated(
-    kernel: Kernel, given: Callable[[Op], Op] | None = None, barrier_budget: int = 0
+    kernel: Kernel,
+    given: Callable[[Op], Op] | None = None,
+    barrier_budget: int = 0,
+    unrolls: bool = True,
 ) -> Kernel:
     """`given` may replace each op. A loop with a barrier may grow to `barrier_budget` ops."""
     propagation = _Propagation(kernel, given, barrier_budget)
+    propagation.trial_ops_left = _MOST_TRIAL_OPS if unrolls else 0
     propagation.walk(0, len(kernel.blocks))
     return attrs.evolve(kernel, blocks=tuple(propagation.copies))
 
@@ -52,7 +56,7 @@ class _Propagation:
         self.heads: dict[int, int] = {}  # the latest copy of each loop's head
         self.unrolling: set[int] = set()
         self.decided: set[int] = set()  # blocks whose branch has a constant condition
-        self.trial_ops = 0
+        self.trial_ops_left = 0
 
     def walk(self, position: int, end: int) -> None:
         while position < end:
@@ -75,36 +79,46 @@ class _Propagation:
         )
 
     def _unroll(self, head: int, latch: int) -> bool:
+        """Leaves no trace if it fails."""
         # A second way back would let some lanes run ahead of others, which copies would not.
         loop = range(head, latch + 1)
         ways_back = [p for p in loop for target in self.blocks[p].targets if target <= head]
-        if ways_back != [latch] or not self._joined(head):
+        if ways_back != [latch] or self.trial_ops_left <= 0 or not self._joined(head):
             return False
-        exits = {p for p in loop if max(self.blocks[p].targets, default=0) > latch}
-        has_barrier = any(op.name == "barrier" for p in loop for op in self.blocks[p].ops)
         outer, start = self.edges, len(self.copies)
         self.edges = {head: outer[head]}
         self.unrolling.add(head)
+        has_ended = self._copy_passes(loop)
+        self.unrolling.remove(head)
+        ways_out, self.edges = self.edges, outer
+        if not has_ended:
+            del self.copies[start:]
+            return False
+        del outer[head]
+        for target, edges in ways_out.items():
+            outer.setdefault(target, []).extend(edges)
+        return True
+
+    def _copy_passes(self, loop: range) -> bool:
+        """Whether the loop ends within the budget. Each pass must decide one of its exits."""
+        exits = {p for p in loop if max(self.blocks[p].targets, default=0) >= loop.stop}
+        has_barrier = any(op.name == "barrier" for p in loop for op in self.blocks[p].ops)
+        start = len(self.copies)
         for passes in range(1, _MOST_PASSES + 2):
             self.decided -= exits
-            self.walk(head, latch + 1)
+            self.walk(loop.start, loop.stop)
+            has_ended = loop.start not in self.edges
             # The last time round may only test, and leave.
-            is_few = passes <= _FEW_PASSES + (head not in self.edges)
-            budget = _OPS_IN_FEW_PASSES if is_few else _OPS_IN_MANY_PASSES
+            budget = (
+                _OPS_IN_FEW_PASSES if passes <= _FEW_PASSES + has_ended else _OPS_IN_MANY_PASSES
+            )
             size = sum(len(block.ops) for block in self.copies[start:])
             is_worth = size <= max(budget, has_barrier * self.barrier_budget)
-            if not (is_worth and self.decided & exits and self.trial_ops < _MOST_TRIAL_OPS):
-                break
-            if head not in self.edges:
-                del outer[head]
-                for target, edges in self.edges.items():
-                    outer.setdefault(target, []).extend(edges)
-                break
-        self.unrolling.remove(head)
-        self.edges = outer
-        if head in outer:
-            del self.copies[start:]
-        return head not in outer
+            if not (is_worth and self.decided & exits and self.trial_ops_left > 0):
+                return False
+            if has_ended:
+                return True
+        return False
 
     def _joined(self, position: int) -> Known | None:
         """None if no lane can get there."""
@@ -138,7 +152,7 @@ class _Propagation:
         """Leaves in `known` what holds after the block."""
         block, ops = self.blocks[position], []
         unmade: dict[int, Op] = {}  # constants are assigned last, and only if they are read later
-        self.trial_ops += len(block.ops) + 1 if self.unrolling else 0
+        self.trial_ops_left -= len(block.ops) + 1 if self.unrolling else 0
 
         def value(read: Value) -> Value:
             if isinstance(read, Var) and read.number in known:

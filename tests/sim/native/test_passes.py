@@ -1,6 +1,8 @@
 """Each rewrite applies where it should, and keeps the result."""
 
+import contextlib
 import itertools
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from sim.lanecode import Const, Op, SpaceKind, Var, table
 from sim.lowering import lower
 from sim.native.access.neighbours import find_records
 from sim.native.fusion import choose_plan
+from sim.native.passes import propagation
 from sim.native.passes.editing import lane_bits, loop_depths
 from sim.native.passes.folding import folded
 from tests.sim.native.cooperative import assert_engines_agree
@@ -167,3 +170,16 @@ def test_the_warning_names_the_field_that_is_out_of_bounds():
     line = body.__code__.co_firstlineno + 2
     with pytest.warns(sim.OutOfBoundsWarning, match=f"test_passes.py:{line}"):
         assert result(program, range(22))[18:] == [37, 19, 20, 21]
+
+
+def test_trying_to_unroll_nested_loops_takes_bounded_work(monkeypatch):
+    def body(k, data, i):
+        with contextlib.ExitStack() as loops:
+            for _ in range(18):
+                loops.enter_context(k.range(data.length))
+            data[i] += 1
+
+    folds = mock.Mock(wraps=folded)
+    monkeypatch.setattr(propagation, "folded", folds)
+    built(body)
+    assert 0 < folds.call_count < 5000
