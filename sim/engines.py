@@ -36,7 +36,8 @@ def run_native(launch: Launch) -> Words:
     prepared, may_fuse = launch.prepared, _may_fuse(launch)
     if prepared.needs_interpreter:
         return run_interpreter(launch)
-    if (native := prepared.compiled.get(may_fuse)) is None:
+    in_lockstep = _in_lockstep(launch)
+    if (native := prepared.compiled.get((may_fuse, in_lockstep))) is None:
         from sim.native.jit import compile_kernel
 
         started = time.perf_counter()
@@ -44,9 +45,9 @@ def run_native(launch: Launch) -> Words:
         if prepared.issued is not None:
             from sim.promotion import promoted
 
-            kernel = promoted(launch.program, kernel, may_fuse)
+            kernel = promoted(launch.program, kernel, may_fuse and not in_lockstep)
         native = compile_kernel(kernel, may_fuse, prepared.contended)
-        prepared.compiled[may_fuse] = native
+        prepared.compiled[may_fuse, in_lockstep] = native
         _seconds_compiling += time.perf_counter() - started
     report = _native_caller()(native, launch)
     if report is not NOTHING_TO_REPORT and report[Report.FAULT] == Fault.ASSERTION:
@@ -96,7 +97,7 @@ def run_sooner(launch: Launch) -> Words:
     prepared = launch.prepared
     if prepared.needs_interpreter:
         return run_interpreter(launch)
-    if _is_compiled(prepared, _may_fuse(launch)):
+    if _is_compiled(launch):
         return run_native(launch)
     seconds = _interpreting_budget(prepared) * (1 if prepared.asserts else launch.workers)
     steps = int(seconds / (_INTERPRET_PER_LANE_STEP * prepared.kernel.width * launch.group_count))
@@ -112,18 +113,19 @@ def run_sooner(launch: Launch) -> Words:
     return run_native(launch)
 
 
-def _is_compiled(prepared: Prepared, may_fuse: bool) -> bool:
+def _is_compiled(launch: Launch) -> bool:
     """Code that an earlier process left in the cache counts. It is looked for once.
 
     A binary's is not: it is kept under the promoted kernel, which is slow to work out.
     """
+    prepared, may_fuse = launch.prepared, _may_fuse(launch)
     if prepared.issued is None and may_fuse not in prepared.sought_in_cache:
         from sim.native.jit import load_cached
 
         prepared.sought_in_cache.add(may_fuse)
         if cached := load_cached(prepared.kernel, may_fuse, prepared.contended):
-            prepared.compiled[may_fuse] = cached
-    return may_fuse in prepared.compiled
+            prepared.compiled[may_fuse, False] = cached
+    return (may_fuse, _in_lockstep(launch)) in prepared.compiled
 
 
 def _on_copies(launch: Launch) -> Launch:
@@ -154,8 +156,12 @@ def _interpreting_budget(prepared: Prepared) -> float:
 
 def _may_fuse(launch: Launch) -> bool:
     """Fused threads count their steps as one, so a limit that the caller lowered rules it out."""
-    in_lockstep = launch.binary is not None and launch.binary.debug.lockstep
-    return launch.max_steps >= DEFAULT_MAX_STEPS and not in_lockstep
+    return launch.max_steps >= DEFAULT_MAX_STEPS
+
+
+def _in_lockstep(launch: Launch) -> bool:
+    """Equal binaries may differ in this, and share what is prepared."""
+    return launch.binary is not None and launch.binary.debug.lockstep
 
 
 ENGINES = {"auto": run_sooner, "native": run_native, "interpreter": run_interpreter}

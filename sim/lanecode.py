@@ -40,6 +40,10 @@ class Const(NamedTuple):
     lanes: int
     tag: None = None  # without it, a tuple of these fields would equal a `Var`'s
 
+    @property
+    def each(self) -> tuple[int, ...]:
+        return self.bits if isinstance(self.bits, tuple) else (self.bits,) * self.lanes
+
 
 Value: TypeAlias = Var | Const
 
@@ -97,6 +101,13 @@ class Op(NamedTuple):
     enable: Value | None = None  # the lanes that access memory; None for those that run the block
     space: Space | None = None
     detail: int = 0
+
+    @property
+    def access_type(self) -> Type:
+        """Of a load, a store or an atomic."""
+        type = (self.result or self.args[-1]).type
+        assert type is not None
+        return type
 
 
 class Exit(enum.IntEnum):

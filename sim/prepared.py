@@ -73,8 +73,9 @@ class Prepared:
         self.interpreted: Executable | None = None
         self.hooked: HookedKernel | None = None  # if it prints or asserts
         self.interpreted_seconds = 0.0
-        # By whether threads may be fused. The JIT owns them, and bounds how many stay loaded.
-        self.compiled = weakref.WeakValueDictionary[bool, "NativeKernel"]()
+        # By whether threads may be fused, and whether a binary counts on lockstep.
+        # The JIT owns them, and bounds how many stay loaded.
+        self.compiled = weakref.WeakValueDictionary[tuple[bool, bool], "NativeKernel"]()
         self.sought_in_cache: set[bool] = set()
 
     def _note_debugging(self, instruction: object) -> None:

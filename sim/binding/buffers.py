@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from ir.addresses import NOWHERE
 from ir.declarations import Buffer
 from sim.errors import ArgumentError
 from sim.prepared import Prepared
@@ -37,6 +38,9 @@ class BoundBuffers:
         awkward = set()
         for index, (buffer, dtype, is_written, alignment) in enumerate(prepared.buffer_uses):
             array = _checked(buffer, dtype, values, is_written)
+            if array.nbytes > NOWHERE.bits and prepared.issued is not None:
+                most = f"machine code takes at most {NOWHERE.bits}, so split it"
+                raise _refusal(buffer, f"has {array.nbytes} bytes; {most}")
             address = _address(array)
             self.arrays.append(array)
             self.addresses.append(address)

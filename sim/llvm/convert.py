@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ir.types import Type, f16, f32, f64, i32, u16, u32
+from ir.types import Type, f16, f32, f64, i32, u16, u32, u64
 from sim.llvm import host
 from sim.llvm.lanes import Lanes, Vector
 
@@ -39,8 +39,21 @@ def _float_to_integer(v: Lanes, value: Vector, to: Type) -> Vector:
     safe = v.select(fits, value, v.number(value.type, 0))
     safe = v.select(v.test("fcmp ogt", safe, to.lowest), safe, v.number(value.type, to.lowest))
     wide = i32 if to.bits < 32 else to
-    result = v.resize(v.cast("fptosi" if wide.is_signed else "fptoui", safe, wide), to)
+    if v.count > 1 and to.bits == 64:
+        result = v.view(_whole_part_by_halves(v, convert(v, safe, f64)), to)
+    else:
+        result = v.resize(v.cast("fptosi" if wide.is_signed else "fptoui", safe, wide), to)
     return v.select(v.test("fcmp oge", value, limit), to.highest, result)
+
+
+def _whole_part_by_halves(v: Lanes, value: Vector) -> Vector:
+    """Few CPUs convert vectors to 64 bits. Each step here is exact."""
+    whole = v.intrinsic("trunc", value)
+    high = v.intrinsic("floor", v.binary("fmul", whole, 2.0**-32))
+    low = v.binary("fsub", whole, v.binary("fmul", high, 2.0**32))
+    # Doubles near this one are 1 apart, so its low bits take the integer.
+    high, low = (v.view(v.binary("fadd", half, 1.5 * 2.0**52), u64) for half in (high, low))
+    return v.binary("or", v.binary("shl", high, 32), v.binary("and", low, u32.all_ones))
 
 
 def _round_to_odd(v: Lanes, value: Vector) -> Vector:

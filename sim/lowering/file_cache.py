@@ -24,14 +24,14 @@ def fits(space: Space, offsets: Value, type: LaneType) -> bool:
     """Whether the offsets are constant and in bounds."""
     if not isinstance(offsets, Const) or type is None:
         return False
-    last = max(offsets.bits) if isinstance(offsets.bits, tuple) else offsets.bits
+    last = max(offsets.each)
     return last + type.size <= space.size
 
 
 @lru_cache(maxsize=4096)
 def touched_bytes(offsets: Const, size: int) -> int:
     """As bits of an int."""
-    each = offsets.bits if isinstance(offsets.bits, tuple) else (offsets.bits,)
+    each = offsets.each
     return sum({1 << byte for offset in each for byte in range(offset, offset + size)})
 
 

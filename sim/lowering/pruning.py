@@ -80,9 +80,7 @@ def _packed(blocks: Sequence[Block], traceable: bool) -> tuple[list[Block], int]
             return op
         (space, shifts), offsets = moved[op.space], op.args[0]
         if shifts and isinstance(offsets, Const):
-            each = (
-                offsets.bits if isinstance(offsets.bits, tuple) else (offsets.bits,) * offsets.lanes
-            )
+            each = offsets.each
             offsets = table(offset - shifts[offset // _ROW_BYTES] for offset in each)
             op = op._replace(detail=shifts[each[0] // _ROW_BYTES]) if traceable else op
         return op._replace(space=space, args=(offsets, *op.args[1:]))

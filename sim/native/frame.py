@@ -7,7 +7,7 @@ from sim.lanecode import Space, SpaceKind
 from sim.llvm.alu import emit_alu
 from sim.llvm.text import Module, constant
 from sim.native.access.private import can_interleave
-from sim.native.passes.editing import loop_depths
+from sim.native.editing import loop_depths
 from sim.native.plan import Plan
 from sim.native.routines import Routines, stage
 from sim.native.shapes import CONSECUTIVE, UNIFORM, Shape

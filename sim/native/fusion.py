@@ -6,8 +6,8 @@ import math
 
 from sim.atomics import atomic_use
 from sim.lanecode import Kernel
+from sim.native.editing import loop_depths
 from sim.native.passes import simplified, with_steps_up_front
-from sim.native.passes.editing import loop_depths
 from sim.native.passes.serial import serialised
 from sim.native.plan import Plan
 

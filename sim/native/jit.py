@@ -19,8 +19,10 @@ from sim.native.linking import split_routines
 # All the source that decides a kernel's object code, from the folder that holds the packages.
 GENERATOR = (
     "ir/analysis/liveness.py",
+    "ir/bit_sets.py",
     "ir/types.py",
     "sim/atomics.py",
+    "sim/constants.py",
     "sim/lanecode.py",
     "sim/llvm",
     "sim/native",

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 from ir.bit_sets import lowest
 from sim.lanecode import Const, Exit, Kernel, Op, Value
-from sim.native.passes.editing import liveness_of, split_at_barriers
+from sim.native.editing import liveness_of, split_at_barriers
 from sim.native.shapes import (
     UNIFORM,
     ZERO,

@@ -2,38 +2,18 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ir.types import Type, i64, u32, u64
+from sim.constants import COMMUTATIVE, evaluated
 from sim.lanecode import Const, LaneType, Value, Var, table
 from sim.promotion.known_bits import constant_bits, shift_count
 
 if TYPE_CHECKING:
     from sim.promotion.values import Values
 
-_FOLDED: dict[str, Callable[..., int]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "not": operator.invert,
-    "neg": operator.neg,
-    "min": min,
-    "max": max,
-    "convert": int,
-    **{f"cmp_{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
-}
-_COMMUTING = ("add", "mul", "and", "or", "xor")
-_WRAPPING = (*_COMMUTING, "sub", "neg", "not")  # low bits depend only on low bits
+_WRAPPING = (*COMMUTATIVE, "sub", "neg", "not")  # low bits depend only on low bits
 _DEEPEST = 4
-
-
-def each_lane(constant: Const) -> tuple[int, ...]:
-    return constant.bits if isinstance(constant.bits, tuple) else (constant.bits,) * constant.lanes
 
 
 def simplified(
@@ -51,15 +31,15 @@ def simplified(
     if name == "shuffle":
         return _shuffle(v, *args)
     if name == "ballot":
-        known = isinstance(args[0], Const) and each_lane(args[0])
+        known = isinstance(args[0], Const) and args[0].each
         return Const(sum(bit << n for n, bit in enumerate(known)), u32, lanes) if known else None
     if name == "bitcast":
         return _bitcast(v, args[0])
     source = args[0].type
     if (type and type.is_float) or (source and source.is_float):
         return None
-    if all(isinstance(arg, Const) for arg in args):
-        return _folded(name, type, args)
+    if len(constants := [arg for arg in args if isinstance(arg, Const)]) == len(args):
+        return evaluated(name, type, constants)
     if name == "convert":
         assert type is not None
         return _convert(v, args[0], type)
@@ -67,7 +47,7 @@ def simplified(
         maker = v.maker(args[0])
         return maker.args[0] if maker and name == maker.name and name in ("not", "neg") else None
     a, b = args
-    if name in _COMMUTING and isinstance(a, Const):
+    if name in COMMUTATIVE and isinstance(a, Const):
         return v.alu(name, b, a)
     if name.startswith("cmp_") or name in ("min", "max"):
         return _compared(v, name, a, b)
@@ -78,27 +58,11 @@ def simplified(
     return _sum(v, name, a, b) if name in ("add", "sub") else None
 
 
-def _folded(name: str, type: LaneType, args: tuple[Value, ...]) -> Value | None:
-    if name in ("shl", "shr"):
-        assert type is not None
-        shift, most = operator.lshift if name == "shl" else operator.rshift, max(type.bits, 32) - 1
-        pairs = zip(*(each_lane(arg) for arg in args if isinstance(arg, Const)), strict=True)
-        return table((shift(bits, count & most) for bits, count in pairs), type)
-    if name not in _FOLDED:
-        return None
-    numbers = [
-        [int(arg.type.from_bits(bits)) if arg.type else bits for bits in each_lane(arg)]
-        for arg in args
-        if isinstance(arg, Const)
-    ]
-    return table(map(_FOLDED[name], *numbers), type)
-
-
 def _select(condition: Value, a: Value, b: Value) -> Value | None:
     if (bits := constant_bits(condition)) is not None:
         return a if bits else b
     if isinstance(condition, Const) and isinstance(a, Const) and isinstance(b, Const):
-        rows = zip(each_lane(condition), each_lane(a), each_lane(b), strict=True)
+        rows = zip(condition.each, a.each, b.each, strict=True)
         return table((x if chosen else y for chosen, x, y in rows), a.type)
     return a if a == b else None
 
@@ -109,8 +73,8 @@ def _shuffle(v: Values, values: Value, order: Value) -> Value | None:
     if not isinstance(order, Const):
         return None
     if isinstance(values, Const):
-        return table((each_lane(values)[lane] for lane in each_lane(order)), values.type)
-    return values if each_lane(order) == tuple(range(values.lanes)) else None
+        return table((values.each[lane] for lane in order.each), values.type)
+    return values if order.each == tuple(range(values.lanes)) else None
 
 
 def _bitcast(v: Values, value: Value) -> Value | None:

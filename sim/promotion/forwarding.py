@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from ir.types import Type, u32
 from sim.lanecode import Const, Space, Value, table
 from sim.lowering.file_cache import fits
-from sim.promotion.algebra import each_lane
 from sim.promotion.known_bits import constant_bits
 
 if TYPE_CHECKING:
@@ -37,7 +36,7 @@ class KnownBytes:
     def load(self, space: Space, offsets: Value, type: Type, enable: Value | None) -> Value:
         v = self._v
         if isinstance(offsets, Const) and fits(space, offsets, type):
-            return v.reinterpret(self._read(space, each_lane(offsets), type.size), type)
+            return v.reinterpret(self._read(space, offsets.each, type.size), type)
         if (chosen := self._choice(space, offsets, type.size)) is not None:
             return v.reinterpret(chosen, type)
         return v.make("load", type, offsets.lanes, (self._bounded(offsets),), enable, space)
@@ -49,7 +48,7 @@ class KnownBytes:
         if not (isinstance(offsets, Const) and fits(space, offsets, value.type)):
             known.clear()
             return self._bounded(offsets)
-        starts, size = each_lane(offsets), value.type.size
+        starts, size = offsets.each, value.type.size
         if len({start + n for start in starts for n in range(size)}) < len(starts) * size:
             known.clear()
             return offsets

@@ -80,7 +80,7 @@ class Values(Emitter):
         if isinstance(value, Var):
             return self._ones[value.number]
         ones = 0
-        for bits in value.bits if isinstance(value.bits, tuple) else (value.bits,):
+        for bits in value.each:
             ones |= bits
         return ones
 

@@ -91,5 +91,5 @@ def _is_watched_access(op: Op) -> bool:
         return True
     if space.kind is SpaceKind.REGISTERS:
         return False
-    each = offsets.bits if isinstance(offsets.bits, tuple) else (offsets.bits,)
+    each = offsets.each
     return any(at + size > space.size or at % size for at in each)

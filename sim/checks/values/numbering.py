@@ -63,7 +63,7 @@ class Numbering:
             if op.result is None:
                 rows[-1] = object()
             return None
-        each = offsets.bits if isinstance(offsets.bits, tuple) else (offsets.bits,)
+        each = offsets.each
         touched = range(min(each) // _ROW_BYTES, (max(each) + type.size - 1) // _ROW_BYTES + 1)
         if op.result is None:
             rows.update(dict.fromkeys(touched, object()))

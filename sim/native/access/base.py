@@ -7,7 +7,6 @@ from sim.lanecode import Const, Op, SpaceKind
 from sim.llvm.text import vector_type
 from sim.native.access.private import interleaved, side_by_side
 from sim.native.frame import Frame
-from sim.native.passes.editing import access_type
 from sim.native.routines import stage
 from sim.native.routines.each_lane import each_in_run, each_lane
 from sim.native.routines.gather import gather
@@ -24,7 +23,7 @@ class Access:
 
     def __init__(self, frame: Frame, op: Op, args: list[Vec], enabled: Vec) -> None:
         assert op.space is not None
-        type = access_type(op)
+        type = op.access_type
         self.frame, self.code, self.op, self.space = frame, frame.code, op, op.space
         self.type: Type = type
         self.offsets, *self.operands = args
@@ -136,7 +135,7 @@ class Access:
         offsets, size = self.op.args[0], self.type.size
         if self.space.kind is not SpaceKind.REGISTERS or not isinstance(offsets, Const):
             return None
-        each = offsets.bits if isinstance(offsets.bits, tuple) else (offsets.bits,) * self.lanes
+        each = offsets.each
         start = min(each)
         if any((o - start) % size for o in each) or max(each) - start >= _WIDEST_WINDOW * size:
             return None

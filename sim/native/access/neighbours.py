@@ -9,7 +9,6 @@ from typing import NamedTuple
 from ir.types import u32
 from sim.lanecode import Const, Op, Space, SpaceKind, Value
 from sim.llvm import alu
-from sim.native.passes.editing import access_type
 from sim.native.routines.stage import FIELDS
 
 _MOST_TERMS = 6
@@ -62,7 +61,7 @@ def find_records(ops: Sequence[Op], stores_commute: bool) -> dict[int, Record]:
 
 
 def _may_join(op: Op, space: Space, stores_commute: bool) -> bool:
-    is_plain = op.enable is None and access_type(op).size == u32.size
+    is_plain = op.enable is None and op.access_type.size == u32.size
     is_common = space.kind not in (SpaceKind.PRIVATE, SpaceKind.REGISTERS)
     return is_plain and is_common and (op.name == "load" or stores_commute)
 

@@ -10,7 +10,6 @@ from ir.types import u32
 from sim.lanecode import Const, Kernel, Op, Space, SpaceKind, Value
 from sim.llvm.alu import emit_alu
 from sim.llvm.text import constant
-from sim.native.passes.editing import access_type
 from sim.native.shapes import VARYING, Shape
 from sim.native.vectors import Code, Vec
 
@@ -27,7 +26,7 @@ def can_interleave(kernel: Kernel) -> bool:
             writers[op.result.number].append(op)
         if op.space is None or op.space.kind is not SpaceKind.PRIVATE or op.name == "size":
             continue
-        type = access_type(op)
+        type = op.access_type
         whole_thread = op.args[0].lanes == kernel.width and not op.detail
         one_size = sizes.setdefault(op.space, type.size) == type.size
         if not (whole_thread and one_size) or op.space.size % type.size:
@@ -55,7 +54,7 @@ def side_by_side(code: Code, op: Op, offsets: Vec, pitch: int) -> tuple[Space, V
     """As `interleaved`, for lanes whose memories lie `pitch` bytes apart."""
     assert op.space is not None
     lanes, space, offsets = offsets.lanes, op.space, code.spread(offsets)
-    past = max(space.size - access_type(op).size + 1, 0)
+    past = max(space.size - op.access_type.size + 1, 0)
     inside = code.emit(f"icmp ult {offsets.typed}, {constant(u32, lanes, past)}")
     starts = constant(u32, lanes, tuple(lane * pitch for lane in range(lanes)))
     moved = offsets._replace(text=code.emit(f"add {offsets.typed}, {starts}"))
@@ -75,8 +74,7 @@ def _all_multiples(claims: Iterable[tuple[Value, int]], writers: dict[int, list[
             continue
         seen.add(claim)
         if isinstance(value, Const):
-            each = value.bits if isinstance(value.bits, tuple) else (value.bits,)
-            if any(bits % size for bits in each):
+            if any(bits % size for bits in value.each):
                 return False
             continue
         for op in writers[value.number]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import attrs
 
 from sim.lanecode import Kernel
-from sim.native.passes.editing import loop_depths
+from sim.native.editing import loop_depths
 from sim.native.passes.merging import merged
 from sim.native.passes.predication import without_short_branches
 from sim.native.passes.propagation import propagated

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from ir.analysis.liveness import Liveness
 from sim.lanecode import Block, Const, Exit, Kernel, Op, table
-from sim.native.passes.editing import Variables, compacted, lane_bits, liveness_of, spine
+from sim.native.editing import Variables, compacted, liveness_of, spine
 
 
 def without_fixed_branches(kernel: Kernel) -> Kernel:
@@ -38,7 +38,7 @@ def _masks(blocks: tuple[Block, ...], start: int, end: int, lanes: int) -> dict[
         if block.exit is Exit.BRANCH:
             if not isinstance(block.condition, Const):
                 return None
-            going &= sum(bit << lane for lane, bit in enumerate(lane_bits(block.condition)))
+            going &= sum(bit << lane for lane, bit in enumerate(block.condition.each))
             masks[block.otherwise] |= masks[position] & ~going
         masks[block.taken] |= going
     return masks
@@ -54,7 +54,7 @@ def _under(mask: Const, block: Block, liveness: Liveness, variables: Variables) 
         later.append(Op("select", variable, (mask, variable, old), block.origin, masked=True))
     for op in block.ops:
         if op.name == "enabled" and op.result:
-            bits = lane_bits(mask)[op.detail :] + (0,) * op.result.lanes
+            bits = mask.each[op.detail :] + (0,) * op.result.lanes
             op = op._replace(name="mov", args=(table(bits[: op.result.lanes], None),))
         elif op.space is not None and op.args and op.enable is None:
             op = op._replace(enable=mask)

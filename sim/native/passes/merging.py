@@ -5,7 +5,7 @@ from __future__ import annotations
 import attrs
 
 from sim.lanecode import Block, Exit, Kernel
-from sim.native.passes.editing import compacted, predecessors
+from sim.native.editing import compacted, predecessors
 
 
 def merged(kernel: Kernel) -> Kernel:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from ir.types import u32
 from sim.lanecode import Block, Const, Exit, Kernel, Op, SpaceKind, Value, Var
 from sim.llvm import alu, transcendental
-from sim.native.passes.editing import (
+from sim.native.editing import (
     Variables,
-    access_type,
     compacted,
     liveness_of,
     predecessors,
@@ -56,7 +55,7 @@ def _is_free(op: Op) -> bool:
     """A push constant's value, or a buffer's size."""
     if op.name != "load" or op.space is None or op.space.kind is not SpaceKind.UNIFORM:
         return op.name == "size"
-    return op.args[0] == Const(0, u32, op.args[0].lanes) and access_type(op).size <= op.space.size
+    return op.args[0] == Const(0, u32, op.args[0].lanes) and op.access_type.size <= op.space.size
 
 
 def _flattened(

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 import attrs
 
 from sim.lanecode import Block, Const, Exit, Kernel, Op, SpaceKind, Value, Var
-from sim.native.passes.editing import liveness_of, predecessors, with_reads
+from sim.native.editing import liveness_of, predecessors, with_reads
 from sim.native.passes.folding import folded
 
 Known: TypeAlias = dict[int, Const]  # by variable

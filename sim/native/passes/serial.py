@@ -13,7 +13,7 @@ import attrs
 
 from ir.types import u32
 from sim.lanecode import Block, Const, Exit, Kernel, Op, SpaceKind, Value, Var, table
-from sim.native.passes.editing import Variables, retargeted, spine, split_at_barriers, with_reads
+from sim.native.editing import Variables, retargeted, spine, split_at_barriers, with_reads
 from sim.native.passes.fixed_masks import without_fixed_branches
 from sim.native.passes.merging import merged
 from sim.native.passes.propagation import propagated

@@ -11,7 +11,7 @@ import attrs
 
 from ir.types import u32
 from sim.lanecode import Const, Kernel, Op, SpaceKind, Value, Var, table
-from sim.native.passes.editing import Variables, access_type, lane_bits, spine
+from sim.native.editing import Variables, spine
 
 _MOST_ROWS_TOUCHED = 4  # by one access
 
@@ -53,14 +53,14 @@ class _Rows:
     def _places(self, op: Op) -> dict[int, dict[int, int]] | None:
         """For each row, the column of each lane that goes there."""
         assert op.space is not None
-        if op.name not in ("load", "store") or access_type(op).size != u32.size:
+        if op.name not in ("load", "store") or op.access_type.size != u32.size:
             return None
         offsets, enable = op.args[0], op.enable or Const(1, None, self.lanes)
         if not (isinstance(offsets, Const) and isinstance(enable, Const)):
             return None
         places: dict[int, dict[int, int]] = defaultdict(dict)
-        for lane, offset in enumerate(lane_bits(offsets)):
-            if lane_bits(enable)[lane]:
+        for lane, offset in enumerate(offsets.each):
+            if enable.each[lane]:
                 dword, misaligned = divmod(op.space.start + offset, u32.size)
                 if misaligned or offset + u32.size > op.space.size:
                     return None

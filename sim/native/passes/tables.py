@@ -8,7 +8,6 @@ import attrs
 
 from ir.analysis.liveness import BlockUse, Liveness
 from sim.lanecode import Block, Const, Kernel, Op, Space, SpaceKind
-from sim.native.passes.editing import access_type
 
 
 def with_constant_tables(kernel: Kernel) -> Kernel:
@@ -81,7 +80,7 @@ def _is_plain(op: Op, kernel: Kernel) -> bool:
 def _constant_bytes(op: Op, space: Space, kernel: Kernel) -> dict[int, int] | None:
     match op.name, op.args:
         case "store", (Const(bits=int(offset)), Const(bits=int(bits))) if _is_plain(op, kernel):
-            type = access_type(op)
+            type = op.access_type
             if offset + type.size <= space.size:
                 return dict(enumerate((bits & type.all_ones).to_bytes(type.size, "little"), offset))
     return None

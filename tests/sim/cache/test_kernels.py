@@ -132,9 +132,11 @@ def test_every_part_of_a_kernel_and_each_option_is_in_the_name(run):
 
 def test_the_digest_covers_all_that_the_emitters_import():
     covered = [ROOT / path for path in jit.GENERATOR]
-    waiting, seen = ["sim.native.fusion", "sim.native.worker", "sim.native.routines"], set()
+    waiting, seen = ["sim.native.fusion", "sim.native.worker", "sim.native.linking"], set()
     while waiting:
-        file = ROOT / f"{waiting.pop().replace('.', '/')}.py"
+        module = ROOT / waiting.pop().replace(".", "/")
+        is_emitters = module.is_dir() and module.is_relative_to(ROOT / "sim/native")
+        file = module / "__init__.py" if is_emitters else module.with_suffix(".py")
         if file.exists() and file not in seen:
             seen.add(file)
             assert any(map(file.is_relative_to, covered)), f"add {file} to jit.GENERATOR"

@@ -5,6 +5,7 @@ import mmap
 import numpy as np
 import pytest
 
+import gen9
 import ir
 import sim
 
@@ -47,3 +48,14 @@ def test_a_tiny_view_at_the_end_of_a_page_is_used_in_place(engine):
     page = np.frombuffer(mmap.mmap(-1, mmap.PAGESIZE), np.uint32)
     sim.run(k.finish(), {"cell": page[-1:], "whole": page}, engine=engine)
     assert page[0] == 5
+
+
+def test_a_binary_refuses_a_buffer_that_reaches_where_idle_lanes_point():
+    k = ir.KernelBuilder("k", workgroup_size=8)
+    k.buffer("out", ir.u8)[k.global_id(0)] = 1
+    untouched = np.frombuffer(mmap.mmap(-1, 2**32 - 255), np.uint8)
+    binary = gen9.compile(k.finish())
+    with pytest.raises(sim.ArgumentError, match="at most 4294967040"):
+        sim.run(binary, {"out": untouched})
+    sim.run(binary, {"out": untouched[:-1]})
+    assert untouched[:9].tolist() == [1] * 8 + [0]

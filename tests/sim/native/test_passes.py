@@ -13,9 +13,9 @@ from ir.types import INTEGER_TYPES
 from sim.lanecode import Const, Op, SpaceKind, Var, table
 from sim.lowering import lower
 from sim.native.access.neighbours import find_records
+from sim.native.editing import loop_depths
 from sim.native.fusion import choose_plan
 from sim.native.passes import propagation
-from sim.native.passes.editing import lane_bits, loop_depths
 from sim.native.passes.folding import folded
 from tests.sim.native.cooperative import assert_engines_agree
 
@@ -59,7 +59,7 @@ def test_folding_gives_what_numpy_does(type):
         own = None if name == "cmp_lt" else type
         args = table(a.tolist(), type), table(b.tolist(), type)
         found = folded(Op(name, Var(0, own, len(a)), args, 0))
-        assert list(lane_bits(found)) == wanted.astype(type.unsigned.dtype).tolist(), name
+        assert list(found.each) == wanted.astype(type.unsigned.dtype).tolist(), name
 
 
 def test_a_division_that_python_would_get_wrong_is_left_to_run_time():

@@ -8,8 +8,7 @@ from itertools import accumulate
 import attrs
 
 from ir.analysis.liveness import BlockUse, Liveness
-from ir.types import Type
-from sim.lanecode import Block, Const, Exit, Kernel, LaneType, Op, Value, Var
+from sim.lanecode import Block, Exit, Kernel, LaneType, Op, Value, Var
 
 
 class Variables:
@@ -28,18 +27,6 @@ class Variables:
 
     def kernel(self, blocks: Iterable[Block]) -> Kernel:
         return attrs.evolve(self._kernel, blocks=tuple(blocks), variables=tuple(self._all))
-
-
-def access_type(op: Op) -> Type:
-    """Of a load, a store or an atomic."""
-    type = (op.result or op.args[-1]).type
-    assert type is not None
-    return type
-
-
-def lane_bits(constant: Const) -> tuple[int, ...]:
-    bits = constant.bits
-    return bits if isinstance(bits, tuple) else (bits,) * constant.lanes
 
 
 def liveness_of(blocks: Sequence[Block]) -> Liveness:
