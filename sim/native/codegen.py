@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 from llvmlite.binding.newpassmanagers import NewPassManager
 
 from sim.llvm import host
+from sim.native.placement import cores_for, place
 
 # Past this many lines, LLVM's optimising code generator stops being linear.
 _MOST_LINES_OPTIMISED = 30_000
@@ -50,14 +55,52 @@ class Library:
 
 def object_code(text: str) -> bytes:
     with _in_llvm:
-        text += _SOME_DATA
-        machine = _machine(2 if text.count("\n") <= _MOST_LINES_OPTIMISED else 0)
-        # Its own context, so that its constants and types are freed with it.
-        with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-            module.triple, module.data_layout = machine.triple, str(machine.target_data)
-            module.verify()
-            _optimise(module, machine)
-            return bytes(machine.emit_object(module))
+        return _compiled(text, _machine)
+
+
+def object_codes(first: str, others: Sequence[str]) -> list[bytes]:
+    """A second core compiles the others meanwhile."""
+
+    def compile_others() -> list[bytes]:
+        own_machine = cache(_new_machine)
+        return [_compiled(text, own_machine) for text in others]
+
+    with _in_llvm, ThreadPoolExecutor(1, "gen9sim", place, (0, cores_for(1))) as pool:
+        _target()
+        try:
+            rest = pool.submit(compile_others).result if others else compile_others
+        except RuntimeError:  # no thread starts while Python shuts down
+            rest = compile_others
+        return [object_code(first), *rest()]
+
+
+def _compiled(text: str, machine_for: Callable[[int], Any]) -> bytes:
+    machine = machine_for(2 if text.count("\n") <= _MOST_LINES_OPTIMISED else 0)
+    # Its own context, so that its constants and types are freed with it.
+    with (
+        llvm.create_context() as context,
+        llvm.parse_assembly(text + _SOME_DATA, context) as module,
+    ):
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        _optimise(module, machine)
+        return _emitted(module, machine)
+
+
+def _emitted(module: Any, machine: Any) -> bytes:
+    """As `machine.emit_object`, but outside the one lock that llvmlite has for all of LLVM.
+
+    LLVM allows that for a context and a machine that no other thread uses.
+    """
+    locked = ffi.lib.LLVMPY_TargetMachineEmitToMemory
+    with ffi.OutputString() as error:
+        if not (buffer := getattr(locked, "_cfn", locked)(machine, module, 1, error)):
+            raise RuntimeError(str(error))
+    start, size = ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer)
+    try:
+        return ctypes.string_at(start, size)
+    finally:
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
 
 
 class _Passes(llvm.ModulePassManager):  # type: ignore[misc]

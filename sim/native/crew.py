@@ -17,6 +17,7 @@ import numpy as np
 from sim.binding.buffers import Array, address_of
 from sim.launch import MOST_THREADS
 from sim.native.jit import NativeKernel, load_library
+from sim.native.placement import cores_for, place
 from sim.native.runtime import Job, Seat, runtime_text
 from sim.protocol import Report, Words
 
@@ -85,28 +86,17 @@ class Crew:
                 helper.start()
 
     def _keep_off_this_core(self, count: int) -> None:
-        """Linux tends to wake a thread on its waker's core, and to leave it there for a while."""
-        if _this_core is None:
-            return
-        cores = os.sched_getaffinity(0)
-        if count < len(cores):
-            cores.discard(_this_core())
+        cores = cores_for(count)
         if self._placement != (cores, count):
             self._placement = cores, count
             for helper in self._helpers[:count]:
-                if helper.native_id is not None:
-                    with contextlib.suppress(OSError):
-                        os.sched_setaffinity(helper.native_id, cores)
+                place(helper.native_id, cores)
 
 
 # A run takes one out, so runs in other threads or in signal handlers each get their own.
 idle_crews: list[Crew] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=idle_crews.clear)
-
-_this_core: Callable[[], int] | None = None
-if hasattr(os, "sched_setaffinity"):
-    _this_core = getattr(ctypes.PyDLL(None), "sched_getcpu", None)
 
 
 @cache

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import marshal
 from collections import OrderedDict
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 
+from ir.garbage import collection_paused
 from sim.cache.bound import keeps_kernels
 from sim.cache.entries import read_entry, write_entry
 from sim.cache.names import KERNEL, entry_name, source_digest
 from sim.lanecode import Kernel
 from sim.llvm import host
 from sim.native import codegen
-from sim.native.codegen import Library, object_code
+from sim.native.codegen import Library, object_code, object_codes
 from sim.native.linking import split_routines
 
 # All the source that decides a kernel's object code, from the folder that holds the packages.
@@ -29,7 +30,6 @@ GENERATOR = (
     "sim/protocol.py",
 )
 KERNELS_KEPT = 256
-_ROUTINES_KEPT = 256
 _MARSHAL_VERSION = 2  # which every Python that shares the cache reads
 
 
@@ -44,6 +44,7 @@ class NativeKernel:
 
 
 _kept: OrderedDict[str, NativeKernel] = OrderedDict()  # by entry; the one used longest ago is first
+_routines: dict[str, bytes] = {}  # by their text; there are a few hundred at most
 
 
 def compile_kernel(kernel: Kernel, may_fuse: bool, contended: frozenset[int]) -> NativeKernel:
@@ -68,15 +69,14 @@ def load_cached(kernel: Kernel, may_fuse: bool, contended: frozenset[int]) -> Na
 
 def load_library(title: str, text: str) -> Library:
     """LLVM text of our own, compiled once for each install. `title` is lower-case words."""
-    return Library(_shared_object(title, text))
-
-
-@lru_cache(maxsize=_ROUTINES_KEPT)
-def _shared_object(title: str, text: str) -> bytes:
-    name = entry_name(title, source_digest(Path(codegen.__file__)), host.description(), text)
+    name = _tool_name(title, text)
     if (code := read_entry(name)) is None:
         write_entry(name, code := object_code(text))
-    return code
+    return Library(code)
+
+
+def _tool_name(title: str, text: str) -> str:
+    return entry_name(title, source_digest(Path(codegen.__file__)), host.description(), text)
 
 
 def _generate(kernel: Kernel, may_fuse: bool, contended: frozenset[int]) -> bytes:
@@ -84,11 +84,23 @@ def _generate(kernel: Kernel, may_fuse: bool, contended: frozenset[int]) -> byte
     from sim.native.fusion import choose_plan
     from sim.native.worker import ENTRY, emit_worker
 
-    text, scratch_bytes = emit_worker(choose_plan(kernel, may_fuse), contended)
+    with collection_paused():
+        text, scratch_bytes = emit_worker(choose_plan(kernel, may_fuse), contended)
     text, routines = split_routines(text)
+    missing = [routine for routine in routines if not _has_routine(routine)]
+    own, *new = object_codes(text, missing)
+    for routine, code in zip(missing, new, strict=True):
+        _routines[routine] = code
+        write_entry(_tool_name("routine", routine), code)
     # An entry has its own copy of each routine, so that it is of use whatever else is deleted.
-    objects = [object_code(text), *(_shared_object("routine", routine) for routine in routines)]
+    objects = [own, *(_routines[routine] for routine in routines)]
     return marshal.dumps((ENTRY, scratch_bytes, objects), _MARSHAL_VERSION)
+
+
+def _has_routine(text: str) -> bool:
+    if text not in _routines and (code := read_entry(_tool_name("routine", text))):
+        _routines[text] = code
+    return text in _routines
 
 
 @cache

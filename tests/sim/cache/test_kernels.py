@@ -170,7 +170,6 @@ def test_a_folder_that_refuses_writes_only_costs_a_compile(run, monkeypatch):
 def test_a_library_of_our_own_is_compiled_once(folder, monkeypatch):
     text = "define i32 @answer() {\nret i32 42\n}"
     jit.load_library("some runtime", text)
-    jit._shared_object.cache_clear()
     monkeypatch.delattr(jit, "object_code")
     library = jit.load_library("some runtime", text)
     assert ctypes.CFUNCTYPE(ctypes.c_int32)(library.address("answer"))() == 42
