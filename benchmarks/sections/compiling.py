@@ -47,7 +47,7 @@ def measure(settings: Settings) -> Table:
         Target("compile time / lavapipe's: the worst", times.ratio(*rival, max), "at most", 2),
         Target("from the cache / compile: the worst", times.ratio(*hit, max), "at most", 0.5),
     ]
-    return times.table("Compile time", [rival, hit], targets)
+    return times.table("Compile time", [(_COMPILE, Lavapipe.name), rival, hit], targets)
 
 
 def _first_dispatches(lavapipe: Lavapipe, settings: Settings) -> list[float]:

@@ -6,6 +6,8 @@ import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
+import attrs
+
 import gen9
 from benchmarks.contestants import Contestant, OnEngine, OnPeer, race
 from benchmarks.held_out import HELD_OUT
@@ -88,7 +90,8 @@ def cores(settings: Settings) -> Table:
         }
 
     chosen = [workload for workload in settings.workloads if workload.name in _COMPUTE_BOUND]
-    times = _race(settings, "cores", chosen, enter)
+    # The ratio is near its bound of 2, so noise decides it unless there are many turns.
+    times = _race(attrs.evolve(settings, repeats=5 * settings.repeats), "cores", chosen, enter)
     target = Target("two cores against one: the worst", times.ratio(*pair, min), "at least", 1.8)
     return times.table(_title("Two cores against one", settings), [pair], [target])
 

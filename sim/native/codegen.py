@@ -75,7 +75,8 @@ def object_codes(first: str, others: Sequence[str]) -> list[bytes]:
 
 
 def _compiled(text: str, machine_for: Callable[[int], Any]) -> bytes:
-    machine = machine_for(2 if text.count("\n") <= _MOST_LINES_OPTIMISED else 0)
+    # Level 2 takes longer, and its code is no faster.
+    machine = machine_for(1 if text.count("\n") <= _MOST_LINES_OPTIMISED else 0)
     # Its own context, so that its constants and types are freed with it.
     with (
         llvm.create_context() as context,

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from sim.native.codegen import Library, object_code
+from sim.native.codegen import Library, object_codes
 from sim.native.linking import split_routines
 
 MODULE = """declare i32 @llvm.smin.i32(i32, i32)
@@ -45,7 +45,7 @@ print(ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)(library.address("f"))(2))
 def test_a_module_works_with_its_routines_compiled_apart():
     rest, (routine,) = split_routines(MODULE)
     assert "@capped" in routine and "smax" not in routine
-    library = Library(object_code(rest), object_code(routine))
+    library = Library(*object_codes(rest, [routine]))
     work = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int32)(library.address("work"))
     assert [work(3), work(100)] == [13, 17]
 
