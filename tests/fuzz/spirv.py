@@ -60,6 +60,10 @@ def byte_swapped(data):
     return words.tobytes()
 
 
+def operand_form(opcode):
+    return opcode.has_type, opcode.has_result, opcode.letters, opcode.required, opcode.repeats
+
+
 class Mutator:
     """Most mutations keep the module well formed enough to get past the reader."""
 
@@ -72,7 +76,7 @@ class Mutator:
             self.alike[self.kind(inst)].append(id_)
         self.opcodes = collections.defaultdict(list)
         for opcode in OPCODES.values():
-            self.opcodes[opcode[2:]].append(opcode.number)
+            self.opcodes[operand_form(opcode)].append(opcode.number)
 
     @staticmethod
     def kind(inst):
@@ -112,7 +116,7 @@ class Mutator:
 
     def opcode(self, code, at):
         if old := OPCODES.get(code[at][0] & 0xFFFF):
-            code[at][0] += self.random.choice(self.opcodes[old[2:]]) - old.number
+            code[at][0] += self.random.choice(self.opcodes[operand_form(old)]) - old.number
 
     def resize(self, code, at):
         inst = code[at]
