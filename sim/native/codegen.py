@@ -75,7 +75,7 @@ def object_codes(first: str, others: Sequence[str]) -> list[bytes]:
 
 
 def _compiled(text: str, machine_for: Callable[[int], Any]) -> bytes:
-    # Level 2 takes longer, and its code is no faster.
+    # Level 2's code is no faster.
     machine = machine_for(1 if text.count("\n") <= _MOST_LINES_OPTIMISED else 0)
     # Its own context, so that its constants and types are freed with it.
     with (
