@@ -72,12 +72,13 @@ def test_a_run_replaces_its_own_figures_and_keeps_the_rest(page):
     assert "| cost | 2 | at most 1 | missed |" in later
 
 
-def test_bars_and_the_line_at_one_share_a_scale(page):
-    refresh(page, RUN)
+def test_bars_run_from_one_on_the_scale_of_the_grid(page):
+    refresh(page, [RUN[0], against_lavapipe(HELD_OUT_TITLE, c=0.999, d=0.5)])
     root = ElementTree.parse(page.with_name("speed.svg"))
-    [one] = {float(line.get("d")[1:].split()[0]) for line in root.findall(".//{*}path")}
-    lengths = [float(bar.get("width")) / one for bar in root.findall(".//{*}rect")]
-    assert lengths == pytest.approx([8, 2, 0.999], rel=0.01)
+    one, ten = sorted({float(line.get("d")[1:].split()[0]) for line in root.findall(".//{*}path")})
+    spans = [(float(bar.get("x")), float(bar.get("width"))) for bar in root.findall(".//{*}rect")]
+    ends = [10 ** ((end - one) / (ten - one)) for x, width in spans for end in (x, x + width)]
+    assert ends == pytest.approx([1, 8, 1, 2, 0.999, 1, 0.5, 1], rel=0.01)
     texts = {text.text for text in root.findall(".//{*}text")}
     assert {"Tuned on: geometric mean 4.0", "0.99"} <= texts
 
