@@ -1,6 +1,7 @@
-"""A saved run becomes the docs' tables and chart. The figures here are made up."""
+"""A saved run becomes the docs' tables and chart. The runs here are made up."""
 
 import json
+import re
 from xml.etree import ElementTree
 
 import attrs
@@ -8,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from benchmarks import figures
+from benchmarks.machine import ROOT
 from benchmarks.report import Table, Target
 from benchmarks.sections.speed import HELD_OUT_TITLE, NATIVE_TITLE
 from benchmarks.times import Times
@@ -92,3 +94,18 @@ def test_another_file_is_refused(page):
     result = CliRunner().invoke(figures.main, [str(page), "--page", str(page)])
     assert result.exit_code == 2
     assert page.read_text() == PAGE
+
+
+def test_the_readme_repeats_the_recorded_figures():
+    readme, recorded = ((ROOT / name).read_text() for name in ("README.md", "docs/benchmarks.md"))
+    measured = dict(re.findall(r"^\| ([^|]+) \| (\S+) \| at (?:least|most) ", recorded, re.M))
+    assert re.findall(r"\| ([\d.,]+) \|$", readme, re.M) == [
+        measured["held out: times as fast as lavapipe"],
+        measured["times as fast as lavapipe"],
+        measured["times as fast as PoCL"],
+        measured["interpreter SIMD8: times as fast as Oclgrind"],
+        measured["machine code: times as fast as Oclgrind"],
+        measured["checks SIMD8: times as fast as Oclgrind"],
+    ]
+    assert measured["compile time / lavapipe's"] + " times as long" in readme
+    assert measured["instructions issued: builder / ocloc"] + " times the instructions" in readme
