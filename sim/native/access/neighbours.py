@@ -31,8 +31,8 @@ class _Sum(NamedTuple):
     constant: int = 0
 
 
-def find_records(ops: Sequence[Op], stores_commute: bool) -> dict[int, Record]:
-    """By the position of each member. `stores_commute`: lanes need not keep in step."""
+def find_records(ops: Sequence[Op]) -> dict[int, Record]:
+    """By the position of each member."""
     if sum(op.name in ("load", "store") for op in ops) < 2:
         return {}
     sums = _Sums()
@@ -45,7 +45,7 @@ def find_records(ops: Sequence[Op], stores_commute: bool) -> dict[int, Record]:
         elif op.space is not None and op.args:
             offset = sums.of(op.args[0])
             key = op.space, offset.terms, op.args[0].lanes
-            joins = op.name in ("load", "store") and _may_join(op, op.space, stores_commute)
+            joins = op.name in ("load", "store") and _may_join(op, op.space)
             own = open_runs[op.space.kind, op.name].get(key) if joins else None
             open_runs[op.space.kind, "store"].clear()
             if op.name != "load":
@@ -60,29 +60,22 @@ def find_records(ops: Sequence[Op], stores_commute: bool) -> dict[int, Record]:
     return {position: record for record in records for position in record.fields}
 
 
-def _may_join(op: Op, space: Space, stores_commute: bool) -> bool:
+def _may_join(op: Op, space: Space) -> bool:
     is_plain = op.enable is None and op.access_type.size == u32.size
-    is_common = space.kind not in (SpaceKind.PRIVATE, SpaceKind.REGISTERS)
-    return is_plain and is_common and (op.name == "load" or stores_commute)
+    return is_plain and space.kind not in (SpaceKind.PRIVATE, SpaceKind.REGISTERS)
 
 
 def _records(run: dict[int, int], are_stores: bool) -> list[Record]:
-    if are_stores and not _are_apart(run):
-        return []
+    """Stores keep their order, as one lane's may overlap another's."""
     groups: list[dict[int, int]] = []
     start = previous = 0
-    for position in sorted(run, key=lambda position: run[position] ^ 1 << 31):
+    for position in run if are_stores else sorted(run, key=lambda p: run[p] ^ 1 << 31):
         field, misaligned = divmod((run[position] - start) & u32.all_ones, u32.size)
         if not groups or misaligned or field >= FIELDS or (are_stores and field != previous + 1):
             groups.append({})
             start, field = run[position], 0
         groups[-1][position] = previous = field
     return [Record(dict(sorted(group.items()))) for group in groups if len(group) > 1]
-
-
-def _are_apart(run: dict[int, int]) -> bool:
-    offsets = set(run.values())
-    return len(offsets) == len(run) and len({offset % u32.size for offset in offsets}) == 1
 
 
 class _Sums:

@@ -22,7 +22,7 @@ class Records:
 
     def __init__(self, frame: Frame, ops: Sequence[Op]) -> None:
         self.frame, self.code, self.ops = frame, frame.code, ops
-        self._records = find_records(ops, stores_commute=not frame.kernel.width_matters)
+        self._records = find_records(ops)
         self._is_joint: dict[int, bool] = {}  # by each record's first member
         self._values: dict[int, str] = {}  # by member: loaded early, or waiting to be stored
 

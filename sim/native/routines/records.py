@@ -57,11 +57,22 @@ def store_records(code: Code, type: Type, count: int) -> None:
                     f"store {_ROW} {half}, ptr {code.at(own, (n + start) * _ROW_BYTES)}, align 4"
                 )
     code.start("write")
-    with for_each_lane(code, "%lanes", "done") as (lane, offset):
-        source = code.emit(f"getelementptr {_ROW}, ptr {rows}, i64 {lane}")
-        record = code.emit(f"load {row}, ptr {source}, align 4")
+    with for_each_lane(code, "%lanes", "read.back") as (lane, offset):
+        record = _record(code, row, rows, lane)
         code.do(f"store {row} {record}, ptr {code.at('%base', offset)}, align 1")
+    # If each lane finds its own record, none overlapped in a way that the order could change.
+    code.start("read.back")
+    with for_each_lane(code, "%lanes", "done") as (lane, offset):
+        found = code.emit(f"load {row}, ptr {code.at('%base', offset)}, align 1")
+        same = code.emit(f"icmp eq {row} {found}, {_record(code, row, rows, lane)}")
+        same = code.emit(f"bitcast <{count} x i1> {same} to i{count}")
+        code.unless(code.emit(f"icmp eq i{count} {same}, -1"), "careful")
     _carefully(code, "store")
+
+
+def _record(code: Code, row: str, rows: str, lane: str) -> str:
+    source = code.emit(f"getelementptr {_ROW}, ptr {rows}, i64 {lane}")
+    return code.emit(f"load {row}, ptr {source}, align 4")
 
 
 def _field(code: Code, place: str, n: int) -> str:
@@ -89,7 +100,7 @@ def _transposed(code: Code, vectors: Sequence[str]) -> list[str]:
 
 
 def _carefully(code: Code, name: str) -> None:
-    """Field by field and lane by lane, for when some record is not all in bounds."""
+    """Field by field and lane by lane, for when records overlap or are not all in bounds."""
     code.start("careful")
     code.jump("field")
     code.start("field")

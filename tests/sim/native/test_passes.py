@@ -149,15 +149,29 @@ def test_a_barrier_that_some_threads_skip_is_still_an_error():
 def test_neighbouring_accesses_join_but_not_across_a_store():
     def body(k, data, i):
         a, b, c = data[4 * i + 2], data[4 * i], data[(2 * i + 1) * 2 + 1]
-        data[4 * i + 1] = a
         data[4 * i] = b + c
+        data[4 * i + 1] = a
         data[4 * i + 3] = data[4 * i + 1] + 1
 
     program, plan = built(body, 8)
-    records = find_records(plan.blocks[0].ops, stores_commute=True).values()
-    assert {tuple(record.fields.values()) for record in records} == {(2, 0, 3), (1, 0)}
+    records = find_records(plan.blocks[0].ops).values()
+    assert {tuple(record.fields.values()) for record in records} == {(2, 0, 3), (0, 1)}
     expected = [[8 * i + 3, 4 * i + 2, 4 * i + 2, 4 * i + 3] for i in range(8)]
     assert result(program, range(32)) == np.ravel(expected).tolist()
+
+
+@pytest.mark.parametrize("fields", [(0, 1), (1, 0), (0, 1, 2), (2, 3, 0, 1), (1, 2, 3, 4, 0)])
+def test_neighbouring_stores_that_overlap_between_lanes_keep_their_order(fields):
+    def body(k, data, i):
+        start = data[i] + 8
+        for field in fields:
+            data[start + field] = 100 * field + i + 1
+
+    starts = [0, 1, 1, 5, 4, 9, 7, 2]
+    expected = starts + [0] * 16
+    for field, lane in itertools.product(fields, range(8)):
+        expected[8 + starts[lane] + field] = 100 * field + lane + 1
+    assert result(built(body, 8)[0], starts + [0] * 16) == expected
 
 
 def test_the_warning_names_the_field_that_is_out_of_bounds():
