@@ -167,7 +167,8 @@ class Availability:
         return varying
 
     def _is_uniform(self, place: Place, uniform: int) -> bool:
-        return place.is_scalar or self.has(uniform, place)
+        """Groups that do not follow each other may be parts of different uniform values."""
+        return place.is_scalar or (self.has(uniform, place) and place.is_one_run)
 
     def _through(self, body: Body, available: int, uniform: int) -> tuple[int, int]:
         """A column is uniform if one write gave one value to it and to all the other groups."""

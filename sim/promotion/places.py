@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 from ir.instruction import Predicate, PredicateMode
@@ -58,6 +59,11 @@ class Place(NamedTuple):
     @property
     def is_scalar(self) -> bool:
         return bool(self.slots) and self.slots[0].group == SCALAR
+
+    @property
+    def is_one_run(self) -> bool:
+        """Whether its lanes are evenly spaced, as those of any write are."""
+        return len({b - a for a, b in pairwise(self.lanes)}) < 2
 
 
 class Places:

@@ -97,7 +97,7 @@ class Webs:
 
         def whole(slot: Slot, writers: tuple[int, ...]) -> object:
             start = slot.start - slot.group * GROUP * slot.stride
-            return start, slot.stride, slot.size, writers
+            return start, slot.stride, slot.size, slot.group == SCALAR, writers
 
         groups = Counter(whole(slot, writers) for slot, writers, _ in webs)
         ranks: Counter[object] = Counter()

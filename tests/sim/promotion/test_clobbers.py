@@ -103,6 +103,35 @@ def test_a_spilled_flag_is_changed_before_it_is_filled():
     np.testing.assert_array_equal(found, [1, 2, 0, 3, 0, 3, 0, 3])
 
 
+@pytest.mark.parametrize(("condition", "expected"), [("ne", [1, 3]), ("eq", [2, 0])])
+def test_a_flag_that_was_spilled_in_another_block_still_has_a_first_bit(condition, expected):
+    found = result(
+        f"""(W) cmp (1) (eq)f0.0 null<1>:ud r10.0<0;1,0>:ud 0:uw
+            (W&f0.0) jmpi FILL
+            cmp (8) ({condition})f0.0 null<1>:ud r20.0<8;8,1>:ud 0:uw
+            (W) mov (1) r6.0<1>:uw f0.0<0;1,0>:uw
+            FILL: (W) mov (1) f1.0<1>:uw r6.0<0;1,0>:uw
+            (W&f1.0) jmpi LAST
+            mov (8) r40.0<1>:ud 1:uw
+            LAST: (f1.0) add (8) r40.0<1>:ud r40.0<8;8,1>:ud 2:uw"""
+    )
+    np.testing.assert_array_equal(found, expected * 4)
+
+
+def test_a_region_over_halves_of_two_uniform_values_is_not_uniform():
+    binary = snippet(
+        """mov (16) r4.0<1>:uw 1:uw
+           mov (16) r4.8<1>:uw 0:uw
+           cmp (16) (ne)f0.0 null<1>:uw r4.0<16;8,1>:uw 0:uw
+           (f0.0) if (16) JOIN JOIN
+           (W) mov (1) r9.0<1>:uw 6:uw
+           JOIN: endif (16) LAST
+           LAST: mov (16) r40.0<1>:ud r9.0<0;1,0>:uw""",
+        width=16,
+    )
+    np.testing.assert_array_equal(run(binary, np.uint32)[:16], [6] * 16)
+
+
 def test_channels_with_no_invocation_keep_their_bytes():
     found = result(
         """(W) mov (8) r5.0<1>:ud 5:uw
