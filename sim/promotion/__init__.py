@@ -26,7 +26,7 @@ def promoted(program: ir.Program, kernel: Kernel, may_fuse: bool = True) -> Kern
     facts = Availability(program, kernel.blocks, steps)
     webs = Webs(kernel.blocks, steps, facts)
     try:
-        translation = Translation(kernel, storage, steps, facts, webs, private=may_fuse)
+        translation = Translation(kernel, storage, steps, facts, webs, may_fuse, private=may_fuse)
     except NotPrivateError:
-        translation = Translation(kernel, storage, steps, facts, webs, private=False)
+        translation = Translation(kernel, storage, steps, facts, webs, may_fuse, private=False)
     return assembled(kernel, translation, may_fuse)

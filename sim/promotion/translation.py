@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import ir
 from ir.instruction import Predicate
-from ir.operands import Flag, FlagImm, Imm, Null, Operand, Register
+from ir.operands import MAX_CHANNELS, Flag, FlagImm, Imm, Null, Operand, Register
 from ir.types import Type, u32
 from sim.lanecode import Block, Const, Exit, Kernel, Space, SpaceKind, Value, table
 from sim.lowering.instruction import lower_in_lanes
@@ -40,6 +40,7 @@ class Translation:
         bodies: list[Body],
         facts: Availability,
         webs: Webs,
+        may_fuse: bool,
         private: bool,
     ) -> None:
         self.storage, self.facts, self.webs = storage, facts, webs
@@ -49,9 +50,7 @@ class Translation:
         self.accesses = Accesses(v, self.scratch)
         self.has_literal_access = False  # which acts once for a thread, whichever lanes run
         self.blocks: dict[int, Translated] = {}
-        stays_whole = kernel.invocations % kernel.width == 0 and not _ends_early(
-            kernel.blocks, facts
-        )
+        stays_whole = _starts_whole(kernel, may_fuse) and not _ends_early(kernel.blocks, facts)
         for position in sorted(facts.at_entry):
             v.all_lanes_run = stays_whole and not facts.waiting[position]
             self.blocks[position] = self._block(position, bodies[position], kernel.blocks[position])
@@ -117,6 +116,12 @@ class Translation:
         return v.shuffle(
             v.unsigned(value), Const(0, u32, v.width) if place.is_scalar else table(order)
         )
+
+
+def _starts_whole(kernel: Kernel, may_fuse: bool) -> bool:
+    """Whether every lane has an invocation, even in the wider threads that fusion may make."""
+    widest = MAX_CHANNELS if may_fuse else kernel.width
+    return kernel.invocations == kernel.width or kernel.invocations % widest == 0
 
 
 def _ends_early(blocks: Sequence[Block], facts: Availability) -> bool:

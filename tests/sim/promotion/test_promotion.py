@@ -16,6 +16,7 @@ from sim.prepared import prepare
 from sim.promotion import promoted
 from sim.shader_tools import compile_glsl
 from tests import oracles
+from tests.gen9.lift.snippets import assembled
 from tests.sim.promotion import fuzz
 
 
@@ -97,6 +98,27 @@ def test_a_binary_that_may_count_on_lockstep_keeps_its_threads():
     assert native(binary, a, 72)[-1] < 8
     marked = attrs.evolve(binary, debug=attrs.evolve(binary.debug, lockstep=True))
     np.testing.assert_array_equal(native(marked, a, 72), np.arange(72) // 8)
+
+
+@pytest.mark.parametrize("size", [16, 24, 40])
+def test_a_predicated_store_stays_within_a_regrouped_workgroup(size):
+    code = """mov (8) r4.0<1>:ud r1.0<8;8,1>:uw
+              shl (8) r5.0<1>:ud r4.0<8;8,1>:ud 2:uw
+              cmp (8) (gt)f0.0 null<1>:ud r4.0<8;8,1>:ud 2:uw
+              (f0.0) sends (8) null r5 r4 0x4C 0x02026E00
+              (W) mov (8) r127.0<1>:ud r0.0<8;8,1>:ud
+              (W) send (8) null r127 0x27 0x02000010 {EOT}"""
+    binary = gen9.Binary(
+        assembled(code),
+        workgroup_size=size,
+        arguments=[gen9.BufferArgument("out", ir.u32, surface=0)],
+        payload=[gen9.PayloadField("local_id", offset=32)],
+    )
+    binary = attrs.evolve(binary, debug=attrs.evolve(binary.debug, lockstep=False))
+    assert not promoted_kernel(binary).width_matters
+    out, ids = np.zeros(64, np.uint32), np.arange(64)
+    sim.run(binary, {"out": out}, engine="native")
+    np.testing.assert_array_equal(out, ids * ((ids > 2) & (ids < size)))
 
 
 @pytest.mark.parametrize("culprit", [3, 19])
