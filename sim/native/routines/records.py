@@ -65,8 +65,7 @@ def store_records(code: Code, type: Type, count: int) -> None:
     with for_each_lane(code, "%lanes", "done") as (lane, offset):
         found = code.emit(f"load {row}, ptr {code.at('%base', offset)}, align 1")
         same = code.emit(f"icmp eq {row} {found}, {_record(code, row, rows, lane)}")
-        same = code.emit(f"bitcast <{count} x i1> {same} to i{count}")
-        code.unless(code.emit(f"icmp eq i{count} {same}, -1"), "careful")
+        code.unless(code.all(code.mask(same, count)), "careful")
     _carefully(code, "store")
 
 
