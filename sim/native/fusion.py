@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from ir.operands import MAX_CHANNELS
 from sim.atomics import atomic_use
 from sim.lanecode import Kernel
 from sim.native.editing import loop_depths
@@ -11,7 +12,7 @@ from sim.native.passes import simplified, with_steps_up_front
 from sim.native.passes.serial import serialised
 from sim.native.plan import Plan
 
-_NARROWEST, _WIDEST = 8, 32
+_NARROWEST, _WIDEST = 8, MAX_CHANNELS  # promotion counts on no vector being wider
 _VECTOR_REGISTER_BYTES = 16 * 32  # what AVX2 and NEON both have
 _PASSES_OF_A_LOOP = 16  # a guess
 _OPS_PER_GATHER = 100  # twice the lanes save a gather's time in about so many ops
