@@ -12,6 +12,7 @@ import ir
 import sim
 from sim.cli import main
 from sim.shader_tools import compile_glsl
+from tests import oracles
 from tests.sim.testing.evaluator import evaluate
 
 ENGINES = ["auto", "interpreter", "native"]
@@ -174,6 +175,7 @@ def test_json_holds_the_lines(tmp_path):
 
 
 def shader(call):
+    oracles.program("glslang")
     source = f"""#version 450
     #extension GL_EXT_debug_printf : require
     layout(local_size_x = 2) in;
