@@ -17,6 +17,8 @@ from ir.declarations import Buffer
 from ir.instruction import Instruction
 from ir.types import Type, u32
 
+WIDEST_FUSED = 32  # lanes, where the native engine runs several threads as one vector
+
 LaneType: TypeAlias = Type | None  # None is a truth value
 
 

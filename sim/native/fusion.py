@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import math
 
-from ir.operands import MAX_CHANNELS
 from sim.atomics import atomic_use
-from sim.lanecode import Kernel
+from sim.lanecode import WIDEST_FUSED, Kernel
 from sim.native.editing import loop_depths
 from sim.native.passes import simplified, with_steps_up_front
 from sim.native.passes.serial import serialised
 from sim.native.plan import Plan
 
-_NARROWEST, _WIDEST = 8, MAX_CHANNELS  # promotion counts on no vector being wider
+_NARROWEST = 8
 _VECTOR_REGISTER_BYTES = 16 * 32  # what AVX2 and NEON both have
 _PASSES_OF_A_LOOP = 16  # a guess
 _OPS_PER_GATHER = 100  # twice the lanes save a gather's time in about so many ops
@@ -34,13 +33,13 @@ def _fused(kernel: Kernel) -> Plan | None:
     if kernel.width_matters or not atomic_use(kernel).lanes_commute:
         return None
     x, y, z = kernel.workgroup_size
-    most = min(max(1 << (kernel.invocations - 1).bit_length(), _NARROWEST), _WIDEST)
+    most = min(max(1 << (kernel.invocations - 1).bit_length(), _NARROWEST), WIDEST_FUSED)
     # Ids keep their shapes only within one row of the workgroup.
-    plan = Plan(kernel, math.gcd(x, _WIDEST) if y * z > 1 and x % _NARROWEST == 0 else most)
+    plan = Plan(kernel, math.gcd(x, WIDEST_FUSED) if y * z > 1 and x % _NARROWEST == 0 else most)
     if plan.lanes < most and _gains(wider := Plan(kernel, most), plan):
         plan = wider
-    if plan.lanes == _WIDEST and _carried_bytes(plan) > _VECTOR_REGISTER_BYTES * 3 // 2:
-        plan = Plan(kernel, _WIDEST // 2)
+    if plan.lanes == WIDEST_FUSED and _carried_bytes(plan) > _VECTOR_REGISTER_BYTES * 3 // 2:
+        plan = Plan(kernel, WIDEST_FUSED // 2)
     return plan if plan.lanes == kernel.width or not _has_partial_barrier(plan) else None
 
 

@@ -21,7 +21,6 @@ from sim.native.linking import split_routines
 GENERATOR = (
     "ir/analysis/liveness.py",
     "ir/bit_sets.py",
-    "ir/operands.py",
     "ir/types.py",
     "sim/atomics.py",
     "sim/constants.py",

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import ir
 from ir.instruction import Predicate
-from ir.operands import MAX_CHANNELS, Flag, FlagImm, Imm, Null, Operand, Register
+from ir.operands import Flag, FlagImm, Imm, Null, Operand, Register
 from ir.types import Type, u32
-from sim.lanecode import Block, Const, Exit, Kernel, Space, SpaceKind, Value, table
+from sim.lanecode import WIDEST_FUSED, Block, Const, Exit, Kernel, Space, SpaceKind, Value, table
 from sim.lowering.instruction import lower_in_lanes
 from sim.lowering.lanes import Lanes
 from sim.lowering.storage import Storage
@@ -120,7 +120,7 @@ class Translation:
 
 def _starts_whole(kernel: Kernel, may_fuse: bool) -> bool:
     """Whether every lane has an invocation, even in the wider threads that fusion may make."""
-    widest = MAX_CHANNELS if may_fuse else kernel.width
+    widest = WIDEST_FUSED if may_fuse else kernel.width
     return kernel.invocations == kernel.width or kernel.invocations % widest == 0
 
 
