@@ -21,6 +21,7 @@ class Profile:
     binding_table_size: int
     special_surfaces: tuple[int, ...]
     types: tuple[Type, ...]
+    precautions: bool = True  # whether the EU's rules that change no value apply as well
 
     def __repr__(self) -> str:
         return f"gen9.{self.name.upper()}"
@@ -49,3 +50,6 @@ HARDWARE = Profile(
     types=ALL_TYPES,
 )
 """All that the device has. Whatever passes it runs in the simulator."""
+
+RUNNABLE = attrs.evolve(HARDWARE, name="runnable", precautions=False)
+"""What the simulator asks of a kernel: that a chip would compute the values that it does."""

@@ -14,6 +14,7 @@ import numpy as np
 import gen9
 import ir
 from gen9.arguments import positions
+from gen9.profiles import RUNNABLE
 from ir.builder import three_dimensions
 from sim.binding.names import ArgumentNames, Arguments
 from sim.errors import ArgumentError
@@ -120,7 +121,7 @@ def _validated(binary: gen9.Binary) -> Known:
 def _names(binary: gen9.Binary) -> ArgumentNames:
     from gen9.lift.dispatch import declared_buffers, declared_uniforms
 
-    gen9.validate(binary, gen9.HARDWARE)
+    gen9.validate(binary, RUNNABLE)
     own = {a.name for a in binary.arguments if getattr(a, "contents", None) is not None}
     given = {name: n for name, n in positions(binary.arguments).items() if name not in own}
     return ArgumentNames(declared_buffers(binary), declared_uniforms(binary), given)

@@ -9,6 +9,7 @@ import numpy as np
 
 import gen9
 import ir
+from gen9.profiles import RUNNABLE
 from ir.declarations import Buffer
 from ir.opcodes import PRINT
 from ir.wording import how_to_get_a_kernel
@@ -99,7 +100,7 @@ def prepare(program: ir.Program, issued: Issued | None = None) -> Prepared:
             raise ArgumentError(
                 f"the kernel is a {type(program).__name__}, not a program or a binary{hint}"
             )
-        gen9.validate(program, gen9.HARDWARE)
+        gen9.validate(program, RUNNABLE)
         _prepared[key] = Prepared(program, issued)
         weakref.finalize(program, _prepared.pop, key, None).atexit = False
     return _prepared[key]

@@ -43,7 +43,7 @@ def validate(program: ir.Program | Binary | Graph, profile: Profile = BASELINE) 
     if not isinstance(profile, Profile):
         raise ir.BuildError(f"profile is {profile!r}; give gen9.BASELINE or gen9.HARDWARE")
     if isinstance(program, Binary):
-        if found := binaries.diagnostics(program):
+        if found := binaries.diagnostics(program, profile):
             raise ir.ValidationError(found)
         return
     ir.validate(program)
@@ -64,5 +64,5 @@ def validate(program: ir.Program | Binary | Graph, profile: Profile = BASELINE) 
 def _faults(program: ir.Program, profile: Profile) -> list[Fault]:
     faults = [fault for rule in RULES for fault in rule.faults(program, profile)]
     if ir.Property.REGISTERS in program.properties and program.device.generation == 9:
-        faults += physical.faults(program)
+        faults += physical.faults(program, profile)
     return faults

@@ -10,13 +10,18 @@ from gen9.binary import Binary
 from gen9.machine.codec import decode
 from gen9.machine.instruction import Instruction
 from gen9.machine.text import format_instruction
+from gen9.profiles import Profile
 from gen9.validation import eu, metadata
 
 CODE_RULES = ("UndecodableInstruction", "InvalidBranchTarget", "MissingEndOfThread")
 _UNDECODABLE, _BRANCH_TARGET, _NO_END = CODE_RULES
+_REFUSAL = (
+    ". A chip would not compute what this code says, so it is not run: compile it again, or mend "
+    "it if it was written by hand"
+)
 
 
-def diagnostics(binary: Binary) -> list[ir.Diagnostic]:
+def diagnostics(binary: Binary, profile: Profile) -> list[ir.Diagnostic]:
     location = ir.Location(binary.name if isinstance(binary.name, str) else "binary")
     if malformed := list(metadata.malformed(binary)):
         return [ir.Diagnostic("MalformedBinary", message, location) for message in malformed]
@@ -26,11 +31,11 @@ def diagnostics(binary: Binary) -> list[ir.Diagnostic]:
         for message in check(binary)
     ]
     if binary.code and binary.device.generation == 9:
-        found += _of_code(binary)
+        found += _of_code(binary, profile)
     return found
 
 
-def _of_code(binary: Binary) -> Iterator[ir.Diagnostic]:
+def _of_code(binary: Binary, profile: Profile) -> Iterator[ir.Diagnostic]:
     try:
         instructions = decode(binary.code)
     except ir.ParseError as error:
@@ -41,8 +46,12 @@ def _of_code(binary: Binary) -> Iterator[ir.Diagnostic]:
         return
     offsets = itertools.accumulate((instruction.size for instruction in instructions), initial=0)
     code = dict(zip(offsets, instructions, strict=False))
+    advice = "" if profile.precautions else _REFUSAL
     for offset, breach in _breaches(binary, code):
-        yield _diagnostic(binary, breach, offset, format_instruction(code[offset], offset).strip())
+        if breach.counts_under(profile):
+            text = format_instruction(code[offset], offset).strip()
+            location = ir.Location(binary.name, byte_offset=offset)
+            yield ir.Diagnostic(breach.code, breach.message + advice, location, f"  > {text}")
 
 
 def _breaches(binary: Binary, code: dict[int, Instruction]) -> Iterator[tuple[int, eu.Breach]]:
@@ -68,8 +77,3 @@ def _branch_targets(code: dict[int, Instruction], offset: int) -> Iterator[eu.Br
             inside = 0 <= target < last + code[last].size
             where = "in the middle of an instruction" if inside else "outside the code"
             yield eu.Breach(_BRANCH_TARGET, f"the {name} leads to byte {target}, {where}")
-
-
-def _diagnostic(binary: Binary, breach: eu.Breach, offset: int, text: str) -> ir.Diagnostic:
-    location = ir.Location(binary.name, byte_offset=offset)
-    return ir.Diagnostic(breach.code, breach.message, location, f"  > {text}")

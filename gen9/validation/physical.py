@@ -8,6 +8,7 @@ import attrs
 
 import ir
 from gen9.machine.instruction import Instruction
+from gen9.profiles import Profile
 from gen9.selection import machine_register, select
 from gen9.validation import eu
 from gen9.validation.eu.subject import Operand
@@ -19,13 +20,14 @@ TWO_FLAGS = "TwoFlags"
 _ANY_FLAG = ir.PhysicalFlag(0)
 
 
-def faults(program: ir.Program) -> Iterator[Fault]:
+def faults(program: ir.Program, profile: Profile) -> Iterator[Fault]:
     for block in program.all_blocks():
         previous = None
         for position, instruction in enumerate(block.instructions):
             machine = machine_form(instruction)
-            for code, message in breaches(instruction, machine, previous, program.device):
-                yield Fault(code, message, Site(block, position))
+            for breach in breaches(instruction, machine, previous, program.device):
+                if breach.counts_under(profile):
+                    yield Fault(*breach, Site(block, position))
             previous = machine
 
 

@@ -10,6 +10,7 @@ import click
 
 import gen9
 import ir
+from gen9.profiles import RUNNABLE
 from ir.wording import did_you_mean
 from sim.cli.kernels import (
     FILE,
@@ -81,7 +82,7 @@ def compile_kernel(
             raise click.UsageError(f"{kernel} is machine code, so it has no stages; use disasm")
         binary = read_binary(kernel, kernel_name)
         binary = attrs.evolve(binary, device=device or binary.device)
-        gen9.validate(binary)
+        gen9.validate(binary, RUNNABLE)
     else:
         wanted = _chosen_stages(dump)
         program = read_kernel(kernel, width, shader, device)

@@ -14,6 +14,7 @@ import click
 import gen9
 import ir
 from gen9 import files
+from gen9.profiles import RUNNABLE
 from ir.device import DISPATCH_WIDTHS
 from sim.cli.exits import FAILED
 from sim.cli.kernels import (
@@ -156,7 +157,7 @@ def _kernels(
     errors: dict[int, ir.Error] = {}
     for width in chosen:
         try:
-            gen9.validate(translate(width), gen9.HARDWARE)
+            gen9.validate(translate(width), RUNNABLE)
             return translate, translate(width)
         except REFUSALS as error:
             errors[width] = error

@@ -10,6 +10,7 @@ import attrs
 import gen9
 import ir
 from gen9.graph.compiled import Compiled
+from gen9.profiles import RUNNABLE
 from ir.graph.model import Graph, Node, Tensor
 from sim.binaries import known
 from sim.errors import ArgumentError
@@ -50,7 +51,7 @@ class Plan:
 
     def __init__(self, graph: Graph) -> None:
         operations = [_compiled(graph, node) for node in graph.nodes]
-        gen9.validate(graph)
+        gen9.validate(graph, RUNNABLE)
         for constant in graph.constants:
             if constant.data is None:
                 raise ArgumentError(

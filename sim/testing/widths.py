@@ -7,6 +7,7 @@ from functools import partial
 
 import gen9
 import ir
+from gen9.profiles import RUNNABLE
 from ir.device import DISPATCH_WIDTHS
 from ir.wording import how_to_get_a_kernel
 from sim.errors import ArgumentError
@@ -60,7 +61,7 @@ def _valid(kernel: Kernel, width: int) -> Kernel:
             f"kernel {kernel.name!r} is SIMD{kernel.width} where SIMD{width} is wanted; "
             "give a function that builds it at the width that it is called with"
         )
-    gen9.validate(kernel, gen9.HARDWARE)
+    gen9.validate(kernel, RUNNABLE)
     return kernel
 
 

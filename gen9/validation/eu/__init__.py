@@ -8,6 +8,7 @@ from typing import NamedTuple
 import ir
 from gen9.machine.align1 import as_align1
 from gen9.machine.instruction import Instruction
+from gen9.profiles import Profile
 from gen9.validation.eu import (
     controls,
     low_power,
@@ -24,6 +25,9 @@ from gen9.validation.eu.subject import THREE_SOURCE, Operand, OperandRule, Rule,
 class Breach(NamedTuple):
     code: str
     message: str
+
+    def counts_under(self, profile: Profile) -> bool:
+        return profile.precautions or self.code not in PRECAUTIONS
 
 
 _EVERY: dict[str, Rule] = {
@@ -100,6 +104,9 @@ CODES = (
     *_LOW_POWER,
     _AFTER_MATH,
 )
+
+# Rules that compilers keep to, but whose breach changes no value, so that the code still runs.
+PRECAUTIONS: frozenset[str] = frozenset()
 
 # Their operands, if any, hold addresses or name a notification: they have no lanes.
 _FLOW = frozenset({"jmpi", "call", "calla", "ret", "brc", "brd", "wait"})
