@@ -82,5 +82,7 @@ class Binary:
         return to_bytes(self)
 
     def save(self, path: files.FilePath) -> None:
-        """Writes a .g9bin file, whole or not at all."""
-        files.write(path, self.to_bytes())
+        """Writes a .g9bin file, whole or not at all, and never over the kernel's source."""
+        contents = self.to_bytes()
+        read = {origin.location.file for origin in self.debug.lines if origin.location}
+        files.write(path, contents, sources=[f for f in read if not f.endswith(".g9bin")])

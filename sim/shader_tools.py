@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 import struct
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import attrs
@@ -38,6 +40,7 @@ _TIME_LIMIT_SECONDS = 300
 _MAX_SOURCE_BYTES = 8 * MAX_MODULE_BYTES
 _STDIN = "stdin"  # glslang's name for text that has no file
 _GLSL_ERROR = re.compile(r"^ERROR: (?:(.+?):(\d+): )?(.*?)\s*$", re.MULTILINE)
+_INCLUDE = re.compile(rb'#(?:\s|/\*.*?\*/)*include(?:\s|/\*.*?\*/)*["<]([^">\n]+)')
 _GLSL_NOISE = re.compile(r"compilation terminated|compilation errors")
 _ASSEMBLY_ERROR = re.compile(r"error: (\d+): (\d+): (.*)")
 _ASSEMBLY_TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*"|;[^\n]*|[^\s;"]+|\n', re.DOTALL)
@@ -80,6 +83,24 @@ def compile_glsl(
     if not isinstance(source, Path):
         binary = _with_file_name(binary, name)
     return optimized(binary, ["-O"], name) if optimize else binary
+
+
+def included_files(source: Path, folders: Sequence[Path]) -> Iterator[Path]:
+    """Each file that the GLSL in `source` may include, at any depth, found without compiling it.
+
+    As in glslang, a name is looked for in `folders` and beside each file on the way to it.
+    """
+    pending, seen = [(source, tuple(folders))], set[str]()
+    while pending:
+        file, places = pending.pop()
+        with suppress(OSError, ValueError, ir.Error):  # whoever compiles it will report that
+            if file.is_file() and (real := os.path.realpath(file)) not in seen:
+                seen.add(real)
+                for name in _INCLUDE.findall(re.sub(rb"\\\r?\n", b"", _text(file))):
+                    for place in places:
+                        path = place / os.fsdecode(name).replace("\\", "/")
+                        yield path
+                        pending.append((path, tuple(dict.fromkeys((*places, path.parent)))))
 
 
 def optimized(binary: bytes, passes: Sequence[str], name: str) -> bytes:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import sys
+from contextlib import suppress
 from typing import Any
 
 import click
 
-from ir import __version__
+from ir import Error, __version__
 from sim.cli.amber import amber
 from sim.cli.check import check
 from sim.cli.compile import compile_kernel
@@ -16,18 +18,29 @@ from sim.cli.disasm import disasm
 from sim.cli.exits import (
     EXPECTED_ERRORS,
     INTERRUPTED,
+    WRONG_CALL,
     error_as_json,
     exit_code,
     explained,
     printed_field,
 )
 from sim.cli.run import run
+from sim.cli.streams import reporting_streams
 from sim.cli.validate import validate
 from sim.cli.validate_ops import validate_ops
 from sim.cli.widths import widths
 
 
 class _Verbs(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        with reporting_streams():
+            try:
+                return super().main(*args, **options)
+            except Error as error:  # there was no room for the help, or for another error
+                with suppress(Error):
+                    click.echo(f"error: {error}", err=True)
+                sys.exit(WRONG_CALL)
+
     def invoke(self, ctx: click.Context) -> Any:
         as_json = "--json" in ctx.args  # known even when the verb cannot parse its options
         try:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from gen9 import files
 from sim.cli.exits import FAILED
 from sim.engines import ENGINES
 
@@ -43,7 +45,7 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--junit",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    type=click.Path(dir_okay=False, path_type=Path),
     help="Write a JUnit XML report to this file.",
 )
 @click.option(
@@ -83,7 +85,7 @@ def amber(
         text = str(result).encode(errors="replace").decode()
         click.echo(f"[{len(done)}/{len(scripts)}] {text}", err=as_json)
     if junit:
-        junit.write_bytes(results.as_junit(done))
+        files.write(junit, results.as_junit(done))
     if as_json:
         click.echo(json.dumps(results.as_json(done), indent=2))
     click.echo(results.summary(done), err=as_json)
@@ -92,10 +94,11 @@ def amber(
 
 
 def _prepare_report(junit: Path, scripts: list[Path]) -> None:
-    """Finds a bad path before the run, and leaves no older report to be taken for this one."""
-    if junit.exists() and any(script.exists() and junit.samefile(script) for script in scripts):
-        raise click.BadParameter(f"{junit} is one of the scripts", param_hint="--junit")
+    """Finds a bad path before the run."""
+    from sim.amber.files import source_files
+
     if junit.suffix.lower() in (".amber", ".vkscript"):
         raise click.BadParameter(f"{junit} is a script's name; give FILE.xml", param_hint="--junit")
-    junit.parent.mkdir(parents=True, exist_ok=True)
-    junit.write_bytes(b"")
+    with files.reporting(str(junit)):
+        Path(os.path.realpath(junit)).parent.mkdir(parents=True, exist_ok=True)
+    files.check_outputs([junit], (file for script in scripts for file in source_files(script)))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
-from collections.abc import Container, Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -135,15 +135,8 @@ def read_array(name: str, path: str) -> Array:
         ) from None
 
 
-def save_arrays(files: Mapping[Path, Array]) -> None:
-    """Replaces no file until all are written."""
-    drafts = {path: path.with_name(f".{path.name}.{os.getpid()}") for path in files}
-    try:
-        for path, draft in drafts.items():
-            with draft.open("wb") as file:
-                np.save(file, files[path])
-        for path, draft in drafts.items():
-            draft.replace(path)
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+def as_npy(array: Array) -> memoryview:
+    """The contents of its `.npy` file."""
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getbuffer()

@@ -10,6 +10,7 @@ import click
 
 import gen9
 import ir
+from gen9 import files
 from gen9.profiles import RUNNABLE
 from ir.wording import did_you_mean
 from sim.cli.kernels import (
@@ -23,6 +24,7 @@ from sim.cli.kernels import (
     read_binary,
     read_kernel,
     shader_options,
+    source_files,
     width_option,
 )
 
@@ -73,8 +75,7 @@ def compile_kernel(
     if kernel is None:
         raise click.UsageError("give a KERNEL to compile, or --list-stages")
     check_options(kernel, kernel_name, width, shader)
-    if output and output.exists() and output.samefile(kernel):
-        raise click.BadParameter(f"{output} is the kernel itself; give FILE.g9bin", param_hint="-o")
+    files.check_outputs([output] if output else [], source_files(kernel))
 
     dumps: dict[str, str] = {}
     if holds_binaries(kernel):

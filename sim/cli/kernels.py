@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -163,6 +163,13 @@ def read_module_or_text(path: Path, shader: ShaderOptions) -> Module | bytes:
             ir.Location(str(path)),
         )
     return text
+
+
+def source_files(kernel: Path) -> Iterator[Path]:
+    """A kernel's file, and those that it includes."""
+    yield kernel
+    if shader_tools.glsl_stage(kernel):
+        yield from shader_tools.included_files(kernel, [kernel.parent])
 
 
 def is_source(path: Path) -> bool:

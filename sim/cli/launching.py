@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from sim.cli.kernels import (
     read_binary,
     read_module_or_text,
     shader_options,
+    source_files,
     to_program,
     width_option,
 )
@@ -43,6 +44,12 @@ class LaunchOptions:
     shader: ShaderOptions
     max_steps: int | None
     push_constants: Path | None
+
+    def source_files(self) -> Iterator[Path]:
+        """The files that the launch reads, apart from its arrays."""
+        yield from source_files(self.kernel)
+        if self.push_constants:
+            yield self.push_constants
 
 
 @attrs.frozen

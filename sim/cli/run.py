@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import json
 import math
-import os
 import warnings
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, Literal
 
 import click
@@ -16,9 +14,10 @@ import numpy as np
 
 import gen9
 import ir
+from gen9 import files
 from ir.spirv.module import Module
 from sim import run_graph, running
-from sim.cli.arguments import SAVE, named_texts, save_arrays
+from sim.cli.arguments import SAVE, as_npy, keyed_texts, named_texts
 from sim.cli.exits import holding_lines, printed_field
 from sim.cli.kernels import is_graph, json_option
 from sim.cli.launching import LaunchOptions, call_of, launch_options, read_file
@@ -63,6 +62,7 @@ def run(
 
     KERNEL may also be a SPIR-V tensor graph. Give BINDING=FILE.npy for each input.
     """
+    files.check_outputs(list(keyed_texts(save, SAVE).values()), launch.source_files())
     file = read_file(launch)
     source = file.source
     if isinstance(source, Module) and is_graph(source, launch.shader.entry):
@@ -72,7 +72,7 @@ def run(
         graph = graphs.read_graph(source, launch, constant)
         inputs, outputs = ports_of(graph, launch.shader.entry)
         values = graphs.read_inputs(inputs, launch.arguments)
-        targets = _files(graphs.saved_outputs(outputs, save))
+        targets = graphs.saved_outputs(outputs, save)
         lowered = gen9.lower_graph(graph, width=launch.width, device=device)
         with _noting(as_json) as caught:
             results = run_graph(
@@ -91,13 +91,13 @@ def run(
             )
         call = call_of(file, launch)
         program, values = call.kernel, call.args
-        targets = _files(_saved_buffers(program, save, values))
+        targets = list(_saved_buffers(program, save, values))
         with _noting(as_json) as caught:
             running.run(
                 program, values, call.groups, engine=engine, threads=threads, **call.keywords
             )
         written = {name: values[name] for name in _written(program) if name in values}
-    save_arrays({path: values[name] for path, name in targets.items()})
+    files.write_all([(path, as_npy(values[name])) for name, path in targets])
     _show(written, [str(warning.message) for warning in caught], as_json)
 
 
@@ -138,21 +138,6 @@ def _saved_buffers(
         if name not in given:
             raise ArgumentError(f"cannot save {name!r}: it is missing; add {name}=zeros:COUNT")
         yield name, text
-
-
-def _files(saved: Iterable[tuple[str, str]]) -> dict[Path, str]:
-    """The array to save in each file, checked before the run that would be wasted."""
-    targets: dict[Path, str] = {}
-    for name, text in saved:
-        path = Path(text).resolve()
-        if path in targets:
-            raise ArgumentError(f"cannot save both {targets[path]!r} and {name!r} as {text}")
-        if (path.exists() and not path.is_file()) or not os.access(path.parent, os.W_OK):
-            raise ArgumentError(
-                f"cannot save {name!r} as {text!r}: name a file in a writable folder"
-            )
-        targets[path] = name
-    return targets
 
 
 def _as_json(array: np.ndarray[Any, Any]) -> list[Any]:

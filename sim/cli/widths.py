@@ -6,6 +6,7 @@ import functools
 import json
 import os
 import warnings
+from itertools import chain
 from pathlib import Path
 
 import attrs
@@ -31,6 +32,7 @@ from sim.testing.arguments import Kernel
 from sim.widths import baseline as baselines
 from sim.widths.candidates import REFUSALS, Kernels, no_legal_width
 from sim.widths.comparison import compare_widths
+from sim.widths.report import as_file
 
 
 @click.command()
@@ -72,7 +74,9 @@ def widths(
     baselines.checked_threshold(allowed)
     saved = baselines.read_baseline(baseline) if baseline else None
     paths, pairs = _paths_and_pairs(launch)
-    _check_outputs([path for path in (html, save) if path], paths)
+    arrays = (pair.partition("=")[2] for pair in pairs)
+    sources = chain(launch.source_files(), paths, arrays, [baseline] if baseline else [])
+    files.check_outputs([path for path in (html, save) if path], sources)
     chosen = (launch.width,) if launch.width else DISPATCH_WIDTHS
     launch = attrs.evolve(launch, arguments=tuple(pairs), width=None)
     file = read_file(launch)
@@ -94,10 +98,9 @@ def widths(
         click.echo(f"warning: {warning.message}", err=True)
     result = report.to_json()
     worse = baselines.regressions(saved, baselines.read_baseline(result), allowed) if saved else []
-    if html:
-        files.write(html, report.to_html().encode(errors="replace"))
-    if save:
-        report.save(save)
+    outputs = [(html, report.to_html().encode(errors="replace"))] if html else []
+    outputs += [(save, as_file(result))] if save else []
+    files.write_all(outputs, sources=report.sources)
     if as_json:
         click.echo(json.dumps({**result, "regressions": worse} if saved else result))
     else:
@@ -124,17 +127,6 @@ def _paths_and_pairs(launch: LaunchOptions) -> tuple[list[Path], list[str]]:
 
 def _names_kernel(word: str) -> bool:
     return "=" not in word or os.path.isfile(word)
-
-
-def _check_outputs(outputs: list[Path], kernels: list[Path]) -> None:
-    """Before a long run, not after it."""
-    taken = {path.resolve() for path in kernels}
-    for path in outputs:
-        if path.resolve() in taken:
-            raise click.UsageError(f"{path} is given twice; write the report to another file")
-        if not path.parent.is_dir():
-            raise ir.Error(f"cannot write {path}: there is no folder {path.parent}")
-        taken.add(path.resolve())
 
 
 def _kernels(

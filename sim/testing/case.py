@@ -18,6 +18,7 @@ from sim.testing.arguments import Kernel, by_name, copied
 from sim.testing.under_hypothesis import untraced
 
 _Kernel = TypeVar("_Kernel")
+_OTHER_LANGUAGES = (".py", ".comp", ".glsl", ".spv", ".spvasm")  # a case may replace its own file
 
 
 @attrs.frozen(eq=False, repr=False, init=False)
@@ -56,8 +57,10 @@ class Case:
         return cls.parse(text, file=file)
 
     def save(self, path: files.FilePath) -> None:
-        """Writes a `.gir` file, whole or not at all."""
-        files.write(path, str(self).encode())
+        """Writes a `.gir` file, whole or not at all, and never over its script or shader."""
+        read = {step.location.file for step in self.program.instructions() if step.location}
+        sources = [file for file in read if file.lower().endswith(_OTHER_LANGUAGES)]
+        files.write(path, str(self).encode(), sources=sources)
 
     def __str__(self) -> str:
         comments = case_text.comments(self.program, self.args, self.groups)

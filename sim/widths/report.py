@@ -62,8 +62,8 @@ class WidthReport:
         return render(self.to_json())
 
     def save(self, path: files.FilePath) -> None:
-        """Writes the JSON, whole or not at all."""
-        files.write(path, json.dumps(self.to_json(), indent=1).encode() + b"\n")
+        """Writes the JSON, whole or not at all, and never over the kernel's source."""
+        files.write(path, as_file(self.to_json()), sources=self.sources)
 
     def regressions(
         self,
@@ -78,3 +78,8 @@ class WidthReport:
         """
         saved = baseline.to_json() if isinstance(baseline, WidthReport) else baseline
         return regressions(read_baseline(saved), read_baseline(self.to_json()), threshold)
+
+
+def as_file(report: ReportJson) -> bytes:
+    """The contents of a saved report."""
+    return json.dumps(report, indent=1).encode() + b"\n"

@@ -117,7 +117,7 @@ def test_disasm():
         ("compile scale.gir --dump imput", 2, "did you mean 'input'"),
         ("compile scale.gir --device skx", 2, "no device 'skx'"),
         ("compile scale.gir --device 0x8A52 -o scale.g9bin", 1, "UnsupportedGeneration"),
-        ("compile scale.gir -o scale.gir", 2, "the kernel itself"),
+        ("compile scale.gir -o scale.gir", 2, "it is the source file scale.gir"),
         ("compile scale.gir -o nowhere/k.g9bin", 2, "cannot write nowhere/k.g9bin"),
         ("compile scale.g9bin --dump all", 2, "no stages"),
         ("compile scale.g9bin --width 16", 2, "--width cannot"),

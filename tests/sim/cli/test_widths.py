@@ -48,7 +48,7 @@ def test_the_files_and_the_baseline():
         ("--threshold 3", "is for --baseline"),
         ("--baseline k.gir --threshold nan", "threshold is nan"),
         ("--html no/r.html", "no folder"),
-        ("--save k.gir", "given twice"),
+        ("--save k.gir", "it is the source file k.gir"),
         ("--device skx", "no device"),
         ("k.gir", "only as binaries"),
     ],
