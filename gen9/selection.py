@@ -194,6 +194,8 @@ def _send(instruction: ir.Instruction) -> Instruction:
         raise _NoFormError from None
     return attrs.evolve(
         _controls(instruction, "sends" if second else "send", instruction.predicate),
+        # The IR moves whole registers at any size, but the chip only those that have channels.
+        exec_size=message.block_channels if message.is_block else instruction.exec_size,
         destination=_span_start(response),
         sources=tuple(map(_span_start, payloads if second else payloads[:1])),
         send=send,

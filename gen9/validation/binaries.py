@@ -12,9 +12,11 @@ from gen9.machine.instruction import Instruction
 from gen9.machine.text import format_instruction
 from gen9.profiles import Profile
 from gen9.validation import eu, metadata
+from gen9.validation.unread_flags import unread_flags
 
-CODE_RULES = ("UndecodableInstruction", "InvalidBranchTarget", "MissingEndOfThread")
-_UNDECODABLE, _BRANCH_TARGET, _NO_END = CODE_RULES
+_UNDECODABLE, _BRANCH_TARGET = "UndecodableInstruction", "InvalidBranchTarget"
+_NO_END = "MissingEndOfThread"
+CODE_RULES = (_UNDECODABLE, _BRANCH_TARGET, _NO_END, eu.UNREAD_FLAG)
 _REFUSAL = (
     ". A chip would not compute what this code says, so it is not run: compile it again, or mend "
     "it if it was written by hand"
@@ -47,7 +49,10 @@ def _of_code(binary: Binary, profile: Profile) -> Iterator[ir.Diagnostic]:
     offsets = itertools.accumulate((instruction.size for instruction in instructions), initial=0)
     code = dict(zip(offsets, instructions, strict=False))
     advice = "" if profile.precautions else _REFUSAL
-    for offset, breach in _breaches(binary, code):
+    found = list(_breaches(binary, code))
+    if profile.precautions:
+        found += ((at, eu.Breach(eu.UNREAD_FLAG, text)) for at, text in unread_flags(code))
+    for offset, breach in found:
         if breach.counts_under(profile):
             text = format_instruction(code[offset], offset).strip()
             location = ir.Location(binary.name, byte_offset=offset)

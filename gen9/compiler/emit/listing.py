@@ -6,10 +6,13 @@ import functools
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple, TypeAlias
 
+import attrs
+
 import ir
 from gen9.compiler.emit import sequences
 from gen9.compiler.emit.sequences import Code
 from gen9.machine.codec import encode
+from gen9.machine.flag_use import FLAG_REGISTERS, flag_use
 from gen9.machine.instruction import Instruction
 from gen9.validation import eu
 
@@ -40,13 +43,18 @@ class Listing:
         self._labels: dict[Hashable, int] = {}
         self._branches: list[tuple[int, Branch]] = []
         self._previous: Instruction | None = None
+        # Flag words that are written and not yet read, since the last branch and before it.
+        self._unread = self._left_unread = 0
 
     def add(self, code: Code, location: ir.Location | None, block: str) -> None:
+        if code.instruction.send and code.instruction.send.end_of_thread:
+            self._read_flags(location, block)
         previous = self._previous
         if previous and previous.function and any(eu.pair_breaches(previous, code.instruction)):
             self._append(sequences.NOP.raw, location, block)
         self._append(code.raw, location, block)
         self._previous = code.instruction
+        self._unread = self._unread & ~code.flags.read | code.flags.written
 
     def add_branches(self, steps: Iterable[Step], location: ir.Location | None, block: str) -> None:
         for step in steps:
@@ -56,6 +64,9 @@ class Listing:
                 self._branches.append((len(self._code), step))
                 self._append(bytes(_BRANCH_BYTES), location, block)
                 self._previous = None
+                tested = flag_use(_branch(step.opcode, self._width, step.predicate)).read
+                self._left_unread |= self._unread & ~tested
+                self._unread = 0
 
     def finish(self) -> tuple[bytes, list[Line]]:
         for offset, (opcode, predicate, jip, uip) in self._branches:
@@ -64,6 +75,13 @@ class Listing:
             raw = _encoded(opcode, self._width, predicate, near, far)
             self._code[offset : offset + _BRANCH_BYTES] = raw
         return bytes(self._code), self._lines
+
+    def _read_flags(self, location: ir.Location | None, block: str) -> None:
+        """Ending a thread does not clear a flag's dependency. All other code comes before."""
+        unread = self._unread | self._left_unread
+        for words, code in zip(FLAG_REGISTERS, sequences.FLAG_READS, strict=True):
+            if unread & words:
+                self.add(code, location, block)
 
     def _append(self, raw: bytes, location: ir.Location | None, block: str) -> None:
         self._lines.append((len(self._code), location, block))
@@ -74,19 +92,21 @@ class Listing:
 def _encoded(
     opcode: str, width: int, predicate: ir.Predicate | None, jip: int, uip: int | None
 ) -> bytes:
+    return encode([attrs.evolve(_branch(opcode, width, predicate), jip=jip, uip=uip)])
+
+
+@functools.cache
+def _branch(opcode: str, width: int, predicate: ir.Predicate | None) -> Instruction:
     control, flag = None, predicate.flag if predicate else ir.PhysicalFlag(0)
     assert isinstance(flag, ir.PhysicalFlag)
     if predicate:
         control = "" if predicate.group == 1 else f"{predicate.mode.name}{predicate.group}h"
-    instruction = Instruction(
+    return Instruction(
         opcode=opcode.removesuffix(".b"),
         exec_size=1 if opcode == "jmpi" else width,
         no_mask=opcode == "jmpi",
         predicate=control,
         predicate_inverted=bool(predicate and predicate.invert),
         flag=flag,
-        jip=jip,
-        uip=uip,
         branch_control=opcode in ("goto.b", "while"),
     )
-    return encode([instruction])

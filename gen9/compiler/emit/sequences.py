@@ -7,6 +7,7 @@ from typing import NamedTuple
 import attrs
 
 import ir
+from gen9.machine.flag_use import FLAG_REGISTERS, FlagUse, flag_use
 from gen9.machine.instruction import GRF_COUNT, ArfKind, Instruction, Register, Source
 from gen9.machine.messages import Kind, Message, Unit, encode_message
 from gen9.machine.template import template_of
@@ -19,10 +20,12 @@ _BARRIER_ID_BITS = 0x8F000000  # of the header's dword 2
 class Code(NamedTuple):
     instruction: Instruction  # what `raw` holds, but for the numbers of its general registers
     raw: bytes
+    flags: FlagUse
 
 
 def _encoded(instruction: Instruction) -> Code:
-    return Code(instruction, template_of(instruction).encode(range(GRF_COUNT)))
+    raw = template_of(instruction).encode(range(GRF_COUNT))
+    return Code(instruction, raw, flag_use(instruction))
 
 
 def _code(opcode: str, lanes: int, destination: Register | None, *sources: Source) -> Code:
@@ -74,6 +77,10 @@ BARRIER = (
     _code("mov", 1, _N0, ir.Imm(0, ir.u32)),
     _send(1, _NULL, _OWN, Message(Unit.gateway, Kind.barrier)),
     _code("wait", 1, None, _scalar(_N0)),
+)
+FLAG_READS = tuple(
+    _code("mov", 1, _NULL, _scalar(Register(type=ir.u32, arf=ArfKind.f, number=number)))
+    for number in range(len(FLAG_REGISTERS))
 )
 END_OF_THREAD = (
     _code("mov", 8, _OWN, _whole(_HEADER)),

@@ -11,6 +11,7 @@ import attrs
 import ir
 from gen9.compiler.emit.sequences import Code
 from gen9.machine.bits import FormatError
+from gen9.machine.flag_use import FlagUse, flag_use
 from gen9.machine.instruction import GRF_BYTES, GRF_COUNT, Instruction, Register, Source
 from gen9.machine.opcodes import FORMS, Form
 from gen9.machine.template import Template, template_of
@@ -54,7 +55,8 @@ def spell(instruction: ir.Instruction, program: ir.Program) -> Code:
         if numbers and not 0 <= min(numbers) <= max(numbers) < GRF_COUNT:
             raise FormatError(f"the registers are r0 to r{GRF_COUNT - 1}")
         if found := _template(results, sources, *_CONTROLS(instruction)):
-            return Code(found[0], found[1].encode(numbers))
+            machine, template, flags = found
+            return Code(machine, template.encode(numbers), flags)
     except FormatError as error:
         why = str(error)
     raise refusal(format_instruction(instruction, program), instruction.location, why)
@@ -83,7 +85,7 @@ def _operand(shape: _Shape) -> Operand:
 @functools.lru_cache(maxsize=2048)
 def _template(
     results: tuple[_Shape, ...], sources: tuple[_Shape, ...], *controls: Any
-) -> tuple[Instruction, Template] | None:
+) -> tuple[Instruction, Template, FlagUse] | None:
     instruction = ir.Instruction(
         results=map(_operand, results),
         sources=map(_operand, sources),
@@ -94,7 +96,7 @@ def _template(
     if FORMS[machine.opcode] in _WITH_REGIONS:
         in_rows = tuple(_in_rows(source, machine.exec_size) for source in machine.sources)
         machine = attrs.evolve(machine, sources=in_rows)
-    return machine, template_of(machine)
+    return machine, template_of(machine), flag_use(machine)
 
 
 def _in_rows(source: Source, lanes: int) -> Source:

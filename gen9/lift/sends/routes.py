@@ -96,7 +96,9 @@ def surface_offset(
     if not _is_stateless(message):
         return address
     if message.header:
-        base = e.value("and", ir.u32, registers.header(SCRATCH_BASE_DWORD), SCRATCH_BASE_BITS)
+        base: Number = registers.header(SCRATCH_BASE_DWORD)
+        if message.is_block:  # the others take the low bits too, where r0 has the thread's id
+            base = e.value("and", ir.u32, base, SCRATCH_BASE_BITS)
         address = e.value("add", ir.u32, address, base)
     return e.value("add", ir.u32, address, -SCRATCH_BASE)
 

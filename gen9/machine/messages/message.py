@@ -100,6 +100,11 @@ class Message:
         return self.kind in (Kind.block, Kind.scratch)
 
     @property
+    def block_channels(self) -> int:
+        """How many channels a block's dwords belong to. Those after the 16th take them again."""
+        return min((1 + self.high) * self.size // 4, 16)
+
+    @property
     def accesses_memory(self) -> bool:
         return self.kind not in (Kind.fence, Kind.barrier, Kind.end_of_thread)
 

@@ -84,6 +84,7 @@ _SEND: dict[str, Rule] = {
     "SendLength": sends.lengths,
     "SendPastRegisterFile": sends.inside_file,
     "SendOverlap": sends.overlap,
+    "NarrowBlockMessage": sends.block_channels,
     "EndOfThreadPayload": sends.end_of_thread,
 }
 _LOW_POWER: dict[str, Rule] = {
@@ -92,6 +93,7 @@ _LOW_POWER: dict[str, Rule] = {
     "LowPowerDependencyControl": low_power.options,
 }
 _AFTER_MATH = "WideWriteAfterMath"
+UNREAD_FLAG = "UnreadFlagAtEndOfThread"
 
 CODES = (
     *_EVERY,
@@ -106,7 +108,7 @@ CODES = (
 )
 
 # Rules that compilers keep to, but whose breach changes no value, so that the code still runs.
-PRECAUTIONS: frozenset[str] = frozenset()
+PRECAUTIONS = frozenset({UNREAD_FLAG})
 
 # Their operands, if any, hold addresses or name a notification: they have no lanes.
 _FLOW = frozenset({"jmpi", "call", "calla", "ret", "brc", "brd", "wait"})

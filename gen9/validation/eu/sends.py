@@ -88,6 +88,18 @@ def overlap(subject: Subject) -> Iterator[str]:
         yield f"the response overlaps the payload, so it may not reach r{GRF_COUNT - 1}"
 
 
+def block_channels(subject: Subject) -> Iterator[str]:
+    """A dword of a block moves only if its channel is enabled, and NoMask adds no channels."""
+    message = messages.message_of(subject.instruction)
+    if message is None or not message.is_block or subject.lanes >= message.block_channels:
+        return
+    if message.kind is messages.Kind.scratch or message.writes or message.aligned:
+        yield (
+            f"at execution size {subject.lanes}, only part of a block of {message.size} bytes "
+            f"moves; use execution size {message.block_channels}"
+        )
+
+
 def end_of_thread(subject: Subject) -> Iterator[str]:
     """The next thread's payload may arrive in the low registers while this one is still read."""
     send = subject.instruction.send

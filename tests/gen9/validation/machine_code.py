@@ -16,4 +16,5 @@ def faults(code, device="skl", **fields):
 
 
 def codes(code, device="skl"):
-    return {fault.code for fault in faults(code, device)}
+    """All but that of a flag left unread, as one is after any lone comparison."""
+    return {fault.code for fault in faults(code, device)} - {"UnreadFlagAtEndOfThread"}

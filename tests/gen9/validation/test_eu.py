@@ -92,6 +92,12 @@ SendPastRegisterFile        send (16) r2 r[126|127] 0xC 0x04205E00
 SendPastRegisterFile        sends (16) null r2 r[126|127] 0x8C 0x04025E00
 SendOverlap                 sends (16) null r4 r[6|5] 0x8C 0x04025E00
 SendOverlap                 send (16) r126 r[124|125] 0xC 0x04205E00
+NarrowBlockMessage          (W) sends ([16|8]) null r0 r8 0x8A 0x020F1000
+NarrowBlockMessage          (W) send ([16|8]) r8 r0 0xA 0x024C2000
+NarrowBlockMessage          send ([8|4]) r8 r0 0xA 0x021D0000
+NarrowBlockMessage          (W) sends ([16|8]) null r2 r8 0x10A 0x020A0401
+NarrowBlockMessage          (W) sends ([4|1]) null r2 r8 0x4C 0x020D40FF
+NarrowBlockMessage          (W) send (8) r8 r2 0xA [0x02284300|0x02280300]
 EndOfThreadPayload          send (8) null r[112|2] 0x27 0x02000010 {EOT}
 EndOfThreadPayload          sends (8) null r112 r[113|111] 0x6C 0x02026E00 {EOT}
 LowPowerRegion              mov (4) r2<1>:df r4<[2|1];1,0>:f

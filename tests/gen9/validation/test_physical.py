@@ -42,7 +42,7 @@ SELECTED = {
         "send (8) r2:ud r4:ud 0xC 0x02106EFF"
     ),
     "(W) null = surface_message surface(255), message(spill, header=true, offset=64, registers=2), "
-    "span(r0:u32, 1), span(r8:u32, 2)": "(W) sends (8) null r0 r8 0x8A 0x020F1002",
+    "span(r0:u32, 1), span(r8:u32, 2)": "(W) sends (16) null r0 r8 0x8A 0x020F1002",
     "(W) span(r2:u32, 1) = surface_message surface(255), message(fill, header=true, offset=96), "
     "span(r0:u32, 1), null": "(W) send (8) r2:ud r0:ud 0xA 0x021D0003",
     "span(r2:u32, 2) = surface_message surface(1), message(atomic, type=u64, atomic=atomic_add), "

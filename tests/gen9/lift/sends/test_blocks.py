@@ -10,16 +10,16 @@ from tests.gen9.lift.sends.bench import CHOSEN, TABLE, A, B, State, check, kerne
     ("code", "size", "skipped"), [(0, 16, 0), (1, 16, 16), (2, 32, 0), (3, 64, 0), (4, 128, 0)]
 )
 def test_blocks_of_each_size(code, size, skipped):
-    registers = -(-size // 32)
+    registers, lanes = -(-size // 32), 16 if size > 32 else 8
     read, write = 0x02080000 | code << 8 | registers << 20, 0x02080000 | code << 8
     binary = kernel(
-        f"""(W) send (8) r20 r16 0xA {read:#x}
+        f"""(W) send ({lanes}) r20 r16 0xA {read:#x}
             (W) send (8) r24 r16 0xA {read | 0x4000:#x}
-            (W) send (8) r28 r16 0x9 {read | 0x0002:#x}
+            (W) send ({lanes}) r28 r16 0x9 {read | 0x0002:#x}
             (W) send (8) r32 r16 0x9 {read | 0x4002:#x}
             (W) send (8) r36 r17 0xC {read | 0x508FF:#x}
-            (W) sends (8) null r16 r40 {registers << 6 | 0xA} {write | 0x20001:#x}
-            (W) sends (8) null r18 r44 {registers << 6 | 0xC} {write | 0x540FF:#x}""",
+            (W) sends ({lanes}) null r16 r40 {registers << 6 | 0xA} {write | 0x20001:#x}
+            (W) sends ({lanes}) null r18 r44 {registers << 6 | 0xC} {write | 0x540FF:#x}""",
         width=8,
     )
     before = State()
@@ -61,10 +61,10 @@ def test_the_mask_chooses_dwords_to_write_and_owords_to_read():
 
 def test_scratch_blocks_in_both_modes():
     binary = kernel(
-        """(W) sends (8) null r0 r16 0x20A 0x020E3002
+        """(W) sends (16) null r0 r16 0x20A 0x020E3002
            (f0.0) sends (16|M16) null r0 r24 0x10A 0x020F2004
            (f0.0) sends (8|M8) null r0 r28 0x4A 0x020F0009
-           (W) send (8) r32 r0 0xA 0x028C3002
+           (W) send (16) r32 r0 0xA 0x028C3002
            (f0.0) send (16) r40 r0 0xA 0x022C1002
            (f0.0) send (16) r42 r0 0xA 0x022D1002
            (W) mov (8) r90.0<1>:ud r0.0<8;8,1>:ud
