@@ -51,13 +51,13 @@ def _by_name(name: str) -> DeviceInfo:
     if key.startswith(_OTHER_GENERATIONS):
         raise UnknownDeviceError(
             f"there is no device {name!r}: gen9sim does not model that generation; "
-            f"the Gen9 families are {_gen9_families()}"
+            f"the Gen9 families are {_family_list()}"
         )
     close = difflib.get_close_matches(key, [known for known in parts if isinstance(known, str)])
     near = " or ".join(dict.fromkeys(repr(parts[known].name) for known in close))
     hint = f"did you mean {near}? The" if near else "the"
     raise UnknownDeviceError(
-        f"there is no device {name!r}; {hint} Gen9 families are {_gen9_families()}"
+        f"there is no device {name!r}; {hint} Gen9 families are {_family_list()}"
     )
 
 
@@ -70,12 +70,17 @@ def _by_pci_id(pci_id: int) -> DeviceInfo:
     near = " or ".join(f"{known:#06x} ({parts[known].name})" for known in kin[:3])
     hint = f"did you mean {near}? Or give" if near else "give an id in hex, such as 0x1912, or"
     raise UnknownDeviceError(
-        f"no Gen9 or Gen11 device has the PCI id {pci_id:#06x}; {hint} a name: {_gen9_families()}"
+        f"no Gen9 or Gen11 device has the PCI id {pci_id:#06x}; {hint} a name: {_family_list()}"
     )
 
 
-def _gen9_families() -> str:
-    return ", ".join(short for short in FAMILIES if _parts()[short].generation == 9)
+def gen9_families() -> list[str]:
+    """The short names of the Gen9 families."""
+    return [short for short in FAMILIES if _parts()[short].generation == 9]
+
+
+def _family_list() -> str:
+    return ", ".join(gen9_families())
 
 
 def _spelling(name: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ir
+from gen9 import devices
 from gen9.binary import Binary
 from gen9.files import Source, read
 from gen9.ocloc.container import device_binary, is_container
@@ -12,9 +13,16 @@ from gen9.ocloc.module import Module, read_module
 __all__ = ["is_container", "kernel_names", "load_all", "load_ocloc"]
 
 
-def load_ocloc(data: Source, kernel: str | None = None) -> Binary:
-    """A kernel from the output of `ocloc`, as bytes or a path. With several, name one."""
-    module = _module(data)
+def load_ocloc(
+    data: Source, kernel: str | None = None, *, device: ir.DeviceInfo | str | int | None = None
+) -> Binary:
+    """A kernel from the output of `ocloc`, as bytes or a path. With several, name one.
+
+    `device` is the part, or its name or PCI id. By default, the file's name shows it.
+    """
+    if device is not None and not isinstance(device, ir.DeviceInfo):
+        device = devices.device(device)
+    module = _module(data, device)
     names = [candidate.name for candidate in module.kernels]
     if kernel is None and len(names) == 1:
         return to_binary(module, module.kernels[0])
@@ -37,5 +45,5 @@ def kernel_names(data: Source) -> list[str]:
     return [kernel.name for kernel in _module(data).kernels]
 
 
-def _module(data: Source) -> Module:
-    return read_module(device_binary(*read(data, "ocloc's output")))
+def _module(data: Source, device: ir.DeviceInfo | None = None) -> Module:
+    return read_module(device_binary(*read(data, "ocloc's output")), device)

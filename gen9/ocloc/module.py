@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
+from pathlib import PurePath
 from typing import NamedTuple
 
 import ir
-from gen9.devices import device
+from gen9 import devices
 from gen9.ocloc.container import COMPILE_HINT
 from gen9.ocloc.cursor import Cursor
 from gen9.ocloc.tokens import IGNORED_TAGS, Tag, Token, read_token
@@ -64,7 +66,7 @@ class Module(NamedTuple):
     kernels: list[Kernel]
 
 
-def read_module(cursor: Cursor) -> Module:
+def read_module(cursor: Cursor, device: ir.DeviceInfo | None = None) -> Module:
     _, core, pointer_bytes, count, _, token_bytes = cursor.words(6, "the program header")
     if core != _GEN9:
         name = _OTHER_CORES.get(core, f"an unknown generation (core family {core})")
@@ -76,7 +78,15 @@ def read_module(cursor: Cursor) -> Module:
     segments, relocations = _program_data(cursor.part(token_bytes, "the program's patch list"))
     kernels = [_kernel(cursor) for _ in range(count)]
     kernels = [kernel for kernel in kernels if kernel.name != _SYMBOL_HOLDER]
-    return Module(cursor.file, device("skl"), segments, relocations, kernels)
+    return Module(cursor.file, device or _part_named(cursor.file), segments, relocations, kernels)
+
+
+def _part_named(file: str) -> ir.DeviceInfo:
+    """The part that a file's name shows, or else Skylake. No field of the file names one."""
+    families = "|".join(devices.gen9_families())
+    named = re.findall(rf"_(gen9lp|{families})(?![a-z0-9])", PurePath(file).name.lower())
+    # ocloc's suffix for the low-power parts, which all have the same limits.
+    return devices.device(named[-1].replace("gen9lp", "glk") if named else "skl")
 
 
 def _program_data(cursor: Cursor) -> tuple[dict[Segment, bytes], list[Relocation]]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-import attrs
 import click
 
 import gen9
@@ -81,8 +80,7 @@ def compile_kernel(
     if holds_binaries(kernel):
         if dump:
             raise click.UsageError(f"{kernel} is machine code, so it has no stages; use disasm")
-        binary = read_binary(kernel, kernel_name)
-        binary = attrs.evolve(binary, device=device or binary.device)
+        binary = read_binary(kernel, kernel_name, device)
         gen9.validate(binary, RUNNABLE)
     else:
         wanted = _chosen_stages(dump)

@@ -89,25 +89,27 @@ def holds_binaries(path: Path) -> bool:
     return _is_saved_binary(path) or ocloc.is_container(_start(path))
 
 
-def binary_readers(path: Path, kernel: str | None) -> dict[str, Callable[[], gen9.Binary]]:
+def binary_readers(
+    path: Path, kernel: str | None, device: ir.DeviceInfo | None
+) -> dict[str, Callable[[], gen9.Binary]]:
     """For the named kernel, or for each, since one that is unsupported need not stop the rest."""
     if _is_saved_binary(path):
-        binary = read_binary(path, kernel)
+        binary = read_binary(path, kernel, device)
         return {binary.name: lambda: binary}
     names = ocloc.kernel_names(path)
     if not names:
         raise ir.Error(f"{path} has no kernels")
     chosen = names if kernel is None else [kernel]
-    return {name: functools.partial(gen9.load_ocloc, path, name) for name in chosen}
+    return {name: functools.partial(gen9.load_ocloc, path, name, device=device) for name in chosen}
 
 
-def read_binary(path: Path, kernel: str | None) -> gen9.Binary:
+def read_binary(path: Path, kernel: str | None, device: ir.DeviceInfo | None = None) -> gen9.Binary:
     if not _is_saved_binary(path):
-        return gen9.load_ocloc(path, kernel)
+        return gen9.load_ocloc(path, kernel, device=device)
     binary = gen9.load_binary(path)
     if kernel not in (None, binary.name):
         raise ir.Error(f"{path} has no kernel {kernel!r}; it holds {binary.name!r}")
-    return binary
+    return binary if device is None else attrs.evolve(binary, device=device)
 
 
 def read_binaries(path: Path, kernel: str | None) -> list[gen9.Binary] | None:

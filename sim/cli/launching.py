@@ -18,6 +18,7 @@ from sim.cli.kernels import (
     FILE,
     ShaderOptions,
     check_options,
+    device_option,
     holds_binaries,
     kernel_option,
     read_binary,
@@ -41,6 +42,7 @@ class LaunchOptions:
     workgroup_size: list[int] | None
     kernel_name: str | None
     width: int | None
+    device: ir.DeviceInfo | None
     shader: ShaderOptions
     max_steps: int | None
     push_constants: Path | None
@@ -99,6 +101,7 @@ def launch_options(verb: Callable[..., None]) -> Callable[..., None]:
     )
     @kernel_option
     @width_option
+    @device_option
     @shader_options
     @click.option("--max-steps", type=click.IntRange(min=1), help="Instructions for one workgroup.")
     @click.option("--push-constants", type=FILE, help="A file with the uniforms as raw bytes.")
@@ -114,7 +117,7 @@ def read_file(launch: LaunchOptions) -> KernelFile:
     path = launch.kernel
     check_options(path, launch.kernel_name, launch.width, launch.shader)
     if holds_binaries(path):
-        return KernelFile(read_binary(path, launch.kernel_name))
+        return KernelFile(read_binary(path, launch.kernel_name, launch.device))
     source = read_module_or_text(path, launch.shader)
     if isinstance(source, Module):
         return KernelFile(source)
@@ -128,7 +131,7 @@ def read_call(launch: LaunchOptions) -> Call:
 def call_of(file: KernelFile, launch: LaunchOptions) -> Call:
     kernel = file.source
     if not isinstance(kernel, gen9.Binary):
-        kernel = to_program(kernel, launch.width, launch.shader)
+        kernel = to_program(kernel, launch.width, launch.shader, launch.device)
     return call_with(kernel, file, launch)
 
 

@@ -38,7 +38,6 @@ from sim.testing.arguments import buffer_types
 )
 @click.option("--threads", type=click.IntRange(min=1), help="Host threads; by default, all cores.")
 @click.option("--constant", multiple=True, metavar="ID=FILE", help="A graph constant's data.")
-@click.option("--device", metavar="NAME", help="The part that a graph is lowered for.")
 @json_option
 def run(
     launch: LaunchOptions,
@@ -46,7 +45,6 @@ def run(
     engine: Literal["auto", "native", "interpreter"],
     threads: int | None,
     constant: tuple[str, ...],
-    device: str | None,
     as_json: bool,
 ) -> None:
     """Run KERNEL, and print the buffers that it writes.
@@ -73,7 +71,7 @@ def run(
         inputs, outputs = ports_of(graph, launch.shader.entry)
         values = graphs.read_inputs(inputs, launch.arguments)
         targets = graphs.saved_outputs(outputs, save)
-        lowered = gen9.lower_graph(graph, width=launch.width, device=device)
+        lowered = gen9.lower_graph(graph, width=launch.width, device=launch.device)
         with _noting(as_json) as caught:
             results = run_graph(
                 lowered,
@@ -85,10 +83,8 @@ def run(
             )
         values = written = graphs.stacked(results)
     else:
-        if constant or device is not None:
-            raise click.UsageError(
-                f"--constant and --device are for graphs, and {launch.kernel} is a kernel"
-            )
+        if constant:
+            raise click.UsageError(f"--constant is for graphs, and {launch.kernel} is a kernel")
         call = call_of(file, launch)
         program, values = call.kernel, call.args
         targets = list(_saved_buffers(program, save, values))

@@ -22,6 +22,7 @@ from sim.cli.kernels import (
     ShaderOptions,
     binary_readers,
     check_options,
+    device_option,
     holds_binaries,
     is_graph,
     json_option,
@@ -68,6 +69,7 @@ class _Verdict:
 )
 @kernel_option
 @width_option
+@device_option
 @shader_options
 @click.option(
     "--relax-logical-pointer",
@@ -86,6 +88,7 @@ def validate(
     kernel_name: str | None,
     width: int | None,
     shader: ShaderOptions,
+    device: ir.DeviceInfo | None,
     as_json: bool,
     **relaxations: bool,
 ) -> None:
@@ -99,10 +102,10 @@ def validate(
         try:
             check_options(path, kernel_name, width, shader)
             if holds_binaries(path):
-                for name, read in binary_readers(path, kernel_name).items():
+                for name, read in binary_readers(path, kernel_name, device).items():
                     found.append((path, _binary_verdict(path, name, read)))
             else:
-                found.append((path, _verdict(path, profile, width, shader, relaxations)))
+                found.append((path, _verdict(path, profile, width, shader, device, relaxations)))
         except EXPECTED_ERRORS as error:
             found.append((path, _Verdict(unreadable=explained(error))))
 
@@ -147,6 +150,7 @@ def _verdict(
     profile: str | None,
     width: int | None,
     shader: ShaderOptions,
+    device: ir.DeviceInfo | None,
     relaxations: dict[str, bool],
 ) -> _Verdict:
     try:
@@ -155,8 +159,8 @@ def _verdict(
             ir.validate_spirv(source, **relaxations)
             if any(relaxations.values()) and not _is_strictly_valid(source):
                 return _Verdict(relaxed_only=True)
-            return _module_verdict(source, _PROFILES[profile or "hardware"], width, shader)
-        gen9.validate(to_program(source, width, shader), _PROFILES[profile or "baseline"])
+            return _module_verdict(source, _PROFILES[profile or "hardware"], width, shader, device)
+        gen9.validate(to_program(source, width, shader, device), _PROFILES[profile or "baseline"])
     except ir.ValidationError as error:
         return _Verdict(error.diagnostics)
     return _Verdict()
@@ -171,7 +175,11 @@ def _is_strictly_valid(module: Module) -> bool:
 
 
 def _module_verdict(
-    module: Module, profile: Profile, width: int | None, shader: ShaderOptions
+    module: Module,
+    profile: Profile,
+    width: int | None,
+    shader: ShaderOptions,
+    device: ir.DeviceInfo | None,
 ) -> _Verdict:
     entries = [inst.operands for inst in module.instructions if inst.name == "EntryPoint"]
     names = [read_string(entry, 2)[0] for entry in entries if entry[0] == ExecutionModel.GLCompute]
@@ -183,7 +191,8 @@ def _module_verdict(
         return _Verdict(unsupported=f"it has no compute entry point{only}")
     try:
         for name in names if shader.entry is None else [shader.entry]:
-            gen9.validate(to_program(module, width, attrs.evolve(shader, entry=name)), profile)
+            program = to_program(module, width, attrs.evolve(shader, entry=name), device)
+            gen9.validate(program, profile)
     except ir.UnsupportedError as error:
         return _Verdict(unsupported=str(error))
     return _Verdict()

@@ -20,7 +20,6 @@ from ir.device import DISPATCH_WIDTHS
 from sim.cli.exits import FAILED
 from sim.cli.kernels import (
     FILE,
-    device_option,
     holds_binaries,
     json_option,
     read_binary,
@@ -37,7 +36,6 @@ from sim.widths.report import as_file
 
 @click.command()
 @launch_options
-@device_option
 @click.option("--megahertz", type=float, metavar="MHZ", help="The clock of the estimate.")
 @click.option(
     "--sample", type=click.IntRange(min=1), metavar="N", help="Run N workgroups, and scale up."
@@ -54,7 +52,6 @@ from sim.widths.report import as_file
 @json_option
 def widths(
     launch: LaunchOptions,
-    device: ir.DeviceInfo | None,
     megahertz: float | None,
     sample: int | None,
     html: Path | None,
@@ -80,7 +77,7 @@ def widths(
     chosen = (launch.width,) if launch.width else DISPATCH_WIDTHS
     launch = attrs.evolve(launch, arguments=tuple(pairs), width=None)
     file = read_file(launch)
-    kernels, example = _kernels(file, paths[1:], launch, chosen, device)
+    kernels, example = _kernels(file, paths[1:], launch, chosen)
     call = call_with(example, file, launch)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", OutOfBoundsWarning)
@@ -89,7 +86,7 @@ def widths(
             call.args,
             call.groups,
             widths=chosen,
-            device=device,
+            device=launch.device,
             megahertz=megahertz,
             sample=sample,
             **call.keywords,
@@ -134,17 +131,19 @@ def _kernels(
     more: list[Path],
     launch: LaunchOptions,
     chosen: tuple[int, ...],
-    device: ir.DeviceInfo | None,
 ) -> tuple[Kernels, Kernel]:
     """Also one kernel that declares the arguments."""
     source = file.source
     if isinstance(source, gen9.Binary):
-        binaries = [source, *(read_binary(path, launch.kernel_name) for path in more)]
+        binaries = [
+            source,
+            *(read_binary(path, launch.kernel_name, launch.device) for path in more),
+        ]
         return binaries, max(binaries, key=lambda binary: binary.width)
 
     @functools.cache
     def translate(width: int) -> ir.Program:
-        return to_program(source, width, launch.shader, device)
+        return to_program(source, width, launch.shader, launch.device)
 
     errors: dict[int, ir.Error] = {}
     for width in chosen:
