@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 import attrs
 
 import ir
+from ir.declarations import Member
 from ir.fields import as_tuple
 
 
@@ -21,6 +22,7 @@ class BufferArgument:
     The caller may name it by `(set, binding)` or, if it has no `binding`, by its position. The
     buffers of an array of them share a binding, and each has its `element` number. An `optional`
     buffer that the caller leaves out is empty. `aliases` are more names to bind it by.
+    Records that are bound to it must fit its `layout`, if it has one.
     """
 
     name: str
@@ -33,6 +35,9 @@ class BufferArgument:
     element: int | None = attrs.field(default=None, kw_only=True)
     optional: bool = attrs.field(default=False, kw_only=True)
     aliases: tuple[str, ...] = attrs.field(default=(), converter=as_tuple, kw_only=True)
+    layout: tuple[Member, ...] = attrs.field(
+        default=(), converter=as_tuple, kw_only=True, repr=False
+    )
 
 
 @attrs.frozen
@@ -44,7 +49,8 @@ class ValueArgument:
     through binding-table index `surface`.
 
     One with `contents` is the binary's own. An `optional` one that the caller leaves out is zero.
-    `padding` lists the elements that nobody reads, which the caller may skip.
+    `padding` lists the elements that nobody reads, which the caller may skip. A struct may have a
+    `layout`.
     """
 
     name: str
@@ -55,6 +61,9 @@ class ValueArgument:
     contents: bytes | None = attrs.field(default=None, kw_only=True, repr=False)
     padding: tuple[int, ...] = attrs.field(default=(), converter=as_tuple, kw_only=True)
     optional: bool = attrs.field(default=False, kw_only=True)
+    layout: tuple[Member, ...] = attrs.field(
+        default=(), converter=as_tuple, kw_only=True, repr=False
+    )
 
 
 @attrs.frozen

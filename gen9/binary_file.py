@@ -13,10 +13,11 @@ from gen9.arguments import BufferArgument, PayloadField, SharedArgument, ValueAr
 from gen9.binary import Binary
 from gen9.debug import DebugInfo, Extent, Origin
 from gen9.validation.metadata import malformed
+from ir.declarations import Member
 
 SUFFIX = ".g9bin"
 MAGIC = b"\x89G9BIN\r\n"
-VERSION = 1
+VERSION = 2
 
 _HEADER = struct.Struct("<8sIIQ")  # the magic, the version, and the sizes of metadata and data
 _CHECKSUM_BYTES = 32
@@ -34,8 +35,11 @@ FIELDS: dict[type, str] = {
     "threads_per_group dispatch_widths grf_count grf_bytes shared_memory_bytes l3_kilobytes types "
     "low_power",
     Extent: "name type offset size",
+    Member: "path type offset shape strides",
     ir.Location: "file line column byte_offset",
 }
+# What version 2 adds. Each is written only if it is set, and a file with none is of version 1.
+ADDED_FIELDS: dict[type, str] = {BufferArgument: "layout", ValueArgument: "layout"}
 _ARGUMENTS: dict[str, type] = {
     "buffer": BufferArgument,
     "value": ValueArgument,
@@ -48,33 +52,49 @@ _DEBUG_FIELDS = "locations lines shared_arrays lockstep"
 def to_bytes(binary: Binary) -> bytes:
     if faults := [ir.Diagnostic("MalformedBinary", message) for message in malformed(binary)]:
         raise ir.ValidationError(faults)
-    data = bytearray()
-    metadata = json.dumps(_encoded(binary, data), separators=(",", ":")).encode("ascii")
-    body = _HEADER.pack(MAGIC, VERSION, len(metadata), len(data)) + metadata + data
+    encoder = _Encoder()
+    metadata = json.dumps(encoder.encode(binary), separators=(",", ":")).encode("ascii")
+    header = _HEADER.pack(MAGIC, encoder.version, len(metadata), len(encoder.data))
+    body = header + metadata + encoder.data
     return body + hashlib.sha256(body).digest()
 
 
-def _encoded(value: Any, data: bytearray) -> Any:
-    """As JSON. Byte strings go to the end of `data`."""
-    if isinstance(value, bytes):
-        data += value
-        return [len(data) - len(value), len(value)]
-    if isinstance(value, ir.Type):
-        return value.name
-    if isinstance(value, DebugInfo):
-        places = dict.fromkeys(line.location for line in value.lines if line.location)
+class _Encoder:
+    """Turns values into JSON. It gathers their byte strings, and the version that they need."""
+
+    def __init__(self) -> None:
+        self.data = bytearray()
+        self.version = 1
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, bytes):
+            self.data += value
+            return [len(self.data) - len(value), len(value)]
+        if isinstance(value, ir.Type):
+            return value.name
+        if isinstance(value, DebugInfo):
+            return self._debug(value)
+        for owner in FIELDS:
+            if isinstance(value, owner):
+                return self._record(owner, value)
+        return [self.encode(item) for item in value] if isinstance(value, tuple) else value
+
+    def _record(self, owner: type, value: Any) -> dict[str, Any]:
+        names = FIELDS[owner].split()
+        if added := [name for name in ADDED_FIELDS.get(owner, "").split() if getattr(value, name)]:
+            self.version = VERSION
+        tag = {"kind": _KINDS[owner]} if owner in _KINDS else {}
+        return tag | {name: self.encode(getattr(value, name)) for name in names + added}
+
+    def _debug(self, debug: DebugInfo) -> dict[str, Any]:
+        places = dict.fromkeys(line.location for line in debug.lines if line.location)
         numbers: dict[ir.Location | None, int] = {place: n for n, place in enumerate(places)}
         return {
-            "locations": _encoded(tuple(places), data),
-            "lines": [[offset, numbers.get(place), block] for offset, place, block in value.lines],
-            "shared_arrays": _encoded(value.shared_arrays, data),
-            "lockstep": value.lockstep,
+            "locations": self.encode(tuple(places)),
+            "lines": [[offset, numbers.get(place), block] for offset, place, block in debug.lines],
+            "shared_arrays": self.encode(debug.shared_arrays),
+            "lockstep": debug.lockstep,
         }
-    for owner, fields in FIELDS.items():
-        if isinstance(value, owner):
-            tag = {"kind": _KINDS[owner]} if owner in _KINDS else {}
-            return tag | {name: _encoded(getattr(value, name), data) for name in fields.split()}
-    return [_encoded(item, data) for item in value] if isinstance(value, tuple) else value
 
 
 def load_binary(data: files.Source) -> Binary:
@@ -131,7 +151,9 @@ class _Decoder:
         self._data = data
 
     def record(self, owner: type, entry: Any) -> Any:
-        fields = _object(entry, FIELDS[owner], owner.__name__)
+        added = ADDED_FIELDS.get(owner, "").split() if isinstance(entry, dict) else []
+        names = " ".join([FIELDS[owner], *(name for name in added if name in entry)])
+        fields = _object(entry, names, owner.__name__)
         return owner(**{name: self._field(name, value) for name, value in fields.items()})
 
     def _field(self, name: str, value: Any) -> Any:
@@ -144,8 +166,10 @@ class _Decoder:
                 return ir.Type(value)
             case "types":
                 return [ir.Type(item) for item in _list(value, name)]
-            case "workgroup_size" | "aliases" | "padding" | "dispatch_widths":
+            case "workgroup_size" | "aliases" | "padding" | "dispatch_widths" | "shape" | "strides":
                 return _list(value, name)
+            case "layout":
+                return self._records(Member, value)
             case "arguments":
                 return [self._argument(item) for item in _list(value, name)]
             case "payload":

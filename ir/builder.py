@@ -11,6 +11,7 @@ import attrs
 from ir.blocks import Block, Function, LoopMerge, SelectionMerge, Terminator
 from ir.declarations import (
     Buffer,
+    Member,
     PayloadLayout,
     PrivateArray,
     RegisterClass,
@@ -139,6 +140,7 @@ class Builder:
         length: int = 1,
         offset: int | None = None,
         padding: Sequence[int] = (),
+        layout: Sequence[Member] = (),
     ) -> Symbol:
         """A uniform; by default, at the next aligned byte of the push constants."""
         _require_type(type)
@@ -146,7 +148,7 @@ class Builder:
             offset = self._uniforms_end + -self._uniforms_end % type.size
         self._uniforms_end = max(offset + length * type.size, self._uniforms_end)
         self._uniforms.append(
-            Uniform(name, type, offset, length, (), padding, location=self._here())
+            Uniform(name, type, offset, length, (), padding, layout=layout, location=self._here())
         )
         return Symbol(name)
 

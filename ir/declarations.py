@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import re
 
 import attrs
 
@@ -10,6 +11,8 @@ from ir.fields import as_tuple
 from ir.location import Location
 from ir.operands import Grf, VReg
 from ir.types import Type
+
+_PATH = re.compile(r"[^.\[\]]*(?:\[\]|\.[^.\[\]]+){0,64}")
 
 
 class RegisterClass(enum.Enum):
@@ -38,12 +41,56 @@ class VirtualRegister:
 
 
 @attrs.frozen
+class Member:
+    """The scalars of one type that a path names in a block of memory, as "B.points[].pos[]".
+
+    Each "[]" is an array, vector or matrix, with its length in `shape` and its stride in `strides`.
+    A run-time array has length 0. `offset` is that of the first scalar, and all are in bytes.
+    """
+
+    path: str
+    type: Type
+    offset: int
+    shape: tuple[int, ...] = attrs.field(default=(), converter=as_tuple)
+    strides: tuple[int, ...] = attrs.field(default=(), converter=as_tuple)
+
+    @staticmethod
+    def plain_name(name: str) -> str:
+        """A name without the punctuation of a path."""
+        return re.sub(r"[.\[\]]", "_", name)
+
+    @property
+    def end(self) -> int:
+        """The byte after the last scalar."""
+        axes = zip(self.shape, self.strides, strict=True)
+        return self.offset + sum((n - 1) * stride for n, stride in axes) + self.type.size
+
+
+def layout_fault(layout: tuple[Member, ...]) -> str | None:
+    """What is wrong with the layout of a buffer or uniform, if anything."""
+    kinds: dict[str, object] = {}
+    for member in layout:
+        path, axes = member.path, member.path.count("[]")
+        if not _PATH.fullmatch(path) or not axes == len(member.shape) == len(member.strides):
+            return f"member {path!r} needs a path with one [] for each length and stride"
+        if min((member.offset, *member.shape, *(stride - 1 for stride in member.strides))) < 0:
+            return f"member {path!r} needs positive strides, and no negative offset or length"
+        arrays = zip(member.shape, member.strides, strict=True)
+        for step in re.finditer(r"\[|\.|\Z", path):
+            part, kind = path[: step.start()], next(arrays) if step[0] == "[" else step[0]
+            if kinds.setdefault(part, kind) != kind:
+                return f"member {path!r} disagrees with another about what {part!r} is"
+    return None
+
+
+@attrs.frozen
 class Buffer:
     """Memory that the caller binds. With no `type`, it takes an array of any dtype.
 
     The buffers of an array of them share a binding, and each has its `element` number. An
     `optional` buffer that the caller leaves out is empty. `aliases` are more names to bind it by.
     One with `contents`, its bytes, is the program's own: each run starts from a copy of them.
+    `layout` lists the members of each block that is declared there, unless it is a plain array.
     """
 
     name: str
@@ -54,6 +101,7 @@ class Buffer:
     optional: bool = False
     aliases: tuple[str, ...] = attrs.field(default=(), converter=as_tuple)
     contents: tuple[int, ...] = attrs.field(default=(), converter=as_tuple, repr=False)
+    layout: tuple[Member, ...] = attrs.field(default=(), converter=as_tuple, repr=False)
     location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
 
@@ -63,6 +111,7 @@ class Uniform:
 
     One with `contents`, the bits of each element, is a table that the program brings with it.
     Messages read one with a `surface` at that binding-table index, which is past the buffers'.
+    One that holds a struct has a `layout`, whose paths start with no name.
     """
 
     name: str
@@ -73,6 +122,7 @@ class Uniform:
     padding: tuple[int, ...] = attrs.field(default=(), converter=as_tuple)  # elements nobody reads
     optional: bool = False  # if the caller leaves it out, it is zero
     surface: int | None = None
+    layout: tuple[Member, ...] = attrs.field(default=(), converter=as_tuple, repr=False)
     location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
     @property

@@ -77,6 +77,7 @@ def _buffer(buffer: Buffer, index: int, is_written: bool) -> BufferArgument:
         element=buffer.element,
         optional=buffer.optional,
         aliases=buffer.aliases,
+        layout=buffer.layout,
     )
 
 
@@ -91,6 +92,7 @@ def _value(uniform: Uniform) -> ValueArgument:
         contents=contents or None,
         padding=uniform.padding,
         optional=uniform.optional,
+        layout=uniform.layout,
     )
 
 

@@ -44,6 +44,7 @@ def declared_buffers(binary: Binary) -> list[Buffer]:
             argument.aliases,
             # A buffer with no bytes of its own would be one that the caller has to give.
             b"" if argument.contents is None else argument.contents or b"\0",
+            argument.layout,
         )
         for position, argument in enumerate(binary.arguments)
         if isinstance(argument, BufferArgument)
@@ -59,7 +60,14 @@ def declared_uniforms(binary: Binary) -> list[Uniform]:
         )
         uniforms.append(
             Uniform(
-                value.name, value.type, offset, value.length, bits, value.padding, value.optional
+                value.name,
+                value.type,
+                offset,
+                value.length,
+                bits,
+                value.padding,
+                value.optional,
+                layout=value.layout,
             )
         )
     return uniforms

@@ -7,6 +7,7 @@ import re
 import ir
 from gen9.arguments import Argument, BufferArgument, SharedArgument, ValueArgument
 from gen9.ocloc.tokens import Token
+from ir.declarations import Member
 
 _TYPES = {
     "char": ir.i8,
@@ -51,7 +52,12 @@ def declared_argument(token: Token) -> tuple[int, Argument]:
         return position, SharedArgument(name)
     if space in ("__global", "__constant"):
         read_only = space == "__constant" or "const" in qualifiers.split()
-        return position, BufferArgument(name, element, read_only=read_only)
+        layout = []
+        if built_in and element and built_in[2]:
+            lanes = int(built_in[2])
+            stride = (4 if lanes == 3 else lanes) * element.size
+            layout = [Member("[][]", element, 0, (0, lanes), (stride, element.size))]
+        return position, BufferArgument(name, element, read_only=read_only, layout=layout)
     if space != "__private":
         raise token.error(f"argument {name!r} is in the address space {space!r}")
     if built_in and element:

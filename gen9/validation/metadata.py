@@ -26,6 +26,7 @@ from gen9.profiles import HARDWARE
 from gen9.validation import dispatch, payload
 from gen9.validation.resources import MAX_PUSH_CONSTANT_BYTES, MAX_SCRATCH_BYTES
 from gen9.validation.rule import one_of
+from ir.declarations import Member, layout_fault
 
 _Classes = tuple[type, ...]
 
@@ -59,6 +60,7 @@ _FIELDS: dict[type, dict[str, _Classes]] = {
         "contents": (bytes, NoneType),
         "optional": (bool,),
     },
+    Member: {"path": (str,), "type": (ir.Type,), "offset": (int,)},
     SharedArgument: {"name": (str,), "alignment": (int,)},
     PayloadField: {
         "kind": (str,),
@@ -86,8 +88,9 @@ _ITEMS: dict[type, dict[str, _Classes]] = {
         "arguments": (BufferArgument, ValueArgument, SharedArgument),
         "payload": (PayloadField,),
     },
-    BufferArgument: {"aliases": (str,)},
-    ValueArgument: {"padding": (int,)},
+    BufferArgument: {"aliases": (str,), "layout": (Member,)},
+    ValueArgument: {"padding": (int,), "layout": (Member,)},
+    Member: {"shape": (int,), "strides": (int,)},
     DebugInfo: {"lines": (Origin,), "shared_arrays": (Extent,)},
     ir.DeviceInfo: {"dispatch_widths": (int,), "types": (ir.Type,)},
 }
@@ -175,6 +178,12 @@ def _arguments(binary: Binary) -> Iterator[str]:
             case BufferArgument(type=ir.Type() as type, contents=bytes() as contents):
                 if len(contents) % type.size:
                     yield f"{name} holds {len(contents)} bytes, not a whole number of {type}"
+
+
+def _layouts(binary: Binary) -> Iterator[str]:
+    for argument in binary.arguments:
+        if not isinstance(argument, SharedArgument) and (fault := layout_fault(argument.layout)):
+            yield f"in the layout of argument {argument.name!r}, {fault}"
 
 
 def _bindings(binary: Binary) -> Iterator[str]:
@@ -295,6 +304,7 @@ RULES: dict[str, Callable[[Binary], Iterator[str]]] = {
     "EmptyCode": _code,
     "DuplicateName": _names,
     "InvalidArgument": _arguments,
+    "InvalidLayout": _layouts,
     "InvalidBinding": _bindings,
     "DuplicateBinding": _binding_owners,
     "OverlappingUniforms": _value_overlaps,

@@ -8,7 +8,7 @@ import typing
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from ir.declarations import PayloadValue
+from ir.declarations import Member, PayloadValue
 from ir.operands import (
     PACKED,
     Arf,
@@ -154,7 +154,9 @@ class OperandPrinter:
             return f"({', '.join(self.value(item, element) for item in value)})"
         if isinstance(value, Operand):
             return self.operand(value)
-        return self.record(value) if isinstance(value, PayloadValue) else format_integer(value)
+        if isinstance(value, PayloadValue | Member):
+            return self.record(value)
+        return format_integer(value)
 
 
 def fits_its_type(immediate: Imm) -> bool:

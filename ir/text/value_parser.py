@@ -10,7 +10,7 @@ import typing
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from ir.declarations import PayloadValue
+from ir.declarations import Member, PayloadValue
 from ir.text.lines import Line, suggest
 from ir.text.literals import is_name, read_integer, read_name, shorten
 from ir.text.schema import REQUIRED, Field, fields_of, record_name
@@ -20,6 +20,10 @@ _T = TypeVar("_T")
 
 OperandReader = Callable[[Line], object]
 _BOOLEANS = {"true": True, "false": False}
+_RECORD_EXAMPLES = {
+    PayloadValue: "payload_value(r1:u32, buffer_size, name=x)",
+    Member: 'member("B.x[]", f32, 0, shape=4, strides=16)',
+}
 
 
 def read_choice(line: Line, what: str, choices: Mapping[str, _T]) -> _T:
@@ -56,8 +60,8 @@ def read_value(line: Line, hint: Any, operand: OperandReader | None = None) -> A
         return functools.reduce(operator.or_, chosen, hint(0))
     if isinstance(hint, type) and issubclass(hint, enum.Enum):
         return read_choice(line, _a(hint), hint.__members__)
-    if hint is PayloadValue:
-        line.expect(record_name(hint), "payload_value(r1:u32, buffer_size, name=x)")
+    if hint in _RECORD_EXAMPLES:
+        line.expect(record_name(hint), _RECORD_EXAMPLES[hint])
         return read_record(line, hint, operand)
     assert operand is not None, f"the text form cannot read a {hint}"
     return operand(line)

@@ -20,6 +20,7 @@ class Code(enum.Enum):
     DuplicateName = enum.auto()
     InvalidBinding = enum.auto()
     DuplicateBinding = enum.auto()
+    InvalidLayout = enum.auto()
     InvalidLength = enum.auto()
     InvalidUniformOffset = enum.auto()
     OverlappingUniforms = enum.auto()

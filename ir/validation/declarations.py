@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ir.bit_sets import is_power_of_two
 from ir.blocks import Function
-from ir.declarations import Buffer, PrivateArray, SharedArray, Uniform
+from ir.declarations import Buffer, PrivateArray, SharedArray, Uniform, layout_fault
 from ir.operands import SHARED_SURFACE, VReg
 from ir.program import Declaration
 from ir.validation.codes import Code
@@ -30,6 +30,7 @@ def check_declarations(context: Context, first_register: int = 0) -> None:
     _check_names(context)
     _check_bindings(context)
     _check_lengths(context)
+    _check_layouts(context)
     _check_uniform_offsets(context)
     _check_uniform_surfaces(context)
 
@@ -135,6 +136,13 @@ def _check_lengths(context: Context) -> None:
                     f"{describe(array)} needs {array.length} bit patterns of {array.type} as its "
                     "contents, or none",
                 )
+
+
+def _check_layouts(context: Context) -> None:
+    for memory in context.program.buffers + context.program.uniforms:
+        if memory.layout and (fault := layout_fault(memory.layout)):
+            context.place = memory.location
+            context.fault(Code.InvalidLayout, f"in the layout of {describe(memory)}, {fault}")
 
 
 def _check_uniform_offsets(context: Context) -> None:

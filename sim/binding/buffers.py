@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ir.addresses import NOWHERE
 from ir.declarations import Buffer
+from sim.binding.records import array_misfit
 from sim.errors import ArgumentError
 from sim.prepared import Prepared
 
@@ -113,6 +114,9 @@ def _checked(
         )
     if dtype.hasobject or not dtype.isnative:
         raise _refusal(buffer, f"is an array of {dtype}; give numbers in native byte order")
+    has_parts = dtype.names or (buffer.layout and array.ndim > 1)
+    if has_parts and (why := array_misfit(buffer.layout, buffer.type, array)):
+        raise _refusal(buffer, f"does not fit its array: {why}")
     if array.nbytes > _MOST_BYTES:
         raise _refusal(
             buffer, f"has {array.nbytes} bytes; offsets are 32 bits, so split it below 4 GiB"

@@ -11,6 +11,7 @@ import numpy as np
 
 import ir
 from ir.declarations import Uniform
+from sim.binding.records import Layout, array_misfit, uniform_layout
 from sim.errors import ArgumentError
 from sim.protocol import READABLE_BYTES
 
@@ -27,6 +28,7 @@ class UniformBlock:
             size = uniform.type.size
             table = b"".join(bits.to_bytes(size, "little") for bits in uniform.contents)
             self._blank[uniform.offset : uniform.offset + len(table)] = table
+        self._given = [uniform for uniform in program.uniforms if not uniform.contents]
         self._fields = [
             (uniform, slice(uniform.offset, uniform.offset + uniform.size), _format(uniform))
             for uniform in program.uniforms
@@ -34,6 +36,8 @@ class UniformBlock:
 
     def pack(self, values: Mapping[str, Any], push_constants: Any) -> bytearray:
         """Values by name, over the bytes of `push_constants`, over the program's own tables."""
+        if push_constants is not None and _is_record(push_constants):
+            push_constants = self._record_bytes(push_constants, values)
         try:
             given = b"" if push_constants is None else memoryview(push_constants).tobytes()
         except TypeError:
@@ -57,6 +61,28 @@ class UniformBlock:
                     + ("; add it to args" if push_constants is None else short)
                 )
         return block
+
+    def _record_bytes(self, record: Any, values: Mapping[str, Any]) -> bytes:
+        """A record may end before the uniforms that are given by name, or that nothing reads."""
+        wanted = [
+            uniform
+            for uniform in self._given
+            if uniform.offset < record.nbytes or not (uniform.optional or uniform.name in values)
+        ]
+        return _bytes_of("push_constants", uniform_layout(wanted), None, record)
+
+
+def _is_record(value: Any) -> bool:
+    return isinstance(value, np.ndarray | np.void) and bool(value.dtype.names)
+
+
+def _bytes_of(what: str, layout: Layout, type: ir.Type | None, record: Any) -> bytes:
+    array = np.asarray(record)
+    if array.dtype.hasobject or not array.dtype.isnative:
+        raise ArgumentError(f"{what} is of {array.dtype}; give numbers in native byte order")
+    if why := array_misfit(layout, type, array):
+        raise ArgumentError(f"{what} does not fit its record: {why}")
+    return array.tobytes()
 
 
 def _format(uniform: Uniform) -> struct.Struct:
@@ -85,8 +111,15 @@ def _plainly_encoded(format: struct.Struct, value: Any) -> bytes | None:
 
 
 def encoded(uniform: Uniform, value: Any) -> bytes:
-    if isinstance(value, np.ndarray | np.void) and value.dtype.names:
-        value = value.tobytes()
+    if _is_record(value):
+        value = _bytes_of(f"uniform {uniform.name!r}", uniform.layout, uniform.type, value)
+        # OpenCL gives only the size of a struct, and that must be exact.
+        is_opaque = uniform.type is ir.u8 and not uniform.layout
+        if is_opaque and len(value) > uniform.size:
+            raise ArgumentError(
+                f"uniform {uniform.name!r} takes {uniform.size} bytes, and its record has "
+                f"{len(value)}; give its fields the kernel's types, with align=True"
+            )
     if isinstance(value, bytes | bytearray):
         if len(value) < uniform.size:
             raise ArgumentError(

@@ -73,7 +73,7 @@ def test_the_format_leaves_out_no_field():
     """A new field needs a new version, and a reader for the old one."""
     for owner, names in binary_file.FIELDS.items():
         fields = attrs.fields_dict(owner) if attrs.has(owner) else owner._fields
-        assert names.split() == list(fields)
+        assert f"{names} {binary_file.ADDED_FIELDS.get(owner, '')}".split() == list(fields)
     assert json.loads(parts()[0])["debug"].keys() >= attrs.fields_dict(DebugInfo).keys()
 
 
@@ -139,8 +139,8 @@ def test_every_changed_byte_is_noticed():
 
 
 def test_a_newer_file_asks_for_an_upgrade():
-    with pytest.raises(ir.UnsupportedError, match=r"version 2.*upgrade"):
-        gen9.load_binary(framed(b"", b"", version=2))
+    with pytest.raises(ir.UnsupportedError, match=r"version 3.*upgrade"):
+        gen9.load_binary(framed(b"", b"", version=3))
 
 
 def test_each_loader_points_to_the_other():

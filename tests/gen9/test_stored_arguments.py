@@ -15,6 +15,7 @@ import ir
 import sim
 from gen9 import BufferArgument, PayloadField, SharedArgument, ValueArgument
 from gen9.arguments import FieldKind
+from gen9.binary_file import ADDED_FIELDS
 from gen9.debug import DebugInfo, Extent, Origin
 
 VERSION_1 = Path(__file__).with_name("version1_arguments.g9bin")
@@ -62,6 +63,8 @@ def test_it_sets_every_field_of_every_kind():
     for cls in (BufferArgument, ValueArgument, SharedArgument, PayloadField, DebugInfo):
         records = [each for each in (*ARGUMENTS, *PAYLOAD, DEBUG) if isinstance(each, cls)]
         for field in attrs.fields(cls):
+            if field.name in ADDED_FIELDS.get(cls, "").split():
+                continue
             assert any(getattr(each, field.name) != field.default for each in records), field.name
 
 

@@ -12,6 +12,7 @@ from ir.spirv.enums import Decoration, StorageClass
 from ir.spirv.module import Inst
 from ir.spirv.translate.context import Context, whole
 from ir.spirv.translate.limits import MAX_ARRAY_BUFFERS, MAX_BUFFERS
+from ir.spirv.translate.members import block_layout, members_of
 from ir.spirv.translate.scalars import FeatureError, MalformedError
 from ir.spirv.translate.types import Kind, Layout, PointerType, Repeated, Struct, leaves, sole_type
 from ir.spirv.translate.values import Memory, Pointer
@@ -45,6 +46,7 @@ class _Binding:
     inst: Inst
     names: list[str] = attrs.Factory(list)
     types: set[Type | None] = attrs.Factory(set)
+    blocks: list[Struct] = attrs.Factory(list)
     count: int = 1
     is_array: bool = False
     is_unsized: bool = False
@@ -97,12 +99,14 @@ class Interface:
             type, name = sole_type(member) or u8, block.member_names[i] or f"push{i}"
             length = -(-member.size // type.size)
             used = {offset // type.size for offset, _ in leaves(whole(member))}
+            layout = members_of(member)
             symbol = self._context.builder.add_uniform(
                 self._names.fresh(name),
                 type,
                 length=length,
                 offset=block.offsets[i],
                 padding=[n for n in range(length) if n not in used and sole_type(member)],
+                layout=layout if any("." in part.path for part in layout) else (),
             )
             target = Memory(inst.result_id, symbol, read_only=True)
             pointers.append(Pointer(StorageClass.PushConstant, member, (target,)))
@@ -115,6 +119,7 @@ class Interface:
         for (set_, number), b in sorted(self._bindings.items()):
             aliases = [n for n in dict.fromkeys(b.names[1:]) if claims[n] == 1]
             aliases = b.names[: b.is_array] + [n for n in aliases if n not in self._names.taken]
+            layout = block_layout(b.blocks)
             for i, target in enumerate(b.targets):
                 buffers.append(
                     Buffer(
@@ -125,6 +130,7 @@ class Interface:
                         element=i if b.is_array else None,
                         optional=not b.is_used or (b.is_unsized and i > 0),
                         aliases=() if i else aliases,
+                        layout=layout,
                         location=self._context.module.location(b.inst),
                     )
                 )
@@ -147,6 +153,7 @@ class Interface:
         if count > MAX_ARRAY_BUFFERS:
             raise FeatureError(f"an array of more than {MAX_ARRAY_BUFFERS} buffers")
         binding.types.add(sole_type(type))
+        binding.blocks.append(type)
         only_member = type.member_names[0] if len(type.members) == 1 else ""
         own = self._context.annotations.names.get(inst.result_id, "")
         binding.names += filter(None, (own, only_member, type.name))

@@ -11,5 +11,6 @@ MAX_REGISTER_SCALARS = 256  # a larger variable goes in memory
 MAX_CONSTANT_SCALARS = 500_000  # in all composite constants together
 MAX_ARRAY_BUFFERS = 1024
 MAX_BUFFERS = 16_384
+MAX_LAYOUT_PARTS = 4096  # structs and members in one block; a larger one binds as raw bytes
 # An instruction counts once for each scalar of its result, and once for each call of its function.
 MAX_INLINED_SCALARS = MAX_INLINED_INSTRUCTIONS // 2

@@ -5,6 +5,7 @@ import gen9
 import ir
 from gen9 import BufferArgument, PayloadField, SharedArgument, ValueArgument
 from gen9.validation import metadata
+from ir.declarations import Member
 from tests.ir.validation.bench import cases, codes, diagnostics
 
 SKYLAKE = gen9.device("skl")
@@ -84,6 +85,7 @@ FAULTS = {
         argument(ValueArgument("x", ir.u32, 2, contents=bytes(4))),
         *(argument(SharedArgument("x", alignment)) for alignment in (0, 12, 1 << 17)),
     ],
+    "InvalidLayout": [argument(BufferArgument("x", layout=[Member("B.a", ir.u32, -4)]))],
     "InvalidBinding": [
         argument(BufferArgument("x", binding=-1)),
         argument(BufferArgument("x", binding=5, element=-1)),

@@ -9,7 +9,7 @@ import pytest
 
 import ir
 from ir import Arf, ArfName, Grf, Imm, Null, Property, Region, Span, f32, i32, u16, u32
-from ir.declarations import Uniform
+from ir.declarations import Member, Uniform
 from ir.opcodes import OPCODES
 from ir.validation.codes import Code
 from tests.ir.validation.bench import ONE, TRUE, ZERO, Bench, built, cases, codes, diagnostics
@@ -100,6 +100,11 @@ FAULTS = {
     ],
     "InvalidBinding": [lambda b: b.add_buffer("x", binding=-1)],
     "DuplicateBinding": [lambda b: b.add_buffer("x", binding=0)],
+    "InvalidLayout": [
+        lambda b: b.add_uniform("x", u32, layout=[Member(".a[]", u32, 0)]),
+        lambda b: b.add_uniform("x", u32, layout=[Member(".a[]", u32, 0, [1], [0])]),
+        lambda b: b.add_uniform("x", u32, layout=[Member(".a", u32, 0), Member(".a.b", u32, 4)]),
+    ],
     "InvalidLength": [
         lambda b: b.add_shared_array("x", u32, 0),
         lambda b: b.add_private_array("x", u32, -1),
