@@ -18,6 +18,7 @@ from ir.instruction import Instruction
 from ir.types import Type, u32
 
 WIDEST_FUSED = 32  # lanes, where the native engine runs several threads as one vector
+SHARED_ADDRESS_BITS = 0xFFFF  # a chip ignores the others
 
 LaneType: TypeAlias = Type | None  # None is a truth value
 
@@ -66,12 +67,17 @@ class SpaceKind(enum.IntEnum):
 
 
 class Space(NamedTuple):
-    """Bounded memory: `size` bytes from byte `start` of its kind's storage."""
+    """Bounded memory: `size` bytes from byte `start` of its kind's storage.
+
+    In a space that `wraps`, an offset with more than `SHARED_ADDRESS_BITS` is out of bounds too,
+    but the access is then made without the higher bits, as a chip's to shared memory is.
+    """
 
     kind: SpaceKind
     start: int
     size: int
     name: str
+    wraps: bool = False
 
 
 class Op(NamedTuple):

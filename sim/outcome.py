@@ -77,4 +77,6 @@ def _out_of_bounds(launch: Launch, origin: int) -> str:
         * (location is not None)
         + f"kernel {launch.program.name!r} went out of bounds of {space.name!r} ({size} bytes) at "
         f"{place}; such reads give zero and such writes are dropped"
+        + ", unless the low 16 bits of the address, which are all that a chip takes, are in bounds"
+        * space.wraps
     )

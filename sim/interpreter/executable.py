@@ -7,7 +7,7 @@ import numpy as np
 from sim.interpreter.layout import CHUNK_LANES, MAX_LANES, WORD_BYTES, Site, Window, Word
 from sim.interpreter.loader import load_work
 from sim.interpreter.packing import Packed, pack
-from sim.lanecode import Kernel, Space, SpaceKind
+from sim.lanecode import SHARED_ADDRESS_BITS, Kernel, Space, SpaceKind
 from sim.protocol import READABLE_BYTES, Control, Executable, Report, Words
 
 _CACHE_LINE_BYTES = 64
@@ -97,6 +97,7 @@ class Worker:
             window[Window.ADDRESS] = address + view.first_channel * channel_bytes
             window[Window.OFFSETS] = offsets
             window[Window.LANE_STRIDE] = channel_bytes
+            window[Window.KEPT_BITS] = SHARED_ADDRESS_BITS if view.space.wraps else -1
         return frame
 
 

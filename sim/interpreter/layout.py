@@ -71,7 +71,8 @@ class Window(enum.IntEnum):
     ADDRESS = 0  # for private memory, from `Word.PRIVATE` to lane 0's array
     OFFSETS = 1  # the offsets below this are in bounds
     LANE_STRIDE = 2  # of private memory, in bytes
-    COUNT = 3
+    KEPT_BITS = 3  # of an offset that is out of bounds, for a second try
+    COUNT = 4
 
 
 class Site(enum.IntEnum):

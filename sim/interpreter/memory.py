@@ -21,23 +21,38 @@ class _Access:
         self.v, self.type = v, handler.type
         self.is_private = handler.memory == "private"
         self.window = v.slot("window")
-        self.offsets, enabled = v.read("a", u32), v.read("mask", None)
-        limit = v.emit(f"trunc i64 {v.word(self.window, Window.OFFSETS)} to i32")
-        self.inside = v.test("icmp ult", self.offsets, v.splat(limit, u32))
-        if aligned:
-            misalignment = v.binary("and", self.offsets, self.type.size - 1)
-            self.inside = v.binary("and", self.inside, v.test("icmp eq", misalignment, 0))
-        self.acting = v.binary("and", enabled, self.inside)
+        offsets, enabled = v.read("a", u32), v.read("mask", None)
+        limit = v.splat(self._dword(Window.OFFSETS), u32)
         address = v.word(self.window, Window.ADDRESS)
         if self.is_private:
             address = v.emit(f"add i64 {address}, {v.word('%frame', Word.PRIVATE)}")
         self.base = v.emit(f"inttoptr i64 {address} to ptr")
 
-        v.branch(v.any(v.binary("xor", enabled, self.acting)), "outside", "bounded")
+        def bounded(offsets: Vector) -> tuple[Vector, Vector, Vector]:
+            inside = v.test("icmp ult", offsets, limit)
+            if aligned:
+                misalignment = v.binary("and", offsets, self.type.size - 1)
+                inside = v.binary("and", inside, v.test("icmp eq", misalignment, 0))
+            return offsets, inside, v.binary("and", enabled, inside)
+
+        v.do("br label %bounding")
+        v.do("bounding:")
+        plain = bounded(offsets)
+        v.branch(v.any(v.binary("xor", enabled, plain[-1])), "outside", "bounded")
         noted = v.emit(f"add i64 {v.widen(v.field('origin'))}, 1")
         v.do(f"store i64 {noted}, ptr {v.word_address(Word.OUT_OF_BOUNDS)}")
+        wrapped = bounded(v.binary("and", offsets, v.splat(self._dword(Window.KEPT_BITS), u32)))
         v.do("br label %bounded")
         v.do("bounded:")
+        self.offsets, self.inside, self.acting = (
+            a._replace(
+                text=v.emit(f"phi {v.spell(a.type)} [{a.text}, %bounding], [{b.text}, %outside]")
+            )
+            for a, b in zip(plain, wrapped, strict=True)
+        )
+
+    def _dword(self, word: Window) -> str:
+        return self.v.emit(f"trunc i64 {self.v.word(self.window, word)} to i32")
 
     def address(self, lane: str | int, offset: str) -> str:
         v, base = self.v, self.base
@@ -61,11 +76,12 @@ class _Access:
         v.do("br label %start")
         v.do("start:")
         lanes = v.emit(f"zext i8 {v.packed(self.acting)} to i64")
-        offsets = v.slot("a")
+        offsets, kept = v.slot("a"), self._dword(Window.KEPT_BITS)
         v.branch(v.emit(f"icmp ne i64 {lanes}, 0"), "lane", "done")
         v.do(f"%left = phi i64 [{lanes}, %start], [%rest, %next]")
         lane = v.body.call("i64", "llvm.cttz.i64", "i64 %left", "i1 true")
-        act(lane, self.address(lane, v.scalar(v.element(offsets, u32, lane), u32)))
+        offset = v.scalar(v.element(offsets, u32, lane), u32)
+        act(lane, self.address(lane, v.emit(f"and i32 {offset}, {kept}")))
         v.do("br label %next")
         v.do("next:")
         v.do(f"%rest = and i64 %left, {v.emit('sub i64 %left, 1')}")

@@ -50,7 +50,7 @@ class _Lowering:
         self.issued = issued
         self.notes: Notes | None = None
         self.emitter = Emitter(program.width, stepwise)
-        self.storage = Storage(program, self.emitter)
+        self.storage = Storage(program, self.emitter, is_lifted=issued is not None)
         self.has_payload = program.payload != ir.PayloadLayout()
         self.by_name = {block.name: block for block in program.blocks}
         self.order = {block.name: i for i, block in enumerate(program.blocks)}

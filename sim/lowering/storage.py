@@ -34,14 +34,14 @@ class Storage:
     emitter, everything does.
     """
 
-    def __init__(self, program: Program, emitter: Emitter | None) -> None:
+    def __init__(self, program: Program, emitter: Emitter | None, is_lifted: bool) -> None:
         self.program = program
         self._emitter = emitter
         self._variables: dict[int, Var] = {}
         self._files: dict[str, Space] = {}
         self.register_bytes = 0
         self.buffers = list(program.buffers)
-        self._spaces = _named_spaces(program)
+        self._spaces = _named_spaces(program, is_lifted)
         self._uniform_surfaces = {u.surface: u.name for u in program.uniforms}
         self._undeclared: dict[int, Space] = {}
         self.shared_bytes = array_offsets(program.shared_arrays)[-1]
@@ -129,7 +129,8 @@ def _lanes_own(program: Program) -> tuple[PrivateArray, ...]:
     return tuple(array for array in program.private_arrays if not array.per_thread)
 
 
-def _named_spaces(program: Program) -> dict[str, Space]:
+def _named_spaces(program: Program, is_lifted: bool) -> dict[str, Space]:
+    """Lifted machine code has one shared array, which is all of shared memory."""
     spaces = [Space(SpaceKind.BUFFER, i, 0, b.name) for i, b in enumerate(program.buffers)]
     spaces += [Space(SpaceKind.UNIFORM, u.offset, u.size, u.name) for u in program.uniforms]
     for kind, arrays in (
@@ -137,5 +138,6 @@ def _named_spaces(program: Program) -> dict[str, Space]:
         (SpaceKind.PRIVATE, _lanes_own(program)),
     ):
         starts = array_offsets(arrays)
-        spaces += [Space(kind, starts[i], a.size, a.name) for i, a in enumerate(arrays)]
+        wraps = is_lifted and kind is SpaceKind.SHARED
+        spaces += [Space(kind, starts[i], a.size, a.name, wraps) for i, a in enumerate(arrays)]
     return {space.name: space for space in spaces}

@@ -31,8 +31,9 @@ def shuffled(frame: Frame, op: Op, values: Vec, order: Vec) -> str:
     code.do(f"store {values.typed}, ptr {table}, align 32")
     offsets = code.emit(f"mul {order.typed}, {constant(u32, order.lanes, type.size)}")
     code.do(f"store {order._replace(text=offsets).typed}, ptr %stage, align 32")
+    routine = frame.routines.get(gather, type.unsigned, False)
     code.do(
-        f"call fastcc void {frame.routines.get(gather, type.unsigned)}(ptr {table}, i64 256, "
+        f"call fastcc void {routine}(ptr {table}, i64 256, "
         f"i32 {code.bits(every_lane(order.lanes))}, ptr %stage, "
         f"ptr {frame.report(Report.OUT_OF_BOUNDS)}, i64 {op.origin + 1})"
     )

@@ -20,7 +20,7 @@ __all__ = ["promoted"]
 def promoted(program: ir.Program, kernel: Kernel, may_fuse: bool = True) -> Kernel:
     """`kernel`, the lane code of a lifted program, with the same blocks, origins and effects."""
     program = inline_calls(program)
-    storage = Storage(program, None)
+    storage = Storage(program, None, is_lifted=True)
     steps = bodies(program, Places(storage))
     assert len(steps) == len(kernel.blocks)
     facts = Availability(program, kernel.blocks, steps)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ir.addresses import NOWHERE
 from ir.types import u32
-from sim.lanecode import Space, SpaceKind, Value
+from sim.lanecode import SHARED_ADDRESS_BITS, Space, SpaceKind, Value
 from sim.promotion.known_bits import constant_bits
 from sim.promotion.values import Values
 
@@ -30,9 +30,10 @@ def unguarded(v: Values, space: Space, address: Value, size: int) -> tuple[Space
     bound = constant_bits(limit)
     if space.kind is not SpaceKind.SHARED or not bound or start + bound + size - 1 > space.size:
         return None
-    if ~kept & (1 << space.size.bit_length()) - 1 or NOWHERE.bits & kept < space.size:
+    lands_at = NOWHERE.bits & kept & SHARED_ADDRESS_BITS
+    if ~kept & (1 << space.size.bit_length()) - 1 or lands_at < space.size:
         return None
-    return space._replace(start=space.start + start, size=bound + size - 1), offsets
+    return Space(space.kind, space.start + start, bound + size - 1, space.name), offsets
 
 
 def _parts(v: Values, value: Value) -> tuple[Value, int]:

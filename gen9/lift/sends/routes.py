@@ -17,7 +17,7 @@ from ir.operands import SHARED_SURFACE, Operand
 
 GLOBAL_OFFSET, SAMPLE_MASK = 2, 7  # dwords of a header
 # Intel's compiler sets this to tell offset 0 from a null pointer. The chip ignores it along with
-# every bit above 15; we keep the others, so that an overrun is reported and does not wrap.
+# every bit above 15. We keep the others, so that the engines can report an access that wraps.
 _SHARED_POINTER_TAG = 1 << 28
 
 When: TypeAlias = Predicate | ir.VFlag | None

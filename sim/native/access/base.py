@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ir.types import Type, u32
-from sim.lanecode import Const, Op, SpaceKind
+from sim.lanecode import SHARED_ADDRESS_BITS, Const, Op, SpaceKind
 from sim.llvm.text import vector_type
 from sim.native.access.private import interleaved, side_by_side
 from sim.native.frame import Frame
@@ -88,11 +88,11 @@ class Access:
         frame, name, index = self.frame, self.op.name, self.space.start
         type = self.type if name.startswith("atomic") else self.type.unsigned
         if self.lanes < CHUNK:
-            plain = frame.routines.get(each_lane, type, name, False)
+            plain = frame.routines.get(each_lane, type, name, False, self.space.wraps)
         elif name == "load":
-            plain = frame.routines.get(gather, type)
+            plain = frame.routines.get(gather, type, self.space.wraps)
         else:
-            plain = frame.routines.get(scatter, type, name)
+            plain = frame.routines.get(scatter, type, name, self.space.wraps)
         is_buffer_atomic = self.space.kind is SpaceKind.BUFFER and name.startswith("atomic")
         if not (is_buffer_atomic and index in frame.contended):
             return plain
@@ -129,6 +129,15 @@ class Access:
             old = code.emit(f"load i64, ptr {note}")
             who = code.emit(f"select i1 {code.any(self.enabled)}, i64 {who}, i64 {old}")
         code.do(f"store i64 {who}, ptr {note}")
+
+    def _wrapped_address(self) -> str:
+        """Where a uniform offset that is out of bounds lands: in the space, or else on a zero."""
+        code = self.code
+        low = code.emit(f"and i32 {code.lane(self.offsets, 0)}, {SHARED_ADDRESS_BITS}")
+        low = code.emit(f"zext i32 {low} to i64")
+        fits = code.emit(f"icmp sle i64 {low}, {self.frame.size(self.space, self.type.size)}")
+        code.do("store i64 0, ptr %stage")
+        return code.emit(f"select i1 {fits}, ptr {code.at(self.base, low)}, ptr %stage")
 
     def _window(self) -> tuple[int, list[int]] | None:
         """For a fixed region of the register file: its first byte, and each lane's element."""

@@ -56,10 +56,12 @@ class Load(Access):
         code.jump(join)
         code.start(outside)
         self._note_out_of_bounds()
+        stray = constant(self.type, 0, 0)
+        if self.space.wraps:
+            stray = code.emit(f"load {element}, ptr {self._wrapped_address()}, align 1")
         code.jump(join)
         code.start(join)
-        zero = constant(self.type, 0, 0)
-        return code.emit(f"phi {element} [{value}, %{inside}], [{zero}, %{outside}]")
+        return code.emit(f"phi {element} [{value}, %{inside}], [{stray}, %{outside}]")
 
     def _load_shaped(self) -> str:
         code, type, vector = self.code, self.type, vector_type(self.type, self.lanes)

@@ -78,7 +78,7 @@ class Records:
             text=code.emit(f"sub {offsets.typed}, {constant(u32, lanes, before)}")
         )
         if access.op.name == "store":
-            routine = frame.routines.get(store_records, u32, record.span)
+            build, count = store_records, record.span
         else:
-            routine = frame.routines.get(load_records, u32, 2 if record.span == 2 else stage.FIELDS)
-        access.call(routine, offsets)
+            build, count = load_records, 2 if record.span == 2 else stage.FIELDS
+        access.call(frame.routines.get(build, u32, count, access.space.wraps), offsets)

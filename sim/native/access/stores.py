@@ -33,6 +33,8 @@ class Store(Access):
         code.jump(join)
         code.start(outside)
         self._note_out_of_bounds()
+        if self.space.wraps:
+            self.lane_by_lane()
         code.jump(join)
         code.start(join)
 

@@ -5,17 +5,21 @@ from __future__ import annotations
 from ir.types import Type, u32
 from sim.llvm.alu import emit_alu
 from sim.llvm.text import constant, element_type, vector_type
-from sim.native.routines.stage import DATA, MASK, SECOND, for_each_lane
+from sim.native.routines.stage import DATA, MASK, SECOND, for_each_lane, wrapped
 from sim.native.shapes import VARYING
 from sim.native.vectors import Code, Vec
 
 _MOST_LANES = 32
 
 
-def each_lane(code: Code, type: Type, name: str, contended: bool, lanes: str = "%lanes") -> None:
+def each_lane(
+    code: Code, type: Type, name: str, contended: bool, wraps: bool = False, lanes: str = "%lanes"
+) -> None:
     """`contended`: other workers use the memory too."""
     element = element_type(type)
     with for_each_lane(code, lanes, "done") as (lane, offset):
+        if wraps:
+            offset = wrapped(code, offset, "%who")
         slot = code.emit(f"getelementptr {element}, ptr %data, i64 {lane}")
         fits = code.emit(f"icmp sle i64 {offset}, %last")
         if name.startswith("atomic"):
@@ -41,7 +45,7 @@ def each_in_run(code: Code, type: Type, name: str) -> None:
     code.do(f"store {dwords} {offsets}, ptr %stage, align 32")
     mask = code.emit(f"load {dwords}, ptr {code.at('%stage', MASK)}, align 32")
     enabled = code.bits(Vec(mask, VARYING, None, _MOST_LANES))
-    each_lane(code, type, name, False, code.emit(f"and i32 {enabled}, %lanes"))
+    each_lane(code, type, name, False, lanes=code.emit(f"and i32 {enabled}, %lanes"))
 
 
 def one_lane(code: Code, type: Type, name: str, contended: bool, address: str, slot: str) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ir.types import Type, u32
 from sim.llvm import host
 from sim.llvm.text import constant, element_type, vector_type
+from sim.native.routines.each_lane import each_lane
 from sim.native.routines.stage import (
     DWORDS,
     for_each_chunk,
@@ -15,7 +16,7 @@ from sim.native.routines.stage import (
 from sim.native.vectors import CHUNK, Code
 
 
-def gather(code: Code, type: Type) -> None:
+def gather(code: Code, type: Type, wraps: bool) -> None:
     element, vector = element_type(type), vector_type(type, CHUNK)
     past = past_offsets(code, "%last")
     # Lanes that are out of bounds read offset 0, of the stage if the memory has no such element.
@@ -28,11 +29,15 @@ def gather(code: Code, type: Type) -> None:
 
         code.start("scattered")
         inside, all_fit = zeroed_outside(code, place, offsets, past, lanes)
-        code.unless(all_fit, "fault")
+        code.unless(all_fit, "stray")
         code.jump("safe")
-        code.start("fault")
-        code.do("store i64 %who, ptr %note")
-        code.jump("safe")
+        code.start("stray")
+        if wraps:  # start again, lane by lane
+            code.do(f"store {DWORDS} {offsets}, ptr {place}, align 4")
+            each_lane(code, type, "load", False, wraps)
+        else:
+            code.do("store i64 %who, ptr %note")
+            code.jump("safe")
         code.start("safe")
         far = "poison"
         for lane in range(CHUNK):

@@ -14,7 +14,7 @@ _ROW = vector_type(u32, FIELDS)
 _ROW_BYTES = FIELDS * u32.size
 
 
-def load_records(code: Code, type: Type, count: int) -> None:
+def load_records(code: Code, type: Type, count: int, wraps: bool) -> None:
     """`count` is 2 or 4."""
     past = stage.past_offsets(code, code.emit(f"sub i64 %size, {count * type.size}"))
     row = vector_type(u32, count)
@@ -37,10 +37,10 @@ def load_records(code: Code, type: Type, count: int) -> None:
             fields = _transposed(code, pairs)
         for n, field in enumerate(fields):
             code.do(f"store {DWORDS} {field}, ptr {_field(code, place, n)}, align 4")
-    _carefully(code, "load")
+    _carefully(code, "load", wraps)
 
 
-def store_records(code: Code, type: Type, count: int) -> None:
+def store_records(code: Code, type: Type, count: int, wraps: bool) -> None:
     past = stage.past_offsets(code, code.emit(f"sub i64 %size, {count * type.size}"))
     rows, row = code.at("%stage", stage.ROWS), vector_type(u32, count)
     with for_each_chunk(code, "write") as (first, lanes):
@@ -66,7 +66,7 @@ def store_records(code: Code, type: Type, count: int) -> None:
         found = code.emit(f"load {row}, ptr {code.at('%base', offset)}, align 1")
         same = code.emit(f"icmp eq {row} {found}, {_record(code, row, rows, lane)}")
         code.unless(code.all(code.mask(same, count)), "careful")
-    _carefully(code, "store")
+    _carefully(code, "store", wraps)
 
 
 def _record(code: Code, row: str, rows: str, lane: str) -> str:
@@ -98,7 +98,7 @@ def _transposed(code: Code, vectors: Sequence[str]) -> list[str]:
     return [_within_halves(code, *pair, o) for pair in mixed for o in ((0, 1, 4, 5), (2, 3, 6, 7))]
 
 
-def _carefully(code: Code, name: str) -> None:
+def _carefully(code: Code, name: str, wraps: bool) -> None:
     """Field by field and lane by lane, for when records overlap or are not all in bounds."""
     code.start("careful")
     code.jump("field")
@@ -111,6 +111,8 @@ def _carefully(code: Code, name: str) -> None:
     with for_each_lane(code, lanes, "field.done") as (lane, offset):
         offset = code.emit(f"add i64 {offset}, {code.emit(f'mul i64 %field.n, {u32.size}')}")
         offset = code.emit(f"and i64 {offset}, {u32.all_ones}")
+        if wraps:
+            offset = stage.wrapped(code, offset, who)
         slot = code.emit(f"getelementptr i32, ptr {data}, i64 {lane}")
         code.unless(code.emit(f"icmp sle i64 {offset}, %last"), "fault")
         source, target = (code.at("%base", offset), slot)[:: 1 if name == "load" else -1]

@@ -9,7 +9,7 @@ from sim.native.routines.stage import DWORDS, FULL_CHUNK, offset_at, past_offset
 from sim.native.vectors import CHUNK, Code
 
 
-def scatter(code: Code, type: Type, name: str) -> None:
+def scatter(code: Code, type: Type, name: str, wraps: bool) -> None:
     past, element = past_offsets(code, "%last"), element_type(type)
     code.jump("chunk")
     code.start("chunk")
@@ -38,7 +38,7 @@ def scatter(code: Code, type: Type, name: str) -> None:
     code.do(f"%unstored = xor i32 %pending, {own}")
     code.branch(code.emit("icmp eq i32 %unstored, 0"), "done", "chunk")
     code.start("each")
-    each_lane(code, type, name, False, "%pending")
+    each_lane(code, type, name, False, wraps, "%pending")
 
 
 def _store_run(code: Code, type: Type, place: str, offsets: str, data: str) -> None:

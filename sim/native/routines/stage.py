@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ir.types import u32
+from sim.lanecode import SHARED_ADDRESS_BITS
 from sim.llvm.text import vector_type
 from sim.native.vectors import CHUNK, Code
 
@@ -33,6 +34,18 @@ def offset_at(code: Code, place: str, lane: int) -> str:
     """As an i64. Volatile, or LLVM would extract it from the vector, which is slower."""
     offset = code.emit(f"load volatile i32, ptr {code.at(place, 4 * lane)}")
     return code.emit(f"zext i32 {offset} to i64")
+
+
+def wrapped(code: Code, offset: str, who: str) -> str:
+    """An i64 offset into a space that wraps, less its high bits. If it has any, that is noted."""
+    low = code.emit(f"and i64 {offset}, {SHARED_ADDRESS_BITS}")
+    high, done = code.new_label(), code.new_label()
+    code.branch(code.emit(f"icmp eq i64 {low}, {offset}"), done, high, likely=True)
+    code.start(high)
+    code.do(f"store i64 {who}, ptr %note")
+    code.jump(done)
+    code.start(done)
+    return low
 
 
 @contextmanager

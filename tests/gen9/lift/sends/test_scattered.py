@@ -146,7 +146,7 @@ def test_shared_memory_ignores_the_pointer_tag_and_reports_an_overrun():
     after = before.copy()
     after.r(22, 16)[:] = before.r(18, 16)[SLOTS]
     check(binary, before, after)
-    before.r(20)[0] = after.r(20)[0] = 0x10000
+    before.r(20)[0] = after.r(20)[0] = 0x8000
     after.r(22)[0] = 0
     check(binary, before, after, out_of_bounds=True)
 
