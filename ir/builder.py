@@ -204,6 +204,7 @@ class Builder:
         modifier: ConditionalModifier | None = None,
         saturate: bool = False,
         contract: bool = False,
+        volatile: bool = False,
     ) -> None:
         """Appends an instruction. `results` is one operand, or a sequence that may be empty."""
         instruction = Instruction(
@@ -217,6 +218,7 @@ class Builder:
             modifier=modifier,
             saturate=saturate,
             contract=contract,
+            volatile=volatile,
             location=self._here(),
         )
         _require_operands((*instruction.reads(), *instruction.writes()))

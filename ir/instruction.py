@@ -67,6 +67,9 @@ class Instruction:
 
     `contract` lets a compiler fuse a float add, sub or mul with another that has it. It has no
     effect on how the instruction runs.
+
+    A `volatile` access to memory is never removed, repeated, merged with another access, or
+    reordered with another volatile one.
     """
 
     opcode: Opcode = attrs.field(converter=opcode_named)
@@ -79,7 +82,13 @@ class Instruction:
     modifier: ConditionalModifier | None = attrs.field(default=None, kw_only=True)
     saturate: bool = attrs.field(default=False, kw_only=True)
     contract: bool = attrs.field(default=False, kw_only=True)
+    volatile: bool = attrs.field(default=False, kw_only=True)
     location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
+
+    @property
+    def has_side_effects(self) -> bool:
+        """Whether it must stay though nothing uses its result."""
+        return self.volatile or self.opcode.has_side_effects
 
     def reads(self) -> Iterator[Operand]:
         """The sources, then the predicate's flag."""

@@ -75,6 +75,11 @@ class Opcode:
         """Whether it writes or orders memory, and so must stay though nothing uses its result."""
         return self.has(Trait.WRITES_MEMORY | Trait.ORDERS)
 
+    @property
+    def is_access(self) -> bool:
+        """Whether it reads or writes the memory that its first source names."""
+        return self.has(Trait.READS_MEMORY | Trait.WRITES_MEMORY) and not self.has(Trait.ORDERS)
+
     def result_role(self, position: int) -> Role | None:
         return self.results[position] if position < len(self.results) else self.more_results
 

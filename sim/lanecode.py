@@ -109,6 +109,7 @@ class Op(NamedTuple):
     enable: Value | None = None  # the lanes that access memory; None for those that run the block
     space: Space | None = None
     detail: int = 0
+    volatile: bool = False  # an access that other threads may watch, so that no access passes it
 
     @property
     def access_type(self) -> Type:
@@ -116,6 +117,12 @@ class Op(NamedTuple):
         type = (self.result or self.args[-1]).type
         assert type is not None
         return type
+
+
+def as_volatile(op: Op) -> Op:
+    """The op marked volatile, if it is an access to memory that threads share."""
+    is_shared = op.space is not None and op.space.kind in (SpaceKind.BUFFER, SpaceKind.SHARED)
+    return op._replace(volatile=True) if is_shared and op.args else op
 
 
 class Exit(enum.IntEnum):

@@ -38,11 +38,12 @@ class _Expander(Editor):
         result = atomic.results[0] if atomic.results else Null(type)
         if name == "load":
             assert isinstance(result, RegisterOperand | Null)
-            if isinstance(result, Null):
+            if isinstance(result, Null) and not atomic.volatile:
                 return True
             name, data = "or", [Imm(0, type.unsigned if type.is_float else type)]
             if type.size < QWORD_BYTES:
-                bits = result.view(u32) if type.is_float else result
+                as_u32 = Null(u32) if isinstance(result, Null) else result.view(u32)
+                bits = as_u32 if type.is_float else result
                 self.emit("atomic_or", bits, memory, offset, *data, predicate=atomic.predicate)
                 return True
         elif type.size < QWORD_BYTES and not (type is f32 and name in ("add", "sub")):

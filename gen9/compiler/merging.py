@@ -77,7 +77,7 @@ class _Merger:
                 continue
             key, member = self._member(instruction, position) or (None, None)
             is_store = instruction.opcode is SURFACE_WRITE
-            if instruction.opcode.has_side_effects:
+            if instruction.has_side_effects:
                 yield from _drained(loads)
             # Any two surfaces may be one array, so a store passes only those of its own group.
             repeats = member and any(m.constant == member.constant for m in stores.get(key, ()))  # type: ignore[arg-type]
@@ -97,7 +97,7 @@ class _Merger:
             return None
         surface, offset, *stored = instruction.sources
         data, *more = (*stored, *instruction.results)
-        if more or not is_plain(instruction, self.e.width):
+        if more or instruction.volatile or not is_plain(instruction, self.e.width):
             return None
         base, constant = split_constant(self.values, offset)
         if not all(map(self.values.is_stable, (data, offset, base or offset))):

@@ -85,6 +85,8 @@ class _Messages:
         if is_apart and (span := self._in_place(results, message)):
             return _Send(first, span, payload, [])
         span, rows = self._rows(message.response_components, message)
+        # As after a fence, a read of the response keeps the thread from ending before it comes.
+        results = results or [ir.Null(row.type) for row in rows]
         copies: list[tuple[Value, Value]] = [
             (result, low_part(row, result.type)) for result, row in zip(results, rows, strict=False)
         ]

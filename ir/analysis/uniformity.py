@@ -49,8 +49,10 @@ class Uniformity:
             if key < 0
         }
         for instruction in instructions:
-            is_lane_by_lane = instruction.opcode.has(_LANE_BY_LANE) or not is_plain(
-                instruction, self._program.width
+            is_lane_by_lane = (
+                instruction.opcode.has(_LANE_BY_LANE)
+                or instruction.volatile
+                or not is_plain(instruction, self._program.width)
             )
             for writes, reads in _dependences(instruction):
                 written, read = keys(writes), keys(reads)

@@ -34,7 +34,7 @@ def _needed(blocks: Sequence[Block]) -> set[int]:
     for block in blocks:
         for step in block.instructions:
             reads = tuple(step.reads()) if step.predicate else step.sources
-            if step.opcode in _EFFECTS:
+            if step.opcode in _EFFECTS or step.volatile:
                 roots += reads
             elif step.opcode is opcodes.PARALLEL_COPY:
                 pairs += zip(step.results, reads, strict=True)
@@ -68,7 +68,7 @@ def _trimmed(step: Instruction, needed: set[int]) -> Instruction | None:
 
     kept = [at for at, result in enumerate(step.results) if matters(result)]
     sets_flag = step.modifier is not None and matters(step.modifier.flag)
-    if not (kept or sets_flag or step.opcode in _EFFECTS):
+    if not (kept or sets_flag or step.has_side_effects):
         return None
     if step.modifier and not sets_flag and step.opcode is not opcodes.CMP:
         step = attrs.evolve(step, modifier=None)
@@ -77,7 +77,11 @@ def _trimmed(step: Instruction, needed: set[int]) -> Instruction | None:
     if step.opcode is opcodes.PARALLEL_COPY:
         results, sources = ([items[at] for at in kept] for items in (step.results, step.sources))
         return attrs.evolve(step, results=results, sources=sources)
-    if step.opcode is opcodes.SURFACE_READ and kept[-1] + 1 < len(step.results):
+    if (
+        step.opcode is opcodes.SURFACE_READ
+        and not step.volatile
+        and kept[-1] + 1 < len(step.results)
+    ):
         step = attrs.evolve(step, results=step.results[: kept[-1] + 1])
     if step.opcode is opcodes.FMA:
         return step  # hardware has no three-source instruction without a destination
@@ -94,7 +98,7 @@ def _swept(block: Block, needed: set[int]) -> Block:
             if key in needed:
                 code.append(step)
                 continue
-            if step.opcode not in _EFFECTS:
+            if step.opcode not in _EFFECTS and not step.volatile:
                 continue
         if kept := _trimmed(step, needed):
             code.append(kept)
@@ -118,7 +122,7 @@ def _without_overwritten(
 
     kept: list[Instruction] = []
     for step in reversed(block.instructions):
-        if step.opcode in _EFFECTS or any(map(matters, step.writes())):
+        if step.opcode in _EFFECTS or step.volatile or any(map(matters, step.writes())):
             kept.append(step)
             for result in () if step.predicate else step.writes():
                 live[key_of(result)] = False

@@ -25,6 +25,8 @@ Expand: TypeAlias = Callable[[Instruction], bool]
 class Editor:
     """What it emits has the lanes and the location of the instruction being replaced.
 
+    The accesses that replace a volatile one are volatile.
+
     The program has no calls left.
     """
 
@@ -34,6 +36,7 @@ class Editor:
         self.flag_count = program.flag_count
         self.exec_size, self.channel_offset, self.no_mask = program.width, 0, False
         self.location: Location | None = program.location
+        self.volatile = False
         self.code: list[Instruction] = []  # of the open block
         self.prologue: list[Instruction] = []  # runs once, before the entry block
         self._blocks: list[Block] = []
@@ -67,7 +70,7 @@ class Editor:
 
     def use_lanes_of(self, instruction: Instruction) -> None:
         self.use_lanes(instruction.exec_size, instruction.channel_offset, instruction.no_mask)
-        self.location = instruction.location
+        self.location, self.volatile = instruction.location, instruction.volatile
 
     def emit(
         self,
@@ -89,6 +92,7 @@ class Editor:
                 predicate=predicate,
                 modifier=modifier,
                 saturate=saturate,
+                volatile=self.volatile and OPCODES[opcode].is_access,
                 location=self.location,
             )
         )
@@ -149,6 +153,7 @@ class Editor:
             self._blocks.append(
                 attrs.evolve(self._open, instructions=self.code) if changed else block
             )
+        self.volatile = False
         return self._blocks
 
     def finish(self, blocks: Sequence[Block], **changes: Any) -> Program:

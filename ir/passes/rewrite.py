@@ -49,6 +49,7 @@ def _rebuilt(
         modifier=modifier,
         saturate=old.saturate,
         contract=old.contract,
+        volatile=old.volatile,
         location=old.location,
     )
 

@@ -35,7 +35,7 @@ def _rotated(program: Program, positions: dict[str, int], latch: Block) -> Block
         end = head.terminator
         if isinstance(end, Branch):
             leaves = sorted(positions[edge.target] > at for edge in end.edges) == [False, True]
-            if leaves and not any(step.opcode.has(_KEPT_SINGLE) for step in copied):
+            if leaves and not any(s.volatile or s.opcode.has(_KEPT_SINGLE) for s in copied):
                 code = (*latch.instructions, *copied)
                 return attrs.evolve(latch, instructions=code, terminator=end)
     return latch

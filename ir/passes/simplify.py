@@ -7,7 +7,7 @@ In simple form:
 - only the source of a `mov` has negate or absolute, which wrap for integers;
 - only a float `mov`, a `convert` between integers, and an integer `add` or `sub` saturate;
 - there is no `undef`, `surface_read` or `surface_write`;
-- only `cmp`, atomics and messages have a Null result.
+- only `cmp`, atomics, volatile loads and messages have a Null result.
 
 An instruction that writes an architecture register or an indirect one is left as it is, as is a
 predicate that is not in lane mode, and a program whose types, regions or registers are a target's.
@@ -49,7 +49,7 @@ def is_simple(instruction: Instruction, width: int) -> bool:
         return False
     else:
         for result in instruction.results:
-            if isinstance(result, Null) and not opcode.has_side_effects:
+            if isinstance(result, Null) and not instruction.has_side_effects:
                 return opcode is opcodes.ATOMIC_LOAD
     if instruction.saturate and not _may_saturate(instruction):
         return False
@@ -180,7 +180,7 @@ class _Simplifier:
             return [instruction]
         accesses = []
         for n, item in enumerate(values or instruction.results):
-            if isinstance(item, Null):
+            if isinstance(item, Null) and not instruction.volatile:
                 continue
             offset = self.editor.value("add", u32, start, n * DWORD_BYTES) if n else start
             changes: dict[str, Any] = (

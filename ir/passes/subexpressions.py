@@ -53,7 +53,7 @@ class _Numbering(Walk):
         for number, block in enumerate(self.program.blocks):
             epoch += not orderly or any(source >= number for source in graph.predecessors[number])
             epochs.append(epoch)
-            epoch += sum(step.opcode in _CLOBBERS for step in block.instructions)
+            epoch += sum(step.opcode in _CLOBBERS or step.volatile for step in block.instructions)
             epoch += any(target <= number for target in graph.successors[number])
         return epochs
 
@@ -61,7 +61,7 @@ class _Numbering(Walk):
         self._epoch = self._epochs[self.block]
 
     def visit(self, instruction: Instruction) -> None:
-        self._epoch += instruction.opcode in _CLOBBERS
+        self._epoch += instruction.opcode in _CLOBBERS or instruction.volatile
         results = [result for result in instruction.writes() if type(result) is not Null]
         has_flag = bool(results) and type(results[-1]) is VFlag
         if results and (key := self._key(instruction, results)) is not None:
@@ -86,7 +86,7 @@ class _Numbering(Walk):
 
     def _key(self, step: Instruction, results: list[Operand]) -> Hashable | None:
         opcode, values = step.opcode, self.values
-        if opcode not in _SHARED or not all(map(values.is_value, results)):
+        if opcode not in _SHARED or step.volatile or not all(map(values.is_value, results)):
             return None
         if not all(map(values.is_stable, step.sources)):
             return None

@@ -23,7 +23,7 @@ TERMINATORS: dict[str, type] = {schema.record_name(cls): cls for cls in typing.g
 
 _Sides: typing.TypeAlias = tuple[list[Operand], list[Operand]]
 _GROUPING = re.compile(rf"({'|'.join(PredicateMode.__members__)})({INTEGER})|first")
-_SUFFIXES = ("sat", "contract", *Condition.__members__)
+_SUFFIXES = ("sat", "contract", "volatile", *Condition.__members__)
 
 
 def is_block_header(line: Line) -> bool:
@@ -130,6 +130,7 @@ class CodeParser:
             modifier=modifier,
             saturate="sat" in suffixes,
             contract="contract" in suffixes,
+            volatile="volatile" in suffixes,
             location=line.location,
         )
 

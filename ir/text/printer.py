@@ -55,6 +55,8 @@ class _LinePrinter(OperandPrinter):
         mnemonic = instruction.opcode.name + (".sat" if instruction.saturate else "")
         if instruction.contract:
             mnemonic += ".contract"
+        if instruction.volatile:
+            mnemonic += ".volatile"
         if instruction.modifier is not None:
             mnemonic += f".{instruction.modifier.condition.name}"
         words.append(mnemonic)

@@ -45,6 +45,7 @@ class Code(enum.Enum):
     InvalidPredicateGroup = enum.auto()
     InvalidSaturate = enum.auto()
     InvalidContract = enum.auto()
+    InvalidVolatile = enum.auto()
     InvalidConditionalModifier = enum.auto()
     MissingConditionalModifier = enum.auto()
     OperandCount = enum.auto()

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from ir.declarations import Uniform
 from ir.instruction import Instruction, Predicate, PredicateMode
 from ir.opcode import Role, Trait
 from ir.opcodes import ADD, CMP, MUL, SUB
-from ir.operands import MAX_CHANNELS, Null
+from ir.operands import MAX_CHANNELS, Null, Surface, Symbol
 from ir.validation.codes import Code
 from ir.validation.context import EXECUTION_SIZES, Context
 from ir.validation.operands import TYPED, check_destination, check_source
@@ -88,3 +89,15 @@ def check_contract(context: Context, instruction: Instruction) -> None:
         isinstance(source, TYPED) and source.type.is_integer for source in instruction.sources
     ):
         context.fault(Code.InvalidContract, "only a float add, sub or mul can contract")
+
+
+def check_volatile(context: Context, instruction: Instruction) -> None:
+    opcode, memory = instruction.opcode, next(iter(instruction.sources), None)
+    if not opcode.is_access:
+        context.fault(
+            Code.InvalidVolatile, f"only an access to memory can be volatile, and not {opcode.name}"
+        )
+    elif (isinstance(memory, Symbol) and isinstance(context.symbols.get(memory.name), Uniform)) or (
+        isinstance(memory, Surface) and memory.index in context.uniform_surfaces
+    ):
+        context.fault(Code.InvalidVolatile, "a uniform never changes; use a buffer or a plain load")

@@ -85,6 +85,8 @@ def check_instruction(context: Context, instruction: Instruction) -> None:
         controls.check_saturate(context, instruction)
     if instruction.contract:
         controls.check_contract(context, instruction)
+    if instruction.volatile:
+        controls.check_volatile(context, instruction)
     kinds_fit = _check_operands(context, instruction, lanes)
     if len(instruction.results) > 1:
         for result in repeated(context, instruction.results, lanes, instruction.channel_offset):

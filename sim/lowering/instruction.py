@@ -8,7 +8,7 @@ from ir import opcodes
 from ir.instruction import Instruction
 from ir.opcode import Opcode, Trait
 from ir.program import Program
-from sim.lanecode import Const
+from sim.lanecode import Const, as_volatile
 from sim.lowering import memory
 from sim.lowering.arithmetic import lower_arithmetic
 from sim.lowering.debugging import lower_debugging
@@ -89,7 +89,12 @@ def lower_instruction(
     if notes:
         lanes.notes = notes
         notes.begin(instruction)
+    start = len(emitter.ops)
     lower_in_lanes(instruction, lanes, program)
+    if instruction.volatile:
+        emitter.ops[start:] = map(as_volatile, emitter.ops[start:])
+        # In one wider vector, a lane that spins would hold up the thread that it waits for.
+        emitter.width_matters = True
 
 
 def lower_in_lanes(instruction: Instruction, lanes: Lanes, program: Program) -> None:

@@ -83,6 +83,8 @@ class BlockEmitter:
 
     def _op(self, place: int, op: Op) -> None:
         args = [self._value(arg) for arg in op.args]
+        if op.volatile:  # neither LLVM nor the host may merge or swap it with an earlier one
+            self.code.do("fence acq_rel")
         if op.result is None:
             if op.name == "fence":
                 self.code.do("fence acq_rel")

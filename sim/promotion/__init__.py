@@ -10,6 +10,7 @@ from sim.promotion.assembly import assembled
 from sim.promotion.availability import Availability
 from sim.promotion.places import Places
 from sim.promotion.scratch import NotPrivateError
+from sim.promotion.spinning import with_volatile_spins
 from sim.promotion.steps import bodies
 from sim.promotion.translation import Translation
 from sim.promotion.webs import Webs
@@ -29,4 +30,4 @@ def promoted(program: ir.Program, kernel: Kernel, may_fuse: bool = True) -> Kern
         translation = Translation(kernel, storage, steps, facts, webs, may_fuse, private=may_fuse)
     except NotPrivateError:
         translation = Translation(kernel, storage, steps, facts, webs, may_fuse, private=False)
-    return assembled(kernel, translation, may_fuse)
+    return with_volatile_spins(assembled(kernel, translation, may_fuse))

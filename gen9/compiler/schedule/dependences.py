@@ -87,6 +87,8 @@ def _touches(
         if surface.index not in constants:
             memory = "memory", _MEMORIES.get(surface.index, "buffers")
             (reads if message.kind in _READS else writes).append((memory, _ALL))
+        if instruction.volatile:
+            writes.append((("memory", "volatile"), _ALL))
     return reads, writes
 
 

@@ -60,7 +60,7 @@ class Access:
             loads = [
                 (result, self._once(self._component(start, n), [], result.type))
                 for n, result in enumerate(results)
-                if not isinstance(result, Null)
+                if not isinstance(result, Null) or self.instruction.volatile
             ]
             for result, value in in_write_order(loads):
                 self.operands.write(result, value)

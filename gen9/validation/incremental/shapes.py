@@ -46,6 +46,7 @@ class Shapes:
             instruction.no_mask,
             instruction.saturate,
             instruction.contract,
+            instruction.volatile,
             predicate and self._predicate(predicate),
             modifier and (id(modifier.condition), self._operands((modifier.flag,), lanes)),
             self._operands(results, lanes) if len(results) < 2 else self.results(results, lanes),

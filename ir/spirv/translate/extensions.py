@@ -59,7 +59,8 @@ def _extended(context: CodeContext, inst: Inst) -> Value:
     pointer = args.pop()
     types += [type for _, type in leaves(pointer.type) if type]
     first, second = extended(context.s, _AS_STRUCT[number], args, types)
-    context.access.store(pointer, second)
+    with context.accessing(inst.operands[-1]):
+        context.access.store(pointer, second)
     return first
 
 

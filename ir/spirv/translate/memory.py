@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import attrs
 
 from ir.builder import PlacedBuilder
@@ -14,11 +17,14 @@ from ir.spirv.translate.context import Context, Handlers
 from ir.spirv.translate.contraction import Contraction
 from ir.spirv.translate.scalars import FeatureError, MalformedError, Number, view
 from ir.spirv.translate.types import PointerType, Repeated, Struct, number_type
-from ir.spirv.translate.values import ZERO, Pointer, Value, conformed, flat
+from ir.spirv.translate.values import ZERO, Pointer, Registers, Value, conformed, flat
 from ir.spirv.translate.variables import PushConstants, Variables
+from ir.spirv.translate.volatility import Volatility, volatile_operands
 from ir.types import Type, f32, i32, u32
 
 _ACQUIRES, _RELEASES = 0x2 | 0x8 | 0x10, 0x4 | 0x8 | 0x10
+_VOLATILE_SEMANTICS = 0x8000
+_BUFFERS = (StorageClass.StorageBuffer, StorageClass.Uniform)
 
 
 class CodeContext(Context):
@@ -35,6 +41,19 @@ class CodeContext(Context):
     def declare_variables(self) -> None:
         self.variables = Variables(self, self.usage)
         self.access = self.variables.access
+        self.volatility = Volatility(self)
+
+    @contextmanager
+    def accessing(self, id: int, volatile: bool = False) -> Iterator[Value]:
+        """Gives a pointer. The accesses emitted meanwhile are volatile if it is, or if asked."""
+        pointer = self.value(id)
+        if (volatile or self.volatility.covers(id)) and _can_change(pointer):
+            self.s.volatile = True
+            for target in pointer.targets:
+                if isinstance(target, Registers):
+                    self.usage.indexed.add(target.variable)  # only memory has accesses
+        yield pointer
+        self.s.volatile = False
 
     def global_value(self, id: int) -> Value:
         if self.variables.is_global(id):
@@ -44,6 +63,13 @@ class CodeContext(Context):
         if is_undef and isinstance(value, Imm | FlagImm | tuple):
             return self.variables.global_undef(id)
         return value
+
+
+def _can_change(pointer: Pointer | PushConstants) -> bool:
+    """Push constants, built-ins and tables of constants cannot, and need not be in memory."""
+    if isinstance(pointer, PushConstants):
+        return False
+    return pointer.storage in _BUFFERS or not any(t.read_only for t in pointer.targets)
 
 
 CODE: Handlers[CodeContext] = Handlers()
@@ -82,28 +108,35 @@ def _stride(context: CodeContext, inst: Inst) -> int:
     return type.stride or type.pointee.size + -type.pointee.size % type.pointee.alignment
 
 
-def _loaded(context: CodeContext, id: int) -> Value:
-    pointer = context.value(id)
-    if isinstance(pointer, PushConstants):
-        return tuple(map(context.access.load, pointer.members))
-    return context.access.load(pointer)
+def _loaded(context: CodeContext, id: int, volatile: bool) -> Value:
+    with context.accessing(id, volatile) as pointer:
+        if isinstance(pointer, PushConstants):
+            return tuple(map(context.access.load, pointer.members))
+        return context.access.load(pointer)
 
 
 @CODE.of("Load")
 def _load(context: CodeContext, inst: Inst) -> Value:
-    return _loaded(context, inst.operands[0])
+    return _loaded(context, inst.operands[0], volatile_operands(inst.operands[1:])[0])
 
 
 @CODE.of("Store")
 def _store(context: CodeContext, inst: Inst) -> None:
-    pointer, value = inst.operands[:2]
-    fills = context.module.definitions[pointer].name == "Variable" and value in context.constants
-    context.access.store(context.value(pointer), context.value(value), value if fills else 0)
+    target, id, *operands = inst.operands
+    fills = context.module.definitions[target].name == "Variable" and id in context.constants
+    value = context.value(id)
+    with context.accessing(target, volatile_operands(operands)[0]) as pointer:
+        context.access.store(pointer, value, id if fills else 0)
 
 
 @CODE.of("CopyMemory")
 def _copy_memory(context: CodeContext, inst: Inst) -> None:
-    context.access.store(context.value(inst.operands[0]), _loaded(context, inst.operands[1]))
+    """One set of memory operands serves both pointers."""
+    target, source, *operands = inst.operands
+    volatile = volatile_operands(operands)
+    value = _loaded(context, source, volatile[-1])
+    with context.accessing(target, volatile[0]) as pointer:
+        context.access.store(pointer, value)
 
 
 @CODE.of("ArrayLength")
@@ -180,18 +213,20 @@ def _atomic(context: CodeContext, inst: Inst) -> Value:
     type = getattr(type, atomic.signedness, type)
     if type.size < 4 or (type.is_float and type is not f32) or isinstance(pointer.type, Repeated):
         raise FeatureError(f"this atomic on {declared}, which Gen9 lacks")
+    semantics, has_result = context.integer(inst.operands[2]), bool(inst.result_id)
     if atomic.opcode == "atomic_compare_exchange":
         _, new, expected = operands
+        semantics |= context.integer(inst.operands[3])  # those of a comparison that fails
         operands = [expected, new]
     elif atomic.implied is not None:
         operands = [Imm(atomic.implied, type)]
-    semantics, has_result = context.integer(inst.operands[2]), bool(inst.result_id)
     if semantics & _RELEASES:
         context.s.emit("fence")
     sources = [view(operand, type) for operand in operands]
-    old = context.access.on_memory(
-        atomic.opcode, pointer, 0, type if has_result else None, *sources
-    )
+    with context.accessing(inst.operands[0], bool(semantics & _VOLATILE_SEMANTICS)):
+        old = context.access.on_memory(
+            atomic.opcode, pointer, 0, type if has_result else None, *sources
+        )
     if semantics & _ACQUIRES:
         context.s.emit("fence")
     return view(old, declared) if has_result else None
@@ -202,7 +237,8 @@ def _control_barrier(context: CodeContext, inst: Inst) -> None:
     execution, memory, semantics = map(context.integer, inst.operands)
     if execution not in (Scope.Workgroup, Scope.Subgroup):
         raise FeatureError("a barrier of another scope than the workgroup or the subgroup")
-    if semantics and memory not in (Scope.Workgroup, Scope.Subgroup, Scope.Invocation):
+    # Each barrier of the IR orders memory among those who meet at it. A wider scope needs a fence.
+    if semantics and memory not in (execution, Scope.Subgroup, Scope.Invocation):
         context.s.emit("fence")
     context.s.emit("barrier" if execution == Scope.Workgroup else "subgroup_barrier")
 

@@ -9,6 +9,7 @@ from ir.builder import Builder
 from ir.folding import fold, fold_comparison
 from ir.instruction import ConditionalModifier
 from ir.limits import MAX_INLINED_INSTRUCTIONS
+from ir.opcodes import OPCODES
 from ir.operands import Flag, FlagImm, Imm, Null, Operand, VFlag, VReg
 from ir.types import Type
 
@@ -48,6 +49,7 @@ class Scalars:
         self.builder = builder
         self.block = block
         self.emitted = 0
+        self.volatile = False  # whether the accesses that it emits are
         self.may_contract = False  # the float sums and products emitted from now on
 
     def need_room(self, instructions: int = 0) -> None:
@@ -74,6 +76,7 @@ class Scalars:
             modifier=modifier,
             saturate=saturate,
             contract=contract,
+            volatile=self.volatile and OPCODES[opcode].is_access,
         )
 
     def value(self, opcode: str, type: Type, *sources: Operand) -> VReg:

@@ -40,7 +40,7 @@ def find_records(ops: Sequence[Op]) -> dict[int, Record]:
     # Those that may still grow. Any two buffers may be one array, so they go by kind of memory.
     open_runs: dict[tuple[SpaceKind, str], dict[Hashable, dict[int, int]]] = defaultdict(dict)
     for position, op in enumerate(ops):
-        if op.name in ("fence", "barrier", "hook"):
+        if op.name in ("fence", "barrier", "hook") or op.volatile:
             open_runs.clear()
         elif op.space is not None and op.args:
             offset = sums.of(op.args[0])

@@ -187,6 +187,11 @@ FAULTS = {
         lambda b: b.op("add", b.u, b.u, b.u, contract=True),
         lambda b: b.op("div", b.f, b.f, b.f, contract=True),
     ],
+    "InvalidVolatile": [
+        lambda b: b.op("add", b.u, b.u, b.u, volatile=True),
+        lambda b: b.op("fence", (), volatile=True),
+        lambda b: b.op("load", b.u, b.add_uniform("n", ir.u32), ZERO, volatile=True),
+    ],
     "InvalidConditionalModifier": [
         lambda b: b.op("sqrt", b.f, b.f, modifier=sets(b.flag)),
         lambda b: b.op("mov", b.f, b.f, modifier=sets(Null())),
