@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import ir
 from gen9.binary import Binary
@@ -48,15 +48,24 @@ def _of_code(binary: Binary, profile: Profile) -> Iterator[ir.Diagnostic]:
         return
     offsets = itertools.accumulate((instruction.size for instruction in instructions), initial=0)
     code = dict(zip(offsets, instructions, strict=False))
-    advice = "" if profile.precautions else _REFUSAL
     found = list(_breaches(binary, code))
     if profile.precautions:
         found += ((at, eu.Breach(eu.UNREAD_FLAG, text)) for at, text in unread_flags(code))
-    for offset, breach in found:
-        if breach.counts_under(profile):
-            text = format_instruction(code[offset], offset).strip()
-            location = ir.Location(binary.name, byte_offset=offset)
-            yield ir.Diagnostic(breach.code, breach.message + advice, location, f"  > {text}")
+    else:
+        found = _refusals((at, breach) for at, breach in found if breach.counts_under(profile))
+    for offset, (name, message) in found:
+        text = format_instruction(code[offset], offset).strip()
+        yield ir.Diagnostic(
+            name, message, ir.Location(binary.name, byte_offset=offset), f"  > {text}"
+        )
+
+
+def _refusals(found: Iterable[tuple[int, eu.Breach]]) -> list[tuple[int, eu.Breach]]:
+    """The first breach of each rule, with what to do. A compiler may have made hundreds."""
+    first: dict[str, tuple[int, eu.Breach]] = {}
+    for offset, (name, message) in found:
+        first.setdefault(name, (offset, eu.Breach(name, message + _REFUSAL)))
+    return list(first.values())
 
 
 def _breaches(binary: Binary, code: dict[int, Instruction]) -> Iterator[tuple[int, eu.Breach]]:

@@ -54,8 +54,9 @@ def compare_widths(binary, args, groups):
 def test_spills_that_a_chip_would_lose_are_refused(run):
     binary, x = released("spills16"), np.arange(64 * 66, dtype=np.uint32)
     assert "scratch block write of 64 bytes" in binary.disassemble()
-    with pytest.raises(ir.Error, match=r"(?s)compile it again.*sends \(8\|M0\)"):
+    with pytest.raises(ir.Error, match=r"(?s)compile it again.*sends \(8\|M0\)") as caught:
         run(binary, {"x": x}, groups=1)
+    assert str(caught.value).count("NarrowBlockMessage") == 1
     np.testing.assert_array_equal(x, np.arange(64 * 66))
 
 

@@ -52,6 +52,7 @@ def check(launch, pipeline=None):
             done.add("spilled flags")
 
     binary = gen9.compile(program, pipeline=pipeline, runner=note)
+    gen9.validate(binary)  # running it leaves the precautions out
     expected, found = (
         buffers_of(program, run(kernel, launch.arguments, launch.groups))
         for kernel in (program, binary)

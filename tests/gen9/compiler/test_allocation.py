@@ -6,6 +6,7 @@ import pytest
 import gen9
 import ir
 import sim
+from gen9.machine.messages import message_of
 from ir.passes.parallel_copies import lower_parallel_copies
 from tests.gen9.compiler.expansion import kernel, opcodes_of, run
 
@@ -150,6 +151,25 @@ def test_a_loop_takes_one_branch_a_turn():
     binary, found = result(k)
     assert (found == LANES * 3**7 + sum(6**n for n in range(7))).all()
     assert [i.opcode for i in gen9.decode(binary.code) if i.jip is not None] == ["jmpi"]
+
+
+@pytest.mark.parametrize("type", [ir.u32, ir.u64])
+@pytest.mark.parametrize("width", WIDTHS)
+def test_a_spill_or_fill_has_a_channel_for_each_dword_of_two_registers(width, type):
+    k = ir.KernelBuilder("k", workgroup_size=32, width=width)
+    x, i, count = k.buffer("x", type), k.global_id(0), 4400 // (width * type.size)
+    values = [x[i + 32 * n] for n in range(count)]
+    k.barrier()
+    for n, value in enumerate(reversed(values)):
+        x[i + 32 * n] = value
+    binary = gen9.compile(k.finish())
+    sent = [(i, message_of(i)) for i in gen9.decode(binary.code)]
+    forms = {(m.size, i.exec_size, i.no_mask) for i, m in sent if m and m.is_block}
+    assert forms
+    assert forms <= {(32, 8, True), (64, 16, True), (128, 16, True)}
+    data = np.arange(32 * count, dtype=type.dtype).reshape(count, 32) << type.bits - 16
+    sim.run(binary, {"x": (found := data.copy())})
+    np.testing.assert_array_equal(found, data[::-1])
 
 
 def test_scratch_that_overflows_is_explained():

@@ -12,6 +12,7 @@ import gen9
 import ir
 import sim
 from gen9.machine.instruction import Register
+from gen9.profiles import RUNNABLE
 from sim import interpreter
 from sim.binaries import as_program
 from sim.prepared import prepare
@@ -98,7 +99,7 @@ def spoilt_binary(binary, seed, slips=6):
         changed = [*code[:n], _spoilt(code[n], registers, choose), *code[n + 1 :]]
         try:
             candidate = attrs.evolve(binary, code=gen9.encode(changed))
-            gen9.validate(candidate, gen9.HARDWARE)
+            gen9.validate(candidate, RUNNABLE)
         except ir.Error:
             continue
         if len(candidate.code) == len(binary.code) and candidate.code != binary.code:

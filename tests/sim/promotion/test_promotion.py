@@ -52,6 +52,15 @@ def test_a_workload_leaves_the_file_and_may_fuse(workload, width):
     assert (kernel.register_bytes, kernel.width_matters, binary.debug.lockstep) == (0, False, False)
 
 
+@pytest.mark.parametrize("width", [8, 16, 32])
+def test_reading_a_flag_before_the_end_does_not_keep_it_in_the_file(width):
+    body = "uint v = a[i]; bool large = v > 5u; if (v == 77u) b[i] = large ? i : 9u;"
+    binary = compiled(body, width=width)
+    assert gen9.decode(binary.code)[-2].sources[0].arf.name == "f"
+    kernel = promoted_kernel(binary)
+    assert (kernel.register_bytes, kernel.width_matters) == (0, False)
+
+
 @pytest.mark.parametrize(("type", "dtype"), [("uint", np.uint32), ("uint64_t", np.uint64)])
 def test_an_array_in_scratch_is_private_again(type, dtype):
     binary = compiled(
