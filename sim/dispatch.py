@@ -2,43 +2,20 @@
 
 from __future__ import annotations
 
-import os
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from functools import cache
+from functools import partial
 
 import numpy as np
 
+from sim.errors import OutOfMemoryError
 from sim.launch import Launch
 from sim.protocol import Control, Executable, Report, Words, combined
 from sim.tallies import Tally, tallied_buffers
+from sim.threads import Task
 
 _CHUNKS_PER_WORKER = 32
 _CHUNKS_PER_SHARE = 8
-_SIGNAL_POLL_SECONDS = 0.1
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    # Threads start only when none is idle, so one caller's long kernel does not block another's.
-    return ThreadPoolExecutor(max_workers=4096, thread_name_prefix="gen9sim")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
-
-
-def _start(work: Callable[[Words], None], control: Words) -> Future[None]:
-    try:
-        return _pool().submit(work, control)
-    except RuntimeError as error:
-        # Pools close when the main thread ends, while other threads and exit handlers still run.
-        if "shutdown" not in str(error):
-            raise
-    work(control)
-    done: Future[None] = Future()
-    done.set_result(None)
-    return done
 
 
 def dispatch(
@@ -56,9 +33,10 @@ def dispatch(
     workers = min(launch.workers, count)
     chunk = max(1, count // (workers * _CHUNKS_PER_WORKER))
     control = launch.control(step_limit, chunk)
-    if groups is None and launch.is_brief(step_limit):
+    # Prints call back into Python, where Ctrl-C on this thread could be lost.
+    if groups is None and launch.is_brief(step_limit) and not launch.prepared.prints:
         report = np.zeros(Report.SIZE, np.int64)
-        executable.work(control, report)
+        executable.worker(control)(report)
         if progress and not report[Report.FAULT]:
             progress(count)
         return report
@@ -78,34 +56,53 @@ def dispatch(
     def stop() -> None:
         controls[:, Control.STEP_LIMIT] = -1
 
-    def work(own: Words) -> None:
+    def work(own: Words, run: Callable[[Words], None], _kept: object) -> None:
         for share in shares if takes_shares else runs:
             if takes_shares:
                 own[Control.NEXT_GROUP], own[Control.END_GROUP] = share.start, share.stop
             report = np.zeros(Report.SIZE, np.int64)
-            executable.work(own, report)
+            run(report)
             reports.append(report)
             if report[Report.FAULT]:
                 stop()
                 return
             done.append(len(share))
 
+    # All is set aside, and every hook compiled, before the first write.
+    owns = [controls[n % len(controls)] for n in range(workers)]
+    kept = executable, launch, tallies  # a second Ctrl-C may end this call before the workers
+    tasks = [Task(partial(work, own, executable.worker(own), kept)) for own in owns]
     # This thread only waits: Python can deliver Ctrl-C to it, but not to code that is running.
-    futures: list[Future[None]] = []
+    started: list[Task[None]] = []
     try:
-        futures.extend(_start(work, controls[n % len(controls)]) for n in range(workers))
-        while wait(futures, _SIGNAL_POLL_SECONDS).not_done:
-            if progress:
-                progress(sum(done))
+        _start_some(tasks, started)
+        for task in started:
+            while not task.wait():
+                if progress:
+                    progress(sum(done))
     except BaseException:
         stop()
-        wait(futures)
+        for task in started:
+            task.join()
         raise
     finally:
         for tally in tallies:
             tally.merge()
-    for future in futures:
-        future.result()
+    for task in started:
+        task.result()
     if progress:
         progress(sum(done))
     return combined(reports)
+
+
+def _start_some(tasks: list[Task[None]], started: list[Task[None]]) -> None:
+    """Any one of them can do all the work."""
+    try:
+        started.extend(task.start() for task in tasks)
+    except OutOfMemoryError:
+        if started:
+            return
+        main = threading.main_thread()
+        if main is threading.current_thread() and main.is_alive():
+            raise  # working here, it would be deaf to Ctrl-C
+        started.append(tasks[0].start_or_run())

@@ -12,6 +12,7 @@ from sim import interpreter
 from sim.binding.buffers import Array
 from sim.dispatch import dispatch
 from sim.hooks import HookedKernel
+from sim.interpreter.loader import import_llvm
 from sim.launch import DEFAULT_MAX_STEPS, Launch
 from sim.prepared import Prepared
 from sim.printing import Printer, native_failure
@@ -38,6 +39,7 @@ def run_native(launch: Launch) -> Words:
         return run_interpreter(launch)
     in_lockstep = _in_lockstep(launch)
     if (native := prepared.compiled.get((may_fuse, in_lockstep))) is None:
+        import_llvm()
         from sim.native.jit import compile_kernel
 
         started = time.perf_counter()
@@ -107,7 +109,10 @@ def run_sooner(launch: Launch) -> Words:
         return run_interpreter(launch)
     written_bytes = sum(launch.buffers.arrays[i].nbytes for i in prepared.written)
     if written_bytes * _COPY_PER_BYTE < seconds / 4 and steps // 2 >= prepared.steps_through:
-        report = _interpret_silently(_on_copies(launch), steps // 2)
+        try:
+            report = _interpret_silently(_on_copies(launch), steps // 2)
+        except MemoryError:  # the trial only saves time
+            return run_native(launch)
         if report[Report.FAULT] != Fault.STEP_LIMIT:
             return run_interpreter(launch)
     return run_native(launch)
@@ -120,6 +125,7 @@ def _is_compiled(launch: Launch) -> bool:
     """
     prepared, may_fuse = launch.prepared, _may_fuse(launch)
     if prepared.issued is None and may_fuse not in prepared.sought_in_cache:
+        import_llvm()
         from sim.native.jit import load_cached
 
         prepared.sought_in_cache.add(may_fuse)

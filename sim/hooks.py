@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Iterable
+from functools import cache, partial
 from typing import Any
 
 import attrs
@@ -21,6 +22,7 @@ from sim.lanecode import Kernel, Op, Var
 from sim.launch import Launch
 from sim.places import Triple, local_id
 from sim.protocol import Words
+from sim.threads import sheltered
 
 _HOOK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
@@ -48,10 +50,12 @@ def who_runs(launch: Launch, worker: Worker, lane: int) -> tuple[Triple, Triple]
     return (x, y, z), local_id(launch, int(worker.frame[Word.FIRST_INVOCATION]) + lane)
 
 
+@cache
 def jitted_hook(module: str, title: str) -> int:
     """The address of the function that a module's `compiled()` gives; see `hook_tools`."""
     result = loader.load(module, title)
-    return int(result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name))
+    name = result.fndesc.llvm_cfunc_wrapper_name
+    return int(sheltered(partial(result.library.get_pointer_to_function, name), is_brief=True))
 
 
 class PythonHook:
@@ -92,7 +96,7 @@ class _Arming:
     def __init__(self, hooked: HookedKernel, arm: Callable[[Worker], object]) -> None:
         self._hooked, self._arm = hooked, arm
 
-    def work(self, control: Words, report: Words) -> None:
+    def worker(self, control: Words) -> Callable[[Words], None]:
         worker = Worker(self._hooked.kernel, self._hooked.packed, control)
         self._arm(worker)
-        worker.run(report)
+        return worker.run

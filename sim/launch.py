@@ -15,7 +15,7 @@ import ir
 from sim.binaries import Grid, as_program, dimensions
 from sim.binding.buffers import BoundBuffers, address_of
 from sim.binding.names import Arguments
-from sim.errors import ArgumentError
+from sim.errors import ArgumentError, MemoryFor
 from sim.prepared import prepare
 from sim.protocol import Control, Words
 
@@ -58,7 +58,11 @@ class Launch:
         workers = _count(threads, "threads", MOST_THREADS)
         values = args if self.binary else prepared.names.resolve(args)
         self.uniforms = np.frombuffer(prepared.uniforms.pack(values, push_constants), _BYTE)
-        self.buffers = BoundBuffers(prepared, values)
+        try:
+            self.buffers = BoundBuffers(prepared, values)
+        except MemoryError as error:
+            what = "the copy of an argument that is not contiguous and aligned"
+            raise MemoryFor(what).error(error) from None
         in_order = count < 2 or self._order_shows()
         self.workers = 1 if in_order else min(workers or _cores(), count, MOST_THREADS)
 

@@ -16,7 +16,7 @@ from ir.wording import how_to_get_a_kernel
 from sim.atomics import atomic_use
 from sim.binding.names import ArgumentNames
 from sim.binding.uniforms import UniformBlock
-from sim.errors import ArgumentError
+from sim.errors import ArgumentError, MemoryFor
 from sim.lanecode import SpaceKind
 from sim.lowering import lower
 from sim.lowering.debugging import VALUES_PER_HOOK, is_debugging
@@ -101,6 +101,9 @@ def prepare(program: ir.Program, issued: Issued | None = None) -> Prepared:
                 f"the kernel is a {type(program).__name__}, not a program or a binary{hint}"
             )
         gen9.validate(program, RUNNABLE)
-        _prepared[key] = Prepared(program, issued)
+        with MemoryFor("lowering the kernel"):
+            prepared = Prepared(program, issued)
+        # First, or Ctrl-C could leave an entry for the next program that gets this id.
         weakref.finalize(program, _prepared.pop, key, None).atexit = False
+        _prepared[key] = prepared
     return _prepared[key]

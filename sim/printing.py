@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ from ir import opcodes
 from ir.bit_sets import members
 from ir.formats import pieces
 from sim.errors import KernelAssertionError
+from sim.forks import without_forks
 from sim.hooks import PythonHook, arguments_of, who_runs
 from sim.interpreter.executable import Worker
 from sim.lanecode import Kernel, LaneType
@@ -30,6 +32,10 @@ _SETS_DIGITS = re.compile(r"(\.[0-9]+|[eEfFgGn%])$")
 
 
 def _to_stdout(line: str) -> None:
+    without_forks(partial(_print, line))  # a child would find the stream's lock held
+
+
+def _print(line: str) -> None:
     try:
         print(line)
     except UnicodeEncodeError:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -73,5 +73,8 @@ def combined(reports: Sequence[Words]) -> Words:
 class Executable(Protocol):
     """A kernel made ready for the interpreter. Several threads may use it at once."""
 
-    def work(self, control: Words, report: Words) -> None:
-        """Claims and runs workgroups until none is left, with the GIL released."""
+    def worker(self, control: Words) -> Callable[[Words], None]:
+        """Sets aside a worker's memory, and gives a function of its report, for any one thread.
+
+        That claims and runs workgroups until none is left, with the GIL released.
+        """

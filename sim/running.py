@@ -10,7 +10,7 @@ import ir
 from sim.binaries import Grid
 from sim.binding.names import Arguments
 from sim.engines import ENGINES
-from sim.errors import ArgumentError
+from sim.errors import ArgumentError, MemoryFor
 from sim.launch import Launch
 from sim.outcome import conclude
 from sim.profiling import Profile, measure
@@ -55,7 +55,8 @@ def profile(
 ) -> Profile:
     """Runs a kernel as `run` does, on the interpreter, and counts what it does."""
     launch = Launch(kernel, args, groups, threads, max_steps, push_constants, workgroup_size)
-    return measure(launch).profile
+    with MemoryFor("the profile"):
+        return measure(launch).profile
 
 
 def execute(launch: Launch, engine: Callable[[Launch], Words]) -> Words:
@@ -63,6 +64,9 @@ def execute(launch: Launch, engine: Callable[[Launch], Words]) -> Words:
         return NOTHING_TO_REPORT
     try:
         report = engine(launch)
+    except MemoryError:
+        with MemoryFor("running the kernel"):
+            raise
     finally:
         launch.buffers.write_back()
     conclude(launch, report)

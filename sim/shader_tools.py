@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import shutil
@@ -9,13 +10,17 @@ import struct
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import attrs
 
 import ir
 from ir.spirv.module import MAX_MODULE_BYTES, Module, read_module, read_string
+from sim.errors import MemoryFor
+from sim.forks import without_forks
+from sim.processes import run_program
 
 DEFAULT_TARGET_ENV = "vulkan1.3"
 # Each environment's versions of Vulkan and SPIR-V.
@@ -37,6 +42,7 @@ TARGET_ENVS = {
 
 _STAGES = re.compile(r"comp|vert|tes[ce]|geom|frag|mesh|task|rgen|rint|r[ac]hit|rmiss|rcall")
 _TIME_LIMIT_SECONDS = 300
+_BLOCK_BYTES = 4096
 _MAX_SOURCE_BYTES = 8 * MAX_MODULE_BYTES
 _STDIN = "stdin"  # glslang's name for text that has no file
 _GLSL_ERROR = re.compile(r"^ERROR: (?:(.+?):(\d+): )?(.*?)\s*$", re.MULTILINE)
@@ -185,23 +191,44 @@ def _find(*names: str) -> str:
 
 def _run(command: Sequence[str], stdin: bytes, name: str) -> tuple[bytes | None, str]:
     """The file that a tool writes, or None if it fails, and what it prints."""
-    with tempfile.TemporaryDirectory(prefix="gen9sim-") as folder:
-        output = Path(folder, "out.spv")
+    with _room_for(command[0], len(stdin)):
+        folder = Path(without_forks(partial(tempfile.mkdtemp, prefix="gen9sim-")))
+    try:
+        source, output = folder / "in", folder / "out.spv"
+        with _room_for(command[0], len(stdin)):
+            source.write_bytes(stdin)
         try:
-            done = subprocess.run(
-                [*command, "-o", str(output)],
-                input=stdin,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                timeout=_TIME_LIMIT_SECONDS,
-                check=False,
-            )
+            with source.open("rb") as file:
+                code, printed = run_program(
+                    [*command, "-o", str(output)], file, _TIME_LIMIT_SECONDS
+                )
         except subprocess.TimeoutExpired:
             raise ir.Error(f"{command[0]} took over {_TIME_LIMIT_SECONDS} s on {name}") from None
         except OSError as error:
+            if error.errno in (errno.ENOMEM, errno.EAGAIN):
+                raise MemoryFor(f"a process to run {command[0]}").error() from None
             raise MissingToolError(f"cannot run {command[0]}: {error.strerror}") from None
-        log = done.stdout.decode(errors="replace").strip() or f"exit code {done.returncode}"
-        return output.read_bytes() if done.returncode == 0 and output.exists() else None, log
+        binary = output.read_bytes() if output.exists() else None
+        # A tool may not notice that the disk filled up. If it did fill, the file cannot grow.
+        with _room_for(command[0], len(stdin) + len(binary or b"")), output.open("ab") as file:
+            file.write(bytes(_BLOCK_BYTES))
+        log = printed.decode(errors="replace").strip() or f"exit code {code}"
+        return binary if code == 0 else None, log
+    finally:
+        # Not left to a `TemporaryDirectory`, which a forked child would delete as it exits.
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _room_for(tool: str, size_bytes: int) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ir.Error(
+            f"over {size_bytes:,} bytes of disk were needed for the temporary files of {tool}: "
+            f"{error.strerror}; make room in {tempfile.tempdir or 'the temporary folder'}, "
+            "or set TMPDIR to another"
+        ) from None
 
 
 def _glsl_error(log: str, name: str) -> ir.ParseError:

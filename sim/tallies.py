@@ -8,6 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from sim.binding.buffers import Array, address_of
+from sim.errors import MemoryFor
 from sim.launch import Launch
 from sim.protocol import UNSHARED_BITS, Control, Words
 
@@ -44,7 +45,8 @@ class Tally:
         count, gap = raw.nbytes // size, _GAP_BYTES // size
         self._combine = _COMBINERS[update.combiner]
         self._total: Array = np.frombuffer(raw, update.type.dtype, count)
-        memory = np.zeros((len(controls), gap + count + gap), self._total.dtype)
+        with MemoryFor("each host thread's copy of a buffer that takes atomics"):
+            memory = np.zeros((len(controls), gap + count + gap), self._total.dtype)
         self._copies = [memory[n, gap:-gap] for n in range(len(controls))]
         for worker, own in enumerate(self._copies):
             if update.combiner not in ("add", "xor"):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from pathlib import Path
 
@@ -19,7 +18,8 @@ from sim.amber.files import as_text
 from sim.amber.results import Problem, Result, Status
 from sim.amber.script import Comparison, PixelProbe, Probe, Run, Script
 from sim.amber.vkscript import parse_vkscript
-from sim.processes import map_in_processes
+from sim.errors import MemoryFor, OutOfMemoryError
+from sim.processes import WorkerDiedError, map_in_processes
 
 _SUFFIXES = (".amber", ".vkscript")
 _MOST_NOTES = 20
@@ -100,8 +100,10 @@ def _problem(error: Exception) -> Problem:
         return Problem(status, error.message, error.line)
     if isinstance(error, OSError):
         return Problem(Status.failed, error.strerror or str(error))
+    if isinstance(error, OutOfMemoryError | WorkerDiedError):
+        return Problem(Status.failed, str(error))
     if isinstance(error, MemoryError):
-        return Problem(Status.failed, "out of memory")
+        return Problem(Status.failed, str(MemoryFor("the script's buffers").error(error)))
     return Problem(Status.failed, f"internal error in gen9sim: {type(error).__name__}: {error}")
 
 
@@ -114,7 +116,4 @@ def run_scripts(paths: Sequence[Path], settings: Sequence[Setting], jobs: int) -
     # The first runs here, so that workers find the interpreter compiled.
     yield run_script(paths[0], settings)
     run = partial(run_script, settings=settings, threads=max(1, (os.cpu_count() or 1) // jobs))
-    try:
-        yield from map_in_processes(jobs, run, paths[1:])
-    except BrokenProcessPool:
-        raise ir.Error("a worker process died; run with --jobs 1 to see at which script") from None
+    yield from map_in_processes(jobs, run, paths[1:])

@@ -56,8 +56,8 @@ def make_room(folder: Path, name: str, size_bytes: int) -> bool:
 
 
 def open_plainly(path: str, flags: int) -> int:
-    """Neither follows a link out of the folder nor waits on a pipe."""
-    return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0), 0o644)
+    """Neither follows a link out of the folder nor waits on a pipe. A new file is private."""
+    return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0), 0o600)
 
 
 def _megabytes() -> float:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import stat
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from sim.cache.bound import make_room, open_plainly
-from sim.cache.folder import cache_dir
+from sim.cache.folder import cache_dir, exposure, tell_once
 from sim.cache.names import lock_name, partial_name
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -18,55 +20,88 @@ _MOST_WAIT_SECONDS, _POLL_SECONDS = 120.0, 0.05
 
 
 def has_entry(name: str) -> bool:
-    return os.path.isfile(cache_dir() / name)
+    with contextlib.suppress(OSError), _opened(name):
+        return True
+    return False
 
 
 def read_entry(name: str) -> bytes | None:
     """None unless it is just what was written under this name. Reading marks it as used."""
-    path = cache_dir() / name
     try:
-        if not path.is_file():
-            return None
-        stored = path.read_bytes()
+        with _opened(name) as file:
+            checksum, data = file.read(_CHECKSUM_BYTES), file.read()
+            if checksum != _checksum(name, data):
+                return None
+            with contextlib.suppress(OSError):
+                os.utime(file.fileno() if os.utime in os.supports_fd else file.name)
+            return data
     except OSError:
         return None
-    checksum, data = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-    if checksum != _checksum(name, data):
-        return None
-    with contextlib.suppress(OSError):
-        os.utime(path)
-    return data
 
 
 def write_entry(name: str, data: bytes) -> None:
     """Other processes see the whole entry or none of it."""
-    folder, stored = cache_dir(), _checksum(name, data) + data
-    partial = folder / partial_name(name)
+    if (folder := cache_dir()) is None:
+        return
+    stored, partial = _checksum(name, data) + data, folder / partial_name(name)
     try:
-        with contextlib.suppress(OSError):
-            if make_room(folder, name, len(stored)):
-                with open(partial, "xb", opener=open_plainly) as file:
-                    file.write(stored)
-                _move_folder_aside(folder / name)
-                partial.replace(folder / name)
+        if make_room(folder, name, len(stored)):
+            with open(partial, "xb", opener=open_plainly) as file:
+                file.write(stored)
+            _move_folder_aside(folder / name)
+            partial.replace(folder / name)
+    except OSError as error:
+        if not isinstance(error, FileNotFoundError):  # another process has cleared the folder
+            tell_once(
+                f"writing to {folder}",
+                f"cannot keep {len(stored):,} bytes of compiled code in {folder} "
+                f"({error.strerror or error}), so the next process compiles it again; "
+                "make room there, or set GEN9SIM_CACHE_DIR to another folder",
+            )
     finally:
         _remove(partial)
 
 
 @contextlib.contextmanager
 def turn_to_make(name: str) -> Iterator[None]:
-    """Waits while another process makes this entry; look for it again once inside.
+    """Waits while another process or thread makes this entry; look for it again once inside.
 
     The lock only saves work. So it is done without where there are no locks, or if its holder
     hangs. The system frees it if its holder dies.
     """
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError, ImportError):
-            path = cache_dir() / lock_name(name)
-            lock = stack.enter_context(open(path, "ab", opener=open_plainly))
-            stack.callback(_remove, path)
+            import fcntl
+
+            lock = stack.enter_context(open(_path(lock_name(name)), "ab", opener=open_plainly))
+            stack.callback(_remove, Path(lock.name))
             _wait_for_lock(lock.fileno())
+            # Closing the file would not free it if a forked child had the file too.
+            stack.callback(fcntl.flock, lock.fileno(), fcntl.LOCK_UN)
         yield
+
+
+def _path(name: str) -> Path:
+    if (folder := cache_dir()) is None:
+        raise FileNotFoundError
+    return folder / name
+
+
+@contextlib.contextmanager
+def _opened(name: str) -> Iterator[BinaryIO]:
+    """The file that is judged is the one that is read, whatever happens to its name meanwhile."""
+    path = _path(name)
+    with open(path, "rb", opener=open_plainly) as file:
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            raise FileNotFoundError
+        if why := exposure(path, status):
+            tell_once(
+                f"entries of {path.parent}",
+                f"{why}, so it is not run; such entries are compiled again and replaced",
+            )
+            raise PermissionError
+        yield file
 
 
 def _checksum(name: str, data: bytes) -> bytes:

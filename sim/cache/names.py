@@ -50,9 +50,18 @@ def source_digest(*paths: Path) -> str:
     for path in _source_files(paths):
         with open(path, "rb") as file:
             digest.update(hashlib.sha256(file.read()).digest())
-            if _IMPORTED_AT < os.fstat(file.fileno()).st_mtime <= time.time():
+            if _is_new(os.fstat(file.fileno())):
                 digest.update(f"{os.getpid()} {_IMPORTED_AT}".encode())
     return digest.hexdigest()
+
+
+def has_changed(*paths: Path) -> bool:
+    """Whether a file that `source_digest` would read has changed under this process."""
+    return any(_is_new(os.stat(path)) for path in _source_files(paths))
+
+
+def _is_new(status: os.stat_result) -> bool:
+    return _IMPORTED_AT < status.st_mtime <= time.time()
 
 
 def _source_files(paths: tuple[Path, ...]) -> Iterator[str]:

@@ -13,6 +13,7 @@ from sim.checks.folding import folded
 from sim.checks.halves import first_halves
 from sim.checks.memory import MemoryCheck
 from sim.checks.values import ValueCheck, noted_kernel
+from sim.errors import MemoryFor
 from sim.hooks import HookedKernel
 from sim.interpreter.executable import Worker
 from sim.launch import Launch
@@ -42,6 +43,7 @@ _instrumented: weakref.WeakKeyDictionary[Prepared, dict[Options, _Instrumented]]
 )
 
 
+@MemoryFor("the checks")
 def run_checks(launch: Launch, options: Options) -> CheckReport:
     if not launch.group_count:
         return CheckReport([])

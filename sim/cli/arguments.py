@@ -15,7 +15,7 @@ import ir
 from ir.declarations import Buffer, Uniform
 from ir.wording import count
 from sim.binding.buffers import Array
-from sim.errors import ArgumentError
+from sim.errors import ArgumentError, MemoryFor
 from sim.prepared import prepare
 from sim.testing.arguments import Kernel, buffer_types, by_name
 
@@ -60,7 +60,8 @@ def read_arguments(kernel: ir.Program | gen9.Binary, pairs: Iterable[str]) -> di
             type = types[name] or ir.u32
             if int(zeros[1]) * type.size >= 2**32:
                 raise ArgumentError(f"{text} makes buffer {name!r} 4 GiB or more; ask for fewer")
-            values[name] = np.zeros(int(zeros[1]), type.dtype)
+            with MemoryFor(f"{name}={text}"):
+                values[name] = np.zeros(int(zeros[1]), type.dtype)
         elif name in types and not text.endswith(".npy") and not os.path.exists(text):
             raise ArgumentError(
                 f"buffer {name!r} is given {text!r}, and there is no such file; "
@@ -125,7 +126,10 @@ def _number(name: str, word: str) -> int | float:
 def read_array(name: str, path: str) -> Array:
     try:
         # Mapped first, so that a damaged header cannot ask for more memory than the file has.
-        return np.array(np.lib.format.open_memmap(path, mode="r"))
+        with MemoryFor(f"{name}={path}", os.path.getsize(path)):
+            return np.array(np.lib.format.open_memmap(path, mode="r"))
+    except MemoryError:
+        raise
     except OSError as error:
         raise ArgumentError(f"cannot read {path} for {name!r}: {error.strerror}") from None
     except Exception as error:  # numpy lets through whatever parsing the header raises

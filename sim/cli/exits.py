@@ -8,7 +8,7 @@ import attrs
 import click
 
 import ir
-from sim.errors import ExecutionError
+from sim.errors import ExecutionError, MemoryFor
 from sim.printing import printing_to
 
 FAILED = 1
@@ -33,7 +33,9 @@ def exit_code(error: Exception) -> int:
 def explained(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    return in_command_terms(str(error)) or "out of memory"
+    if isinstance(error, MemoryError) and not isinstance(error, ir.Error):
+        error = MemoryFor("the command").error(error)
+    return in_command_terms(str(error))
 
 
 def in_command_terms(message: str) -> str:

@@ -21,7 +21,7 @@ from sim.debugger.names import Names, operands_of, unmodified
 from sim.debugger.session import Break, Goal, Session, Watch
 from sim.debugger.steps import Steps, line_of
 from sim.debugger.stops import Breakpoint, Stop
-from sim.errors import ArgumentError
+from sim.errors import ArgumentError, MemoryFor
 from sim.lanecode import SpaceKind
 from sim.launch import Launch
 
@@ -34,7 +34,8 @@ class Control:
         self.memories = memories(self.steps)
         self.points: dict[int, Break | Watch] = {}
         self._numbers = itertools.count(1)
-        self._at_first = {i: launch.buffers.arrays[i].copy() for i in launch.prepared.written}
+        with MemoryFor("the debugger's copy of a buffer"):
+            self._at_first = {i: launch.buffers.arrays[i].copy() for i in launch.prepared.written}
         ids = {None: _NO_LINE} | {
             step.line: n + 1 for n, step in enumerate(self.steps.all) if step.line
         }

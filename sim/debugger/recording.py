@@ -17,11 +17,12 @@ from sim.debugger.names import unmodified
 from sim.debugger.steps import Piece
 from sim.debugger.stops import Stop
 from sim.debugger.tracing import Trace, TraceEntry
-from sim.errors import ArgumentError
+from sim.errors import ArgumentError, MemoryFor
 from sim.launch import Launch
 from sim.printing import printing_to
 
 
+@MemoryFor("the trace")
 def record(launch: Launch, invocation: Grid, workgroup: Grid | None, limit: int) -> Trace:
     id = targets.global_id(launch, invocation, workgroup)
     if targets.whole_number(limit, "limit") < 1:

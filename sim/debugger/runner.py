@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable
+from functools import partial
 
-_SIGNAL_POLL_SECONDS = 0.1
+import ir
+from sim.threads import SIGNAL_POLL_SECONDS, start_thread
 
 
 class Runner:
@@ -14,10 +17,8 @@ class Runner:
         self._goes = False  # whether it is the run's turn
         self._closed = False
         self._crash: BaseException | None = None
-        self._thread = threading.Thread(
-            target=self._main, args=(run,), name="gen9sim-debugger", daemon=True
-        )
-        self._thread.start()
+        self._process = os.getpid()
+        self._thread = start_thread(partial(self._main, run), "gen9sim-debugger")
 
     def _main(self, run: Callable[[], None]) -> None:
         try:
@@ -43,6 +44,11 @@ class Runner:
 
     def go(self, interrupt: Callable[[], None]) -> None:
         """Waits for the run to park or end. On Ctrl-C, `interrupt` must make it do so soon."""
+        if self._process != os.getpid():
+            raise ir.Error(
+                "this debugger's run stayed in the process that forked; "
+                "call restart(), or make a new Debugger"
+            )
         try:
             with self._turn:
                 self._goes = not self._closed
@@ -57,7 +63,7 @@ class Runner:
     def _await_run(self) -> None:
         self._turn.notify_all()
         while self._goes:
-            self._turn.wait(_SIGNAL_POLL_SECONDS)
+            self._turn.wait(SIGNAL_POLL_SECONDS)
 
     def _hurry(self, interrupt: Callable[[], None]) -> None:
         while True:
@@ -69,6 +75,8 @@ class Runner:
                 continue  # the run's state must not be read while it moves
 
     def close(self) -> None:
+        if self._process != os.getpid():
+            return
         with self._turn:
             self._closed = True
             self._turn.notify_all()

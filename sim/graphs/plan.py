@@ -125,6 +125,7 @@ def plan_of(graph: Graph) -> Plan:
         if not isinstance(graph, ir.Graph):
             hint = "; call its finish(), then gen9.lower_graph" if hasattr(graph, "finish") else ""
             raise ArgumentError(f"the graph is a {type(graph).__name__}, not an ir.Graph{hint}")
-        _plans[key] = Plan(graph)
-        weakref.finalize(graph, _plans.pop, key, None).atexit = False
+        plan = Plan(graph)
+        weakref.finalize(graph, _plans.pop, key, None).atexit = False  # first, in case of Ctrl-C
+        _plans[key] = plan
     return _plans[key]

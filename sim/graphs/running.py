@@ -11,7 +11,7 @@ import numpy as np
 import ir
 from sim.checks.entry import check
 from sim.checks.findings import Finding
-from sim.errors import ArgumentError, ExecutionError
+from sim.errors import ArgumentError, ExecutionError, MemoryFor
 from sim.profiling import Profile
 from sim.running import profile, run
 
@@ -101,6 +101,7 @@ def profile_graph(
     return _execute(lowered, inputs, entry, launch)
 
 
+@MemoryFor("a tensor of the graph")
 def _execute(
     graph: ir.Graph,
     given: Mapping[Any, Any],

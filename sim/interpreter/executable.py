@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
+from sim.errors import MemoryFor
 from sim.interpreter.layout import CHUNK_LANES, MAX_LANES, WORD_BYTES, Site, Window, Word
 from sim.interpreter.loader import load_work
 from sim.interpreter.packing import Packed, pack
@@ -24,8 +27,8 @@ class _Interpreted:
         self._packed = pack(kernel)
         load_work()
 
-    def work(self, control: Words, report: Words) -> None:
-        Worker(self._kernel, self._packed, control).run(report)
+    def worker(self, control: Words) -> Callable[[Words], None]:
+        return Worker(self._kernel, self._packed, control).run
 
 
 class Worker:
@@ -36,14 +39,21 @@ class Worker:
         self.is_abandoned = False
         kept_threads = kernel.threads if packed.has_barriers else 1
         private_bytes = kernel.private_bytes * kernel.private_channels
-        self.waiting = np.empty((kernel.threads, 1 + MAX_LANES), np.int64)
-        self.states = np.empty((kept_threads, packed.state_bytes), np.uint8)
         # Lanes that only fill up a chunk read past the last channel.
         overrun = CHUNK_LANES * kernel.private_bytes + READABLE_BYTES
-        private = np.empty(kept_threads * private_bytes + overrun, np.uint8)[:-overrun]
+        what = "a workgroup's registers"
+        try:  # which costs a small run nothing
+            self.waiting = np.empty((kernel.threads, 1 + MAX_LANES), np.int64)
+            self.states = np.empty((kept_threads, packed.state_bytes), np.uint8)
+            what = "a workgroup's private memory"
+            private = np.empty(kept_threads * private_bytes + overrun, np.uint8)[:-overrun]
+            what = "a workgroup's shared memory"
+            self.shared = np.empty(kernel.shared_bytes, np.uint8)
+            what = "a thread's registers and constants"
+            self.frame = self._frame(control, self.shared.ctypes.data)
+        except MemoryError as error:
+            raise MemoryFor(what).error(error) from None
         self.private = private.reshape(kept_threads, private_bytes)
-        self.shared = np.empty(kernel.shared_bytes, np.uint8)
-        self.frame = self._frame(control, self.shared.ctypes.data)
 
     def run(self, report: Words) -> None:
         packed, frame = self.packed, self.frame

@@ -7,6 +7,7 @@ the compiler before it loads anything.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import importlib.util
@@ -14,7 +15,7 @@ import os
 import pickle
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,18 +23,23 @@ import numpy as np
 
 import ir
 from sim.cache.entries import has_entry, read_entry, turn_to_make, write_entry
-from sim.cache.folder import cache_dir
-from sim.cache.names import entry_name, source_digest
+from sim.cache.folder import cache_dir, tell
+from sim.cache.names import entry_name, has_changed, source_digest
+from sim.errors import MemoryFor
 from sim.llvm import host
+from sim.processes import call_in_process
+from sim.threads import Task, sheltered
 
-_lock = threading.RLock()
+_lock = threading.RLock()  # only taken inside `sheltered`, so no fork finds it held
 _loaded: dict[str, Any] = {}  # numba's compile results, by the module that gave them
 _SCHEDULE = "sim.interpreter.schedule"
 
-if hasattr(os, "register_at_fork"):  # a child must not inherit half a compile
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
+
+@functools.cache
+def import_llvm() -> None:
+    """Call it before anything imports llvmlite, which cannot finish an import cut short."""
+    with _loading("LLVM"):
+        sheltered(host.description)
 
 
 def is_loaded() -> bool:
@@ -56,24 +62,34 @@ def load(module: str, title: str) -> Any:
 
     The code may depend on the module's own package and on the interpreter.
     """
-    with _lock:
-        if module not in _loaded:
-            _loaded[module] = _read_or_compile(module, title)
-        return _loaded[module]
+    if module not in _loaded:
+        stored = _read_or_compile(module, title)
+        with _loading(f"the {title}"):
+            sheltered(functools.partial(_rebuild, module, stored))
+    return _loaded[module]
 
 
-def _read_or_compile(module: str, title: str) -> Any:
+@contextlib.contextmanager
+def _loading(what: str) -> Iterator[None]:
+    with MemoryFor(f"loading {what}"):
+        try:
+            yield
+        except (ImportError, OSError) as error:
+            if "failed to map segment" in f"{error} {error.__context__}":  # in glibc's words
+                raise MemoryError from None
+            raise
+
+
+def _read_or_compile(module: str, title: str) -> bytes:
     name = _entry_name(module, title)
     if (stored := read_entry(name)) is None:
         with turn_to_make(name):
             if (stored := read_entry(name)) is None:
-                return _compile(module, title)
-    return _rebuild(stored)
+                write_entry(name, stored := _compile(module, title))
+    return stored
 
 
-@functools.cache
-def _entry_name(module: str, title: str) -> str:
-    """Depends on all that the machine code does."""
+def _sources(module: str) -> list[Path]:
     package, ir_package = Path(__file__).parents[1], Path(ir.__file__).parent
     sources = [package / name for name in ("interpreter", "llvm", "protocol.py")]
     sources += [ir_package / name for name in ("opcodes.py", "types.py")]
@@ -81,39 +97,58 @@ def _entry_name(module: str, title: str) -> str:
         sources.append(package.joinpath(*module.split(".")[1:-1]))
     spec = importlib.util.find_spec("numba")
     assert spec is not None and spec.origin is not None
-    sources += Path(spec.origin).parent.glob("_version.py")
+    return [*sources, *Path(spec.origin).parent.glob("_version.py")]
+
+
+@functools.cache
+def _entry_name(module: str, title: str) -> str:
+    """Depends on all that the machine code does."""
+    import_llvm()
     settings = sorted(
         (name, value)
         for name, value in os.environ.items()
         if name.startswith("NUMBA_") and not name.endswith(("_CACHE_DIR", "_NUM_THREADS"))
     )
     versions = sys.implementation.cache_tag, getattr(sys, "abiflags", ""), np.__version__
-    return entry_name(title, source_digest(*sources), settings, host.description(), versions)
+    digest = source_digest(*_sources(module))
+    return entry_name(title, digest, settings, host.description(), versions)
 
 
-def _compile(module: str, title: str) -> Any:
+def _compile(module: str, title: str) -> bytes:
+    where = f", once, into {folder}" if (folder := cache_dir()) else ""
+    tell(f"compiling the {title}{where}")
+    compiled = functools.partial(_compiled, module)
+    if has_changed(*_sources(module)):  # another process would not have the layouts that we have
+        return sheltered(compiled)
+    Task(functools.partial(sheltered, _import_numba)).start_or_run()  # ready for the result
+    return call_in_process(compiled, f"compiling the {title}")
+
+
+def _compiled(module: str) -> bytes:
+    _import_numba()
     import numba
+    from numba.core.serialize import dumps
 
     if numba.config.DISABLE_JIT:
         raise ir.UnsupportedError(
             'the interpreter needs numba\'s JIT: unset NUMBA_DISABLE_JIT, or pass engine="native"'
         )
-    print(
-        f"gen9sim: compiling the {title}, once, into {cache_dir()}",
-        file=sys.stderr,
-        flush=True,
-    )
-    from numba.core.serialize import dumps
-
-    result = importlib.import_module(module).compiled()
-    write_entry(_entry_name(module, title), dumps(result._reduce()))
-    return result
+    return bytes(dumps(importlib.import_module(module).compiled()._reduce()))
 
 
-def _rebuild(stored: bytes) -> Any:
+def _import_numba() -> None:
+    """One thread at a time, or its circular imports could show one a module that is half made."""
+    with _lock:
+        importlib.import_module("numba.core.registry")
+
+
+def _rebuild(module: str, stored: bytes) -> None:
+    _import_numba()
     from numba.core.compiler import CompileResult
     from numba.core.compiler_lock import global_compiler_lock
     from numba.core.registry import cpu_target
 
     with global_compiler_lock:
-        return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(stored))
+        if module not in _loaded:
+            context = cpu_target.target_context
+            _loaded[module] = CompileResult._rebuild(context, *pickle.loads(stored))

@@ -141,7 +141,7 @@ def work(
     private: Any,
     shared: Any,
 ) -> None:
-    """As `Executable.work`."""
+    """As the function that `Executable.worker` gives."""
     threads, state_bytes = waiting.shape[0], states.shape[1]
     chunk, end = control[Control.CHUNK.value], control[Control.END_GROUP.value]
     group, claimed_end, fault = 0, 0, Fault.NONE.value

@@ -1,12 +1,13 @@
-"""LLVM text to object code, and object code to functions that can be called."""
+"""LLVM text to object code, and object code to functions that can be called.
+
+Call all this through `sheltered`, or in another process, which imports little else.
+"""
 
 from __future__ import annotations
 
 import ctypes
-import os
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import re
+from collections import Counter, defaultdict
 from functools import cache
 from typing import Any
 
@@ -15,68 +16,63 @@ from llvmlite.binding import ffi
 from llvmlite.binding.newpassmanagers import NewPassManager
 
 from sim.llvm import host
-from sim.native.placement import cores_for, place
 
 # Past this many lines, LLVM's optimising code generator stops being linear.
 _MOST_LINES_OPTIMISED = 30_000
 # llvmlite's memory manager has room for the addresses of imported functions only beside some data.
 _SOME_DATA = "\n@some.data = internal global i64 0\n"
+_SECONDS_PER_INSTRUCTION = 40e-6
+_FIRST_VECTOR = re.compile(r"<(\d+) x (\w+)>.*")
+_BITS = {"i64": 64, "double": 64, "ptr": 64}
+# Hosts lack these for vectors, so LLVM writes some instructions for each lane.
+_LANE_BY_LANE = re.compile(
+    r"(?:[su]div|[su]rem|itofp|fpto[su]i) <(\d+) x (?:i\d|double)|masked\.\w+\.v(\d+)(?:i8|i16|f16)"
+)
 
-# A child must not inherit LLVM's locks from a thread that it does not have.
-_in_llvm = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_in_llvm.acquire,
-        after_in_parent=_in_llvm.release,
-        after_in_child=_in_llvm._at_fork_reinit,  # type: ignore[attr-defined]
-    )
+_idle_machines: dict[int, list[Any]] = defaultdict(list)  # by level; each serves one thread at once
 
 
 class Library:
     """Object files, linked to each other. They stay loaded for as long as this lives."""
 
     def __init__(self, *objects: bytes) -> None:
-        with _in_llvm:
-            # Only with its engine can code be freed, and an engine takes its machine with it.
-            # LLVM's own memory manager may put constants over 2 GB from the code that reads them.
-            empty = llvm.parse_assembly("")
-            self._engine = llvm.create_mcjit_compiler(empty, _new_machine(0), use_lmm=True)
-            self._engine.remove_module(empty)  # or it would be compiled, which doubles the time
-            for code in objects:
-                self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-            self._engine.finalize_object()
+        # Only with its engine can code be freed, and an engine takes its machine with it.
+        # LLVM's own memory manager may put constants over 2 GB from the code that reads them.
+        empty = llvm.parse_assembly("")
+        self._engine = llvm.create_mcjit_compiler(empty, _new_machine(0), use_lmm=True)
+        self._engine.remove_module(empty)  # or it would be compiled, which doubles the time
+        for code in objects:
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
 
     def address(self, function: str) -> int:
-        with _in_llvm:
-            address = int(self._engine.get_function_address(function))
+        address = int(self._engine.get_function_address(function))
         assert address, f"the library has no function {function!r}"
         return address
 
 
+def estimated_seconds(text: str) -> float:
+    """What `object_code` will take, within a factor of three or so."""
+    instructions = text.count("\n")
+    for (lanes, element), count in Counter(_FIRST_VECTOR.findall(text)).items():
+        instructions += count * (int(lanes) * _BITS.get(element, 32) // 256)
+    instructions += 10 * sum(int(a or b) for a, b in _LANE_BY_LANE.findall(text))
+    return instructions * _SECONDS_PER_INSTRUCTION
+
+
 def object_code(text: str) -> bytes:
-    with _in_llvm:
-        return _compiled(text, _machine)
-
-
-def object_codes(first: str, others: Sequence[str]) -> list[bytes]:
-    """A second core compiles the others meanwhile."""
-
-    def compile_others() -> list[bytes]:
-        own_machine = cache(_new_machine)
-        return [_compiled(text, own_machine) for text in others]
-
-    with _in_llvm, ThreadPoolExecutor(1, "gen9sim", place, (0, cores_for(1))) as pool:
-        _target()
-        try:
-            rest = pool.submit(compile_others).result if others else compile_others
-        except RuntimeError:  # no thread starts while Python shuts down
-            rest = compile_others
-        return [object_code(first), *rest()]
-
-
-def _compiled(text: str, machine_for: Callable[[int], Any]) -> bytes:
     # Level 2's code is no faster.
-    machine = machine_for(1 if text.count("\n") <= _MOST_LINES_OPTIMISED else 0)
+    level = 1 if text.count("\n") <= _MOST_LINES_OPTIMISED else 0
+    try:
+        machine = _idle_machines[level].pop()
+    except IndexError:
+        machine = _new_machine(level)
+    code = _compiled(text, machine)
+    _idle_machines[level].append(machine)
+    return code
+
+
+def _compiled(text: str, machine: Any) -> bytes:
     # Its own context, so that its constants and types are freed with it.
     with (
         llvm.create_context() as context,
@@ -130,6 +126,3 @@ def _new_machine(level: int) -> Any:
     return _target().create_target_machine(
         cpu=host.cpu_name(), features=host.features(), opt=level, reloc="pic", codemodel="small"
     )
-
-
-_machine = cache(_new_machine)

@@ -5,21 +5,23 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import mmap
-import os
 import struct
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from sim.binding.buffers import Array, address_of
+from sim.errors import MemoryFor, OutOfMemoryError
+from sim.forks import in_each_child
 from sim.launch import MOST_THREADS
 from sim.native.jit import NativeKernel, load_library
 from sim.native.placement import cores_for, place
 from sim.native.runtime import Job, Seat, runtime_text
 from sim.protocol import Report, Words
+from sim.threads import start_thread
 
 _MOST_SCRATCH_KEPT = 1 << 24
 _WORD_BYTES = 8
@@ -43,7 +45,7 @@ class Crew:
         self._job, self._job_bytes = address_of(self._words), self._words.data
         self._seats = self._words[Job.SIZE :].reshape(MOST_THREADS, Seat.SIZE)
         self._seats[0, Seat.LOCK] = _held_lock()
-        self._helpers: list[threading.Thread] = []
+        self._helpers: list[int | None] = []  # their native ids
         self._placement: object = None
         self._scratch = _pages(0)
 
@@ -63,7 +65,9 @@ class Crew:
         stride = kernel.scratch_bytes + -kernel.scratch_bytes % mmap.PAGESIZE
         scratch = self._scratch
         if len(scratch) < workers * stride:
-            scratch = _pages(workers * stride)
+            what = f"the private memory, shared memory and registers of {workers} host thread(s)"
+            with MemoryFor(what):
+                scratch = _pages(workers * stride)
             if len(scratch) <= _MOST_SCRATCH_KEPT:
                 self._scratch = scratch
         is_main = threading.get_ident() == threading.main_thread().ident
@@ -77,35 +81,32 @@ class Crew:
         while len(self._helpers) < count:
             seat = self._seats[len(self._helpers) + 1]
             seat[Seat.LOCK] = _held_lock()
-            helper = threading.Thread(
-                target=self._runtime.serve, args=(address_of(seat),), name="gen9sim", daemon=True
-            )
-            self._helpers.append(helper)
-            # No thread starts while Python shuts down. The others then do an empty seat's work.
-            with contextlib.suppress(RuntimeError):
-                helper.start()
+            self._helpers.append(None)
+            # If no thread starts, the others do the empty seat's work.
+            with contextlib.suppress(OutOfMemoryError):
+                serve = partial(self._runtime.serve, address_of(seat))
+                self._helpers[-1] = start_thread(serve, "gen9sim").native_id
 
     def _keep_off_this_core(self, count: int) -> None:
         cores = cores_for(count)
         if self._placement != (cores, count):
             self._placement = cores, count
             for helper in self._helpers[:count]:
-                place(helper.native_id, cores)
+                place(helper, cores)
 
 
 # A run takes one out, so runs in other threads or in signal handlers each get their own.
 idle_crews: list[Crew] = []
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=idle_crews.clear)
+in_each_child(idle_crews.clear)
 
 
 @cache
 def _runtime() -> _Runtime:
-    library = load_library("runtime", runtime_text())
+    library, (run_at, serve_at) = load_library("runtime", runtime_text(), "run", "serve")
     _keep_for_good(library)
     # `run` lets go of the GIL itself, and may return with a signal handler's exception set.
-    run = ctypes.PYFUNCTYPE(ctypes.c_int64, _POINTER, ctypes.c_char_p)(library.address("run"))
-    return _Runtime(run, ctypes.CFUNCTYPE(None, _POINTER)(library.address("serve")))
+    run = ctypes.PYFUNCTYPE(ctypes.c_int64, _POINTER, ctypes.c_char_p)(run_at)
+    return _Runtime(run, ctypes.CFUNCTYPE(None, _POINTER)(serve_at))
 
 
 def _keep_for_good(thing: object) -> None:
@@ -116,7 +117,7 @@ def _keep_for_good(thing: object) -> None:
 def _held_lock() -> int:
     lock: int | None = ctypes.PYFUNCTYPE(_POINTER)(("PyThread_allocate_lock", ctypes.pythonapi))()
     if lock is None:
-        raise MemoryError
+        raise MemoryFor("a lock").error()
     acquire = ctypes.PYFUNCTYPE(ctypes.c_int, _POINTER, ctypes.c_int)
     acquire(("PyThread_acquire_lock", ctypes.pythonapi))(lock, False)
     return lock

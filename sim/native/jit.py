@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import marshal
 from collections import OrderedDict
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 from ir.garbage import collection_paused
 from sim.cache.bound import keeps_kernels
 from sim.cache.entries import read_entry, write_entry
 from sim.cache.names import KERNEL, entry_name, source_digest
+from sim.errors import MemoryFor
 from sim.lanecode import Kernel
 from sim.llvm import host
 from sim.native import codegen
-from sim.native.codegen import Library, object_code, object_codes
+from sim.native.codegen import Library, estimated_seconds, object_code
 from sim.native.linking import split_routines
+from sim.native.placement import cores_for, placed
+from sim.processes import call_in_process
+from sim.threads import Task, sheltered
 
 # All the source that decides a kernel's object code, from the folder that holds the packages.
 GENERATOR = (
@@ -30,6 +35,9 @@ GENERATOR = (
     "sim/protocol.py",
 )
 KERNELS_KEPT = 256
+# A compile that may take longer is not left running after Ctrl-C, so it gets a process of its own.
+MOST_SECONDS_IN_PROCESS = 0.6
+_BRIEF_SECONDS = 0.1
 _MARSHAL_VERSION = 2  # which every Python that shares the cache reads
 
 
@@ -39,8 +47,7 @@ class NativeKernel:
     def __init__(self, entry: bytes) -> None:
         function, scratch_bytes, objects = marshal.loads(entry)
         self.scratch_bytes: int = scratch_bytes
-        self._library = Library(*objects)
-        self.address = self._library.address(function)
+        self._library, (self.address,) = _linked(objects, [function])
 
 
 _kept: OrderedDict[str, NativeKernel] = OrderedDict()  # by entry; the one used longest ago is first
@@ -67,12 +74,39 @@ def load_cached(kernel: Kernel, may_fuse: bool, contended: frozenset[int]) -> Na
     return None
 
 
-def load_library(title: str, text: str) -> Library:
-    """LLVM text of our own, compiled once for each install. `title` is lower-case words."""
+def load_library(title: str, text: str, *functions: str) -> tuple[Library, list[int]]:
+    """LLVM text of our own, compiled once for each install, and the addresses of some functions.
+
+    `title` is lower-case words.
+    """
     name = _tool_name(title, text)
     if (code := read_entry(name)) is None:
-        write_entry(name, code := object_code(text))
-    return Library(code)
+        write_entry(name, code := object_codes(text, [])[0])
+    return _linked([code], functions)
+
+
+def object_codes(first: str, others: Sequence[str]) -> list[bytes]:
+    """A second core compiles the others, which are small, meanwhile."""
+
+    def compile_others(cores: set[int]) -> list[bytes]:
+        with placed(cores):
+            return [sheltered(partial(object_code, text)) for text in others]
+
+    with MemoryFor("compiling the kernel"):
+        rest: Callable[[], list[bytes]] = list
+        if others:
+            rest = Task(partial(compile_others, cores_for(1))).start_or_run().result
+        if (seconds := estimated_seconds(first)) > MOST_SECONDS_IN_PROCESS:
+            return [call_in_process(partial(object_code, first), "compiling the kernel"), *rest()]
+        return [sheltered(partial(object_code, first), is_brief=seconds < _BRIEF_SECONDS), *rest()]
+
+
+def _linked(objects: Sequence[bytes], functions: Sequence[str]) -> tuple[Library, list[int]]:
+    def link() -> tuple[Library, list[int]]:
+        library = Library(*objects)
+        return library, [library.address(function) for function in functions]
+
+    return sheltered(link, is_brief=True)
 
 
 def _tool_name(title: str, text: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 _this_core: Callable[[], int] | None = None
 if hasattr(os, "sched_setaffinity"):
@@ -27,3 +27,14 @@ def place(native_id: int | None, cores: set[int]) -> None:
     if cores and native_id is not None:
         with contextlib.suppress(OSError):
             os.sched_setaffinity(native_id, cores)
+
+
+@contextlib.contextmanager
+def placed(cores: set[int]) -> Iterator[None]:
+    """Places the calling thread for a while."""
+    before = os.sched_getaffinity(0) if cores else set()
+    place(0, cores)
+    try:
+        yield
+    finally:
+        place(0, before)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import threading
 from collections import defaultdict
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sim.errors import MemoryFor
 from sim.hooks import jitted_hook
 from sim.interpreter.executable import Worker
 from sim.interpreter.layout import WORD_BYTES, Site, stored_type
@@ -25,12 +26,11 @@ _USES = {"load": _READ, "atomic_load": _READ, "store": _WRITE, "atomic_store": _
 
 
 class Counting:
-    """An `Executable` for one run. Each host thread keeps one worker, with its own counts."""
+    """An `Executable` for one run. Each worker has its own counts."""
 
     def __init__(self, plan: Plan, launch: Launch, printer: Printer | None) -> None:
         self._plan, self._launch, self._printer = plan, launch, printer
-        self._workers: dict[tuple[int, int], tuple[Worker, Words]] = {}
-        self._controls: list[Words] = []  # kept, so that a later dispatch's has another id
+        self._workers: list[tuple[Worker, Words]] = []
         self._tags: dict[object, int] = {}
         # By an array's address and size, so that one bound twice counts once; then by use.
         self._marks: dict[tuple[int, int], dict[int, _Marks]] = defaultdict(dict)
@@ -40,23 +40,20 @@ class Counting:
         self._sites = np.array([sites[n] // WORD_BYTES for n in range(len(plan.probes))])
         self._words = self._sites[:, None] + Site.OWN + np.arange(len(Own))
 
-    def work(self, control: Words, report: Words) -> None:
-        key = threading.get_ident(), id(control)
-        if key not in self._workers:
-            self._controls.append(control)
-            self._workers[key] = self._armed(control)
-        self._workers[key][0].run(report)
+    def worker(self, control: Words) -> Callable[[Words], None]:
+        self._workers.append(self._armed(control))
+        return self._workers[-1][0].run
 
     def totals(self) -> list[list[int]]:
         """Each probe's words, of which the counts mean something."""
         total = np.zeros_like(self._rows)
-        for worker, _ in self._workers.values():
+        for worker, _ in self._workers:
             total += worker.frame[self._words]
         return [list(row) for row in total.tolist()]
 
     def longest_thread(self) -> int:
         """The most instructions that one thread of a binary issued."""
-        return max((int(s[State.LONGEST :].max()) for _, s in self._workers.values()), default=0)
+        return max((int(s[State.LONGEST :].max()) for _, s in self._workers), default=0)
 
     def bytes_read(self) -> int:
         return self._marked_bytes(_READ)
@@ -104,5 +101,7 @@ class Counting:
         size = buffers.arrays[buffer].nbytes
         by_use = self._marks[buffers.addresses[buffer], size]
         if use not in by_use:
-            by_use[use] = np.zeros(size // LINE_BYTES + 1, np.uint8)
+            name = self._launch.prepared.kernel.buffers[buffer].name
+            with MemoryFor(f"the profile of buffer {name!r}"):
+                by_use[use] = np.zeros(size // LINE_BYTES + 1, np.uint8)
         return int(by_use[use].ctypes.data)

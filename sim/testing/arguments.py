@@ -13,6 +13,7 @@ import ir
 from sim.binaries import argument_names
 from sim.binding.buffers import Array
 from sim.binding.names import Arguments
+from sim.errors import MemoryFor
 from sim.prepared import prepare
 from sim.testing.under_hypothesis import untraced
 
@@ -36,6 +37,7 @@ def as_array(value: Any) -> Array:
     return value if isinstance(value, np.ndarray) else np.frombuffer(value, np.uint8)
 
 
+@MemoryFor("a copy of the arguments")
 def copied(values: Mapping[str, Any]) -> dict[str, Any]:
     """Arrays that share memory have copies that do."""
     copies = {}

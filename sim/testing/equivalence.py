@@ -100,6 +100,8 @@ class _Judge:
                 if self.check:  # its finding says more
                     warnings.simplefilter("ignore", OutOfBoundsWarning)
                 found = second.run()
+        except MemoryError:
+            raise  # which says nothing of the kernel
         except ir.Error as error:
             text = f"{'the result of ' * callable(b)}{who} does not run: {error}"
             return _Failure(("does not run", type(error)), lambda: text)

@@ -120,6 +120,8 @@ class _Runner:
         fault = FaultyPass(name=name, before=self._before, after=kernel)
         try:
             results = self._run(kernel, args)
+        except MemoryError:
+            raise  # which says nothing of the pass
         except ir.Error as error:
             raise _Found(attrs.evolve(fault, error=error)) from None
         difference = first_difference(self._results, results)

@@ -15,7 +15,7 @@ import ir
 from ir.device import DISPATCH_WIDTHS
 from sim.binaries import Grid
 from sim.binding.names import Arguments
-from sim.errors import ArgumentError, ExecutionError, OutOfBoundsWarning
+from sim.errors import ArgumentError, ExecutionError, MemoryFor, OutOfBoundsWarning
 from sim.launch import Launch
 from sim.profiling.counters import Counters, Footprint, Profile
 from sim.testing.arguments import by_name, copied
@@ -68,7 +68,7 @@ def compare_widths(
     rows, outputs = [], Outputs()
     errors: dict[int, ir.Error] = {}
     runs = []
-    with _warning_once(), listening(progress) as listener:
+    with _warning_once(), listening(progress) as listener, MemoryFor("comparing the widths"):
         for width in chosen:
             try:
                 binary = binary_at(width)

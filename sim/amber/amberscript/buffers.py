@@ -11,6 +11,7 @@ from sim.amber.reader import Reader
 from sim.amber.script import Buffer
 from sim.amber.type_names import AMBERSCRIPT_TYPES, format_layout, is_depth_stencil
 from sim.amber.values import Number, check_size, encode, read_value, series, typed
+from sim.errors import MemoryFor
 
 _MOST_STRUCT_VALUES = 65536
 _MOST_STRUCT_DEPTH = 64
@@ -110,9 +111,10 @@ class BufferParser:
             shape = width, reader.integer("a height", lowest=1)
             count = width * shape[1]
         check_size(reader, max(count, 1) * layout.stride)
-        if shape and not reader.peek():
-            return Buffer(name, layout, bytes(count * layout.stride), shape)
-        return Buffer(name, layout, self._initializer(layout, count, bool(shape)), shape)
+        with MemoryFor(f"buffer {name!r}", count * layout.stride):
+            if shape and not reader.peek():
+                return Buffer(name, layout, bytes(count * layout.stride), shape)
+            return Buffer(name, layout, self._initializer(layout, count, bool(shape)), shape)
 
     def _initializer(self, layout: Layout, count: int, has_shape: bool) -> bytes:
         reader = self.reader

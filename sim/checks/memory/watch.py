@@ -24,7 +24,13 @@ from sim.checks.memory.hook.layout import (
     Use,
 )
 from sim.checks.memory.indices import told_once
-from sim.checks.memory.shadow import buffer_regions, lazy_zeros, may_race, new_region
+from sim.checks.memory.shadow import (
+    buffer_regions,
+    lazy_zeros,
+    may_race,
+    new_region,
+    require_byte_cells,
+)
 from sim.checks.memory.sites import Site
 from sim.hooks import jitted_hook
 from sim.interpreter.executable import Worker
@@ -78,18 +84,22 @@ class Plan:
 class MemoryWatch:
     def __init__(self, plan: Plan, options: Options, launch: Launch, worker: Worker) -> None:
         self._plan, self._launch = plan, launch
+        hook = jitted_hook("sim.checks.memory.hook.entry", "memory check")
         has_fences = Role.FENCE in plan.roles
         self._clock = self._new_clock(options)
         self._regions = buffer_regions(launch, plan.buffer_uses, has_fences)
         shared, self._shared = worker.shared.ctypes.data, None
         if may_race(plan.shared_uses, has_fences):
             self._shared = new_region(
-                shared, shared + worker.shared.size, plan.shared_uses, is_shared=True
+                shared,
+                shared + worker.shared.size,
+                plan.shared_uses,
+                "shared memory",
+                is_shared=True,
             )
         self._rows = np.zeros((len(plan.sites), Row.COUNT), np.int64)
         self._rows[:, : Row.OUTSIDE] = plan.rows
         self._rows[:, Row.CLOCK] = self._clock.ctypes.data
-        hook = jitted_hook("sim.checks.memory.hook.entry", "memory check")
         for site, row in zip(plan.sites, self._rows, strict=True):
             if site.role is Role.ACCESS:
                 self._bind(site, row, shared)
@@ -107,7 +117,8 @@ class MemoryWatch:
         clock[Clock.SAME_VALUE_WRITES] = options.same_value_writes
         clock[Clock.ONLY_BARRIERS] = not plan.roles & {Role.FENCE, Role.SUBGROUP_BARRIER}
         if Role.FENCE in plan.roles:
-            self._released = lazy_zeros(min(launch.group_count * (invocations + 1), RELEASE_SLOTS))
+            slots = min(launch.group_count * (invocations + 1), RELEASE_SLOTS)
+            self._released = lazy_zeros(slots, "the record of what each invocation released")
             clock[Clock.HAS_FENCES], clock[Clock.RELEASED] = True, self._released.ctypes.data
         return clock
 
@@ -123,6 +134,7 @@ class MemoryWatch:
         row[Row.REGION] = 0 if region is None else region.ctypes.data
 
     def findings(self, report: Words) -> list[Finding]:
+        require_byte_cells(self._launch, self._regions)
         self._regions, self._shared = {}, None
         return told_once(self._recorded())
 

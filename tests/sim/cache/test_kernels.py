@@ -159,8 +159,12 @@ def test_a_folder_that_refuses_writes_only_costs_a_compile(run, monkeypatch):
     def refuse(*_, **__):
         raise OSError("Read-only file system")
 
+    def open_to_read(path, flags, *mode, plain_open=os.open):
+        return refuse() if flags & (os.O_WRONLY | os.O_RDWR) else plain_open(path, flags, *mode)
+
     run(1)
-    for function in ("open", "utime", "unlink"):  # root could write whatever the mode
+    monkeypatch.setattr(os, "open", open_to_read)
+    for function in ("utime", "unlink"):  # root could write whatever the mode
         monkeypatch.setattr(os, function, refuse)
     compiled = [run(1), run(2), run(2)]
     monkeypatch.undo()
@@ -171,5 +175,5 @@ def test_a_library_of_our_own_is_compiled_once(folder, monkeypatch):
     text = "define i32 @answer() {\nret i32 42\n}"
     jit.load_library("some runtime", text)
     monkeypatch.delattr(jit, "object_code")
-    library = jit.load_library("some runtime", text)
-    assert ctypes.CFUNCTYPE(ctypes.c_int32)(library.address("answer"))() == 42
+    _library, (answer,) = jit.load_library("some runtime", text, "answer")
+    assert ctypes.CFUNCTYPE(ctypes.c_int32)(answer)() == 42

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from sim.native.codegen import Library, object_codes
+from sim.native.codegen import Library
+from sim.native.jit import object_codes
 from sim.native.linking import split_routines
 
 MODULE = """declare i32 @llvm.smin.i32(i32, i32)

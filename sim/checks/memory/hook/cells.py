@@ -73,6 +73,9 @@ def access(
         cell, step = byte >> 2, 4
         is_split = region[Region.HAS_SPLIT.value] != 0 and split[cell] != 0
         if is_split or byte & 3 or size - done < 4:
+            if region[Region.PLANE.value] == region[Region.DWORDS.value]:  # no cells for bytes
+                region[Region.HAS_SPLIT.value] = 1
+                break
             if not is_split:
                 _split(region, cell)
             cell, step = region[Region.DWORDS.value] + byte, 1

@@ -54,7 +54,7 @@ class Region(enum.IntEnum):
     PLANE = 2  # words in each
     USES = 3  # a bit for each that the kernel has here
     IS_SHARED = 4
-    HAS_SPLIT = 5  # whether any cell is
+    HAS_SPLIT = 5  # whether any cell is, or would be if there were room
     SPLIT = 6  # the address of a byte for each dword: whether it is split
     RELEASES = 7  # the address of a time for each dword: the last release through it
     COUNT = 8

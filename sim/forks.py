@@ -1,0 +1,133 @@
+"""Lets a process fork while its other threads run kernels.
+
+The child has only the thread that forked, so it must not inherit a lock or an import that another
+thread is in the middle of. A fork therefore waits for a moment at which there is none. Running
+kernels, lowering them and waiting for other processes do not delay it.
+"""
+
+from __future__ import annotations
+
+import _imp
+import contextlib
+import functools
+import operator
+import os
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+_PACKAGES = ("ir", "gen9", "sim")
+# Finalisers, and the program's own use of numba, take these outside `without_forks`.
+_FOREIGN_LOCKS = {
+    "numba.core.compiler_lock": "global_compiler_lock._lock",
+    "llvmlite.binding.ffi": "lib._lock._lock",
+}
+_POLL_SECONDS, _TRY_SECONDS = 0.001, 0.2
+_MOST_WAIT_SECONDS = 120.0  # a thread may be waiting for the one that forks
+_T = TypeVar("_T")
+
+_gate = threading.RLock()
+_inside: set[int] = set()  # the threads in `without_forks`
+_held: dict[int, contextlib.ExitStack] = {}  # by the thread that forks
+
+
+def without_forks(function: Callable[[], _T]) -> _T:
+    """Calls a function that soon returns. Other threads may too, but none forks meanwhile."""
+    me = threading.get_ident()
+    if me in _inside:
+        return function()
+    try:
+        with _gate:
+            _inside.add(me)
+        return function()
+    finally:
+        _inside.discard(me)
+
+
+def in_each_child(function: Callable[[], object]) -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=function)
+
+
+def _before_fork() -> None:
+    """It takes all the locks or none, as other threads take them in any order."""
+    deadline = time.monotonic() + _MOST_WAIT_SECONDS
+    while len(sys._current_frames()) > 1 and time.monotonic() < deadline:
+        with contextlib.ExitStack() as locks:
+            if _has_stopped_others(locks):
+                _held[threading.get_ident()] = locks.pop_all()
+                return
+        time.sleep(_POLL_SECONDS)
+
+
+def _has_stopped_others(locks: contextlib.ExitStack) -> bool:
+    def take(lock: Any) -> bool:
+        if is_taken := bool(lock.acquire(timeout=_TRY_SECONDS)):
+            locks.callback(lock.release)
+        return is_taken
+
+    if not take(_gate):
+        return False
+    deadline = time.monotonic() + _TRY_SECONDS
+    while _inside - {threading.get_ident()}:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(_POLL_SECONDS)
+    foreign = list(_foreign_locks())
+    if not all(map(take, foreign)):
+        return False
+    _imp.acquire_lock()  # no import starts from here on
+    locks.callback(_imp.release_lock)
+    return not _is_another_importing() and foreign == list(_foreign_locks())
+
+
+def _foreign_locks() -> Iterator[Any]:
+    for module, path in _FOREIGN_LOCKS.items():
+        with contextlib.suppress(AttributeError):  # it is not imported yet
+            yield operator.attrgetter(path)(sys.modules.get(module))
+
+
+def _is_another_importing() -> bool:
+    """Only an import that our code began counts: the program's own may never end."""
+    for thread, innermost in sys._current_frames().items():
+        if thread != threading.get_ident():
+            is_importing = False
+            for frame, _ in traceback.walk_stack(innermost):
+                is_importing |= frame.f_code.co_filename == "<frozen importlib._bootstrap>"
+                if is_importing and _is_ours(str(frame.f_globals.get("__name__"))):
+                    return True
+    return False
+
+
+def _is_ours(module: str) -> bool:
+    return module.partition(".")[0] in _PACKAGES
+
+
+def _after_fork() -> None:
+    if locks := _held.pop(threading.get_ident(), None):
+        locks.close()
+
+
+def _after_fork_in_child() -> None:
+    if threading.get_ident() in _held and sys.version_info < (3, 12):
+        _unlock_cached_properties()
+    _after_fork()
+
+
+def _unlock_cached_properties() -> None:
+    """In Python 3.11 each has one lock for all objects, which is held while it computes."""
+    for name, module in list(sys.modules.items()):
+        for kind in vars(module).values() if module and _is_ours(name) else ():
+            if isinstance(kind, type) and kind.__module__ == name:
+                for member in vars(kind).values():
+                    if type(member) is functools.cached_property:
+                        vars(member)["lock"] = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child
+    )
