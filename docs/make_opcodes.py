@@ -37,6 +37,7 @@ ROLES = {
     Role.FUNCTION: "a function",
     Role.MESSAGE: "a data-port request",
     Role.FORMAT: "a quoted [format](ir.md#prints-and-asserts), with a field for each later source",
+    Role.NAME: "quoted text, which may be left out: what a finding calls the array or variable",
     Role.SPAN: "whole registers",
     Role.OPTIONAL_SPAN: "whole registers, or `null`",
 }

@@ -10,6 +10,9 @@ import attrs
 import ir
 from ir.fields import as_tuple
 
+# A buffer of the binary's own. Lanes that stray from a full shared memory write past its end.
+STAND_IN = "shared.strays"
+
 
 class Origin(NamedTuple):
     """Of the instruction at byte `offset`, and those after it up to the next origin."""

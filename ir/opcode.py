@@ -31,6 +31,7 @@ class Role(enum.Enum):
     FUNCTION = "function"
     MESSAGE = "message"
     FORMAT = "format"
+    NAME = "name"  # quoted text: what the source calls something, for findings
     SPAN = "span"
     OPTIONAL_SPAN = "span?"  # a span or null
 

@@ -62,6 +62,8 @@ NUM_SUBGROUPS = _row("num_subgroups", "u32 =", (), _SYSTEM, "Threads in a workgr
 UNIFORM = _row("uniform", "T = uniform", _ALL, _NONE, "The uniform's first element.")
 LOAD = _row("load", "T = memory offset", _ALL, _READS, "The value at byte b of a.")
 STORE = _row("store", "= memory offset T", _ALL, _WRITES, "Writes c at byte b of a.")
+INDEX = _row("index", "u32 = offset int u32 u32 name...", (), _NONE,
+             "a + b * d if 0 <= b < c and that fits; else all ones, which is out of bounds.", 1)
 ARRAY_LENGTH = _row("array_length", "u32 = buffer constant constant", (), _NONE,
                     "How many whole elements of c bytes fit in a from byte b on.")
 SURFACE_READ = _row("surface_read", "T T... = surface offset", _DWORD, _READS,
@@ -73,7 +75,7 @@ SURFACE_MESSAGE = _row("surface_message", "span? = surface message span span?", 
 
 MOV = _row("mov", "T = T", _ALL, _ALU, "a. View a as another type to reinterpret its bits.")
 CONVERT = _row("convert", "T = any", _ALL, _ALU, "The value of a in the result's type.")
-UNDEF = _row("undef", "item =", (), _NONE, "An unset value or flag; it reads as zero.")
+UNDEF = _row("undef", "item = name...", (), _NONE, "An unset value or flag; it reads as zero.", 1)
 SELECT = _row("select", "T = flag T T", _ALL, _MATH, "b where a is true, c elsewhere.")
 PARALLEL_COPY = _row("parallel_copy", "item... = item...", (), _NONE,
                      "Reads every source, then writes each to the result in the same position.")

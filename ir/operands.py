@@ -176,7 +176,7 @@ class Symbol:
 
 @attrs.frozen
 class Format:
-    """What a `print` or an `assert` says: text with Python's `{}` fields for its values."""
+    """Quoted text: a name, or what a `print` or an `assert` says, with `{}` for its values."""
 
     text: str
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import attrs
 
 from ir import opcodes
+from ir.addresses import NOWHERE
 from ir.analysis.lanes import is_plain
 from ir.blocks import Branch, Jump
 from ir.declarations import SharedArray
@@ -59,7 +60,7 @@ class _Expander(Editor):
             if type is f32:
                 self._exchange_until_done(name, old, memory, offset, data[0])
             elif (size := self._shared_bytes(memory)) is not None:
-                with self._where(self._holds_qword(Imm.of(size // QWORD_BYTES), offset)):
+                with self._where_inside(memory, Imm.of(size // QWORD_BYTES), offset):
                     self._update_under_lock(atomic, name, old, data)
             else:
                 self._update_buffer(atomic, name, old, data)
@@ -101,10 +102,16 @@ class _Expander(Editor):
             again.append(Predicate(self.compare("ne", found, expected)))
             self.emit("mov", expected, found)
 
-    def _holds_qword(self, qwords: Operand, offset: Operand) -> Predicate:
+    @contextlib.contextmanager
+    def _where_inside(self, memory: Operand, qwords: Operand, offset: Operand) -> Iterator[None]:
+        """The other lanes make an atomic that is safely out of bounds, and so is reported."""
         aligned = self.compare("eq", self.value("and", u32, offset, QWORD_BYTES - 1), 0)
         inside = self.compare("lt", self.value("shr", u32, offset, 3), qwords)
-        return Predicate(self.logic("and", aligned, inside))
+        holds = self.logic("and", aligned, inside)
+        with self._where(Predicate(holds, invert=True)):
+            self.emit("atomic_add", Null(u32), memory, NOWHERE, _ZERO)
+        with self._where(Predicate(holds)):
+            yield
 
     def _update_buffer(
         self, atomic: Instruction, name: str, old: VReg, data: list[Operand]
@@ -120,7 +127,7 @@ class _Expander(Editor):
         memory, offset = atomic.sources[:2]
         qwords = self.value("array_length", u32, memory, 0, QWORD_BYTES)
         results = [result if isinstance(result, Null) else old for result in atomic.results]
-        with self._where(self._holds_qword(qwords, offset)):
+        with self._where_inside(memory, qwords, offset):
             self.emit(f"atomic_{name}", results, memory, offset, *data)
 
     def _shared_bytes(self, memory: Operand) -> int | None:

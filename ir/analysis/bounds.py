@@ -14,7 +14,7 @@ from ir.folding import shift_count
 from ir.instruction import Instruction, PredicateMode
 from ir.operands import PACKED, Imm, Operand, VReg
 from ir.program import Program
-from ir.types import Type
+from ir.types import Type, u32
 
 _EXACT_ROUNDS = 2  # how often a block parameter may grow before it is widened
 _MOST_LIMITS = 8  # that are kept for one value
@@ -212,6 +212,8 @@ class Bounds(metaclass=PerProgram):
             home = self._values.homes[result.index]
             typed = sources[1:] if name == "select" else sources
             return _RULES[name](type, typed[-1], *[self.of(source, home) for source in typed])
+        if name == "index" and is_bare(step):
+            return self._indexed(self._values.homes[result.index], *sources[:4])
         threads = -(-self._invocations // self._width)
         if name == "local_id":
             return self._size[sources[0].bits] - 1, 0
@@ -224,6 +226,16 @@ class Bounds(metaclass=PerProgram):
             "ballot": (1 << self._width) - 1,
         }
         return greatest.get(name, type.all_ones), 0
+
+    def _indexed(
+        self, home: int, base: Any, index: Any, length: Any, stride: Any
+    ) -> tuple[int, int]:
+        a, b, d = (self.of(source, home) for source in (base, index, stride))
+        greatest = a.greatest + b.greatest * d.greatest
+        is_inside = isinstance(length, Imm) and b.greatest < length.bits
+        if not is_inside or _may_be_negative(index.type, b) or greatest > u32.all_ones:
+            return u32.all_ones, 0
+        return greatest, min(a.zeros, b.zeros + d.zeros)
 
 
 def _bound(greatest: int, zeros: int, type: Type) -> Bound:

@@ -16,13 +16,13 @@ from ir.blocks import Block, Branch
 from ir.declarations import RegisterClass
 from ir.instruction import Instruction, PredicateMode
 from ir.opcode import Role, Trait
-from ir.operands import PACKED, FlagImm, Imm, Operand, Span, Surface, Symbol, VFlag, VReg
+from ir.operands import PACKED, FlagImm, Format, Imm, Operand, Span, Surface, Symbol, VFlag, VReg
 from ir.program import Program
 
 _IMPURE = Trait.READS_MEMORY | Trait.WRITES_MEMORY | Trait.ORDERS | Trait.CROSS_LANE
 # A lane's results depend on its sources alone.
 PURE = frozenset(opcode for opcode in opcodes.OPCODES.values() if not opcode.has(_IMPURE))
-_CONSTANTS = (Imm, FlagImm, Symbol, Surface)
+_CONSTANTS = (Imm, FlagImm, Symbol, Surface, Format)
 _TYPED_SOURCES = {
     opcode: [at for at, role in enumerate(opcode.sources) if role is Role.VALUE]
     for opcode in opcodes.OPCODES.values()

@@ -6,16 +6,16 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
 from ir import opcodes
+from ir.addresses import UNBOUNDED
 from ir.kernel.arithmetic import compute
 from ir.kernel.attributes import cannot_set, no_attribute
 from ir.kernel.draft import Draft, Source, misuse, spell
 from ir.kernel.literals import plain
-from ir.kernel.terms import Term, is_visible, read, viewed_as
+from ir.kernel.terms import Term, is_visible, read
 from ir.kernel.values import Operand, Value, wrap
 from ir.location import caller_location
 from ir.opcode import Opcode
 from ir.operands import Imm, Symbol
-from ir.source_notes import Index
 from ir.types import Type, i32, u32
 
 _HINTS = {"size": "write a.length", "shape": "write a.length", "dtype": "write a.type"}
@@ -122,18 +122,14 @@ class Array:
         if index.type not in (u32, i32):
             raise misuse(f"an index is u32 or i32, not {spell(index.type)}; write i.cast(ir.u32)")
         draft, size = self._draft, self.type.size
-        source = viewed_as(read(draft, index, index.type), u32)
-        if isinstance(source, Imm):
+        source = read(draft, index, index.type)
+        if isinstance(source, Imm) and 0 <= source.value * size <= u32.highest:
             return Imm.of(source.bits * size)
-        if size == 1:
+        if size == 1 and index.type is u32:
             return source
         offset = index._offsets.get(size)
         if offset is None or not is_visible(draft, offset):
-            offset = compute(draft, opcodes.SHL, u32, source, Imm.of(size.bit_length() - 1))
-            step = draft.routine.current().steps[-1]
-            step.location = draft.notes.marked(
-                step.location, Index(self.name, self.name, None, size)
-            )
+            offset = compute(draft, opcodes.INDEX, u32, Imm.of(0), source, UNBOUNDED, Imm.of(size))
             if not index._changes:
                 index._offsets[size] = offset
         return offset._source

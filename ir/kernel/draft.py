@@ -16,7 +16,6 @@ from ir.instruction import Condition
 from ir.location import Location, caller_location
 from ir.opcode import Opcode
 from ir.operands import FlagImm, Format, Imm, Symbol
-from ir.source_notes import SourceNotes
 from ir.types import Type
 
 ValueType: TypeAlias = Type | type[bool]
@@ -176,7 +175,6 @@ class Draft:
     def __init__(self) -> None:
         self.kernel = self.routine = Routine(None, caller_location())
         self.functions: list[Routine] = []
-        self.notes = SourceNotes()
         self.unentered: dict[object, tuple[str, Location | None]] = {}
 
     @property

@@ -32,7 +32,8 @@ def may_stand_in(values: Values, operand: Operand) -> bool:
 def copied(values: Values, instruction: Instruction) -> Operand | None:
     """What may stand in for the value that an instruction gives, if it is just a copy."""
     if instruction.opcode in COPIES and values.is_value(instruction.results[0]):
-        (source,) = instruction.sources or (zero_like(instruction.results[0]),)
+        is_unset = instruction.opcode is opcodes.UNDEF
+        source = zero_like(instruction.results[0]) if is_unset else instruction.sources[0]
         if is_bare(instruction) and may_stand_in(values, source):
             return source
     return None

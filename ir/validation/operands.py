@@ -61,6 +61,7 @@ _KINDS = {
     Role.FUNCTION: _Kinds((Symbol,), "a function"),
     Role.MESSAGE: _Kinds((Message,), "a message"),
     Role.FORMAT: _Kinds((Format,), "a format"),
+    Role.NAME: _Kinds((Format,), "a name in quotes"),
     Role.SPAN: _Kinds((Span,), "a span"),
     Role.OPTIONAL_SPAN: _Kinds((Span, Null), "a span or null"),
 }

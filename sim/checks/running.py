@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import weakref
 
-from ir.source_notes import notes_of
 from sim.checks.base import Check, Options, Watch
 from sim.checks.findings import CheckReport, Finding
 from sim.checks.flow import FlowCheck
@@ -23,15 +22,14 @@ from sim.printing import Printer
 from sim.protocol import Words
 
 
-def _checks(launch: Launch, options: Options) -> list[Check]:
+def _checks(options: Options) -> list[Check]:
     """In the order in which they instrument. Each sees the ops that those before it added."""
-    memory = MemoryCheck(options, notes_of(launch.program))
-    return [memory, FlowCheck(options), ValueCheck(options)]
+    return [MemoryCheck(options), FlowCheck(options), ValueCheck(options)]
 
 
 class _Instrumented:
     def __init__(self, launch: Launch, options: Options) -> None:
-        self.checks = _checks(launch, options)
+        self.checks = _checks(options)
         kernel, sites = noted_kernel(launch, options), itertools.count()
         for check in self.checks:
             kernel = check.instrument(kernel, sites)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
+from ir.analysis.indices import Reach
 from ir.blocks import Terminator
 from ir.instruction import Instruction
 from ir.types import Type, u32
@@ -9,6 +12,14 @@ from sim.lanecode import Const, LaneType, Op, Space, Value, Var
 from sim.lowering.file_cache import FileCache
 
 BOUNDARY = "boundary"  # in stepwise code, the op before each origin's own
+
+
+class Offset(NamedTuple):
+    """The result of an `index`: `wrapped` where `within` holds, or everywhere if that is None."""
+
+    wrapped: Value
+    within: Value | None
+    reach: Reach
 
 
 class Emitter:
@@ -22,6 +33,7 @@ class Emitter:
         self.ops: list[Op] = []
         self.width_matters = False
         self.file = FileCache()
+        self.offsets: dict[int, Offset] = {}  # by virtual register
         self._mutable: set[int] = set()
         self._pinned: set[int] = set()
         self._enabled: dict[tuple[int, int], Var] = {}
@@ -48,6 +60,7 @@ class Emitter:
         """No temporary outlives a block, or a barrier."""
         self.file.settle(forget=True)
         self._enabled.clear()
+        self.offsets.clear()
 
     def register(self, type: LaneType) -> Var:
         """A variable that many ops may write."""

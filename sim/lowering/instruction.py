@@ -13,6 +13,7 @@ from sim.lowering import memory
 from sim.lowering.arithmetic import lower_arithmetic
 from sim.lowering.debugging import lower_debugging
 from sim.lowering.emitter import Emitter
+from sim.lowering.indices import lower_index
 from sim.lowering.lanes import Lanes
 from sim.lowering.notes import Notes
 from sim.lowering.storage import Storage
@@ -101,6 +102,8 @@ def lower_in_lanes(instruction: Instruction, lanes: Lanes, program: Program) -> 
     opcode = instruction.opcode
     if opcode.has(Trait.SYSTEM_VALUE):
         lower_system_value(instruction, lanes, program)
+    elif opcode is opcodes.INDEX:
+        lower_index(instruction, lanes, program)
     elif opcode is opcodes.SURFACE_MESSAGE:
         memory.lower_message(instruction, lanes, program.device.grf_bytes)
     else:

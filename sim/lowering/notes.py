@@ -1,9 +1,10 @@
-"""Ops that tell `sim.checks.values` what plain lane code forgets. No engine runs them.
+"""Ops that tell the checks what plain lane code forgets. No engine runs them.
 
 - `undef`: a zero that stands for an unset value.
 - `unwritten` (a variable): its origin is an `undef` of the register or flag that it holds.
 - `shuffled` (values, whether each came from an enabled lane, the indices): gives the values.
 - `divided` (dividend, divisor) and `computed` (a float result, its operands), in lanes `enable`.
+- `stray` (index, length, wrapped offset), in the lanes `enable`, which an `index` refuses.
 """
 
 from __future__ import annotations

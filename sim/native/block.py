@@ -9,6 +9,7 @@ from sim.llvm.text import constant
 from sim.native.access.base import Access
 from sim.native.access.loads import Load
 from sim.native.access.records import Records
+from sim.native.access.runs import FOLLOWED
 from sim.native.access.stores import Store
 from sim.native.assertions import emit_assert
 from sim.native.frame import Frame
@@ -104,7 +105,8 @@ class BlockEmitter:
             text = self._compute(op, args, result)
         may_guard = result.type is None and not shape.proven
         guard = guard_of(self.code, op.name, args) if may_guard else None
-        self._written[op.result.number] = result._replace(text=text, guard=guard)
+        maker = (op.name, args) if op.name in FOLLOWED else None
+        self._written[op.result.number] = result._replace(text=text, guard=guard, maker=maker)
 
     def _acting(self, op: Op) -> Vec:
         return self.mask if op.enable is None else self._value(op.enable)

@@ -9,6 +9,7 @@ import attrs
 
 from ir.analysis.liveness import BlockUse, Liveness
 from sim.lanecode import Block, Exit, Kernel, LaneType, Op, Value, Var
+from sim.lowering.indices import is_bounding
 
 
 class Variables:
@@ -70,6 +71,11 @@ def loop_depths(blocks: Sequence[Block]) -> list[int]:
                 changes[target] += 1
                 changes[position + 1] -= 1
     return list(accumulate(changes[:-1]))
+
+
+def count_ops(ops: Iterable[Op]) -> int:
+    """How many ops there are, but for bounding selects and their tests, which accesses absorb."""
+    return sum(-1 if is_bounding(op) else 1 for op in ops)
 
 
 def with_reads(op: Op, change: Callable[[Value], Value]) -> Op:

@@ -6,7 +6,7 @@ import math
 
 from sim.atomics import atomic_use
 from sim.lanecode import WIDEST_FUSED, Kernel
-from sim.native.editing import loop_depths
+from sim.native.editing import count_ops, loop_depths
 from sim.native.passes import simplified, with_steps_up_front
 from sim.native.passes.serial import serialised
 from sim.native.plan import Plan
@@ -48,7 +48,7 @@ def _gains(wider: Plan, plan: Plan) -> bool:
     ops = gathers = 0
     for position, depth in enumerate(loop_depths(plan.blocks)):
         weight = _PASSES_OF_A_LOOP ** min(depth, 3)
-        ops += weight * len(plan.blocks[position].ops)
+        ops += weight * count_ops(plan.blocks[position].ops)
         gathers += weight * (wider.scattered[position] - plan.scattered[position])
     return ops * (wider.lanes // plan.lanes) >= 2 * _OPS_PER_GATHER * gathers
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ir.types import u32
@@ -33,6 +33,7 @@ class Vec(NamedTuple):
     type: LaneType
     lanes: int
     guard: Guard | None = None
+    maker: tuple[str, Sequence[Vec]] | None = None  # the op and its arguments, for `access/runs.py`
 
     @property
     def typed(self) -> str:
@@ -95,7 +96,7 @@ class Code(Body):
         """The value as a whole vector."""
         shape, type, lanes = value.shape, value.type, value.lanes
         if not shape.proven:
-            return value._replace(guard=None) if value.guard else value
+            return Vec(value.text, shape, type, lanes) if value.guard or value.maker else value
         if shape.constant is not None:
             text = constant(type or u32, lanes, shape.constant * (1 if type else u32.all_ones))
         elif type is None:

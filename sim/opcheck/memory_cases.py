@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterator
 
 import attrs
@@ -12,7 +13,7 @@ import ir
 from ir import opcodes
 from ir.opcode import Opcode, Role, Trait
 from ir.operands import Operand
-from ir.types import Type, u8, u32
+from ir.types import INTEGER_TYPES, Type, u8, u32
 from sim.opcheck.sheet import Case, Grid, Sheet, constant
 from sim.opcheck.tables import ROW_PER_LANE, source_table
 from sim.reference import memory
@@ -82,6 +83,8 @@ def cases() -> Iterator[Case]:
     for type in opcodes.UNIFORM.types:
         yield Case(opcodes.UNIFORM, type, "edges", GRID, functools.partial(_write_uniform, type))
     yield Case(opcodes.ARRAY_LENGTH, None, "starts and strides", GRID, _write_array_length)
+    for type in INTEGER_TYPES:
+        yield Case(opcodes.INDEX, type, "edges", GRID, functools.partial(_write_index, type))
 
 
 class _Memory:
@@ -231,6 +234,27 @@ def _write_uniform(type: Type, sheet: Sheet) -> None:
         values = sheet.rng.choice(edge_values(type)[1:], length)
         result = sheet.compute("uniform", type, sheet.uniform(values))
         sheet.expect(result, np.full(sheet.rows, values[0]))
+
+
+def _write_index(type: Type, sheet: Sheet) -> None:
+    """Each of the base, the length and the stride is a constant or not."""
+    rng, most = sheet.rng, u32.all_ones
+    indices = rng.choice(edge_values(type), sheet.rows)
+    indices[::2] = rng.integers(0, 9, len(indices[::2]))
+    choices = (0, 20, most - 24, most), (0, 5, most), (0, 1, 4, 12, 1 << 31)
+    for kinds in itertools.product((True, False), repeat=len(choices)):
+        constants = [rng.choice(c) if k else None for c, k in zip(choices, kinds, strict=True)]
+        columns = [
+            rng.choice(each if fixed is None else [fixed], sheet.rows).astype(np.uint32)
+            for each, fixed in zip(choices, constants, strict=True)
+        ]
+        base, *rest = (
+            sheet.per_lane(column) if fixed is None else ir.Imm.of(int(fixed))
+            for column, fixed in zip(columns, constants, strict=True)
+        )
+        result = sheet.compute("index", u32, base, sheet.per_lane(indices), *rest)
+        inputs = columns[0], indices, *columns[1:]
+        sheet.expect(result, memory.index(*inputs), inputs)
 
 
 def _write_array_length(sheet: Sheet) -> None:

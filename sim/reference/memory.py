@@ -39,6 +39,13 @@ def store(memory: Array, offsets: Array, values: Array) -> None:
         memory[start : start + type.size] = raw[lane]
 
 
+def index(base: Array, indices: Array, length: Array, stride: Array) -> Array:
+    """In Python's integers, which do not wrap."""
+    a, b, c, d = (values.astype(object) for values in (base, indices, length, stride))
+    exact = np.minimum(a + b * d, u32.all_ones)
+    return np.where((b >= 0) & (b < c), exact, u32.all_ones).astype(np.uint32)
+
+
 def array_length(memory: Array, start: int, stride: int) -> int:
     return max(len(memory) - start, 0) // stride
 

@@ -9,6 +9,7 @@ import attrs
 
 import ir
 from ir import opcodes
+from ir.addresses import UNBOUNDED
 from ir.instruction import Condition
 from ir.opcode import Opcode, Role, Trait
 from ir.operands import SHARED_SURFACE, Operand
@@ -37,6 +38,23 @@ def _any_offset(draft: Draft, length: int, type: Type) -> Operand:
     return draft.compute("mul", u32, index, type.size)
 
 
+def _indexed(draft: Draft, length: int, type: Type) -> Operand:
+    """Into an array of `length` elements, taken as one row or as several."""
+    choices = draft.choices
+    columns = choices.pick((length, min(3, length)))
+    shape = [(length // columns, columns)] * (columns < length) + [(columns, 1)]
+    result: Operand = ir.Imm.of(0)
+    for count, step in shape:
+        index = draft.register(u32) if choices.one_in(2) else draft.row()
+        if not _stray(draft):
+            index = draft.compute("remainder", u32, index, count)
+        elif choices.one_in(2):
+            index = draft.compute("add", u32, index, choices.pick((1, 1 << 30, u32.all_ones)))
+        bound = UNBOUNDED if columns == length else ir.Imm.of(count)
+        result = draft.compute("index", u32, result, index, bound, step * type.size)
+    return result
+
+
 def _write_value(draft: Draft, type: Type, memory: Operand, offset: Operand) -> None:
     value = draft.without_nan(draft.register(type))
     predicate = draft.predicate() if draft.choices.one_in(4) else None
@@ -59,6 +77,8 @@ def read_input(draft: Draft) -> None:
     buffer = draft.input(type)
     if choices.one_in(2):
         offset = _any_offset(draft, len(draft.arguments[buffer.name]), type)
+    elif choices.one_in(3):
+        offset = _indexed(draft, len(draft.arguments[buffer.name]), type)
     else:
         start = choices.below(8) * type.size
         if _stray(draft):

@@ -14,6 +14,7 @@ from gen9.arguments import FieldKind
 from gen9.compiler.checker.codes import Code as AllocationCode
 from gen9.validation import RULES, binaries, eu, metadata, physical
 from ir.graph.validation.codes import GraphCode
+from ir.opcode import Role
 from ir.opcodes import OPCODES
 from ir.spirv.validation.codes import Code as SpirvCode
 from ir.validation.codes import Code
@@ -65,6 +66,8 @@ def strings():
     for name, opcode in OPCODES.items():
         results = _roles(opcode.results, opcode.more_results)
         yield f"opcode {name}({_roles(opcode.sources, opcode.more_sources)}) -> ({results})"
+        if opcode.more_sources is Role.NAME:  # the form with no name is promised by itself
+            yield f"opcode {name}({_roles(opcode.sources, None)}) -> ({results})"
     codes = [
         *(code.name for codes in (Code, SpirvCode, GraphCode, AllocationCode) for code in codes),
         *(code for rule in RULES for code in rule.codes),

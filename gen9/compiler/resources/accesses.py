@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
+
+import attrs
 
 import ir
 from gen9.compiler.payload import Payload
-from gen9.compiler.resources.layout import Layout, Place, is_access, moved_type
+from gen9.compiler.resources.indices import Offsets, all_of, guarded
+from gen9.compiler.resources.layout import SHARED_ADDRESSES, Layout, Place, is_access, moved_type
 from ir.addresses import NOWHERE, SCRATCH_BASE_BITS, SCRATCH_BASE_DWORD
-from ir.analysis.bounds import Bounds
+from ir.analysis.indices import Indices
 from ir.analysis.lanes import is_plain
 from ir.declarations import Uniform
 from ir.message import DWORD_BYTES, QWORD_BYTES
 from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE, Operand
 from ir.passes.editor import Editor
 
-# Past the end of any surface, and of the 4 GiB less a page that stateless messages can reach.
-_SHARED_ADDRESS_LIMIT = 1 << 16  # the chip ignores higher bits
 _MOST_PUSHED_BYTES = 512  # further uniforms are loaded, as payload registers cannot be spilled
 _ALIGNED = {"load": "surface_read", "store": "surface_write"}
 
@@ -25,8 +27,8 @@ class Accesses:
     def __init__(self, program: ir.Program) -> None:
         self.e = Editor(program)
         self.payload = Payload(self.e)
-        self._bounds = Bounds(program)
-        self.layout = Layout(program, self._bounds)
+        indices = Indices(program)
+        self.layout, self._offsets = Layout(program, indices), Offsets(self.e, indices)
         self._pushed: set[tuple[str, int, ir.Type]] = set()
         self._pushed_bytes = 0
 
@@ -34,6 +36,8 @@ class Accesses:
         name = instruction.opcode.name
         if name == "array_length":
             self._length(instruction)
+        elif name == "index":
+            self._offsets.expand(instruction)
         elif name == "uniform":
             self._access(instruction, "load", ir.Imm.of(0))
         elif is_access(instruction):
@@ -69,24 +73,67 @@ class Accesses:
         if uniform and isinstance(offset, ir.Imm) and (at := self._at_hand(uniform, offset, type)):
             self.e.emit("mov", instruction.results, at, predicate=instruction.predicate)
             return
-        place, (greatest, zeros) = self.layout.place(memory), self._bounds.of(offset)
-        address = self._address(instruction, place, offset)
-        # A 64-bit access is two dwords, which a surface would bound apart.
-        is_split = type.size == QWORD_BYTES and opcode in _ALIGNED
-        if place.size is None or greatest + type.size > place.size:
-            wraps = place.surface.index == SHARED_SURFACE and (
-                place.start + greatest >= _SHARED_ADDRESS_LIMIT
-            )
-            if is_split or wraps or not place.ends_surface:
-                address = self._guarded(memory, place, offset, address, type.size)
+        e, place = self.e, self.layout.place(memory)
+        start, (_, greatest, zeros), tests, tail = self._offsets.of(offset, place, type.size)
+        if place.surface.index == SCRATCH_SURFACE:
+            start, tail = self._added(start, tail), 0
+        if self._needs_guard(place, greatest, type.size, opcode):
+            tests += (self._fits(memory, place, self._added(start, tail), type.size),)
+        address = self._address(instruction, place, start)
         is_aligned = zeros >= 2 and not (place.start | place.lane_step) % DWORD_BYTES
-        if is_split and not is_aligned:
-            self._two_dwords(instruction, place.surface, address)
+        move = partial(self._move, instruction, opcode, is_aligned)
+        if not (tests and self.layout.has_no_room(place)):
+            address = self._added(guarded(e, tests, address, NOWHERE), tail)
+            move(place.surface, address, instruction.results, instruction.predicate)
             return
-        if type.size == DWORD_BYTES and is_aligned:
+        # Every address is live, so stray lanes skip the access. They store past the end of another
+        # surface instead, which does nothing but is reported.
+        inside = all_of(e, tests)
+        flags = [inside, e.logic("not", inside)]
+        if predicate := instruction.predicate:
+            chosen = e.logic("not", predicate.flag) if predicate.invert else predicate.flag
+            flags = [e.logic("and", flag, chosen) for flag in flags]
+        results = [
+            r if isinstance(r, ir.Null) else e.value("mov", type, 0) for r in instruction.results
+        ]
+        move(place.surface, self._added(address, tail), results, ir.Predicate(flags[0]))
+        past_the_end = self.layout.stand_in(), ir.Imm.of(DWORD_BYTES), ir.Imm.of(0)
+        e.emit("store", (), *past_the_end, predicate=ir.Predicate(flags[1]))
+        for target, result in zip(instruction.results, results, strict=True):
+            if not isinstance(target, ir.Null):
+                e.emit("mov", target, result, predicate=predicate)
+
+    def _added(self, offset: Operand, constant: int) -> Operand:
+        return self.e.value("add", ir.u32, offset, constant) if constant else offset
+
+    def _needs_guard(self, place: Place, greatest: int, size: int, opcode: str) -> bool:
+        """Whether the access may leave its array in a way that the surface would not stop."""
+        if place.size is not None and greatest + size <= place.size:
+            return False
+        # A 64-bit access is two dwords, which a surface would bound apart.
+        is_split = size == QWORD_BYTES and opcode in _ALIGNED
+        is_shared = place.surface.index == SHARED_SURFACE
+        wraps = is_shared and place.start + greatest + size > SHARED_ADDRESSES
+        return is_split or wraps or not place.ends_surface
+
+    def _move(
+        self,
+        access: ir.Instruction,
+        opcode: str,
+        is_aligned: bool,
+        surface: ir.Surface,
+        address: Operand,
+        results: Sequence[Operand],
+        predicate: ir.Predicate | None,
+    ) -> None:
+        size = moved_type(access).size
+        if size == QWORD_BYTES and opcode in _ALIGNED and not is_aligned:
+            changed = attrs.evolve(access, results=results, predicate=predicate)
+            self._two_dwords(changed, surface, address)
+            return
+        if size == DWORD_BYTES and is_aligned:
             opcode = _ALIGNED.get(opcode, opcode)
-        sources = (place.surface, address, *instruction.sources[2:])
-        self.e.emit(opcode, instruction.results, *sources, predicate=instruction.predicate)
+        self.e.emit(opcode, results, surface, address, *access.sources[2:], predicate=predicate)
 
     def _at_hand(self, uniform: Uniform, offset: ir.Imm, type: ir.Type) -> Operand | None:
         """A uniform's element, if the code or the payload can hold it."""
@@ -107,7 +154,7 @@ class Accesses:
     def _address(self, instruction: ir.Instruction, place: Place, offset: Operand) -> Operand:
         e = self.e
         if place.surface.index != SCRATCH_SURFACE:
-            return e.value("add", ir.u32, offset, place.start) if place.start else offset
+            return self._added(offset, place.start)
         base = e.value("and", ir.u32, self.payload.header(SCRATCH_BASE_DWORD), SCRATCH_BASE_BITS)
         if place.lane_step:
             own = e.value("mul", ir.u32, self._channels(instruction), place.lane_step)
@@ -128,16 +175,14 @@ class Accesses:
         e.use_lanes_of(instruction)
         return e.value("convert", ir.u32, table)
 
-    def _guarded(
-        self, memory: Operand, place: Place, offset: Operand, address: Operand, size: int
-    ) -> Operand:
+    def _fits(self, memory: Operand, place: Place, offset: Operand, size: int) -> ir.VFlag:
         e, spare = self.e, size - 1
         assert isinstance(offset, ir.VReg | ir.Imm)
         if place.size is None:
             limit = self._size_less(memory, ir.Imm.of(spare))
         else:
             limit = ir.Imm.of(max(place.size - spare, 0))
-        return e.value("select", ir.u32, e.compare("lt", offset, limit), address, NOWHERE)
+        return e.compare("lt", offset, limit)
 
     def _two_dwords(
         self, instruction: ir.Instruction, surface: ir.Surface, address: Operand

@@ -7,16 +7,19 @@ from typing import Any, NamedTuple
 import attrs
 
 import ir
+from gen9.debug import STAND_IN
 from gen9.profiles import HARDWARE
 from gen9.validation.resources import MAX_SCRATCH_BYTES
-from ir.analysis.bounds import Bounds
+from ir.addresses import NOWHERE
+from ir.analysis.indices import Indices
 from ir.declarations import Buffer, PrivateArray, SharedArray, Uniform
-from ir.message import QWORD_BYTES
+from ir.message import DWORD_BYTES, QWORD_BYTES
 from ir.opcode import Trait
 from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE, RegisterOperand
 from ir.program import array_offsets
 
 SCRATCH = "scratch"
+SHARED_ADDRESSES = 1 << 16  # the chip ignores higher bits
 
 
 class Place(NamedTuple):
@@ -41,11 +44,10 @@ def moved_type(instruction: ir.Instruction) -> ir.Type:
 
 
 class Layout:
-    def __init__(self, program: ir.Program, bounds: Bounds) -> None:
+    def __init__(self, program: ir.Program, indices: Indices) -> None:
         self._program = program
         self._buffers = {buffer.name: n for n, buffer in enumerate(program.buffers)}
         self.uniforms = {uniform.name: uniform for uniform in program.uniforms}
-        self._surface_count = len(program.buffers)
         self._places: dict[str, Place] = {}
         # By array, the size of each kind of access; 0 for one that may be misaligned.
         self._sizes: dict[str, set[int]] = {}
@@ -54,12 +56,15 @@ class Layout:
             memory, size = instruction.sources[0], moved_type(instruction).size
             names_shared_surface |= memory == ir.Surface(SHARED_SURFACE)
             if isinstance(memory, ir.Symbol):
-                is_aligned = 1 << bounds.of(instruction.sources[1])[1] >= size
+                is_aligned = 1 << indices.chain_tests(instruction.sources[1])[1].zeros >= size
                 self._sizes.setdefault(memory.name, set()).update((size, size * is_aligned))
                 if instruction.no_mask:
                     end = instruction.channel_offset + instruction.exec_size
                     self._channels = max(self._channels, end)
         self._shared = self._lay_out_shared(may_pad=not names_shared_surface)
+        self._is_full = array_offsets(self._shared)[-1] > NOWHERE.bits % SHARED_ADDRESSES
+        self._stand_in: tuple[Buffer, ...] = ()
+        self._surface_count = len(program.buffers) + self._is_full
         self._scratch_bytes = self._lay_out_scratch()
 
     def buffer(self, memory: ir.Symbol | ir.Surface) -> Buffer:
@@ -80,10 +85,25 @@ class Layout:
             self._places[memory.name] = Place(surface, uniform.size)
         return self._places[memory.name]
 
+    def has_no_room(self, place: Place) -> bool:
+        """Whether `NOWHERE`, as the chip sees it, is a byte that the place's surface uses."""
+        return self._is_full and place.surface.index == SHARED_SURFACE
+
+    def stand_in(self) -> ir.Surface:
+        """A surface of one dword, for a shared memory that `has_no_room`."""
+        buffers, name = self._program.buffers, _unused(self._program, STAND_IN)
+        binding = max((buffer.binding for buffer in buffers), default=-1) + 1
+        self._stand_in = (Buffer(name, ir.u32, binding, contents=(0,) * DWORD_BYTES),)
+        return self._surface(len(buffers), self._stand_in[0])
+
     def declarations(self) -> dict[str, Any]:
         scratch = scratch_array(self._program, self._scratch_bytes)
-        uniforms = tuple(self.uniforms.values())
-        return {"uniforms": uniforms, "shared_arrays": self._shared, "private_arrays": scratch}
+        return {
+            "buffers": self._program.buffers + self._stand_in,
+            "uniforms": tuple(self.uniforms.values()),
+            "shared_arrays": self._shared,
+            "private_arrays": scratch,
+        }
 
     def _surface(self, index: int, owner: Buffer | Uniform) -> ir.Surface:
         if index >= HARDWARE.binding_table_size:

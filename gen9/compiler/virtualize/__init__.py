@@ -24,7 +24,7 @@ from gen9.compiler.virtualize.instructions import has_packed_lanes, with_regular
 from ir.analysis.lanes import is_plain
 from ir.blocks import Branch
 from ir.instruction import Predicate, PredicateMode
-from ir.operands import PACKED, FlagImm, Imm, Null, Operand, Symbol, VFlag, VReg
+from ir.operands import PACKED, FlagImm, Format, Imm, Null, Operand, Symbol, VFlag, VReg
 from ir.passes.base import Pass
 from ir.program import Program, Property
 
@@ -69,7 +69,7 @@ def _is_high_level(program: Program) -> bool:
                 return False
             if operand.region is not PACKED and operand.region != PACKED:
                 return False
-        elif not isinstance(operand, (Imm, Symbol, VFlag, Null, FlagImm)):
+        elif not isinstance(operand, (Imm, Symbol, VFlag, Null, FlagImm, Format)):
             return False
     return all(p.mode is PredicateMode.lane and isinstance(p.flag, VFlag) for p in predicates)
 

@@ -92,10 +92,7 @@ class _Rewriter:
         elif opcode is opcodes.PARALLEL_COPY:
             self._parallel_copy(instruction, operands)
         elif opcode.has(Trait.DEBUGS):
-            sources = [
-                s if isinstance(s, Format) else operands.read(s) for s in instruction.sources
-            ]
-            editor.emit(opcode.name, (), *sources)
+            editor.emit(opcode.name, (), *_sources(instruction, operands))
         elif not isinstance(target := instruction.results[0], Null):
             operands.write(target, self._value(instruction, operands, target))
         return True
@@ -148,9 +145,11 @@ class _Rewriter:
             operands.write(target, value)
 
     def _value(self, instruction: Instruction, operands: Operands, target: Any) -> Any:
-        """Of flag logic, `undef`, a subgroup operation, or something that a thread is told."""
+        """Of flag logic, `undef`, `index`, a subgroup operation, or what a thread is told."""
         editor, frame, opcode = self.editor, operands.frame, instruction.opcode
-        sources = list(map(operands.read, instruction.sources))
+        sources = _sources(instruction, operands)
+        if opcode is opcodes.INDEX:
+            return editor.value(opcode.name, u32, *sources)
         if opcode is opcodes.UNDEF:
             is_flag = isinstance(target, Flag)
             return frame.logic("mov", FlagImm(False)) if is_flag else Imm(0, target.type)
@@ -184,6 +183,10 @@ class _Rewriter:
         return (
             editor.value("add", u32, first, frame.table(lanes)) if name == "local_index" else first
         )
+
+
+def _sources(instruction: Instruction, operands: Operands) -> list[Any]:
+    return [s if isinstance(s, Format) else operands.read(s) for s in instruction.sources]
 
 
 def _only_moves(instruction: Instruction) -> bool:

@@ -75,7 +75,7 @@ def _program_of(
             break
     _check(module, program, point)
     program = renumber(remove_dead_code(without_copies(program, keep_undef=True)))
-    return context.notes.attached_to(_with_optional_uniforms(program))
+    return _with_optional_uniforms(program)
 
 
 def specialization_ids(data: Source) -> set[int]:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import attrs
 
-from ir.addresses import NOWHERE
-from ir.operands import FlagImm, Imm, Operand, VFlag, VReg
-from ir.source_notes import Index
+from ir.addresses import OUTSIDE, UNBOUNDED
+from ir.operands import FlagImm, Format, Imm, Operand, Symbol, VFlag, VReg
+from ir.spirv.enums import StorageClass
 from ir.spirv.translate.context import Context, whole
 from ir.spirv.translate.scalars import FALSE, TRUE, MalformedError, Number, Scalar, Truth, view
 from ir.spirv.translate.types import (
@@ -22,8 +24,19 @@ from ir.spirv.translate.types import (
     member_path,
     parts,
 )
-from ir.spirv.translate.values import ZERO, Memory, Pointer, Registers, Value, conformed, flat
-from ir.types import Type, u32
+from ir.spirv.translate.values import (
+    ZERO,
+    Memory,
+    Pointer,
+    Registers,
+    Subscript,
+    Value,
+    conformed,
+    flat,
+)
+from ir.types import Type, i64, u32
+
+_SIZED_BY_TYPE = (StorageClass.Workgroup, StorageClass.Private, StorageClass.Function)
 
 
 @attrs.define
@@ -43,9 +56,11 @@ class Usage:
 
 
 class Access:
-    def __init__(self, context: Context, usage: Usage) -> None:
+    def __init__(self, context: Context, usage: Usage, fresh_name: Callable[[str], str]) -> None:
         self.context, self.s, self.usage = context, context.s, usage
         self.numbered: dict[int, Memory] = {}
+        self._fresh_name = fresh_name
+        self._stand_ins: dict[str, Symbol] = {}
 
     def member(self, pointer: Pointer, index: Number) -> Pointer:
         type = pointer.type
@@ -55,41 +70,90 @@ class Access:
             return pointer.part(type.members[index.bits], path, type.offsets[index.bits])
         if not isinstance(type, Repeated):
             raise MalformedError("it has more indices than the type has levels")
+        subscript = Subscript(_integer(index), type.length, type.stride, pointer.path or "an array")
         if type.kind is Kind.descriptors:
-            selector = self.s.op("add", pointer.selector, self._scaled(index, type.stride))
+            selector = self._indexed(pointer.selector, subscript)
             targets = pointer.targets
             if isinstance(selector, Imm) and not isinstance(type.element, Repeated):
                 named = (t for t in targets if isinstance(t, Memory) and t.number == selector.bits)
                 targets = tuple(named) or targets[:1]
             return attrs.evolve(pointer, type=type.element, targets=targets, selector=selector)
-        note = Index(_array_name(pointer), pointer.path or "an array", type.length, type.stride)
         path = f"{pointer.path}[{index.value if isinstance(index, Imm) else ''}]"
-        moved = self.advanced(pointer, index, type.stride, note).part(type.element, path)
-        if isinstance(index, Imm) or type.kind is Kind.array or pointer.bases is None:
-            return moved
-        steps = range(type.length or 0)
-        return attrs.evolve(
-            moved, bases=tuple(b + i * type.stride for b in pointer.bases for i in steps)
-        )
+        if isinstance(index, Imm) and 0 <= index.value < (type.length or UNBOUNDED.bits):
+            step = index.bits * type.stride
+            if pointer.offset + step < OUTSIDE.bits:
+                return pointer.part(type.element, path, step)
+        bases = None
+        if type.kind is not Kind.array and pointer.bases is not None:
+            steps = range(type.length or 0)
+            bases = tuple(base + i * type.stride for base in pointer.bases for i in steps)
+        elif self._fills_its_memory(pointer):
+            subscript = subscript._replace(length=None)
+        subscripts = (*pointer.subscripts, subscript)
+        return attrs.evolve(pointer.part(type.element, path), bases=bases, subscripts=subscripts)
 
-    def advanced(
-        self, pointer: Pointer, index: Number, stride: int, note: Index | None = None
-    ) -> Pointer:
-        step = self._scaled(index, stride, note)
-        if isinstance(step, Imm):
-            return attrs.evolve(pointer, offset=pointer.offset + step.bits & u32.all_ones)
-        return attrs.evolve(pointer, base=self.s.op("add", pointer.base, step), bases=None)
+    def _fills_its_memory(self, pointer: Pointer) -> bool:
+        """Whether it is a whole variable, an array of scalars, which needs no bound of its own."""
+        type, targets = pointer.type, pointer.targets
+        if pointer.storage not in _SIZED_BY_TYPE or len(targets) != 1 or pointer.base is not ZERO:
+            return False
+        declared = self.context.type_of(targets[0].variable)
+        is_whole = isinstance(declared, PointerType) and declared.pointee is type
+        return is_whole and isinstance(type, Repeated) and isinstance(type.element, ScalarType)
 
-    def _scaled(self, index: Number, stride: int, note: Index | None = None) -> Number:
-        if index.type.is_float:
-            raise MalformedError("an index must be an integer")
-        index = self.s.convert(view(index, index.type.signed), u32)
-        with self.context.noting(note):
-            return self.s.op("mul", index, stride)
+    def advanced(self, pointer: Pointer, count: Number, stride: int) -> Pointer:
+        """By a signed count of elements, within the whole variable."""
+        s, count = self.s, view(_integer(count), count.type.signed)
+        if isinstance(count, Imm) and 0 <= count.value * stride < OUTSIDE.bits - pointer.offset:
+            return pointer.part(pointer.type, pointer.path, count.bits * stride)
+        start, steps = self.address(pointer), s.convert(count, i64)
+        if count.type is i64:  # any more would be outside too, and could wrap
+            steps = s.op("max", s.op("min", steps, OUTSIDE.bits), -OUTSIDE.bits)
+        total = s.op("add", s.op("mul", steps, stride), s.convert(start, i64))
+        lost = s.select(s.equals(start, OUTSIDE.bits), start, 0)
+        base = self._indexed(lost, Subscript(total, None, 1, ""))
+        return attrs.evolve(pointer, base=base, offset=0, bases=None, subscripts=())
 
     def address(self, pointer: Pointer, offset: int = 0) -> Number:
-        offset += pointer.offset
-        return self.s.op("add", pointer.base, offset) if offset else pointer.base
+        """`OUTSIDE`, where an index is."""
+        offset = min(offset + pointer.offset, OUTSIDE.bits)
+        address = self._indexed(pointer.base, Subscript(Imm.of(offset), None, 1, ""))
+        for subscript in pointer.subscripts:
+            address = self._indexed(address, subscript)
+        return address
+
+    def position(self, pointer: Pointer) -> Number:
+        """As `address`, but with no bounds, so that a pointer may be compared with an end."""
+        s, total = self.s, self.s.op("add", pointer.base, pointer.offset)
+        for index, _, stride, _ in pointer.subscripts:
+            total = s.op("add", total, s.op("mul", s.convert(index, u32), stride))
+        return total
+
+    def _indexed(self, base: Number, subscript: Subscript) -> Number:
+        index, length, stride, path = subscript
+        bound = UNBOUNDED if length is None else Imm.of(min(length, UNBOUNDED.bits))
+        if isinstance(index, Imm) and 0 <= index.value < bound.bits:
+            if not index.bits:
+                return base
+            if isinstance(base, Imm) and (total := base.bits + index.bits * stride) < OUTSIDE.bits:
+                return Imm.of(total)
+        name = [Format(path)] if path else []
+        return self.s.value("index", u32, base, index, bound, Imm.of(stride), *name)
+
+    def component(self, index: Number, length: int) -> list[Truth]:
+        """For each component of a vector that is a value, the lanes that index it."""
+        position = self._indexed(ZERO, Subscript(_integer(index), length, 1, "a vector"))
+        self._stray_to_memory(position, "vector")
+        return [self.s.equals(position, i) for i in range(length)]
+
+    def _stray_to_memory(self, address: Number, name: str) -> None:
+        """Registers have no bounds, so lanes that miss them access an array in their place."""
+        if name not in self._stand_ins:
+            builder = self.context.builder
+            self._stand_ins[name] = builder.add_private_array(self._fresh_name(name), u32, 1)
+        strays = self.s.equals(address, OUTSIDE.bits)
+        if isinstance(strays, VFlag):
+            self.s.emit("store", (), self._stand_ins[name], address, ZERO, predicate=strays)
 
     def scalars(self, value: Value) -> list[Scalar]:
         """A value flattened. A pointer becomes a variable pointer."""
@@ -129,7 +193,9 @@ class Access:
     def load(self, pointer: Pointer) -> Value:
         type = whole(pointer.type)
         self.s.need_room(type.scalars * len(pointer.targets))
-        read = self._read_registers if _in_registers(pointer) else self._read_memory
+        read: Callable[[Pointer, int, Type | None], Scalar] = self._read_memory
+        if _in_registers(pointer):
+            read = partial(self._read_registers, self._places(pointer))
         if isinstance(type, ScalarType):
             return read(pointer, 0, type.type)
         return self.assembled(type, (read(pointer, *leaf) for leaf in leaves(type)))
@@ -144,9 +210,10 @@ class Access:
                 if constant and self.usage.sole_constant(target.variable) == constant:
                     return  # it is a table of that constant
                 raise MalformedError("it writes a variable that is read-only")
+        places = self._places(pointer) if _in_registers(pointer) else {}
         for (offset, _), scalar in zip(leaves(pointer.type), scalars, strict=True):
             if _in_registers(pointer):
-                for when, register in self._registers(pointer, offset):
+                for when, register in self._registers(pointer, places, offset):
                     self.move(register, scalar, when)
             else:
                 if isinstance(scalar, VFlag | FlagImm):
@@ -170,7 +237,7 @@ class Access:
         if pointer.targets and elsewhere != FALSE:
             first, when = pointer.targets[0], elsewhere if isinstance(elsewhere, VFlag) else None
             assert isinstance(first, Memory)
-            s.emit(opcode, result or (), first.symbol, NOWHERE, *operands, predicate=when)
+            s.emit(opcode, result or (), first.symbol, OUTSIDE, *operands, predicate=when)
         return result or ZERO
 
     def choices(self, pointer: Pointer) -> list[tuple[VFlag | None, Memory]]:
@@ -188,42 +255,44 @@ class Access:
         number = self.on_memory("load", pointer, offset, type or u32)
         return number if type else self.s.compare("ne", number, 0)
 
-    def _read_registers(self, pointer: Pointer, offset: int, type: Type | None) -> Scalar:
-        choices = self._registers(pointer, offset)
+    def _read_registers(
+        self, places: dict[int, Truth], pointer: Pointer, offset: int, type: Type | None
+    ) -> Scalar:
+        choices, nothing = self._registers(pointer, places, offset), Imm(0, type) if type else FALSE
         if len(choices) < 2 and pointer.targets[0].read_only:
-            return choices[0][1] if choices else Imm(0, type) if type else FALSE
+            return choices[0][1] if choices else nothing
         copy = self.new_scalar(type)
-        for position, (when, register) in enumerate(choices):
-            self.move(copy, register, when if position else TRUE)
+        for when, source in [(TRUE, nothing)] * bool(pointer.subscripts) + choices:
+            self.move(copy, source, when)
         return copy
 
-    def _registers(self, pointer: Pointer, offset: int) -> list[tuple[Truth, Scalar]]:
+    def _places(self, pointer: Pointer) -> dict[int, Truth]:
+        """The offsets that a pointer to registers may have, each with the lanes in which it has."""
+        if pointer.bases is None:
+            return {}
+        if not pointer.subscripts:
+            return {pointer.offset: TRUE}
+        address = self.address(pointer)
+        self._stray_to_memory(address, re.split(r"[.\[]", pointer.path)[0] or "vector")
+        places = (pointer.offset + base for base in pointer.bases)
+        return {place: self.s.equals(address, place) for place in places}
+
+    def _registers(
+        self, pointer: Pointer, places: dict[int, Truth], offset: int
+    ) -> list[tuple[Truth, Scalar]]:
         """The registers that a pointer may mean. None, if the variable has to be in memory."""
         target = pointer.targets[0]
         assert isinstance(target, Registers)
-        if (
-            pointer.bases == (0,)
-            and pointer.base is ZERO
-            and (scalar := target.scalars.get(pointer.offset + offset))
-        ):
-            return [(TRUE, scalar)]
-        places = {base: base + pointer.offset + offset for base in pointer.bases or ()}
-        if not places or not all(place in target.scalars for place in places.values()):
+        if not places or not all(place + offset in target.scalars for place in places):
             self.usage.indexed.add(target.variable)
             return []
-        return [
-            (self.s.equals(pointer.base, base), target.scalars[place])
-            for base, place in places.items()
-        ]
+        return [(when, target.scalars[place + offset]) for place, when in places.items()]
 
 
-def _array_name(pointer: Pointer) -> str | None:
-    if len(pointer.targets) != 1:
-        return None
-    target = pointer.targets[0]
-    if isinstance(target, Memory):
-        return target.symbol.name
-    return pointer.path.partition(".")[0].partition("[")[0] or None
+def _integer(index: Number) -> Number:
+    if index.type.is_float:
+        raise MalformedError("an index must be an integer")
+    return index
 
 
 def _in_registers(pointer: Pointer) -> bool:

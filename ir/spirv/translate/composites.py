@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ir.operands import FlagImm, VFlag
-from ir.source_notes import Index
 from ir.spirv.module import Inst
 from ir.spirv.translate.context import PURE, Context
-from ir.spirv.translate.scalars import Number, Scalar, Scalars, Truth
+from ir.spirv.translate.scalars import Scalar, Scalars, Truth
 from ir.spirv.translate.types import Kind, Repeated, parts
 from ir.spirv.translate.values import Value, components, each, zero
 
@@ -70,30 +69,6 @@ def _shuffle(context: Context, inst: Inst) -> Value:
     both = context.value(inst.operands[0]) + context.value(inst.operands[1])
     unset = zero(parts(context.result_type(inst))[0])
     return tuple(unset if i == _UNDEFINED_COMPONENT else both[i] for i in inst.operands[2:])
-
-
-@PURE.of("VectorExtractDynamic")
-def _extract_dynamic(context: Context, inst: Inst) -> Value:
-    s, (vector, index) = context.s, context.operands(inst)
-    value = vector[0]
-    for i in range(1, len(vector)):
-        value = chosen(s, _is_component(context, index, i, len(vector)), vector[i], value)
-    return value
-
-
-def _is_component(context: Context, index: Number, position: int, length: int) -> Truth:
-    is_checked = position == 1 and index.type.size == 4  # one comparison stands for all
-    with context.noting(Index(None, "a vector", length, 1) if is_checked else None):
-        return context.s.compare("eq", index, position)
-
-
-@PURE.of("VectorInsertDynamic")
-def _insert_dynamic(context: Context, inst: Inst) -> Value:
-    s, (vector, new, index) = context.s, context.operands(inst)
-    return tuple(
-        chosen(s, _is_component(context, index, i, len(vector)), new, old)
-        for i, old in enumerate(vector)
-    )
 
 
 def _transposed(matrix: Value) -> Value:

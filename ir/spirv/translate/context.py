@@ -10,7 +10,6 @@ from ir.builder import PlacedBuilder
 from ir.errors import UnsupportedError
 from ir.location import Location
 from ir.operands import Imm
-from ir.source_notes import Note, SourceNotes
 from ir.spirv.module import Inst
 from ir.spirv.translate.annotations import Annotations
 from ir.spirv.translate.limits import MAX_VALUE_SCALARS
@@ -36,7 +35,6 @@ class Context:
         self.annotations = annotations
         self.builder = builder
         self.s = Scalars(builder, builder.add_block("entry"))
-        self.notes = SourceNotes()
         self.types: dict[int, Layout] = {}
         self.packed: dict[Layout, Layout] = {}
         self.constants: dict[int, Value] = {}
@@ -80,11 +78,10 @@ class Context:
         self.builder.place = self.line or self.module.location(inst)
 
     @contextmanager
-    def noting(self, note: Note | None) -> Iterator[None]:
-        """Puts the note on what is emitted meanwhile."""
+    def placed_at(self, location: Location | None) -> Iterator[None]:
+        """Gives what is emitted meanwhile another place, if there is one."""
         place = self.builder.place
-        if note is not None:
-            self.builder.place = self.notes.marked(place, note)
+        self.builder.place = location or place
         yield
         self.builder.place = place
 

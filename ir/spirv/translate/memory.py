@@ -17,7 +17,7 @@ from ir.spirv.translate.context import Context, Handlers
 from ir.spirv.translate.contraction import Contraction
 from ir.spirv.translate.scalars import FeatureError, MalformedError, Number, view
 from ir.spirv.translate.types import PointerType, Repeated, Struct, number_type
-from ir.spirv.translate.values import ZERO, Pointer, Registers, Value, conformed, flat
+from ir.spirv.translate.values import ZERO, Pointer, Registers, Value, conformed, flat, zero
 from ir.spirv.translate.variables import PushConstants, Variables
 from ir.spirv.translate.volatility import Volatility, volatile_operands
 from ir.types import Type, f32, i32, u32
@@ -165,10 +165,25 @@ def _select(context: CodeContext, inst: Inst) -> Value:
     return access.assembled(type, (chosen(context.s, condition, x, y) for x, y in pairs))
 
 
+@CODE.of("VectorExtractDynamic")
+def _extract_dynamic(context: CodeContext, inst: Inst) -> Value:
+    (vector, index), value = context.operands(inst), zero(context.result_type(inst))
+    for when, component in zip(context.access.component(index, len(vector)), vector, strict=True):
+        value = chosen(context.s, when, component, value)
+    return value
+
+
+@CODE.of("VectorInsertDynamic")
+def _insert_dynamic(context: CodeContext, inst: Inst) -> Value:
+    vector, new, index = context.operands(inst)
+    pairs = zip(context.access.component(index, len(vector)), vector, strict=True)
+    return tuple(chosen(context.s, when, new, old) for when, old in pairs)
+
+
 @CODE.of("PtrEqual", "PtrNotEqual")
 def _same_pointer(context: CodeContext, inst: Inst) -> Value:
     s, (a, b) = context.s, context.operands(inst)
-    same_place = s.compare("eq", context.access.address(a), context.access.address(b))
+    same_place = s.compare("eq", context.access.position(a), context.access.position(b))
     same = s.logic("and", s.compare("eq", a.selector, b.selector), same_place)
     return same if inst.name == "PtrEqual" else s.invert(same)
 
@@ -176,7 +191,7 @@ def _same_pointer(context: CodeContext, inst: Inst) -> Value:
 @CODE.of("PtrDiff")
 def _pointer_difference(context: CodeContext, inst: Inst) -> Value:
     s, (a, b) = context.s, context.operands(inst)
-    distance = view(s.op("sub", context.access.address(a), context.access.address(b)), i32)
+    distance = view(s.op("sub", context.access.position(a), context.access.position(b)), i32)
     elements = s.op("quotient", distance, _stride(context, inst))
     return s.convert(elements, number_type(context.result_type(inst)))
 

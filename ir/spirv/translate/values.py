@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import attrs
 
@@ -39,9 +39,21 @@ class Memory:
 Target: TypeAlias = Registers | Memory
 
 
+class Subscript(NamedTuple):
+    """An index that is not known to lie inside its array."""
+
+    value: Number
+    length: int | None  # None for an array that ends where its memory does
+    stride: int
+    path: str  # of the array
+
+
 @attrs.frozen(eq=False)
 class Pointer:
-    """Byte `base + offset` of the one of `targets` whose number is `selector`."""
+    """Byte `base + offset` of the one of `targets` whose number is `selector`, then `subscripts`.
+
+    They are applied only where it is used, so that nothing is added to an offset that is outside.
+    """
 
     storage: int
     type: Layout
@@ -49,15 +61,14 @@ class Pointer:
     selector: Number = ZERO
     base: Number = ZERO
     offset: int = 0
-    bases: tuple[int, ...] | None = (0,)  # all that `base` can be, if only vectors were indexed
+    bases: tuple[int, ...] | None = (0,)  # all that subscripts can add, if they are of vectors
     path: str = ""  # as the source spells it, with `[]` for an index that is not a constant
+    subscripts: tuple[Subscript, ...] = ()
 
     def part(self, type: Layout, path: str, offset: int = 0) -> Pointer:
         """To what lies `offset` bytes further on."""
-        offset += self.offset
-        return Pointer(
-            self.storage, type, self.targets, self.selector, self.base, offset, self.bases, path
-        )
+        place = self.selector, self.base, self.offset + offset, self.bases
+        return Pointer(self.storage, type, self.targets, *place, path, self.subscripts)
 
 
 @attrs.frozen

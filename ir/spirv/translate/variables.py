@@ -9,8 +9,7 @@ import attrs
 
 from ir.blocks import Branch, Jump, LoopMerge
 from ir.declarations import Uniform
-from ir.operands import FlagImm, Imm, Symbol, VFlag, VReg
-from ir.source_notes import Declared
+from ir.operands import FlagImm, Format, Imm, Symbol, VFlag, VReg
 from ir.spirv.enums import Decoration, StorageClass
 from ir.spirv.module import Inst
 from ir.spirv.translate.access import Access, Usage
@@ -37,7 +36,8 @@ class PushConstants:
 class Variables:
     def __init__(self, context: Context, usage: Usage) -> None:
         self.context, self.s, self.usage = context, context.s, usage
-        self.access = Access(context, usage)
+        self._names = Names()
+        self.access = Access(context, usage, self._names.fresh)
         self.prologue = [context.s.block]
         self.large: set[int] = set()  # in memory for their size alone
         self._globals: dict[int, Inst] = {}
@@ -46,7 +46,6 @@ class Variables:
                 break
             if inst.name == "Variable":
                 self._globals[inst.result_id] = inst
-        self._names = Names()
         self._declarations = Declarations(context)
         self.interface = Interface(context, self._names, list(self._globals.values()))
         self._pointers: dict[int, Pointer | PushConstants] = {}
@@ -90,8 +89,8 @@ class Variables:
             for (offset, leaf), path in zip(
                 leaves(type), scalar_paths(spelt or "", type), strict=True
             ):
-                with self.context.noting(Declared(path if spelt else "", line)):
-                    scalars[offset] = self._unset_scalar(leaf, name)
+                with self.context.placed_at(line):
+                    scalars[offset] = self._unset_scalar(leaf, name, path if spelt else "")
             if len(scalars) < sum(1 for _ in leaves(type)):
                 raise MalformedError("the members of its type overlap")
             target = Registers(id, scalars)
@@ -111,10 +110,10 @@ class Variables:
                 self._undefs[id] = self.unset(self.context.type_of(id))
         return self._undefs[id]
 
-    def _unset_scalar(self, type: Type | None, name: str = "") -> VReg | VFlag:
+    def _unset_scalar(self, type: Type | None, name: str = "", path: str = "") -> VReg | VFlag:
         """The `undef` goes as dead code if a store comes before each read."""
         scalar = self.access.new_scalar(type, name)
-        self.s.emit("undef", scalar)
+        self.s.emit("undef", scalar, *([Format(path)] if path else ()))
         return scalar
 
     def tables(self, start: int) -> Iterator[Uniform]:

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import gen9
 from gen9.arguments import simulated_address
+from gen9.debug import STAND_IN
 from ir.addresses import NOWHERE
 from sim.checks.memory.sites import Site
 from sim.lanecode import Const, SpaceKind
 from sim.launch import Launch
 
 _ADDRESSES = 1 << 32
-_MESSAGE_BYTES = 16  # the most that one lane moves
+_GUARDED_BYTES = 128  # from `NOWHERE` on; an offset that is nearer to zero is a negative index
 
 
 class Element(NamedTuple):
@@ -38,6 +39,8 @@ def signed(offset: int) -> int:
 
 def element_at(launch: Launch, site: Site, offset: int) -> Element:
     space, program = site.space, launch.program
+    if launch.binary and is_stand_in(launch, site):
+        return _in_shared_memory(launch.binary, site, NOWHERE.bits)
     if space.kind is SpaceKind.BUFFER:
         return _in_buffer(launch, site, offset)
     if launch.binary and space.kind is SpaceKind.SHARED:
@@ -57,13 +60,20 @@ def element_at(launch: Launch, site: Site, offset: int) -> Element:
     return _counted("memory", space.name, signed(offset), space.size, site.size)
 
 
+def is_stand_in(launch: Launch, site: Site) -> bool:
+    """Whether `gen9.compile` put this write in place of some access outside shared memory."""
+    buffers = launch.prepared.kernel.buffers
+    is_own = site.space.kind is SpaceKind.BUFFER and buffers[site.space.start].contents
+    return bool(launch.binary and is_own) and site.space.name.startswith(STAND_IN)
+
+
 def _counted(noun: str, name: str, offset: int, size: int, element_bytes: int) -> Element:
     return Element(noun, name, offset // element_bytes, size // element_bytes)
 
 
 def _is_guarded(binary: gen9.Binary, offset: int) -> bool:
     """Whether `gen9.compile` put this offset in place of one that left its array."""
-    return bool(binary.debug.lines) and (offset - NOWHERE.bits) % _ADDRESSES < _MESSAGE_BYTES
+    return bool(binary.debug.lines) and (offset - NOWHERE.bits) % _ADDRESSES < _GUARDED_BYTES
 
 
 def _in_buffer(launch: Launch, site: Site, offset: int) -> Element:
@@ -80,8 +90,7 @@ def _in_buffer(launch: Launch, site: Site, offset: int) -> Element:
     untyped_bytes = array.itemsize if array.itemsize > 1 else site.size
     element_bytes = buffer.type.size if buffer.type else untyped_bytes
     element = _counted("buffer", buffer.name, offset, array.nbytes, element_bytes)
-    may_be_guarded = buffer.type is None or buffer.type.size > 4  # only 64-bit accesses are
-    if binary and may_be_guarded and _is_guarded(binary, offset):
+    if binary and _is_guarded(binary, offset):
         return element._replace(index=None)
     return element
 

@@ -9,10 +9,9 @@ import attrs
 
 import ir
 from ir.opcodes import SUBGROUP_BARRIER
-from ir.source_notes import Index, SourceNotes
 from sim.checks.base import Options
 from sim.checks.memory.hook.layout import Role
-from sim.checks.memory.indices import index_of
+from sim.checks.memory.indices import IndexSources
 from sim.checks.memory.sites import Site
 from sim.checks.memory.watch import MemoryWatch, Plan
 from sim.interpreter.executable import Worker
@@ -21,8 +20,8 @@ from sim.launch import Launch
 
 
 class MemoryCheck:
-    def __init__(self, options: Options, notes: SourceNotes) -> None:
-        self._options, self._notes = options, notes
+    def __init__(self, options: Options) -> None:
+        self._options = options
         self._sites: list[Site] = []
         self._plan: Plan | None = None
 
@@ -39,7 +38,7 @@ class MemoryCheck:
                 meeting = Op("subgroup_barrier", None, (), meetings.popleft())
                 yield self._hook(Role.SUBGROUP_BARRIER, meeting, sites)
 
-        blocks = []
+        blocks, indices = [], IndexSources(kernel)
         for number, block in enumerate(kernel.blocks):
             ops: list[Op] = []
             if number == 0:
@@ -47,9 +46,9 @@ class MemoryCheck:
             for op in block.ops:
                 if op.name in ("barrier", "fence") or _is_watched_access(op):
                     ops += meetings_before(op.origin)
-                    ops += self._watched(op, sites)
-                elif index := index_of(op, kernel, self._notes):
-                    ops += self._hook(Role.INDEX, op, sites, index), op
+                    ops += self._watched(op, sites, indices)
+                elif op.name == "stray":
+                    ops.append(self._hook(Role.INDEX, op, sites))
                 else:
                     ops.append(op)
             ops += meetings_before(block.origin)
@@ -61,7 +60,7 @@ class MemoryCheck:
             self._plan = Plan(self._sites, launch, self._options.lockstep)
         return MemoryWatch(self._plan, self._options, launch, worker)
 
-    def _watched(self, op: Op, sites: Iterator[int]) -> list[Op]:
+    def _watched(self, op: Op, sites: Iterator[int], indices: IndexSources) -> list[Op]:
         if op.name == "barrier":
             return [op, self._hook(Role.AFTER_BARRIER, op, sites)]
         if op.name == "fence":
@@ -73,13 +72,16 @@ class MemoryCheck:
         )
         return [
             *(self._hook(Role.FENCE, f, sites) for f in fences),
-            self._hook(Role.ACCESS, op, sites),
+            self._hook(Role.ACCESS, op, sites, indices.of(op.args[0])),
             op,
         ]
 
-    def _hook(self, role: Role, op: Op, sites: Iterator[int], index: Index | None = None) -> Op:
-        self._sites.append(site := Site(next(sites), role, op, index))
-        return Op("hook", None, op.args[:2], op.origin, enable=op.enable, detail=site.number)
+    def _hook(
+        self, role: Role, op: Op, sites: Iterator[int], indices: frozenset[int] = frozenset()
+    ) -> Op:
+        self._sites.append(site := Site(next(sites), role, op, indices))
+        args = op.args if role is Role.INDEX else op.args[:2]
+        return Op("hook", None, args, op.origin, enable=op.enable, detail=site.number)
 
 
 def _is_watched_access(op: Op) -> bool:

@@ -9,7 +9,6 @@ from gen9.machine.codec import decode_one
 from gen9.machine.messages import Kind, Message, message_of
 from ir.message import Message as SurfaceMessage
 from ir.message import MessageKind
-from ir.source_notes import Index
 from sim.checks.memory.hook.layout import Role, Use
 from sim.interpreter.layout import stored_type
 from sim.lanecode import Op, Space, SpaceKind
@@ -22,7 +21,7 @@ class Site(NamedTuple):
     number: int
     role: Role
     op: Op
-    indexed: Index | None = None  # for `Role.INDEX`
+    indices: frozenset[int] = frozenset()  # the origins of the `index`es behind an access's offset
 
     @property
     def space(self) -> Space:

@@ -10,7 +10,6 @@ import numpy as np
 from sim.checks.base import Options
 from sim.checks.findings import Finding
 from sim.checks.memory import wording
-from sim.checks.memory.arrays import signed
 from sim.checks.memory.hook.layout import (
     INVOCATION_BITS,
     INVOCATION_SHIFT,
@@ -21,9 +20,9 @@ from sim.checks.memory.hook.layout import (
     Record,
     Role,
     Row,
+    Stray,
     Use,
 )
-from sim.checks.memory.indices import told_once
 from sim.checks.memory.shadow import (
     buffer_regions,
     lazy_zeros,
@@ -34,6 +33,7 @@ from sim.checks.memory.shadow import (
 from sim.checks.memory.sites import Site
 from sim.hooks import jitted_hook
 from sim.interpreter.executable import Worker
+from sim.interpreter.layout import MAX_LANES, WORD_BYTES, stored_type
 from sim.lanecode import SpaceKind
 from sim.launch import Launch
 from sim.protocol import Words
@@ -53,8 +53,12 @@ class Plan:
         self.shared_uses = 0
         for index, (site, row) in enumerate(zip(sites, self.rows, strict=True)):
             row[Row.ROLE] = site.role
-            if site.indexed:
-                row[Row.LANES], row[Row.LIMIT] = site.op.args[0].lanes, site.indexed.limit
+            if instruction := site.instruction(launch):
+                row[Row.FIRST_CHANNEL] = instruction.channel_offset
+                row[Row.NO_MASK] = instruction.no_mask
+            if site.role is Role.INDEX:
+                row[Row.SIZE] = stored_type(site.op.args[0].type).size
+                row[Row.STRAY + Stray.ORIGIN] = site.op.origin
             if site.role is not Role.ACCESS:
                 continue
             self._describe(index, row, launch)
@@ -66,14 +70,9 @@ class Plan:
 
     def _describe(self, index: int, row: Words, launch: Launch) -> None:
         site = self.sites[index]
-        op, instruction = site.op, site.instruction(launch)
+        op = site.op
         row[Row.LANES], row[Row.SIZE], row[Row.USE] = op.args[0].lanes, site.size, site.use
         row[Row.MISALIGNED] = site.alignment(launch) - 1
-        if instruction:
-            row[Row.FIRST_CHANNEL], row[Row.NO_MASK] = (
-                instruction.channel_offset,
-                instruction.no_mask,
-            )
         row[Row.TAG] = index << SITE_SHIFT | WHOLE_THREAD * bool(self.lockstep or row[Row.NO_MASK])
         if row[Row.NO_MASK] and not self.lockstep:
             row[Row.FOR_EACH_LANE] = not site.may_be_subgroup_block(launch)
@@ -100,10 +99,29 @@ class MemoryWatch:
         self._rows = np.zeros((len(plan.sites), Row.COUNT), np.int64)
         self._rows[:, : Row.OUTSIDE] = plan.rows
         self._rows[:, Row.CLOCK] = self._clock.ctypes.data
+        self._link_indices()
         for site, row in zip(plan.sites, self._rows, strict=True):
             if site.role is Role.ACCESS:
                 self._bind(site, row, shared)
             worker.arm(site.number, hook, row.ctypes.data)
+
+    def _link_indices(self) -> None:
+        sites, rows = self._plan.sites, self._rows
+        indices = [n for n, site in enumerate(sites) if site.role is Role.INDEX]
+        words = (int(self._clock[Clock.INVOCATIONS]) + MAX_LANES) * Stray.COUNT
+        self._strays = lazy_zeros(len(indices) * words, "the check of indices")
+        tables = self._strays.ctypes.data + np.arange(len(indices)) * words * WORD_BYTES
+        rows[indices, Row.STRAYS] = tables
+        by_origin = {
+            sites[n].op.origin: table for n, table in zip(indices, tables.tolist(), strict=True)
+        }
+        lists, starts = list[int](), {}
+        for n, site in enumerate(sites):
+            if site.role is Role.ACCESS:
+                starts[n] = len(lists) * WORD_BYTES
+                lists += (*(by_origin[o] for o in site.indices if o in by_origin), 0)
+        self._lists = np.array(lists, np.int64)
+        rows[list(starts), Row.STRAYS] = np.array([*starts.values()]) + self._lists.ctypes.data
 
     def _new_clock(self, options: Options) -> Words:
         plan, launch, kernel = self._plan, self._launch, self._launch.prepared.kernel
@@ -136,7 +154,7 @@ class MemoryWatch:
     def findings(self, report: Words) -> list[Finding]:
         require_byte_cells(self._launch, self._regions)
         self._regions, self._shared = {}, None
-        return told_once(self._recorded())
+        return list(self._recorded())
 
     def _recorded(self) -> Iterator[Finding]:
         records = self._rows[:, Row.OUTSIDE :].reshape(len(self._rows), -1, Record.COUNT)
@@ -145,8 +163,9 @@ class MemoryWatch:
             times, _, offset, group, invocation, rival = records[index, slot].tolist()
             access = wording.Access(self._launch, self._plan.sites[index], group, invocation)
             record = Row.OUTSIDE + slot * Record.COUNT
-            if access.site.indexed:
-                yield wording.wild_index(access, access.site.indexed, signed(offset), times)
+            order, *stray = self._rows[index, Row.STRAY : Row.OUTSIDE].tolist()
+            if record == Row.OUTSIDE and order:
+                yield wording.stray_index(access, times, *stray)
             elif record == Row.OUTSIDE:
                 yield wording.out_of_bounds(access, offset, times)
             elif record == Row.ASKEW:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ir.source_notes import Index
+import ir
+from ir.addresses import OUTSIDE, UNBOUNDED
 from sim.checks.findings import Event, Finding, Kind
-from sim.checks.memory.arrays import STRAY, Element, element_at, signed
+from sim.checks.memory.arrays import STRAY, Element, element_at, is_stand_in, signed
 from sim.checks.memory.sites import Site
 from sim.launch import Launch
 from sim.places import local_id, place_of
@@ -20,8 +21,8 @@ class Access(NamedTuple):
 
     @property
     def action(self) -> str:
-        if self.site.indexed:
-            return "index"
+        if is_stand_in(self.launch, self.site):
+            return "access"
         return self.site.use.name.lower().replace("_", " ")
 
     def event(self) -> Event:
@@ -38,6 +39,11 @@ class Access(NamedTuple):
 
 def out_of_bounds(access: Access, offset: int, count: int) -> Finding:
     element = element_at(access.launch, access.site, offset)
+    is_lost = offset == OUTSIDE.bits and not access.launch.binary and access.site.size > 1
+    return _outside(access, element._replace(index=None) if is_lost else element, count)
+
+
+def _outside(access: Access, element: Element, count: int) -> Finding:
     if element.index is not None:
         message = (
             f"{access.action} of {element}, but the {element.noun} has length {element.length}"
@@ -46,20 +52,39 @@ def out_of_bounds(access: Access, offset: int, count: int) -> Finding:
             message += f" and the access takes {access.site.size} bytes"
     elif element == STRAY:
         message = f"{access.action} at {element}"
-    else:
+    elif access.launch.binary:
         message = f"{access.action} outside {element}; machine code does not keep the index"
+    else:
+        message = f"{access.action} outside {element}, through a null pointer or a stray index"
     details = {"index": element.index, "length": element.length}
     return _finding("out-of-bounds", message, access, element, count, details)
 
 
-def wild_index(access: Access, indexed: Index, index: int, count: int) -> Finding:
-    if indexed.length is not None:
-        why = f", which has length {indexed.length}"
+def stray_index(
+    access: Access, count: int, origin: int, bits: int, length: int, wrapped: int
+) -> Finding:
+    """For an access whose offset the `index` instruction at `origin` put out of bounds."""
+    step = access.launch.prepared.kernel.origins[origin]
+    assert isinstance(step, ir.Instruction)
+    sources: Any = step.sources
+    _, source, _, stride, *name = sources
+    index = bits if source.type.size == ir.i64.size else signed(bits)
+    array, is_bounded = access.site.space.name, length != UNBOUNDED.bits
+    is_near = isinstance(stride, ir.Imm) and ir.i32.lowest <= index * stride.bits < 0
+    if is_near and not is_bounded and signed(wrapped) < 0:
+        element = element_at(access.launch, access.site, wrapped)
+        return _outside(access, element, count)
+    path = name[0].text if name else array
+    if is_bounded and not 0 <= index < length:
+        why = f", which has length {length}"
     else:
-        why = "" if index < 0 else ": its byte offset wraps at 32 bits"
-    message = f"index {index} is outside {indexed.path}{why}"
-    details = {"index": index, "length": indexed.length, "indexed": indexed.path}
-    element = Element("array", indexed.array, index, indexed.length)
+        why = "" if index < 0 else ": its byte offset does not fit 32 bits"
+    known = length if is_bounded else None
+    details = {"access": "index", "index": index, "length": known, "indexed": path}
+    element, message = (
+        Element("array", array, index, known),
+        f"index {index} is outside {path}{why}",
+    )
     return _finding("out-of-bounds", message, access, element, count, details)
 
 

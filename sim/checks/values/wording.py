@@ -8,7 +8,6 @@ from typing import Any
 import attrs
 
 import ir
-from ir.source_notes import Declared, notes_of
 from sim.checks.findings import Event, Finding, Kind
 from sim.checks.memory import sites as accesses
 from sim.checks.memory.arrays import Element, element_at
@@ -88,10 +87,8 @@ class Wording:
         place = place_of(self._launch, piece)
         if op.space is None:
             assert isinstance(piece, ir.Instruction)
-            name = self._name(piece.results[0])
-            if isinstance(note := notes_of(self._launch.program).at(piece.location), Declared):
-                name = note.path or name
-                place = place._replace(location=note.location or place.location)
+            spelt = (source.text for source in piece.sources if isinstance(source, ir.Format))
+            name = next(spelt, None) or self._name(piece.results[0])
             verb = "starts unset" if op.name == "undef" else "was never written; it is declared"
             action = f"{name or 'the value'} {verb}"
         else:

@@ -6,13 +6,14 @@ from ir.types import Type, u32
 from sim.lanecode import SHARED_ADDRESS_BITS, Const, Op, SpaceKind
 from sim.llvm.text import vector_type
 from sim.native.access.private import interleaved, side_by_side
+from sim.native.access.runs import Run, bounding, guarded_run
 from sim.native.frame import Frame
 from sim.native.routines import stage
 from sim.native.routines.each_lane import each_in_run, each_lane
 from sim.native.routines.gather import gather
 from sim.native.routines.scatter import scatter
 from sim.native.shapes import VARYING, Shape
-from sim.native.vectors import CHUNK, Vec, held_type
+from sim.native.vectors import CHUNK, Vec, every_lane, held_type
 from sim.protocol import UNSHARED_BITS, Control, Report
 
 _WIDEST_WINDOW = 64  # elements of the register file that one region may be shuffled out of
@@ -34,6 +35,7 @@ class Access:
         elif self.space.kind is SpaceKind.PRIVATE:
             pitch = frame.kernel.private_bytes
             self.space, self.offsets = side_by_side(self.code, op, self.offsets, pitch)
+        self.inside, self.unbounded = bounding(self.offsets)
         self.base = frame.base(self.space)
 
     @property
@@ -41,10 +43,10 @@ class Access:
         """Whether the lanes' addresses have no pattern that one vector could serve."""
         return self.offsets.shape.stride not in (0, self.type.size)
 
-    def lane_by_lane(self) -> None:
+    def lane_by_lane(self, offsets: Vec | None = None) -> None:
         """Through a routine, which leaves any result on the stage."""
         self._stage_operands()
-        self.call(self._routine(), self.code.spread(self.offsets))
+        self.call(self._routine(), self.code.spread(offsets or self.offsets))
 
     def staged_result(self, shape: Shape) -> str:
         code, result = self.code, held_type(self.type, shape, self.lanes)
@@ -109,18 +111,75 @@ class Access:
     def _checked_address(self, size: int, otherwise: str) -> str:
         """Where lane 0 points, if `size` bytes fit there and a likely shape holds."""
         code, offsets = self.code, self.offsets
-        first = code.lane(offsets, 0)
-        if not offsets.shape.proven:
-            expected = code.spread(
-                offsets._replace(text=first, shape=Shape(offsets.shape.stride, True))
-            )
-            same = code.mask(code.emit(f"icmp eq {offsets.typed}, {expected.text}"), self.lanes)
-            code.unless(code.all(same), otherwise)
-        first = code.emit(f"zext i32 {first} to i64")
+        if (run := guarded_run(offsets)) and self._may_check_exactly(run):
+            return self._address_in_run(run, size, otherwise)
+        keeps_stride = self.unbounded.shape.stride == offsets.shape.stride
+        if self.inside and keeps_stride and not offsets.shape.proven:
+            self._require_inside(self.inside, otherwise)
+            offsets = self.unbounded
+        first = code.emit(f"zext i32 {self._first_of(offsets, otherwise)} to i64")
         code.unless(
             code.emit(f"icmp sle i64 {first}, {self.frame.size(self.space, size)}"), otherwise
         )
         return code.at(self.base, first)
+
+    def _first_of(self, value: Vec, otherwise: str) -> str:
+        """Lane 0, if the others follow from it as the shape says."""
+        code, first = self.code, self.code.lane(value, 0)
+        if not value.shape.proven:
+            expected = code.spread(Vec(first, Shape(value.shape.stride, True), u32, self.lanes))
+            same = code.mask(code.emit(f"icmp eq {value.typed}, {expected.text}"), self.lanes)
+            code.unless(code.all(same), otherwise)
+        return first
+
+    def _may_check_exactly(self, run: Run) -> bool:
+        if self.offsets.shape.proven:  # a scalar access has no slow way: it is in bounds or not
+            return self.inside is not None and run.ends_where_it_wraps
+        return self.space.kind is SpaceKind.BUFFER or run.end >= self.space.size
+
+    def _address_in_run(self, run: Run, size: int, otherwise: str) -> str:
+        code, last = self.code, self.frame.size(self.space, size)
+        first = run.offset(code, self._first_of(run.indices, otherwise))
+        if self.space.kind is SpaceKind.BUFFER and run.end <= u32.all_ones:
+            is_less = self.frame.invariant(f"icmp slt i64 {last}, {run.end - size}")
+            last = self.frame.invariant(f"select i1 {is_less}, i64 {last}, i64 {run.end - size}")
+        if run.constant < 0:
+            code.unless(code.emit(f"icmp sge i64 {first}, 0"), otherwise)
+        code.unless(code.emit(f"icmp sle i64 {first}, {last}"), otherwise)
+        return code.at(self.base, first)
+
+    def has_no_strays(self, inside: Vec) -> str:
+        """Whether every lane that is enabled is `inside`."""
+        code = self.code
+        if inside.shape.proven:
+            return inside.text
+        idle = code.logic("xor", self.enabled, every_lane(self.lanes))
+        return code.all(code.logic("or", idle, inside))
+
+    def _require_inside(self, inside: Vec, otherwise: str) -> None:
+        """One scalar test, if it can be. In a small array, idle lanes often fail that."""
+        code, done = self.code, None
+        if inside.guard:
+            is_usual = code.emit(f"and i1 {inside.guard.test}, {inside.guard.truth}")
+            if self.space.kind is SpaceKind.BUFFER:
+                code.unless(is_usual, otherwise)
+                return
+            done, closer = code.new_label(), code.new_label()
+            code.branch(is_usual, done, closer, likely=True)
+            code.start(closer)
+        code.unless(self.has_no_strays(inside), otherwise)
+        if done:
+            code.jump(done)
+            code.start(done)
+
+    def note_strays(self, inside: Vec) -> None:
+        code, stray, done = self.code, self.code.new_label(), self.code.new_label()
+        code.unless(self.has_no_strays(inside), stray)
+        code.jump(done)
+        code.start(stray)
+        self._note_out_of_bounds()
+        code.jump(done)
+        code.start(done)
 
     def _note_out_of_bounds(self) -> None:
         code, note = self.code, self.frame.report(Report.OUT_OF_BOUNDS)

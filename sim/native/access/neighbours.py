@@ -1,4 +1,7 @@
-"""Finds a block's loads, and its stores, whose offsets differ only by constants."""
+"""Finds a block's loads, and its stores, whose offsets differ only by constants.
+
+An offset that a select may put out of bounds counts as it was before that.
+"""
 
 from __future__ import annotations
 
@@ -7,8 +10,9 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from ir.types import u32
-from sim.lanecode import Const, Op, Space, SpaceKind, Value
+from sim.lanecode import Const, Op, Space, SpaceKind, Value, Var
 from sim.llvm import alu
+from sim.lowering.indices import is_bounding
 from sim.native.routines.stage import FIELDS
 
 _MOST_TERMS = 6
@@ -43,7 +47,7 @@ def find_records(ops: Sequence[Op]) -> dict[int, Record]:
         if op.name in ("fence", "barrier", "hook") or op.volatile:
             open_runs.clear()
         elif op.space is not None and op.args:
-            offset = sums.of(op.args[0])
+            offset = sums.unbounded(op.args[0])
             key = op.space, offset.terms, op.args[0].lanes
             joins = op.name in ("load", "store") and _may_join(op, op.space)
             own = open_runs[op.space.kind, op.name].get(key) if joins else None
@@ -84,6 +88,10 @@ class _Sums:
     def __init__(self) -> None:
         self._variables: dict[int, _Sum] = {}
         self._unknowns: dict[Hashable, _Sum] = {}
+        self._unbounded: dict[int, _Sum] = {}
+
+    def unbounded(self, offset: Value) -> _Sum:
+        return (isinstance(offset, Var) and self._unbounded.get(offset.number)) or self.of(offset)
 
     def of(self, value: Value) -> _Sum:
         if not isinstance(value, Const):
@@ -101,6 +109,10 @@ class _Sums:
         if result is None:
             key = op.name, op.result[1:], *(arg.type for arg in op.args), *args
             result = self._unknown(key if op.name in alu.NAMES else object())
+        if is_bounding(op):
+            self._unbounded[op.result.number] = args[1]
+        else:
+            self._unbounded.pop(op.result.number, None)
         self._variables[op.result.number] = result
 
     def _unknown(self, key: Hashable) -> _Sum:

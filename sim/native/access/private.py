@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 
+from ir.addresses import OUTSIDE
 from ir.types import u32
 from sim.lanecode import Const, Kernel, Op, Space, SpaceKind, Value
 from sim.llvm.alu import emit_alu
@@ -66,22 +67,22 @@ def side_by_side(code: Code, op: Op, offsets: Vec, pitch: int) -> tuple[Space, V
 
 
 def _all_multiples(claims: Iterable[tuple[Value, int]], writers: dict[int, list[Op]]) -> bool:
-    """Whether each value is always a multiple of its power of two. Variables start at zero."""
-    pending, seen = list(claims), set()
+    """Whether each offset is `OUTSIDE` or a multiple of its size. Variables start at zero."""
+    pending, seen = [(value, size, True) for value, size in claims], set()
     while pending:
-        value, size = claim = pending.pop()
+        value, size, is_offset = claim = pending.pop()
         if size == 1 or claim in seen:
             continue
         seen.add(claim)
         if isinstance(value, Const):
-            if any(bits % size for bits in value.each):
+            if any(bits % size and not (is_offset and bits == OUTSIDE.bits) for bits in value.each):
                 return False
             continue
         for op in writers[value.number]:
             needed = _sufficient(op, size)
             if needed is None:
                 return False
-            pending += needed
+            pending += [(*each, is_offset and op.name in ("mov", "select")) for each in needed]
     return True
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial, reduce
 
 from ir.types import u32
 from sim.lanecode import Op
@@ -24,36 +25,54 @@ class Records:
         self.frame, self.code, self.ops = frame, frame.code, ops
         self._records = find_records(ops)
         self._is_joint: dict[int, bool] = {}  # by each record's first member
-        self._values: dict[int, str] = {}  # by member: loaded early, or waiting to be stored
+        self._values: dict[int, str] = {}  # by member, loaded early
+        self._stores: dict[int, Store] = {}  # by member, waiting for the last
 
     def load(self, position: int, access: Load, shape: Shape) -> str:
+        """All members load with no regard to their bounding selects, and then apply their own."""
         record = self._joint(position, access)
         # An access with the same offset may have a better shape, and must then give a scalar.
         if record is None or shape.proven:
             return access.emit(shape)
-        dwords = vector_type(u32, access.lanes)
+        code, dwords = self.code, vector_type(u32, access.lanes)
         if position not in self._values:
             if record.span == 1:
-                access.lane_by_lane()
+                access.lane_by_lane(access.unbounded)
             else:
                 self._call(position, access, record)
             for member, field in record.fields.items():
-                self._values[member] = self.code.emit(
-                    f"load {dwords}, ptr {self._at(field)}, align 32"
-                )
-        vector = vector_type(access.type, access.lanes)
-        return self.code.emit(f"bitcast {dwords} {self._values[position]} to {vector}")
+                self._values[member] = code.emit(f"load {dwords}, ptr {self._at(field)}, align 32")
+        value = self._values[position]
+        if access.inside:
+            access.note_strays(access.inside)
+            value = code.emit(f"and {dwords} {value}, {code.spread(access.inside).text}")
+        return code.emit(f"bitcast {dwords} {value} to {vector_type(access.type, access.lanes)}")
 
     def store(self, position: int, access: Store) -> None:
-        record = self._joint(position, access)
+        """If a lane strays in any member, each is stored by itself."""
+        code, record = self.code, self._joint(position, access)
         if record is None:
             access.emit()
             return
-        self._values[position] = self.code.spread(access.operands[0]).typed
-        if position == max(record.fields):
-            for member, field in record.fields.items():
-                self.code.do(f"store {self._values[member]}, ptr {self._at(field)}, align 32")
-            self._call(position, access, record)
+        self._stores[position] = access
+        if position != max(record.fields):
+            return
+        members = [self._stores[member] for member in record.fields]
+        insides = [member.inside for member in members if member.inside]
+        apart, done = code.new_label(), code.new_label()
+        if insides:
+            code.unless(access.has_no_strays(reduce(partial(code.logic, "and"), insides)), apart)
+        for member, field in zip(members, record.fields.values(), strict=True):
+            value = code.spread(member.operands[0])
+            code.do(f"store {value.typed}, ptr {self._at(field)}, align 32")
+        self._call(position, access, record)
+        if insides:
+            code.jump(done)
+            code.start(apart)
+            for member in members:
+                member.lane_by_lane()
+            code.jump(done)
+            code.start(done)
 
     def _joint(self, position: int, access: Access) -> Record | None:
         record = self._records.get(position)
@@ -73,7 +92,7 @@ class Records:
         code.do(
             f"store <{stage.FIELDS} x i64> <{names}>, ptr {code.at('%stage', stage.WHO)}, align 32"
         )
-        offsets, before = code.spread(access.offsets), record.fields[position] * u32.size
+        offsets, before = code.spread(access.unbounded), record.fields[position] * u32.size
         offsets = offsets._replace(
             text=code.emit(f"sub {offsets.typed}, {constant(u32, lanes, before)}")
         )

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 import attrs
 
 from sim.lanecode import Block, Const, Exit, Kernel, Op, SpaceKind, Value, Var
-from sim.native.editing import liveness_of, predecessors, with_reads
+from sim.native.editing import count_ops, liveness_of, predecessors, with_reads
 from sim.native.passes.folding import folded
 
 Known: TypeAlias = dict[int, Const]  # by variable
@@ -112,7 +112,7 @@ class _Propagation:
             budget = (
                 _OPS_IN_FEW_PASSES if passes <= _FEW_PASSES + has_ended else _OPS_IN_MANY_PASSES
             )
-            size = sum(len(block.ops) for block in self.copies[start:])
+            size = sum(count_ops(block.ops) for block in self.copies[start:])
             is_worth = size <= max(budget, has_barrier * self.barrier_budget)
             if not (is_worth and self.decided & exits and self.trial_ops_left > 0):
                 return False

@@ -13,7 +13,14 @@ import attrs
 
 from ir.types import u32
 from sim.lanecode import Block, Const, Exit, Kernel, Op, SpaceKind, Value, Var, table
-from sim.native.editing import Variables, retargeted, spine, split_at_barriers, with_reads
+from sim.native.editing import (
+    Variables,
+    count_ops,
+    retargeted,
+    spine,
+    split_at_barriers,
+    with_reads,
+)
 from sim.native.passes.fixed_masks import without_fixed_branches
 from sim.native.passes.merging import merged
 from sim.native.passes.propagation import propagated
@@ -64,7 +71,7 @@ def serialised(kernel: Kernel, lanes: int) -> Kernel | None:
 
 
 def _size(kernel: Kernel) -> int:
-    return sum(op.name not in ("mov", "barrier") for op in kernel.ops())
+    return count_ops(op for op in kernel.ops() if op.name not in ("mov", "barrier"))
 
 
 def _changed(blocks: Sequence[Block], change: Callable[[Value], Value]) -> list[Block]:

@@ -1,7 +1,5 @@
 """Expanded atomics, judged by a loop over the invocations in order."""
 
-import warnings
-
 import numpy as np
 import pytest
 
@@ -128,13 +126,14 @@ def test_qwords(name, type, width, shared):
 
 
 @pytest.mark.parametrize("offset", [4, 8, 0xFFFF_FFF8])
-def test_a_qword_outside_its_buffer_sends_no_message(offset):
+def test_a_qword_outside_its_buffer_is_reported_and_changes_nothing(offset):
     code = f"buffer @x: u32\nentry:\nnull:u64 = atomic_add @x, {offset}, 1:u64"
     x = np.zeros(3, np.uint32)
     with pytest.warns(sim.OutOfBoundsWarning):
         sim.run(kernel(code), {"x": x}, 1, engine="interpreter")
-    with warnings.catch_warnings(action="error"):
+    with pytest.warns(sim.OutOfBoundsWarning, match="0:u32"):  # not the 64-bit atomic itself
         sim.run(expanded(kernel(code)), {"x": x}, 1, engine="interpreter")
+    assert not x.any()
 
 
 def test_the_lock_is_cleared_behind_a_barrier_and_freed_inside_the_loop():

@@ -147,7 +147,7 @@ def test_a_loop_s_read_is_neither_hoisted_nor_copied():
     [
         ("%x:u32, %y:u32 = surface_read.volatile surface(0), %at", 2),
         ("null:f32 = atomic_load.volatile @a, %at", 1),
-        ("null:u64 = atomic_load.volatile @a, %at", 1),
+        ("null:u64 = atomic_load.volatile @a, %at", 2),  # one is for stray lanes
         ("null:u64 = load.volatile @a, 2", 2),
         ("$f = cmp.eq %id, 1\n($f) null:u32 = load.volatile @a, %at", 1),
     ],

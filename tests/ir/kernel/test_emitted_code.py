@@ -26,9 +26,8 @@ def test_saxpy_has_no_spare_instruction():
         y[i] = a * x[i] + y[i]
     program = k.finish()
     gen9.validate(program)
-    assert (
-        " ".join(names(program)) == "global_id array_length cmp uniform shl load mul load add store"
-    )
+    expected = "global_id array_length cmp uniform index load mul load add store"
+    assert " ".join(names(program)) == expected
     assert program.blocks[0].merge == ir.SelectionMerge(program.blocks[2].name)
     assert ir.parse(str(program)) == program == k.finish()
 
@@ -101,7 +100,7 @@ def test_deep_nests_and_long_chains_need_no_recursion():
 
 def test_every_opcode_on_values_has_a_spelling():
     by_operator = "mov convert add sub mul div and or xor not cmp load store array_length call"
-    by_operator += " assert"  # a keyword, so it is k.assert_
+    by_operator += " index assert"  # the last is a keyword, so it is k.assert_
     block_level = "parallel_copy surface_read surface_write surface_message"
     k = ir.KernelBuilder()
     array = k.buffer("a", ir.u32)

@@ -72,7 +72,8 @@ def test_a_constant_index_past_a_built_in_reads_zero():
         %to_axis = OpTypePointer Input %uint
         %groups = OpVariable %to_v3 Input"""
     body = "%axis = OpAccessChain %to_axis %groups %nine\n%result = OpLoad %uint %axis"
-    assert result(body, declarations, "OpDecorate %groups BuiltIn NumWorkgroups") == 0
+    with pytest.warns(sim.OutOfBoundsWarning):
+        assert result(body, declarations, "OpDecorate %groups BuiltIn NumWorkgroups") == 0
 
 
 def test_a_buffer_with_no_binding_does_not_alias_binding_zero():

@@ -1,4 +1,4 @@
-"""What the checks know from a front end's notes."""
+"""What findings say of an index or an unset variable."""
 
 import subprocess
 
@@ -22,7 +22,7 @@ def findings(program):
     ("declared", "code", "indexed"),
     [
         (f"{PAIR} shared T t;", "t.a[AT] = 1;", "t.a"),
-        (f"{PAIR} shared T t;", "t.b[AT] = 1;", None),  # it leaves the memory too
+        (f"{PAIR} shared T t;", "t.b[AT] = 1;", "t.b"),  # it leaves the memory too
         ("shared uint t[2][4];", "t[0][AT] = 1;", "t[0]"),
         (f"{PAIR} layout(binding = 1) buffer C {{ T t; }} c;", "c.t.a[AT] = 1;", "c.t.a"),
         (PAIR, "T t; t.a[AT] = 1; data[ID] = t.a[ID & 3];", "t.a"),
@@ -39,7 +39,7 @@ def test_an_inner_index(declared, code, indexed):
     (found,) = wild("ID")
     assert (found.invocation, found.count, found.location.line) == ((4, 0, 0), 4, 4)
     assert found.details.get("indexed") == indexed
-    assert (found.details["index"], found.details["length"]) == ((4, 4) if indexed else (8, 8))
+    assert (found.details["index"], found.details["length"]) == (4, 4)
 
 
 def test_only_enabled_lanes_count():

@@ -229,6 +229,8 @@ class Thread:
             return self.access(instruction, channels, *read(sources[1:]))
         if name == "uniform":
             return [memory.load(self.memory(sources[0]), 0 * lanes, results[0].type)]
+        if name == "index":
+            return [memory.index(*read(sources[:4]))]
         if name == "array_length":
             length = memory.array_length(self.memory(sources[0]), *(s.bits for s in sources[1:]))
             return [np.full(len(lanes), length, np.uint32)]

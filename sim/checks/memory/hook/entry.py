@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ir.addresses import OUTSIDE
 from sim.checks.memory.hook import ordering
 from sim.checks.memory.hook.cells import access
 from sim.checks.memory.hook.layout import (
@@ -18,6 +19,7 @@ from sim.checks.memory.hook.layout import (
     Region,
     Role,
     Row,
+    Stray,
     Use,
 )
 from sim.checks.memory.hook.quick import settle
@@ -30,7 +32,9 @@ from sim.interpreter.hook_tools import (
     lowest_lane,
     words_at,
 )
-from sim.interpreter.layout import CHUNK_LANES, MASK, Site, Word
+from sim.interpreter.layout import CHUNK_LANES, MASK, WORD_BYTES, Site, Word
+
+_OUTSIDE = OUTSIDE.bits
 
 
 @helper
@@ -81,6 +85,37 @@ def _race_record(clock: Any, row: Any, rival: int) -> Any:
 
 
 @helper
+def _keep_strays(frame: int, site: int, row: Any, lanes: int) -> None:
+    clock, indices = words_at(row[Row.CLOCK.value]), argument(frame, site, 0)
+    clock[Clock.STRAYS.value] += 1
+    while lanes:
+        lane = lowest_lane(lanes)
+        lanes &= lanes - 1
+        at = _invocation(frame, row, lane) * Stray.COUNT.value
+        stray = words_at(row[Row.STRAYS.value] + at * WORD_BYTES)
+        stray[Stray.ORDER.value] = clock[Clock.STRAYS.value]
+        stray[Stray.ORIGIN.value] = row[Row.STRAY.value + Stray.ORIGIN.value]
+        if row[Row.SIZE.value] == WORD_BYTES:
+            stray[Stray.INDEX.value] = words_at(indices)[lane]
+        else:
+            stray[Stray.INDEX.value] = dwords_at(indices)[lane]
+        stray[Stray.LENGTH.value] = dwords_at(argument(frame, site, 1))[lane]
+        stray[Stray.WRAPPED.value] = dwords_at(argument(frame, site, 2))[lane]
+
+
+@helper
+def _blame_index(row: Any, invocation: int) -> None:
+    """Of the indices behind an access, copies the one that was last out of bounds."""
+    tables, n = words_at(row[Row.STRAYS.value]), 0
+    while tables[n]:
+        stray = words_at(tables[n] + invocation * Stray.COUNT.value * WORD_BYTES)
+        if stray[Stray.ORDER.value] > row[Row.STRAY.value + Stray.ORDER.value]:
+            for field in range(Stray.COUNT.value):
+                row[Row.STRAY.value + field] = stray[field]
+        n += 1
+
+
+@helper
 def _in_bounds(frame: int, row: Any, offsets: Any, lanes: int) -> Any:
     """Notes the lanes at fault, and gives those that reach memory."""
     left = lanes
@@ -90,7 +125,10 @@ def _in_bounds(frame: int, row: Any, offsets: Any, lanes: int) -> Any:
         is_outside = offsets[lane] >= row[Row.LIMIT.value]
         if is_outside or offsets[lane] & row[Row.MISALIGNED.value]:
             record = Row.OUTSIDE.value if is_outside else Row.ASKEW.value
-            _note(row, record, offsets[lane], _invocation(frame, row, lane), 0)
+            invocation = _invocation(frame, row, lane)
+            if offsets[lane] == _OUTSIDE and not row[record + Record.TIMES.value]:
+                _blame_index(row, invocation)
+            _note(row, record, offsets[lane], invocation, 0)
             if is_outside or row[Row.USE.value] & 1:  # a misaligned atomic is dropped
                 lanes ^= 1 << lane
     return lanes
@@ -203,7 +241,10 @@ def _keep_time(frame: Any, row: Any, lanes: int) -> None:
 
 def _hook(frame: int, site: int, lanes: int) -> None:
     row = words_at(words_at(site)[Site.OWN.value])
-    if row[Row.ROLE.value] != Role.ACCESS.value and row[Row.ROLE.value] != Role.INDEX.value:
+    if row[Row.ROLE.value] == Role.INDEX.value:
+        _keep_strays(frame, site, row, lanes)
+        return
+    if row[Row.ROLE.value] != Role.ACCESS.value:
         _keep_time(words_at(frame), row, lanes)
         return
     offsets = dwords_at(argument(frame, site, 0))

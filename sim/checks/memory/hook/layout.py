@@ -33,7 +33,7 @@ class Role(enum.IntEnum):
     AFTER_BARRIER = 2
     SUBGROUP_BARRIER = 3
     FENCE = 4
-    INDEX = 5  # its indices are bounded as the offsets of an access are
+    INDEX = 5  # it keeps the last `Stray` of each invocation, in case an access follows
 
 
 class Use(enum.IntEnum):
@@ -84,6 +84,7 @@ class Clock(enum.IntEnum):
     GROUP_ACQUIRED = 18  # the last acquire before the last barrier
     RELEASED = 19  # the address of a time for each invocation and each workgroup of the grid
     LAST_POLL = 20  # the last atomic read that found nothing released
+    STRAYS = 21  # how many there have been
     FENCED = 32  # a time for each invocation
     ACQUIRED = FENCED + MOST_INVOCATIONS  # likewise
     POLLED = ACQUIRED + MOST_INVOCATIONS  # likewise
@@ -101,6 +102,17 @@ class Record(enum.IntEnum):
     INVOCATION = 4
     RIVAL = 5  # a race's earlier stamp
     COUNT = 6
+
+
+class Stray(enum.IntEnum):
+    """An index that was out of bounds."""
+
+    ORDER = 0  # 0 for none
+    ORIGIN = 1
+    INDEX = 2
+    LENGTH = 3
+    WRAPPED = 4  # the offset that 32-bit arithmetic gives
+    COUNT = 5
 
 
 class Row(enum.IntEnum):
@@ -121,7 +133,10 @@ class Row(enum.IntEnum):
     ACQUIRES = 12  # whether it is an atomic with a result
     ZERO_READS = 13  # whether an operand of zero makes it an atomic read
     FOR_EACH_LANE = 14  # whether it is a NoMask access that each enabled lane makes in the source
-    OUTSIDE = 15  # a record
+    # The address of a `Stray` for each invocation. An access has a list of those, which ends in 0.
+    STRAYS = 15
+    STRAY = 16  # the one behind an access's first `OUTSIDE`; of an index, only its origin
+    OUTSIDE = STRAY + Stray.COUNT  # a record
     ASKEW = OUTSIDE + Record.COUNT  # a record
     RACES = ASKEW + Record.COUNT  # a record for each rival
     COUNT = RACES + RIVALS * Record.COUNT

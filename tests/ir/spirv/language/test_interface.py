@@ -186,10 +186,6 @@ def test_a_negative_index_is_out_of_bounds(engine):
     assert (result == IDS).all()
 
 
-def test_a_byte_offset_wraps_at_32_bits_as_documented():
-    check(glsl("result[0x40000000u + id] = id;"), IDS)
-
-
 @both_engines
 def test_an_endless_loop_names_its_line(tmp_path, engine):
     binary, place = marked(tmp_path, "", "while (result[id] < 99) result[id] ^= 1; // here")

@@ -1,0 +1,176 @@
+"""Computes the offsets that `index` instructions give, with as few tests as each access needs."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import ir
+from gen9.compiler.resources.layout import Place, is_access
+from ir.addresses import NOWHERE, OUTSIDE, UNBOUNDED
+from ir.analysis.bounds import Bounds, split_constant
+from ir.analysis.indices import OFFSETS, Indices, Reach, Tests
+from ir.analysis.values import NO_KEY, Values, key_of
+from ir.opcodes import INDEX
+from ir.operands import Operand
+from ir.passes.editor import Editor
+
+# Accesses share a guard within such a stretch of bytes, so that they can still be merged.
+_STRETCH = 64
+_DEEPEST = 4
+
+
+class Offset(NamedTuple):
+    """`start + tail`, within `reach`, in lanes that pass all `tests`. Other lanes are outside."""
+
+    start: Operand
+    reach: Reach
+    tests: tuple[ir.VFlag, ...] = ()
+    tail: int = 0
+
+
+class Offsets:
+    def __init__(self, editor: Editor, indices: Indices) -> None:
+        self.e, self._indices, program = editor, indices, editor.program
+        self._values, self._bounds = Values(program), Bounds(program)
+        self._followed: Counter[int] = Counter()  # how often each result is read along a chain
+        self._neighbours: dict[object, list[int]] = defaultdict(list)
+        for instruction in filter(is_access, program.instructions()):
+            offset = instruction.sources[1]
+            for step in reversed(indices.chain(offset)[1]):
+                self._followed[key_of(offset)] += 1
+                if self._followed[key_of(offset)] > 1:
+                    break
+                if isinstance(offset := step.sources[0], ir.Imm):
+                    family, _, constant = self._family(step)
+                    self._neighbours[family].append(constant)
+
+    def expand(self, step: ir.Instruction) -> None:
+        """An `index` itself. Accesses compute their own offsets, so most need no code."""
+        e, (result,) = self.e, step.results
+        if self._values.is_value(result) and self._is_only_followed(result):
+            return
+        base = step.sources[0]
+        tests = self._indices.tests(step, self._indices.reach(base))
+        total, flags = self._step(step, base, tests)
+        e.emit("mov", result, guarded(e, flags, total, OUTSIDE), predicate=step.predicate)
+
+    def _is_only_followed(self, result: Operand) -> bool:
+        return self._followed[key_of(result)] == self._values.uses(result) and all(
+            self._is_only_followed(reader) for reader in self._readers.get(key_of(result), ())
+        )
+
+    @functools.cached_property
+    def _readers(self) -> dict[int, list[Operand]]:
+        """By base, the results of the `index` instructions that start from it."""
+        readers = defaultdict(list)
+        for step in self.e.program.instructions():
+            if step.opcode is INDEX:
+                readers[key_of(step.sources[0])].append(step.results[0])
+        return readers
+
+    def of(self, offset: Operand, place: Place, size: int) -> Offset:
+        """For an access of `size` bytes."""
+        base, steps = self._indices.chain(offset)
+        tests, reach = self._indices.chain_tests(offset)
+        if any(each.are_needed for each in tests):
+            if place.size is None and (clamped := self._clamped(base, steps, size)):
+                return Offset(clamped, reach._replace(greatest=ir.u32.all_ones))
+            # A test that is made anyway may as well keep the access inside its memory.
+            end = NOWHERE.bits + reach.least % _STRETCH
+            end = end if place.size is None else max(place.size - size + 1, 0)
+            tests, reach = self._indices.chain_tests(offset, end)
+        has_tail = isinstance(base, ir.Imm) and any(each.are_needed for each in tests)
+        tail = reach.least % _STRETCH if has_tail else 0
+        total, flags = ir.Imm.of(reach.least - tail) if tail else base, list[ir.VFlag]()
+        for step, each in zip(steps, tests, strict=True):
+            total, own = self._step(step, total, each, tail)
+            flags += own
+        return Offset(total, reach, tuple(flags), tail)
+
+    def _step(
+        self, step: ir.Instruction, base: Operand, tests: Tests, tail: int = 0
+    ) -> tuple[Operand, list[ir.VFlag]]:
+        """The sum but for `tail`, and the flags that say where it is the result."""
+        e, index, (length, stride) = self.e, self._as_dword(step.sources[1]), step.sources[2:4]
+        scaled, flags = e.value("mul", ir.u32, index, stride), []
+        if tests.limit is not None:
+            flags.append(e.compare("lt", index, tests.limit))
+        if tests.length:
+            flags.append(e.compare("lt", index, length))
+        if tests.product:
+            flags.append(e.compare("eq", e.value("mul_high", ir.u32, index, stride), 0))
+        if tests.sum:
+            flags.append(e.compare("le", scaled, e.value("sub", ir.u32, ~tail, base)))
+        return scaled if base == ir.Imm.of(0) else e.value("add", ir.u32, scaled, base), flags
+
+    def _as_dword(self, index: Any) -> Any:
+        e, type = self.e, index.type
+        if isinstance(index, ir.Imm):
+            return ir.Imm.of(index.value if 0 <= index.value < OFFSETS else -1)
+        if type.size == ir.u64.size:
+            e.emit("convert", narrow := e.register(ir.u32), index.view(ir.u64), saturate=True)
+            return narrow
+        if type.size < ir.u32.size:
+            index = e.value("convert", ir.i32 if type.is_signed else ir.u32, index)
+        return index.view(ir.u32)
+
+    def _family(self, step: ir.Instruction) -> tuple[object, Any, int]:
+        """An index as a value plus a constant, after a key that its near neighbours share."""
+        value, constant = split_constant(self._values, step.sources[1])
+        stride = getattr(step.sources[3], "bits", 0)
+        stretch = (constant * stride + _STRETCH) // (2 * _STRETCH)
+        return (value and self._outline(value, _DEEPEST), stride, stretch), value, constant
+
+    def _outline(self, value: Operand, depth: int) -> object:
+        """It is equal for values that a later pass will find to be one, and for few others."""
+        step = self._values.definition(value)
+        if step is None:
+            return value if key_of(value) == NO_KEY else key_of(value)
+        return depth and (step.opcode, *(self._outline(s, depth - 1) for s in step.sources))
+
+    def _clamped(self, base: Operand, steps: list[ir.Instruction], size: int) -> Operand | None:
+        """An index into a buffer, with a `min` that keeps its offset from wrapping.
+
+        It stops in the bytes from `NOWHERE` on, which no buffer has. Of neighbours such as
+        i - 1, i and i + 1, only the highest is clamped, and the others are counted back from it.
+        """
+        e, step = self.e, steps[0]
+        sources: Any = step.sources
+        index, length, stride = sources[1:4]
+        if len(steps) > 1 or length != UNBOUNDED or index.type.size != ir.u32.size:
+            return None
+        if not (isinstance(base, ir.Imm) and isinstance(stride, ir.Imm) and stride.bits > 1):
+            return None
+        family, value, constant = self._family(step)
+        if value is None:
+            return None
+        lowest, highest = min(self._neighbours[family]), max(self._neighbours[family])
+        if lowest >= 0 and self._bounds.of(value).greatest + highest < OFFSETS:
+            anchor = 0  # none of the sums can wrap
+        elif base.bits >= stride.bits:  # a negative index would reach what lies before the array
+            value, anchor, constant, lowest = index, 0, 0, 0
+        else:
+            anchor = 0 if highest < 0 and -lowest * stride.bits <= 2 * _STRETCH else highest
+        first = base.bits - base.bits % _STRETCH + (lowest - anchor) * stride.bits
+        limit = -((first - NOWHERE.bits) // stride.bits)
+        added = base.bits + (constant - anchor) * stride.bits
+        if limit < 0 or limit * stride.bits + added + size > OFFSETS:
+            return None
+        value = value.view(ir.u32)
+        kept = e.value(
+            "min", ir.u32, e.value("add", ir.u32, value, anchor) if anchor else value, limit
+        )
+        scaled = e.value("mul", ir.u32, kept, stride)
+        return e.value("add", ir.u32, scaled, added) if added else scaled
+
+
+def all_of(e: Editor, flags: Sequence[ir.VFlag]) -> ir.VFlag:
+    return functools.reduce(functools.partial(e.logic, "and"), flags)
+
+
+def guarded(e: Editor, flags: Sequence[ir.VFlag], value: Operand, otherwise: Operand) -> Operand:
+    """`value` where all the flags hold."""
+    return e.value("select", ir.u32, all_of(e, flags), value, otherwise) if flags else value
