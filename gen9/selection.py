@@ -6,6 +6,8 @@ every instruction in Align1 terms, `mad` too.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import attrs
 
 import ir
@@ -13,7 +15,7 @@ from gen9.machine import messages
 from gen9.machine.instruction import GRF_BYTES, ArfKind, Instruction, Register
 from gen9.machine.messages.message import STATELESS_SURFACES
 from ir.instruction import PredicateMode
-from ir.message import QWORD_BYTES, MessageKind
+from ir.message import DWORD_BYTES, QWORD_BYTES, MessageKind
 from ir.operands import SCALAR, SHARED_SURFACE, Operand
 
 # fmt: off
@@ -137,6 +139,13 @@ def _arithmetic(instruction: ir.Instruction) -> Instruction:
         sources[1] = _negated(sources[1], destination.type, instruction.saturate)
     elif name == "fma":
         sources = [sources[2], sources[0], sources[1]]
+    types = [source.type for source in sources]
+    if opcode == "cmp" and destination.type.size == types[0].size and types[0].is_float:
+        destination = attrs.evolve(destination, type=types[0])  # it gets the same bits
+    if lanes == 1 and opcode not in ("mad", "math"):
+        destination = _in_its_slot(destination, types)
+    if opcode != "mad" and takes_wide_pipe(opcode, destination.type, types):
+        sources = [_in_whole_rows(source, lanes) for source in sources]
     machine = _controls(instruction, opcode, predicate)
     return attrs.evolve(
         machine,
@@ -145,6 +154,37 @@ def _arithmetic(instruction: ir.Instruction) -> Instruction:
         destination=destination,
         sources=tuple(sources),
     )
+
+
+def takes_wide_pipe(opcode: str, result: ir.Type, sources: Sequence[ir.Type]) -> bool:
+    """Whether Broxton and Gemini Lake give it to their pipe for 64 bits and dword products."""
+    if any(type.size == QWORD_BYTES for type in (result, *sources)):
+        return True
+    return opcode == "mul" and all(type in (ir.u32, ir.i32) for type in sources)
+
+
+def _in_its_slot(destination: Register, sources: Sequence[ir.Type]) -> Register:
+    """One lane has no use for a stride, but the EU wants the one that more lanes would need."""
+    result, slot = destination.type, max(type.size for type in sources)
+    if ir.f16 in (result, *sources) and result.is_float != sources[0].is_float:
+        slot = max(slot, DWORD_BYTES)
+    if slot // result.size not in (2, 4):
+        return destination
+    return attrs.evolve(destination, region=ir.Region.stride(slot // result.size))
+
+
+def _in_whole_rows(source: Register | ir.Imm, lanes: int) -> Register | ir.Imm:
+    """A stride, spelt with V = W * H as the wide pipe wants it."""
+    if not isinstance(source, Register) or source.address is not None or source.arf is not None:
+        return source
+    stride = source.region.vstride
+    if source.region.width == 1 and stride in (1, 2, 4):
+        step = stride * source.type.size
+        for width in (8, 4, 2):
+            row = width * step
+            if width <= lanes and row <= GRF_BYTES and source.offset % row < step:
+                return attrs.evolve(source, region=ir.Region(width * stride, width, stride))
+    return source
 
 
 def _source(operand: Operand, lanes: int) -> Register | ir.Imm:

@@ -5,16 +5,27 @@ from __future__ import annotations
 import attrs
 
 import ir
-from gen9.compiler.operands import Register, halves, is_raw_move, low_part, stride_of, value_types
+from gen9.compiler.operands import (
+    WIDEST_F64_LANES,
+    Register,
+    halves,
+    is_raw_move,
+    low_part,
+    stride_of,
+    value_types,
+)
 from gen9.machine.instruction import GRF_BYTES
-from gen9.selection import MATH_FUNCTIONS
+from gen9.selection import MATH_FUNCTIONS, takes_wide_pipe
+from ir.declarations import RegisterClass
 from ir.message import DWORD_BYTES, QWORD_BYTES
-from ir.opcodes import CONVERT, FMA, MOV, MUL, SURFACE_MESSAGE
-from ir.operands import Operand
+from ir.opcodes import CONVERT, FMA, MOV, SURFACE_MESSAGE
+from ir.operands import SCALAR, Operand
 from ir.passes.editor import Editor
 from ir.passes.rewrite import same
 
 _WORD_BYTES, _OWORD_BYTES = 2, 16
+_PACKED_HALVES = _OWORD_BYTES // _WORD_BYTES  # the f32 values that one mov can pack as f16
+_BROADCAST = ir.Region(0, WIDEST_F64_LANES, 1)  # packed in each part, once it is split
 _CHOICES = ("select", "min", "max")  # on `sel`, a predicate cannot mask the write
 
 
@@ -28,6 +39,9 @@ class _Regions:
             return False
         if any(isinstance(operand, ir.Indirect | ir.Arf) for operand in old.sources + old.results):
             return False
+        if _is_scalar_half_math(old) and isinstance(old.results[0], Register):
+            self._widen_half_math(old, old.results[0])
+            return True
         new = _truncation_as_move(old)
         is_slow = self._low_power and _takes_slow_pipe(new)
         sources = [self._source(new, source, is_slow) for source in new.sources]
@@ -50,14 +64,19 @@ class _Regions:
             return source
         stride, size = stride_of(source.region, instruction.exec_size), source.type.size
         if stride == 0:
-            return source
-        if is_slow and not (
-            (stride or 0) * size == QWORD_BYTES and self._starts(source, GRF_BYTES)
-        ):
-            step = QWORD_BYTES
-        elif instruction.opcode is FMA and not (stride == 1 and self._starts(source, _OWORD_BYTES)):
-            step = size
+            is_free = not is_slow or size == QWORD_BYTES or instruction.exec_size == 1
+            return source if is_free else self._in_own_qword(source)
+        if is_slow:
+            step, alignment = QWORD_BYTES, GRF_BYTES
+        elif instruction.opcode is FMA:
+            step, alignment = size, _three_source_alignment(instruction)
+            if size == QWORD_BYTES and source.region == _BROADCAST:
+                stride = 1
+        elif instruction.opcode.name in MATH_FUNCTIONS:
+            step, alignment = size, GRF_BYTES
         else:
+            return source
+        if (stride or 0) * size == step and self._align(source, alignment):
             return source
         bare = attrs.evolve(source, negate=False, absolute=False)
         if size == 1:  # no destination steps by eight elements
@@ -67,6 +86,34 @@ class _Regions:
             self._copy(spare := self._spread(source.type, step), bare, None)
         return attrs.evolve(spare, negate=source.negate, absolute=source.absolute)
 
+    def _in_own_qword(self, scalar: Register) -> Register:
+        """Intel's compiler has the slow pipe repeat a narrow scalar only from a qword's start."""
+        if self._align(scalar, QWORD_BYTES):
+            return scalar
+        e, bare = self.e, attrs.evolve(scalar, region=SCALAR, negate=False, absolute=False)
+        spare = e.register(scalar.type, 1, alignment=QWORD_BYTES)
+        e.code.append(ir.Instruction(MOV, [spare], [bare], 1, no_mask=True, location=e.location))
+        return attrs.evolve(spare, region=SCALAR, negate=scalar.negate, absolute=scalar.absolute)
+
+    def _widen_half_math(self, instruction: ir.Instruction, target: Register) -> None:
+        """The math unit takes packed f16 eight at a time, so a scalar is computed eight times."""
+        spare = self.e.register(ir.f16, _PACKED_HALVES, alignment=GRF_BYTES)
+        self.e.code.append(
+            attrs.evolve(
+                instruction,
+                results=[spare],
+                sources=[
+                    s.view(region=SCALAR) if isinstance(s, Register) else s
+                    for s in instruction.sources
+                ],
+                exec_size=_PACKED_HALVES,
+                channel_offset=0,
+                no_mask=True,
+                predicate=None,
+            )
+        )
+        self._copy(target, spare.view(region=SCALAR), instruction.predicate)
+
     def _can_write(self, instruction: ir.Instruction, step: int, is_slow: bool) -> bool:
         (target,), lanes = instruction.results, instruction.exec_size
         if not isinstance(target, Register):
@@ -74,29 +121,42 @@ class _Regions:
         if instruction.predicate and instruction.opcode.name in _CHOICES:
             return False
         if lanes == 1:
-            return True
+            if instruction.opcode is FMA:  # else it is another channel's, as are its flag bits
+                return self._align(target, _OWORD_BYTES)
+            # A byte may come second in its slot.
+            second = target.offset % 2 if target.type.size == 1 else 0
+            slot = _slot_bytes(instruction) or 1
+            return self._align(target.view(offset=target.offset - second), slot)
         # A wide instruction runs in parts, and an early one must not change what a later reads.
         if any(_is_shifted_view(source, target) for source in instruction.sources):
             return False
         stride = target.region.vstride
-        if instruction.opcode is FMA or instruction.opcode.name in MATH_FUNCTIONS:
-            return stride == 1 and self._starts(target, min(lanes * target.type.size, GRF_BYTES))
+        if instruction.opcode is FMA:
+            return stride == 1 and self._align(target, _three_source_alignment(instruction))
+        if instruction.opcode.name in MATH_FUNCTIONS:
+            return stride == 1 and self._align(target, GRF_BYTES)
         if not step:
             return True
+        if stride == 1 and value_types(instruction) == [ir.f16, ir.f32]:
+            return lanes >= _PACKED_HALVES and self._align(target, _OWORD_BYTES)
         alignment = GRF_BYTES if is_slow else step
-        return stride * target.type.size == step and self._starts(target, alignment)
+        return stride * target.type.size == step and self._align(target, alignment)
 
-    def _starts(self, operand: Register, alignment: int) -> bool:
-        """Whether it will start at a multiple of so many bytes."""
+    def _align(self, operand: Register, alignment: int) -> bool:
+        """Has it start at a multiple of so many bytes, if its register's place can see to that."""
+        if operand.offset % alignment:
+            return False
         if isinstance(operand, ir.VReg):
             declared = self.e.registers[operand.index]
             if max(declared.size, declared.alignment) < alignment:
-                return False
-        return not operand.offset % alignment
+                if declared.kind is RegisterClass.payload:
+                    return False
+                self.e.registers[operand.index] = attrs.evolve(declared, alignment=alignment)
+        return True
 
     def _spread(self, type: ir.Type, step: int) -> ir.VReg:
         stride = max(step // type.size, 1)
-        alignment = GRF_BYTES if self.e.exec_size > 1 else None
+        alignment = GRF_BYTES if self.e.exec_size > 1 else _OWORD_BYTES
         spare = self.e.register(type, self.e.exec_size * stride, alignment=alignment)
         return spare.view(region=ir.Region.stride(stride))
 
@@ -136,15 +196,21 @@ def _slot_bytes(instruction: ir.Instruction) -> int:
     return slot if slot > result.size else 0
 
 
+def _is_scalar_half_math(instruction: ir.Instruction) -> bool:
+    is_scalar_math = instruction.exec_size == 1 and instruction.opcode.name in MATH_FUNCTIONS
+    return is_scalar_math and set(value_types(instruction)) == {ir.f16}
+
+
+def _three_source_alignment(instruction: ir.Instruction) -> int:
+    size = instruction.exec_size * value_types(instruction)[0].size
+    return min(max(size, _OWORD_BYTES), GRF_BYTES)
+
+
 def _takes_slow_pipe(instruction: ir.Instruction) -> bool:
     """Broxton's pipe for 64 bits and dword products, which cannot move data between lanes."""
     result, *sources = value_types(instruction)
-    if instruction.opcode is FMA:
-        return False
-    if any(type.size == QWORD_BYTES for type in (result, *sources)):
-        return True
-    return instruction.opcode is MUL and all(
-        t.is_integer and t.size == DWORD_BYTES for t in sources
+    return instruction.opcode is not FMA and takes_wide_pipe(
+        instruction.opcode.name, result, sources
     )
 
 
@@ -165,7 +231,8 @@ def _is_shifted_view(source: Operand, target: Register) -> bool:
 
 def _legalize(program: ir.Program) -> ir.Program:
     regions = _Regions(program)
-    return regions.e.rewrite(regions.expand)
+    blocks = regions.e.rewritten_blocks(regions.expand)
+    return regions.e.finish(blocks, registers=tuple(regions.e.registers))
 
 
 legalize_regions = ir.Pass("legalize-regions", _legalize, needs=ir.Property.TYPES)

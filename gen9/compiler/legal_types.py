@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 import attrs
 
 import ir
-from gen9.compiler.operands import value_types
+from gen9.compiler.operands import WIDEST_F64_LANES, Register, stride_of, value_types
 from gen9.selection import MATH_FUNCTIONS
 from ir.analysis.waiting import loop_depths
 from ir.instruction import Condition
 from ir.message import DWORD_BYTES, QWORD_BYTES
 from ir.opcode import Trait
-from ir.opcodes import OPCODES, SURFACE_MESSAGE
-from ir.operands import SCALAR, Operand, RegisterOperand
+from ir.opcodes import FMA, OPCODES, SURFACE_MESSAGE
+from ir.operands import PACKED, SCALAR, Operand, RegisterOperand
 from ir.passes.editor import Editor
 from ir.passes.rewrite import same
 
 _MOST_POOLED = 48  # constants that loops read from registers, which are set once at the start
+_MOST_BROADCASTS = 8  # kept at once in that way, or in a block: each takes two registers
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 _SHIFTS = ("shl", "shr", "asr")
 
@@ -28,23 +30,29 @@ class _Types:
         self.e = Editor(program)
         self._pooled: dict[ir.Imm, ir.VReg] = {}
         self._local: dict[ir.Imm, ir.VReg] = {}
+        self._pooled_broadcasts: dict[Operand, ir.VReg] = {}
+        self._broadcasts: dict[Operand, ir.VReg] = {}  # the one used last comes last
         self._in_loop = False
 
     def block(self, block: ir.Block, in_loop: bool) -> ir.Block:
-        e, self._in_loop, self._local = self.e, in_loop, {}
+        e, self._in_loop, self._local, self._broadcasts = self.e, in_loop, {}, {}
         e.code, changed = [], False
         for old in block.instructions:
             e.use_lanes_of(old)
             new = old if old.opcode is SURFACE_MESSAGE or not old.sources else self._legal(old)
             e.code.append(new)
             changed |= new is not old
+            if self._broadcasts:
+                self._forget_broadcasts(new)
         return attrs.evolve(block, instructions=e.code) if changed else block
 
     def _legal(self, instruction: ir.Instruction) -> ir.Instruction:
         name, modifier = instruction.opcode.name, instruction.modifier
         chooser = instruction.sources[: name == "select"]
         old = instruction.sources[len(chooser) :]
-        sources = [_narrowed(s, name, len(old), n) for n, s in enumerate(old)]
+        sources = [_narrowed(s, instruction, len(old), n) for n, s in enumerate(old)]
+        if instruction.opcode is FMA and instruction.exec_size > 1:
+            sources = [self._broadcast(source) for source in sources]
         if len(sources) == 2:
             a, b = sources
             if name == "sub" and isinstance(a, ir.Imm) and _negates_exactly(b, instruction):
@@ -85,23 +93,76 @@ class _Types:
         scalar = (self._pooled if pools else self._local)[constant] = register.view(region=SCALAR)
         return scalar
 
+    def _broadcast(self, source: Operand) -> Operand:
+        """`mad` cannot repeat an f64. One copy serves all the parts that it is split into."""
+        e = self.e
+        if not isinstance(source, Register | ir.Imm) or source.type is not ir.f64:
+            return source
+        rows = PACKED if e.exec_size <= WIDEST_F64_LANES else ir.Region(0, WIDEST_F64_LANES, 1)
+        if isinstance(source, ir.Imm):
+            return self._copies_of(source).view(region=rows)
+        if stride_of(source.region, e.exec_size) != 0:
+            return source
+        copies = self._copies_of(attrs.evolve(source, region=SCALAR, negate=False, absolute=False))
+        return attrs.evolve(copies, region=rows, negate=source.negate, absolute=source.absolute)
+
+    def _copies_of(self, scalar: Register | ir.Imm) -> ir.VReg:
+        e, pool, recent = self.e, self._pooled_broadcasts, self._broadcasts
+        if scalar in pool:
+            return pool[scalar]
+        if (copies := recent.pop(scalar, None)) is None:
+            copies = e.register(ir.f64, WIDEST_F64_LANES)
+            move = ir.Instruction(
+                "mov", [copies], [scalar], WIDEST_F64_LANES, no_mask=True, location=e.location
+            )
+            if self._in_loop and len(pool) < _MOST_BROADCASTS and self._never_changes(scalar):
+                e.prologue.append(move)
+                return pool.setdefault(scalar, copies)
+            e.code.append(move)
+        if len(recent) >= _MOST_BROADCASTS:
+            del recent[next(iter(recent))]
+        if not isinstance(scalar, ir.Grf):
+            recent[scalar] = copies
+        return copies
+
+    def _forget_broadcasts(self, instruction: ir.Instruction) -> None:
+        written = _written_registers(instruction)
+        for scalar in list(self._broadcasts):
+            if isinstance(scalar, ir.VReg) and scalar.index in written:
+                del self._broadcasts[scalar]
+
+    def _never_changes(self, scalar: Operand) -> bool:
+        if isinstance(scalar, ir.VReg):
+            return scalar.index not in self._ever_written
+        return isinstance(scalar, ir.Imm)
+
+    @functools.cached_property
+    def _ever_written(self) -> set[int]:
+        return set().union(*map(_written_registers, self.e.program.instructions()))
+
+
+def _written_registers(instruction: ir.Instruction) -> set[int]:
+    results = (r.start if isinstance(r, ir.Span) else r for r in instruction.results)
+    return {result.index for result in results if isinstance(result, ir.VReg)}
+
 
 def _size(operand: Operand) -> int:
     assert isinstance(operand, RegisterOperand | ir.Imm)
     return operand.type.size
 
 
-def _narrowed(source: Operand, name: str, count: int, position: int) -> Operand:
+def _narrowed(source: Operand, instruction: ir.Instruction, count: int, position: int) -> Operand:
     """An integer immediate, in a type that can be encoded and that keeps its value."""
     if not isinstance(source, ir.Imm) or source.type.is_float:
         return source
-    type, value = source.type, int(source.value)
+    name, type, value = instruction.opcode.name, source.type, int(source.value)
     if name in _SHIFTS and position == 1:
-        return ir.Imm.of(value & 63, ir.u16) if type.size != DWORD_BYTES else source
+        suits = type.size == DWORD_BYTES <= _size(instruction.sources[0])
+        return source if suits else ir.Imm.of(value & 63, ir.u16)
     choices: tuple[ir.Type, ...] = ()
     if type.size == 1:
         choices = (ir.i16 if type.is_signed else ir.u16,)
-    elif name == "mul" and type.size == DWORD_BYTES:
+    elif name == "mul" and type.size == DWORD_BYTES >= value_types(instruction)[0].size:
         choices = (ir.u16, ir.i16)  # the multiplier is 32 by 16 bits, so this takes one pass
     elif type.size == QWORD_BYTES and count == 2 and position == 1:
         choices = (ir.u32, ir.i32)
@@ -140,7 +201,8 @@ def _may_swap(instruction: ir.Instruction, first: Operand) -> bool:
 
 def _is_encodable(name: str, sources: list[Operand], position: int) -> bool:
     if len(sources) == 1:
-        return name not in MATH_FUNCTIONS
+        is_wide = _size(sources[0]) == QWORD_BYTES
+        return name in ("mov", "convert") or not (is_wide or name in MATH_FUNCTIONS)
     if len(sources) > 2 or _size(sources[position]) == QWORD_BYTES:
         return False
     if position == 0:  # `sel` takes them the other way round, under the opposite predicate

@@ -19,6 +19,8 @@ def _most_lanes(instruction: ir.Instruction) -> int:
     types = value_types(instruction)
     if instruction.opcode.name in MATH_FUNCTIONS:
         return 16 if all(type is ir.f32 for type in types) else 8
+    if ir.f16 in types and ir.f32 in types:
+        return 8
     most = 2 * GRF_BYTES // max(type.size for type in types)
     return min(most, 16) if instruction.opcode is FMA else most
 

@@ -7,11 +7,14 @@ from typing import TypeAlias
 import attrs
 
 import ir
+from gen9.machine.instruction import GRF_BYTES
 from ir.message import DWORD_BYTES, QWORD_BYTES
 from ir.operands import Operand, RegisterOperand
 
 Register: TypeAlias = ir.VReg | ir.Grf
 Value: TypeAlias = Register | ir.Imm
+
+WIDEST_F64_LANES = 2 * GRF_BYTES // QWORD_BYTES  # of one machine instruction
 
 
 def from_lane(operand: Operand, lane: int) -> Value:

@@ -13,7 +13,7 @@ from gen9.lift.memory_map import MemoryMap
 from gen9.lift.operands import Operands
 from gen9.lift.operation import Operation
 from gen9.lift.sends import lift_send
-from gen9.machine.align1 import as_align1
+from gen9.machine.align1 import as_align1, is_macro, uses_channel
 from gen9.machine.instruction import Instruction
 from ir.blocks import Terminator
 from ir.instruction import Predicate, PredicateMode
@@ -156,6 +156,9 @@ class RoutineLifter:
 
 
 def _in_align1(instruction: Instruction) -> Instruction:
-    if (plain := as_align1(instruction)) is None:
+    plain, result = as_align1(instruction), instruction.destination
+    skips_first = result and result.write_mask and not result.write_mask & 1
+    # As one lane, it would get the first channel's mask and flag bits.
+    if plain is None or (skips_first and uses_channel(plain) and not is_macro(instruction)):
         raise NotModelledError("these Align16 swizzles or write masks")
     return plain

@@ -31,6 +31,12 @@ def is_macro(inst: Instruction) -> bool:
     return inst.opcode == "madm" or inst.function in MACRO_FUNCTIONS
 
 
+def uses_channel(inst: Instruction) -> bool:
+    """Whether it matters which channel runs it: for its mask bit, or for a flag's."""
+    sets_flag = inst.condition is not None and inst.opcode not in ("sel", "csel")
+    return not inst.no_mask or inst.predicate is not None or sets_flag
+
+
 def mme_number(register: Register) -> int:
     """It sits in the write mask, or in the first two channels of the swizzle."""
     x, y, _, _ = register.swizzle or (register.write_mask or 0, 0, 0, 0)
@@ -113,7 +119,7 @@ def _source(inst: Instruction, source: Source, lanes: range) -> Source | None:
         picks = (picks[0] // 2, picks[2] // 2)
     vstride = row if ternary else source.region.vstride
     if ternary and row == 2 and picks[0] == picks[1]:
-        vstride = 0  # a double cannot be replicated, so Intel's tools spell a scalar this way
+        vstride = 0  # as Intel's tools read it; it is so only for one row, and a rule sees to that
     elements = [lane // row * vstride + picks[lane % row] for lane in lanes]
     first = elements[0]
     for region in _REGIONS:

@@ -69,12 +69,17 @@ def _refusals(found: Iterable[tuple[int, eu.Breach]]) -> list[tuple[int, eu.Brea
 
 
 def _breaches(binary: Binary, code: dict[int, Instruction]) -> Iterator[tuple[int, eu.Breach]]:
-    """`eu.pair_breaches` is left out, since Intel's compiler does not always keep to it."""
+    """Intel's compiler does not always keep to `eu.pair_breaches` or to `eu.LONE_HALF`.
+
+    So the first is left out, and the second holds only for what `gen9.compile` made.
+    """
+    is_ours = bool(binary.debug.lines)
     judged: dict[bytes, list[eu.Breach]] = {}  # unrolled loops and spills repeat themselves
     for offset, instruction in code.items():
         raw = binary.code[offset : offset + instruction.size]
         if raw not in judged:
-            judged[raw] = eu.breaches(instruction, binary.device)
+            found = eu.breaches(instruction, binary.device)
+            judged[raw] = [breach for breach in found if is_ours or breach.code != eu.LONE_HALF]
         for breach in (*judged[raw], *_branch_targets(code, offset)):
             yield offset, breach
     if not any(i.send and i.send.end_of_thread for i in code.values()):

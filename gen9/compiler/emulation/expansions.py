@@ -95,6 +95,14 @@ def _type(operand: object) -> Type:
     return operand.type
 
 
+def _has_negation(operand: object) -> bool:
+    """Whether it is a constant that can be subtracted by adding another."""
+    if not isinstance(operand, Imm) or operand.type in _QWORDS:
+        return False
+    signed = operand.type.signed
+    return signed.lowest <= -operand.value <= signed.highest
+
+
 def compares_bytes(instruction: Instruction) -> bool:
     return instruction.opcode is CMP and _type(instruction.sources[0]).size == 1
 
@@ -122,6 +130,6 @@ def expansion_of(instruction: Instruction) -> Expansion | None:
         return None if is_direct and _suits_shift(type, value) else partial(_shift, opcode)
     if instruction.saturate and type.size == 1:
         return partial(_saturating_in_words, opcode.name)
-    if instruction.saturate and opcode is SUB and type in _QWORDS:
+    if instruction.saturate and opcode is SUB and type.is_integer and not _has_negation(last):
         return integers.subtract_saturating
     return _BY_TYPE.get((opcode.name, type.name))

@@ -45,8 +45,8 @@ def multiply_high(a: Term, b: Term) -> Term:
 
 
 def subtract_saturating(a: Term, b: Term) -> Term:
-    """The EU subtracts by adding -b, which wraps in 64 bits before the sum is clamped."""
-    return ~(~a).apply("add", b, saturate=True)
+    """The EU subtracts by adding -b, which wraps in b's type before the sum is clamped."""
+    return ~(~a).apply("add", b, saturate=True) if a.type.is_signed else a.max(b) - b
 
 
 def narrow_quotient(a: Term, b: Term) -> Term:

@@ -10,7 +10,7 @@ from gen9.compiler.fusion.draft import Draft, Place
 from ir.analysis.values import is_bare
 from ir.instruction import Condition
 from ir.opcode import Trait
-from ir.opcodes import CMP, CONVERT, FMA, LEADING_ZEROS, MUL
+from ir.opcodes import CMP, CONVERT, FMA, LEADING_ZEROS, MUL, SUB
 from ir.operands import Imm, Null, VFlag
 
 _MOST_BETWEEN = 12  # instructions that the flag's life may grow by
@@ -22,9 +22,20 @@ def _may_set_flag(step: Any) -> bool:
     if step.opcode in (CONVERT, LEADING_ZEROS):
         return False
     types = [operand.type for operand in (*step.results, *step.sources)]
-    if step.opcode is MUL and any(type.is_integer and type.size > 2 for type in types):
+    # The EU may test an integer product, or a negated unsigned value, before it has wrapped.
+    if (step.opcode is MUL and types[0].is_integer) or _negates_unsigned(step):
         return False
     return all(type.size in (2, 4) for type in types)
+
+
+def _negates_unsigned(step: Any) -> bool:
+    return any(
+        not isinstance(source, Imm)
+        and source.type.is_integer
+        and not source.type.is_signed
+        and source.negate != (step.opcode is SUB and position == 1)
+        for position, source in enumerate(step.sources)
+    )
 
 
 def _is_clear(between: list[Any], flag: VFlag) -> bool:

@@ -70,6 +70,7 @@ def fuse_saturation(draft: Draft, place: Place, step: Any) -> None:
     if (
         producer
         and producer.opcode.has(Trait.SATURATES)
+        and producer.opcode is not FRACT  # the EU's cannot
         and not producer.modifier
         and draft.uses(source) == 1
         and source.type is result.type

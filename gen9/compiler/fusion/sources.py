@@ -66,13 +66,16 @@ def with_source_modifiers(draft: Draft, step: Instruction) -> Instruction:
     )
 
 
-def _narrow(draft: Draft, operand: Any) -> Any:
+def _narrow(draft: Draft, operand: Any, is_subtracted: bool) -> Any:
     """The word that a dword was widened from, or else the operand."""
     producer = _unary(draft, operand)
     if not producer or producer.opcode is not CONVERT or operand.absolute:
         return operand
     word = producer.sources[0]
     if word.type not in (u16, i16) or word.negate or word.absolute:
+        return operand
+    # The EU may negate before it widens, and the least i16 would stay negative.
+    if word.type is i16 and operand.negate != is_subtracted:
         return operand
     return (
         attrs.evolve(word, negate=operand.negate)
@@ -90,7 +93,9 @@ def _as_word(constant: Imm) -> Imm | None:
 def with_narrow_sources(draft: Draft, step: Any) -> Instruction:
     if step.opcode not in (ADD, SUB, MUL) or step.results[0].type not in (Type.u32, Type.i32):
         return step  # type: ignore[no-any-return]
-    a, b = (_narrow(draft, source) for source in step.sources) if _wraps(step) else step.sources
+    a, b = step.sources
+    if _wraps(step):
+        a, b = _narrow(draft, a, False), _narrow(draft, b, step.opcode is SUB)
     if step.opcode is MUL and a is not step.sources[0] and b.type.size > a.type.size:
         # The EU wants a product's dword first, and a constant last.
         if not isinstance(b, Imm):

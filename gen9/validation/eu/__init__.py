@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import ir
-from gen9.machine.align1 import as_align1
 from gen9.machine.instruction import Instruction
 from gen9.profiles import Profile
 from gen9.validation.eu import (
+    align16,
     controls,
     low_power,
     math,
+    mixed_float,
+    modifiers,
     operands,
     sends,
     sources,
@@ -29,6 +31,8 @@ class Breach(NamedTuple):
     def counts_under(self, profile: Profile) -> bool:
         return profile.precautions or self.code not in PRECAUTIONS
 
+
+LONE_HALF = "MixedFloatAlignment"
 
 _EVERY: dict[str, Rule] = {
     "MisalignedChannelOffset": controls.channel_offset,
@@ -53,11 +57,14 @@ _ARITHMETIC: dict[str, Rule] = {
     "ImmediatePosition": sources.immediate_position,
     "ImmediateType": sources.immediate_type,
     "VectorImmediateDestination": sources.vector_immediate,
+    "IndirectRowsInSrc1": sources.indirect_rows,
+    "AccumulatorSource": sources.accumulator,
+    "ExecutionTooWide": types.execution_width,
     "OpcodeType": types.opcode_types,
     "SourceTypeMix": types.source_mix,
     "NoDirectConversion": types.conversion,
     "MultiplyOperandOrder": types.multiply_order,
-    "MixedFloatLimit": types.mixed_float,
+    "MultiplyResultType": types.multiply_result,
     "PackedByteDestination": types.packed_bytes,
     "DestinationStride": types.destination_stride,
     "DestinationAlignment": types.destination_alignment,
@@ -67,17 +74,34 @@ _ARITHMETIC: dict[str, Rule] = {
     "ConditionRequired": controls.condition_needed,
     "ConditionNotAllowed": controls.condition_allowed,
     "ControlWriteWithoutSwitch": controls.control_register,
+    "SaturatedNegation": modifiers.saturated_negation,
+    "UnreliableSaturation": modifiers.saturation,
+    "UnreliableCondition": modifiers.condition,
+}
+_MIXED_FLOAT: dict[str, Rule] = {
+    "MixedFloatLimit": mixed_float.arithmetic,
+    "MixedFloatMove": mixed_float.move,
+    LONE_HALF: mixed_float.lone_half,
+    "MixedFloatOperand": mixed_float.operands,
+}
+_ALIGN16: dict[str, Rule] = {
+    "Align16Region": align16.regions,
+    "Align16Conversion": align16.conversion,
 }
 _THREE_SOURCE: dict[str, Rule] = {
     "ThreeSourceOperand": three_source.operands,
     "ThreeSourceRegion": three_source.regions,
     "ThreeSourceType": three_source.types,
+    "ThreeSourceScalar": three_source.wide_scalars,
+    "ThreeSourceChannel": three_source.channel,
+    "ThreeSourceLimit": three_source.limits,
 }
 _MATH: dict[str, Rule] = {
     "MathType": math.types,
     "MathExecutionSize": math.execution_size,
     "MathOperand": math.operands,
     "MathUnevenSplit": math.even_split,
+    "MathRegion": math.regions,
 }
 _SEND: dict[str, Rule] = {
     "SendOperand": sends.operands,
@@ -89,6 +113,7 @@ _SEND: dict[str, Rule] = {
 }
 _LOW_POWER: dict[str, Rule] = {
     "LowPowerRegion": low_power.regions,
+    "LowPowerRows": low_power.rows,
     "LowPowerOperand": low_power.operands,
     "LowPowerDependencyControl": low_power.options,
 }
@@ -100,6 +125,8 @@ CODES = (
     *_REGION,
     *_PLACE,
     *_ARITHMETIC,
+    *_MIXED_FLOAT,
+    *_ALIGN16,
     *_THREE_SOURCE,
     *_MATH,
     *_SEND,
@@ -108,7 +135,24 @@ CODES = (
 )
 
 # Rules that compilers keep to, but whose breach changes no value, so that the code still runs.
-PRECAUTIONS = frozenset({UNREAD_FLAG})
+PRECAUTIONS = frozenset(
+    {
+        "IndirectRowsInSrc1",
+        "AccumulatorSource",
+        "ExecutionTooWide",
+        "MultiplyResultType",
+        "UnreliableSaturation",
+        "UnreliableCondition",
+        "MixedFloatMove",
+        LONE_HALF,
+        "MixedFloatOperand",
+        *_ALIGN16,
+        "ThreeSourceLimit",
+        "MathRegion",
+        "LowPowerRows",
+        UNREAD_FLAG,
+    }
+)
 
 # Their operands, if any, hold addresses or name a notification: they have no lanes.
 _FLOW = frozenset({"jmpi", "call", "calla", "ret", "brc", "brd", "wait"})
@@ -116,7 +160,7 @@ _FLOW = frozenset({"jmpi", "call", "calla", "ret", "brc", "brd", "wait"})
 
 def breaches(instruction: Instruction, device: ir.DeviceInfo) -> list[Breach]:
     """The rules that an instruction breaks by itself."""
-    subject = Subject(_plain(instruction))
+    subject = Subject(instruction)
     found = _apply(_EVERY, subject)
     if instruction.send:
         return found + _apply(_SEND, subject)
@@ -129,6 +173,10 @@ def breaches(instruction: Instruction, device: ir.DeviceInfo) -> list[Breach]:
         found += _each(_REGION, spelt)
     found += _each(_PLACE, subject.operands)
     found += _apply(_ARITHMETIC, subject)
+    if subject.is_mixed_float:
+        found += _apply(_MIXED_FLOAT, subject)
+    if instruction.align16 and not is_three_source:
+        found += _apply(_ALIGN16, subject)
     if is_three_source:
         found += _apply(_THREE_SOURCE, subject)
     if subject.opcode == "math":
@@ -146,12 +194,8 @@ def operand_breaches(operands: list[Operand]) -> list[Breach]:
 def pair_breaches(previous: Instruction, instruction: Instruction) -> Iterator[Breach]:
     """The rules that an instruction breaks by what it follows."""
     if previous.function:
-        for message in math.after_two_passes(previous, _plain(instruction)):
+        for message in math.after_two_passes(previous, instruction):
             yield Breach(_AFTER_MATH, message)
-
-
-def _plain(instruction: Instruction) -> Instruction:
-    return (as_align1(instruction) or instruction) if instruction.align16 else instruction
 
 
 def _apply(rules: dict[str, Rule], subject: Subject) -> list[Breach]:

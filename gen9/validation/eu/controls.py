@@ -7,14 +7,13 @@ from collections.abc import Iterator
 
 from gen9.machine.instruction import CHANNEL_STEP, FLAG_HALF_BITS, ArfKind
 from gen9.validation.eu.math import INTEGER_FUNCTIONS
-from gen9.validation.eu.subject import Subject
+from gen9.validation.eu.subject import LOGIC, Subject
 from ir.message import DWORD_BYTES
 from ir.operands import MAX_CHANNELS
 
-_LOGIC = frozenset({"and", "or", "xor", "not"})
 _BIT_FIELDS = frozenset({"bfe", "bfi1", "bfi2", "bfrev", "cbit", "fbh", "fbl"})
 _UNMODIFIED = _BIT_FIELDS | {"addc", "subb"}
-_UNSATURATED = _LOGIC | _BIT_FIELDS | {"cmp", "cmpn"}
+_UNSATURATED = LOGIC | _BIT_FIELDS | {"cmp", "cmpn"}
 
 
 def channel_offset(subject: Subject) -> Iterator[str]:
@@ -48,7 +47,7 @@ def source_modifiers(subject: Subject) -> Iterator[str]:
     for operand in subject.sources:
         if raw and (operand.register.negate or operand.register.absolute):
             yield f"{subject.name} takes no modifier on {operand.name}; apply it with a mov first"
-        elif operand.register.absolute and subject.opcode in _LOGIC:
+        elif operand.register.absolute and subject.opcode in LOGIC:
             yield f"{subject.name} takes no (abs) on {operand.name}; apply it with a mov first"
 
 

@@ -58,6 +58,15 @@ def regions(subject: Subject) -> Iterator[str]:
             )
 
 
+def rows(subject: Subject) -> Iterator[str]:
+    """It is specified only for regions whose rows follow each other."""
+    if (operation := _restriction(subject)) and not subject.given.align16:
+        for source in subject.sources:
+            region = source.register.region
+            if source.is_direct_grf and region.vstride != region.width * region.hstride:
+                yield f"{operation} needs V = W * H in the region of {source.name}"
+
+
 def operands(subject: Subject) -> Iterator[str]:
     """It reaches only general registers, and those directly."""
     if operation := _restriction(subject):

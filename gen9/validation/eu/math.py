@@ -59,6 +59,18 @@ def even_split(subject: Subject) -> Iterator[str]:
             )
 
 
+def regions(subject: Subject) -> Iterator[str]:
+    """The unit does not move data between lanes, apart from repeating a scalar."""
+    destination = subject.destination
+    if destination and not (subject.given.align16 or subject.is_mixed_float):
+        for source in subject.sources:
+            if not source.is_scalar and source.stride != destination.stride:
+                yield (
+                    f"{source.name} of {subject.name} must be a scalar or have the destination's "
+                    "stride; copy it with a mov"
+                )
+
+
 def after_two_passes(previous: Instruction, instruction: Instruction) -> Iterator[str]:
     """`pow` and `fdiv` are still writing when the next instruction would write its second half."""
     if previous.function in _TWO_PASS and not instruction.send:

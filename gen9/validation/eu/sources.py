@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import ir
-from gen9.machine.instruction import Register, VectorImm
+from gen9.machine.instruction import ArfKind, Register, VectorImm
 from gen9.machine.messages.message import OWORD_BYTES
-from gen9.validation.eu.subject import THREE_SOURCE, Subject, type_of
+from gen9.validation.eu.subject import LOGIC, THREE_SOURCE, Subject, type_of
 from ir.message import QWORD_BYTES
 
 # Intel's compiler moves this many elements of a vector immediate straight into wider ones.
@@ -63,3 +63,21 @@ def vector_immediate(subject: Subject) -> Iterator[str]:
                     f"a :{source.kind} immediate needs a destination at byte 0 or {OWORD_BYTES}, "
                     f"not {destination.start}"
                 )
+
+
+def indirect_rows(subject: Subject) -> Iterator[str]:
+    """Only the first source's path gathers from several addresses."""
+    for operand in subject.sources:
+        if operand.register.per_row and operand.name == "src1":
+            yield "src1 has an address for each row; only src0 can, so swap the sources"
+
+
+def accumulator(subject: Subject) -> Iterator[str]:
+    """The accumulator feeds neither the integer multiplier nor the inverters of logic."""
+    for operand in subject.sources:
+        register = operand.register
+        if register.arf is ArfKind.acc:
+            if subject.opcode == "mul" and register.type.is_integer:
+                yield f"{operand.name} of an integer mul is the accumulator; copy it with a mov"
+            elif subject.opcode in LOGIC and register.negate:
+                yield f"{subject.name} takes no modifier on the accumulator; apply it with a not"

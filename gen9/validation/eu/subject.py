@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
 import ir
-from gen9.machine.instruction import GRF_BYTES, Instruction, Register, Source, VectorImm
+from gen9.machine.align1 import as_align1
+from gen9.machine.instruction import GRF_BYTES, ArfKind, Instruction, Register, Source, VectorImm
 
 THREE_SOURCE = frozenset({"mad", "madm", "lrp", "csel", "bfe", "bfi2"})
+LOGIC = frozenset({"and", "or", "xor", "not"})
 
 _VECTOR_TYPES = {"v": ir.i16, "uv": ir.u16, "vf": ir.f32}
 
@@ -62,9 +64,15 @@ def type_of(source: Source) -> ir.Type:
 
 
 class Subject:
-    """`destination`, `sources` and `operands` leave out null and immediates."""
+    """`destination`, `sources` and `operands` leave out null and immediates.
+
+    `instruction` is in Align1 terms if it can be, and `given` is as it came.
+    """
 
     def __init__(self, instruction: Instruction) -> None:
+        self.given = instruction
+        if instruction.align16:
+            instruction = as_align1(instruction) or instruction
         self.instruction = instruction
         self.opcode = instruction.opcode
         self.name = ".".join(filter(None, (instruction.opcode, instruction.function)))
@@ -93,6 +101,10 @@ class Subject:
     def execution_bytes(self) -> int:
         """The size that the operation works in: its widest source's, and at least a word."""
         return max([2, *(type.size for type in self.source_types)])
+
+    @property
+    def reads_accumulator(self) -> bool:
+        return self.opcode == "mac" or any(o.register.arf is ArfKind.acc for o in self.sources)
 
 
 Rule: TypeAlias = Callable[[Subject], Iterator[str]]

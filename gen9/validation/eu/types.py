@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import ir
+from gen9.machine.instruction import GRF_BYTES
 from gen9.machine.messages.message import OWORD_BYTES
 from gen9.validation.eu.subject import Subject
 from gen9.validation.rule import one_of
@@ -13,7 +14,6 @@ from ir.types import FLOAT_TYPES, INTEGER_TYPES
 
 _DWORDS = (ir.u32, ir.i32)
 _SHORT_INTEGERS = tuple(type for type in INTEGER_TYPES if type.size < QWORD_BYTES)
-_MIXED_FLOAT_LANES = 8
 
 _OPCODE_TYPES: dict[str, tuple[ir.Type, ...]] = {
     opcode: types
@@ -68,21 +68,30 @@ def multiply_order(subject: Subject) -> Iterator[str]:
             yield f"mul has {first} in src0 and {second} in src1; put the dword in src0"
 
 
-def mixed_float(subject: Subject) -> Iterator[str]:
-    """Arithmetic on f16 and f32 together is direct, and has 8 lanes unless it pads its result."""
-    destination = subject.destination
-    if not subject.is_mixed_float or subject.opcode == "mov":
+def multiply_result(subject: Subject) -> Iterator[str]:
+    """The multiplier gives no bytes, and gives qwords only from dwords."""
+    if subject.opcode != "mul" or not subject.destination:
         return
-    for operand in subject.sources:
-        if operand.register.address is not None:
-            yield f"{operand.name} is indirect while f16 and f32 mix; convert with a mov first"
-    if destination and subject.lanes > _MIXED_FLOAT_LANES:
-        result = destination.register.type
-        if result is ir.f32 or (result is ir.f16 and destination.stride == 1):
-            yield (
-                f"f16 and f32 mix in {subject.lanes} lanes; with an f32 or a packed f16 result "
-                f"the limit is {_MIXED_FLOAT_LANES}"
-            )
+    result = subject.destination.register.type
+    if not all(type.is_integer for type in subject.types):
+        return
+    if result.size == 1:
+        yield f"mul has a result of type {result}; multiply into words, then move their low bytes"
+    elif result.size == QWORD_BYTES and not set(subject.source_types) <= set(_DWORDS):
+        yield f"mul has a result of type {result}, which needs dwords in both sources"
+
+
+def execution_width(subject: Subject) -> Iterator[str]:
+    """The EU works on two registers of values at once, even if no operand has as many."""
+    if (
+        subject.lanes * subject.execution_bytes > 2 * GRF_BYTES
+        and not subject.destination
+        and all(operand.registers <= 2 for operand in subject.sources)
+    ):
+        yield (
+            f"{subject.lanes} lanes of {subject.execution_bytes} bytes are more than two "
+            "registers; split the instruction"
+        )
 
 
 def _is_raw_move(subject: Subject) -> bool:

@@ -12,9 +12,11 @@ from hypothesis import strategies as st
 
 import gen9
 import ir
+from gen9.debug import DebugInfo, Origin
 from gen9.machine.codec import decode, encode
 from gen9.machine.instruction import ArfKind
 from gen9.validation import binaries, eu, metadata, physical
+from ir.operands import SCALAR
 from tests import oracles
 from tests.gen9.validation.machine_code import END, assembled, codes, faults
 
@@ -48,6 +50,10 @@ NullSource                  add (8) r2<1>:f [r4|null]<8;8,1>:f r6<8;8,1>:f
 NullSource                  mov (8) r2<1>:f [r6|null]<8;8,1>:f
 VectorImmediateDestination  mov (8) r2<1>:[w|d] 0x76543210:v
 VectorImmediateDestination  mov (8) r2.[8|4]<1>:w 0x76543210:v
+IndirectRowsInSrc1          add (8) r2<1>:f r4<8;8,1>:f r{a0.0}<[8;8,1|1,0]>:f
+AccumulatorSource           [add|mul] (8) r2<1>:d acc0<8;8,1>:d r6<8;8,1>:w
+AccumulatorSource           and (8) r2<1>:d [|~]acc0<8;8,1>:d r6<8;8,1>:d
+ExecutionTooWide            cmp ([16|32]) (lt)f0.0 null<1>:f r4<0;1,0>:f 0.0:f
 OpcodeType                  [add|and] (8) r2<1>:f r4<8;8,1>:f r6<8;8,1>:f
 OpcodeType                  mad (8) r2<1>:[f|d] r4<2;1>:[f|d] r6<2;1>:[f|d] r8<1>:[f|d]
 OpcodeType                  [mov|rndd] (4) r2<1>:df r4<4;4,1>:df
@@ -57,6 +63,29 @@ NoDirectConversion          mov (1) r2<1>:[d|b] r4<0;1,0>:df
 NoDirectConversion          mov (4) r2<4>:[w|hf] r4<4;4,1>:df
 NoDirectConversion          mov (4) r2<1>:q r4<4;4,1>:[w|b]
 MultiplyOperandOrder        mul (8) r2<1>:d r4<8;8,1>:[d|w] r6<8;8,1>:d
+MultiplyResultType          mul (1) r2<1>:q r4<0;1,0>:d 10:[d|w]
+MultiplyResultType          [add|mul] (8) r2<2>:b r4<8;8,1>:w r6<8;8,1>:w
+SaturatedNegation           add (8) (sat)r2<1>:d r4<8;8,1>:d [|-]r6<8;8,1>:d
+SaturatedNegation           add (8) (sat)r2<1>:d -[acc0|r4]<8;8,1>:d r6<8;8,1>:d
+UnreliableSaturation        add (8) (sat)r2<1>:ud r4<8;8,1>:ud [|-]r6<8;8,1>:ud
+UnreliableSaturation        add (8) (sat)r2<1>:w r4<8;8,1>:w [|-]r6<8;8,1>:w
+UnreliableCondition         add (8) (eq)f0.0 r2<1>:d r4<8;8,1>:d -r6<8;8,1>:[d|ud]
+UnreliableCondition         and (8) ([eq|ov])f0.0 r2<1>:d r4<8;8,1>:d r6<8;8,1>:d
+MixedFloatMove              mov ([8|16]) r2<1>:f r4<8;8,1>:hf
+MixedFloatMove              mov (16) r2<[2|1]>:hf r4<8;8,1>:f
+MixedFloatMove              mov (8) r2<1>:f [r4|r{a0.0}]<8;8,1>:hf
+MixedFloatOperand           mov (8) r2<[2|1]>:hf acc0<8;8,1>:f
+MixedFloatOperand           math.inv (8) r2<1>:f r4<[16;8,2|8;8,1]>:hf
+ThreeSourceScalar           mad (8) r2<1>:df r4<[2;1|0;0]>:df r6<2;1>:df r8<1>:df
+ThreeSourceScalar           mad ([2|4]) r2<1>:df r4<2;1>:df r6<2;1>:df r8.1<0>:df
+ThreeSourceChannel          (W) mad (1) (gt)f0.0 r2.[4|3]<1>:f r4<0;0>:f r6<0;0>:f r8<0>:f
+ThreeSourceChannel          (W[|&f0.0]) mad (1) r2.1<1>:df r4<0;0>:df r6<0;0>:df r8<0>:df
+ThreeSourceChannel          [(W)|] mad (1) r2.1<1>:f r4<0;0>:f r6<0;0>:f r8<0>:f
+ThreeSourceLimit            mad ([16|32]) (gt)f0.0 r2<1>:hf r4<2;1>:hf r6<2;1>:hf r8<1>:hf
+ThreeSourceLimit            csel (8) (gt)f0.0 r2<1>:[f|hf] r4<2;1>:f r6<2;1>:f r8<1>:f
+ThreeSourceLimit            bfi2 (8) r2<1>:[d|ud] r4<2;1>:d r6<2;1>:d r8<1>:d
+MathRegion                  math.inv (8) r2<1>:f r4<[1|2];1,0>:f
+LowPowerRows                mov (4) r2<1>:df r4<[8;4,2|2;1,0]>:f
 MixedFloatLimit             add (16) r2<1>:f r4<8;8,1>:f r6<8;8,1>:[f|hf]
 MixedFloatLimit             add (8) r2<1>:f r{a0.0}<8;8,1>:f r6<8;8,1>:[f|hf]
 PackedByteDestination       add (8) r2<[2|1]>:b r4<8;8,1>:b r6<8;8,1>:b
@@ -100,7 +129,7 @@ NarrowBlockMessage          (W) sends ([4|1]) null r2 r8 0x4C 0x020D40FF
 NarrowBlockMessage          (W) send (8) r8 r2 0xA [0x02284300|0x02280300]
 EndOfThreadPayload          send (8) null r[112|2] 0x27 0x02000010 {EOT}
 EndOfThreadPayload          sends (8) null r112 r[113|111] 0x6C 0x02026E00 {EOT}
-LowPowerRegion              mov (4) r2<1>:df r4<[2|1];1,0>:f
+LowPowerRegion              mov (4) r2<1>:df r4<[8;4,2|4;4,1]>:f
 LowPowerRegion              mov (4) r2<[1|2]>:df r4<4;4,1>:df
 LowPowerRegion              mov (2) r2.[0|2]<1>:df r4<2;2,1>:df
 LowPowerRegion              mul (8) r2<1>:d r4<8;8,1>:d r6<8;8,1>:[w|d]
@@ -112,6 +141,7 @@ CASES = [tuple(line.split(maxsplit=1)) for line in TEXTS.strip().splitlines()]
 
 ADD = "add (8) r2<1>:d r4<8;8,1>:d r6<8;8,1>:d"
 MAD = "mad (8) r2<1>:f r4<2;1>:f r6<2;1>:f r8<1>:f"
+CSEL = "csel (8) (gt)f0.0 r2<1>:f r4<2;1>:f r6<2;1>:f r8<1>:f"
 ACC = {"arf": ArfKind.acc, "number": 0}
 
 
@@ -122,6 +152,15 @@ def operand(position, **fields):
         return attrs.evolve(instruction, destination=operands[0], sources=tuple(operands[1:]))
 
     return spoil
+
+
+def in_align16(instruction):
+    return attrs.evolve(
+        instruction,
+        align16=True,
+        destination=attrs.evolve(instruction.destination, write_mask=0xF),
+        sources=tuple(attrs.evolve(source, swizzle=(0, 1, 2, 3)) for source in instruction.sources),
+    )
 
 
 # iga64 refuses these, or silently assembles something else. Operand 0 is the destination.
@@ -142,6 +181,21 @@ EDITS = [
     ("ThreeSourceRegion", MAD, operand(0, region=ir.Region.stride(2))),
     ("ThreeSourceRegion", MAD, operand(2, offset=4)),
     ("ThreeSourceType", MAD, operand(0, type=ir.f64)),
+    (
+        "ThreeSourceScalar",
+        "mad (2) r2<1>:df r4<2;1>:df r6<2;1>:df r8<1>:df",
+        operand(1, region=SCALAR),
+    ),
+    (
+        "UnreliableSaturation",
+        "frc (8) r2<1>:f r4<8;8,1>:f",
+        lambda i: attrs.evolve(i, saturate=True),
+    ),
+    ("ThreeSourceLimit", CSEL, lambda i: attrs.evolve(i, predicate="")),
+    ("Align16Region", "mov (8) r2<1>:f r4<8;8,1>:f", in_align16),
+    ("Align16Region", "mov (8) r2<1>:f r4<0;1,0>:hf", in_align16),
+    ("Align16Conversion", "mov (4) r2<1>:df r4<4;4,1>:f", in_align16),
+    ("Align16Conversion", "add (8) r2<1>:f acc0<4;4,1>:f r4<4;4,1>:hf", in_align16),
     ("MathOperand", "math.inv (8) r2<1>:f r4<8;8,1>:f", operand(1, address=0)),
     ("SendOperand", "send (8) r2 r4 0xC 0x02106E00", operand(1, **ACC)),
 ]
@@ -193,6 +247,14 @@ def test_what_ocloc_emits_against_mesas_rules_is_legal():
     assert faults(code) == ()
     stride = assembled("mov (2) r18<4>:df r9<4;1,4>:df", END)
     assert (codes(stride, "bxt"), codes(stride, "skl")) == (set(), {"RegionStrides"})
+
+
+def test_a_lone_packed_half_is_aligned_in_what_our_compiler_made():
+    legal, spoilt = (assembled(f"(W) mov (1) r5.4<{n}>:hf r5<0;1,0>:f", END) for n in (2, 1))
+    ours = DebugInfo(lines=[Origin(0, None, "entry")])
+    assert faults(legal, debug=ours) == ()
+    assert [fault.code for fault in faults(spoilt, debug=ours)] == ["MixedFloatAlignment"]
+    assert codes(spoilt) == set()  # ocloc emits it
 
 
 def test_double_to_byte_is_rejected_at_any_size():
@@ -264,7 +326,7 @@ def test_any_bytes_get_a_verdict(random, device):
 
 def test_each_code_is_tested_and_documented():
     tested = {code for code, *_ in (*CASES, *EDITS)}
-    assert tested | {"WideWriteAfterMath"} == set(eu.CODES)
+    assert tested | {"WideWriteAfterMath", "MixedFloatAlignment"} == set(eu.CODES)
     page = (Path(__file__).parents[3] / "docs" / "eu-rules.md").read_text()
     assert re.findall(r"^\| `([A-Z]\w+)` \|", page, re.MULTILINE) == [
         *eu.CODES,
