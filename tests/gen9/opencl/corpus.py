@@ -63,22 +63,26 @@ def binary(name, width):
 
 
 @functools.cache
-def compiled(file, width):
+def compiled(file, width, device="skl"):
     """ocloc's output for one file of kernels."""
     options = re.findall(r"^// options: (.*)", FILES[file], re.MULTILINE)
-    return ocloc(source(file, width), " ".join(options))
+    return ocloc(source(file, width), " ".join(options), device)
 
 
 def source(file, width=None):
     """With no `width`, it suits any OpenCL compiler."""
+    return prelude(width) + FILES[file]
+
+
+def prelude(width):
     attribute = f"__attribute__((intel_reqd_sub_group_size({width})))" if width else ""
     size = f"#define SUB_GROUP_SIZE {width}\n" if width else ""
-    return f"{size}#define KERNEL {attribute} kernel void\n{FILES[file]}"
+    return f"{size}#define KERNEL {attribute} kernel void\n"
 
 
-def ocloc(text, options=""):
-    """Compiles OpenCL C for Skylake. The result is kept on disk, since ocloc is slow."""
-    key = hashlib.sha256(repr((text, options, _ocloc_version())).encode()).hexdigest()
+def ocloc(text, options="", device="skl"):
+    """Compiles OpenCL C. The result is kept on disk, since ocloc is slow."""
+    key = hashlib.sha256(repr((text, options, device, _ocloc_version())).encode()).hexdigest()
     entry = entry_name("ocloc", key)
     data = read_entry(entry)
     if data is None:
@@ -86,7 +90,7 @@ def ocloc(text, options=""):
             Path(folder, "kernels.cl").write_text(text)
             _call(
                 folder,
-                *("compile", "-device", "skl", "-file", "kernels.cl"),
+                *("compile", "-device", device, "-file", "kernels.cl"),
                 *("-output", "kernels.bin", "-output_no_suffix"),
                 *(("-options", options) if options else ()),
             )

@@ -1,0 +1,162 @@
+"""Each form that our compiler emits is one that `ocloc` emits, or one that a source allows."""
+
+import functools
+import itertools
+from pathlib import Path
+
+import attrs
+import pytest
+
+import gen9
+import ir
+from gen9.machine.text import format_instruction
+from gen9.ocloc import load_all
+from ir.garbage import collection_paused
+from ir.opcode import Role, Trait
+from ir.opcodes import OPCODES
+from ir.passes.arithmetic import ARITHMETIC
+from ir.types import ALL_TYPES
+from tests.gen9.census.allowances import ALLOWANCES, excuse
+from tests.gen9.census.forms import census
+from tests.gen9.compiler import fuzz
+from tests.gen9.compiler.odd_programs import odd_launch
+from tests.gen9.compiler.test_end_to_end import shader_path, spirv
+from tests.gen9.opencl import corpus
+from tests.shaders.cases import CASES
+
+pytestmark = pytest.mark.slow
+
+RELEASED = Path(__file__).parents[1] / "released"
+TARGETS = [(8, "skl"), (16, "skl"), (32, "skl"), (16, "glk")]
+
+
+def on(device, kernel):
+    return attrs.evolve(kernel, device=gen9.device(device))
+
+
+@functools.cache
+def intels_binaries():
+    idioms, binaries = Path(__file__).with_name("idioms.cl").read_text(), []
+    for width, device in TARGETS:
+        # The low-power parts lack the 64-bit atomics of one file.
+        files = [
+            f
+            for f in corpus.FILES
+            if (f, width) != ("blocks", 32) and (f, device) != ("atomics", "glk")
+        ]
+        outputs = [corpus.compiled(file, width, device) for file in files]
+        outputs.append(corpus.ocloc(corpus.prelude(width) + idioms, "", device))
+        binaries += [on(device, binary) for output in outputs for binary in load_all(output)]
+    return binaries
+
+
+@functools.cache
+def intels_forms():
+    """Where `ocloc` breaks the manual's rule on packed f16, that is no precedent."""
+    with collection_paused():
+        return {
+            form for form in census(intels_binaries()) if "f: result hf packed aligned" not in form
+        }
+
+
+def shaders():
+    for name, (width, device) in itertools.product(sorted(CASES), TARGETS):
+        yield ir.from_spirv(
+            spirv(shader_path(name)),
+            width=width,
+            device=gen9.device(device),
+            specialization=CASES[name]().specialization,
+        )
+
+
+def random_programs():
+    for seed in range(100):
+        program = fuzz.launch_of(seed).program
+        yield on("glk", program) if seed % 4 == 3 else program
+    yield from (odd_launch(seed).program for seed in range(10))
+
+
+def every_operation(type, width, device):
+    """Each opcode and conversion on each lane's values, on a uniform beside them, and on that."""
+    b = ir.Builder(f"every_{type}", workgroup_size=width, width=width, device=gen9.device(device))
+    memory, block, place = b.add_buffer("memory", ir.u8), b.add_block(), b.add_register(ir.u32)
+    own, shared, places = b.add_register(type), b.add_register(type), itertools.count(1)
+    b.emit(block, "global_id", place, ir.Imm.of(0))
+    b.emit(block, "shl", place, place, ir.Imm.of(3))
+    b.emit(block, "load", own, memory, place)
+    b.emit(block, "uniform", shared, b.add_uniform("shared", type))
+
+    def store(name, result_type, *sources, **controls):
+        result, offset = b.add_register(result_type), b.add_register(ir.u32)
+        b.emit(block, name, result, *sources, **controls)
+        b.emit(block, "add", offset, place, ir.Imm.of(256 * next(places)))
+        b.emit(block, "store", (), memory, offset, result)
+
+    for first, rest in ((own, own), (own, shared), (shared, own), (shared, shared)):
+        for opcode in OPCODES.values():
+            is_plain = opcode.results == (Role.VALUE,) and Role.FLAG not in opcode.sources
+            if opcode in ARITHMETIC and is_plain and type in opcode.types:
+                sources = (first, rest, rest)[: len(opcode.sources)]
+                store(opcode.name, type, *sources)
+                if opcode.has(Trait.SATURATES) and (type.is_float or opcode.name != "mul"):
+                    store(opcode.name, type, -first, *sources[1:], saturate=True)
+        for other in ALL_TYPES:
+            store("convert", other, first)
+    b.set_terminator(block, ir.EndThread())
+    return b.finish()
+
+
+def operations():
+    for (turn, type), low_power in itertools.product(enumerate(ALL_TYPES), (False, True)):
+        yield every_operation(type, *TARGETS[3 if low_power else turn % 3])
+
+
+@functools.cache
+def our_forms(programs):
+    return census(map(gen9.compile, programs()))
+
+
+def unexcused(found):
+    return {
+        form: f"{kernel}: {' '.join(format_instruction(instruction, 0).split())}"
+        for form, (kernel, instruction) in found.items()
+        if excuse(form, intels_forms()) is None
+    }
+
+
+@pytest.mark.parametrize("programs", [shaders, random_programs, operations])
+def test_we_emit_only_what_ocloc_does_or_a_source_allows(programs):
+    intels_forms()  # skips early where there is no ocloc
+    assert len(our_forms(programs)) > 300
+    strange = unexcused(our_forms(programs))
+    assert not strange, "\n".join(
+        f"{form}    in {place}" for form, place in sorted(strange.items())
+    )
+
+
+def test_each_allowance_is_needed():
+    forms = {form for made in (shaders, random_programs, operations) for form in our_forms(made)}
+    used = {row for form in forms for row in excuse(form, intels_forms()) or ()}
+    assert [row for row in ALLOWANCES if row not in used] == []
+
+
+@pytest.mark.parametrize(
+    ("sample", "form"),
+    [
+        ("f64_mad", "three-source (8) df: source df scalar"),
+        ("mixed_float", "mov (16) f = hf"),
+        ("mixed_float", "mov (1) f: result hf packed aligned to 8"),
+        ("spills16", "send (8) scratch block write of 1 x 64 with header"),
+        ("spills16", "send (8) scratch block read of 1 x 64 with header"),
+        ("tested_mad", "three-source (1) f: result f packed aligned to 4"),
+        ("widening", "low-power mov (8) f: source f stride 2 in columns"),
+        ("clamped_difference", "add d with saturate, negate"),
+    ],
+)
+def test_it_catches_what_the_first_release_emitted(sample, form):
+    assert form in unexcused(census([gen9.load_binary(RELEASED / f"{sample}.g9bin")]))
+
+
+def test_the_rules_accept_all_that_ocloc_emits():
+    for binary in intels_binaries():
+        gen9.validate(binary)
