@@ -25,7 +25,7 @@ class _Send(NamedTuple):
     first: int  # lane of the instruction
     response: Part
     payload: tuple[Part, Part]
-    copies: list[tuple[Value, Value]]  # out of the response
+    copies: list[tuple[Value | ir.Null, Value]]  # out of the response
 
 
 class _Messages:
@@ -86,9 +86,9 @@ class _Messages:
             return _Send(first, span, payload, [])
         span, rows = self._rows(message.response_components, message)
         # As after a fence, a read of the response keeps the thread from ending before it comes.
-        results = results or [ir.Null(row.type) for row in rows]
-        copies: list[tuple[Value, Value]] = [
-            (result, low_part(row, result.type)) for result, row in zip(results, rows, strict=False)
+        targets: Sequence[Value | ir.Null] = results or [ir.Null(row.type) for row in rows]
+        copies: list[tuple[Value | ir.Null, Value]] = [
+            (result, low_part(row, result.type)) for result, row in zip(targets, rows, strict=False)
         ]
         return _Send(first, span, payload, copies)
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from gen9 import files
 from sim.cache.bound import make_room, open_plainly
 from sim.cache.folder import cache_dir, exposure, tell_once
 from sim.cache.names import lock_name, partial_name
@@ -46,10 +47,8 @@ def write_entry(name: str, data: bytes) -> None:
     stored, partial = _checksum(name, data) + data, folder / partial_name(name)
     try:
         if make_room(folder, name, len(stored)):
-            with open(partial, "xb", opener=open_plainly) as file:
-                file.write(stored)
             _move_folder_aside(folder / name)
-            partial.replace(folder / name)
+            files.replace(folder / name, stored, draft=partial, mode=0o600)
     except OSError as error:
         if not isinstance(error, FileNotFoundError):  # another process has cleared the folder
             tell_once(
@@ -58,8 +57,6 @@ def write_entry(name: str, data: bytes) -> None:
                 f"({error.strerror or error}), so the next process compiles it again; "
                 "make room there, or set GEN9SIM_CACHE_DIR to another folder",
             )
-    finally:
-        _remove(partial)
 
 
 @contextlib.contextmanager

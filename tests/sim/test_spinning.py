@@ -55,6 +55,26 @@ def test_a_message_from_another_thread_or_workgroup(size, groups, writer, memory
     assert args["out"].tolist() == [0 if n // 8 == writer else 42 for n in range(size * groups)]
 
 
+def test_a_loop_that_ends_by_a_variable_that_a_branch_sets(engine, built):
+    loop = """spin:
+      %flag:u32 = load.volatile @words, 0
+      $seen = cmp.ne %flag, 0
+      branch $seen, note, test
+    note:
+      store @out, %at, %flag
+      %done = mov 1
+      jump test
+    test:
+      $again = cmp.eq %done, 0
+      """
+    text = HANDOVER.format(size=32, writer=0, memory="words")
+    text = text[: text.index("spin:")] + loop + text[text.index("branch $again") :]
+    kernel = built(ir.parse(text.replace("entry:", "entry:\n%done:u32 = mov 0")))
+    args = {"words": np.zeros(2, np.uint32), "out": np.zeros(32, np.uint32)}
+    sim.run(kernel, args, engine=engine)
+    assert args["out"].tolist() == [0] * 8 + [42] * 24
+
+
 def test_a_write_of_the_host_during_the_loop(engine, built):
     text = HANDOVER.format(size=8, writer=9, memory="words")
     kernel = built(

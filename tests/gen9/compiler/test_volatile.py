@@ -6,7 +6,7 @@ import re
 import attrs
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import gen9
@@ -92,7 +92,7 @@ def spelled(n, opcode, memory, type, slot, volatile, form):
         yield from (f"%w{n}:u32 = convert %v{n}", f"%sum = add %sum, %w{n}")
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=60, phases=[Phase.generate], derandomize=True, deadline=None)
 @given(st.lists(ACCESS, min_size=2, max_size=10), st.sampled_from([8, 16, 32]))
 def test_any_sequence_keeps_its_volatile_accesses(accesses, width):
     program = kernel([line for n, a in enumerate(accesses) for line in spelled(n, *a)], width)
@@ -125,6 +125,17 @@ def all_volatile(program):
 
     functions = [attrs.evolve(f, blocks=map(marked, f.blocks)) for f in program.functions]
     return attrs.evolve(program, blocks=map(marked, program.blocks), functions=functions)
+
+
+@pytest.mark.parametrize("access", ["%x{n}:u32 = load{v} @a, %p{n}", "store{v} @a, %p{n}, %id"])
+@pytest.mark.parametrize(
+    ("marks", "messages"), [("....", 1), ("vvvv", 4), ("v...", 2), ("...v", 2), ("..v.", 3)]
+)
+def test_only_plain_neighbours_share_a_message(access, marks, messages):
+    lines = [f"%p{n} = add %at, {4 * n}" for n in range(4)]
+    lines += [access.format(n=n, v=".volatile" * (mark == "v")) for n, mark in enumerate(marks)]
+    lines += [f"%sum = add %sum, %x{n}" for n in range(4) if "load" in access]
+    assert gen9.compile(kernel(lines)).disassemble().count("surface 0") == messages
 
 
 def test_plain_reads_still_merge_and_go():
@@ -164,6 +175,11 @@ def test_an_unused_read_out_of_bounds_warns(result, engine):
     for runnable in (program, gen9.compile(program)):
         with pytest.warns(sim.OutOfBoundsWarning):
             sim.run(runnable, arguments(), engine=engine)
+
+
+def test_the_thread_waits_for_an_unused_response():
+    text = gen9.compile(kernel(["%x:u32 = load.volatile @a, %at"])).disassemble()
+    assert re.search(r"send \S+ +(r\d+)[^\n]* read.*mov \S+ +null\S* +\1\b", text, re.S)
 
 
 def test_text_pickles_and_widths_keep_it():
