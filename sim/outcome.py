@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import ir
 from gen9.machine.codec import decode_one
@@ -13,6 +16,7 @@ from sim.places import place_of
 from sim.protocol import NOTHING_TO_REPORT, Fault, Report, Words
 
 _CALLER = 4  # frames from the warning up to the user's call
+_held: ContextVar[list[str] | None] = ContextVar("held", default=None)
 
 
 def conclude(launch: Launch, report: Words) -> None:
@@ -22,7 +26,24 @@ def conclude(launch: Launch, report: Words) -> None:
         raise _error(launch, report)
     if report[Report.OUT_OF_BOUNDS]:
         message = _out_of_bounds(launch, int(report[Report.OUT_OF_BOUNDS]) - 1)
-        warnings.warn(message, OutOfBoundsWarning, stacklevel=_CALLER)
+        if (held := _held.get()) is None:
+            warnings.warn(message, OutOfBoundsWarning, stacklevel=_CALLER)
+        else:
+            held.append(message)
+
+
+@contextmanager
+def holding_warnings() -> Iterator[list[str]]:
+    """Takes the messages of this thread's `OutOfBoundsWarning`s.
+
+    `warnings.catch_warnings` would take other threads' too, and for good those of a forked child.
+    """
+    held: list[str] = []
+    token = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(token)
 
 
 def _place(launch: Launch, origin: int) -> tuple[str, ir.Location | None]:

@@ -17,6 +17,7 @@ from sim.binaries import Grid
 from sim.binding.names import Arguments
 from sim.errors import ArgumentError, ExecutionError, MemoryFor, OutOfBoundsWarning
 from sim.launch import Launch
+from sim.outcome import holding_warnings
 from sim.profiling.counters import Counters, Footprint, Profile
 from sim.testing.arguments import by_name, copied
 from sim.testing.widths import checked_widths
@@ -117,11 +118,10 @@ def compare_widths(
 @contextmanager
 def _warning_once() -> Iterator[None]:
     """Every width would warn of the same access, and from a line that is not the caller's."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", OutOfBoundsWarning)
+    with holding_warnings() as messages:
         yield
-    for warning in {each.category: each for each in reversed(caught)}.values():
-        warnings.warn(warning.message, stacklevel=_CALLER)
+    if messages:
+        warnings.warn(messages[0], OutOfBoundsWarning, stacklevel=_CALLER)
 
 
 def _clock(megahertz: float | None) -> float | None:

@@ -125,6 +125,20 @@ def test_the_collector_runs_in_the_child():
     assert forked_during(hold, lambda: 1 / gc.isenabled()) == 0
 
 
+def test_a_comparison_of_widths_does_not_swallow_the_childs_warnings():
+    def hold(inside):
+        build = lambda width: inside() and multiplying(1)  # noqa: E731
+        sim.compare_widths(build, {"v": np.zeros(8, np.uint32)}, widths=[8], progress=False)
+
+    def overrun():
+        sim.run(multiplying(1), {"v": np.zeros(1, np.uint32)})
+        assert len(caught) == 1
+
+    with pytest.warns(sim.OutOfBoundsWarning) as caught:
+        assert forked_during(hold, overrun) == 0
+        overrun()
+
+
 def test_a_child_does_not_keep_its_parents_turn_to_compile(tmp_path, monkeypatch):
     import fcntl
 
