@@ -29,7 +29,7 @@ _POLL_SECONDS, _TRY_SECONDS = 0.001, 0.2
 _MOST_WAIT_SECONDS = 120.0  # a thread may be waiting for the one that forks
 _T = TypeVar("_T")
 
-_gate = threading.RLock()
+_gate: Any = threading.RLock()
 _inside: set[int] = set()  # the threads in `without_forks`
 _held: dict[int, contextlib.ExitStack] = {}  # by the thread that forks
 
@@ -45,6 +45,11 @@ def without_forks(function: Callable[[], _T]) -> _T:
         return function()
     finally:
         _inside.discard(me)
+
+
+def holds_a_lock() -> bool:
+    """Whether this thread has one that a fork or LLVM needs, as it may in a signal handler."""
+    return any(lock._is_owned() for lock in (_gate, *_foreign_locks()))
 
 
 def in_each_child(function: Callable[[], object]) -> None:

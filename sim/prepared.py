@@ -11,6 +11,7 @@ import gen9
 import ir
 from gen9.profiles import RUNNABLE
 from ir.declarations import Buffer
+from ir.garbage import forget_with
 from ir.opcodes import PRINT
 from ir.wording import how_to_get_a_kernel
 from sim.atomics import atomic_use
@@ -103,7 +104,6 @@ def prepare(program: ir.Program, issued: Issued | None = None) -> Prepared:
         gen9.validate(program, RUNNABLE)
         with MemoryFor("lowering the kernel"):
             prepared = Prepared(program, issued)
-        # First, or Ctrl-C could leave an entry for the next program that gets this id.
-        weakref.finalize(program, _prepared.pop, key, None).atexit = False
+        forget_with(program, _prepared)
         _prepared[key] = prepared
     return _prepared[key]

@@ -6,6 +6,7 @@ keeps work for which no thread could start, and it takes none once the main thre
 
 from __future__ import annotations
 
+import _imp
 import atexit
 import contextlib
 import signal
@@ -16,7 +17,7 @@ from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from sim.errors import OutOfMemoryError
-from sim.forks import in_each_child, without_forks
+from sim.forks import holds_a_lock, in_each_child, without_forks
 
 SIGNAL_POLL_SECONDS = 0.1  # a signal that the system gives to another thread ends no wait
 _T = TypeVar("_T")
@@ -42,11 +43,16 @@ class Task(Generic[_T]):
         return self
 
     def start_or_run(self) -> Task[_T]:
-        try:
-            return self.start()
-        except OutOfMemoryError:
-            self._run()
-            return self
+        """Makes the call here if there is no thread for it, or if one could wait for ours."""
+        # An earlier Ctrl-C inside `importlib` may have left its lock with us, for good.
+        with contextlib.suppress(RuntimeError):
+            while True:
+                _imp.release_lock()
+        if not holds_a_lock():
+            with contextlib.suppress(OutOfMemoryError):
+                return self.start()
+        self._run()
+        return self
 
     def wait(self) -> bool:
         """Waits for a short while at most. Gives whether it has ended."""

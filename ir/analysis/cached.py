@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import weakref
 from typing import Any
 
+from ir.garbage import forget_with
 from ir.program import Program
 
 # By identity: hashing a program costs more than analysing it.
@@ -20,8 +20,8 @@ class PerProgram(type):
     def __call__(cls, program: Program) -> Any:
         known = _ANALYSES.get(id(program))
         if known is None:
+            forget_with(program, _ANALYSES)
             known = _ANALYSES[id(program)] = {}
-            weakref.finalize(program, _ANALYSES.pop, id(program), None)
         if cls not in known:
             known[cls] = super().__call__(program)
         return known[cls]

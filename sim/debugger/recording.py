@@ -15,7 +15,6 @@ from sim.debugger import targets
 from sim.debugger.control import Control
 from sim.debugger.names import unmodified
 from sim.debugger.steps import Piece
-from sim.debugger.stops import Stop
 from sim.debugger.tracing import Trace, TraceEntry
 from sim.errors import ArgumentError, MemoryFor
 from sim.launch import Launch
@@ -32,7 +31,8 @@ def record(launch: Launch, invocation: Grid, workgroup: Grid | None, limit: int)
     try:
         follower = _Follower(control, targets.find_who(launch, id, None)[0])
         control.add_break(None, None, None, id, None)
-        _unless_interrupted(control.resume())
+        control.resume()
+        _heed_ctrl_c(control)
         control.delete(None)
         entries: list[TraceEntry] = []
         for entry in follower.entries():
@@ -45,8 +45,8 @@ def record(launch: Launch, invocation: Grid, workgroup: Grid | None, limit: int)
         control.restore_buffers()
 
 
-def _unless_interrupted(stop: Stop) -> None:
-    if stop.reason == "interrupt":
+def _heed_ctrl_c(control: Control) -> None:
+    if control.session.was_interrupted:
         raise KeyboardInterrupt
 
 
@@ -88,7 +88,8 @@ class _Follower:
                 )
 
     def _step(self, lanes: int) -> None:
-        _unless_interrupted(self._control.step(by_line=False, over_calls=False, lanes=lanes))
+        self._control.step(by_line=False, over_calls=False, lanes=lanes)
+        _heed_ctrl_c(self._control)
 
     def _is_in_thread(self) -> bool:
         return self._who.includes(self._session.here(self._who.lanes))

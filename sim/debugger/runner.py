@@ -18,7 +18,11 @@ class Runner:
         self._closed = False
         self._crash: BaseException | None = None
         self._process = os.getpid()
-        self._thread = start_thread(partial(self._main, run), "gen9sim-debugger")
+        try:
+            self._thread = start_thread(partial(self._main, run), "gen9sim-debugger")
+        except BaseException:  # Ctrl-C may come when it has started
+            self._dismiss()
+            raise
 
     def _main(self, run: Callable[[], None]) -> None:
         try:
@@ -77,9 +81,12 @@ class Runner:
     def close(self) -> None:
         if self._process != os.getpid():
             return
-        with self._turn:
-            self._closed = True
-            self._turn.notify_all()
+        self._dismiss()
         # The garbage collector may close a debugger from any thread, even its own.
         if self._thread is not threading.current_thread():
             self._thread.join()
+
+    def _dismiss(self) -> None:
+        with self._turn:
+            self._closed = True
+            self._turn.notify_all()

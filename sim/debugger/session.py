@@ -86,11 +86,14 @@ class Session:
         self._hurried: Reason | None = None  # why the very next step is to stop
         self._report = np.zeros(Report.SIZE, np.int64)
         self._has_ended = False
+        self.was_interrupted = False  # ever, even if the run then stopped for another reason
         self._runner = Runner(self._run)
 
     def start(self) -> None:
         self._hurry("start")
         self._go()
+        if self.was_interrupted:
+            raise KeyboardInterrupt
 
     def advance(self, breaks: list[Break], watches: list[Watch], goal: Goal | None) -> Stop:
         self._breaks, self._goal, self._hurried = breaks, goal, None
@@ -115,7 +118,7 @@ class Session:
 
     def _go(self) -> None:
         try:
-            self._runner.go(lambda: self._hurry("interrupt"))
+            self._runner.go(self._interrupt)
         finally:
             self.steps.launch.buffers.write_back()
         if self._has_ended:
@@ -127,6 +130,10 @@ class Session:
         if self._hook.error:
             raise self._hook.error
         self._printer.finish(self._report)
+
+    def _interrupt(self) -> None:
+        self.was_interrupted = True
+        self._hurry("interrupt")
 
     def _hurry(self, reason: Reason) -> None:
         self._hurried = self._hurried or reason

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bisect
-import weakref
 
 import attrs
 
@@ -11,6 +10,7 @@ import gen9
 import ir
 from gen9.graph.compiled import Compiled
 from gen9.profiles import RUNNABLE
+from ir.garbage import forget_with
 from ir.graph.model import Graph, Node, Tensor
 from sim.binaries import known
 from sim.errors import ArgumentError
@@ -126,6 +126,6 @@ def plan_of(graph: Graph) -> Plan:
             hint = "; call its finish(), then gen9.lower_graph" if hasattr(graph, "finish") else ""
             raise ArgumentError(f"the graph is a {type(graph).__name__}, not an ir.Graph{hint}")
         plan = Plan(graph)
-        weakref.finalize(graph, _plans.pop, key, None).atexit = False  # first, in case of Ctrl-C
+        forget_with(graph, _plans)
         _plans[key] = plan
     return _plans[key]

@@ -111,7 +111,10 @@ def _optimise(module: Any, machine: Any) -> None:
         passes.add_sccp_pass()
         passes.add_aggressive_dce_pass()
         passes.add_simplify_cfg_pass()
-        with llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()) as builder:
+        with (
+            llvm.create_pipeline_tuning_options() as options,
+            llvm.create_pass_builder(machine, options) as builder,
+        ):
             passes.run(module, builder)
 
 

@@ -1,20 +1,23 @@
 """Ctrl-C ends each kind of wait, leaves nothing running, and leaves the process usable."""
 
+import itertools
 import os
 import signal
 import sys
 import threading
 import time
+from functools import partial
 
 import numpy as np
 import pytest
 
 import ir
 import sim
-from sim import processes
+from sim import prepared, processes
+from sim.debugger.runner import Runner
 from sim.native import jit
 from sim.threads import sheltered
-from tests.sim.scripts import check_way, children, dividing, output_of, start
+from tests.sim.scripts import check_way, children, dividing, multiplying, output_of, start
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -137,6 +140,42 @@ def test_a_brief_call_ends_before_ctrl_c_is_raised(ctrl_c):
     assert ended and signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
+def test_an_import_lock_that_ctrl_c_left_held_stops_no_run():
+    assert output_of("import _imp; _imp.acquire_lock(); check_way('native', 3)") == ""
+
+
+def test_a_kernel_compiles_while_this_thread_has_llvmlites_lock():
+    """As in a signal handler, or after Ctrl-C in one of llvmlite's finalisers."""
+    script = """
+from llvmlite.binding import ffi
+with ffi.lib._lock:
+    sim.run(dividing(10), {"v": np.ones(64, np.uint64)}, engine="native")
+    check_way("native", 3)"""
+    assert output_of(script) == ""
+
+
+def test_a_trace_hears_ctrl_c_that_comes_as_a_step_ends(monkeypatch):
+    def await_run(runner, plain=Runner._await_run):
+        plain(runner)
+        if next(waits) == 3:
+            raise KeyboardInterrupt
+
+    waits = itertools.count()
+    monkeypatch.setattr(Runner, "_await_run", await_run)
+    with pytest.raises(KeyboardInterrupt):
+        sim.trace(multiplying(3), {"v": np.zeros(8, np.uint32)})
+
+
+def test_freeing_a_program_runs_no_python_code_in_which_ctrl_c_would_be_lost():
+    program, calls = ir.with_width(multiplying(3), 32), []
+    sim.run(program, {"v": np.zeros(8, np.uint32)}, engine="interpreter")
+    key = id(program)
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
+    del program
+    sys.setprofile(None)
+    assert calls == [] and key not in prepared._prepared
+
+
 def test_the_exit_waits_for_a_sheltered_call():
     script = """
 from sim.threads import sheltered
@@ -183,7 +222,5 @@ def test_a_long_compile_is_right_with_or_without_a_second_python(python, monkeyp
 
 
 def test_a_compiler_that_dies_is_an_error():
-    from functools import partial
-
     with pytest.raises(ir.Error, match=r"was compiling it ended early \(Killed\)"):
         processes.call_in_process(partial(signal.raise_signal, signal.SIGKILL), "compiling it")
