@@ -89,8 +89,9 @@ class Variables:
             for (offset, leaf), path in zip(
                 leaves(type), scalar_paths(spelt or "", type), strict=True
             ):
+                scalars[offset] = self.access.new_scalar(leaf, name)
                 with self.context.placed_at(line):
-                    scalars[offset] = self._unset_scalar(leaf, name, path if spelt else "")
+                    self.s.emit("undef", scalars[offset], *([Format(path)] if spelt else ()))
             if len(scalars) < sum(1 for _ in leaves(type)):
                 raise MalformedError("the members of its type overlap")
             target = Registers(id, scalars)
@@ -110,10 +111,10 @@ class Variables:
                 self._undefs[id] = self.unset(self.context.type_of(id))
         return self._undefs[id]
 
-    def _unset_scalar(self, type: Type | None, name: str = "", path: str = "") -> VReg | VFlag:
+    def _unset_scalar(self, type: Type | None) -> VReg | VFlag:
         """The `undef` goes as dead code if a store comes before each read."""
-        scalar = self.access.new_scalar(type, name)
-        self.s.emit("undef", scalar, *([Format(path)] if path else ()))
+        scalar = self.access.new_scalar(type)
+        self.s.emit("undef", scalar)
         return scalar
 
     def tables(self, start: int) -> Iterator[Uniform]:
