@@ -72,9 +72,9 @@ def widths(
     saved = baselines.read_baseline(baseline) if baseline else None
     paths, pairs = _paths_and_pairs(launch)
     arrays = (pair.partition("=")[2] for pair in pairs)
-    sources = chain[files.FilePath](
-        launch.source_files(), paths, arrays, [baseline] if baseline else []
-    )
+    sources = chain[files.FilePath](launch.source_files(), paths, arrays)
+    if html and baseline:  # --save may bring the baseline up to date
+        files.check_outputs([html], [baseline])
     files.check_outputs([path for path in (html, save) if path], sources)
     chosen = (launch.width,) if launch.width else DISPATCH_WIDTHS
     launch = attrs.evolve(launch, arguments=tuple(pairs), width=None)

@@ -76,9 +76,10 @@ def test_a_source_is_refused(line):
     assert contents() == before
 
 
-def test_a_baseline_is_a_source():
+def test_only_a_report_may_replace_a_baseline():
     assert gen9sim("widths k.gir x=x.npy --width 8 --save r.json").exit_code == 0
-    done = gen9sim("widths k.gir x=x.npy --width 8 --baseline r.json --save r.json")
+    assert gen9sim("widths k.gir x=x.npy --width 8 --baseline r.json --save r.json").exit_code == 0
+    done = gen9sim("widths k.gir x=x.npy --width 8 --baseline r.json --html r.json")
     assert (done.exit_code, "it is the source file r.json" in done.stderr) == (2, True)
 
 
