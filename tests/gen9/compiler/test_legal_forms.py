@@ -84,3 +84,29 @@ def test_math_on_a_uniform_f16_has_eight_lanes():
     code, found = code_and_result(k, X.astype(np.float16), 9.0)
     assert re.findall(r"math.sqt \((\d+)", code) == ["8"]
     np.testing.assert_array_equal(found, X + 3)
+
+
+def test_an_i16_is_widened_before_it_is_subtracted():
+    k, x, a, i = builder(16, ir.i32)
+    x[i] = a - x[i].cast(ir.i16).cast(ir.i32)
+    code, found = code_and_result(k, np.arange(-32768, -32736, dtype=np.int32), 1)
+    assert not re.search(r"-r\S+:w", code)
+    np.testing.assert_array_equal(found, 32769 - np.arange(32))
+
+
+@pytest.mark.parametrize(("type", "is_fused"), [(ir.i32, True), (ir.u32, False)])
+def test_only_a_signed_difference_sets_its_own_flag(type, is_fused):
+    k, x, a, i = builder(16, type)
+    difference = x[i] - a
+    x[i] = k.select(difference == 0, a, difference)
+    code, found = code_and_result(k, (start := X.astype(type.dtype)), 3)
+    assert ("cmp" not in code) == is_fused
+    np.testing.assert_array_equal(found, np.where(start == 3, 3, start - 3))
+
+
+def test_a_fraction_is_clamped_by_a_mov():
+    k, x, a, i = builder(16, ir.f32)
+    x[i] = k.clamp(k.fract(x[i] * a), 0.0, 1.0)
+    code, found = code_and_result(k, (X / 8).astype(np.float32))
+    assert re.findall(r"(\w+) \(16\S+ +\(sat\)", code) == ["mov"]
+    np.testing.assert_array_equal(found, X * 3 / 8 % 1)

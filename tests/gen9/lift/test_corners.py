@@ -1,5 +1,6 @@
 """Code that ocloc emits only for some options or some shapes of source."""
 
+import attrs
 import numpy as np
 import pytest
 
@@ -45,3 +46,16 @@ def test_an_smov_of_a_lane_that_it_lacks_is_not_skipped():
     binary = snippet("(W) smov (1) r40.0<1>:q r10.1<0;1,0>:q 0x2:uw")
     with pytest.raises(ir.UnsupportedError, match="smov of lanes beyond"):
         run(binary, np.int64)
+
+
+def test_one_align16_channel_is_not_given_the_flag_bit_of_another():
+    binary = snippet("(W&f0.0) mov (4) r40.0<1>:f r10.0<4;4,1>:f")
+    setup, move, *rest = gen9.decode(binary.code)
+    move = attrs.evolve(
+        move,
+        align16=True,
+        destination=attrs.evolve(move.destination, write_mask=0b0100),
+        sources=(attrs.evolve(move.sources[0], swizzle=(0, 1, 2, 3)),),
+    )
+    with pytest.raises(ir.UnsupportedError, match="write masks"):
+        run(attrs.evolve(binary, code=gen9.encode([setup, move, *rest])), np.float32)
