@@ -34,6 +34,7 @@ class Emitter:
         self.width_matters = False
         self.file = FileCache()
         self.offsets: dict[int, Offset] = {}  # by virtual register
+        self.by_index: dict[tuple[Value, str, int], Value] = {}  # an op on an index and a constant
         self._mutable: set[int] = set()
         self._pinned: set[int] = set()
         self._enabled: dict[tuple[int, int], Var] = {}
@@ -61,6 +62,7 @@ class Emitter:
         self.file.settle(forget=True)
         self._enabled.clear()
         self.offsets.clear()
+        self.by_index.clear()
 
     def register(self, type: LaneType) -> Var:
         """A variable that many ops may write."""

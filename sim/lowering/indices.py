@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 
 from ir.addresses import OUTSIDE
-from ir.analysis.indices import Indices, Tests
+from ir.analysis.indices import Indices
 from ir.analysis.values import key_of
 from ir.instruction import Instruction
+from ir.operands import Imm
 from ir.program import Program
 from ir.types import i32, u32, u64
 from sim.lanecode import Const, Op, Value
@@ -28,12 +29,35 @@ def lower_index(instruction: Instruction, lanes: Lanes, program: Program) -> Non
     source, target = instruction.sources[0], instruction.results[0]
     base = emitter.offsets.get(key_of(source)) or Offset(start, None, indices.reach(source))
     tests, narrow = indices.tests(instruction, base.reach), _as_dword(lanes, index)
-    scaled = _scaled(lanes, narrow, stride)
+    known = emitter.by_index if indices.is_written_once(instruction.sources[1]) else {}
+
+    def with_constant(name: str, bits: int) -> Value:
+        """The members of one element share it."""
+        if (key := (index, name, bits)) not in known:
+            type = None if name == "cmp_lt" else u32
+            value = emitter.value(name, type, lanes.count, narrow, lanes.constant(bits))
+            known[key] = emitter.pinned(value)
+        return known[key]
+
+    if not isinstance(step := instruction.sources[3], Imm):
+        scaled: Value = emitter.alu("mul", narrow, stride)
+    elif step.bits.bit_count() == 1:
+        scaled = with_constant("shl", step.bits.bit_length() - 1)
+    else:
+        scaled = with_constant("mul", step.bits)
     wrapped = scaled if base.wrapped == lanes.constant(0) else None
     wrapped = wrapped or emitter.alu("add", scaled, base.wrapped)
     within = base.within
     if tests.are_needed:
-        own = _passes(lanes, tests, base.wrapped, narrow, length, stride, scaled)
+        truths = [] if tests.limit is None else [with_constant("cmp_lt", tests.limit)]
+        if tests.length:
+            truths.append(emitter.compare("lt", narrow, length))
+        if tests.product:
+            high = emitter.alu("mul_high", narrow, stride)
+            truths.append(emitter.compare("eq", high, lanes.constant(0)))
+        if tests.sum:
+            truths.append(emitter.compare("le", scaled, emitter.alu("not", base.wrapped)))
+        own = functools.reduce(functools.partial(emitter.alu, "and"), truths)
         within = own if within is None else emitter.alu("and", within, own)
         if lanes.notes:
             shown = index if index.type and index.type.size == u64.size else narrow
@@ -56,34 +80,6 @@ def _as_dword(lanes: Lanes, index: Value) -> Value:
     elif type.is_signed:
         index = emitter.convert(index, i32)
     return emitter.convert(index, u32)
-
-
-def _scaled(lanes: Lanes, index: Value, stride: Value) -> Value:
-    if isinstance(stride, Const) and isinstance(stride.bits, int) and stride.bits.bit_count() == 1:
-        return lanes.emitter.alu("shl", index, lanes.constant(stride.bits.bit_length() - 1))
-    return lanes.emitter.alu("mul", index, stride)
-
-
-def _passes(
-    lanes: Lanes,
-    tests: Tests,
-    base: Value,
-    index: Value,
-    length: Value,
-    stride: Value,
-    scaled: Value,
-) -> Value:
-    emitter, truths = lanes.emitter, list[Value]()
-    if tests.limit is not None:
-        truths.append(emitter.compare("lt", index, lanes.constant(tests.limit)))
-    if tests.length:
-        truths.append(emitter.compare("lt", index, length))
-    if tests.product:
-        high = emitter.alu("mul_high", index, stride)
-        truths.append(emitter.compare("eq", high, lanes.constant(0)))
-    if tests.sum:
-        truths.append(emitter.compare("le", scaled, emitter.alu("not", base)))
-    return functools.reduce(functools.partial(emitter.alu, "and"), truths)
 
 
 def _note_strays(lanes: Lanes, passes: Value, base: Value, *shown: Value) -> None:

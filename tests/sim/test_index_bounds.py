@@ -261,3 +261,21 @@ def test_an_unset_variable_keeps_its_name():
     ):
         args = {buffer.binding: np.zeros(LANES, np.uint32) for buffer in program.buffers}
         assert [f.details["source"] for f in sim.check(kernel, args).findings] == ["t.a[2]"]
+
+
+@pytest.mark.parametrize("wild", [8, 2**28, 2**28 + 1, 2**32 - 1])
+def test_the_members_of_an_element_stray_together(wild):
+    program = shader("layout(binding = 2) buffer C { uvec4 c[]; };", "c[i] = c[i].wzyx; o[id] = 0;")
+    order = np.array([5, 2, 7] + [wild] * (LANES - 3), np.uint32)
+    args = {0: np.zeros(LANES, np.uint32), 1: order, 2: np.arange(32, dtype=np.uint32)}
+    expected = args[2].reshape(8, 4).copy()
+    expected[order[:3]] = expected[order[:3], ::-1]
+    for kernel in program, gen9.compile(program):
+        for engine in ENGINES:
+            after, warned = ran(kernel, args, engine)
+            assert (after[2].tolist(), warned) == (expected.ravel().tolist(), 1)
+
+
+def test_a_vector_that_is_indexed_within_its_range_needs_no_memory():
+    code = "uvec4 v = uvec4(i); for (uint n = 0; n < 4; n++) v[n] += at[n]; o[id] = v[i & 3];"
+    assert gen9.compile(shader("", code)).scratch_bytes == 0

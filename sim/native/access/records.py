@@ -16,6 +16,7 @@ from sim.native.frame import Frame
 from sim.native.routines import stage
 from sim.native.routines.records import load_records, store_records
 from sim.native.shapes import Shape
+from sim.native.vectors import Vec
 
 
 class Records:
@@ -27,6 +28,7 @@ class Records:
         self._is_joint: dict[int, bool] = {}  # by each record's first member
         self._values: dict[int, str] = {}  # by member, loaded early
         self._stores: dict[int, Store] = {}  # by member, waiting for the last
+        self._noted: set[str] = set()  # the tests whose strays have been noted
 
     def load(self, position: int, access: Load, shape: Shape) -> str:
         """All members load with no regard to their bounding selects, and then apply their own."""
@@ -44,12 +46,12 @@ class Records:
                 self._values[member] = code.emit(f"load {dwords}, ptr {self._at(field)}, align 32")
         value = self._values[position]
         if access.inside:
-            access.note_strays(access.inside)
+            self._note_strays(access, access.inside)
             value = code.emit(f"and {dwords} {value}, {code.spread(access.inside).text}")
         return code.emit(f"bitcast {dwords} {value} to {vector_type(access.type, access.lanes)}")
 
     def store(self, position: int, access: Store) -> None:
-        """If a lane strays in any member, each is stored by itself."""
+        """If a lane may stray in just some members and does, each is stored by itself."""
         code, record = self.code, self._joint(position, access)
         if record is None:
             access.emit()
@@ -59,6 +61,9 @@ class Records:
             return
         members = [self._stores[member] for member in record.fields]
         insides = [member.inside for member in members if member.inside]
+        if len(insides) == len(members) and len({inside.text for inside in insides}) == 1:
+            self._note_strays(members[0], insides[0])
+            access.enabled, insides = code.logic("and", access.enabled, insides[0]), []
         apart, done = code.new_label(), code.new_label()
         if insides:
             code.unless(access.has_no_strays(reduce(partial(code.logic, "and"), insides)), apart)
@@ -73,6 +78,11 @@ class Records:
                 member.lane_by_lane()
             code.jump(done)
             code.start(done)
+
+    def _note_strays(self, access: Access, inside: Vec) -> None:
+        if inside.text not in self._noted:
+            self._noted.add(inside.text)
+            access.note_strays(inside)
 
     def _joint(self, position: int, access: Access) -> Record | None:
         record = self._records.get(position)
