@@ -45,6 +45,7 @@ def copy_opcode(type: ValueType) -> Opcode:
 
 def snapshot(draft: Draft, operand: object, type: ValueType) -> Term:
     """What an operand holds now, as a value that never changes."""
+    draft.guard.check_operands()  # as this may emit nothing
     source = read(draft, operand, type)
     if not isinstance(source, Use):
         return Term(draft, type, source)

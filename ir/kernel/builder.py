@@ -15,9 +15,8 @@ from ir.kernel.assemble import assemble
 from ir.kernel.attributes import RECIPES, no_attribute
 from ir.kernel.control import Construct
 from ir.kernel.draft import Draft, ValueType, misuse
-from ir.kernel.functions import KernelFunction, emit_return, require_closed
+from ir.kernel.functions import KernelFunction, emit_return, require_complete
 from ir.kernel.literals import number_type, value_type, whole_number
-from ir.kernel.loops import Loop
 from ir.kernel.operations import Operations
 from ir.kernel.ranges import counted_loop
 from ir.kernel.terms import common_type
@@ -130,7 +129,7 @@ class KernelBuilder(Operations):
 
     def loop(self) -> Construct[None]:
         """A `with` block that repeats until `break_` or `return_`."""
-        return Loop(self._draft, "loop", control.loop(self._draft, "k.loop"))
+        return Construct(self._draft, "loop", control.loop(self._draft, "k.loop"))
 
     def while_(self, condition: Callable[[], Operand]) -> Construct[None]:
         """A `with` block that repeats while `condition()` holds."""
@@ -138,7 +137,7 @@ class KernelBuilder(Operations):
             raise misuse(
                 "k.while_ must compute its condition on each pass; write k.while_(lambda: ...)"
             )
-        return Loop(self._draft, "while_", control.while_(self._draft, condition), condition)
+        return Construct(self._draft, "while_", control.while_(self._draft, condition))
 
     def range(
         self,
@@ -153,7 +152,7 @@ class KernelBuilder(Operations):
             start, stop = 0, start
         counter_type = None if type is None else number_type(type)
         body = counted_loop(self._draft, start, stop, step, counter_type)
-        return Loop(self._draft, "range", body)
+        return Construct(self._draft, "range", body)
 
     def break_(self) -> None:
         """Leaves the innermost loop."""
@@ -165,6 +164,7 @@ class KernelBuilder(Operations):
 
     def return_(self, *values: Operand) -> None:
         """Leaves a function with its results, or ends the invocation."""
+        self._draft.guard.check_operands()
         emit_return(self._draft, values)
 
     def function(
@@ -198,7 +198,7 @@ class KernelBuilder(Operations):
         draft = self._draft
         if draft.routine is not draft.kernel:
             raise misuse(f"finish() is called inside {draft.routine.title}; call it afterwards")
-        require_closed(draft.kernel, "finish() is called")
+        require_complete(draft.kernel, "finish() is called")
         for name, location in draft.unentered.values():
             raise misuse(f"this k.{name} has no body; write `with k.{name}(...):`", location)
         return assemble(draft, self._declared.finish(), self._contract)

@@ -7,11 +7,14 @@ from collections.abc import Callable, Iterator
 from types import TracebackType
 from typing import Generic, NoReturn, TypeVar
 
+from ir.errors import BuildError
 from ir.kernel.draft import Draft, Node, Routine, Selection, Source, misuse
 from ir.kernel.terms import read
 from ir.location import Location, caller_location
 
 T = TypeVar("T")
+
+_LOOPS = {"loop", "while_", "range"}
 
 
 class Construct(Generic[T]):
@@ -21,12 +24,26 @@ class Construct(Generic[T]):
         self._draft = draft
         self._name = name
         self._body = body
-        draft.unentered[self] = name, caller_location()
+        self._location = caller_location()
+        draft.unentered[self] = name, self._location
 
     def __enter__(self) -> T:
-        if self._draft.unentered.pop(self, None) is None:
-            raise misuse(f"this k.{self._name}(...) has had its body; call k.{self._name} again")
-        return self._body.__enter__()
+        draft, guard, name = self._draft, self._draft.guard, self._name
+        if draft.unentered.pop(self, None) is None:
+            raise misuse(f"this k.{name}(...) has had its body; call k.{name} again")
+        guard.check_operands()
+        if name != "while_":
+            entered = self._body.__enter__()
+        self._block = guard.enter(f"k.{name}", self._location, repeats=name in _LOOPS)
+        if name == "while_":  # its condition is a part of each pass
+            try:
+                guard.check_operands()
+                entered = self._body.__enter__()
+            except BaseException:
+                guard.drop(self._block)
+                raise
+        self._latch = draft.routine.loops[-1].merges[1] if name in _LOOPS else None
+        return entered
 
     def __exit__(
         self,
@@ -34,7 +51,24 @@ class Construct(Generic[T]):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
+        guard, routine = self._draft.guard, self._draft.routine
+        guard.alert = False  # what ends a block takes nothing from Python
         self._body.__exit__(kind, error, traceback)
+        if kind is not None:
+            guard.drop(self._block)
+            routine.fault = routine.fault or misuse(
+                f"{kind.__name__} left this k.{self._name} half built; catch it inside the block, "
+                "leave with k.break_(), k.continue_() or k.return_(...), "
+                "or start again with a new KernelBuilder",
+                self._location,
+            )
+            return
+        try:
+            slip = guard.leave(self._block, repeated=bool(self._latch and self._latch.reachable))
+        except BuildError as raised:
+            routine.fault = routine.fault or raised
+            raise
+        routine.fault = routine.fault or slip
 
     def __iter__(self) -> NoReturn:
         self._draft.unentered.pop(self, None)
@@ -168,5 +202,6 @@ def leave_iteration(draft: Draft, *, again: bool) -> None:
             f"k.{'continue_' if again else 'break_'}() is outside any loop of {routine.title}; "
             "put it inside k.loop, k.while_ or k.range, or leave with k.return_()"
         )
+    draft.guard.check_operands()
     merge, latch = routine.loops[-1].merges
     routine.go([latch if again else merge], (), caller_location())

@@ -13,6 +13,7 @@ import attrs
 
 from ir.errors import BuildError
 from ir.instruction import Condition
+from ir.kernel.slips.guard import Guard
 from ir.location import Location, caller_location
 from ir.opcode import Opcode
 from ir.operands import FlagImm, Format, Imm, Symbol
@@ -119,6 +120,7 @@ class Routine:
     loops: list[Node] = attrs.Factory(list)  # the heads of the open loops
     uniforms: dict[Symbol, Cell] = attrs.Factory(dict)
     undecided: Selection | None = None  # it has just ended, and an `else_` may still follow
+    fault: BuildError | None = None  # why it cannot be finished
 
     def __attrs_post_init__(self) -> None:
         self.nodes.append(Node("entry", self.location, reachable=True))
@@ -176,6 +178,7 @@ class Draft:
         self.kernel = self.routine = Routine(None, caller_location())
         self.functions: list[Routine] = []
         self.unentered: dict[object, tuple[str, Location | None]] = {}
+        self.guard = Guard()
 
     @property
     def scope(self) -> Scope:
@@ -189,6 +192,7 @@ class Draft:
         location: Location | None,
         condition: Condition | None = None,
     ) -> None:
+        self.guard.check_operands()
         _count_reads(sources)
         self.routine.current().steps.append(Step(opcode, results, sources, location, condition))
 

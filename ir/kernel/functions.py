@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ast
 import inspect
-import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,10 +10,8 @@ from ir import opcodes
 from ir.kernel.draft import Draft, Routine, ValueType, misuse
 from ir.kernel.terms import fresh, read
 from ir.kernel.values import Operand, Value
-from ir.location import Location, caller_location
+from ir.location import caller_location
 from ir.operands import Symbol
-
-_CONSTRUCTS = {"if_", "elif_", "else_", "loop", "while_", "range"}
 
 
 class KernelFunction:
@@ -42,7 +38,6 @@ class KernelFunction:
                 f"function {name!r} does not take {len(parameter_types)} parameters ({error}); "
                 "give k.function one type for each"
             ) from None
-        _refuse_python_returns(body)
         self._trace(body, parameter_types)
 
     def _trace(self, body: Callable[..., object], parameter_types: Sequence[ValueType]) -> None:
@@ -52,19 +47,26 @@ class KernelFunction:
             fresh(type, routine.location, name)
             for type, name in zip(parameter_types, names, strict=False)
         ]
+        block = draft.guard.enter("k.function", routine.location, repeats=True, body=body)
         outer, draft.routine = draft.routine, routine
         try:
             result = body(*(Value(draft, p.type, p, draft.scope) for p in routine.parameters))
-            require_closed(routine, f"function {self.name!r} ends")
-            if result is not None or routine.current().reachable:
-                emit_return(draft, () if result is None else (result,))
-        except NameError as error:
-            if error.name != self.name:
+            require_complete(routine, f"function {self.name!r} ends")
+            if result is not None:
+                draft.guard.check_results(block)
+                emit_return(draft, (result,))
+            elif routine.current().reachable:
+                emit_return(draft, ())
+        except BaseException as error:
+            draft.guard.drop(block)
+            if not isinstance(error, NameError) or error.name != self.name:
                 raise
             raise misuse(f"function {self.name!r} calls itself; write it as a loop") from error
         finally:
             routine.scopes[0].open = False
             draft.routine = outer
+        if slip := draft.guard.leave(block):
+            raise slip
         draft.functions.append(routine)
 
     def __call__(self, *args: Operand, **kwargs: Operand) -> Any:
@@ -109,37 +111,11 @@ def emit_return(draft: Draft, values: Sequence[object]) -> None:
     routine.end([], sources, caller_location())
 
 
-def require_closed(routine: Routine, event: str) -> None:
+def require_complete(routine: Routine, event: str) -> None:
     if len(routine.scopes) > 1:
         scope = routine.scopes[-1]
         raise misuse(
             f"{event} inside the {scope.what} at {scope.location}; leave its with block first"
         )
-
-
-def _refuse_python_returns(body: Callable[..., object]) -> None:
-    """A `return` under `with k.if_(...)` would end the trace for every lane, and silently.
-
-    Only the source shows one: at run time it looks like the normal end of the block.
-    """
-    try:
-        lines, first_line = inspect.getsourcelines(body)
-        definition = ast.parse(textwrap.dedent("".join(lines))).body[0]
-    except (OSError, TypeError, SyntaxError):
-        return
-    pending = [(node, False) for node in ast.iter_child_nodes(definition)]
-    while pending:
-        node, guarded = pending.pop()
-        if isinstance(node, ast.Return) and guarded:
-            raise misuse(
-                "Python's return cannot leave a kernel construct; write k.return_(...)",
-                Location(inspect.getfile(body), first_line + node.lineno - 1),
-            )
-        if isinstance(node, ast.With):
-            guarded = guarded or any(_is_construct(item.context_expr) for item in node.items)
-        if not isinstance(node, ast.FunctionDef):
-            pending.extend((child, guarded) for child in ast.iter_child_nodes(node))
-
-
-def _is_construct(node: ast.expr) -> bool:
-    return isinstance(node, ast.Call) and getattr(node.func, "attr", None) in _CONSTRUCTS
+    if routine.fault:
+        raise routine.fault
