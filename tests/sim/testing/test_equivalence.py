@@ -105,7 +105,7 @@ def test_a_pass_that_raises_spins_or_breaks_a_rule_is_reduced():
         ("unsigned-compare", 6),
         ("wrong-branch", 9),
         ("hoisted-load", 22),
-        ("copies-in-turn", 34),
+        ("copies-in-turn", 40),
         ("identity", 64),
     ],
 )
