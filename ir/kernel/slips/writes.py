@@ -258,9 +258,8 @@ class Writes:
             function.path if callee is MISSING and hasattr(builtins, str(function.path)) else ""
         )
         given = [run.value(argument) for argument in arguments]
-        if callee is MISSING and not builtin:
-            given += places.contents(run.roots(function), objects=False)
-        for thing in given:
+        roots = run.roots(function) if callee is MISSING and not builtin else ()
+        for thing in (*given, *places.contents(roots, objects=False)):
             if isinstance(thing, FunctionType | MethodType):
                 self._follow(run.call(thing, arguments, None))
         if not arguments or (builtin and builtin not in ("next", "setattr", "delattr")):
