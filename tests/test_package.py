@@ -50,3 +50,32 @@ def test_a_wheel_would_hold_every_file(package):
         and not (path.with_name("__init__.py").exists() and any(map(path.match, patterns)))
     ]
     assert left_out == []
+
+
+@pytest.mark.parametrize(
+    ("module", "handler", "expected"),
+    [
+        ("ir", "default_int_handler", (130, "interrupted\n")),
+        ("numpy", "default_int_handler", (130, "interrupted\n")),
+        ("sim.cli.run", "default_int_handler", (130, "interrupted\n")),
+        ("numpy", "SIG_IGN", (0, "")),
+    ],
+)
+def test_ctrl_c_while_the_command_imports(module, handler, expected):
+    setup = configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    start, function = setup["options.entry_points"]["console_scripts"].split()[-1].split(":")
+    assert start == setup["options"]["py_modules"]
+    script = f"""
+import signal, sys
+def press(event, details):
+    if event == "import" and details[0] == {module!r}:
+        signal.raise_signal(signal.SIGINT)
+signal.signal(signal.SIGINT, signal.{handler})
+sys.addaudithook(press)
+from {start} import {function}
+{function}()
+"""
+    command = [sys.executable, "-c", script, "--version"]
+    ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == expected
