@@ -10,6 +10,7 @@ from __future__ import annotations
 import _imp
 import contextlib
 import functools
+import logging  # noqa: F401 (see the end)
 import operator
 import os
 import sys
@@ -132,6 +133,8 @@ def _unlock_cached_properties() -> None:
                         vars(member)["lock"] = threading.RLock()
 
 
+# The hook that was registered last runs first. That of `logging` takes a lock which numba needs, so
+# it has to be there already: we would otherwise wait for a thread that waits for us.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child

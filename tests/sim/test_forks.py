@@ -167,3 +167,27 @@ def test_a_parents_debugger_says_that_it_must_restart_in_the_child():
     with sim.Debugger(multiplying(3), {"v": v}) as debugger:
         assert in_child(go_on) == 0
         assert debugger.resume().reason == "end"
+
+
+NEEDING_THE_LOCK_OF_LOGGING = """
+from sim.threads import sheltered
+
+def work():
+    if not is_early:
+        inside.set()
+        time.sleep(0.3)
+    import logging
+    inside.set()
+    time.sleep(0.3)
+    loggers.append(logging.getLogger("as.numba.does"))
+
+inside, loggers = threading.Event(), []
+threading.Thread(target=sheltered, args=(work,)).start()
+inside.wait()
+print(in_child(loggers.pop))
+"""
+
+
+@pytest.mark.parametrize("is_early", [True, False])
+def test_a_fork_takes_the_lock_of_logging_only_after_its_wait(is_early):
+    assert output_of(f"is_early = {is_early}{NEEDING_THE_LOCK_OF_LOGGING}") == "0\n"
