@@ -85,6 +85,11 @@ class BoundBuffers:
                 self._copies.append((array, self.arrays[i]))
 
 
+def check_layout(buffer: Buffer, array: Array) -> None:
+    if why := array_misfit(buffer.layout, buffer.type, array):
+        raise _refusal(buffer, f"does not fit its array: {why}")
+
+
 def _address(array: Array) -> int:
     return address_of(array if array.size else _NOTHING)
 
@@ -115,8 +120,8 @@ def _checked(
     if dtype.hasobject or not dtype.isnative:
         raise _refusal(buffer, f"is an array of {dtype}; give numbers in native byte order")
     has_parts = dtype.names or (buffer.layout and array.ndim > 1)
-    if has_parts and (why := array_misfit(buffer.layout, buffer.type, array)):
-        raise _refusal(buffer, f"does not fit its array: {why}")
+    if has_parts:
+        check_layout(buffer, array)
     if array.nbytes > _MOST_BYTES:
         raise _refusal(
             buffer, f"has {array.nbytes} bytes; offsets are 32 bits, so split it below 4 GiB"

@@ -61,6 +61,14 @@ def array_misfit(layout: Layout, type: ir.Type | None, array: NDArray[Any]) -> s
     return f"{why}; give {which} of\n  np.dtype({spec})\n{_RAW}"
 
 
+def whole_records(array: NDArray[Any]) -> DType | None:
+    """The records that a view of some fields was cut from, if numpy still knows them."""
+    whole = array.base
+    if not isinstance(whole, np.ndarray) or not (array.dtype.names and whole.dtype.names):
+        return None
+    return whole.dtype if whole.itemsize == array.itemsize and whole.dtype != array.dtype else None
+
+
 def uniform_layout(uniforms: Iterable[Uniform]) -> Layout:
     """The layout of the push constants that hold these uniforms."""
     members = []
@@ -101,6 +109,11 @@ def _misfit(record: Record, dtype: DType, count: int) -> str | None:
             return f"its records have {size} bytes, and the kernel's elements {stride}"
         if is_dense:  # such vectors often hold other data, which the kernel unpacks
             return _record_misfit((), members[0].type, dtype, count)
+        for name in dtype.names or ():
+            field = dtype[name]
+            rows = field.shape[0] if field.ndim > 1 else 0
+            if rows > 1 and field.itemsize == rows * _bytes(members):
+                return f"its field {name} has rows without the padding of the kernel's elements"
         members = (_repeated(members[0], size // stride, stride),)
     elif size != stride:
         return f"its records have {size} bytes, and the kernel's {stride}"
@@ -162,8 +175,8 @@ def _hidden_bytes(layout: Layout, type: ir.Type | None, array: NDArray[Any]) -> 
         if stride is not None:
             members = tuple(_repeated(member, 0, stride) for member in members)
         hidden &= _covered(_scalars(members, dtype.itemsize), dtype.itemsize)
-    if whole.dtype.names and whole.itemsize == dtype.itemsize:
-        left_out = [f for f in _fields(whole.dtype) if hidden[f.offsets].any()]
+    if (records := whole_records(array)) is not None:
+        left_out = [f for f in _fields(records) if hidden[f.offsets].any()]
         return ", ".join(f"field {_shown(field.path)}" for field in left_out) or None
     # numpy has forgotten the records that it was cut from, so only a compiler's padding is safe.
     aligned = np.dtype([(name, dtype[name]) for name in dtype.names or ()], align=True)

@@ -13,6 +13,7 @@ import ir
 from sim.binaries import argument_names
 from sim.binding.buffers import Array
 from sim.binding.names import Arguments
+from sim.binding.records import whole_records
 from sim.errors import MemoryFor
 from sim.prepared import prepare
 from sim.testing.under_hypothesis import untraced
@@ -79,4 +80,8 @@ def _bounds(array: Array) -> tuple[int, int]:
 
 
 def _copy(value: Any) -> Any:
+    """A view of some fields stays one, so that a run judges it as it would the original."""
+    whole = whole_records(value) if isinstance(value, np.ndarray) else None
+    if whole is not None and not whole.hasobject:
+        return value.view(whole).copy().view(value.dtype)
     return value.copy() if isinstance(value, np.ndarray | bytearray | list) else value

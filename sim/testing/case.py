@@ -11,7 +11,7 @@ from gen9 import files
 from ir.wording import how_to_get_a_kernel
 from sim.binaries import Grid, dimensions
 from sim.binding.names import Arguments
-from sim.errors import ArgumentError
+from sim.errors import ArgumentError, MemoryFor
 from sim.running import run
 from sim.testing import case_text
 from sim.testing.arguments import Kernel, by_name, copied
@@ -60,7 +60,8 @@ class Case:
         """Writes a `.gir` file, whole or not at all, and never over its script or shader."""
         read = {step.location.file for step in self.program.instructions() if step.location}
         sources = [file for file in read if file.lower().endswith(_OTHER_LANGUAGES)]
-        files.write(path, str(self).encode(), sources=sources)
+        with MemoryFor("the text of a case"):
+            files.write(path, str(self).encode(), sources=sources)
 
     def __str__(self) -> str:
         comments = case_text.comments(self.program, self.args, self.groups)

@@ -14,7 +14,7 @@ import numpy as np
 
 import ir
 from ir.types import ALL_TYPES
-from sim.binding.buffers import Array
+from sim.binding.buffers import Array, check_layout
 from sim.binding.uniforms import encoded
 from sim.errors import ArgumentError
 from sim.testing.arguments import as_array, sharing_memory
@@ -51,6 +51,9 @@ def _typed(program: ir.Program, name: str, value: Any) -> Array:
     if not isinstance(value, np.ndarray | bytes | bytearray):
         raise ArgumentError(f"buffer {name!r} is a {type(value).__name__}; give a numpy array")
     array = np.atleast_1d(as_array(value))
+    for buffer in program.buffers:
+        if buffer.name == name and array.dtype.names:  # as bytes, no run could refuse them
+            check_layout(buffer, array)
     return array if array.dtype in _BY_DTYPE else np.frombuffer(array.tobytes(), np.uint8)
 
 

@@ -67,6 +67,13 @@ def test_a_check_does_without_cells_for_bytes_that_it_does_not_need():
         sim.check(program, {"v": v})
 
 
+def test_a_case_that_is_too_large_to_spell_is_not_saved(tmp_path):
+    case = sim.testing.Case(racing(ir.u32), {"v": np.zeros(64 * MIB, np.uint32)})
+    with room_for(100 * MIB), pytest.raises(ir.Error, match="needed for the text of a case"):
+        case.save(tmp_path / "case.gir")
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_check_that_needed_those_cells_gives_no_verdict():
     program, v = racing(ir.u16), np.zeros(32 * MIB, np.uint16)
     assert sim.check(program, {"v": v}).findings

@@ -82,6 +82,7 @@ def test_a_packed_record_is_refused_and_the_dtype_shown_fits(form):
         ("uint n; P ps[];", PADDED, 4, "members before its array"),
         ("uint n; P ps[];", [("n", "u4"), ("ps", PADDED, 2)], 1, "ends before|at byte 4"),
         ("vec3 v[];", "f4,f4,f4", 4, "12 bytes, and the kernel's elements 16"),
+        ("vec3 v[];", [("quad", "f4", (4, 3))], 4, "quad has rows without the padding"),
         ("vec4 v[];", "f4,f4,f4", 4, "12 bytes"),
         ("float v[];", "f8,f8", 4, "f0 is float64"),
         ("float a; vec2 b;", "f4,2f4", 1, "12 bytes, and the kernel's members end at byte 16"),
@@ -108,6 +109,7 @@ def test_records_that_do_not_fit(members, dtype, count, reason):
         ("uint color; bool b; vec2 z;", "4u1,u4,c8", 1),
         ("vec4 v[];", "3f4,u4,3f4,u4", 3),
         ("vec3 v[];", "3f4,u4,3f4,u4", 3),
+        ("vec3 v[];", [("triangle", "f4", (3, 4))], 3),
         ("uint v[];", PACKED, 3),
     ],
 )
@@ -155,6 +157,26 @@ def test_a_view_may_leave_out_only_the_shader_s_padding():
     assert "leaves out field vel" in refusal(kernel, records[["pos", "m"]])
     run(kernel, records[["pos", "vel", "m"]])
     assert records[1].tobytes() == np.array([2, 2, 2, 1, 3, 3, 3, 4], "f4").tobytes()
+
+
+def test_a_run_on_copies_judges_a_view_as_any_run_does():
+    kernel, records = shader("P ps[];", "ps[1].m += ps[0].vel.x;"), np.ones(2, PADDED)
+    args = {0: np.zeros(16, np.uint32), 1: records[["pos", "m"]]}
+    for way in sim.compare_widths, lambda *call: sim.testing.Case(*call).run():
+        with pytest.raises(sim.ArgumentError, match="leaves out field vel"):
+            way(kernel, args)
+    after = sim.testing.Case(kernel, {**args, 1: records[["pos", "vel", "m"]]}).run()
+    assert (after["ps"]["m"].tolist(), records["m"].tolist()) == ([1, 2], [1, 1])
+
+
+def test_a_case_does_not_save_records_that_a_run_would_refuse(tmp_path):
+    kernel, path = shader("P ps[];", "ps[1].m = 2;"), tmp_path / "case.gir"
+    for records in np.ones(8, PACKED), np.ones(2, PADDED)[["pos", "m"]]:
+        with pytest.raises(sim.ArgumentError, match="does not fit"):
+            sim.testing.Case(kernel, {1: records}).save(path)
+    assert not path.exists()
+    sim.testing.Case(kernel, {0: np.zeros(16, np.uint32), 1: np.ones(2, PADDED)}).save(path)
+    assert sim.testing.Case.load(path).run()["ps"].view(PADDED)["m"].tolist() == [1, 2]
 
 
 def test_a_compiler_s_padding_is_no_hidden_field():
