@@ -83,10 +83,14 @@ def read_module(cursor: Cursor, device: ir.DeviceInfo | None = None) -> Module:
 
 def _part_named(file: str) -> ir.DeviceInfo:
     """The part that a file's name shows, or else Skylake. No field of the file names one."""
-    families = "|".join(devices.gen9_families())
-    named = re.findall(rf"_(gen9lp|{families})(?![a-z0-9])", PurePath(file).name.lower())
-    # ocloc's suffix for the low-power parts, which all have the same limits.
-    return devices.device(named[-1].replace("gen9lp", "glk") if named else "skl")
+    name, families = PurePath(file).name.lower(), "|".join(devices.gen9_families())
+    named = [devices.device(each) for each in re.findall(rf"_({families})(?![a-z0-9])", name)]
+    # ocloc's own suffix outweighs what comes before it, which is the name of the source.
+    if "_gen9lp" in name:
+        return devices.device("glk")  # the low-power parts all have the same limits
+    if "_gen9core" in name:
+        named = [part for part in named if not part.low_power]
+    return named[-1] if named else devices.device("skl")
 
 
 def _program_data(cursor: Cursor) -> tuple[dict[Segment, bytes], list[Relocation]]:

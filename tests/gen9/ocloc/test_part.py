@@ -39,7 +39,15 @@ def test_the_name_that_ocloc_gave_tells(built):
 
 
 @pytest.mark.parametrize(
-    ("name", "part"), [("a_kbl.bin", "kbl"), ("a_skl_bxt.bin", "bxt"), ("a_apline.bin", "skl")]
+    ("name", "part"),
+    [
+        ("a_kbl.bin", "kbl"),
+        ("a_skl_bxt.bin", "bxt"),
+        ("a_apline.bin", "skl"),
+        ("a_glk_Gen9core.bin", "skl"),
+        ("a_kbl_Gen9core.bin", "kbl"),
+        ("a_kbl_Gen9lp.bin", "glk"),
+    ],
 )
 def test_a_family_in_the_name_tells(built, tmp_path, name, part):
     (tmp_path / name).write_bytes((built / "k_Gen9core.bin").read_bytes())
