@@ -201,6 +201,7 @@ class KernelBuilder(Operations):
         require_complete(draft.kernel, "finish() is called")
         for name, location in draft.unentered.values():
             raise misuse(f"this k.{name} has no body; write `with k.{name}(...):`", location)
+        draft.guard.check_omissions()
         return assemble(draft, self._declared.finish(), self._contract)
 
     if not TYPE_CHECKING:  # which would take any attribute as declared

@@ -299,6 +299,20 @@ class Flow:
         leading = closure([at], lambda here: () if here in avoiding else before(here))
         return [Expression("chosen", t, (code.tests[t],)) for t in tests & avoiding & leading]
 
+    def arms(self, test: int) -> set[int]:
+        """What runs after only one outcome of a test. Nothing, if the other outcome must raise."""
+        successors = self.bytecode.successors
+        one, other = (
+            closure([start], lambda at: () if at == test else successors[at])
+            for start in successors[test]
+        )
+        returns = {result.at for result in self.bytecode.results}
+        if one & returns and other & returns:
+            return one ^ other
+        # The test of a loop decides only the body, as what follows runs sooner or later.
+        body = other if one & returns else one
+        return body if test in body else set()
+
     def _inputs(self, expression: Expression) -> list[Expression]:
         """The loads that an expression is made of, through the names that this code assigns."""
 

@@ -22,7 +22,7 @@ from ir.errors import BuildError
 from ir.kernel.slips import places
 from ir.kernel.slips.flow import Flow, closure, flow_of
 from ir.kernel.slips.places import EVERY, MISSING, SIZE, Activation, Place
-from ir.kernel.slips.reads import Read, Reads
+from ir.kernel.slips.reads import Read, Reads, decides_code, tests_in
 from ir.kernel.slips.writes import Change, Copier, Watch, Writes, is_same, is_variable
 from ir.location import Location, caller_location
 
@@ -52,6 +52,7 @@ class _Note:
     was_stale: bool
     carries: bool
     used: set[Any] = attrs.Factory(set)
+    is_probed: bool = False  # a read, such as `get` or `in`, could have found a key missing
     sources: list[tuple[_Note, Any]] = attrs.Factory(list)  # the old values that its stores take
 
 
@@ -79,6 +80,7 @@ class Guard:
         # Operations that take only names of numbers and kernel values need tracing once in a frame.
         self._simple: dict[tuple[int, int], tuple[FrameType, set[tuple[int, str, type]]]] = {}
         self._finished: dict[Flow, FrameType] = {}
+        self._latest: dict[int, FrameType] = {}  # of each code, the last that saw a place go stale
         self._jumping: set[tuple[FrameType, int]] = set()
         self._copier = Copier()
         # Frames that still wait for the call that made the builder have no part in the kernel.
@@ -108,6 +110,10 @@ class Guard:
             for note in block.notes:
                 reads = Reads((), {}).of_stores(note.watch.stores, note.watch.run)
                 note.sources = [use for read in reads for use in self._old_values(read)]
+            for frame, at in block.starts.items():
+                self._note_tests(Activation.of(frame), at)
+            if block.function:
+                self._note_tests(block.function, -1)
         self.alert = bool(self._carrying or self._marks)
         return block
 
@@ -131,6 +137,8 @@ class Guard:
                 changed.append((watch.place.key, watch.old, watch.old))
             for key, old, new in changed:
                 is_read = self._mark(note, key, old, new, frames, note.was_stale or drifts)
+                if _was_unusable(note, key, old):
+                    continue
                 if repeated and (drifts or not is_same(old, new)) and _is_carried(note, key):
                     slip = _not_carried(note, old)
                     if not (is_read and _has_ended(new) and not is_variable(old)):
@@ -176,12 +184,35 @@ class Guard:
         if self.alert and block.function:
             self._check(Reads((), self._finished).of_results(block.function))
 
+    def check_omissions(self) -> None:
+        """Refuses a finished kernel if a Python test of a stale place has left code out of it."""
+        for frame in self._latest.values():
+            live = Activation.of(frame)
+            for run, at in tests_in(live, range(live.flow.position(frame))):
+                reads = Reads([frame], self._finished).of_test(run, at)
+                mark = next(filter(None, map(self._stale_mark, reads)), None)
+                if mark and decides_code(run, at):
+                    raise _stale(mark, Location(run.flow.code.co_filename, run.flow.line(at)))
+
+    def _note_tests(self, body: Activation, entry: int) -> None:
+        """Counts an old value as used if it decides code, as this pass may well skip that."""
+        for run, at in tests_in(body, body.flow.body(entry)):
+            uses = [
+                use for read in Reads((), {}).of_test(run, at) for use in self._old_values(read)
+            ]
+            if uses and decides_code(run, at):
+                for note, key in uses:
+                    note.used.add(key)
+
+    def _stale_mark(self, read: Read) -> _Mark | None:
+        if id(read.place.owner) not in self._marks:
+            return None
+        return next((m for m in _matching(self._marks, read) if self._is_stale(m, read)), None)
+
     def _check(self, reads: Iterable[Read]) -> None:
         for read in reads:
-            if id(read.place.owner) in self._marks:
-                for mark in _matching(self._marks, read):
-                    if self._is_stale(mark, read):
-                        raise _stale(mark)
+            if mark := self._stale_mark(read):
+                raise _stale(mark, caller_location())
             for note, key in self._old_values(read):
                 note.used.add(key)
 
@@ -254,6 +285,7 @@ class Guard:
                 self._unread[flow, key] = mark
                 return False
             self._finished[flow] = frame
+        self._latest.update((id(frame.f_code), frame) for frame in mark.ends)
         is_attribute = watch.store.target.kind == "attribute"
         for index in (owner, MISSING) if is_attribute else (owner,):
             marks = self._marks.setdefault(id(index), {})
@@ -299,10 +331,10 @@ class Guard:
         """The places, with their keys, whose values from before an open loop a read depends on."""
         if not self._carrying or id(read.place.owner) not in self._notes:
             return
-        run, key = read.run, read.place.key
+        run, (owner, key) = read.run, read.place
         for note in _matching(self._notes, read):
             watch, starts = note.watch, note.block.starts
-            is_local = watch.place.owner is run.flow
+            is_local = owner is run.flow
             if not note.carries or (is_local and run.frame not in starts):
                 continue
             if not _reaches(starts.get(run.frame, -1) if run.frame else -1, read):
@@ -311,6 +343,7 @@ class Guard:
                 if _shows_size(read, watch.old, watch.old):
                     yield note, SIZE
             elif not self._is_overwritten(note, read):
+                note.is_probed |= not _takes_item(read)
                 yield note, key
             elif not _is_made_in_a_block(read.value):
                 yield from note.sources
@@ -369,6 +402,8 @@ def _comes_after(watch: Watch, read: Read) -> bool:
 def _shows_size(read: Read, old: Any, new: Any) -> bool:
     """Whether a read would differ if its container's size had gone from `old` to `new`, or not."""
     owner, key = read.place
+    if _takes_item(read):
+        return False
     if key is EVERY or key is SIZE:
         return True
     if isinstance(owner, dict) or not isinstance(key, int):
@@ -382,6 +417,18 @@ def _is_made_in_a_block(thing: Any) -> bool:
 
 def _has_ended(thing: Any) -> bool:
     return _is_made_in_a_block(thing) and not thing._scope.open
+
+
+def _takes_item(read: Read) -> bool:
+    """Whether a read is `d[key]` of a dict, to which its other items make no difference."""
+    owner = read.place.owner
+    return isinstance(owner, dict) and read.load.kind == "item" and read.value is not owner
+
+
+def _was_unusable(note: _Note, key: Any, old: Any) -> bool:
+    """Whether to build from a dict's old item would have raised, so that no read can have."""
+    is_item = type(note.watch.place.owner) is dict and key is not EVERY and key is not SIZE
+    return is_item and not note.is_probed and (old is MISSING or _has_ended(old))
 
 
 def _drifting(changes: dict[_Note, list[Change]]) -> set[_Note]:
@@ -438,10 +485,10 @@ def _not_carried(note: _Note, old: Any) -> BuildError:
     )
 
 
-def _stale(mark: _Mark) -> BuildError:
+def _stale(mark: _Mark, location: Location | None) -> BuildError:
     watch, block = mark.note.watch, mark.note.block
     return BuildError(
-        f"{caller_location()}: this depends on {_subject(watch)}, which is changed at "
+        f"{location}: this depends on {_subject(watch)}, which is changed at "
         f"{watch.location}, inside the {block.what} at {block.location}; Python does that once, "
         f"whatever the kernel does, so {_advice(watch, mark.key, mark.old)}"
     )

@@ -66,6 +66,11 @@ def is_ours(thing: object) -> bool:
     return _is_ours(type(thing))  # type: ignore[arg-type]
 
 
+def is_of_kernel(thing: object) -> bool:
+    """Whether to use it is to add to a kernel, as is not so for a type or a finished program."""
+    return str(type(thing).__module__).startswith("ir.kernel.")
+
+
 def is_array(thing: object) -> bool:
     numpy = sys.modules.get("numpy")
     return numpy is not None and issubclass(type(thing), numpy.ndarray)

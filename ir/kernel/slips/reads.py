@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -61,6 +61,10 @@ class Reads:
 
     def of_results(self, run: Activation) -> Iterator[Read]:
         self._add_results(copy.copy(run), True)
+        return self._follow()
+
+    def of_test(self, run: Activation, at: int) -> Iterator[Read]:
+        self._add(run.flow.bytecode.tests[at], run, False, True)
         return self._follow()
 
     def of_stores(self, stores: Sequence[Store], run: Activation) -> Iterator[Read]:
@@ -226,6 +230,43 @@ class Reads:
             del arguments[:1]
         for argument in arguments:
             self._add(argument, run, recent, True)
+
+
+def _operations(
+    run: Activation, positions: Iterable[int], seen: set[Flow]
+) -> Iterator[tuple[Activation, int, Expression]]:
+    """What some code does, and what the author's helpers do that it calls."""
+    for at in sorted(positions):
+        if e := run.flow.bytecode.operations.get(at):
+            yield run, at, e
+            inner = e.at == at and e.kind == "call" and _callee(run, e)
+            if inner and inner.flow not in seen and inner.depth <= _DEEPEST_CALL:
+                seen.add(inner.flow)
+                yield from _operations(inner, inner.flow.bytecode.operations, seen)
+
+
+def _callee(run: Activation, call: Expression) -> Activation | None:
+    return run.call(run.value(call.parts[0]), call.parts[1:], call.value)
+
+
+def tests_in(run: Activation, positions: Iterable[int]) -> Iterator[tuple[Activation, int]]:
+    """Python's branches and loops, in some code and in its helpers."""
+    found = _operations(run, positions, set())
+    return ((each, at) for each, at, _ in found if at in each.flow.bytecode.tests)
+
+
+def decides_code(run: Activation, test: int) -> bool:
+    """Whether the outcome of a test decides that something is added to the kernel."""
+    for each, at, e in _operations(run, run.flow.arms(test), set()):
+        if store := each.flow.bytecode.stores.get(at):
+            taken = store.target.parts[:1]
+        elif e.kind == "call":
+            taken = e.parts[0].parts if e.parts[0].kind == "attribute" else e.parts[:1]
+        else:
+            taken = e.parts[: {"item": 1, "binary": 2}.get(e.kind, 0)]
+        if any(places.is_of_kernel(each.value(part)) for part in taken):
+            return True
+    return False
 
 
 def _varies(e: Expression, run: Activation) -> bool:

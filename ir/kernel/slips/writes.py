@@ -210,7 +210,7 @@ class Writes:
 
     @staticmethod
     def _only_updates_variables(owner: Any, store: Store) -> bool:
-        if not isinstance(owner, list | dict) or store.value.kind != "binary":
+        if not (isinstance(owner, list | dict) and owner) or store.value.kind != "binary":
             return False
         items = owner.values() if isinstance(owner, dict) else owner
         updates = places.updates_in_place(store.value, store.value.parts[0].path)

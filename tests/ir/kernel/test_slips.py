@@ -485,6 +485,78 @@ o += n  # !
 
 with contextlib.suppress(KeyError), k.if_(c):  # !
     o += {}[0]
+
+found = False
+with k.if_(c):
+    found = True
+if not found:  # !
+    o.set(7)
+
+done = False
+with k.if_(c):
+    done = True
+if done:  # !
+    return
+o += 1
+
+s = Box(left=2)
+with k.if_(c):
+    s.left = 0
+for _ in range(s.left):  # !
+    add_to(o, 1)
+
+done = False
+for j in range(3):
+    if done:  # !
+        break
+    with k.if_(x == j):
+        o += j
+        done = True
+
+def put(found):
+    if not found:  # !
+        o.set(1)
+found = False
+with k.if_(c):
+    found = True
+put(found)
+
+first = True
+with k.range(3):  # !
+    if not first:
+        o += 1
+    first = False
+
+previous = None
+with k.range(3) as i:  # !
+    if previous is not None:
+        o += previous
+    previous = i
+
+seen = []
+with k.range(3) as i:  # !
+    for v in seen:
+        o += v
+    seen.append(i)
+
+n = 0
+with k.range(8):  # !
+    n += 1
+    if n % 4 == 0:
+        o += 1
+
+s = Box(first=True)
+@k.function(ir.u32)  # !
+def f(v):
+    if not s.first:
+        k.print("{}", v)
+    s.first = False
+
+counts = collections.Counter()
+with k.range(3):  # !
+    for key in "ab":
+        counts[key] += 1
+        o += counts[key]
 """
 
 
@@ -823,6 +895,49 @@ i = 2
 with k.range(i) as i:
     o += i + 1
 # 3 3 3 3
+
+log, notes = [], []
+with k.if_(c):
+    log.append("if")
+    o += 1
+assert len(log) == 1
+if not log:
+    raise ValueError
+if not log:
+    notes.append(ir.u32.size)
+for line in log:
+    notes.append(line)
+o += 1
+# 1 1 2 2
+
+names = {"a": o}
+def run(statement):
+    if statement[0] == "for":
+        with k.range(statement[1]):
+            for inner in statement[2]:
+                run(inner)
+    elif statement[0] == "let":
+        names[statement[1]] = k.var(names[statement[2]] + 1)
+    else:
+        names[statement[1]].set(names[statement[2]])
+for count in (2, 3):
+    run(("for", count, [("let", "t", "a"), ("set", "a", "t")]))
+# 5 5 5 5
+
+registers = {}
+with k.range(3):
+    for name, *sources in (["a"], ["b", "a", "a"], ["a", "b", "a"]):
+        registers[name] = registers[sources[0]] + registers[sources[1]] if sources else x + 1
+    o += registers["a"]
+# 9 18 27 36
+
+taps = {}
+for _ in range(2):
+    with k.range(3):
+        for dx in range(2):
+            taps[dx] = x + dx
+        o += sum(taps[d] for d in range(2))
+# 6 18 30 42
 """
 
 
