@@ -26,6 +26,7 @@ Data: TypeAlias = bytes | memoryview
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/([0-9]{1,9})")
 _STANDARD_STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
+_SOURCE_SUFFIX = re.compile(r"(?i)\.(gir|spv|spvasm|comp|glsl|hlsl|cl|h|amber|vkscript|py)")
 _ACCESS_LIST = "system.posix_acl_access"
 
 
@@ -72,8 +73,16 @@ def write_all(
 
 
 def check_outputs(paths: Sequence[FilePath], sources: Iterable[FilePath] = ()) -> None:
-    """Raises what `write_all` would for these paths, before the work that would be wasted."""
-    _targets(paths, sources)
+    """Raises what `write_all` would for a command's outputs, before the work that would be wasted.
+
+    No command writes source text, so it also refuses a source file that it does not read.
+    """
+    for target in _targets(paths, sources):
+        if target.status and _SOURCE_SUFFIX.fullmatch(target.real.suffix):
+            raise ir.Error(
+                f"cannot write {target.name}: it is the source file {target.real.name}; "
+                "name another file"
+            )
 
 
 def replace(path: Path, data: Data, *, draft: Path, mode: int) -> None:

@@ -158,6 +158,8 @@ def _can_hold(member: Field, field: Field) -> bool:
     ours, theirs = member.scalar, field.scalar
     if np.uint8 in (ours, theirs):
         return True
+    if theirs.itemsize == 8 and ours.itemsize == 4 and "f" not in (ours.kind, theirs.kind):
+        return member.path.endswith("[]")  # a uvec2 is how a shader holds 64 bits without them
     if theirs.itemsize != ours.itemsize:
         return theirs.itemsize < ours.itemsize and ours.kind != "f"
     return (ours.kind == "f") == (theirs.kind == "f")

@@ -63,6 +63,8 @@ def contents():
         "run k.comp --save x=all/inner.h",
         "compile k.comp -o all/outer.h",
         "widths k.gir x=x.npy --html x.npy",
+        "compile k.gir -o k.comp",
+        "run k.gir x=x.npy --save x=all/inner.h",
         *(
             f"amber all --junit {p}"
             for p in ("script.xml", "k.comp", "all/inner.h", "all/data.txt")
