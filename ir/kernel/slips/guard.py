@@ -22,7 +22,7 @@ from ir.errors import BuildError
 from ir.kernel.slips import places
 from ir.kernel.slips.flow import Flow, closure, flow_of
 from ir.kernel.slips.places import EVERY, MISSING, SIZE, Activation, Place
-from ir.kernel.slips.reads import Read, Reads, decides_code, tests_in
+from ir.kernel.slips.reads import Read, Reads, decides_code, operations
 from ir.kernel.slips.writes import Change, Copier, Watch, Writes, is_same, is_variable
 from ir.location import Location, caller_location
 
@@ -111,9 +111,9 @@ class Guard:
                 reads = Reads((), {}).of_stores(note.watch.stores, note.watch.run)
                 note.sources = [use for read in reads for use in self._old_values(read)]
             for frame, at in block.starts.items():
-                self._note_tests(Activation.of(frame), at)
+                self._note_tests(block, Activation.of(frame), at)
             if block.function:
-                self._note_tests(block.function, -1)
+                self._note_tests(block, block.function, -1)
         self.alert = bool(self._carrying or self._marks)
         return block
 
@@ -187,22 +187,39 @@ class Guard:
     def check_omissions(self) -> None:
         """Refuses a finished kernel if a Python test of a stale place has left code out of it."""
         for frame in self._latest.values():
-            live = Activation.of(frame)
-            for run, at in tests_in(live, range(live.flow.position(frame))):
-                reads = Reads([frame], self._finished).of_test(run, at)
-                mark = next(filter(None, map(self._stale_mark, reads)), None)
-                if mark and decides_code(run, at):
-                    raise _stale(mark, Location(run.flow.code.co_filename, run.flow.line(at)))
+            live, stored = Activation.of(frame), dict[Any, int]()
+            for now in range(live.flow.position(frame)):
+                for run, at, _ in operations(live, [now], set()):
+                    if run is not live and (store := run.flow.bytecode.stores.get(at)):
+                        stored[store.target.value] = now
+                    if at not in run.flow.bytecode.tests:
+                        continue
+                    reads = Reads([frame], self._finished).of_test(run, at)
+                    for mark in filter(None, map(self._stale_mark, reads)):
+                        # A helper sees it only after the block, and if none has assigned it since.
+                        end = live.flow.position_of(mark.ends.get(frame, -1))
+                        is_seen = run is live or stored.get(mark.key, -1) <= end < now
+                        if is_seen and decides_code(run, at):
+                            line = run.flow.line(at)
+                            raise _stale(mark, Location(run.flow.code.co_filename, line))
 
-    def _note_tests(self, body: Activation, entry: int) -> None:
+    def _note_tests(self, block: Block, body: Activation, entry: int) -> None:
         """Counts an old value as used if it decides code, as this pass may well skip that."""
-        for run, at in tests_in(body, body.flow.body(entry)):
-            uses = [
-                use for read in Reads((), {}).of_test(run, at) for use in self._old_values(read)
-            ]
-            if uses and decides_code(run, at):
-                for note, key in uses:
-                    note.used.add(key)
+        resets = {
+            (note.watch.run.flow, note.watch.store.target.at): note
+            for note in block.notes
+            if note.watch.is_assigned and not note.watch.accumulates
+        }
+        passed = set()
+        for run, at, _ in operations(body, body.flow.body(entry), set()):
+            passed.add(resets.get((run.flow, at)))
+            if at in run.flow.bytecode.tests:
+                reads = Reads((), {}).of_test(run, at)
+                uses = [use for read in reads for use in self._old_values(read)]
+                uses = [use for use in uses if run is body or use[0] not in passed]
+                if uses and decides_code(run, at):
+                    for note, key in uses:
+                        note.used.add(key)
 
     def _stale_mark(self, read: Read) -> _Mark | None:
         if id(read.place.owner) not in self._marks:
@@ -428,7 +445,8 @@ def _takes_item(read: Read) -> bool:
 def _was_unusable(note: _Note, key: Any, old: Any) -> bool:
     """Whether to build from a dict's old item would have raised, so that no read can have."""
     is_item = type(note.watch.place.owner) is dict and key is not EVERY and key is not SIZE
-    return is_item and not note.is_probed and (old is MISSING or _has_ended(old))
+    has_default = note.is_probed or note.watch.accumulates
+    return is_item and not has_default and (old is MISSING or _has_ended(old))
 
 
 def _drifting(changes: dict[_Note, list[Change]]) -> set[_Note]:

@@ -232,7 +232,7 @@ class Reads:
             self._add(argument, run, recent, True)
 
 
-def _operations(
+def operations(
     run: Activation, positions: Iterable[int], seen: set[Flow]
 ) -> Iterator[tuple[Activation, int, Expression]]:
     """What some code does, and what the author's helpers do that it calls."""
@@ -242,22 +242,16 @@ def _operations(
             inner = e.at == at and e.kind == "call" and _callee(run, e)
             if inner and inner.flow not in seen and inner.depth <= _DEEPEST_CALL:
                 seen.add(inner.flow)
-                yield from _operations(inner, inner.flow.bytecode.operations, seen)
+                yield from operations(inner, inner.flow.bytecode.operations, seen)
 
 
 def _callee(run: Activation, call: Expression) -> Activation | None:
     return run.call(run.value(call.parts[0]), call.parts[1:], call.value)
 
 
-def tests_in(run: Activation, positions: Iterable[int]) -> Iterator[tuple[Activation, int]]:
-    """Python's branches and loops, in some code and in its helpers."""
-    found = _operations(run, positions, set())
-    return ((each, at) for each, at, _ in found if at in each.flow.bytecode.tests)
-
-
 def decides_code(run: Activation, test: int) -> bool:
     """Whether the outcome of a test decides that something is added to the kernel."""
-    for each, at, e in _operations(run, run.flow.arms(test), set()):
+    for each, at, e in operations(run, run.flow.arms(test), set()):
         if store := each.flow.bytecode.stores.get(at):
             taken = store.target.parts[:1]
         elif e.kind == "call":

@@ -43,13 +43,15 @@ class Watch:
     is_name: bool = False
     is_assigned: bool = False  # the store is an assignment, and surely to this owner
     old: Any = MISSING
+    default: Any = MISSING  # what the class gives for an attribute that the object lacks
     stores: list[Store] = attrs.field(init=False)  # with the later ones in the same code
 
     def __attrs_post_init__(self) -> None:
         self.stores = [self.store]
 
     def read(self) -> Any:
-        return self.run.read(self.place.key) if self.is_name else self.place.read()
+        value = self.run.read(self.place.key) if self.is_name else self.place.read()
+        return self.default if value is MISSING else value
 
     @property
     def location(self) -> Location:
@@ -307,7 +309,10 @@ class Writes:
         label = target.path or (f"{owner}[...]" if owner else "")
         watch = Watch(place, label, run, store, self._origin, is_name, is_assigned=is_name)
         if target.parts and not watch.is_call:
-            watch.is_assigned = run.value(target.parts[0]) is not MISSING
+            holder = run.value(target.parts[0])
+            watch.is_assigned = holder is not MISSING
+            if watch.is_assigned and target.kind == "attribute" and place.key == target.value:
+                watch.default = places.holder_of(holder, target.value).read()
         watch.old = MISSING if place.key is EVERY else watch.read()
         is_open = isinstance(place.owner, dict) and place.key is EVERY
         is_empty = is_open or place.key is SIZE or watch.old is MISSING or watch.old is None

@@ -552,6 +552,20 @@ def f(v):
         k.print("{}", v)
     s.first = False
 
+sums = {}
+with k.range(3) as i:  # !
+    for key in "ab":
+        sums.setdefault(key, 0)
+        sums[key] += i
+        o += sums[key]
+
+class Best:
+    value = None
+best = Best()
+with k.if_(c):
+    best.value = x
+o += 0 if best.value is None else best.value  # !
+
 counts = collections.Counter()
 with k.range(3):  # !
     for key in "ab":
@@ -938,6 +952,26 @@ for _ in range(2):
             taps[dx] = x + dx
         o += sum(taps[d] for d in range(2))
 # 6 18 30 42
+
+for _ in range(2):
+    with k.range(2):
+        memo = {}
+        def shifted(d):
+            if d not in memo:
+                memo[d] = x + d
+            return memo[d]
+        o += shifted(0) + shifted(1) + shifted(0)
+# 4 16 28 40
+
+class Scope:
+    depth = 0
+s = Scope()
+with k.range(2):
+    s.depth += 1
+    o += s.depth
+    s.depth -= 1
+o += s.depth
+# 2 2 2 2
 """
 
 
