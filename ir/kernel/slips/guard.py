@@ -338,9 +338,11 @@ class Guard:
         """Whether a helper has since stored, in a stale place, the value that it had already."""
         writes = Writes(self._copier)
         for frame in self._frames():
+            run = Activation.of(frame)
             if frame in mark.ends:
-                run = Activation.of(frame)
                 writes.add_calls(run, run.flow.position_of(mark.ends[frame]))
+            elif not mark.note.watch.is_name:
+                writes.add_past_stores(run)
         watch = writes.watches.get((id(mark.note.watch.place.owner), mark.key))
         return watch is not None and not (watch.accumulates or watch.is_call)
 
@@ -383,8 +385,20 @@ class Guard:
                 or _comes_after(watch, read)
                 or (watch.run.flow is not read.run.flow)
             )
+        if self._has_assigned(note):
+            return True
         fills = self._notes[id(owner)].get(EVERY, ())[-1:]
         return any(_comes_after(n.watch, read) for n in (note, *fills) if n.block is note.block)
+
+    def _has_assigned(self, note: _Note) -> bool:
+        """Whether a helper that is running has stored in a place, perhaps what it held already."""
+        watch = note.watch
+        flow, at = watch.run.flow, watch.store.target.at
+        if watch.run.frame or watch.place.key is EVERY or not watch.is_assigned:
+            return False
+        if watch.accumulates or flow.controls(at):
+            return False
+        return any(f.f_code is flow.code and at < flow.position(f) for f in self._frames())
 
 
 def _matching(index: dict[int, dict[Any, list[Any]]], read: Read) -> Iterator[Any]:

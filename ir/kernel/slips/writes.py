@@ -155,6 +155,14 @@ class Writes:
                 self._origin = run, at
                 self._follow(run.call(run.value(call.parts[0]), call.parts[1:], call.value))
 
+    def add_past_stores(self, run: Activation) -> None:
+        """Adds the stores that a live frame has surely made on its way to where it is now."""
+        assert run.frame
+        for at, store in run.flow.bytecode.stores.items():
+            if at < run.flow.position(run.frame) and not run.flow.controls(at):
+                self._origin = run, at
+                self._add_store(run, store)
+
     def _add_effect(self, run: Activation, effect: Store | Expression) -> None:
         if isinstance(effect, Store):
             self._add_store(run, effect)

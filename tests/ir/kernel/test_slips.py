@@ -963,6 +963,32 @@ for _ in range(2):
         o += shifted(0) + shifted(1) + shifted(0)
 # 4 16 28 40
 
+s = Box()
+def term(j):
+    if not s.first:
+        add_to(o, j)
+    s.first = False
+def row():
+    s.first = True
+    for j in (1, 2, 3):
+        term(j)
+for _ in range(2):
+    with k.range(2):
+        row()
+# 20 20 20 20
+
+s = Box(offset=0)
+def term():
+    add_to(o, s.offset)
+    s.offset += 1
+def row():
+    s.offset = 0
+    for _ in range(3):
+        term()
+with k.range(2):
+    row()
+# 6 6 6 6
+
 class Scope:
     depth = 0
 s = Scope()
