@@ -13,8 +13,8 @@ import numpy as np
 import gen9
 import ir
 from gen9 import timing
-from sim.launch import Launch
-from sim.profiling import measure
+from sim.runtime.launch import Launch
+from sim.tools.profiling import measure
 
 TOLERANCE = 0.15
 WIDTHS = (8, 16, 32)

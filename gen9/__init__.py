@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from gen9.arguments import BufferArgument, PayloadField, SharedArgument, ValueArgument
-from gen9.binary import Binary
-from gen9.binary_file import load_binary
+from gen9.binary.arguments import BufferArgument, PayloadField, SharedArgument, ValueArgument
+from gen9.binary.g9bin import load_binary
+from gen9.binary.model import Binary
+from gen9.binary.ocloc import load_ocloc
 from gen9.compiler.driver import Stage, compile, stages
 from gen9.devices import UnknownDeviceError, device
 from gen9.machine.codec import decode, encode
 from gen9.machine.text import disassemble
-from gen9.ocloc import load_ocloc
 from gen9.profiles import BASELINE, HARDWARE
 from gen9.validation import validate
 from ir import __version__ as __version__

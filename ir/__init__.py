@@ -12,14 +12,14 @@ from ir.blocks import (
     SelectionMerge,
     Unreachable,
 )
-from ir.builder import Builder
+from ir.build.builder import Builder
+from ir.build.kernel.builder import KernelBuilder
 from ir.declarations import PayloadLayout, PayloadValue, VirtualRegister
 from ir.device import DeviceInfo
 from ir.errors import BuildError, Diagnostic, Error, ParseError, UnsupportedError, ValidationError
 from ir.graph.builder import GraphBuilder
 from ir.graph.model import Graph, TensorArrayType, TensorType
 from ir.instruction import ConditionalModifier, Instruction, Predicate
-from ir.kernel.builder import KernelBuilder
 from ir.location import Location
 from ir.message import Message, MessageKind
 from ir.operands import (

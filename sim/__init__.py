@@ -2,9 +2,6 @@
 
 from ir import __version__ as __version__
 from sim import testing
-from sim.checks.entry import check
-from sim.checks.findings import CheckReport, Event, Finding
-from sim.debugger import Debugger, trace
 from sim.errors import (
     ArgumentError,
     ExecutionError,
@@ -12,14 +9,17 @@ from sim.errors import (
     OutOfBoundsWarning,
     StepLimitError,
 )
-from sim.graphs.running import GraphReport, check_graph, profile_graph, run_graph
-from sim.profiling import Counters, Profile
-from sim.running import profile, run
-from sim.widths.baseline import BaselineError
-from sim.widths.comparison import compare_widths
-from sim.widths.outputs import WidthDifference
-from sim.widths.report import WidthReport
-from sim.widths.row import WidthRow
+from sim.runtime.running import profile, run
+from sim.tools.checks.entry import check
+from sim.tools.checks.findings import CheckReport, Event, Finding
+from sim.tools.debugger import Debugger, trace
+from sim.tools.graphs.running import GraphReport, check_graph, profile_graph, run_graph
+from sim.tools.profiling import Counters, Profile
+from sim.tools.widths.baseline import BaselineError
+from sim.tools.widths.comparison import compare_widths
+from sim.tools.widths.outputs import WidthDifference
+from sim.tools.widths.report import WidthReport
+from sim.tools.widths.row import WidthRow
 
 __all__ = [
     "ArgumentError",

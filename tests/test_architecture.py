@@ -12,7 +12,7 @@ import pytest
 import gen9
 import ir
 import sim
-from sim.checks import running
+from sim.tools.checks import running
 from tests.test_docs import ROOT, run_page
 
 PAGE = ROOT / "docs" / "architecture.md"

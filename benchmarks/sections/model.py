@@ -16,8 +16,8 @@ from benchmarks.report import Cell, Table
 from benchmarks.sections.settings import Settings
 from benchmarks.workloads.workload import Arguments, Grid
 from gen9 import timing
-from sim import profiling
-from sim.launch import Launch
+from sim.runtime.launch import Launch
+from sim.tools import profiling
 
 _FIGURES = ["SIMD", "published", "estimated", "estimated / published", "estimated limit"]
 _MAD, _FMA, _PLAIN = "mad({a}, {b}, {a})", "fma({a}, {b}, {a})", "{a} * {b} + {a}"

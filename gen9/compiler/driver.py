@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import attrs
 
 import ir
-from gen9.binary import Binary
+from gen9.binary.model import Binary
 from gen9.validation.incremental import Revalidator
 from ir.garbage import collection_paused
 from ir.opcode import Trait

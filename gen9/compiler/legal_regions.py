@@ -15,7 +15,7 @@ from gen9.compiler.operands import (
     value_types,
 )
 from gen9.machine.instruction import GRF_BYTES
-from gen9.selection import MATH_FUNCTIONS, takes_wide_pipe
+from gen9.machine.selection import MATH_FUNCTIONS, takes_wide_pipe
 from ir.declarations import RegisterClass
 from ir.message import DWORD_BYTES, QWORD_BYTES
 from ir.opcodes import CONVERT, FMA, MOV, SURFACE_MESSAGE

@@ -9,7 +9,7 @@ import attrs
 
 import ir
 from gen9.compiler.operands import WIDEST_F64_LANES, Register, stride_of, value_types
-from gen9.selection import MATH_FUNCTIONS
+from gen9.machine.selection import MATH_FUNCTIONS
 from ir.analysis.waiting import loop_depths
 from ir.instruction import Condition
 from ir.message import DWORD_BYTES, QWORD_BYTES

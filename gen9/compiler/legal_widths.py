@@ -9,7 +9,7 @@ import attrs
 import ir
 from gen9.compiler.operands import Register, from_lane, stride_of, value_types
 from gen9.machine.instruction import CHANNEL_STEP, GRF_BYTES
-from gen9.selection import MATH_FUNCTIONS
+from gen9.machine.selection import MATH_FUNCTIONS
 from ir.opcodes import FMA, SURFACE_MESSAGE
 from ir.operands import Operand
 from ir.passes.editor import Editor

@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 import ir
-from gen9.arguments import BufferArgument, FieldKind, PayloadField, ValueArgument
-from gen9.binary import Binary
-from gen9.debug import DebugInfo, Extent, Origin
+from gen9.binary.arguments import BufferArgument, FieldKind, PayloadField, ValueArgument
+from gen9.binary.debug import DebugInfo, Extent, Origin
+from gen9.binary.model import Binary
 from gen9.machine.instruction import GRF_BYTES
 from gen9.profiles import HARDWARE
 from ir.declarations import Buffer, SharedArray, Uniform

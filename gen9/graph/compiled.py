@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from gen9.binary import Binary
+from gen9.binary.model import Binary
 from ir.graph.model import TensorType
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import attrs
 
 import ir
-from gen9.binary import Binary
+from gen9.binary.model import Binary
 from gen9.compiler import driver
 
 T = TypeVar("T")

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import attrs
 
 import ir
-from gen9.binary import Binary
+from gen9.binary.model import Binary
 from gen9.lift.dispatch import Dispatch, Resources
 from gen9.lift.emitter import Emitter
 from gen9.lift.flow import Flow
 from gen9.lift.operands import Operands
 from gen9.lift.routines import RoutineLifter
-from ir.builder import PlacedBuilder
+from ir.build.builder import PlacedBuilder
 
 
 class Lifted(NamedTuple):

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import ir
-from gen9.arguments import (
+from gen9.binary.arguments import (
     BufferArgument,
     PayloadField,
     SharedArgument,
     push_constant_offsets,
     simulated_address,
 )
-from gen9.binary import Binary
+from gen9.binary.model import Binary
 from gen9.lift.emitter import Emitter
 from gen9.lift.memory_map import SCRATCH_BASE, Memory, MemoryMap
 from gen9.lift.operands import Operands

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import ir
 from gen9.machine.instruction import Instruction
-from ir.builder import PlacedBuilder
+from ir.build.builder import PlacedBuilder
 from ir.instruction import Predicate
 from ir.operands import MAX_CHANNELS, Operand, Register
 from ir.passes.editor import as_operand

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import attrs
 
-from ir.builder import three_dimensions
+from ir.build.builder import three_dimensions
 
 
 @attrs.frozen

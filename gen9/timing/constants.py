@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple, TypeVar
 
-from gen9 import latencies
+from gen9.timing import latencies
 
 Number = TypeVar("Number", int, float)
 

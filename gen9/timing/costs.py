@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import ir
-from gen9.latencies import Timing
 from gen9.machine.instruction import GRF_BYTES, Instruction, Register
 from gen9.machine.messages import Kind, Message, lengths, message_of
 from gen9.machine.opcodes import FORMS, Form
 from gen9.timing import constants
 from gen9.timing.activity import Executed
+from gen9.timing.latencies import Timing
 from ir.operands import SHARED_SURFACE
 
 _MATH_TIMINGS = {

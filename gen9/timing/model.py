@@ -10,9 +10,9 @@ from collections.abc import Mapping
 import attrs
 
 import ir
-from gen9.binary import Binary
+from gen9.binary.model import Binary
+from gen9.binary.statistics import bytes_at_start, registers_in
 from gen9.machine.messages import Kind, message_of
-from gen9.statistics import bytes_at_start, registers_in
 from gen9.timing import constants, memory
 from gen9.timing.activity import Activity
 from gen9.timing.costs import Cost, cost

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import attrs
 
 import ir
-from gen9.binary import Binary
+from gen9.binary.model import Binary
 from gen9.machine.messages import Kind, message_of
 from gen9.timing import constants
 from gen9.timing.graph import graph_of
 from gen9.timing.pressure import pressure
 from gen9.validation.dispatch import wrong_generation
-from ir.builder import three_dimensions
+from ir.build.builder import three_dimensions
 
 
 class TimingError(ir.Error, ValueError):

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 
-from gen9.binary import Binary
+from gen9.binary.model import Binary
+from gen9.binary.statistics import bytes_at_start, bytes_read, bytes_written, registers_in, union
 from gen9.machine.instruction import Instruction, Register
-from gen9.statistics import bytes_at_start, bytes_read, bytes_written, registers_in, union
 from gen9.timing.graph import Graph, graph_of
 
 Masks = dict[int, int]  # by byte offset

@@ -10,9 +10,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from gen9.binary.statistics import bytes_read, bytes_written, registers_in
 from gen9.machine.instruction import ArfKind, Instruction, Register, Source
 from gen9.machine.opcodes import FORMS, Form
-from gen9.statistics import bytes_read, bytes_written, registers_in
 from gen9.timing import constants
 from gen9.timing.costs import Cost
 from gen9.timing.graph import Graph

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ir
-from gen9.binary import Binary
+from gen9.binary.model import Binary
 from gen9.profiles import BASELINE, HARDWARE, Profile
 from gen9.validation import binaries, dispatch, lines, physical, resources
 from gen9.validation.rule import Fault, LineRules, ProgramRule

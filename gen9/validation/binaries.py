@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 import ir
-from gen9.binary import Binary
+from gen9.binary.model import Binary
 from gen9.machine.codec import decode
 from gen9.machine.instruction import Instruction
 from gen9.machine.text import format_instruction

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 import ir
-from gen9.arguments import BufferArgument
-from gen9.binary import Binary
+from gen9.binary.arguments import BufferArgument
+from gen9.binary.model import Binary
 from gen9.graph.compiled import Compiled, Launch
 from ir.graph.model import Dispatch, Graph, Node, TensorArrayType, TensorType
 from ir.graph.validation import nodes_within

@@ -11,7 +11,7 @@ from types import NoneType
 import attrs
 
 import ir
-from gen9.arguments import (
+from gen9.binary.arguments import (
     BufferArgument,
     PayloadField,
     SharedArgument,
@@ -19,8 +19,8 @@ from gen9.arguments import (
     positions,
     push_constant_offsets,
 )
-from gen9.binary import Binary
-from gen9.debug import DebugInfo, Extent, Origin
+from gen9.binary.debug import DebugInfo, Extent, Origin
+from gen9.binary.model import Binary
 from gen9.machine.instruction import GRF_COUNT
 from gen9.profiles import HARDWARE
 from gen9.validation import dispatch, payload

@@ -5,8 +5,8 @@ from __future__ import annotations
 import typing
 from collections.abc import Iterator
 
-from gen9.arguments import Argument, BufferArgument, FieldKind, PayloadField, ValueArgument
-from gen9.binary import Binary
+from gen9.binary.arguments import Argument, BufferArgument, FieldKind, PayloadField, ValueArgument
+from gen9.binary.model import Binary
 from gen9.machine.instruction import GRF_BYTES, GRF_COUNT
 from gen9.validation.rule import one_of
 

@@ -8,8 +8,8 @@ import attrs
 
 import ir
 from gen9.machine.instruction import Instruction
+from gen9.machine.selection import machine_register, select
 from gen9.profiles import Profile
-from gen9.selection import machine_register, select
 from gen9.validation import eu
 from gen9.validation.eu.subject import Operand
 from gen9.validation.rule import Fault

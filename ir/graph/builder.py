@@ -9,7 +9,8 @@ from typing import Any, overload
 
 import attrs
 
-from ir.builder import three_dimensions
+from ir.build.builder import three_dimensions
+from ir.build.kernel.draft import misuse
 from ir.errors import BuildError
 from ir.graph.expressions import ExpressionBuilder, Sizes, as_shape
 from ir.graph.model import (
@@ -28,7 +29,6 @@ from ir.graph.model import (
 )
 from ir.graph.shapes import check_tensor_type, is_integer
 from ir.graph.values import ArrayValue, Operand, TensorValue, plain
-from ir.kernel.draft import misuse
 from ir.program import Program
 from ir.types import Type
 from ir.validation import validate

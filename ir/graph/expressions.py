@@ -8,12 +8,12 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from ir.build.kernel.draft import misuse
 from ir.errors import BuildError
 from ir.graph import shapes
 from ir.graph.dispatches import check_number
 from ir.graph.model import Constant, Node, Operation, Operator, Tensor, TensorType, ValueType
 from ir.graph.values import ArrayValue, Operand, TensorValue, plain
-from ir.kernel.draft import misuse
 from ir.location import caller_location
 from ir.types import Type, f32, i32
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import attrs
 
+from ir.build.kernel.draft import misuse
 from ir.errors import BuildError
 from ir.graph.model import Tensor, TensorArrayType, TensorType
-from ir.kernel.draft import misuse
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

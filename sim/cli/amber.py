@@ -11,10 +11,10 @@ import click
 
 from gen9 import files
 from sim.cli.exits import FAILED
-from sim.engines import ENGINES
+from sim.runtime.engine_choice import ENGINES
 
 if TYPE_CHECKING:
-    from sim.amber.execution import Engine
+    from sim.conformance.amber.execution import Engine
 
 
 @click.command()
@@ -65,10 +65,10 @@ def amber(
 
     A script passes if it does at every width and on every engine asked for.
     """
-    from sim.amber import results
-    from sim.amber.execution import Setting
-    from sim.amber.suite import find_scripts, run_scripts
-    from sim.processes import default_jobs
+    from sim.conformance.amber import results
+    from sim.conformance.amber.execution import Setting
+    from sim.conformance.amber.suite import find_scripts, run_scripts
+    from sim.engines.processes import default_jobs
 
     scripts = find_scripts(paths)
     if junit:
@@ -95,7 +95,7 @@ def amber(
 
 def _prepare_report(junit: Path, scripts: list[Path]) -> None:
     """Finds a bad path before the run."""
-    from sim.amber.files import source_files
+    from sim.conformance.amber.files import source_files
 
     if junit.suffix.lower() in (".amber", ".vkscript"):
         raise click.BadParameter(f"{junit} is a script's name; give FILE.xml", param_hint="--junit")

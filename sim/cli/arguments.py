@@ -14,9 +14,9 @@ import gen9
 import ir
 from ir.declarations import Buffer, Uniform
 from ir.wording import count
-from sim.binding.buffers import Array
 from sim.errors import ArgumentError, MemoryFor
-from sim.prepared import prepare
+from sim.runtime.binding.buffers import Array
+from sim.runtime.prepared import prepare
 from sim.testing.arguments import Kernel, buffer_types, by_name
 
 SAVE = "--save NAME=FILE.npy"

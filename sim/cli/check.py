@@ -10,10 +10,10 @@ import attrs
 import click
 import numpy as np
 
-from sim.checks import entry
 from sim.cli.exits import FAILED, holding_lines, in_command_terms, printed_field
 from sim.cli.kernels import json_option
 from sim.cli.launching import LaunchOptions, launch_options, read_call
+from sim.tools.checks import entry
 
 
 @click.command()

@@ -19,12 +19,12 @@ import ir
 from sim.cli.exits import FAILED, WRONG_CALL, error_as_json
 from sim.cli.kernels import json_option
 from sim.cli.launching import LaunchOptions, launch_options, read_call
-from sim.debugger import Debugger, Trace, trace
-from sim.debugger.tracing import DEFAULT_LIMIT
 from sim.errors import OutOfBoundsWarning
+from sim.tools.debugger import Debugger, Trace, trace
+from sim.tools.debugger.tracing import DEFAULT_LIMIT
 
 if TYPE_CHECKING:
-    from sim.debugger.console import Console
+    from sim.tools.debugger.console import Console
 
 _PROMPT = "(gen9sim) "
 
@@ -53,7 +53,7 @@ def debug(
     KERNEL and its arguments are as for `run`. Commands come from -ex, then from standard input.
     No file changes.
     """
-    from sim.debugger.console import Console, parse_id
+    from sim.tools.debugger.console import Console, parse_id
 
     if traced is not None and commands:
         raise click.UsageError("--trace runs no commands; write -ex 'trace X' instead")

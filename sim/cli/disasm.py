@@ -10,9 +10,9 @@ import click
 
 import gen9
 import ir
-from gen9.binary_file import MAGIC
+from gen9.binary.g9bin import MAGIC
+from gen9.binary.ocloc.container import refuse_other_formats
 from gen9.machine.text import listing
-from gen9.ocloc.container import refuse_other_formats
 from ir.spirv.module import has_magic_number
 from sim.cli.kernels import FILE, is_source, json_option, kernel_option, read_binaries
 

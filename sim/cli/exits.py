@@ -9,7 +9,7 @@ import click
 
 import ir
 from sim.errors import ExecutionError, MemoryFor
-from sim.printing import printing_to
+from sim.runtime.printing import printing_to
 
 FAILED = 1
 WRONG_CALL = 2

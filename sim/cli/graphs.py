@@ -11,11 +11,11 @@ import numpy as np
 import ir
 from ir.graph.model import TensorType
 from ir.spirv.module import Module
-from sim.binding.buffers import Array
 from sim.cli.arguments import SAVE, keyed_texts, read_array
 from sim.cli.launching import LaunchOptions
 from sim.errors import ArgumentError
-from sim.graphs.interface import Key, Ports
+from sim.runtime.binding.buffers import Array
+from sim.tools.graphs.interface import Key, Ports
 
 
 def read_graph(module: Module, launch: LaunchOptions, constants: Iterable[str]) -> ir.Graph:

@@ -13,10 +13,10 @@ import click
 
 import gen9
 import ir
-from gen9 import binary_file, ocloc
+from gen9.binary import g9bin, ocloc
 from ir.device import DEFAULT_DEVICE
 from ir.spirv.module import MAX_MODULE_BYTES, Module, has_magic_number, read_module, read_string
-from sim import shader_tools
+from sim.tools import shader_tools
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 _GIR_HEADER = re.compile(rb"\bgir\s+[0-9]")
@@ -75,14 +75,14 @@ def _start(path: Path) -> bytes:
     if not path.is_file():  # a pipe would lose the bytes that we look at
         return b""
     with path.open("rb") as stream:
-        return stream.read(len(binary_file.MAGIC))
+        return stream.read(len(g9bin.MAGIC))
 
 
 def _is_saved_binary(path: Path) -> bool:
     """By its name too, so that a damaged one is reported as that."""
     start = _start(path)
-    is_named = path.suffix.lower() == binary_file.SUFFIX and not ocloc.is_container(start)
-    return is_named or start == binary_file.MAGIC
+    is_named = path.suffix.lower() == g9bin.SUFFIX and not ocloc.is_container(start)
+    return is_named or start == g9bin.MAGIC
 
 
 def holds_binaries(path: Path) -> bool:

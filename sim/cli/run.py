@@ -16,14 +16,15 @@ import gen9
 import ir
 from gen9 import files
 from ir.spirv.module import Module
-from sim import run_graph, running
+from sim import run_graph
 from sim.cli.arguments import SAVE, as_npy, keyed_texts, named_texts
 from sim.cli.exits import holding_lines, printed_field
 from sim.cli.kernels import is_graph, json_option
 from sim.cli.launching import LaunchOptions, call_of, launch_options, read_file
-from sim.engines import ENGINES
 from sim.errors import ArgumentError, OutOfBoundsWarning
-from sim.prepared import prepare
+from sim.runtime import running
+from sim.runtime.engine_choice import ENGINES
+from sim.runtime.prepared import prepare
 from sim.testing.arguments import buffer_types
 
 
@@ -65,7 +66,7 @@ def run(
     source = file.source
     if isinstance(source, Module) and is_graph(source, launch.shader.entry):
         from sim.cli import graphs  # only those who run a graph pay for importing it
-        from sim.graphs.interface import ports_of
+        from sim.tools.graphs.interface import ports_of
 
         graph = graphs.read_graph(source, launch, constant)
         inputs, outputs = ports_of(graph, launch.shader.entry)

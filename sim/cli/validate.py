@@ -15,7 +15,6 @@ from gen9.profiles import Profile
 from ir.spirv.enums import ExecutionModel, name_of
 from ir.spirv.module import Module, read_string
 from ir.wording import count
-from sim.binaries import as_program
 from sim.cli.exits import EXPECTED_ERRORS, FAILED, WRONG_CALL, explained
 from sim.cli.kernels import (
     FILE,
@@ -32,6 +31,7 @@ from sim.cli.kernels import (
     to_program,
     width_option,
 )
+from sim.runtime.binaries import as_program
 
 _PROFILES = {"baseline": gen9.BASELINE, "hardware": gen9.HARDWARE}
 

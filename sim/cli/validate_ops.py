@@ -53,12 +53,12 @@ def validate_ops(
     from rich.progress import track
 
     from ir.types import Type
-    from sim.opcheck.columns import COLUMNS
-    from sim.opcheck.judge import Outcome, run_plan
-    from sim.opcheck.plan import filter_names, make_plan
-    from sim.opcheck.report import Report
-    from sim.opcheck.tensor_judge import run_cases
-    from sim.processes import default_jobs
+    from sim.conformance.opcheck.columns import COLUMNS
+    from sim.conformance.opcheck.judge import Outcome, run_plan
+    from sim.conformance.opcheck.plan import filter_names, make_plan
+    from sim.conformance.opcheck.report import Report
+    from sim.conformance.opcheck.tensor_judge import run_cases
+    from sim.engines.processes import default_jobs
 
     given_widths = _chosen("--width", widths, [*map(str, DISPATCH_WIDTHS)])
     chosen_widths = [*map(int, given_widths)] or DISPATCH_WIDTHS

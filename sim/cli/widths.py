@@ -28,10 +28,10 @@ from sim.cli.kernels import (
 from sim.cli.launching import KernelFile, LaunchOptions, call_with, launch_options, read_file
 from sim.errors import OutOfBoundsWarning
 from sim.testing.arguments import Kernel
-from sim.widths import baseline as baselines
-from sim.widths.candidates import REFUSALS, Kernels, no_legal_width
-from sim.widths.comparison import compare_widths
-from sim.widths.report import as_file
+from sim.tools.widths import baseline as baselines
+from sim.tools.widths.candidates import REFUSALS, Kernels, no_legal_width
+from sim.tools.widths.comparison import compare_widths
+from sim.tools.widths.report import as_file
 
 
 @click.command()

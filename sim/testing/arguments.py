@@ -10,12 +10,12 @@ import numpy as np
 
 import gen9
 import ir
-from sim.binaries import argument_names
-from sim.binding.buffers import Array
-from sim.binding.names import Arguments
-from sim.binding.records import whole_records
 from sim.errors import MemoryFor
-from sim.prepared import prepare
+from sim.runtime.binaries import argument_names
+from sim.runtime.binding.buffers import Array
+from sim.runtime.binding.names import Arguments
+from sim.runtime.binding.records import whole_records
+from sim.runtime.prepared import prepare
 from sim.testing.under_hypothesis import untraced
 
 Kernel: TypeAlias = ir.Program | gen9.Binary

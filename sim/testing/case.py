@@ -9,10 +9,10 @@ import attrs
 import ir
 from gen9 import files
 from ir.wording import how_to_get_a_kernel
-from sim.binaries import Grid, dimensions
-from sim.binding.names import Arguments
 from sim.errors import ArgumentError, MemoryFor
-from sim.running import run
+from sim.runtime.binaries import Grid, dimensions
+from sim.runtime.binding.names import Arguments
+from sim.runtime.running import run
 from sim.testing import case_text
 from sim.testing.arguments import Kernel, by_name, copied
 from sim.testing.under_hypothesis import untraced

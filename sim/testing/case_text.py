@@ -14,9 +14,9 @@ import numpy as np
 
 import ir
 from ir.types import ALL_TYPES
-from sim.binding.buffers import Array, check_layout
-from sim.binding.uniforms import encoded
 from sim.errors import ArgumentError
+from sim.runtime.binding.buffers import Array, check_layout
+from sim.runtime.binding.uniforms import encoded
 from sim.testing.arguments import as_array, sharing_memory
 
 _BY_NAME = {str(type): type for type in ALL_TYPES}

@@ -11,13 +11,13 @@ import numpy as np
 import gen9
 import ir
 import sim
-from sim.binaries import Grid
-from sim.binding.buffers import Array
-from sim.engines import run_interpreter
+from sim.engines.abi import Report
 from sim.errors import ArgumentError
-from sim.launch import Launch
-from sim.protocol import Report
-from sim.running import execute
+from sim.runtime.binaries import Grid
+from sim.runtime.binding.buffers import Array
+from sim.runtime.engine_choice import run_interpreter
+from sim.runtime.launch import Launch
+from sim.runtime.running import execute
 from sim.testing.arguments import Kernel, as_array, buffer_types, copied
 from sim.testing.case import Case
 from sim.testing.differences import Tolerance, unlike

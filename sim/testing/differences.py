@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import ir
-from sim.binding.buffers import Array
-from sim.binding.names import ArgumentNames, Arguments
+from sim.runtime.binding.buffers import Array
+from sim.runtime.binding.names import ArgumentNames, Arguments
 
 _USUAL_RTOL = {2: 2e-3, 4: 1e-5, 8: 1e-12}  # by a float's size
 

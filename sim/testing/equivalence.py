@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeAlias
 import attrs
 
 import ir
-from sim.binaries import Grid
-from sim.binding.names import Arguments
 from sim.errors import ArgumentError, OutOfBoundsWarning
+from sim.runtime.binaries import Grid
+from sim.runtime.binding.names import Arguments
 from sim.testing.arguments import Kernel, by_name
 from sim.testing.case import Case, unpacked
 from sim.testing.comparison import Expected, MismatchError, Trial, check_options, list_findings

@@ -13,12 +13,12 @@ import attrs
 
 import gen9
 import ir
-from sim.binaries import Grid
-from sim.binding.buffers import Array
-from sim.binding.names import Arguments
 from sim.errors import ArgumentError, OutOfBoundsWarning
-from sim.printing import printing_to
-from sim.running import profile, run
+from sim.runtime.binaries import Grid
+from sim.runtime.binding.buffers import Array
+from sim.runtime.binding.names import Arguments
+from sim.runtime.printing import printing_to
+from sim.runtime.running import profile, run
 from sim.testing.case import Case, unpacked
 from sim.testing.differences import buffers_of, first_difference
 

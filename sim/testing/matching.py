@@ -11,10 +11,10 @@ import numpy as np
 
 import gen9
 import ir
-from sim.binaries import Grid
-from sim.binding.buffers import Array
-from sim.binding.names import Arguments
 from sim.errors import ArgumentError
+from sim.runtime.binaries import Grid
+from sim.runtime.binding.buffers import Array
+from sim.runtime.binding.names import Arguments
 from sim.testing.arguments import Kernel, by_name, copied
 from sim.testing.comparison import Expected, MismatchError, Trial, check_options, list_findings
 from sim.testing.differences import Tolerance

@@ -12,8 +12,8 @@ from benchmarks.evidence import ocloc, shapes
 from benchmarks.evidence.winners import WINNERS
 from benchmarks.sections.widths import scores
 from gen9.machine.text import listing
-from sim.launch import Launch
-from sim.profiling import measure
+from sim.runtime.launch import Launch
+from sim.tools.profiling import measure
 from tests import oracles
 
 

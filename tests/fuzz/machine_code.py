@@ -23,8 +23,8 @@ import numpy as np
 import gen9
 import ir
 import sim
-from gen9.ocloc import kernel_names
-from tests.gen9.ocloc.samples import ARGUMENTS, PROGRAM_DATA, SCALE, compiled, unwrapped
+from gen9.binary.ocloc import kernel_names
+from tests.gen9.binary.ocloc.samples import ARGUMENTS, PROGRAM_DATA, SCALE, compiled, unwrapped
 from tests.gen9.opencl import corpus
 
 MEMORY_BYTES = 3 << 30
@@ -45,7 +45,7 @@ def containers():
 
 @functools.cache
 def originals(whole_corpus):
-    binaries = gen9.ocloc.load_all(compiled(ARGUMENTS))
+    binaries = gen9.binary.ocloc.load_all(compiled(ARGUMENTS))
     binaries += [gen9.load_ocloc(compiled(PROGRAM_DATA), n) for n in ("tables", "private_array")]
     if whole_corpus:
         binaries += corpus.binaries()

@@ -17,7 +17,7 @@ from pathlib import Path
 import ir
 from ir.spirv.grammar import OPCODES
 from ir.spirv.module import read_module
-from sim.shader_tools import compile_glsl
+from sim.tools.shader_tools import compile_glsl
 
 ROOT = Path(__file__).parents[2]
 SHADERS = sorted([*ROOT.glob("benchmarks/workloads/*.comp"), *ROOT.glob("tests/shaders/*.comp")])

@@ -24,7 +24,7 @@ def test_a_damaged_container_loads_or_is_refused_with_its_offset():
         data = mutated_container(rng)
         with contextlib.suppress(ir.Error):
             try:
-                gen9.ocloc.load_all(data)
+                gen9.binary.ocloc.load_all(data)
             except ir.ParseError as error:
                 refused += 1
                 offset = error.location.byte_offset

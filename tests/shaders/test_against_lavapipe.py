@@ -13,7 +13,7 @@ import pytest
 
 import ir
 import sim
-from sim.shader_tools import compile_glsl
+from sim.tools.shader_tools import compile_glsl
 from tests import oracles
 from tests.shaders.cases import CASES
 from tests.variants import ALL_VARIANTS

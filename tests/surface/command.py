@@ -11,7 +11,7 @@ import click
 from click.testing import CliRunner
 
 from sim.cli import exits, main
-from sim.opcheck import report as opcheck
+from sim.conformance.opcheck import report as opcheck
 
 HEAD = "gir 1\nkernel k workgroup_size={}\nbuffer @out: u32\nentry:\n"
 FILES = {

@@ -17,14 +17,14 @@ from gen9.graph import compiled
 from gen9.machine import instruction as machine
 from gen9.timing import Estimate, Resources
 from ir import declarations, instruction
+from ir.build.kernel.arrays import Array
+from ir.build.kernel.functions import KernelFunction
+from ir.build.kernel.values import Value, Variable
 from ir.graph import model
 from ir.graph.values import ArrayValue, TensorValue
-from ir.kernel.arrays import Array
-from ir.kernel.functions import KernelFunction
-from ir.kernel.values import Value, Variable
 from ir.opcode import Opcode
-from sim.debugger import stops, tracing
-from sim.widths.sampling import Sample
+from sim.tools.debugger import stops, tracing
+from sim.tools.widths.sampling import Sample
 
 PACKAGES = (ir, gen9, sim, sim.testing)
 

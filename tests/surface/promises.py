@@ -10,7 +10,7 @@ import typing
 from pathlib import Path
 
 import gen9
-from gen9.arguments import FieldKind
+from gen9.binary.arguments import FieldKind
 from gen9.compiler.checker.codes import Code as AllocationCode
 from gen9.validation import RULES, binaries, eu, metadata, physical
 from ir.graph.validation.codes import GraphCode
@@ -18,9 +18,9 @@ from ir.opcode import Role
 from ir.opcodes import OPCODES
 from ir.spirv.validation.codes import Code as SpirvCode
 from ir.validation.codes import Code
-from sim.checks.findings import Kind
-from sim.debugger.stops import Reason
 from sim.testing.drawing import FEATURES
+from sim.tools.checks.findings import Kind
+from sim.tools.debugger.stops import Reason
 from tests.surface import command, names
 
 ROOT = Path(__file__).parents[2]

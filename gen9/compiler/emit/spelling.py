@@ -14,8 +14,8 @@ from gen9.machine.bits import FormatError
 from gen9.machine.flag_use import FlagUse, flag_use
 from gen9.machine.instruction import GRF_BYTES, GRF_COUNT, Instruction, Register, Source
 from gen9.machine.opcodes import FORMS, Form
+from gen9.machine.selection import select
 from gen9.machine.template import Template, template_of
-from gen9.selection import select
 from ir.operands import PACKED, Operand
 from ir.text.printer import format_instruction
 

@@ -11,7 +11,7 @@ import ir
 from gen9.compiler.schedule.dependences import dependences, is_movable
 from gen9.compiler.schedule.ordering import best_order
 from gen9.compiler.schedule.pressure import Lifetimes
-from gen9.latencies import cycles
+from gen9.timing.latencies import cycles
 from ir.analysis.thread_liveness import ThreadLiveness
 
 __all__ = ["schedule"]

@@ -9,9 +9,9 @@ from gen9.graph.groups import Group, type_of
 from gen9.graph.kernels.frame import Frame, strides_of
 from gen9.graph.kernels.scalars import FORMULAS
 from gen9.graph.target import Target
+from ir.build.kernel.arrays import Array
+from ir.build.kernel.values import Value
 from ir.graph.model import Operator, Tensor
-from ir.kernel.arrays import Array
-from ir.kernel.values import Value
 
 
 def elementwise(group: Group, target: Target) -> Launch:

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 import ir
 from gen9.graph.compiled import Launch
 from gen9.graph.target import Target
+from ir.build.kernel.arrays import Array
+from ir.build.kernel.values import Value
 from ir.graph.model import TensorType
-from ir.kernel.arrays import Array
-from ir.kernel.values import Value
 
 _LARGEST_WORKGROUP = 64
 _OFFSET_LIMIT = 1 << 32

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable
 
 import ir
+from ir.build.kernel.values import Value
 from ir.graph.model import Operator
-from ir.kernel.values import Value
 
 _LN2 = math.log(2)
 _LN2_REST = _LN2 - ir.f32.from_bits(ir.f32.to_bits(_LN2))

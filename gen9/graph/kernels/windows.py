@@ -11,8 +11,8 @@ from gen9.graph.compiled import Launch
 from gen9.graph.kernels.frame import Frame
 from gen9.graph.kernels.scalars import extreme
 from gen9.graph.target import Target
+from ir.build.kernel.values import Value
 from ir.graph.model import Operator, TensorType
-from ir.kernel.values import Value
 
 
 def conv2d(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import attrs
 
-from ir.builder import PlacedBuilder
+from ir.build.builder import PlacedBuilder
 from ir.operands import Imm
 from ir.spirv.module import Inst, Module
 from ir.spirv.translate.annotations import Annotations

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import attrs
 
-from ir.builder import PlacedBuilder
+from ir.build.builder import PlacedBuilder
 from ir.device import DeviceInfo
 from ir.errors import BuildError, ValidationError
 from ir.garbage import collection_paused

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias, TypeVar
 
-from ir.builder import PlacedBuilder
+from ir.build.builder import PlacedBuilder
 from ir.errors import UnsupportedError
 from ir.location import Location
 from ir.operands import Imm

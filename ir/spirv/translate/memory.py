@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import attrs
 
-from ir.builder import PlacedBuilder
+from ir.build.builder import PlacedBuilder
 from ir.operands import FlagImm, Imm
 from ir.spirv.enums import Scope, StorageClass
 from ir.spirv.module import Inst

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from ir.builder import Builder
+from ir.build.builder import Builder
 from ir.folding import fold, fold_comparison
 from ir.instruction import ConditionalModifier
 from ir.limits import MAX_INLINED_INSTRUCTIONS

@@ -4,8 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from sim.interpreter.hook_tools import argument, compile_hook, dwords_at, lowest_lane, words_at
-from sim.interpreter.layout import WORD_BYTES, Site, Word
+from sim.engines.interpreter.hook_tools import (
+    argument,
+    compile_hook,
+    dwords_at,
+    lowest_lane,
+    words_at,
+)
+from sim.engines.interpreter.layout import WORD_BYTES, Site, Word
 from sim.testing.writers.table import Own, Row
 
 

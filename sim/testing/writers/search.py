@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 import ir
-from sim.hooks import HookedKernel, jitted_hook, with_ops_before
-from sim.interpreter.executable import Worker
-from sim.lanecode import Op, SpaceKind
-from sim.launch import Launch
-from sim.places import local_id, place_of
+from sim.engines.interpreter.executable import Worker
+from sim.lir.code import Op, SpaceKind
+from sim.runtime.hooks import HookedKernel, jitted_hook, with_ops_before
+from sim.runtime.launch import Launch
+from sim.runtime.places import local_id, place_of
 from sim.testing.writers.table import Row
 
 

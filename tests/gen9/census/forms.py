@@ -19,7 +19,7 @@ from gen9.machine.align1 import as_align1
 from gen9.machine.instruction import GRF_BYTES, Register, VectorImm
 from gen9.machine.messages import message_of
 from gen9.machine.opcodes import FORMS, Form
-from gen9.selection import takes_wide_pipe
+from gen9.machine.selection import takes_wide_pipe
 from gen9.validation.eu.subject import Operand
 
 _SIZES = {1: "b", 2: "w", 4: "d", 8: "q"}

@@ -9,8 +9,8 @@ import pytest
 
 import gen9
 import ir
+from gen9.binary.ocloc import load_all
 from gen9.machine.text import format_instruction
-from gen9.ocloc import load_all
 from ir.garbage import collection_paused
 from ir.opcode import Role, Trait
 from ir.opcodes import OPCODES
@@ -27,7 +27,7 @@ from tests.variants import ALL_VARIANTS
 
 pytestmark = pytest.mark.slow
 
-RELEASED = Path(__file__).parents[1] / "released"
+RELEASED = Path(__file__).parents[1] / "binary" / "released"
 TARGETS = [(8, "skl"), (16, "skl"), (32, "skl"), (16, "glk")]
 
 

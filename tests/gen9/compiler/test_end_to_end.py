@@ -18,7 +18,7 @@ import ir
 import sim
 from benchmarks.machine import ROOT
 from benchmarks.workloads import SMALL, WORKLOADS, named
-from sim.shader_tools import compile_glsl
+from sim.tools.shader_tools import compile_glsl
 from tests import oracles
 from tests.shaders.cases import CASES
 from tests.variants import ALL_VARIANTS

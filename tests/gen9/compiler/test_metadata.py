@@ -7,8 +7,8 @@ import pytest
 import gen9
 import ir
 import sim
+from gen9.binary.debug import Extent
 from gen9.compiler.metadata import binary_of
-from gen9.debug import Extent
 from ir.declarations import PrivateArray
 from tests.gen9.validation.machine_code import assembled
 

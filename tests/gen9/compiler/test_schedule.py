@@ -6,7 +6,7 @@ import pytest
 import ir
 import sim
 from gen9.compiler.schedule import schedule
-from gen9.latencies import cycles
+from gen9.timing.latencies import cycles
 
 HEAD = """gir 1
 kernel k workgroup_size=16 width=16 properties=(calls, block_parameters, messages)

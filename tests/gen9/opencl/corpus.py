@@ -11,8 +11,8 @@ import tempfile
 from pathlib import Path
 
 import gen9
-from sim.cache.entries import read_entry, write_entry
-from sim.cache.names import entry_name
+from sim.engines.cache.entries import read_entry, write_entry
+from sim.engines.cache.names import entry_name
 from tests import oracles
 from tests.gen9.opencl import float_functions, integer_functions
 

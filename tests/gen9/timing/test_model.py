@@ -10,8 +10,8 @@ import ir
 from benchmarks import clpeak
 from gen9 import timing
 from gen9.timing.constants import TABLE
-from sim.launch import Launch
-from sim.profiling import measure
+from sim.runtime.launch import Launch
+from sim.tools.profiling import measure
 
 PAGE = Path(__file__).parents[3] / "docs" / "timing-model.md"
 

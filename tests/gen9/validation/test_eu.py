@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import gen9
 import ir
-from gen9.debug import DebugInfo, Origin
+from gen9.binary.debug import DebugInfo, Origin
 from gen9.machine.codec import decode, encode
 from gen9.machine.instruction import ArfKind
 from gen9.validation import binaries, eu, metadata, physical

@@ -6,7 +6,7 @@ import attrs
 import pytest
 
 import gen9
-from gen9.ocloc import load_all
+from gen9.binary.ocloc import load_all
 from tests import oracles
 from tests.gen9.opencl import corpus
 from tests.ir.validation.bench import codes

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import gen9
 import ir
 from gen9.machine.codec import decode, encode
+from gen9.machine.selection import select
 from gen9.machine.text import format_instruction
-from gen9.selection import select
 from tests.gen9.validation.machine_code import assembled
 from tests.ir.validation.bench import Bench, codes, diagnostics
 

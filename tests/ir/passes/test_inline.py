@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import ir
-from tests.ir.kernel.running import assert_gives
+from tests.ir.build.kernel.running import assert_gives
 
 HEAD = "gir 1\nkernel k workgroup_size=(8, 1, 1) width=8\nbuffer @out: u32 binding=0\n"
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import ir
-from tests.ir.kernel.running import WIDTHS, assert_gives
+from tests.ir.build.kernel.running import WIDTHS, assert_gives
 
 SCALAR = ir.Region.stride(0)
 

@@ -3,7 +3,7 @@
 import subprocess
 
 import ir
-from sim.shader_tools import assemble
+from sim.tools.shader_tools import assemble
 from tests import oracles
 
 

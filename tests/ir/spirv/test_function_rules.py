@@ -9,7 +9,7 @@ import ir
 from ir.graph.validation.codes import GraphCode
 from ir.spirv.module import read_module
 from ir.spirv.validation.codes import Code
-from sim.shader_tools import compile_glsl
+from sim.tools.shader_tools import compile_glsl
 from tests import oracles
 from tests.ir.spirv.assembly import binary, codes, module, spirv_val_accepts
 

@@ -5,7 +5,7 @@ import pytest
 
 import ir
 import sim
-from sim.shader_tools import assemble
+from sim.tools.shader_tools import assemble
 from tests import oracles
 
 

@@ -13,7 +13,7 @@ import ir
 import sim
 from ir.spirv.module import read_module
 from ir.spirv.translate.subgroup import OPERATIONS
-from sim.shader_tools import assemble, compile_glsl
+from sim.tools.shader_tools import assemble, compile_glsl
 from tests import oracles
 
 SIZE = 108  # leaves a partial thread at each width

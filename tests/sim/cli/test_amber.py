@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from sim.cli import main
-from tests.sim.amber.scripts import ADD_TEN, VK_ADD_TEN, need_tools, saved
+from tests.sim.conformance.amber.scripts import ADD_TEN, VK_ADD_TEN, need_tools, saved
 
 
 @pytest.fixture(autouse=True)

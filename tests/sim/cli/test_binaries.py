@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from sim.cli.kernels import read_binaries
-from tests.gen9.ocloc.samples import ARGUMENTS, PROGRAM_DATA, SCALE, compiled
+from tests.gen9.binary.ocloc.samples import ARGUMENTS, PROGRAM_DATA, SCALE, compiled
 from tests.sim.cli.command import gen9sim
 
 X = np.arange(16, dtype=np.float32)

@@ -9,9 +9,9 @@ import pytest
 import gen9
 import ir
 import sim
-from tests.gen9.ocloc.samples import SCALE, compiled
-from tests.sim.amber.scripts import need_tools
+from tests.gen9.binary.ocloc.samples import SCALE, compiled
 from tests.sim.cli.command import gen9sim
+from tests.sim.conformance.amber.scripts import need_tools
 
 X = np.arange(16, dtype=np.float32)
 RUN = "x=x.npy y=zeros:16 a=0.5 --groups 2"

@@ -10,8 +10,8 @@ from click.testing import CliRunner
 
 import gen9
 from sim.cli import main
-from sim.debugger.display import lanes_text
-from tests.sim.debugger import kernels
+from sim.tools.debugger.display import lanes_text
+from tests.sim.tools.debugger import kernels
 
 ODD = """gir 1
 kernel odd workgroup_size=8 width=8

@@ -7,8 +7,8 @@ from click.testing import CliRunner
 import gen9
 import ir
 import sim
-from sim import shader_tools
 from sim.cli import main
+from sim.tools import shader_tools
 from tests import oracles
 
 ARRAYS = {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from sim.shader_tools import compile_glsl
+from sim.tools.shader_tools import compile_glsl
 from tests import oracles
 from tests.ir.spirv.assembly import module
 from tests.sim.cli.command import gen9sim

@@ -8,7 +8,7 @@ import ir
 from tests import oracles
 from tests.gen9.opencl.corpus import ocloc
 from tests.sim.cli.command import gen9sim
-from tests.sim.widths.kernels import scale
+from tests.sim.tools.widths.kernels import scale
 
 ARGS = "x=zeros:128 y=zeros:128 --groups 2"
 SUBGROUPS = """#version 450

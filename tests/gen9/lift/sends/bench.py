@@ -7,7 +7,7 @@ import numpy as np
 import gen9
 import ir
 import sim
-from gen9.arguments import simulated_address
+from gen9.binary.arguments import simulated_address
 from tests.gen9.lift.snippets import assembled
 
 FIRST, COUNT = 16, 32

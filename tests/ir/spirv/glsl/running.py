@@ -7,7 +7,7 @@ import numpy as np
 
 import ir
 import sim
-from sim.shader_tools import assemble
+from sim.tools.shader_tools import assemble
 from tests import oracles
 
 ROWS = 4096

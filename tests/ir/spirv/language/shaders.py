@@ -9,7 +9,7 @@ import numpy as np
 
 import ir
 import sim
-from sim.shader_tools import assemble, compile_glsl
+from sim.tools.shader_tools import assemble, compile_glsl
 from tests import oracles
 
 LANES = 16

@@ -1,0 +1,1 @@
+"""A kernel in machine code: its arguments, its debug information and the files that hold it."""

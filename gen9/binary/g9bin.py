@@ -1,0 +1,225 @@
+"""The .g9bin file: a header, JSON metadata, raw data and a checksum. See docs/binary-format.md."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import struct
+from typing import Any
+
+import ir
+from gen9 import files
+from gen9.binary.arguments import BufferArgument, PayloadField, SharedArgument, ValueArgument
+from gen9.binary.debug import DebugInfo, Extent, Origin
+from gen9.binary.model import Binary
+from gen9.validation.metadata import malformed
+from ir.declarations import Member
+
+SUFFIX = ".g9bin"
+MAGIC = b"\x89G9BIN\r\n"
+VERSION = 2
+
+_HEADER = struct.Struct("<8sIIQ")  # the magic, the version, and the sizes of metadata and data
+_CHECKSUM_BYTES = 32
+_MEND = "compile the kernel again"
+
+# Spelt out, so that a new field of a class cannot change the format unnoticed.
+FIELDS: dict[type, str] = {
+    Binary: "code name width workgroup_size arguments payload shared_bytes scratch_bytes device "
+    "debug",
+    BufferArgument: "name type surface read_only contents binding set element optional aliases",
+    ValueArgument: "name type length offset surface contents padding optional",
+    SharedArgument: "name alignment",
+    PayloadField: "kind offset size argument index",
+    ir.DeviceInfo: "name generation slices subslices_per_slice eus_per_subslice threads_per_eu "
+    "threads_per_group dispatch_widths grf_count grf_bytes shared_memory_bytes l3_kilobytes types "
+    "low_power",
+    Extent: "name type offset size",
+    Member: "path type offset shape strides",
+    ir.Location: "file line column byte_offset",
+}
+# What version 2 adds. Each is written only if it is set, and a file with none is of version 1.
+ADDED_FIELDS: dict[type, str] = {BufferArgument: "layout", ValueArgument: "layout"}
+_ARGUMENTS: dict[str, type] = {
+    "buffer": BufferArgument,
+    "value": ValueArgument,
+    "shared": SharedArgument,
+}
+_KINDS = {owner: kind for kind, owner in _ARGUMENTS.items()}
+_DEBUG_FIELDS = "locations lines shared_arrays lockstep"
+
+
+def to_bytes(binary: Binary) -> bytes:
+    if faults := [ir.Diagnostic("MalformedBinary", message) for message in malformed(binary)]:
+        raise ir.ValidationError(faults)
+    encoder = _Encoder()
+    metadata = json.dumps(encoder.encode(binary), separators=(",", ":")).encode("ascii")
+    header = _HEADER.pack(MAGIC, encoder.version, len(metadata), len(encoder.data))
+    body = header + metadata + encoder.data
+    return body + hashlib.sha256(body).digest()
+
+
+class _Encoder:
+    """Turns values into JSON. It gathers their byte strings, and the version that they need."""
+
+    def __init__(self) -> None:
+        self.data = bytearray()
+        self.version = 1
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, bytes):
+            self.data += value
+            return [len(self.data) - len(value), len(value)]
+        if isinstance(value, ir.Type):
+            return value.name
+        if isinstance(value, DebugInfo):
+            return self._debug(value)
+        for owner in FIELDS:
+            if isinstance(value, owner):
+                return self._record(owner, value)
+        return [self.encode(item) for item in value] if isinstance(value, tuple) else value
+
+    def _record(self, owner: type, value: Any) -> dict[str, Any]:
+        names = FIELDS[owner].split()
+        if added := [name for name in ADDED_FIELDS.get(owner, "").split() if getattr(value, name)]:
+            self.version = VERSION
+        tag = {"kind": _KINDS[owner]} if owner in _KINDS else {}
+        return tag | {name: self.encode(getattr(value, name)) for name in names + added}
+
+    def _debug(self, debug: DebugInfo) -> dict[str, Any]:
+        places = dict.fromkeys(line.location for line in debug.lines if line.location)
+        numbers: dict[ir.Location | None, int] = {place: n for n, place in enumerate(places)}
+        return {
+            "locations": self.encode(tuple(places)),
+            "lines": [[offset, numbers.get(place), block] for offset, place, block in debug.lines],
+            "shared_arrays": self.encode(debug.shared_arrays),
+            "lockstep": debug.lockstep,
+        }
+
+
+def load_binary(data: files.Source) -> Binary:
+    """The binary that `Binary.save` or `Binary.to_bytes` wrote, from a path or from bytes.
+
+    Raises `ir.ParseError` for a damaged file, and `ir.UnsupportedError` for a newer one.
+    """
+    contents, file = files.read(data, "a .g9bin file")
+    metadata, raw = _sections(contents, file)
+    try:
+        binary: Binary = _Decoder(raw).record(Binary, json.loads(metadata.decode()))
+        fault = next(malformed(binary), None)
+    except (ValueError, RecursionError, ir.BuildError) as error:
+        fault = str(error)
+    if fault is not None:
+        raise _unreadable(f"the metadata is malformed ({fault}); {_MEND}", file, _HEADER.size)
+    return binary
+
+
+def _unreadable(message: str, file: str, offset: int) -> ir.ParseError:
+    return ir.ParseError(message, ir.Location(file, byte_offset=offset))
+
+
+def _sections(contents: bytes, file: str) -> tuple[bytes, bytes]:
+    if not MAGIC.startswith(contents[: len(MAGIC)]):
+        message = "this is not a .g9bin file; gen9.load_ocloc reads the output of ocloc"
+        raise _unreadable(message, file, 0)
+    size = len(contents)
+    if size < _HEADER.size:
+        raise _unreadable(f"the file is truncated inside its header; {_MEND}", file, size)
+    _, version, metadata_size, data_size = _HEADER.unpack_from(contents)
+    if version > VERSION:
+        raise ir.UnsupportedError(
+            f"{file} has format version {version}, which is newer than this gen9sim's {VERSION}; "
+            f"upgrade gen9sim, or {_MEND}"
+        )
+    if version < 1:
+        raise _unreadable(f"the file is damaged: there is no version 0; {_MEND}", file, len(MAGIC))
+    data_start = _HEADER.size + metadata_size
+    end = data_start + data_size
+    if size != (stated := end + _CHECKSUM_BYTES):
+        fault = "truncated" if size < stated else "damaged"
+        message = f"the file is {fault}: it has {size} bytes, and its header says {stated}; {_MEND}"
+        raise _unreadable(message, file, min(size, stated))
+    if hashlib.sha256(contents[:end]).digest() != contents[end:]:
+        raise _unreadable(f"the file is damaged: its checksum is wrong; {_MEND}", file, end)
+    return contents[_HEADER.size : data_start], contents[data_start:end]
+
+
+class _Decoder:
+    """Raises ValueError for JSON of the wrong shape. `malformed` judges the plain values."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+
+    def record(self, owner: type, entry: Any) -> Any:
+        added = ADDED_FIELDS.get(owner, "").split() if isinstance(entry, dict) else []
+        names = " ".join([FIELDS[owner], *(name for name in added if name in entry)])
+        fields = _object(entry, names, owner.__name__)
+        return owner(**{name: self._field(name, value) for name, value in fields.items()})
+
+    def _field(self, name: str, value: Any) -> Any:
+        if value is None and name in ("contents", "type", "workgroup_size"):
+            return None
+        match name:
+            case "code" | "contents":
+                return self._bytes(value)
+            case "type":
+                return ir.Type(value)
+            case "types":
+                return [ir.Type(item) for item in _list(value, name)]
+            case "workgroup_size" | "aliases" | "padding" | "dispatch_widths" | "shape" | "strides":
+                return _list(value, name)
+            case "layout":
+                return self._records(Member, value)
+            case "arguments":
+                return [self._argument(item) for item in _list(value, name)]
+            case "payload":
+                return self._records(PayloadField, value)
+            case "device":
+                return self.record(ir.DeviceInfo, value)
+            case "debug":
+                return self._debug(_object(value, _DEBUG_FIELDS, name))
+        return value
+
+    def _records(self, owner: type, entries: Any) -> list[Any]:
+        return [self.record(owner, entry) for entry in _list(entries, f"{owner.__name__} entries")]
+
+    def _bytes(self, value: Any) -> bytes:
+        match value:
+            case [int(start), int(size)] if 0 <= start <= start + size <= len(self._data):
+                return self._data[start : start + size]
+        raise ValueError("a byte string does not lie inside the data")
+
+    def _argument(self, entry: Any) -> Any:
+        match entry:
+            case {"kind": str(kind), **fields} if kind in _ARGUMENTS:
+                return self.record(_ARGUMENTS[kind], fields)
+        raise ValueError(f"an argument's kind must be one of {', '.join(_ARGUMENTS)}")
+
+    def _debug(self, entry: dict[str, Any]) -> DebugInfo:
+        places = self._records(ir.Location, entry["locations"])
+        return DebugInfo(
+            lines=[_origin(line, places) for line in _list(entry["lines"], "lines")],
+            shared_arrays=self._records(Extent, entry["shared_arrays"]),
+            lockstep=entry["lockstep"] is not False,
+        )
+
+
+def _origin(line: Any, places: list[ir.Location]) -> Origin:
+    match line:
+        case [offset, None, block]:
+            return Origin(offset, None, block)
+        case [offset, int(number), block] if 0 <= number < len(places):
+            return Origin(offset, places[number], block)
+    raise ValueError("a line must be an offset, a location's number and a block")
+
+
+def _object(entry: Any, fields: str, what: str) -> dict[str, Any]:
+    if not isinstance(entry, dict) or entry.keys() != set(fields.split()):
+        raise ValueError(f"{what} must have the fields {', '.join(fields.split())}")
+    return entry
+
+
+def _list(value: Any, what: str) -> list[Any]:
+    if not isinstance(value, list):
+        raise ValueError(f"{what} must be a list")
+    return value

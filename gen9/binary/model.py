@@ -1,0 +1,88 @@
+"""Machine code, with all that a dispatch needs to know of it."""
+
+from __future__ import annotations
+
+import re
+
+import attrs
+
+import ir
+from gen9 import files
+from gen9.binary.arguments import Argument, PayloadField
+from gen9.binary.debug import DebugInfo
+from gen9.binary.statistics import Statistics, measure
+from gen9.machine.text import disassemble, listing
+from ir.build.builder import three_dimensions
+from ir.device import DEFAULT_DEVICE
+from ir.fields import as_tuple
+
+_LABEL = re.compile(r"L[0-9]+:\n")
+
+
+def _optional_size(size: object) -> tuple[int, int, int] | None:
+    return None if size is None else three_dimensions(size, "workgroup_size")
+
+
+@attrs.frozen(cache_hash=True)
+class Binary:
+    """A kernel in Gen9 machine code. r0 is the thread header; `payload` says what else is there.
+
+    With no `workgroup_size`, each run gives one. `scratch_bytes` is for each thread.
+    `debug` has a compiled kernel's source lines, and takes no part in equality.
+    """
+
+    code: bytes = attrs.field(repr=False)
+    name: str = attrs.field(default="kernel", kw_only=True)
+    width: int = attrs.field(default=8, kw_only=True)
+    workgroup_size: tuple[int, int, int] | None = attrs.field(
+        default=None, converter=_optional_size, kw_only=True
+    )
+    arguments: tuple[Argument, ...] = attrs.field(default=(), converter=as_tuple, kw_only=True)
+    payload: tuple[PayloadField, ...] = attrs.field(
+        default=(), converter=as_tuple, kw_only=True, repr=False
+    )
+    shared_bytes: int = attrs.field(default=0, kw_only=True)
+    scratch_bytes: int = attrs.field(default=0, kw_only=True)
+    device: ir.DeviceInfo = attrs.field(default=DEFAULT_DEVICE, kw_only=True, repr=False)
+    debug: DebugInfo = attrs.field(default=DebugInfo(), kw_only=True, repr=False, eq=False)
+
+    @property
+    def instruction_count(self) -> int:
+        """How many instructions the code has, however often each runs."""
+        return self._statistics().instruction_count
+
+    @property
+    def grf_count(self) -> int:
+        """The general registers that the code names, or that hold something at its start."""
+        return self._statistics().grf_count
+
+    @property
+    def spills(self) -> int:
+        """How many registers' worth of scratch memory its scratch block messages write."""
+        return self._statistics().spills
+
+    def _statistics(self) -> Statistics:
+        return measure(bytes(self.code), self.payload, self.width)
+
+    def disassemble(self, *, source: bool = False) -> str:
+        """The code in `iga64` syntax. With `source`, comments say where each part came from."""
+        notes = self.debug.notes() if source else {}
+        lines = iter(listing(self.code) if notes else ())
+        text = []
+        for line in disassemble(self.code).splitlines(keepends=True):
+            if notes and not _LABEL.fullmatch(line) and (note := notes.get(next(lines).offset)):
+                text.append(f"// {note}\n")
+            text.append(line)
+        return "".join(text)
+
+    def to_bytes(self) -> bytes:
+        """The contents of a .g9bin file, which `gen9.load_binary` reads."""
+        from gen9.binary.g9bin import to_bytes  # which imports this module
+
+        return to_bytes(self)
+
+    def save(self, path: files.FilePath) -> None:
+        """Writes a .g9bin file, whole or not at all, and never over the kernel's source."""
+        contents = self.to_bytes()
+        read = {origin.location.file for origin in self.debug.lines if origin.location}
+        files.write(path, contents, sources=[f for f in read if not f.endswith(".g9bin")])

@@ -1,0 +1,108 @@
+"""Patch tokens: the records in which Intel's compiler tells the driver what a kernel needs.
+
+The numbers are those of IGC's `patch_list.h`.
+"""
+
+from __future__ import annotations
+
+import enum
+
+import attrs
+
+import ir
+from gen9.binary.ocloc.cursor import Cursor, corrupt
+
+_HEADER_BYTES = 8
+
+
+class Tag(enum.IntEnum):
+    BINDING_TABLE = 8
+    STATIC_SHARED = 15
+    PARAMETER = 17
+    SCRATCH = 18
+    THREAD_PAYLOAD = 22
+    ENVIRONMENT = 23
+    CROSS_THREAD_SIZE = 25
+    ARGUMENT_INFO = 26
+    GLOBAL_ARGUMENT = 30
+    CONSTANT_ARGUMENT = 31
+    PRIVATE_MEMORY = 38
+    GLOBAL_DATA = 41
+    CONSTANT_DATA = 42
+    GLOBAL_SURFACE = 43
+    CONSTANT_SURFACE = 44
+    POINTER_IN_GLOBALS = 47
+    POINTER_IN_CONSTANTS = 48
+
+
+# The debugger's routine and surface, the interface descriptor, attributes, printf's strings
+# (which every kernel of the program gets), instrumentation and symbols.
+IGNORED_TAGS = frozenset({2, 10, 19, 21, 27, 28, 51, 52, 53})
+
+UNSUPPORTED_TAGS = {
+    12: "images",
+    **dict.fromkeys((5, 16), "samplers"),
+    33: "printf",
+    **dict.fromkeys((36, 45, 46), "device enqueue"),
+    50: "video motion estimation",
+    54: "relocations in its code (function pointers or external symbols)",
+    55: "a second scratch space",
+    56: "a barrier across workgroups",
+}
+
+
+class Parameter(enum.IntEnum):
+    """What a PARAMETER token puts in the cross-thread data."""
+
+    VALUE = 1
+    LOCAL_SIZE = 2
+    GLOBAL_SIZE = 3
+    GROUP_COUNT = 4
+    DIMENSIONS = 5
+    LOCAL_POINTER = 8
+    GLOBAL_OFFSET = 16
+    ENQUEUED_LOCAL_SIZE = 28
+    BUFFER_OFFSET = 42
+    BUFFER_IS_STATEFUL = 43
+
+
+UNSUPPORTED_PARAMETERS = {
+    **dict.fromkeys((9, 10, 11, 12, 13, 18, 20, 27, 39, 44, 45, 46, 47), "images"),
+    **dict.fromkeys((14, 15, 21), "samplers"),
+    17: "the count of hardware threads",
+    19: "printf",
+    **dict.fromkeys((22, 29, 30, 34, 35, 38), "device enqueue"),
+    **dict.fromkeys((23, 24, 25, 26, 36, 37), "video motion estimation"),
+    **dict.fromkeys((31, 32), "the local memory window of generic pointers"),
+    33: "the private memory window of generic pointers",
+    48: "the buffer of implicit arguments",
+}
+
+
+@attrs.frozen
+class Token:
+    tag: int
+    _body: Cursor
+
+    @property
+    def body(self) -> Cursor:
+        """A new cursor over what follows the tag and the size."""
+        return attrs.evolve(self._body)
+
+    def words(self, count: int) -> tuple[int, ...]:
+        return self.body.words(count, f"patch token {self.tag}")
+
+    def word(self, index: int) -> int:
+        """Zero for a field that older compilers do not write."""
+        return self.words(index + 1)[index] if 4 * index < self._body.left else 0
+
+    def error(self, message: str) -> ir.ParseError:
+        return corrupt(message, self._body.file, self._body.offset - _HEADER_BYTES)
+
+
+def read_token(cursor: Cursor) -> Token:
+    start = cursor.offset
+    tag, size = cursor.words(2, "a patch token")
+    if size < _HEADER_BYTES:
+        raise corrupt(f"patch token {tag} has a size of {size} bytes", cursor.file, start)
+    return Token(tag, cursor.part(size - _HEADER_BYTES, f"patch token {tag}"))

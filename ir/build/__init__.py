@@ -1,0 +1,1 @@
+"""The builders, with which a program is written in Python."""

@@ -1,0 +1,155 @@
+"""Buffers, shared arrays and private arrays, indexed by element."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn
+
+from ir import opcodes
+from ir.addresses import UNBOUNDED
+from ir.build.kernel.arithmetic import compute
+from ir.build.kernel.attributes import cannot_set, no_attribute
+from ir.build.kernel.draft import Draft, Source, misuse, spell
+from ir.build.kernel.literals import plain
+from ir.build.kernel.terms import Term, is_visible, read
+from ir.build.kernel.values import Operand, Value, wrap
+from ir.location import caller_location
+from ir.opcode import Opcode
+from ir.operands import Imm, Symbol
+from ir.types import Type, i32, u32
+
+_HINTS = {"size": "write a.length", "shape": "write a.length", "dtype": "write a.type"}
+
+
+def _atomic_update(combiner: Opcode) -> Callable[[Array, Operand, Operand], Value]:
+    def update(self: Array, index: Operand, value: Operand) -> Value:
+        return self._atomic(opcodes.ATOMIC_UPDATES[combiner], index, value)
+
+    update.__doc__ = f"Sets an element to `{combiner.name}` of it and `value`; gives the old value."
+    return update
+
+
+class Array:
+    """Memory of one element type. An index is a u32 or i32 value, or a Python int."""
+
+    name: str
+    type: Type
+    _draft: Draft
+    _symbol: Symbol
+    _length: int | None
+    _private: bool
+
+    def __init__(
+        self, draft: Draft, symbol: Symbol, type: Type, length: int | None, *, private: bool = False
+    ) -> None:
+        # Past `__setattr__`, which refuses every name.
+        vars(self).update(name=symbol.name, type=type, _length=length, _private=private)
+        vars(self).update(_draft=draft, _symbol=symbol)
+
+    @property
+    def length(self) -> Value | int:
+        """How many elements there are: a u32 value for a buffer, else a Python int."""
+        if self._length is not None:
+            return self._length
+        layout = Imm.of(0), Imm.of(self.type.size)
+        return wrap(compute(self._draft, opcodes.ARRAY_LENGTH, u32, self._symbol, *layout))
+
+    def __getitem__(self, index: Operand) -> Value:
+        return wrap(compute(self._draft, opcodes.LOAD, self.type, *self._access(index)))
+
+    def __setitem__(self, index: Operand, value: Operand) -> None:
+        self._draft.emit(opcodes.STORE, (), self._access(index, value), caller_location())
+
+    atomic_add = _atomic_update(opcodes.ADD)
+    atomic_sub = _atomic_update(opcodes.SUB)
+    atomic_min = _atomic_update(opcodes.MIN)
+    atomic_max = _atomic_update(opcodes.MAX)
+    atomic_and = _atomic_update(opcodes.AND)
+    atomic_or = _atomic_update(opcodes.OR)
+    atomic_xor = _atomic_update(opcodes.XOR)
+
+    def atomic_exchange(self, index: Operand, value: Operand) -> Value:
+        """Writes an element; gives the old value."""
+        return self._atomic(opcodes.ATOMIC_EXCHANGE, index, value)
+
+    def atomic_compare_exchange(self, index: Operand, expected: Operand, value: Operand) -> Value:
+        """Writes an element if it holds `expected`; gives the old value."""
+        return self._atomic(opcodes.ATOMIC_COMPARE_EXCHANGE, index, expected, value)
+
+    def atomic_load(self, index: Operand) -> Value:
+        """Reads an element atomically."""
+        return self._atomic(opcodes.ATOMIC_LOAD, index)
+
+    def atomic_store(self, index: Operand, value: Operand) -> None:
+        """Writes an element atomically."""
+        self._require_atomic(opcodes.ATOMIC_STORE)
+        self._draft.emit(opcodes.ATOMIC_STORE, (), self._access(index, value), caller_location())
+
+    def _atomic(self, opcode: Opcode, index: Operand, *values: Operand) -> Value:
+        self._require_atomic(opcode)
+        return wrap(compute(self._draft, opcode, self.type, *self._access(index, *values)))
+
+    def _require_atomic(self, opcode: Opcode) -> None:
+        if self._private:
+            raise misuse(
+                f"{self.name!r} is private, so it has no atomics; "
+                f"write {self.name}[i] = ..., or declare it with k.shared"
+            )
+        if self.type not in opcode.types:
+            raise misuse(
+                f"{opcode.name} does not take {spell(self.type)}; "
+                f"declare {self.name!r} as one of {', '.join(map(str, opcode.types))}"
+            )
+
+    def _access(self, index: Operand, *values: Operand) -> list[Source]:
+        data = [read(self._draft, value, self.type) for value in values]
+        offset = self._offset(index) if isinstance(index, Term) else self._fixed_offset(index)
+        return [self._symbol, offset, *data]
+
+    def _fixed_offset(self, number: object) -> Imm:
+        index = plain(number)
+        if not isinstance(index, int) or isinstance(index, bool):
+            raise misuse(
+                f"{self.name!r} is indexed by {number!r}; give one int, or one u32 or i32 value, "
+                "as in a[row * columns + column]"
+            )
+        limit = self._length or (u32.highest + 1) // self.type.size
+        if not 0 <= index < limit:
+            raise misuse(f"index {index} is outside {self.name!r}; give 0 to {limit - 1}")
+        return Imm.of(index * self.type.size)
+
+    def _offset(self, index: Term) -> Source:
+        if index.type not in (u32, i32):
+            raise misuse(f"an index is u32 or i32, not {spell(index.type)}; write i.cast(ir.u32)")
+        draft, size = self._draft, self.type.size
+        source = read(draft, index, index.type)
+        if isinstance(source, Imm) and 0 <= source.value * size <= u32.highest:
+            return Imm.of(source.bits * size)
+        if size == 1 and index.type is u32:
+            return source
+        offset = index._offsets.get(size)
+        if offset is None or not is_visible(draft, offset):
+            offset = compute(draft, opcodes.INDEX, u32, Imm.of(0), source, UNBOUNDED, Imm.of(size))
+            if not index._changes:
+                index._offsets[size] = offset
+        return offset._source
+
+    def __iter__(self) -> NoReturn:
+        raise misuse(
+            f"Python cannot iterate over {self.name!r}; "
+            f"write `with k.range({self.name}.length) as i:` and use {self.name}[i]"
+        )
+
+    def __len__(self) -> NoReturn:
+        raise misuse(f"Python cannot measure {self.name!r}; write {self.name}.length")
+
+    if not TYPE_CHECKING:  # which would take any attribute as declared
+
+        def __getattr__(self, name):
+            raise no_attribute(self, "a kernel array", name, _HINTS, "read an element as a[i]")
+
+        def __setattr__(self, name, value):
+            raise cannot_set("a kernel array", name, "write an element with a[i] = x")
+
+    def __repr__(self) -> str:
+        return f"<kernel array {self.name!r} of {spell(self.type)}>"

@@ -1,0 +1,223 @@
+"""The expression-level builder."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from ir import opcodes
+from ir.build.builder import Builder
+from ir.build.kernel import arithmetic, control
+from ir.build.kernel.arrays import Array
+from ir.build.kernel.assemble import assemble
+from ir.build.kernel.attributes import RECIPES, no_attribute
+from ir.build.kernel.control import Construct
+from ir.build.kernel.draft import Draft, ValueType, misuse
+from ir.build.kernel.functions import KernelFunction, emit_return, require_complete
+from ir.build.kernel.literals import number_type, value_type, whole_number
+from ir.build.kernel.operations import Operations
+from ir.build.kernel.ranges import counted_loop
+from ir.build.kernel.terms import common_type
+from ir.build.kernel.values import Operand, UniformValue, Value, Variable, new_variable, wrap
+from ir.device import DISPATCH_WIDTHS, DeviceInfo
+from ir.location import Location, caller_location
+from ir.program import Program
+from ir.types import Type
+
+
+class KernelBuilder(Operations):
+    """Builds a kernel from Python expressions on typed values, and `with` blocks.
+
+    With `contract`, a compiler may fuse a float `*` with a `+` or `-`, and round once.
+    """
+
+    def __init__(
+        self,
+        name: str = "kernel",
+        *,
+        workgroup_size: int | Sequence[int] = 1,
+        width: int | None = None,
+        device: DeviceInfo | None = None,
+        contract: bool = False,
+    ) -> None:
+        if not isinstance(contract, bool):
+            raise misuse(f"contract is {contract!r}; give True or False")
+        self._contract = contract
+        self._declared = Builder(name, workgroup_size=workgroup_size, width=width, device=device)
+        if self.width not in DISPATCH_WIDTHS:
+            raise misuse(f"width is {width!r}; give 8, 16 or 32")
+        if min(self.workgroup_size) < 1:
+            raise misuse(f"workgroup_size is {workgroup_size!r}; each count must be at least 1")
+        self._draft = Draft()
+        self._names: dict[str, Location | None] = {}
+        self._bindings: dict[int, dict[int, str]] = {}
+
+    @property
+    def workgroup_size(self) -> tuple[int, int, int]:
+        """The workgroup's x, y and z sizes."""
+        return self._declared.workgroup_size
+
+    @property
+    def width(self) -> int:
+        """The dispatch width. Code that must survive `ir.with_width` uses `subgroup_size()`."""
+        return self._declared.width
+
+    def buffer(self, name: str, type: Type, *, binding: int | None = None, set: int = 0) -> Array:
+        """An array that the caller binds; by default, at the set's next binding."""
+        type, set = number_type(type), whole_number(set, "the set")
+        taken = self._bindings.setdefault(set, {})
+        if binding is None:
+            binding = max(taken, default=-1) + 1
+        binding = whole_number(binding, "the binding")
+        if binding in taken:
+            raise misuse(
+                f"binding {binding} of set {set} is taken by {taken[binding]!r}; give another"
+            )
+        symbol = self._declared.add_buffer(self._claim(name), type, binding=binding, set=set)
+        taken[binding] = name
+        return Array(self._draft, symbol, type, None)
+
+    def uniform(self, name: str, type: Type) -> Value:
+        """A number that the caller gives. It may be used anywhere, functions included."""
+        type = number_type(type)
+        return UniformValue(self._draft, type, self._declared.add_uniform(self._claim(name), type))
+
+    def shared(self, name: str, type: Type, length: int) -> Array:
+        """An array with one copy for each workgroup."""
+        type, length = number_type(type), whole_number(length, "the length", 1)
+        symbol = self._declared.add_shared_array(self._claim(name), type, length)
+        return Array(self._draft, symbol, type, length)
+
+    def private(self, name: str, type: Type, length: int) -> Array:
+        """An array with one copy for each invocation."""
+        type, length = number_type(type), whole_number(length, "the length", 1)
+        symbol = self._declared.add_private_array(self._claim(name), type, length)
+        return Array(self._draft, symbol, type, length, private=True)
+
+    def const(self, value: float, type: ValueType | None = None) -> Value:
+        """A number with a type. It may be used anywhere, functions included."""
+        return wrap(arithmetic.snapshot(self._draft, value, _type_of(value, type)))
+
+    def undef(self, type: ValueType) -> Value:
+        """A value that is left unset on purpose."""
+        return wrap(arithmetic.compute(self._draft, opcodes.UNDEF, value_type(type)))
+
+    def var(self, initial: Operand, type: ValueType | None = None, *, name: str = "") -> Variable:
+        """A variable: the way to carry a value out of a block, or round a loop.
+
+        Change it with `v.set(x)`, or with `v += x` and its like. `v = v + 1` does not change it:
+        that only rebinds the Python name.
+
+        `name` is what the program's text and the debugger call a number. It need not be unique.
+        """
+        if not isinstance(name, str) or (name and not name.isidentifier()):
+            raise misuse(f"the name is {name!r}; give an identifier, as in name='total'")
+        return new_variable(self._draft, initial, _type_of(initial, type), name)
+
+    def if_(self, condition: Operand) -> Construct[None]:
+        """A `with` block for the invocations where the condition holds."""
+        return Construct(self._draft, "if_", control.if_(self._draft, condition))
+
+    def elif_(self, condition: Callable[[], Operand] | Operand) -> Construct[None]:
+        """A further arm. Give `lambda: condition`, so that only the lanes left compute it."""
+        return Construct(self._draft, "elif_", control.elif_(self._draft, condition))
+
+    def else_(self) -> Construct[None]:
+        """A `with` block for the invocations that took no earlier arm."""
+        return Construct(self._draft, "else_", control.else_(self._draft))
+
+    def loop(self) -> Construct[None]:
+        """A `with` block that repeats until `break_` or `return_`."""
+        return Construct(self._draft, "loop", control.loop(self._draft, "k.loop"))
+
+    def while_(self, condition: Callable[[], Operand]) -> Construct[None]:
+        """A `with` block that repeats while `condition()` holds."""
+        if not callable(condition):
+            raise misuse(
+                "k.while_ must compute its condition on each pass; write k.while_(lambda: ...)"
+            )
+        return Construct(self._draft, "while_", control.while_(self._draft, condition))
+
+    def range(
+        self,
+        start: Operand,
+        stop: Operand | None = None,
+        step: Operand = 1,
+        *,
+        type: Type | None = None,
+    ) -> Construct[Value]:
+        """A `with` block that repeats for each number of Python's `range`, and gives it."""
+        if stop is None:
+            start, stop = 0, start
+        counter_type = None if type is None else number_type(type)
+        body = counted_loop(self._draft, start, stop, step, counter_type)
+        return Construct(self._draft, "range", body)
+
+    def break_(self) -> None:
+        """Leaves the innermost loop."""
+        control.leave_iteration(self._draft, again=False)
+
+    def continue_(self) -> None:
+        """Goes on with the next pass of the innermost loop."""
+        control.leave_iteration(self._draft, again=True)
+
+    def return_(self, *values: Operand) -> None:
+        """Leaves a function with its results, or ends the invocation."""
+        self._draft.guard.check_operands()
+        emit_return(self._draft, values)
+
+    def function(
+        self,
+        *parameters: ValueType,
+        returns: ValueType | Sequence[ValueType] | None = None,
+        name: str | None = None,
+    ) -> Callable[[Callable[..., object]], KernelFunction]:
+        """A decorator that makes a kernel function, given its parameter and result types."""
+        if any(map(inspect.isfunction, parameters)):
+            raise misuse("k.function needs types; write @k.function(ir.f32, returns=ir.f32), say")
+        parameter_types = [value_type(type) for type in parameters]
+        gives_tuple = isinstance(returns, tuple | list)
+        results = returns if isinstance(returns, tuple | list) else [returns] if returns else []
+        result_types = [value_type(type) for type in results]
+
+        def define(body: Callable[..., object]) -> KernelFunction:
+            own = self._claim(getattr(body, "__name__", "function") if name is None else name)
+            try:
+                return KernelFunction(
+                    self._draft, own, body, parameter_types, result_types, gives_tuple
+                )
+            except BaseException:
+                del self._names[own]
+                raise
+
+        return define
+
+    def finish(self) -> Program:
+        """The program so far. The builder stays usable."""
+        draft = self._draft
+        if draft.routine is not draft.kernel:
+            raise misuse(f"finish() is called inside {draft.routine.title}; call it afterwards")
+        require_complete(draft.kernel, "finish() is called")
+        for name, location in draft.unentered.values():
+            raise misuse(f"this k.{name} has no body; write `with k.{name}(...):`", location)
+        draft.guard.check_omissions()
+        return assemble(draft, self._declared.finish(), self._contract)
+
+    if not TYPE_CHECKING:  # which would take any attribute as declared
+
+        def __getattr__(self, name):
+            listed = "help(ir.KernelBuilder) lists what it has"
+            raise no_attribute(self, "a KernelBuilder", name, RECIPES, listed)
+
+    def _claim(self, name: str) -> str:
+        if not isinstance(name, str) or not name:
+            raise misuse(f"the name is {name!r}; give a string that is not empty")
+        if name in self._names:
+            raise misuse(f"the name {name!r} is declared at {self._names[name]}; choose another")
+        self._names[name] = caller_location()
+        return name
+
+
+def _type_of(operand: object, type: ValueType | None) -> ValueType:
+    return common_type((operand,)) if type is None else value_type(type)

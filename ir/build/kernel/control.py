@@ -1,0 +1,207 @@
+"""Selections and loops, laid out for the control-flow rule: each merge block after its body."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from types import TracebackType
+from typing import Generic, NoReturn, TypeVar
+
+from ir.build.kernel.draft import Draft, Node, Routine, Selection, Source, misuse
+from ir.build.kernel.terms import read
+from ir.errors import BuildError
+from ir.location import Location, caller_location
+
+T = TypeVar("T")
+
+_LOOPS = {"loop", "while_", "range"}
+
+
+class Construct(Generic[T]):
+    """What `k.if_(...)` and its like return. It must head a `with` statement."""
+
+    def __init__(self, draft: Draft, name: str, body: contextlib.AbstractContextManager[T]) -> None:
+        self._draft = draft
+        self._name = name
+        self._body = body
+        self._location = caller_location()
+        draft.unentered[self] = name, self._location
+
+    def __enter__(self) -> T:
+        draft, guard, name = self._draft, self._draft.guard, self._name
+        if draft.unentered.pop(self, None) is None:
+            raise misuse(f"this k.{name}(...) has had its body; call k.{name} again")
+        guard.check_operands()
+        if name != "while_":
+            entered = self._body.__enter__()
+        self._block = guard.enter(f"k.{name}", self._location, repeats=name in _LOOPS)
+        if name == "while_":  # its condition is a part of each pass
+            try:
+                guard.check_operands()
+                entered = self._body.__enter__()
+            except BaseException:
+                guard.drop(self._block)
+                raise
+        self._latch = draft.routine.loops[-1].merges[1] if name in _LOOPS else None
+        return entered
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        guard, routine = self._draft.guard, self._draft.routine
+        guard.alert = False  # what ends a block takes nothing from Python
+        self._body.__exit__(kind, error, traceback)
+        if kind is not None:
+            guard.drop(self._block)
+            routine.fault = routine.fault or misuse(
+                f"{kind.__name__} left this k.{self._name} half built; catch it inside the block, "
+                "leave with k.break_(), k.continue_() or k.return_(...), "
+                "or start again with a new KernelBuilder",
+                self._location,
+            )
+            return
+        try:
+            slip = guard.leave(self._block, repeated=bool(self._latch and self._latch.reachable))
+        except BuildError as raised:
+            routine.fault = routine.fault or raised
+            raise
+        routine.fault = routine.fault or slip
+
+    def __iter__(self) -> NoReturn:
+        self._draft.unentered.pop(self, None)
+        target = " as i" if self._name == "range" else ""
+        raise misuse(
+            f"k.{self._name} heads a with block; write `with k.{self._name}(...){target}:`"
+        )
+
+    __bool__ = __iter__
+
+
+@contextlib.contextmanager
+def _scope(routine: Routine, what: str, location: Location | None) -> Iterator[None]:
+    routine.open_scope(what, location)
+    try:
+        yield
+    finally:
+        routine.close_scope()
+
+
+@contextlib.contextmanager
+def _arm(routine: Routine, flag: Source, merges: list[Node], what: str) -> Iterator[None]:
+    """A branch, and the code that it guards. What comes next decides where the other lanes go."""
+    location = caller_location()
+    if routine.current().merges:  # a loop's head cannot also head a selection
+        routine.enter(Node("body", location))
+    head = routine.current()
+    then, merge = Node("then", location, head.reachable), Node("endif", location)
+    head.merges = (merge,)
+    routine.end([then, merge], (flag,), location)
+    routine.nodes.append(then)
+    merges.append(merge)
+    try:
+        with _scope(routine, what, location):
+            yield
+    finally:
+        routine.go([merge], (), location)
+        routine.undecided = Selection(head, merges)
+
+
+def _start_else(routine: Routine, name: str) -> Selection:
+    selection, routine.undecided = routine.undecided, None
+    if selection is None:
+        hint = "; give its condition as `lambda: ...`" if name == "elif_" else ""
+        raise misuse(
+            f"k.{name} must come right after a `with k.if_(...):` or `with k.elif_(...):` block, "
+            f"with no kernel code between them{hint}"
+        )
+    head = selection.head
+    assert head.exit
+    head.exit.targets[1] = Node("else", caller_location(), head.reachable)
+    routine.nodes.append(head.exit.targets[1])
+    return selection
+
+
+@contextlib.contextmanager
+def if_(draft: Draft, condition: object, what: str = "k.if_") -> Iterator[None]:
+    with _arm(draft.routine, read(draft, condition, bool), [], what):
+        yield
+
+
+@contextlib.contextmanager
+def elif_(draft: Draft, condition: object) -> Iterator[None]:
+    routine, location = draft.routine, caller_location()
+    selection = _start_else(routine, "elif_")
+    with _scope(routine, "k.elif_", location):
+        try:
+            flag = read(draft, condition() if callable(condition) else condition, bool)
+        except BaseException:
+            _end_else(routine, selection, location)
+            raise
+        with _arm(routine, flag, selection.merges, "k.elif_"):
+            yield
+
+
+@contextlib.contextmanager
+def else_(draft: Draft) -> Iterator[None]:
+    routine, location = draft.routine, caller_location()
+    selection = _start_else(routine, "else_")
+    try:
+        with _scope(routine, "k.else_", location):
+            yield
+    finally:
+        _end_else(routine, selection, location)
+
+
+def _end_else(routine: Routine, selection: Selection, location: Location | None) -> None:
+    routine.go([selection.merges[-1]], (), location)
+    routine.join(selection)
+
+
+@contextlib.contextmanager
+def loop(draft: Draft, what: str, advance: Callable[[], Source] | None = None) -> Iterator[None]:
+    """A loop. `advance` fills the latch, and gives the flag of the lanes that go round again."""
+    routine, location = draft.routine, caller_location()
+    head, latch, merge = (Node(name, location) for name in ("loop", "latch", "endloop"))
+    head.merges = merge, latch
+    routine.enter(head)
+    routine.loops.append(head)
+    try:
+        with _scope(routine, what, location):
+            yield
+    finally:
+        routine.loops.pop()
+        routine.enter(latch)
+        if advance:
+            routine.go([head, merge], (advance(),), location)
+            for step in latch.steps:
+                step.location = location
+        else:
+            routine.go([head], (), location)
+        routine.nodes.append(merge)
+
+
+@contextlib.contextmanager
+def while_(draft: Draft, condition: Callable[[], object]) -> Iterator[None]:
+    routine, location = draft.routine, caller_location()
+    with loop(draft, "k.while_"):
+        body = Node("body", location)
+        flag = read(draft, condition(), bool)
+        routine.go([body, routine.loops[-1].merges[0]], (flag,), location)
+        routine.nodes.append(body)
+        yield
+
+
+def leave_iteration(draft: Draft, *, again: bool) -> None:
+    """`break_`, or with `again`, `continue_`."""
+    routine = draft.routine
+    if not routine.loops:
+        raise misuse(
+            f"k.{'continue_' if again else 'break_'}() is outside any loop of {routine.title}; "
+            "put it inside k.loop, k.while_ or k.range, or leave with k.return_()"
+        )
+    draft.guard.check_operands()
+    merge, latch = routine.loops[-1].merges
+    routine.go([latch if again else merge], (), caller_location())

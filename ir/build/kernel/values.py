@@ -1,0 +1,231 @@
+"""The values and variables that a kernel's author holds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn, TypeAlias
+
+from ir import opcodes
+from ir.build.kernel import arithmetic
+from ir.build.kernel.arithmetic import Operator
+from ir.build.kernel.attributes import cannot_set, no_attribute
+from ir.build.kernel.draft import Draft, Source, Step, Use, ValueType, misuse, spell
+from ir.build.kernel.literals import value_type
+from ir.build.kernel.terms import Term, fresh, read
+from ir.instruction import Condition
+from ir.location import Location, caller_location
+from ir.operands import Symbol
+from ir.types import Type
+
+Operand: TypeAlias = "Value | float"
+
+_HINTS = {"astype": "write x.cast(type)", "view": "write x.bitcast(type)", "dtype": "write x.type"}
+
+
+def wrap(term: Term) -> Value:
+    return Value(term._draft, term.type, term._source, term._scope)
+
+
+def _forward(operator: Operator) -> Callable[[Value, Operand], Value]:
+    return lambda self, other: wrap(operator(self._draft, self, other))
+
+
+def _reflected(operator: Operator) -> Callable[[Value, Operand], Value]:
+    return lambda self, other: wrap(operator(self._draft, other, self))
+
+
+def _comparison(condition: Condition) -> Callable[[Value, Operand], Value]:
+    return lambda self, other: wrap(arithmetic.compare(self._draft, condition, self, other))
+
+
+_add = arithmetic.plain_operator(opcodes.ADD)
+_sub = arithmetic.plain_operator(opcodes.SUB)
+_mul = arithmetic.plain_operator(opcodes.MUL)
+
+
+class Value(Term):
+    """One number or truth value for each invocation. `type` is an `ir.Type`, or `bool`."""
+
+    # numpy then leaves `np.float32(2) * x` to `__rmul__`, and `np.sqrt(x)` reaches `__array__`.
+    __array_priority__ = 1000
+    _what = "a kernel value"
+    _how_to_read = "its functions are the builder's, as in k.sqrt(x)"
+    _how_to_write = "it never changes, so make v = k.var(x), and write v.set(x) or v += x"
+
+    def cast(self, type: ValueType) -> Value:
+        """The value converted to another type. A truth value gives 1 or 0."""
+        return wrap(arithmetic.cast(self._draft, self, value_type(type)))
+
+    def bitcast(self, type: Type) -> Value:
+        """The same bits, as another type of the same size."""
+        return wrap(arithmetic.bitcast(self._draft, self, value_type(type)))
+
+    def set(self, value: Operand) -> None:
+        """Only a variable can be set."""
+        raise misuse("only a variable can be set; make one with v = k.var(x)")
+
+    __add__ = _forward(_add)
+    __radd__ = _reflected(_add)
+    __sub__ = _forward(_sub)
+    __rsub__ = _reflected(_sub)
+    __mul__ = _forward(_mul)
+    __rmul__ = _reflected(_mul)
+    __truediv__ = _forward(arithmetic.divide)
+    __rtruediv__ = _reflected(arithmetic.divide)
+    __floordiv__ = _forward(arithmetic.floor_divide)
+    __rfloordiv__ = _reflected(arithmetic.floor_divide)
+    __mod__ = _forward(arithmetic.modulo)
+    __rmod__ = _reflected(arithmetic.modulo)
+    __pow__ = _forward(arithmetic.power)
+    __rpow__ = _reflected(arithmetic.power)
+    __lshift__ = _forward(arithmetic.shift_left)
+    __rlshift__ = _reflected(arithmetic.shift_left)
+    __rshift__ = _forward(arithmetic.shift_right)
+    __rrshift__ = _reflected(arithmetic.shift_right)
+    __and__ = _forward(arithmetic.and_)
+    __rand__ = _reflected(arithmetic.and_)
+    __or__ = _forward(arithmetic.or_)
+    __ror__ = _reflected(arithmetic.or_)
+    __xor__ = _forward(arithmetic.xor)
+    __rxor__ = _reflected(arithmetic.xor)
+    __lt__ = _comparison(Condition.lt)
+    __le__ = _comparison(Condition.le)
+    __gt__ = _comparison(Condition.gt)
+    __ge__ = _comparison(Condition.ge)
+    __eq__ = _comparison(Condition.eq)  # type: ignore[assignment]
+    __ne__ = _comparison(Condition.ne)  # type: ignore[assignment]
+    __hash__ = object.__hash__
+
+    def __divmod__(self, other: Operand) -> tuple[Value, Value]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Operand) -> tuple[Value, Value]:
+        return other // self, other % self
+
+    def __neg__(self) -> Value:
+        return wrap(arithmetic.change_sign(self._draft, self, absolute=False))
+
+    def __abs__(self) -> Value:
+        return wrap(arithmetic.change_sign(self._draft, self, absolute=True))
+
+    def __pos__(self) -> Value:
+        return wrap(arithmetic.snapshot(self._draft, self, self.type))
+
+    def __invert__(self) -> Value:
+        return wrap(arithmetic.invert(self._draft, self))
+
+    def __bool__(self) -> NoReturn:
+        raise misuse(
+            "a kernel value is not a Python bool: it is known only when the kernel runs. Write\n"
+            "  with k.if_(c):                for  if c:\n"
+            "  with k.while_(lambda: c):     for  while c:\n"
+            "  (a) & (b), (a) | (b), ~(a)    for  and, or, not\n"
+            "  (a < x) & (x < b)             for  a < x < b\n"
+            "  k.select(c, a, b)             for  a if c else b\n"
+            "  k.min(a, b), k.max(a, b)      for  min and max"
+        )
+
+    def __index__(self) -> NoReturn:
+        raise misuse(
+            "a kernel value is not a Python int: it is known only when the kernel runs. Write "
+            "`with k.range(n) as i:` for a loop, x.cast(ir.i32) to convert, "
+            "or k.private(...) for a table to index"
+        )
+
+    def __float__(self) -> NoReturn:
+        raise misuse(
+            "a kernel value is not a Python float: it is known only when the kernel runs. Write "
+            "x.cast(ir.f32) to convert, and k.sqrt(x), k.floor(x) and so on for math functions"
+        )
+
+    def __round__(self, digits: object = None) -> NoReturn:
+        raise misuse("a kernel value is not a Python number; write k.round_even(x) or k.trunc(x)")
+
+    __trunc__ = __round__
+
+    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise misuse(
+            "numpy cannot take a kernel value: it is known only when the kernel runs. Write "
+            "k.sqrt(x), k.select(c, a, b) and so on for its functions, "
+            "and use k.private(...) or a Python list for an array"
+        )
+
+    if not TYPE_CHECKING:  # which would take any attribute as declared
+
+        def __getattr__(self, name):
+            raise no_attribute(self, self._what, name, _HINTS, self._how_to_read)
+
+        def __setattr__(self, name, value):
+            raise cannot_set(self._what, name, self._how_to_write)
+
+    def __repr__(self) -> str:
+        return f"<kernel value of {spell(self.type)}>"
+
+
+def _in_place(operator: Operator) -> Callable[[Variable, Operand], Variable]:
+    def update(self: Variable, other: Operand) -> Variable:
+        self.set(wrap(operator(self._draft, self, other)))
+        return self
+
+    return update
+
+
+class Variable(Value):
+    """A value that can be set. An expression reads what it holds at that point."""
+
+    _changes = True
+    _what = "a kernel variable"
+    _how_to_write = "change it with v.set(x) or v += x"
+    _how_to_read = f"read it as plain v, and {_how_to_write}"
+
+    def get(self) -> Value:
+        """What the variable holds now; later changes leave the result alone."""
+        return +self
+
+    def set(self, value: Operand) -> None:
+        """Gives the variable a new value, in the invocations that run this line."""
+        target, source = read(self._draft, self, self.type), read(self._draft, value, self.type)
+        assert isinstance(target, Use)
+        self._draft.emit(arithmetic.copy_opcode(self.type), (target,), (source,), caller_location())
+
+    __iadd__ = _in_place(_add)
+    __isub__ = _in_place(_sub)
+    __imul__ = _in_place(_mul)
+    __itruediv__ = _in_place(arithmetic.divide)
+    __ifloordiv__ = _in_place(arithmetic.floor_divide)
+    __imod__ = _in_place(arithmetic.modulo)
+    __ipow__ = _in_place(arithmetic.power)
+    __ilshift__ = _in_place(arithmetic.shift_left)
+    __irshift__ = _in_place(arithmetic.shift_right)
+    __iand__ = _in_place(arithmetic.and_)
+    __ior__ = _in_place(arithmetic.or_)
+    __ixor__ = _in_place(arithmetic.xor)
+
+    def __repr__(self) -> str:
+        return f"<kernel variable of {spell(self.type)}>"
+
+
+def new_variable(draft: Draft, initial: object, type: ValueType, name: str = "") -> Variable:
+    location = caller_location()
+    source, home = read(draft, initial, type), fresh(type, location, name, once=False)
+    draft.emit(arithmetic.copy_opcode(type), (home,), (source,), location)
+    return Variable(draft, type, home, draft.scope)
+
+
+class UniformValue(Value):
+    """A uniform. Each routine that uses it loads it once, in its entry block."""
+
+    _symbol: Symbol
+    _location: Location | None
+
+    def __init__(self, draft: Draft, type: Type, symbol: Symbol) -> None:
+        super().__init__(draft, type, symbol)
+        vars(self).update(_symbol=symbol, _location=caller_location())
+
+    def _read(self) -> Source:
+        routine, symbol = self._draft.routine, self._symbol
+        if symbol not in routine.uniforms:
+            home = fresh(self.type, self._location, symbol.name)
+            routine.nodes[0].steps.append(Step(opcodes.UNIFORM, (home,), (symbol,), self._location))
+            routine.uniforms[symbol] = home.cell
+        return Use(routine.uniforms[symbol], self.type)

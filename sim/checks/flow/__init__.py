@@ -1,5 +1,0 @@
-"""Faults of control flow: divergent barriers, loops that do not end, and `unreachable`."""
-
-from sim.checks.flow.check import FlowCheck
-
-__all__ = ["FlowCheck"]

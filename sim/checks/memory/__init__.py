@@ -1,5 +1,0 @@
-"""Finds accesses that are out of bounds, misaligned or in a race."""
-
-from sim.checks.memory.check import MemoryCheck
-
-__all__ = ["MemoryCheck"]

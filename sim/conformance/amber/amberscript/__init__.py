@@ -1,0 +1,168 @@
+"""Parses AmberScript, the format whose first line is `#!amber`."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Callable
+from pathlib import Path
+
+from sim.conformance.amber.amberscript.buffers import BufferParser
+from sim.conformance.amber.amberscript.expectations import parse_expect
+from sim.conformance.amber.amberscript.pipelines import GRAPHICS_STAGES, PipelineParser, check_stage
+from sim.conformance.amber.files import as_text, named_file
+from sim.conformance.amber.reader import Reader
+from sim.conformance.amber.requirements import Requirements
+from sim.conformance.amber.script import (
+    Command,
+    Copy,
+    Language,
+    Pipeline,
+    Repeat,
+    Run,
+    Script,
+    Shader,
+)
+
+_UNSUPPORTED = {
+    "IMAGE": "images",
+    "SAMPLER": "samplers",
+    "ACCELERATION_STRUCTURE": "ray tracing",
+    **dict.fromkeys(("CLEAR", "CLEAR_COLOR", "CLEAR_DEPTH", "CLEAR_STENCIL"), "graphics"),
+}
+_OTHER_LANGUAGES = ("HLSL", "OPENCL-C")
+
+
+def parse_amberscript(text: str, folder: Path) -> Script:
+    return _Parser(text, folder).parse()
+
+
+class _Parser:
+    def __init__(self, text: str, folder: Path) -> None:
+        self.reader = reader = Reader(text)
+        self.folder = folder
+        self.requirements = requirements = Requirements()
+        self.buffers = BufferParser(reader, folder)
+        self.shaders: dict[str, Shader] = {}
+        self.pipelines: dict[str, Pipeline] = {}
+        self.virtual_files: dict[str, tuple[str, int]] = {}
+        self.actions: dict[str, Callable[[], Command]] = {
+            "RUN": self._run,
+            "COPY": self._copy,
+            "EXPECT": lambda: parse_expect(reader, self.buffers.declared),
+        }
+        self.statements: dict[str, Callable[[], Command | None]] = {
+            **self.actions,
+            "REPEAT": self._repeat,
+            "BUFFER": self.buffers.buffer,
+            "STRUCT": self.buffers.struct,
+            "SHADER": self._shader,
+            "VIRTUAL_FILE": self._virtual_file,
+            "PIPELINE": self._pipeline,
+            "DERIVE_PIPELINE": self._derived_pipeline,
+            "SET": self._engine_data,
+            "DEVICE_FEATURE": lambda: requirements.feature(reader),
+            "DEVICE_PROPERTY": lambda: requirements.property(reader),
+            "DEVICE_EXTENSION": lambda: requirements.extension(reader),
+            "INSTANCE_EXTENSION": lambda: requirements.extension(reader),
+        }
+
+    def parse(self) -> Script:
+        commands = []
+        while self.reader.next_line():
+            self._refuse_unsupported()
+            if command := self.statements[self.reader.one_of(self.statements, "a command")]():
+                commands.append(command)
+        return Script(
+            tuple(self.shaders.values()),
+            tuple(self.pipelines.values()),
+            tuple(commands),
+            self.requirements.target_env,
+        )
+
+    def _refuse_unsupported(self) -> None:
+        if (word := self.reader.peek()) in _UNSUPPORTED:
+            raise self.reader.unsupported(f"{word} needs {_UNSUPPORTED[word]}, which gen9sim lacks")
+
+    def _engine_data(self) -> None:
+        """The step limit stands in for the timeout, so that no result depends on the host."""
+        self.reader.keyword("ENGINE_DATA")
+        self.reader.keyword("fence_timeout_ms")
+        self.reader.integer("a time in milliseconds")
+
+    def _virtual_path(self) -> str:
+        return posixpath.normpath(self.reader.string("a path").replace("\\", "/"))
+
+    def _virtual_file(self) -> None:
+        if (path := self._virtual_path()) in self.virtual_files:
+            raise self.reader.error(f"there is already a virtual file {path!r}; rename one")
+        self.virtual_files[path] = self.reader.text_block("VIRTUAL_FILE")
+
+    def _shader(self) -> None:
+        reader = self.reader
+        check_stage(reader, reader.one_of(("compute", "multi", *GRAPHICS_STAGES), "a shader type"))
+        name = reader.new_name(self.shaders, "shader")
+        spelling = reader.keyword(*(language.value for language in Language), *_OTHER_LANGUAGES)
+        if spelling in _OTHER_LANGUAGES:
+            raise reader.unsupported(f"the shader is in {spelling}; give GLSL or SPIR-V")
+        language = Language(spelling)
+        target_env = reader.string("a target environment") if reader.accept("TARGET_ENV") else None
+        source: str | bytes
+        file, first_line = None, 1
+        if reader.accept("FILE"):
+            path, data = named_file(reader, self.folder)
+            file, source = str(path), data if language is Language.BINARY else as_text(data)
+        elif language is Language.BINARY:
+            raise reader.error("a SPIRV-BIN shader cannot be in the script; add FILE and its name")
+        elif reader.accept("VIRTUAL_FILE"):
+            if (virtual := self._virtual_path()) not in self.virtual_files:
+                raise reader.error(f"no VIRTUAL_FILE {virtual!r} is declared above")
+            source, first_line = self.virtual_files[virtual]
+        else:
+            source, first_line = reader.text_block("SHADER")
+        if not source.strip():
+            raise reader.error("the shader is empty")
+        self.shaders[name] = Shader(language, source, reader.line, first_line, file, target_env)
+
+    def _pipeline(self) -> None:
+        kind = self.reader.keyword("compute", "graphics", "ray_tracing")
+        if kind != "compute":
+            raise self.reader.unsupported(f"a {kind} pipeline; only compute pipelines run")
+        self._pipeline_body(self.reader.new_name(self.pipelines, "pipeline"), None)
+
+    def _derived_pipeline(self) -> None:
+        name = self.reader.new_name(self.pipelines, "pipeline")
+        self.reader.keyword("FROM")
+        self._pipeline_body(name, self.reader.declared(self.pipelines, "pipeline"))
+
+    def _pipeline_body(self, name: str, parent: Pipeline | None) -> None:
+        parser = PipelineParser(self.reader, self.shaders, self.buffers.declared, parent)
+        self.pipelines[name] = parser.parse()
+
+    def _run(self) -> Run:
+        is_timed = self.reader.accept("TIMED_EXECUTION")
+        pipeline = self.reader.declared(self.pipelines, "pipeline")
+        return Run(self.reader.line, pipeline, self.reader.grid(), is_timed)
+
+    def _copy(self) -> Copy:
+        reader = self.reader
+        source = reader.declared(self.buffers.declared, "buffer")
+        reader.keyword("TO")
+        target = reader.declared(self.buffers.declared, "buffer")
+        if source is target:
+            raise reader.error(f"{source.name} is copied to itself; name another buffer")
+        if source.layout != target.layout:
+            raise reader.error(
+                f"{source.name} holds {source.layout.name} and {target.name} holds "
+                f"{target.layout.name}; give them the same type and layout"
+            )
+        return Copy(reader.line, source, target)
+
+    def _repeat(self) -> Repeat:
+        reader, line = self.reader, self.reader.line
+        count = reader.integer("a count", lowest=1)
+        commands = []
+        while reader.inside("REPEAT", line):
+            self._refuse_unsupported()
+            commands.append(self.actions[reader.one_of(self.actions, "RUN, COPY, EXPECT or END")]())
+            reader.end_line()
+        return Repeat(line, count, tuple(commands))

@@ -1,0 +1,169 @@
+"""A cursor over the words of a script. Both formats share comments, continuations and numbers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+from typing import TypeVar
+
+from sim.conformance.amber.faults import ScriptError, UnsupportedScriptError, suggestion
+from sim.conformance.amber.script import Tolerance
+
+T = TypeVar("T")
+
+_WORD = re.compile(r'"(?:\\.|[^"\\])*"|#.*|[,()%]|\\(?=\s*$)|(?:[^\s,()%#\\]|\\(?!\s*$))+')
+_INTEGER = re.compile(r"[-+]?(?:[0-9]{1,400}|0[xX][0-9a-fA-F]{1,200})")
+_FLOAT = re.compile(r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf)", re.I)
+_HEX_FLOAT = re.compile(r"[-+]?0x[0-9a-f]{1,99}(?:\.[0-9a-f]{0,99})?p[-+]?[0-9]{1,4}", re.I)
+_END_OF_TEXT = re.compile(r"(\s*|.*\}\s*)END\s*(?:#.*)?")
+_ESCAPES = dict(zip("abtnvfr", "\a\b\t\n\v\f\r", strict=True))
+_MOST_SHOWN = 60
+
+
+def as_number(word: str) -> int | float | None:
+    if _INTEGER.fullmatch(word):
+        value = int(word, 16 if "x" in word.lower() else 10)
+        # An integer has no negative zero, and a float buffer needs one.
+        return -0.0 if not value and word[0] == "-" else value
+    if _FLOAT.fullmatch(word):
+        return float(word)
+    try:
+        return float.fromhex(word) if _HEX_FLOAT.fullmatch(word) else None
+    except OverflowError:
+        return None
+
+
+def quoted(word: str) -> str:
+    return repr(word if len(word) <= _MOST_SHOWN else word[:_MOST_SHOWN] + "...")
+
+
+class Reader:
+    """`line` is where the current command starts; `first_line` numbers the text's first line."""
+
+    def __init__(self, text: str, first_line: int = 1) -> None:
+        self.line = first_line
+        self._first_line = first_line
+        self._lines = text.split("\n")
+        self._lines_read = 0
+        self._words: list[str] = []  # what is left of the current command, last word first
+
+    def error(self, message: str) -> ScriptError:
+        return ScriptError(message, self.line)
+
+    def unsupported(self, message: str) -> UnsupportedScriptError:
+        return UnsupportedScriptError(message, self.line)
+
+    def next_line(self) -> bool:
+        """Moves to the next line with words on it. The current one must be used up."""
+        self.end_line()
+        while not self._words and self._lines_read < len(self._lines):
+            self.line = self._first_line + self._lines_read
+            words = self._split_line()
+            while words[-1:] == ["\\"]:
+                words.pop()
+                words += self._split_line() if self._lines_read < len(self._lines) else []
+            self._words = words[::-1]
+        return bool(self._words)
+
+    def _split_line(self) -> list[str]:
+        self._lines_read += 1
+        return [word for word in _WORD.findall(self._lines[self._lines_read - 1]) if word[0] != "#"]
+
+    def end_line(self) -> None:
+        if self._words:
+            raise self.error(f"unexpected {quoted(self.peek())}; the command should end before it")
+
+    def inside(self, block: str, opened: int) -> bool:
+        """Whether a block has more words, on this line or a later one. Takes its END."""
+        if not self._words and not self.next_line():
+            raise ScriptError(f"{block} has no END", opened)
+        return not self.accept("END")
+
+    def text_block(self, block: str) -> tuple[str, int]:
+        """The lines up to END as they are, and the number of the first."""
+        self.end_line()
+        start = self._lines_read
+        for index in range(start, len(self._lines)):
+            if "END" in self._lines[index] and (end := _END_OF_TEXT.fullmatch(self._lines[index])):
+                self._lines_read = index + 1
+                return "\n".join([*self._lines[start:index], end[1]]), self._first_line + start
+        raise self.error(f"{block} has no END")
+
+    def peek(self) -> str:
+        """The next word, or an empty one at the end of the line."""
+        return self._words[-1] if self._words else ""
+
+    def accept(self, word: str) -> bool:
+        if self.peek() != word:
+            return False
+        self._words.pop()
+        return True
+
+    def _wanted(self, what: str, hint: str = "") -> ScriptError:
+        found = quoted(self.peek()) if self._words else "the end of the line"
+        return self.error(f"expected {what}, found {found}{hint}")
+
+    def word(self, what: str) -> str:
+        if not self._words:
+            raise self._wanted(what)
+        return self._words.pop()
+
+    def string(self, what: str) -> str:
+        """A word, which may be in quotes."""
+        word = self.word(what)
+        if len(word) < 2 or word[0] != '"' or word[-1] != '"':
+            return word
+        return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), word[1:-1])
+
+    def keyword(self, *choices: str) -> str:
+        return self.one_of(choices, " or ".join(choices))
+
+    def one_of(self, choices: Collection[str], what: str) -> str:
+        if self.peek() not in choices:
+            raise self._wanted(what, suggestion(self.peek()[:_MOST_SHOWN], choices))
+        return self._words.pop()
+
+    def declared(self, known: Mapping[str, T], kind: str) -> T:
+        return known[self.one_of(known, f"the name of a {kind} declared above")]
+
+    def new_name(self, known: Collection[str], kind: str) -> str:
+        name = self.word(f"a name for the {kind}")
+        if name in known:
+            raise self.error(f"there is already a {kind} named {quoted(name)}; rename one")
+        return name
+
+    def at_number(self) -> bool:
+        return as_number(self.peek()) is not None
+
+    def number(self, what: str) -> int | float:
+        value = as_number(self.peek())
+        if value is None or (isinstance(value, int) and abs(value) >= 2**1023):
+            raise self._wanted(what)
+        self._words.pop()
+        return value
+
+    def integer(self, what: str, lowest: int = 0, highest: int = 2**32 - 1) -> int:
+        value = as_number(self.peek())
+        if not isinstance(value, int) or not lowest <= value <= highest:
+            raise self._wanted(f"{what} (a whole number from {lowest} to {highest})")
+        self._words.pop()
+        return value
+
+    def grid(self) -> tuple[int, int, int]:
+        x, y, z = (self.integer(f"the workgroup count in {axis}") for axis in "xyz")
+        return x, y, z
+
+    def bound(self) -> float:
+        value = self.number("a tolerance")
+        if not value >= 0:
+            raise self.error(f"a tolerance cannot be {value}; give zero or more")
+        return float(value)
+
+    def tolerances(self) -> tuple[Tolerance, ...]:
+        """One to four numbers, each of which may be a percentage."""
+        found: list[Tolerance] = []
+        while not found or self.accept(",") or self.at_number():
+            found.append(Tolerance(self.bound(), self.accept("%")))
+        if len(found) > 4:
+            raise self.error(f"there are {len(found)} tolerances; give at most 4")
+        return tuple(found)

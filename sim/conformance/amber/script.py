@@ -1,0 +1,164 @@
+"""What either format parses to: pipelines, and commands over buffers."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator, Mapping
+from typing import TypeAlias
+
+import attrs
+
+from sim.conformance.amber.layout import Layout
+
+
+class Language(enum.Enum):
+    GLSL = "GLSL"
+    ASSEMBLY = "SPIRV-ASM"
+    HEX = "SPIRV-HEX"
+    BINARY = "SPIRV-BIN"
+
+
+@attrs.frozen(eq=False)
+class Shader:
+    """`source` starts at line `first_line` of `file`, or of the script if there is no file."""
+
+    language: Language
+    source: str | bytes
+    line: int
+    first_line: int = 1
+    file: str | None = None
+    target_env: str | None = None
+
+
+@attrs.frozen(eq=False)
+class Buffer:
+    """`contents` is what it holds at the start. `shape` is a width and a height, in elements."""
+
+    name: str
+    layout: Layout
+    contents: bytes = b""
+    shape: tuple[int, int] | None = None
+
+
+@attrs.frozen
+class View:
+    """The bytes of a buffer that one descriptor reaches. With no `size`, they run to its end."""
+
+    buffer: Buffer
+    line: int
+    offset: int = 0
+    size: int | None = None
+
+
+@attrs.frozen(eq=False)
+class Pipeline:
+    """`bindings` maps a set and a binding to the descriptors there."""
+
+    shader: Shader
+    line: int
+    entry: str = "main"
+    specialization: Mapping[int, bytes] = attrs.field(factory=dict)
+    optimizations: tuple[str, ...] = ()
+    required_width: int | None = None
+    bindings: Mapping[tuple[int, int], tuple[View, ...]] = attrs.field(factory=dict)
+    push_constants: Buffer | None = None
+
+
+@attrs.frozen
+class Tolerance:
+    amount: float
+    is_percent: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.amount:g}{'%' * self.is_percent}"
+
+
+@attrs.frozen
+class Run:
+    line: int
+    pipeline: Pipeline
+    groups: tuple[int, int, int]
+    is_timed: bool = False
+
+
+@attrs.frozen
+class Write:
+    """Puts bytes in a buffer, which grows to hold them."""
+
+    line: int
+    buffer: Buffer
+    offset: int
+    data: bytes
+
+
+@attrs.frozen
+class Copy:
+    line: int
+    source: Buffer
+    target: Buffer
+
+
+@attrs.frozen
+class Probe:
+    """Compares the values from a byte offset on. `relation` is ==, !=, <, <=, > or >=."""
+
+    line: int
+    buffer: Buffer
+    layout: Layout
+    offset: int
+    relation: str
+    values: tuple[int | float, ...]
+    tolerances: tuple[Tolerance, ...] = ()
+
+
+@attrs.frozen
+class PixelProbe:
+    """Compares a rectangle of a buffer with a colour: red, green, blue and perhaps alpha."""
+
+    line: int
+    buffer: Buffer
+    corner: tuple[int, int]
+    size: tuple[int, int]
+    color: tuple[int, ...]
+    tolerances: tuple[Tolerance, ...] = ()
+
+
+class Measure(enum.Enum):
+    BYTES = "EQ_BUFFER"
+    RMSE = "RMSE_BUFFER"
+    HISTOGRAM = "EQ_HISTOGRAM_EMD_BUFFER"
+
+
+@attrs.frozen
+class Comparison:
+    line: int
+    buffer: Buffer
+    reference: Buffer
+    measure: Measure
+    tolerance: float = 0.0
+
+
+@attrs.frozen
+class Repeat:
+    line: int
+    count: int
+    commands: tuple[Command, ...]
+
+
+Check: TypeAlias = Probe | PixelProbe | Comparison
+Command: TypeAlias = Run | Write | Copy | Repeat | Check
+
+
+@attrs.frozen
+class Script:
+    """`target_env` is for the shaders that name none."""
+
+    shaders: tuple[Shader, ...]
+    pipelines: tuple[Pipeline, ...]
+    commands: tuple[Command, ...]
+    target_env: str
+
+    def each_command(self) -> Iterator[Command]:
+        """Those in a loop come once."""
+        for command in self.commands:
+            yield from command.commands if isinstance(command, Repeat) else (command,)

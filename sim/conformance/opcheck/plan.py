@@ -1,0 +1,82 @@
+"""Which cases there are, which a filter leaves, and how they are dealt to kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+
+import attrs
+
+from ir.graph.operators import OPERATORS
+from ir.opcodes import OPCODES
+from sim.conformance.opcheck import (
+    arithmetic_cases,
+    control_cases,
+    debugging_cases,
+    memory_cases,
+    message_cases,
+    subgroup_cases,
+    tensor_cases,
+)
+from sim.conformance.opcheck.sheet import Case, Grid
+from sim.conformance.opcheck.tensor_cases import PREFIX, TensorCase
+
+FAMILIES = (
+    arithmetic_cases,
+    memory_cases,
+    message_cases,
+    subgroup_cases,
+    control_cases,
+    debugging_cases,
+)
+
+# Enough to spread a compile's fixed cost, and few enough for one binding table.
+_CASES_PER_KERNEL = 40
+
+
+@attrs.frozen
+class Plan:
+    cases: tuple[Case, ...]
+    missing: tuple[tuple[str, str | None], ...]  # the opcodes and types that have no case
+    tensor_cases: tuple[TensorCase, ...] = ()
+
+    def kernels(self) -> Iterator[tuple[Case, ...]]:
+        alike: dict[Grid, list[Case]] = {}
+        for case in self.cases:
+            alike.setdefault(case.grid, []).append(case)
+        for cases in alike.values():
+            for start in range(0, len(cases), _CASES_PER_KERNEL):
+                yield tuple(cases[start : start + _CASES_PER_KERNEL])
+
+
+def all_cases() -> Iterable[Case]:
+    return (case for family in FAMILIES for case in family.cases())
+
+
+def filter_names() -> dict[str, list[str]]:
+    """What each name that a filter may hold stands for."""
+    operators = [PREFIX + name for name in OPERATORS]
+    names = {name: [PREFIX + name] for name in OPERATORS}  # unless an opcode has the name
+    return {**names, "tensor": operators, **{name: [name] for name in [*OPCODES, *operators]}}
+
+
+def make_plan(opcodes: Collection[str] = (), types: Collection[str] = ()) -> Plan:
+    """The cases for these opcodes and types, by name. An empty filter leaves everything."""
+
+    def wanted(opcode: str, type: str | None) -> bool:
+        return (not opcodes or opcode in opcodes) and (not types or type in types)
+
+    cases: list[Case | TensorCase] = [*all_cases(), *tensor_cases.cases()]
+    keyed = [(case.opcode.name, case.type and case.type.name, case) for case in cases]
+    covered = {(name, type) for name, type, _ in keyed} | {(name, None) for name, _, _ in keyed}
+    needed = [
+        (name, type and type.name)
+        for name, opcode in OPCODES.items()
+        for type in opcode.types or (None,)
+    ]
+    needed += [(PREFIX + name, type.name) for name, row in OPERATORS.items() for type in row.types]
+    chosen = [case for name, type, case in keyed if wanted(name, type)]
+    return Plan(
+        tuple(case for case in chosen if isinstance(case, Case)),
+        tuple(pair for pair in needed if wanted(*pair) and pair not in covered),
+        tuple(case for case in chosen if isinstance(case, TensorCase)),
+    )

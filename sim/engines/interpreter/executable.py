@@ -1,0 +1,119 @@
+"""Gives each worker its own memory, and starts it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sim.engines.abi import READABLE_BYTES, Control, Executable, Report, Words
+from sim.engines.interpreter.layout import CHUNK_LANES, MAX_LANES, WORD_BYTES, Site, Window, Word
+from sim.engines.interpreter.loader import load_work
+from sim.engines.interpreter.packing import Packed, pack
+from sim.errors import MemoryFor
+from sim.lir.code import SHARED_ADDRESS_BITS, Kernel, Space, SpaceKind
+
+_CACHE_LINE_BYTES = 64
+
+
+def prepare(kernel: Kernel) -> Executable:
+    """Packs a kernel. The first call loads the interpreter, or compiles it if no cache has it."""
+    return _Interpreted(kernel)
+
+
+class _Interpreted:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._packed = pack(kernel)
+        load_work()
+
+    def worker(self, control: Words) -> Callable[[Words], None]:
+        return Worker(self._kernel, self._packed, control).run
+
+
+class Worker:
+    """The arrays of one host thread, as `schedule` describes them."""
+
+    def __init__(self, kernel: Kernel, packed: Packed, control: Words) -> None:
+        self.kernel, self.packed, self.control = kernel, packed, control
+        self.is_abandoned = False
+        kept_threads = kernel.threads if packed.has_barriers else 1
+        private_bytes = kernel.private_bytes * kernel.private_channels
+        # Lanes that only fill up a chunk read past the last channel.
+        overrun = CHUNK_LANES * kernel.private_bytes + READABLE_BYTES
+        what = "a workgroup's registers"
+        try:  # which costs a small run nothing
+            self.waiting = np.empty((kernel.threads, 1 + MAX_LANES), np.int64)
+            self.states = np.empty((kept_threads, packed.state_bytes), np.uint8)
+            what = "a workgroup's private memory"
+            private = np.empty(kept_threads * private_bytes + overrun, np.uint8)[:-overrun]
+            what = "a workgroup's shared memory"
+            self.shared = np.empty(kernel.shared_bytes, np.uint8)
+            what = "a thread's registers and constants"
+            self.frame = self._frame(control, self.shared.ctypes.data)
+        except MemoryError as error:
+            raise MemoryFor(what).error(error) from None
+        self.private = private.reshape(kept_threads, private_bytes)
+
+    def run(self, report: Words) -> None:
+        packed, frame = self.packed, self.frame
+        memory = self.waiting, self.states, self.private, self.shared
+        load_work()(self.control, report, packed.segments, packed.ops, frame, *memory)
+        report[Report.OUT_OF_BOUNDS] = frame[Word.OUT_OF_BOUNDS] or report[Report.OUT_OF_BOUNDS]
+
+    def site(self, number: int) -> Words:
+        start = self.packed.sites[number] // WORD_BYTES
+        return self.frame[start : start + Site.COUNT]
+
+    def arm(self, number: int, function: int, *own: int) -> None:
+        """Gives a hook its function, or none with 0, and the words from `Site.OWN` on."""
+        site = self.site(number)
+        site[Site.FUNCTION] = function
+        site[Site.OWN :][: len(own)] = own
+
+    def abandon(self) -> None:
+        """Called from a hook: the run calls no more hooks, writes no buffer, and soon stops."""
+        for number in self.packed.sites:
+            self.site(number)[Site.FUNCTION] = 0
+        for offset in self.packed.windows.values():
+            self.frame[offset // WORD_BYTES + Window.OFFSETS] = 0
+        self.control[Control.STEP_LIMIT], self.is_abandoned = -1, True
+
+    def _frame(self, control: Words, shared: int) -> Words:
+        packed, channel_bytes = self.packed, self.kernel.private_bytes
+        frame = _aligned_copy(packed.frame)
+        frame[Word.NUM_WORKGROUPS :][:3] = control[Control.GROUPS :][:3]
+        bases = {
+            SpaceKind.UNIFORM: int(control[Control.UNIFORMS]),
+            SpaceKind.SHARED: shared,
+            SpaceKind.PRIVATE: 0,
+            SpaceKind.REGISTERS: frame.ctypes.data + packed.registers,
+        }
+
+        def extent(space: Space) -> tuple[int, int]:
+            if space.kind is SpaceKind.BUFFER:
+                address, size = control[Control.BUFFERS + 2 * space.start :][:2].tolist()
+                return address, size
+            return bases[space.kind] + space.start, space.size
+
+        for space, offset in packed.sizes.items():
+            frame[offset // WORD_BYTES] = extent(space)[1]
+        for view, offset in packed.windows.items():
+            address, size = extent(view.space)
+            offsets = max(size - view.access_bytes + 1, 0)
+            if not offsets and view.space.kind is not SpaceKind.PRIVATE:
+                address = frame.ctypes.data  # a load reads at offset 0 even so
+            window = frame[offset // WORD_BYTES :]
+            window[Window.ADDRESS] = address + view.first_channel * channel_bytes
+            window[Window.OFFSETS] = offsets
+            window[Window.LANE_STRIDE] = channel_bytes
+            window[Window.KEPT_BITS] = SHARED_ADDRESS_BITS if view.space.wraps else -1
+        return frame
+
+
+def _aligned_copy(words: Words) -> Words:
+    """So that no slot straddles two cache lines."""
+    room = np.empty(len(words) + _CACHE_LINE_BYTES // WORD_BYTES, np.int64)
+    copy = room[-room.ctypes.data % _CACHE_LINE_BYTES // WORD_BYTES :][: len(words)]
+    copy[:] = words
+    return copy

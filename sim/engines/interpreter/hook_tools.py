@@ -1,0 +1,57 @@
+"""For writing hook functions in numba. Importing this imports numba.
+
+A hook is `function(frame, site, lanes)`: two addresses, and a bit for each enabled lane. It has no
+runtime, so it cannot allocate or raise; its memory comes from numpy, through the site's own words.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba import extending, types
+
+from sim.engines.interpreter.layout import Site
+
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
+# For a hook's helpers. LLVM inlines them far sooner than numba does.
+helper: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(
+    no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
+)
+
+
+def _pointer_to(element: Any) -> Callable[..., Any]:
+    def at(_: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
+
+        return types.CPointer(element)(types.int64), generate
+
+    return _intrinsic(at)
+
+
+# Each turns an address into a pointer that can be indexed.
+bytes_at = _pointer_to(types.uint8)
+dwords_at, words_at = _pointer_to(types.uint32), _pointer_to(types.int64)
+
+
+@_intrinsic
+def lowest_lane(_: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], context.get_constant(types.boolean, False))
+
+    return types.int64(types.int64), generate
+
+
+@helper
+def argument(frame: int, site: int, position: int) -> Any:
+    """The address of an argument's lanes. A truth value is a dword for each."""
+    return frame + words_at(site)[Site.ARGUMENTS.value + position]
+
+
+def compile_hook(function: Callable[..., None]) -> Any:
+    """What the `compiled()` of a hook's module gives."""
+    signature = (types.int64,) * 3
+    return numba.njit(signature, nogil=True, **_OPTIONS)(function).overloads[signature]

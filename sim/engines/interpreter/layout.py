@@ -1,0 +1,101 @@
+"""The arrays that the interpreter runs from.
+
+A worker has one frame, in which every operand is a byte offset. It starts with `Word`s. Then come
+the running thread's state, and slots for temporaries, constants and tables.
+"""
+
+from __future__ import annotations
+
+import enum
+from typing import NamedTuple
+
+import numpy as np
+
+from ir.types import Type, u32
+from sim.lir.code import LaneType
+
+CHUNK_LANES = 8  # a packed op works on this many lanes; wider ones are split
+MAX_LANES = 32
+WORD_BYTES = 8
+SLOT_ALIGNMENT = 32
+# An op may read a whole vector of the widest kind at any slot, and ignore the spare lanes.
+WIDEST_BYTES = MAX_LANES * 8
+
+
+class Word(enum.IntEnum):
+    """The int64s at the start of a frame."""
+
+    ZERO = 0
+    # Of the kernel:
+    WIDTH = 1
+    INVOCATIONS = 2
+    WORKGROUP_SIZE = 3  # x, y and z, as in the other triples
+    ZEROED_BYTES = 6  # how much of a thread's state is zero at its start
+    # Of the launch:
+    NUM_WORKGROUPS = 7
+    OUT_OF_BOUNDS = 10  # as in `Report`
+    # Of the running workgroup:
+    WORKGROUP_ID = 11
+    FIRST_GLOBAL_ID = 14
+    # Of the running thread:
+    FIRST_INVOCATION = 17
+    PRIVATE = 18  # the address of its private memory
+    COUNT = 24
+
+
+MASK = Word.COUNT * WORD_BYTES  # a truth value: the channels that run the block
+STATE = MASK + WIDEST_BYTES  # what a thread keeps from block to block, and across a barrier
+
+
+def stored_type(lane_type: LaneType) -> Type:
+    """A truth value is held as a dword of ones or zeros, which is what vector units blend by."""
+    return lane_type or u32
+
+
+class PackedOp(NamedTuple):
+    """Eight int32s. All but the first and the last are frame offsets."""
+
+    handler: int
+    result: int = 0
+    a: int = 0
+    b: int = 0
+    c: int = 0
+    mask: int = 0  # a truth value: the lanes that access memory, or that a masked op writes
+    window: int = 0
+    origin: int = 0
+
+
+class Window(enum.IntEnum):
+    """The int64s that bound accesses of one size to one space."""
+
+    ADDRESS = 0  # for private memory, from `Word.PRIVATE` to lane 0's array
+    OFFSETS = 1  # the offsets below this are in bounds
+    LANE_STRIDE = 2  # of private memory, in bytes
+    KEPT_BITS = 3  # of an offset that is out of bounds, for a second try
+    COUNT = 4
+
+
+class Site(enum.IntEnum):
+    """The int64s of a hook. Its function gets the frame, these, and the enabled lanes."""
+
+    FUNCTION = 0  # the address of a `void (i64, i64, i64)`, or 0 for none
+    NUMBER = 1
+    ORIGIN = 2
+    ARGUMENTS = 3  # the frame offset of each
+    OWN = 11  # from here on they are the function's
+    COUNT = 24
+
+
+class Ending(enum.IntEnum):
+    BRANCH = 0  # to `taken` in the lanes that the last op chooses, else to `otherwise`
+    BARRIER = 1  # then to `taken`
+    END = 2
+    UNREACHABLE = 3
+
+
+NO_OPS = -1  # as a segment's `first_op`, which is otherwise a byte offset
+
+# A block, or the part of one up to a barrier. Segments keep the blocks' layout order.
+SEGMENT = np.dtype(
+    [(name, np.int64) for name in ("first_op", "steps", "ending", "taken", "otherwise", "origin")]
+)

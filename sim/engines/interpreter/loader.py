@@ -1,0 +1,154 @@
+"""Compiles the interpreter and its hooks once per install, and loads them ever after.
+
+It keeps what numba's `cache=True` keeps, but through `sim.engines.cache`. numba's own cache has one
+folder setting for the whole process, watches one source file, has no checksum, and imports most of
+the compiler before it loads anything.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import os
+import pickle
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import ir
+from sim.engines.cache.entries import has_entry, read_entry, turn_to_make, write_entry
+from sim.engines.cache.folder import cache_dir, tell
+from sim.engines.cache.names import entry_name, has_changed, source_digest
+from sim.engines.llvm import host
+from sim.engines.processes import call_in_process
+from sim.engines.threads import Task, sheltered
+from sim.errors import MemoryFor
+
+_lock = threading.RLock()  # only taken inside `sheltered`, so no fork finds it held
+_loaded: dict[str, Any] = {}  # numba's compile results, by the module that gave them
+_SCHEDULE = "sim.engines.interpreter.schedule"
+
+
+@functools.cache
+def import_llvm() -> None:
+    """Call it before anything imports llvmlite, which cannot finish an import cut short."""
+    with _loading("LLVM"):
+        sheltered(host.description)
+
+
+def is_loaded() -> bool:
+    return _SCHEDULE in _loaded
+
+
+def is_ready() -> bool:
+    """Whether the interpreter can run without being compiled first. This doesn't import numba."""
+    return is_loaded() or has_entry(_entry_name(_SCHEDULE, "interpreter"))
+
+
+def load_work() -> Callable[..., None]:
+    """`schedule.work` as machine code. It does not check its arguments' types."""
+    work: Callable[..., None] = load(_SCHEDULE, "interpreter").entry_point
+    return work
+
+
+def load(module: str, title: str) -> Any:
+    """numba's compile result from the `compiled()` of a module, which only a cold cache imports.
+
+    The code may depend on the module's own package and on the interpreter.
+    """
+    if module not in _loaded:
+        stored = _read_or_compile(module, title)
+        with _loading(f"the {title}"):
+            sheltered(functools.partial(_rebuild, module, stored))
+    return _loaded[module]
+
+
+@contextlib.contextmanager
+def _loading(what: str) -> Iterator[None]:
+    with MemoryFor(f"loading {what}"):
+        try:
+            yield
+        except (ImportError, OSError) as error:
+            if "failed to map segment" in f"{error} {error.__context__}":  # in glibc's words
+                raise MemoryError from None
+            raise
+
+
+def _read_or_compile(module: str, title: str) -> bytes:
+    name = _entry_name(module, title)
+    if (stored := read_entry(name)) is None:
+        with turn_to_make(name):
+            if (stored := read_entry(name)) is None:
+                write_entry(name, stored := _compile(module, title))
+    return stored
+
+
+def _sources(module: str) -> list[Path]:
+    package, ir_package = Path(__file__).parents[1], Path(ir.__file__).parent
+    sources = [package / name for name in ("interpreter", "llvm", "abi.py")]
+    sources += [ir_package / name for name in ("opcodes.py", "types.py")]
+    if module != _SCHEDULE:
+        sources.append(package.parent.joinpath(*module.split(".")[1:-1]))
+    spec = importlib.util.find_spec("numba")
+    assert spec is not None and spec.origin is not None
+    return [*sources, *Path(spec.origin).parent.glob("_version.py")]
+
+
+@functools.cache
+def _entry_name(module: str, title: str) -> str:
+    """Depends on all that the machine code does."""
+    import_llvm()
+    settings = sorted(
+        (name, value)
+        for name, value in os.environ.items()
+        if name.startswith("NUMBA_") and not name.endswith(("_CACHE_DIR", "_NUM_THREADS"))
+    )
+    versions = sys.implementation.cache_tag, getattr(sys, "abiflags", ""), np.__version__
+    digest = source_digest(*_sources(module))
+    return entry_name(title, digest, settings, host.description(), versions)
+
+
+def _compile(module: str, title: str) -> bytes:
+    where = f", once, into {folder}" if (folder := cache_dir()) else ""
+    tell(f"compiling the {title}{where}")
+    compiled = functools.partial(_compiled, module)
+    if has_changed(*_sources(module)):  # another process would not have the layouts that we have
+        return sheltered(compiled)
+    Task(functools.partial(sheltered, _import_numba)).start_or_run()  # ready for the result
+    return call_in_process(compiled, f"compiling the {title}")
+
+
+def _compiled(module: str) -> bytes:
+    _import_numba()
+    import numba
+    from numba.core.serialize import dumps
+
+    if numba.config.DISABLE_JIT:
+        raise ir.UnsupportedError(
+            'the interpreter needs numba\'s JIT: unset NUMBA_DISABLE_JIT, or pass engine="native"'
+        )
+    return bytes(dumps(importlib.import_module(module).compiled()._reduce()))
+
+
+def _import_numba() -> None:
+    """One thread at a time, or its circular imports could show one a module that is half made."""
+    with _lock:
+        importlib.import_module("numba.core.registry")
+
+
+def _rebuild(module: str, stored: bytes) -> None:
+    _import_numba()
+    from numba.core.compiler import CompileResult
+    from numba.core.compiler_lock import global_compiler_lock
+    from numba.core.registry import cpu_target
+
+    with global_compiler_lock:
+        if module not in _loaded:
+            context = cpu_target.target_context
+            _loaded[module] = CompileResult._rebuild(context, *pickle.loads(stored))

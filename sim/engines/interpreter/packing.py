@@ -1,0 +1,313 @@
+"""Turns lane code into the interpreter's arrays, in linear time."""
+
+from __future__ import annotations
+
+import array
+from collections.abc import Iterable, Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ir.types import Type, u32
+from sim.engines.interpreter.catalog import NUMBERS, Handler
+from sim.engines.interpreter.layout import (
+    CHUNK_LANES,
+    MASK,
+    MAX_LANES,
+    NO_OPS,
+    SEGMENT,
+    WIDEST_BYTES,
+    WORD_BYTES,
+    Ending,
+    Site,
+    Window,
+    Word,
+    stored_type,
+)
+from sim.engines.interpreter.slots import Segment, Slots, chunk_count, chunks_at, split_at_barriers
+from sim.engines.llvm.alu import NAMES as ALU_NAMES
+from sim.lir.code import Const, Kernel, LaneType, Op, Space, SpaceKind, Value, Var
+
+_Chunks = Sequence[int]
+_UNUSED = (0,) * (MAX_LANES // CHUNK_LANES)
+# For each system value: its table, if it differs between invocations, and the word that is added.
+_SYSTEM_VALUES = {
+    "global_id": ("local_id", Word.FIRST_GLOBAL_ID),
+    "local_id": ("local_id", None),
+    "local_index": ("local_index", None),
+    "subgroup_id": ("subgroup_id", None),
+    "workgroup_id": (None, Word.WORKGROUP_ID),
+    "num_workgroups": (None, Word.NUM_WORKGROUPS),
+}
+
+
+class View(NamedTuple):
+    """What a `Window` shows."""
+
+    space: Space
+    access_bytes: int
+    first_channel: int  # of private memory
+
+
+class Packed(NamedTuple):
+    segments: NDArray[Any]
+    ops: NDArray[np.int32]
+    frame: NDArray[np.int64]  # as each worker's starts, but for what depends on the launch
+    windows: dict[View, int]  # the frame offset of each
+    sizes: dict[Space, int]  # the frame offset of a word for each space whose size is asked for
+    registers: int  # the frame offset of the register file
+    state_bytes: int
+    has_barriers: bool
+    sites: dict[int, int]  # by number, the frame offset of each hook's
+    state: dict[int, int]  # by number, the frame offset of each variable that a thread keeps
+    segment_blocks: tuple[int, ...]
+
+
+def pack(kernel: Kernel, kept: Iterable[Var] = ()) -> Packed:
+    """The `kept` variables stay in place, zero at first, for a debugger to read at any time."""
+    return _Packer(kernel, kept).pack()
+
+
+class _Packer:
+    def __init__(self, kernel: Kernel, kept: Iterable[Var]) -> None:
+        self.kernel = kernel
+        self.segments = list(split_at_barriers(kernel))
+        self.slots = Slots(kernel, self.segments, kept)
+        self.sites: dict[int, int] = {}
+        self.ops = array.array("i")
+        self.windows: dict[View, int] = {}
+        self.sizes: dict[Space, int] = {}
+        self.tables: dict[tuple[str | None, int], int] = {}
+        self.spare_result = self.slots.reserve(WIDEST_BYTES)
+        self.spare_mask = self.slots.reserve(WIDEST_BYTES)
+        self.origin = 0
+
+    def pack(self) -> Packed:
+        kernel, slots = self.kernel, self.slots
+        starts: dict[int, int] = {}
+        for number, segment in enumerate(self.segments):
+            starts.setdefault(segment.block, number)
+        rows = []
+        for number, segment in enumerate(self.segments):
+            first_op = self._segment(segment)
+            targets = [starts[target] for target in kernel.blocks[segment.block].targets]
+            if segment.ending is not Ending.BRANCH:
+                targets = [number + 1]
+            rows.append(
+                (first_op, segment.steps, segment.ending, targets[0], targets[-1], segment.origin)
+            )
+        slots.reserve(WIDEST_BYTES)
+        frame = np.frombuffer(slots.image, np.int64)
+        frame[Word.WIDTH], frame[Word.INVOCATIONS] = kernel.width, kernel.invocations
+        frame[Word.WORKGROUP_SIZE :][:3] = kernel.workgroup_size
+        frame[Word.ZEROED_BYTES] = slots.zeroed_bytes
+        return Packed(
+            np.array(rows, SEGMENT),
+            np.frombuffer(self.ops, np.int32),
+            frame,
+            self.windows,
+            self.sizes,
+            slots.registers,
+            slots.state_bytes,
+            has_barriers=len(self.segments) > len(kernel.blocks),
+            sites=self.sites,
+            state=slots.state_offsets(),
+            segment_blocks=tuple(segment.block for segment in self.segments),
+        )
+
+    def _segment(self, segment: Segment) -> int:
+        """Gives its `first_op`."""
+        first_op = len(self.ops) * self.ops.itemsize
+        for op in segment.ops:
+            self.origin = op.origin
+            self._op(op)
+            self.slots.advance()
+        if segment.condition is not None:
+            name = "choose_of_8" if self.kernel.width <= CHUNK_LANES else "choose_of_32"
+            self._emit(Handler(name), [0], [self.slots.offset(segment.condition)])
+        elif segment.ops:
+            self._emit(Handler("leave"), [0])
+        else:
+            first_op = NO_OPS
+        self.slots.advance()
+        return first_op
+
+    def _emit(
+        self,
+        handler: Handler,
+        result: _Chunks,
+        a: _Chunks = _UNUSED,
+        b: _Chunks = _UNUSED,
+        c: _Chunks = _UNUSED,
+        *,
+        mask: _Chunks = _UNUSED,
+        window: _Chunks = _UNUSED,
+    ) -> None:
+        """A `PackedOp` for each chunk of the result."""
+        number, origin = repeat(NUMBERS[handler]), repeat(self.origin)
+        for fields in zip(number, result, a, b, c, mask, window, origin, strict=False):
+            self.ops.extend(fields)
+
+    def _move(self, type: LaneType, to: _Chunks, source: _Chunks, mask: _Chunks | None) -> None:
+        bits = stored_type(type)
+        self._emit(
+            Handler("mov", bits, (bits,), mask is not None), to, source, mask=mask or _UNUSED
+        )
+
+    def _produce(
+        self,
+        op: Op,
+        handler: Handler,
+        *args: _Chunks,
+        enable: _Chunks | None = None,
+        window: _Chunks = _UNUSED,
+        overlaps: bool = False,
+    ) -> None:
+        """Emits an op with a result. One that `overlaps` writes before it has read everything."""
+        assert op.result is not None
+        type, lanes = op.result.type, op.result.lanes
+        result, running = self.slots.chunks(op.result), _running(lanes)
+        masked = op.masked and self.slots.is_state(op.result)
+        direct = handler._replace(masked=True) if masked else handler
+        mask = enable or running
+        if direct in NUMBERS and not overlaps and (not masked or mask == running):
+            self._emit(direct, result, *args, mask=mask, window=window)
+        else:
+            spare = chunks_at(self.spare_result, type, lanes)
+            self._emit(handler, spare, *args, mask=mask, window=window)
+            self._move(type, result, spare, running if masked else None)
+
+    def _op(self, op: Op) -> None:
+        if op.name in ALU_NAMES:
+            assert op.result is not None
+            handler = Handler(op.name, op.result.type, tuple(arg.type for arg in op.args))
+            self._produce(op, handler, *map(self.slots.chunks, op.args))
+        elif op.name == "hook":
+            self._hook(op)
+        elif op.name == "size":
+            self._size(op)
+        elif op.space is not None:
+            self._access(op, op.space)
+        elif op.name == "fence":
+            self._emit(Handler("fence"), [0])
+        elif op.name in _SYSTEM_VALUES:
+            table, word = _SYSTEM_VALUES[op.name]
+            addend = Word.ZERO if word is None else word + op.detail
+            self._system_value(op, table, addend * WORD_BYTES)
+        else:
+            self._across_lanes(op)
+
+    def _across_lanes(self, op: Op) -> None:
+        assert op.result is not None
+        if op.name == "enabled":
+            self._produce(op, Handler("mov", u32, (u32,)), _running(op.result.lanes, op.detail))
+            return
+        source, count = op.args[0], chunk_count(op.result.lanes)
+        whole = [self.slots.offset(source)] * count
+        if op.name == "ballot":
+            self._produce(op, Handler("ballot", u32), whole, [MAX_LANES - source.lanes] * count)
+        else:
+            handler = Handler(op.name, stored_type(source.type).unsigned)
+            overlaps = whole[0] == self.slots.offset(op.result)
+            self._produce(op, handler, whole, self.slots.chunks(op.args[1]), overlaps=overlaps)
+
+    def _hook(self, op: Op) -> None:
+        assert len(op.args) <= Site.OWN - Site.ARGUMENTS and op.detail not in self.sites
+        words = np.zeros(Site.COUNT, np.int64)
+        words[Site.NUMBER], words[Site.ORIGIN] = op.detail, op.origin
+        words[Site.ARGUMENTS :][: len(op.args)] = [*map(self.slots.offset, op.args)]
+        site = self.sites[op.detail] = self.slots.reserve(words.nbytes, words.tobytes())
+        mask = MASK if op.enable is None else self.slots.offset(op.enable)
+        lanes = self.kernel.width if op.enable is None else op.enable.lanes
+        self._emit(Handler("hook"), [0], [mask], [MAX_LANES - lanes], window=[site])
+
+    def _size(self, op: Op) -> None:
+        assert op.space is not None
+        if op.space not in self.sizes:
+            self.sizes[op.space] = self.slots.reserve(WORD_BYTES)
+        self._system_value(op, None, self.sizes[op.space])
+
+    def _system_value(self, op: Op, table: str | None, addend: int) -> None:
+        assert op.result is not None
+        key = table, op.detail if table else 0
+        if key not in self.tables:
+            contents = _invocation_table(self.kernel, *key).tobytes()
+            self.tables[key] = self.slots.reserve(len(contents) + WIDEST_BYTES, contents)
+        rows = chunks_at(self.tables[key], u32, op.result.lanes)
+        self._produce(op, Handler("system_value", u32), rows, [addend] * len(rows))
+
+    def _access(self, op: Op, space: Space) -> None:
+        type, lanes = stored_type((op.result or op.args[-1]).type), op.args[0].lanes
+        if space.kind is SpaceKind.REGISTERS and self._access_in_frame(op, space, type):
+            return
+        is_atomic, is_private = op.name.startswith("atomic"), space.kind is SpaceKind.PRIVATE
+        if is_atomic:
+            handler = Handler(
+                op.name, type, memory="buffer" if space.kind is SpaceKind.BUFFER else ""
+            )
+        else:
+            handler = Handler(op.name, type.unsigned, memory="private" if is_private else "")
+        window = [
+            self._window(View(space, type.size, op.detail + first if is_private else 0))
+            for first in range(0, lanes, CHUNK_LANES)
+        ]
+        args, enable = map(self.slots.chunks, op.args), self._enable(op.enable, lanes)
+        if op.result is None:
+            spare = chunks_at(self.spare_result, type, lanes)
+            self._emit(handler, spare, *args, mask=enable, window=window)
+        else:
+            self._produce(op, handler, *args, enable=enable, window=window, overlaps=is_atomic)
+
+    def _access_in_frame(self, op: Op, space: Space, type: Type) -> bool:
+        """Packs a packed or scalar region of a register as a move, if that is what this is."""
+        offsets, lanes = op.args[0], op.args[0].lanes
+        if not isinstance(offsets, Const) or op.name not in ("load", "store"):
+            return False
+        each = (offsets.bits,) * lanes if isinstance(offsets.bits, int) else offsets.bits
+        if max(each) + type.size > space.size:
+            return False
+        start = self.slots.registers + space.start + each[0]
+        if each == tuple(range(each[0], each[0] + lanes * type.size, type.size)):
+            region = chunks_at(start, type, lanes)
+            if op.name == "load":
+                self._produce(op, Handler("mov", type, (type,)), region)
+            else:
+                mask = self._enable(op.enable, lanes)
+                self._move(type, region, self.slots.chunks(op.args[1]), mask)
+            return True
+        if op.name == "load" and len(set(each)) == 1:
+            self._produce(op, Handler("broadcast", type.unsigned), [start] * chunk_count(lanes))
+            return True
+        return False
+
+    def _enable(self, enable: Value | None, lanes: int) -> _Chunks:
+        """The lanes that access memory. Those that only fill up a chunk never do."""
+        if lanes >= CHUNK_LANES:
+            return _running(lanes) if enable is None else self.slots.chunks(enable)
+        present = self.slots.chunks(Const((1,) * lanes, None, lanes))
+        if isinstance(enable, Const) and enable.bits == 1:
+            return present
+        wanted = _running(lanes) if enable is None else self.slots.chunks(enable)
+        self._emit(Handler("and", u32, (u32, u32)), [self.spare_mask], wanted, present)
+        return [self.spare_mask]
+
+    def _window(self, view: View) -> int:
+        if view not in self.windows:
+            self.windows[view] = self.slots.reserve(Window.COUNT * WORD_BYTES)
+        return self.windows[view]
+
+
+def _running(lanes: int, first_channel: int = 0) -> range:
+    return chunks_at(MASK + first_channel * u32.size, None, lanes)
+
+
+def _invocation_table(kernel: Kernel, name: str | None, axis: int) -> NDArray[np.uint32]:
+    index = np.arange(kernel.threads * kernel.width, dtype=np.uint32)
+    x, y, _ = kernel.workgroup_size
+    if name == "local_id":
+        return (index % x, index // x % y, index // (x * y))[axis]
+    if name == "subgroup_id":
+        return index // kernel.width
+    return index if name == "local_index" else np.zeros_like(index)

@@ -1,0 +1,137 @@
+"""Integer operations, defined for every input."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+from ir.types import Type, f32, f64, i32, u32
+from sim.engines.llvm.convert import convert
+from sim.engines.llvm.lanes import Lanes, Vector
+
+_LITERAL = re.compile(r"(-?\d+)|splat \(i\d+ (-?\d+)\)")
+
+
+def _sign(value: Vector) -> str:
+    return "s" if value.numeric.is_signed else "u"
+
+
+def _shift(instruction: str, v: Lanes, a: Vector, count: Vector) -> Vector:
+    own = a.numeric
+    wide = own if own.bits >= 32 else u32
+    value = v.resize(v.view(a, own.signed if instruction == "ashr" else own.unsigned), wide)
+    count = v.binary("and", v.resize(count, wide), wide.bits - 1)
+    return v.resize(v.binary(instruction, value, count), own)
+
+
+def _mul_high(v: Lanes, a: Vector, b: Vector) -> Vector:
+    bits, emit = a.numeric.bits, v.body.emit
+    wide = f"<{v.count} x i{2 * bits}>" if v.count else f"i{2 * bits}"
+    extend = "sext" if a.numeric.is_signed else "zext"
+    x, y = (emit(f"{extend} {v.typed(value)} to {wide}") for value in (a, b))
+    count = f"splat (i{2 * bits} {bits})" if v.count else bits
+    high = emit(f"lshr {wide} {emit(f'mul {wide} {x}, {y}')}, {count}")
+    return Vector(a.type, emit(f"trunc {wide} {high} to {v.spell(a.type)}"))
+
+
+def _is_safe_divisor(divisor: Vector) -> bool:
+    """Whether it is a literal that neither traps nor overflows."""
+    literal = _LITERAL.fullmatch(divisor.text)
+    all_ones = divisor.numeric.all_ones
+    return literal is not None and int(literal[1] or literal[2]) & all_ones not in (0, all_ones)
+
+
+def _harmless_divisor(v: Lanes, a: Vector, b: Vector, by_zero: Vector) -> Vector:
+    """1 in the lanes that would trap, which gives the right result for the least value over -1."""
+    traps = by_zero
+    if a.numeric.is_signed:
+        overflows = v.binary(
+            "and", v.test("icmp eq", a, a.numeric.lowest), v.test("icmp eq", b, -1)
+        )
+        traps = v.binary("or", traps, overflows)
+    return v.select(traps, 1, b)
+
+
+def _divides_as_floats(v: Lanes, own: Type) -> bool:
+    """CPUs divide vectors of floats, but not of integers."""
+    return v.count > 1 and own.bits <= 32
+
+
+def _float_quotient(v: Lanes, a: Vector, b: Vector) -> Vector:
+    """Exact: with so many spare bits, rounding never carries a quotient up to an integer."""
+    own = a.numeric
+    real, whole = (f64, own) if own.bits == 32 else (f32, i32)
+    ratio = v.binary("fdiv", convert(v, a, real), convert(v, b, real))
+    return v.resize(v.cast("fptosi" if whole.is_signed else "fptoui", ratio, whole), own)
+
+
+def _quotient(v: Lanes, a: Vector, b: Vector) -> Vector:
+    own, instruction = a.numeric, f"{_sign(a)}div"
+    if _is_safe_divisor(b):
+        return v.binary(instruction, a, b)
+    by_zero = v.test("icmp eq", b, 0)
+    b = _harmless_divisor(v, a, b, by_zero)
+    result = _float_quotient(v, a, b) if _divides_as_floats(v, own) else v.binary(instruction, a, b)
+    extreme = v.number(own, own.highest)
+    if own.is_signed:
+        extreme = v.select(v.test("icmp slt", a, 0), own.lowest, extreme)
+    return v.select(by_zero, extreme, result)
+
+
+def _remainder(v: Lanes, a: Vector, b: Vector) -> Vector:
+    instruction = f"{_sign(a)}rem"
+    if _is_safe_divisor(b):
+        return v.binary(instruction, a, b)
+    by_zero = v.test("icmp eq", b, 0)
+    b = _harmless_divisor(v, a, b, by_zero)
+    if _divides_as_floats(v, a.numeric):
+        result = v.binary("sub", a, v.binary("mul", _float_quotient(v, a, b), b))
+    else:
+        result = v.binary(instruction, a, b)
+    return v.select(by_zero, -1, result)
+
+
+def _compare(relation: str, v: Lanes, a: Vector, b: Vector) -> Vector:
+    sign = "" if relation in ("eq", "ne") else _sign(a)
+    return v.test(f"icmp {sign}{relation}", a, b)
+
+
+_ZERO_IS_DEFINED = _LEAST_IS_DEFINED = "i1 false"
+
+LOGIC: dict[str, Callable[..., Vector]] = {
+    "and": lambda v, a, b: v.binary("and", a, b),
+    "or": lambda v, a, b: v.binary("or", a, b),
+    "xor": lambda v, a, b: v.binary("xor", a, b),
+    "not": lambda v, a: v.binary("xor", a, -1),
+}
+
+UNARY: dict[str, Callable[..., Vector]] = {
+    "neg": lambda v, a: v.binary("sub", v.number(a.type, 0), a),
+    "abs": lambda v, a: v.intrinsic("abs", a, flag=_LEAST_IS_DEFINED) if a.type.is_signed else a,
+    "count_ones": lambda v, a: v.intrinsic("ctpop", a),
+    "leading_zeros": lambda v, a: v.intrinsic("ctlz", a, flag=_ZERO_IS_DEFINED),
+    "trailing_zeros": lambda v, a: v.intrinsic("cttz", a, flag=_ZERO_IS_DEFINED),
+    "reverse_bits": lambda v, a: v.intrinsic("bitreverse", a),
+}
+
+BINARY: dict[str, Callable[..., Vector]] = {
+    "add": lambda v, a, b: v.binary("add", a, b),
+    "sub": lambda v, a, b: v.binary("sub", a, b),
+    "mul": lambda v, a, b: v.binary("mul", a, b),
+    "mul_high": _mul_high,
+    "add_sat": lambda v, a, b: v.intrinsic(f"{_sign(a)}add.sat", a, b),
+    "sub_sat": lambda v, a, b: v.intrinsic(f"{_sign(a)}sub.sat", a, b),
+    "min": lambda v, a, b: v.intrinsic(f"{_sign(a)}min", a, b),
+    "max": lambda v, a, b: v.intrinsic(f"{_sign(a)}max", a, b),
+    "shl": partial(_shift, "shl"),
+    "shr": partial(_shift, "lshr"),
+    "asr": partial(_shift, "ashr"),
+    "quotient": _quotient,
+    "remainder": _remainder,
+}
+
+COMPARISONS: dict[str, Callable[..., Vector]] = {
+    **{f"cmp_{name}": partial(_compare, name) for name in ("eq", "ne", "gt", "ge", "lt", "le")},
+    "cmp_un": lambda v, a, b: v.bits(None, 0),
+}

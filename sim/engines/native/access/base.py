@@ -1,0 +1,217 @@
+"""What loads, stores and atomics share."""
+
+from __future__ import annotations
+
+from ir.types import Type, u32
+from sim.engines.abi import UNSHARED_BITS, Control, Report
+from sim.engines.llvm.text import vector_type
+from sim.engines.native.access.private import interleaved, side_by_side
+from sim.engines.native.access.runs import Run, bounding, guarded_run
+from sim.engines.native.frame import Frame
+from sim.engines.native.routines import stage
+from sim.engines.native.routines.each_lane import each_in_run, each_lane
+from sim.engines.native.routines.gather import gather
+from sim.engines.native.routines.scatter import scatter
+from sim.engines.native.shapes import VARYING, Shape
+from sim.engines.native.vectors import CHUNK, Vec, every_lane, held_type
+from sim.lir.code import SHARED_ADDRESS_BITS, Const, Op, SpaceKind
+
+_WIDEST_WINDOW = 64  # elements of the register file that one region may be shuffled out of
+
+
+class Access:
+    """One memory op. `args` are its offsets, then its operands."""
+
+    def __init__(self, frame: Frame, op: Op, args: list[Vec], enabled: Vec) -> None:
+        assert op.space is not None
+        type = op.access_type
+        self.frame, self.code, self.op, self.space = frame, frame.code, op, op.space
+        self.type: Type = type
+        self.offsets, *self.operands = args
+        self.enabled = enabled
+        self.lanes = self.offsets.lanes
+        if self.space.kind is SpaceKind.PRIVATE and frame.interleaves:
+            self.space, self.offsets = interleaved(self.code, self.space, self.offsets, type.size)
+        elif self.space.kind is SpaceKind.PRIVATE:
+            pitch = frame.kernel.private_bytes
+            self.space, self.offsets = side_by_side(self.code, op, self.offsets, pitch)
+        self.inside, self.unbounded = bounding(self.offsets)
+        self.base = frame.base(self.space)
+
+    @property
+    def is_scattered(self) -> bool:
+        """Whether the lanes' addresses have no pattern that one vector could serve."""
+        return self.offsets.shape.stride not in (0, self.type.size)
+
+    def lane_by_lane(self, offsets: Vec | None = None) -> None:
+        """Through a routine, which leaves any result on the stage."""
+        self._stage_operands()
+        self.call(self._routine(), self.code.spread(offsets or self.offsets))
+
+    def staged_result(self, shape: Shape) -> str:
+        code, result = self.code, held_type(self.type, shape, self.lanes)
+        return code.emit(f"load {result}, ptr {code.at('%stage', stage.DATA)}, align 32")
+
+    def call(self, routine: str, offsets: Vec) -> None:
+        self.code.do(f"store {offsets.typed}, ptr %stage, align 32")
+        self._call(routine, self.code.bits(self.enabled))
+
+    def _fall_back(self) -> None:
+        """For when an access with a shape cannot be made whole.
+
+        Where that is rare, the routine does what it can, as this code is in every kernel.
+        """
+        code, shape = self.code, self.offsets.shape
+        if not shape.proven or self.space.kind is SpaceKind.SHARED:
+            self.lane_by_lane()
+            return
+        self._stage_operands()
+        code.do(f"store {self.offsets.typed}, ptr %stage")
+        code.do(f"store i32 {shape.stride}, ptr {code.at('%stage', u32.size)}")
+        mask = code.spread(self.enabled)
+        code.do(f"store {mask.typed}, ptr {code.at('%stage', stage.MASK)}, align 32")
+        routine = self.frame.routines.get(each_in_run, self.type.unsigned, self.op.name)
+        self._call(routine, str((1 << self.lanes) - 1))
+
+    def _stage_operands(self) -> None:
+        code = self.code
+        for value, start in zip(self.operands, (stage.DATA, stage.SECOND), strict=False):
+            code.do(f"store {code.spread(value).typed}, ptr {code.at('%stage', start)}, align 32")
+
+    def _call(self, routine: str, lanes: str) -> None:
+        frame = self.frame
+        self.code.do(
+            f"call fastcc void {routine}(ptr {self.base}, i64 {frame.size(self.space)}, "
+            f"i32 {lanes}, ptr %stage, "
+            f"ptr {frame.report(Report.OUT_OF_BOUNDS)}, i64 {self.op.origin + 1})"
+        )
+
+    def _routine(self) -> str:
+        frame, name, index = self.frame, self.op.name, self.space.start
+        type = self.type if name.startswith("atomic") else self.type.unsigned
+        if self.lanes < CHUNK:
+            plain = frame.routines.get(each_lane, type, name, False, self.space.wraps)
+        elif name == "load":
+            plain = frame.routines.get(gather, type, self.space.wraps)
+        else:
+            plain = frame.routines.get(scatter, type, name, self.space.wraps)
+        is_buffer_atomic = self.space.kind is SpaceKind.BUFFER and name.startswith("atomic")
+        if not (is_buffer_atomic and index in frame.contended):
+            return plain
+        locked = frame.routines.get(each_lane, type, name, True)
+        bit = 1 << index if index < UNSHARED_BITS else 0
+        unshared = frame.invariant(f"and i64 {frame.control(Control.UNSHARED)}, {bit}")
+        is_shared = frame.invariant(f"icmp eq i64 {unshared}, 0")
+        return frame.invariant(f"select i1 {is_shared}, ptr {locked}, ptr {plain}")
+
+    def _fixed_offset(self) -> int | None:
+        start = self.offsets.shape.constant
+        return start if start is not None and start + self.type.size <= self.space.size else None
+
+    def _checked_address(self, size: int, otherwise: str) -> str:
+        """Where lane 0 points, if `size` bytes fit there and a likely shape holds."""
+        code, offsets = self.code, self.offsets
+        if (run := guarded_run(offsets)) and self._may_check_exactly(run):
+            return self._address_in_run(run, size, otherwise)
+        keeps_stride = self.unbounded.shape.stride == offsets.shape.stride
+        if self.inside and keeps_stride and not offsets.shape.proven:
+            self._require_inside(self.inside, otherwise)
+            offsets = self.unbounded
+        first = code.emit(f"zext i32 {self._first_of(offsets, otherwise)} to i64")
+        code.unless(
+            code.emit(f"icmp sle i64 {first}, {self.frame.size(self.space, size)}"), otherwise
+        )
+        return code.at(self.base, first)
+
+    def _first_of(self, value: Vec, otherwise: str) -> str:
+        """Lane 0, if the others follow from it as the shape says."""
+        code, first = self.code, self.code.lane(value, 0)
+        if not value.shape.proven:
+            expected = code.spread(Vec(first, Shape(value.shape.stride, True), u32, self.lanes))
+            same = code.mask(code.emit(f"icmp eq {value.typed}, {expected.text}"), self.lanes)
+            code.unless(code.all(same), otherwise)
+        return first
+
+    def _may_check_exactly(self, run: Run) -> bool:
+        if self.offsets.shape.proven:  # a scalar access has no slow way: it is in bounds or not
+            return self.inside is not None and run.ends_where_it_wraps
+        return self.space.kind is SpaceKind.BUFFER or run.end >= self.space.size
+
+    def _address_in_run(self, run: Run, size: int, otherwise: str) -> str:
+        code, last = self.code, self.frame.size(self.space, size)
+        first = run.offset(code, self._first_of(run.indices, otherwise))
+        if self.space.kind is SpaceKind.BUFFER and run.end <= u32.all_ones:
+            is_less = self.frame.invariant(f"icmp slt i64 {last}, {run.end - size}")
+            last = self.frame.invariant(f"select i1 {is_less}, i64 {last}, i64 {run.end - size}")
+        if run.constant < 0:
+            code.unless(code.emit(f"icmp sge i64 {first}, 0"), otherwise)
+        code.unless(code.emit(f"icmp sle i64 {first}, {last}"), otherwise)
+        return code.at(self.base, first)
+
+    def has_no_strays(self, inside: Vec) -> str:
+        """Whether every lane that is enabled is `inside`."""
+        code = self.code
+        if inside.shape.proven:
+            return inside.text
+        idle = code.logic("xor", self.enabled, every_lane(self.lanes))
+        return code.all(code.logic("or", idle, inside))
+
+    def _require_inside(self, inside: Vec, otherwise: str) -> None:
+        """One scalar test, if it can be. In a small array, idle lanes often fail that."""
+        code, done = self.code, None
+        if inside.guard:
+            is_usual = code.emit(f"and i1 {inside.guard.test}, {inside.guard.truth}")
+            if self.space.kind is SpaceKind.BUFFER:
+                code.unless(is_usual, otherwise)
+                return
+            done, closer = code.new_label(), code.new_label()
+            code.branch(is_usual, done, closer, likely=True)
+            code.start(closer)
+        code.unless(self.has_no_strays(inside), otherwise)
+        if done:
+            code.jump(done)
+            code.start(done)
+
+    def note_strays(self, inside: Vec) -> None:
+        code, stray, done = self.code, self.code.new_label(), self.code.new_label()
+        code.unless(self.has_no_strays(inside), stray)
+        code.jump(done)
+        code.start(stray)
+        self._note_out_of_bounds()
+        code.jump(done)
+        code.start(done)
+
+    def _note_out_of_bounds(self) -> None:
+        code, note = self.code, self.frame.report(Report.OUT_OF_BOUNDS)
+        who = str(self.op.origin + 1)
+        if self.op.enable is not None:  # else some lane is enabled, or the block would not run
+            old = code.emit(f"load i64, ptr {note}")
+            who = code.emit(f"select i1 {code.any(self.enabled)}, i64 {who}, i64 {old}")
+        code.do(f"store i64 {who}, ptr {note}")
+
+    def _wrapped_address(self) -> str:
+        """Where a uniform offset that is out of bounds lands: in the space, or else on a zero."""
+        code = self.code
+        low = code.emit(f"and i32 {code.lane(self.offsets, 0)}, {SHARED_ADDRESS_BITS}")
+        low = code.emit(f"zext i32 {low} to i64")
+        fits = code.emit(f"icmp sle i64 {low}, {self.frame.size(self.space, self.type.size)}")
+        code.do("store i64 0, ptr %stage")
+        return code.emit(f"select i1 {fits}, ptr {code.at(self.base, low)}, ptr %stage")
+
+    def _window(self) -> tuple[int, list[int]] | None:
+        """For a fixed region of the register file: its first byte, and each lane's element."""
+        offsets, size = self.op.args[0], self.type.size
+        if self.space.kind is not SpaceKind.REGISTERS or not isinstance(offsets, Const):
+            return None
+        each = offsets.each
+        start = min(each)
+        if any((o - start) % size for o in each) or max(each) - start >= _WIDEST_WINDOW * size:
+            return None
+        return start, [(offset - start) // size for offset in each]
+
+    def _read_window(self, start: int, elements: list[int]) -> Vec:
+        # A power of two may run past the register, into the context's padding or its neighbours.
+        count = 1 << max(elements).bit_length()
+        address = self.code.at(self.base, start)
+        text = self.code.emit(f"load {vector_type(self.type, count)}, ptr {address}, align 1")
+        return Vec(text, VARYING, self.type, count)

@@ -1,0 +1,103 @@
+"""Lays out private arrays: if it can, so that the lanes' elements at one index form one vector."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+from ir.addresses import OUTSIDE
+from ir.types import u32
+from sim.engines.llvm.alu import emit_alu
+from sim.engines.llvm.text import constant
+from sim.engines.native.shapes import VARYING, Shape
+from sim.engines.native.vectors import Code, Vec
+from sim.lir.code import Const, Kernel, Op, Space, SpaceKind, Value
+
+
+def can_interleave(kernel: Kernel) -> bool:
+    """Whether whole threads access each private array, in aligned elements of one size."""
+    if not kernel.private_bytes:
+        return False
+    writers: dict[int, list[Op]] = defaultdict(list)
+    sizes: dict[Space, int] = {}
+    offsets: list[tuple[Value, int]] = []
+    for op in kernel.ops():
+        if op.result is not None:
+            writers[op.result.number].append(op)
+        if op.space is None or op.space.kind is not SpaceKind.PRIVATE or op.name == "size":
+            continue
+        type = op.access_type
+        whole_thread = op.args[0].lanes == kernel.width and not op.detail
+        one_size = sizes.setdefault(op.space, type.size) == type.size
+        if not (whole_thread and one_size) or op.space.size % type.size:
+            return False
+        offsets.append((op.args[0], type.size))
+    return _all_multiples(offsets, writers)
+
+
+def interleaved(code: Code, space: Space, offsets: Vec, size: int) -> tuple[Space, Vec]:
+    """The array of all lanes, and each lane's offset in it, for elements of `size` bytes."""
+    shape, lanes = offsets.shape, offsets.lanes
+    count = 0 if shape.is_uniform else lanes
+    text = offsets.text if shape.is_uniform else code.spread(offsets).text
+    # Clamped first, or an offset that is out of bounds could wrap back in.
+    for name, number in (("min", space.size), ("mul", lanes)):
+        text = emit_alu(code, name, u32, (u32, u32), count, (text, constant(u32, count, number)))
+    if not shape.is_uniform:
+        places = constant(u32, lanes, tuple(range(0, lanes * size, size)))
+        text = emit_alu(code, "add", u32, (u32, u32), lanes, (text, places))
+    whole = space._replace(start=space.start * lanes, size=space.size * lanes)
+    return whole, Vec(text, Shape(size, shape.proven) if shape.stride == 0 else VARYING, u32, lanes)
+
+
+def side_by_side(code: Code, op: Op, offsets: Vec, pitch: int) -> tuple[Space, Vec]:
+    """As `interleaved`, for lanes whose memories lie `pitch` bytes apart."""
+    assert op.space is not None
+    lanes, space, offsets = offsets.lanes, op.space, code.spread(offsets)
+    past = max(space.size - op.access_type.size + 1, 0)
+    inside = code.emit(f"icmp ult {offsets.typed}, {constant(u32, lanes, past)}")
+    starts = constant(u32, lanes, tuple(lane * pitch for lane in range(lanes)))
+    moved = offsets._replace(text=code.emit(f"add {offsets.typed}, {starts}"))
+    nowhere = offsets._replace(text=constant(u32, lanes, u32.all_ones))
+    whole = space._replace(
+        start=space.start + op.detail * pitch, size=space.size + (lanes - 1) * pitch
+    )
+    return whole, code.blend(code.mask(inside, lanes), moved, nowhere)
+
+
+def _all_multiples(claims: Iterable[tuple[Value, int]], writers: dict[int, list[Op]]) -> bool:
+    """Whether each offset is `OUTSIDE` or a multiple of its size. Variables start at zero."""
+    pending, seen = [(value, size, True) for value, size in claims], set()
+    while pending:
+        value, size, is_offset = claim = pending.pop()
+        if size == 1 or claim in seen:
+            continue
+        seen.add(claim)
+        if isinstance(value, Const):
+            if any(bits % size and not (is_offset and bits == OUTSIDE.bits) for bits in value.each):
+                return False
+            continue
+        for op in writers[value.number]:
+            needed = _sufficient(op, size)
+            if needed is None:
+                return False
+            pending += [(*each, is_offset and op.name in ("mov", "select")) for each in needed]
+    return True
+
+
+def _sufficient(op: Op, size: int) -> list[tuple[Value, int]] | None:
+    """Claims on an op's arguments that make its result a multiple of `size`."""
+    assert op.result is not None
+    if op.result.type is None or op.result.type.is_float:
+        return None
+    if op.name in ("mov", "add", "sub", "select"):
+        return [(arg, size) for arg in op.args[-2:]]
+    if op.name == "mul" and isinstance(op.args[0], Const):
+        op = op._replace(args=op.args[::-1])
+    if op.name in ("mul", "shl") and isinstance(factor := op.args[1], Const):
+        if not isinstance(factor.bits, int):
+            return None
+        times = 1 << factor.bits % 32 if op.name == "shl" else factor.bits
+        return [(op.args[0], size // math.gcd(size, times))]
+    return None

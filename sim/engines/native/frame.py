@@ -1,0 +1,136 @@
+"""What a worker's code can reach: the launch, its scratch memory and the current thread."""
+
+from __future__ import annotations
+
+from ir.types import u32
+from sim.engines.abi import Control, Report
+from sim.engines.llvm.alu import emit_alu
+from sim.engines.llvm.text import Module, constant
+from sim.engines.native.access.private import can_interleave
+from sim.engines.native.plan import Plan
+from sim.engines.native.routines import Routines, stage
+from sim.engines.native.shapes import CONSECUTIVE, UNIFORM, Shape
+from sim.engines.native.vectors import Code, Vec
+from sim.lir.code import Space, SpaceKind
+from sim.lir.editing import loop_depths
+
+ALIGNMENT = 64
+_WINDOW_PADDING = 512  # a region of the last register may be read as a wider vector
+
+
+def aligned(size: int) -> int:
+    return size + -size % ALIGNMENT
+
+
+class Frame:
+    """Scratch holds shared memory, then a context for each thread that can be alive at once.
+
+    A context holds the register file, private memory, then what a thread keeps over a barrier.
+    The worker defines %group.N, %thread and %context before any block runs.
+    """
+
+    def __init__(self, plan: Plan, contended: frozenset[int]) -> None:
+        self.plan = plan
+        self.kernel = kernel = plan.kernel
+        self.contended = contended
+        self.module = Module()
+        self.code = Code(self.module)
+        self.routines = Routines(self.module)
+        self.threads = -(-kernel.invocations // plan.lanes)
+        self.private_start = aligned(kernel.register_bytes)
+        is_row = kernel.workgroup_size[1:] == (1, 1)
+        self.is_streaming = is_row and not any(loop_depths(plan.blocks))
+        self.interleaves = can_interleave(kernel)
+        channels = max(plan.lanes, kernel.private_channels)
+        self.zeroed_bytes = self.private_start + aligned(kernel.private_bytes * channels)
+        self.context_bytes = self.zeroed_bytes
+        self.prologue = [f"%stage = alloca [{stage.BYTES} x i8], align {ALIGNMENT}"]
+        self._invariants: dict[str, str] = {}
+        if kernel.constants:
+            data = kernel.constants + bytes(ALIGNMENT)  # a lookup reads whole chunks
+            text = "".join(f"\\{byte:02X}" for byte in data)
+            self.module.declare(
+                f'@constants = private constant [{len(data)} x i8] c"{text}", align 32'
+            )
+
+    @property
+    def scratch_bytes(self) -> int:
+        """Known once the threads' code is emitted."""
+        contexts = self.context_bytes * (self.threads if self.plan.barriers else 1)
+        return aligned(self.kernel.shared_bytes) + contexts + _WINDOW_PADDING
+
+    def lanes_of(self, declared: int) -> int:
+        """Fusion widens every value, and happens only if all have the dispatch width."""
+        return self.plan.lanes if declared == self.kernel.width else declared
+
+    def invariant(self, expression: str) -> str:
+        """Computes something once, when the worker starts."""
+        if expression not in self._invariants:
+            self._invariants[expression] = name = f"%once{len(self._invariants)}"
+            self.prologue.append(f"{name} = {expression}")
+        return self._invariants[expression]
+
+    def word(self, array: str, index: int) -> str:
+        return self.invariant(f"getelementptr i64, ptr {array}, i64 {int(index)}")
+
+    def control(self, index: int, type: str = "i64") -> str:
+        return self.invariant(f"load {type}, ptr {self.word('%control', index)}")
+
+    def report(self, index: Report) -> str:
+        return self.word("%report", index)
+
+    def group_count(self, component: int) -> str:
+        return self.invariant(f"trunc i64 {self.control(Control.GROUPS + component)} to i32")
+
+    def base(self, space: Space) -> str:
+        if space.kind is SpaceKind.BUFFER:
+            return self.control(Control.BUFFERS + 2 * space.start, "ptr")
+        if space.kind is SpaceKind.CONSTANT:
+            return self.invariant(f"getelementptr i8, ptr @constants, i64 {space.start}")
+        if space.kind in (SpaceKind.UNIFORM, SpaceKind.SHARED):
+            is_shared = space.kind is SpaceKind.SHARED
+            memory = "%scratch" if is_shared else self.control(Control.UNIFORMS, "ptr")
+            return self.invariant(f"getelementptr i8, ptr {memory}, i64 {space.start}")
+        start = self.private_start if space.kind is SpaceKind.PRIVATE else 0
+        return self.code.at("%context", start + space.start)
+
+    def size(self, space: Space, less: int = 0) -> str:
+        """An i64, which may be negative."""
+        if space.kind is not SpaceKind.BUFFER:
+            return str(space.size - less)
+        size = self.control(Control.BUFFERS + 2 * space.start + 1)
+        return self.invariant(f"sub i64 {size}, {less}") if less else size
+
+    def local_index(self) -> Vec:
+        lanes = self.plan.lanes
+        return Vec(self.code.emit(f"mul i32 %thread, {lanes}"), CONSECUTIVE, u32, lanes)
+
+    def system_value(self, name: str, component: int, shape: Shape) -> str:
+        code, size = self.code, self.kernel.workgroup_size
+        if name == "workgroup_id":
+            return f"%group.{component}"
+        if name == "num_workgroups":
+            return self.group_count(component)
+        if name == "subgroup_id":
+            return "%thread"
+        index = self.local_index()
+        if name == "local_index":
+            return index.text
+        lanes = 0 if shape.proven else index.lanes
+        text = index.text if shape.proven else code.spread(index).text
+
+        def apply(operation: str, operand: str) -> str:
+            return emit_alu(code, operation, u32, (u32, u32), lanes, (text, operand))
+
+        if inner := (0, size[0], size[0] * size[1])[component]:
+            text = apply("quotient", constant(u32, lanes, inner))
+        if size[component] == 1:
+            text = constant(u32, lanes, 0)
+        elif any(n > 1 for n in size[component + 1 :]):
+            text = apply("remainder", constant(u32, lanes, size[component]))
+        if name == "global_id":
+            start = Vec(
+                code.emit(f"mul i32 %group.{component}, {size[component]}"), UNIFORM, u32, lanes
+            )
+            text = apply("add", code.spread(start).text if lanes else start.text)
+        return text

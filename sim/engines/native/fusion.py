@@ -1,0 +1,73 @@
+"""Chooses how many of a workgroup's invocations run as one vector, where that cannot show."""
+
+from __future__ import annotations
+
+import math
+
+from sim.engines.native.plan import Plan
+from sim.lir.atomics import atomic_use
+from sim.lir.code import WIDEST_FUSED, Kernel
+from sim.lir.editing import count_ops, loop_depths
+from sim.lir.passes import simplified, with_steps_up_front
+from sim.lir.passes.serial import serialised
+
+_NARROWEST = 8
+_VECTOR_REGISTER_BYTES = 16 * 32  # what AVX2 and NEON both have
+_PASSES_OF_A_LOOP = 16  # a guess
+_OPS_PER_GATHER = 100  # twice the lanes save a gather's time in about so many ops
+
+
+def choose_plan(kernel: Kernel, may_fuse: bool) -> Plan:
+    """Unless it `may_fuse`, the plan keeps the kernel's threads and counts their steps exactly."""
+    kernel = simplified(kernel, exact_steps=not may_fuse)
+    if not may_fuse:
+        return Plan(kernel, kernel.width)
+    kernel = with_steps_up_front(kernel)
+    plan = _fused(kernel) or Plan(kernel, kernel.width)
+    serial = serialised(kernel, plan.lanes) if plan.barriers else None
+    return Plan(with_steps_up_front(serial), plan.lanes) if serial else plan
+
+
+def _fused(kernel: Kernel) -> Plan | None:
+    """Wider vectors hide latency and share scalar work, until their values no longer fit."""
+    if kernel.width_matters or not atomic_use(kernel).lanes_commute:
+        return None
+    x, y, z = kernel.workgroup_size
+    most = min(max(1 << (kernel.invocations - 1).bit_length(), _NARROWEST), WIDEST_FUSED)
+    # Ids keep their shapes only within one row of the workgroup.
+    plan = Plan(kernel, math.gcd(x, WIDEST_FUSED) if y * z > 1 and x % _NARROWEST == 0 else most)
+    if plan.lanes < most and _gains(wider := Plan(kernel, most), plan):
+        plan = wider
+    if plan.lanes == WIDEST_FUSED and _carried_bytes(plan) > _VECTOR_REGISTER_BYTES * 3 // 2:
+        plan = Plan(kernel, WIDEST_FUSED // 2)
+    return plan if plan.lanes == kernel.width or not _has_partial_barrier(plan) else None
+
+
+def _gains(wider: Plan, plan: Plan) -> bool:
+    """Whether the kernel computes enough to pay for the accesses that lose their shapes."""
+    ops = gathers = 0
+    for position, depth in enumerate(loop_depths(plan.blocks)):
+        weight = _PASSES_OF_A_LOOP ** min(depth, 3)
+        ops += weight * count_ops(plan.blocks[position].ops)
+        gathers += weight * (wider.scattered[position] - plan.scattered[position])
+    return ops * (wider.lanes // plan.lanes) >= 2 * _OPS_PER_GATHER * gathers
+
+
+def _has_partial_barrier(plan: Plan) -> bool:
+    """Whether a barrier that only some lanes reach is met depends on the real threads."""
+    if plan.barriers and plan.lanes < plan.kernel.width:
+        plan = Plan(plan.kernel, plan.kernel.width)  # uniform in a narrow vector is not enough
+    return any(map(plan.waiting.get, plan.barriers))
+
+
+def _carried_bytes(plan: Plan) -> int:
+    """The most vector bytes that any loop carries around."""
+    variables, liveness = plan.kernel.variables, plan.liveness
+    heads = {t for p in plan.waiting for t in plan.blocks[p].targets if t <= p}
+
+    def carried(head: int) -> int:
+        numbers = liveness.variables(liveness.live_in[head])
+        types = [variables[n].type for n in numbers if not plan.shape_of(n).proven]
+        return sum(type.size if type else 4 for type in types) + 4 * bool(plan.waiting[head])
+
+    return max(map(carried, heads), default=0) * plan.lanes

@@ -1,0 +1,161 @@
+"""A kernel's native code: from this process's memory, from the disk cache, or compiled."""
+
+from __future__ import annotations
+
+import marshal
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from pathlib import Path
+
+from ir.garbage import collection_paused
+from sim.engines.cache.bound import keeps_kernels
+from sim.engines.cache.entries import read_entry, write_entry
+from sim.engines.cache.names import KERNEL, entry_name, source_digest
+from sim.engines.llvm import host
+from sim.engines.native import codegen
+from sim.engines.native.codegen import Library, estimated_seconds, object_code
+from sim.engines.native.linking import split_routines
+from sim.engines.native.placement import cores_for, placed
+from sim.engines.processes import call_in_process
+from sim.engines.threads import Task, sheltered
+from sim.errors import MemoryFor
+from sim.lir.code import Kernel
+
+# All the source that decides a kernel's object code, from the folder that holds the packages.
+GENERATOR = (
+    "ir/analysis/liveness.py",
+    "ir/bit_sets.py",
+    "ir/types.py",
+    "sim/lir/atomics.py",
+    "sim/lir/constants.py",
+    "sim/lir/code.py",
+    "sim/lir/editing.py",
+    "sim/lir/passes",
+    "sim/engines/llvm",
+    "sim/engines/native",
+    "sim/engines/abi.py",
+)
+KERNELS_KEPT = 256
+# A compile that may take longer is not left running after Ctrl-C, so it gets a process of its own.
+MOST_SECONDS_IN_PROCESS = 0.6
+_BRIEF_SECONDS = 0.1
+_MARSHAL_VERSION = 2  # which every Python that shares the cache reads
+
+
+class NativeKernel:
+    """The worker function at `address` stays loaded for as long as this lives."""
+
+    def __init__(self, entry: bytes) -> None:
+        function, scratch_bytes, objects = marshal.loads(entry)
+        self.scratch_bytes: int = scratch_bytes
+        self._library, (self.address,) = _linked(objects, [function])
+
+
+_kept: OrderedDict[str, NativeKernel] = OrderedDict()  # by entry; the one used longest ago is first
+_routines: dict[str, bytes] = {}  # by their text; there are a few hundred at most
+
+
+def compile_kernel(kernel: Kernel, may_fuse: bool, contended: frozenset[int]) -> NativeKernel:
+    if native := load_cached(kernel, may_fuse, contended):
+        return native
+    entry = _generate(kernel, may_fuse, contended)
+    name = entry_name(KERNEL, _toolchain(), kernel, may_fuse, contended)
+    if keeps_kernels():
+        write_entry(name, entry)
+    return _keep(name, NativeKernel(entry))
+
+
+def load_cached(kernel: Kernel, may_fuse: bool, contended: frozenset[int]) -> NativeKernel | None:
+    """What `compile_kernel` would give, if that takes no compile."""
+    name = entry_name(KERNEL, _toolchain(), kernel, may_fuse, contended)
+    if native := _kept.pop(name, None):
+        return _keep(name, native)
+    if keeps_kernels() and (entry := read_entry(name)):
+        return _keep(name, NativeKernel(entry))
+    return None
+
+
+def load_library(title: str, text: str, *functions: str) -> tuple[Library, list[int]]:
+    """LLVM text of our own, compiled once for each install, and the addresses of some functions.
+
+    `title` is lower-case words.
+    """
+    name = _tool_name(title, text)
+    if (code := read_entry(name)) is None:
+        write_entry(name, code := object_codes(text, [])[0])
+    return _linked([code], functions)
+
+
+def object_codes(first: str, others: Sequence[str]) -> list[bytes]:
+    """A second core compiles the others, which are small, meanwhile."""
+
+    def compile_others(cores: set[int]) -> list[bytes]:
+        with placed(cores):
+            return [sheltered(partial(object_code, text)) for text in others]
+
+    with MemoryFor("compiling the kernel"):
+        rest: Callable[[], list[bytes]] = list
+        if others:
+            rest = Task(partial(compile_others, cores_for(1))).start_or_run().result
+        if (seconds := estimated_seconds(first)) > MOST_SECONDS_IN_PROCESS:
+            return [call_in_process(partial(object_code, first), "compiling the kernel"), *rest()]
+        return [sheltered(partial(object_code, first), is_brief=seconds < _BRIEF_SECONDS), *rest()]
+
+
+def _linked(objects: Sequence[bytes], functions: Sequence[str]) -> tuple[Library, list[int]]:
+    def link() -> tuple[Library, list[int]]:
+        library = Library(*objects)
+        return library, [library.address(function) for function in functions]
+
+    return sheltered(link, is_brief=True)
+
+
+def _tool_name(title: str, text: str) -> str:
+    return entry_name(title, source_digest(Path(codegen.__file__)), host.description(), text)
+
+
+def _generate(kernel: Kernel, may_fuse: bool, contended: frozenset[int]) -> bytes:
+    _import_generator()
+    from sim.engines.native.fusion import choose_plan
+    from sim.engines.native.worker import ENTRY, emit_worker
+
+    with collection_paused():
+        text, scratch_bytes = emit_worker(choose_plan(kernel, may_fuse), contended)
+    text, routines = split_routines(text)
+    missing = [routine for routine in routines if not _has_routine(routine)]
+    own, *new = object_codes(text, missing)
+    for routine, code in zip(missing, new, strict=True):
+        _routines[routine] = code
+        write_entry(_tool_name("routine", routine), code)
+    # An entry has its own copy of each routine, so that it is of use whatever else is deleted.
+    objects = [own, *(_routines[routine] for routine in routines)]
+    return marshal.dumps((ENTRY, scratch_bytes, objects), _MARSHAL_VERSION)
+
+
+def _has_routine(text: str) -> bool:
+    if text not in _routines and (code := read_entry(_tool_name("routine", text))):
+        _routines[text] = code
+    return text in _routines
+
+
+@cache
+def _import_generator() -> None:
+    """A process that finds all its kernels on disk never does."""
+    import sim.engines.native.fusion
+    import sim.engines.native.worker  # noqa: F401
+
+    _toolchain.cache_clear()  # the files may have changed since they were digested
+
+
+def _keep(name: str, native: NativeKernel) -> NativeKernel:
+    _kept[name] = native
+    while len(_kept) > KERNELS_KEPT:
+        _kept.popitem(last=False)
+    return native
+
+
+@cache
+def _toolchain() -> object:
+    root = Path(__file__).parents[3]
+    return source_digest(*(root / path for path in GENERATOR)), host.description()

@@ -1,0 +1,144 @@
+"""Lane shapes: how a value differs from one lane to the next."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ir.types import Type
+from sim.lir.code import Const, Op, SpaceKind
+
+
+class Shape(NamedTuple):
+    """Lane i holds lane 0's value plus `i * stride`, wrapping; None if there is no such pattern.
+
+    A proven shape is held in one scalar. One that is only likely is held in a vector, and memory
+    accesses test for it at run time.
+    """
+
+    stride: int | None
+    proven: bool
+    constant: int | None = None  # the bits, if all lanes hold a value known at compile time
+
+    @property
+    def is_uniform(self) -> bool:
+        return self.proven and self.stride == 0
+
+
+UNIFORM = Shape(0, True)
+CONSECUTIVE = Shape(1, True)
+VARYING = Shape(None, False)
+ZERO = Shape(0, True, 0)
+
+
+def meet(a: Shape, b: Shape) -> Shape:
+    """A shape that fits both."""
+    if a == b:
+        return a
+    return Shape(a.stride, a.proven and b.proven) if a.stride == b.stride else VARYING
+
+
+def blended(shape: Shape) -> Shape:
+    """After a write that leaves some lanes as they were."""
+    return Shape(shape.stride, False) if shape.stride else VARYING
+
+
+def constant_shape(constant: Const) -> Shape:
+    bits, type = constant.bits, constant.type
+    if isinstance(bits, int):
+        return Shape(0, True, bits)
+    if type is None or type.is_float:
+        return VARYING
+    stride = bits[1] - bits[0]
+    if all(b == (bits[0] + i * stride) & type.all_ones for i, b in enumerate(bits)):
+        return _wrapped(stride, True, type)
+    return VARYING
+
+
+def local_id_shape(component: int, size: tuple[int, int, int], lanes: int) -> Shape:
+    """For threads of `lanes` lanes in a workgroup of `size`."""
+    inner = (1, size[0], size[0] * size[1])[component]
+    if size[component] == 1:
+        return ZERO
+    if inner % lanes == 0:
+        return UNIFORM
+    is_outermost = all(n == 1 for n in size[component + 1 :])
+    return CONSECUTIVE if inner == 1 and (is_outermost or size[component] % lanes == 0) else VARYING
+
+
+def result_shape(op: Op, args: Sequence[Shape], size: tuple[int, int, int], lanes: int) -> Shape:
+    """The shape of an op's result, in the lanes that matter to it."""
+    assert op.result is not None
+    name = op.name
+    if name == "mov":
+        return args[0]
+    if op.result.lanes == 1 or name in ("workgroup_id", "num_workgroups", "subgroup_id", "ballot"):
+        return UNIFORM
+    if name in ("local_id", "global_id"):
+        shape = local_id_shape(op.detail, size, lanes)
+        return shape if name == "local_id" else shape._replace(constant=None)
+    if name == "local_index":
+        return CONSECUTIVE
+    if name == "shuffle":
+        return UNIFORM if args[0].is_uniform or args[1].is_uniform else VARYING
+    if name == "enabled" or name.startswith("atomic"):
+        return VARYING
+    if op.space is not None and op.space.kind is SpaceKind.PRIVATE:
+        return VARYING
+    if all(arg.stride == 0 for arg in args):
+        return Shape(0, all(arg.proven for arg in args))
+    type, source = op.result.type, op.args[-1].type
+    if op.space or type is None or source is None or type.is_float or source.is_float:
+        return VARYING
+    if name == "select":
+        return _selected(*args)
+    if name == "convert" and args[0].stride is not None:
+        # Widening breaks the pattern where the narrow value wraps.
+        return _wrapped(args[0].stride, args[0].proven and type.size <= source.size, type)
+    return _arithmetic(name, args, type, lanes)
+
+
+def _wrapped(stride: int, proven: bool, type: Type) -> Shape:
+    return Shape(int(type.signed.from_bits(stride)), proven)
+
+
+def _selected(condition: Shape, a: Shape, b: Shape) -> Shape:
+    if condition.is_uniform and a.stride == b.stride:
+        return meet(a, b)._replace(constant=None)
+    if a.stride is None or b.stride is None or (a.stride and b.stride and a.stride != b.stride):
+        return VARYING
+    return blended(a if a.stride else b)
+
+
+def _arithmetic(name: str, args: Sequence[Shape], type: Type, lanes: int) -> Shape:
+    a, b = args[0], args[-1]
+    if a.stride == 0 and name in ("mul", "min", "max", "and", "or", "xor"):
+        a, b = b, a
+    if a.stride is None or b.stride is None:
+        return VARYING
+    proven = a.proven and b.proven
+    if name in ("add", "sub"):
+        return _wrapped(a.stride + b.stride if name == "add" else a.stride - b.stride, proven, type)
+    if name in ("neg", "not"):
+        return _wrapped(-a.stride, proven, type)
+    if b.stride != 0:
+        return VARYING
+    known = b.constant
+    if known is not None and name in ("shl", "shr", "asr"):
+        known = 1 << (known & (63 if type.size == 8 else 31))
+    if name in ("mul", "shl"):
+        return VARYING if known is None else _wrapped(a.stride * known, proven, type)
+
+    # The rest keep a pattern except near a boundary, which most threads do not straddle.
+    reach = abs(a.stride) * lanes
+    if name in ("quotient", "shr", "asr"):
+        if known and a.stride % known == 0:
+            return Shape(a.stride // known, False)
+        return Shape(0, False) if known is None or known >= reach else VARYING
+    if name == "and" and known is not None and (known & -known) >= reach:
+        return Shape(0, False)
+    if name in ("and", "remainder") and known is not None and known + 1 < reach:
+        return VARYING
+    if name in ("min", "max", "and", "or", "xor", "remainder"):
+        return Shape(a.stride, False)
+    return VARYING

@@ -1,0 +1,50 @@
+"""Whether the order of a kernel's atomics can show in its result."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ir.types import Type
+from sim.lir.code import Kernel, Op, SpaceKind
+
+
+class Update(NamedTuple):
+    """Atomics that give the same result in any order, among themselves."""
+
+    combiner: str
+    type: Type
+
+
+class AtomicUse(NamedTuple):
+    buffers: dict[int, Update | None]  # for each buffer with atomics; None if their order shows
+    shared_commute: bool
+
+    @property
+    def lanes_commute(self) -> bool:
+        """Even if two buffers turn out to be one array."""
+        updates = set(self.buffers.values())
+        return self.shared_commute and None not in updates and len(updates) < 2
+
+
+def atomic_use(kernel: Kernel) -> AtomicUse:
+    buffers: dict[int, set[Update | None]] = {}
+    shared: set[Update | None] = set()
+    for op in kernel.ops():
+        if op.space is not None and op.name.startswith("atomic"):
+            is_buffer = op.space.kind is SpaceKind.BUFFER
+            (buffers.setdefault(op.space.start, set()) if is_buffer else shared).add(_update(op))
+    return AtomicUse(
+        {index: updates.pop() if len(updates) == 1 else None for index, updates in buffers.items()},
+        None not in shared and len(shared) < 2,
+    )
+
+
+def _update(op: Op) -> Update | None:
+    combiner, type = op.name.removeprefix("atomic_"), op.args[-1].type
+    if op.result is not None or type is None or type.is_float:
+        return None
+    if combiner in ("min", "max"):
+        return Update(combiner, type)
+    if combiner in ("add", "sub", "and", "or", "xor"):
+        return Update("add" if combiner == "sub" else combiner, type.unsigned)
+    return None

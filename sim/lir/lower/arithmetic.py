@@ -1,0 +1,131 @@
+"""Lane-by-lane instructions: source modifiers, mixed types, saturation, conditional modifiers."""
+
+from __future__ import annotations
+
+from ir.instruction import Instruction
+from ir.opcode import Trait
+from ir.operands import Imm, Null, Operand, RegisterOperand
+from ir.types import Type, i64, u64
+from sim.lir.code import Const, Value
+from sim.lir.lower.lanes import Lanes
+
+# The low bits of their results depend only on the low bits of their sources.
+_WRAPPING = frozenset(("mov", "convert", "select", "add", "sub", "mul", "and", "or", "xor", "not"))
+_SHIFTS = frozenset(("shl", "shr", "asr"))
+
+
+def type_of(operand: Operand) -> Type:
+    assert isinstance(operand, RegisterOperand | Imm | Null)
+    return operand.type
+
+
+def lower_arithmetic(instruction: Instruction, lanes: Lanes) -> None:
+    name, emitter, target = instruction.opcode.name, lanes.emitter, instruction.results[0]
+    sources = instruction.sources[1:] if name == "select" else instruction.sources
+    discarded = isinstance(target, Null) and name != "convert"
+    result_type = type_of(target)
+    if discarded and (not instruction.modifier or _differ_in_kind(result_type, sources[0])):
+        result_type = type_of(sources[0])
+    if name in _SHIFTS:
+        _finish(instruction, lanes, _shift(name, lanes, sources, result_type))
+        return
+
+    working = _working_type(instruction, sources, result_type)
+    inverts = instruction.opcode.has(Trait.INVERTS)
+    args = [_modified(lanes, source, working, inverts) for source in sources]
+    if name == "cmp":
+        _compare(instruction, lanes, args, result_type)
+        return
+    if name == "select":
+        value: Value = emitter.alu(name, lanes.read(instruction.sources[0]), *args)
+    elif name in ("mov", "convert"):
+        value = args[0]
+    elif instruction.saturate and working.is_integer and name in ("add", "sub"):
+        value = emitter.alu(f"{name}_sat", *args)
+    else:
+        value = emitter.alu(name, *args)
+
+    if instruction.saturate and working.is_integer and result_type.is_integer:
+        value = _clamp(lanes, value, working, result_type)
+    value = emitter.convert(value, result_type)
+    if instruction.saturate and result_type.is_float:
+        value = emitter.alu("saturate", value)
+    if lanes.notes:
+        lanes.notes.arithmetic(instruction, lanes, args, value)
+    _finish(instruction, lanes, value)
+
+
+def _differ_in_kind(type: Type, source: Operand) -> bool:
+    return type.is_float != type_of(source).is_float
+
+
+def _working_type(instruction: Instruction, sources: tuple[Operand, ...], result: Type) -> Type:
+    """A type in which the operation gives the exact result, or all of it that is kept."""
+    name = instruction.opcode.name
+    types = [type_of(source) for source in sources]
+    if types[0].is_float:
+        if name not in ("convert", "cmp"):
+            types.append(result)
+        return max(types, key=lambda type: type.size)
+    if name in _WRAPPING and result.is_integer and not instruction.saturate:
+        return result
+    modified = any(isinstance(s, RegisterOperand) and (s.negate or s.absolute) for s in sources)
+    may_overflow = instruction.saturate and name in ("add", "sub", "mul")
+    widens = name in ("quotient", "remainder") and result.size > types[0].size
+    if len(set(types)) == 1 and not (modified or may_overflow or widens):
+        return types[0]
+    if name == "mul_high":
+        return max(types, key=lambda type: type.size)
+    return u64 if u64 in types else i64
+
+
+def _modified(lanes: Lanes, source: Operand, working: Type, inverts: bool) -> Value:
+    emitter, value = lanes.emitter, lanes.read(source)
+    if not isinstance(source, RegisterOperand):
+        return emitter.convert(value, working)
+    own = source.type
+    if source.absolute and (own.is_float or own.is_signed):
+        value = emitter.alu("abs", value)
+        if own.is_signed and own.size < 8:
+            value = emitter.reinterpret(value, own.unsigned)  # exact for the least value too
+    value = emitter.convert(value, working)
+    return emitter.alu("not" if inverts else "neg", value) if source.negate else value
+
+
+def _shift(name: str, lanes: Lanes, sources: tuple[Operand, ...], result: Type) -> Value:
+    emitter, own = lanes.emitter, type_of(sources[0])
+    taken_as = {"shl": own, "shr": own.unsigned, "asr": own.signed}[name]
+    working = result if result.size >= own.size else taken_as
+    value = emitter.convert(emitter.reinterpret(lanes.read(sources[0]), taken_as), working)
+    count = emitter.convert(lanes.read(sources[1]), working)
+    if working.size == 8 and result.size < 8:
+        count = emitter.alu("and", count, lanes.constant(31, working))
+    return emitter.convert(emitter.alu(name, value, count), result)
+
+
+def _clamp(lanes: Lanes, value: Value, working: Type, result: Type) -> Value:
+    if working.lowest < result.lowest:
+        value = lanes.emitter.alu("max", value, lanes.constant(result.lowest, working))
+    if working.highest > result.highest:
+        value = lanes.emitter.alu("min", value, lanes.constant(result.highest, working))
+    return value
+
+
+def _compare(instruction: Instruction, lanes: Lanes, args: list[Value], result: Type) -> None:
+    assert instruction.modifier is not None
+    truth = lanes.emitter.compare(instruction.modifier.condition.name, *args)
+    target = instruction.results[0]
+    if not isinstance(target, Null):
+        ones, zero = Const(result.all_ones, result, lanes.count), Const(0, result, lanes.count)
+        lanes.write(target, lanes.emitter.alu("select", truth, ones, zero))
+    lanes.write(instruction.modifier.flag, truth)
+
+
+def _finish(instruction: Instruction, lanes: Lanes, value: Value) -> None:
+    modifier = instruction.modifier
+    if modifier is None:
+        lanes.write(instruction.results[0], value)
+        return
+    truth = lanes.emitter.compare(modifier.condition.name, value, Const(0, value.type, lanes.count))
+    lanes.write(instruction.results[0], value, last_use=False)
+    lanes.write(modifier.flag, truth)

@@ -1,0 +1,174 @@
+"""Loads, stores, atomics and messages."""
+
+from __future__ import annotations
+
+from ir.addresses import SCRATCH_BASE_BITS, SCRATCH_BASE_BYTE
+from ir.instruction import Instruction
+from ir.message import DWORD_BYTES, Message, MessageKind
+from ir.operands import Imm, Null, Operand, Span
+from ir.types import Type, u32
+from sim.lir.code import Const, Space, SpaceKind, Value, table
+from sim.lir.lower.arithmetic import type_of
+from sim.lir.lower.lanes import Lanes
+
+
+def lower_uniform(instruction: Instruction, lanes: Lanes) -> None:
+    space, target = lanes.storage.memory(instruction.sources[0]), instruction.results[0]
+    if not isinstance(target, Null):
+        lanes.write(target, lanes.load(space, lanes.constant(0), type_of(target)))
+
+
+def lower_array_length(instruction: Instruction, lanes: Lanes) -> None:
+    buffer, skipped, stride = instruction.sources
+    assert isinstance(skipped, Imm)
+    emitter = lanes.emitter
+    space = lanes.storage.memory(buffer)
+    size: Value = lanes.constant(space.size)
+    if space.kind is SpaceKind.BUFFER:
+        size = emitter.value("size", u32, lanes.count, space=space)
+    if skipped.bits:
+        size = emitter.alu("sub_sat", size, lanes.read(skipped))
+    lanes.write(instruction.results[0], emitter.alu("quotient", size, lanes.read(stride)))
+
+
+def lower_read(instruction: Instruction, lanes: Lanes) -> None:
+    space, offsets = _place(instruction, lanes)
+    values = [
+        lanes.load(space, _component(lanes, offsets, i), type_of(target))
+        for i, target in enumerate(instruction.results)
+    ]
+    lanes.write_all(instruction.results, values)
+
+
+def lower_write(instruction: Instruction, lanes: Lanes) -> None:
+    space, offsets = _place(instruction, lanes)
+    for i, source in enumerate(instruction.sources[2:]):
+        lanes.store(space, _component(lanes, offsets, i), lanes.read(source))
+
+
+def lower_atomic(instruction: Instruction, lanes: Lanes) -> None:
+    space, offsets = _place(instruction, lanes)
+    target = instruction.results[0] if instruction.results else Null()
+    operands = [lanes.read(source) for source in instruction.sources[2:]]
+    type = type_of(instruction.sources[2] if operands else target)
+    wanted = not (isinstance(target, Null) or lanes.storage.is_never_read(target))
+    old = _atomic(lanes, instruction.opcode.name, space, [offsets, *operands], type, wanted)
+    if old is not None:
+        lanes.write(target, lanes.emitter.convert(old, type_of(target)))
+
+
+def _atomic(
+    lanes: Lanes, name: str, space: Space, args: list[Value], type: Type, wanted: bool
+) -> Value | None:
+    """An atomic whose result nobody reads has none, since then its order may not matter."""
+    if wanted or name == "atomic_load":
+        return lanes.emitter.value(name, type, lanes.count, *args, enable=lanes.enable, space=space)
+    lanes.emitter.effect(name, *args, enable=lanes.enable, space=space)
+    return None
+
+
+def _place(instruction: Instruction, lanes: Lanes) -> tuple[Space, Value]:
+    space = lanes.storage.memory(instruction.sources[0])
+    return space, _untrusted(lanes, space, lanes.read(instruction.sources[1]))
+
+
+def _untrusted(lanes: Lanes, space: Space, offsets: Value) -> Value:
+    """Engines do not bound constant offsets into the register file, where scratch memory lies."""
+    if space.kind is SpaceKind.REGISTERS and isinstance(offsets, Const):
+        return lanes.emitter.alu("mov", offsets)
+    return offsets
+
+
+def _component(lanes: Lanes, offsets: Value, index: int) -> Value:
+    if index == 0:
+        return offsets
+    return lanes.emitter.alu("add", offsets, lanes.constant(index * DWORD_BYTES))
+
+
+class _Rows:
+    """The registers of one or two spans, as rows of a dword or a qword for each lane."""
+
+    def __init__(self, lanes: Lanes, message: Message, grf_bytes: int, *spans: Operand) -> None:
+        self._lanes = lanes
+        self._grf_bytes = grf_bytes
+        self._lane_bytes = message.lane_bytes
+        self._per_row = message.registers_per_component(grf_bytes)
+        self.registers: list[tuple[Space, int]] = []
+        for span in spans:
+            if isinstance(span, Span):
+                space, start = lanes.storage.locate(span.start)
+                start += span.start.offset
+                self.registers += [(space, start + i * grf_bytes) for i in range(span.length)]
+
+    def _places(self, row: int) -> list[tuple[Space, int]]:
+        places = []
+        for lane in range(self._lanes.count):
+            register, byte = divmod(lane * self._lane_bytes, self._grf_bytes)
+            space, start = self.registers[row * self._per_row + register]
+            places.append((space, start + byte))
+        return places
+
+    def read(self, row: int, type: Type) -> Value:
+        places, value = self._places(row), None
+        # A row that is split between the two spans may lie in two spaces.
+        for space in dict.fromkeys(space for space, _ in places):
+            offsets = table(offset if s == space else 0 for s, offset in places)
+            part = self._lanes.read_file(space, offsets, type)
+            here = table((s == space for s, _ in places), None)
+            value = part if value is None else self._lanes.emitter.alu("select", here, part, value)
+        assert value is not None
+        return value
+
+    def write(self, row: int, value: Value) -> None:
+        places = self._places(row)
+        self._lanes.store(places[0][0], table(offset for _, offset in places), value)
+
+
+def lower_message(instruction: Instruction, lanes: Lanes, grf_bytes: int) -> None:
+    surface, message, *spans = instruction.sources
+    assert isinstance(message, Message)
+    space = lanes.storage.memory(surface)
+    payload = _Rows(lanes, message, grf_bytes, *spans)
+    response = _Rows(lanes, message, grf_bytes, *instruction.results)
+    if message.moves_registers:
+        _move_registers(lanes, message, space, payload, response)
+        return
+    del payload.registers[: message.header]
+    type = u32 if message.kind in (MessageKind.read, MessageKind.write) else message.type
+    offsets = _untrusted(lanes, space, payload.read(0, u32))
+    data = [payload.read(1 + i, type) for i in range(message.data_components)]
+    components = [i for i in range(4) if message.components >> i & 1]
+
+    values: list[Value] = []
+    match message.kind:
+        case MessageKind.read:
+            values = [lanes.load(space, _component(lanes, offsets, i), u32) for i in components]
+        case MessageKind.write:
+            for component, value in zip(components, data, strict=True):
+                lanes.store(space, _component(lanes, offsets, component), value)
+        case MessageKind.byte_read:
+            values = [lanes.emitter.convert(lanes.load(space, offsets, type.unsigned), u32)]
+        case MessageKind.byte_write:
+            lanes.store(space, offsets, data[0])
+        case MessageKind.atomic:
+            wanted = bool(response.registers)
+            old = _atomic(lanes, message.atomic, space, [offsets, *data], type, wanted)
+            values = [] if old is None else [old]
+    if response.registers:
+        for row, value in enumerate(values):
+            response.write(row, value)
+
+
+def _move_registers(
+    lanes: Lanes, message: Message, space: Space, payload: _Rows, response: _Rows
+) -> None:
+    emitter, (file, header) = lanes.emitter, payload.registers[0]
+    pointer = lanes.read_file(file, lanes.constant(header + SCRATCH_BASE_BYTE), u32)
+    base = emitter.alu("and", pointer, lanes.constant(SCRATCH_BASE_BITS))
+    for row in range(message.registers):
+        dwords = range(row * lanes.count, (row + 1) * lanes.count)
+        offsets = emitter.alu("add", base, table(message.offset + n * DWORD_BYTES for n in dwords))
+        if message.kind is MessageKind.spill:
+            lanes.store(space, offsets, payload.read(1 + row, u32))
+        else:
+            response.write(row, lanes.load(space, offsets, u32))

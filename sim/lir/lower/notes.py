@@ -1,0 +1,136 @@
+"""Ops that tell the checks what plain lane code forgets. No engine runs them.
+
+- `undef`: a zero that stands for an unset value.
+- `unwritten` (a variable): its origin is an `undef` of the register or flag that it holds.
+- `shuffled` (values, whether each came from an enabled lane, the indices): gives the values.
+- `divided` (dividend, divisor) and `computed` (a float result, its operands), in lanes `enable`.
+- `stray` (index, length, wrapped offset), in the lanes `enable`, which an `index` refuses.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import NamedTuple
+
+import attrs
+
+import ir
+from ir import opcodes
+from ir.operands import PACKED, Grf, Operand, Register, VReg
+from ir.types import u32
+from sim.lir.code import Const, Op, Value
+from sim.lir.lower.emitter import Emitter
+from sim.lir.lower.lanes import Lanes
+from sim.lir.lower.storage import Storage
+
+_COPIES = frozenset(("mov", "convert", "select", "min", "max", "abs", "neg"))
+
+
+class Noting(NamedTuple):
+    floats: bool = False  # whether to note what is `computed`
+    payload_bytes: int = 0  # of the general registers, that hold something when a thread starts
+
+
+class Notes:
+    """A machine instruction may lift to several, so they are judged as one, where they deliver."""
+
+    def __init__(self, program: ir.Program, lifted: bool, noting: Noting) -> None:
+        self._program, self._lifted, self._payload_bytes = program, lifted, noting.payload_bytes
+        self.floats = noting.floats
+        self._firsts: set[int] = set()
+        self._lasts: set[int] = set()
+        for block in program.blocks if lifted else ():
+            for _, group in itertools.groupby(block.instructions, lambda i: i.location):
+                pieces = list(group)
+                self._firsts.add(id(pieces[0]))
+                self._lasts.add(id(pieces[-1]))
+        self._operands: dict[Operand, Value] = {}
+        self._temporaries: set[int] = set()
+        self._division: list[Value] = []
+        self._computes = False
+
+    def begin(self, instruction: ir.Instruction) -> None:
+        if not self._lifted or id(instruction) in self._firsts:
+            self._operands, self._temporaries = {}, set()
+            self._division, self._computes = [], False
+
+    def arithmetic(
+        self, instruction: ir.Instruction, lanes: Lanes, args: list[Value], result: Value
+    ) -> None:
+        """Before the result is written. `args` are the numeric sources, after their modifiers."""
+        emitter, name, target = lanes.emitter, instruction.opcode.name, instruction.results[0]
+        is_float = self.floats and result.type is not None and result.type.is_float
+        if name in ("quotient", "remainder") and not _is_never_zero(args[1]):
+            self._division = [emitter.pinned(arg) for arg in args]
+        if is_float:
+            self._computes |= name not in _COPIES or any(a.type is not result.type for a in args)
+            for source, arg in zip(instruction.sources[-len(args) :], args, strict=True):
+                if not (isinstance(source, VReg) and source.index in self._temporaries):
+                    self._operands.setdefault(source, emitter.pinned(arg))
+        if self._lifted and isinstance(target, VReg) and id(instruction) not in self._lasts:
+            self._temporaries.add(target.index)
+            return
+        if self._division:
+            emitter.effect("divided", *self._division, enable=lanes.enable)
+        if is_float and self._computes:
+            operands = [value for value in self._operands.values() if value.lanes == result.lanes]
+            emitter.effect("computed", result, *operands, enable=lanes.enable)
+        self._division, self._computes = [], False
+
+    def combined(self, lanes: Lanes, source: Value, result: Value) -> None:
+        """A float sum or product across lanes. One lane's NaN or infinity excuses all of them."""
+        emitter, type, witness = lanes.emitter, source.type, source
+        assert type is not None
+        for condition, number in (("eq", math.inf), ("un", math.nan)):
+            has = emitter.compare(
+                condition, emitter.alu("abs", source), lanes.constant(math.inf, type)
+            )
+            bits = emitter.ballot(
+                emitter.alu("and", has, emitter.enabled(lanes.count)), lanes.count
+            )
+            anywhere = emitter.compare("ne", bits, lanes.constant(0))
+            witness = emitter.alu("select", anywhere, lanes.constant(number, type), witness)
+        emitter.effect("computed", result, witness, enable=lanes.enable)
+
+    def preset(self, emitter: Emitter, storage: Storage) -> None:
+        """Writes the zeros that a thread is given: in its header and payload, and cr0 and sr0."""
+        program, grf_bytes = self._program, self._program.device.grf_bytes
+        per_row, rows = grf_bytes // u32.size, -(-self._payload_bytes // grf_bytes)
+        zeroed: list[tuple[Register, int]] = [
+            (Grf(row, u32), per_row) for row in range(min(rows, program.device.grf_count))
+        ]
+        if program.payload.header is not None:
+            zeroed.append((program.payload.header.view(u32, region=PACKED), per_row))
+        for index, register in enumerate(program.registers if self._lifted else ()):
+            if register.name in ("cr0", "sr0"):
+                zeroed.append((VReg(index, u32), register.lanes))
+        for target, count in zeroed:
+            Lanes(emitter, storage, count, no_mask=True).write(target, Const(0, u32, count))
+
+    def unwritten(self, emitter: Emitter, storage: Storage) -> tuple[Op, ...]:
+        """For the first block. Call it last, so that all other origins keep their numbers."""
+        seen: set[int] = set()
+        for block in self._program.blocks:
+            for piece in (*block.instructions, block.terminator):
+                writes = piece.writes() if isinstance(piece, ir.Instruction) else ()
+                for operand in (*(piece.reads() if piece else ()), *writes):
+                    variable = storage.variable(operand)
+                    if variable is not None and variable.number not in seen:
+                        seen.add(variable.number)
+                        emitter.begin(self._undef(operand))
+                        emitter.effect("unwritten", variable)
+        return emitter.take_ops()
+
+    def _undef(self, operand: Operand) -> ir.Instruction:
+        program, location = self._program, None
+        if isinstance(operand, VReg):
+            location = program.registers[operand.index].location
+            operand = attrs.evolve(operand, negate=False, absolute=False)
+        return ir.Instruction(
+            opcodes.UNDEF, (operand,), (), exec_size=program.width, location=location
+        )
+
+
+def _is_never_zero(value: Value) -> bool:
+    return isinstance(value, Const) and isinstance(value.bits, int) and value.bits != 0

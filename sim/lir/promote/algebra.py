@@ -1,0 +1,266 @@
+"""Exact rewrites that undo what machine code does to a value, so that its lane shape shows."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ir.types import Type, i64, u32, u64
+from sim.lir.code import Const, LaneType, Value, Var, table
+from sim.lir.constants import COMMUTATIVE, evaluated
+from sim.lir.promote.known_bits import constant_bits, shift_count
+
+if TYPE_CHECKING:
+    from sim.lir.promote.values import Values
+
+_WRAPPING = (*COMMUTATIVE, "sub", "neg", "not")  # low bits depend only on low bits
+_DEEPEST = 4
+
+
+def simplified(
+    v: Values, name: str, type: LaneType, lanes: int, args: tuple[Value, ...], detail: int
+) -> Value | None:
+    """An equal value, though maybe of the other signedness; None if there is no simpler one."""
+    if name == "local_id" and v.workgroup_size[detail] == 1:
+        return Const(0, type, lanes)
+    if not args:
+        return None
+    if name == "mov":
+        return args[0]
+    if name == "select":
+        return _select(*args)
+    if name == "shuffle":
+        return _shuffle(v, *args)
+    if name == "ballot":
+        known = isinstance(args[0], Const) and args[0].each
+        return Const(sum(bit << n for n, bit in enumerate(known)), u32, lanes) if known else None
+    if name == "bitcast":
+        return _bitcast(v, args[0])
+    source = args[0].type
+    if (type and type.is_float) or (source and source.is_float):
+        return None
+    if len(constants := [arg for arg in args if isinstance(arg, Const)]) == len(args):
+        return evaluated(name, type, constants)
+    if name == "convert":
+        assert type is not None
+        return _convert(v, args[0], type)
+    if len(args) == 1:
+        maker = v.maker(args[0])
+        return maker.args[0] if maker and name == maker.name and name in ("not", "neg") else None
+    a, b = args
+    if name in COMMUTATIVE and isinstance(a, Const):
+        return v.alu(name, b, a)
+    if name.startswith("cmp_") or name in ("min", "max"):
+        return _compared(v, name, a, b)
+    if (bits := constant_bits(b)) is not None:
+        return _with_constant(v, name, a, b, bits)
+    if name == "or":
+        return _halves_joined(v, a, b)
+    return _sum(v, name, a, b) if name in ("add", "sub") else None
+
+
+def _select(condition: Value, a: Value, b: Value) -> Value | None:
+    if (bits := constant_bits(condition)) is not None:
+        return a if bits else b
+    if isinstance(condition, Const) and isinstance(a, Const) and isinstance(b, Const):
+        rows = zip(condition.each, a.each, b.each, strict=True)
+        return table((x if chosen else y for chosen, x, y in rows), a.type)
+    return a if a == b else None
+
+
+def _shuffle(v: Values, values: Value, order: Value) -> Value | None:
+    if isinstance(values, Const) and isinstance(values.bits, int):
+        return values._replace(lanes=order.lanes)
+    if not isinstance(order, Const):
+        return None
+    if isinstance(values, Const):
+        return table((values.each[lane] for lane in order.each), values.type)
+    return values if order.each == tuple(range(values.lanes)) else None
+
+
+def _bitcast(v: Values, value: Value) -> Value | None:
+    maker = v.maker(value)
+    if maker is None:
+        return value
+    return maker.args[0] if maker.name == "bitcast" else None
+
+
+def _convert(v: Values, value: Value, type: Type) -> Value | None:
+    middle, maker = value.type, v.maker(value)
+    assert middle is not None
+    assert maker is not None
+    if middle.size == type.size:
+        return value
+    if not v.ones(value) & (type.all_ones if type.size < middle.size else -1):
+        return Const(0, type, value.lanes)
+    if type is u32 and (difference := _floored_difference(v, value)):
+        return difference
+    if middle.size > type.size:
+        return _narrowed(v, value, type) if _narrows_freely(v, value, type, _DEEPEST) else None
+    source = maker.args[0] if maker.args else None
+    if source is None or source.type is None or source.type.is_float:
+        return None
+    most = int(middle.highest)
+    if maker.name == "convert":
+        if v.ones(source) <= min(most, source.type.highest):
+            return v.convert(v.unsigned(source), type)
+        if source.type.size < middle.size and middle.is_signed:
+            return v.convert(source, type)
+    bits = constant_bits(maker.args[-1])
+    if maker.name == "add" and bits is not None and v.ones(source) + bits <= most:
+        return v.apply("add", v.convert(v.unsigned(source), type), bits)
+    return None
+
+
+def _inner(v: Values, value: Value | None, name: str, constant: int | None = None) -> Value | None:
+    """The first argument of the op that made it, if that has this name and second argument."""
+    maker = value and v.maker(value)
+    if not maker or maker.name != name:
+        return None
+    return maker.args[0] if constant is None or constant_bits(maker.args[1]) == constant else None
+
+
+def _floored_difference(v: Values, value: Value) -> Value | None:
+    """A dword plus a negative constant, saturated by way of 64 bits."""
+    floored = _inner(v, value, "min", u32.all_ones)
+    total = _inner(v, floored, "max", 0)
+    wide = _inner(v, total, "add_sat")
+    dword = _inner(v, wide, "convert")
+    if not (floored and total and wide and dword and dword.type is u32):
+        return None
+    bits = constant_bits(v.makers[total.number].args[1]) if isinstance(total, Var) else None
+    if bits is None or any(each.type is not i64 for each in (floored, total, wide)):
+        return None
+    less = -int(i64.from_bits(bits))
+    return v.apply("sub_sat", dword, less) if 0 <= less <= u32.all_ones else None
+
+
+def _halves_joined(v: Values, low: Value, high: Value) -> Value | None:
+    dword = _inner(v, low, "convert")
+    qword = _inner(v, dword, "convert")
+    source = _inner(v, _inner(v, high, "shl", u32.bits), "shr", u32.bits)
+    if not (dword and qword and source and dword.type is u32 and low.type is u64):
+        return None
+    return qword if qword == source and qword.type is u64 else None
+
+
+def _narrows_freely(v: Values, value: Value, type: Type, depth: int) -> bool:
+    """Whether its low bits come from values that were no wider."""
+    maker = v.maker(value)
+    if maker is None or not v.ones(value) & type.all_ones:
+        return True
+    if maker.name == "convert":
+        return maker.args[0].type is not None and maker.args[0].type.is_integer
+    if maker.name in _WRAPPING or (maker.name == "shl" and shift_count(maker.args[1]) is not None):
+        return depth > 0 and all(_narrows_freely(v, arg, type, depth - 1) for arg in maker.args)
+    return False
+
+
+def _narrowed(v: Values, value: Value, type: Type) -> Value:
+    maker = v.maker(value)
+    assert maker is not None
+    if maker.name == "convert":
+        return v.convert(maker.args[0], type)
+    if maker.name == "shl":  # by fewer bits than `type` has, or none would be left
+        return v.apply("shl", v.convert(maker.args[0], type), shift_count(maker.args[1]) or 0)
+    return v.alu(maker.name, *(v.convert(arg, type) for arg in maker.args))
+
+
+def _compared(v: Values, name: str, a: Value, b: Value) -> Value | None:
+    maker, wide = v.maker(a), a.type
+    assert wide is not None
+    if maker and maker.name == "select" and name in ("cmp_eq", "cmp_ne") and constant_bits(b) == 0:
+        truth, yes, no = maker.args
+        if constant_bits(yes) and constant_bits(no) == 0:
+            return truth if name == "cmp_ne" else v.alu("not", truth)
+    if wide.size < 8:
+        return None
+    # Sources of different types meet in 64 bits, though 32 mostly hold both.
+    for type in (u32, u32.signed):
+        if _holds(v, type, a) and _holds(v, type, b):
+            x, y = v.convert(a, type), v.convert(b, type)
+            if name in ("min", "max"):
+                return v.convert(v.alu(name, x, y), wide)
+            return v.value(name, None, a.lanes, x, y)
+    return None
+
+
+def _holds(v: Values, type: Type, value: Value) -> bool:
+    """Whether a 64-bit value is a constant or a widened one that lies in the type's range."""
+    maker = v.maker(value)
+    assert value.type is not None
+    if maker is None:
+        bits = constant_bits(value)
+        return bits is not None and type.lowest <= value.type.from_bits(bits) <= type.highest
+    source = maker.args[0].type if maker.name == "convert" else None
+    if source is None or source.is_float:
+        return False
+    is_exact = (
+        value.type.is_signed and type.lowest <= source.lowest <= source.highest <= type.highest
+    )
+    return is_exact or v.ones(value) <= type.highest
+
+
+def _with_constant(v: Values, name: str, a: Value, b: Value, bits: int) -> Value | None:
+    ones, maker, count = v.ones(a), v.maker(a), shift_count(b)
+    assert maker is not None
+    if name in ("add", "sub", "or", "xor") and not bits:
+        return a
+    if name == "quotient" and bits == 1:
+        return a
+    if name == "mul" and bits < 2:
+        return a if bits else b
+    if name == "and" and ones & bits in (0, ones):
+        return a if ones & bits else v.number(0, a)
+    if name == "or" and not ones & ~bits:
+        return b
+    if name == "or" and a.type and not ones & bits:
+        return v.alu("add", a, b)
+    if name in ("shl", "shr", "asr") and count == 0:
+        return a
+    inner = constant_bits(maker.args[1]) if len(maker.args) == 2 and not maker.space else None
+    rest = maker.args[0]._replace(type=a.type) if inner is not None else a
+    if name == "add" and maker.name == "add" and inner is not None:
+        return v.apply("add", rest, inner + bits)
+    if name != "shr" or count is None:
+        return None
+    if not ones >> count:
+        return v.number(0, a)
+    if (
+        maker.name == "add"
+        and inner is not None
+        and v.ones(rest) + inner % (1 << count) < 1 << count
+    ):
+        return v.number(inner >> count, a)  # the high half of an address
+    return _quotient(v, a, count)
+
+
+def _quotient(v: Values, high: Value, shift: int) -> Value | None:
+    """The high half of a product by a reciprocal, shifted, is a division."""
+    if high.type is None or high.type.size != u32.size:
+        return None
+    product = _inner(v, _inner(v, high, "convert"), "shr", u32.bits)
+    value, maker = _inner(v, product, "mul"), product and v.maker(product)
+    if not (value and maker and value.type in (u64, i64)):
+        return None
+    reciprocal, scale = constant_bits(maker.args[1]), 1 << u32.bits + shift
+    if not reciprocal or max(reciprocal, v.ones(value)) > u32.all_ones:
+        return None
+    divisor = -(-scale // reciprocal)
+    if divisor > u32.all_ones or divisor * reciprocal - scale > 1 << shift:
+        return None
+    return v.apply("quotient", v.convert(value, u32), divisor)
+
+
+def _sum(v: Values, name: str, a: Value, b: Value) -> Value | None:
+    left, right = v.maker(a), v.maker(b)
+    if name == "add" and right and right.name == "neg":
+        return v.alu("sub", a, right.args[0]._replace(type=a.type))
+    if name == "add" and left and left.name == "neg":
+        return v.alu("sub", b, left.args[0]._replace(type=b.type))
+    if name == "sub" and right and right.name == "mul" and (ratio := v.maker(right.args[0])):
+        divisor = constant_bits(right.args[1])
+        if ratio.name == "quotient" and divisor and divisor == constant_bits(ratio.args[1]):
+            dividend = ratio.args[0]
+            if dividend == a._replace(type=dividend.type):
+                return v.apply("remainder", dividend, divisor)
+    return None

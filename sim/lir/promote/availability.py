@@ -1,0 +1,191 @@
+"""Finds the reads that can come from a variable, and not from the register file.
+
+A column is *available* at a point if, for every lane that is there, a variable holds what the file
+holds in that lane's cell. A write in the column's layout makes it so, and any other write to its
+cells ends that. A lane that waits elsewhere loses the column too, unless the write is masked and in
+that very layout. Where lanes wait depends on which branches are uniform, so those are assumed to
+be, and the work is redone for any that turn out not to be. Sets of columns are bits of an int.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import ir
+from ir.analysis.waiting import is_uniform, waiting_sets
+from ir.bit_sets import members
+from sim.lir.code import Block
+from sim.lir.promote.places import SCALAR, Column, Place, Slot
+from sim.lir.promote.steps import Body, Kind, Step
+
+_MOST_ROUNDS = 5  # then any branch that might diverge is taken to
+
+
+class Effect(NamedTuple):
+    """Of a write, on the columns that are read somewhere."""
+
+    hit: int
+    given: dict[Column, int]  # those that it fills, each with which byte of its value
+    given_bits: int
+    own: int  # those in just its layout
+
+
+class Availability:
+    def __init__(self, program: ir.Program, blocks: Sequence[Block], bodies: list[Body]) -> None:
+        self._blocks, self._bodies, self._width = blocks, bodies, program.width
+        self._slots: set[Slot] = set()
+        self._columns: list[Column] = []
+        self._bits: dict[Column, int] = {}
+        self._at_cell: dict[int, int] = defaultdict(int)
+        self._needed: dict[tuple[Slot, ...], int] = {(): -1}
+        self._effects: dict[tuple[Place, Kind], Effect] = {}
+        for body in bodies:
+            for place in _promotable_reads(body):
+                self._add(place.slots)
+        self.at_entry: dict[int, int] = {}  # has only the blocks that can run
+        self.at_exit: dict[int, int] = {}
+
+        uniform = set(range(len(program.blocks)))
+        for round in range(_MOST_ROUNDS + 1):
+            # The payload's block comes before the program's.
+            self.waiting = [0, *(later << 1 for later in waiting_sets(program, uniform))]
+            varying = {position - 1 for position in self._solve()} & uniform
+            varying = {n for n in varying if not is_uniform(program.blocks[n], program.width)}
+            if not varying:
+                break
+            uniform = uniform - varying if round + 1 < _MOST_ROUNDS else set()
+
+    def widest(self, slot: Slot) -> Slot:
+        """A value whose parts are also read apart is still carried whole."""
+        if slot.group == SCALAR or not slot.size:
+            return slot
+        for size in (8, 4, 2):
+            whole = slot._replace(start=slot.start - slot.start % size, size=size)
+            if size > slot.size and not slot.start % slot.size and whole in self._slots:
+                return whole
+        return slot
+
+    def bits(self, slot: Slot) -> int:
+        return sum(self._bits[column] for column in slot.columns)
+
+    def has(self, available: int, place: Place) -> bool:
+        return not self._needed[place.slots] & ~available
+
+    def has_column(self, available: int, column: Column) -> bool:
+        return bool(available & self._bits[column])
+
+    def effect(self, step: Step, place: Place) -> Effect:
+        effect = self._effects.get((place, step.kind))
+        if effect is None:
+            effect = self._effects[place, step.kind] = self._effect(place, step.kind)
+        return effect
+
+    def after(self, step: Step, available: int) -> int:
+        effect = self._total(step)
+        return available & ~effect.hit | effect.given_bits
+
+    def _total(self, step: Step) -> Effect:
+        """Of all its writes, with no `given`."""
+        hit = given = own = 0
+        for place in step.writes.values():
+            effect = self.effect(step, place)
+            hit, given, own = hit | effect.hit, given | effect.given_bits, own | effect.own
+        return Effect(hit, {}, given, own)
+
+    def _add(self, slots: tuple[Slot, ...]) -> None:
+        if slots in self._needed:
+            return
+        self._slots.update(slots)
+        columns = {column: None for slot in slots for column in slot.columns}
+        for column in columns:
+            if column not in self._bits:
+                self._bits[column] = bit = 1 << len(self._columns)
+                self._columns.append(column)
+                for cell in column.cells:
+                    self._at_cell[cell] |= bit
+        self._needed[slots] = sum(self._bits[column] for column in columns)
+
+    def _effect(self, place: Place, kind: Kind) -> Effect:
+        hit = 0
+        for cell in place.cells:
+            hit |= self._at_cell.get(cell, 0)
+        if kind is Kind.LITERAL:
+            return Effect(hit, {}, 0, 0)
+        own = {c: n for slot in place.slots for n, c in enumerate(slot.columns) if c in self._bits}
+        given = own
+        if kind is Kind.SCALAR and place.lanes:
+            byte_at = {start + n: n for start in place.lanes for n in range(place.size or 1)}
+            given = {}
+            for column in (self._columns[n] for n in members(hit)):
+                byte = byte_at.get(column.start)
+                if byte is None or column.is_truth != (not place.size):
+                    continue
+                if all(byte_at.get(cell) == byte for cell in column.cells):
+                    given[column] = byte
+        return Effect(hit, given, *(sum(self._bits[c] for c in each) for each in (given, own)))
+
+    def _losses(self) -> tuple[list[int], list[int]]:
+        """For each block, what its lanes may lose while they wait, and what others may write."""
+        by_waiting: dict[int, list[int]] = defaultdict(lambda: [0, 0])
+        for body, waiting in zip(self._bodies, self.waiting, strict=True):
+            for step in body.steps if waiting else ():
+                effect, totals = self._total(step), by_waiting[waiting]
+                totals[0] |= effect.hit & ~(effect.own if step.kind is Kind.CHANNELS else 0)
+                totals[1] |= effect.hit
+        lost, written = [0] * len(self._blocks), [0] * len(self._blocks)
+        for waiting, totals in by_waiting.items():
+            for position in members(waiting):
+                lost[position] |= totals[0]
+                written[position] |= totals[1]
+        return lost, written
+
+    def _solve(self) -> set[int]:
+        """Gives the blocks whose branch may test different values in different lanes."""
+        lost, written = self._losses()
+        everything = (1 << len(self._columns)) - 1  # the file and the variables start at zero
+        self.at_entry, uniform_at = {0: everything}, {0: everything}
+        queue, queued, varying = [0], {0}, set()
+        while queue:
+            position = heapq.heappop(queue)
+            queued.remove(position)
+            body = self._bodies[position]
+            available, uniform = self._through(body, self.at_entry[position], uniform_at[position])
+            self.at_exit[position] = available
+            if body.tested is not None and not self._is_uniform(body.tested, uniform):
+                varying.add(position)
+            for target in self._blocks[position].targets:
+                old = self.at_entry.get(target, -1), uniform_at.get(target, -1)
+                new = old[0] & available & ~lost[target], old[1] & uniform & ~written[target]
+                if new != old:
+                    self.at_entry[target], uniform_at[target] = new
+                    if target not in queued:
+                        queued.add(target)
+                        heapq.heappush(queue, target)
+        return varying
+
+    def _is_uniform(self, place: Place, uniform: int) -> bool:
+        """Groups that do not follow each other may be parts of different uniform values."""
+        return place.is_scalar or (self.has(uniform, place) and place.is_one_run)
+
+    def _through(self, body: Body, available: int, uniform: int) -> tuple[int, int]:
+        """A column is uniform if one write gave one value to it and to all the other groups."""
+        for step in body.steps:
+            effect, instruction = self._total(step), step.instruction
+            is_whole = (instruction.exec_size, instruction.channel_offset) == (self._width, 0)
+            is_same = step.kind is Kind.FLAG_COPY or (is_whole and step.kind is not Kind.LITERAL)
+            is_same = is_same and not step.varies
+            is_same = is_same and all(self._is_uniform(p, uniform) for p in step.reads.values())
+            available = available & ~effect.hit | effect.given_bits
+            uniform = uniform & ~effect.hit | (effect.own if is_same else 0)
+        return available, uniform
+
+
+def _promotable_reads(body: Body) -> Iterator[Place]:
+    for step in body.steps:
+        if step.kind is not Kind.LITERAL:
+            yield from step.reads.values()
+    if body.tested is not None:
+        yield body.tested

@@ -1,0 +1,186 @@
+"""What each instruction reads and writes, and how it can be run for the whole thread."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import attrs
+
+import ir
+from ir import opcodes
+from ir.addresses import WORKGROUP_ID_DWORDS
+from ir.instruction import Instruction, Predicate, PredicateMode
+from ir.opcode import Trait
+from ir.operands import SCALAR, Arf, ArfName, Flag, Grf, Indirect, PhysicalFlag, Register
+from sim.lir.promote.places import GROUP, Located, Place, Places
+
+_LANE_DEPENDENT = (opcodes.SUBGROUP_LANE, opcodes.LOCAL_ID)
+_DWORD = ir.Imm.of(ir.u32.size)
+_FLAGS = (ArfName.f0, ArfName.f1)
+_TANGLED = (ArfName.ce0, *_FLAGS)  # registers that are more than their bytes
+
+
+class Kind(enum.Enum):
+    CHANNELS = enum.auto()  # each running channel of some groups computes its own result
+    SCALAR = enum.auto()  # it runs NoMask and has one result, which each channel can compute
+    FLAG_COPY = enum.auto()  # literal, and carries each channel's bit to or from a register
+    LITERAL = enum.auto()  # it runs as written, on the register file
+
+
+class Step(NamedTuple):
+    instruction: Instruction
+    origin: int
+    kind: Kind
+    reads: dict[Located, Place]  # with what a predicated write leaves as it was
+    writes: dict[Located, Place]
+    varies: bool = False  # between lanes, even if its sources do not
+    is_low_dword: bool = False  # the next two steps add 4 to its offset, and do the same there
+
+
+class Body(NamedTuple):
+    """A block."""
+
+    steps: list[Step]
+    predicate: Predicate | None  # of its branch
+    tested: Place | None
+
+
+def tested(predicate: Predicate) -> Located | None:
+    """What a predicate reads, before it is inverted."""
+    if not isinstance(predicate.flag, Flag):
+        return None
+    if predicate.mode is PredicateMode.lane:
+        return predicate.flag
+    return attrs.evolve(predicate, invert=False)
+
+
+def bodies(program: ir.Program, places: Places) -> list[Body]:
+    """The payload's, then each block's. Origins are numbered as lowering does."""
+    width = program.width
+    result = [Body([_step(i, 0, places, width) for i in _payload(program)], None, None)]
+    origin = 1
+    for block in program.blocks:
+        steps = [
+            _step(piece, origin + n, places, width)
+            for n, instruction in enumerate(block.instructions)
+            for piece in _pieces(instruction)
+        ]
+        origin += len(block.instructions) + 1
+        predicate = block.terminator.predicate if isinstance(block.terminator, ir.Branch) else None
+        flag = tested(predicate) if predicate else None
+        result.append(
+            Body(_with_pairs(steps), predicate, places.of(flag, width, 0) if flag else None)
+        )
+    return result
+
+
+def _with_pairs(steps: list[Step]) -> list[Step]:
+    return [
+        step._replace(is_low_dword=True) if _is_pair(steps[n : n + 3]) else step
+        for n, step in enumerate(steps)
+    ]
+
+
+def _is_pair(steps: list[Step]) -> bool:
+    """Whether they are a message's access of one dword for each lane, and then of the next."""
+    if len(steps) < 3 or steps[0].instruction.opcode not in (opcodes.LOAD, opcodes.STORE):
+        return False
+    low, add, high = (step.instruction for step in steps)
+    if high.opcode is not low.opcode or high.location != low.location or low.predicate:
+        return False
+    if add.opcode is not opcodes.ADD or add.saturate or add.sources != (low.sources[1], _DWORD):
+        return False
+    written = [place.cells for place in steps[0].writes.values()]
+    return (
+        high.sources[:2] == (low.sources[0], *add.results)
+        and len({step.kind for step in steps}) == 1
+        and all(
+            place.cells.isdisjoint(cells) for place in steps[1].reads.values() for cells in written
+        )
+    )
+
+
+def _payload(program: ir.Program) -> Iterator[Instruction]:
+    payload = program.payload
+    assert payload.header is not None
+    for axis, dword in enumerate(WORKGROUP_ID_DWORDS):
+        target = payload.header.view(ir.u32, offset=dword * ir.u32.size)
+        yield Instruction(opcodes.WORKGROUP_ID, [target], [ir.Imm.of(axis)], 1, no_mask=True)
+    for axis, register in enumerate(payload.local_ids):
+        if register is not None:
+            yield Instruction(opcodes.LOCAL_ID, [register], [ir.Imm.of(axis)], program.width)
+
+
+def _pieces(instruction: Instruction) -> Iterator[Instruction]:
+    """A copy of the header is a copy of each of its scalars."""
+    match instruction:
+        case Instruction(
+            opcode=opcodes.MOV,
+            results=(Grf() as target,),
+            sources=(Grf(number=0) as source,),
+            no_mask=True,
+            predicate=None,
+            modifier=None,
+        ):
+            count = instruction.exec_size
+            read, written = source.byte_offsets(count), target.byte_offsets(count)
+            if max(read) + source.type.size <= target.number * ir.u32.size * GROUP:
+                for start, end in zip(read, written, strict=True):
+                    results = (target.view(offset=end),)
+                    sources = (attrs.evolve(source, offset=start, region=SCALAR),)
+                    yield attrs.evolve(instruction, results=results, sources=sources, exec_size=1)
+                return
+    yield instruction
+
+
+def _flag_copy(instruction: Instruction, origin: int, places: Places, width: int) -> Step | None:
+    """A spill or fill of a flag. Its reads and writes are both keyed by the flag's side."""
+    if instruction.opcode is not opcodes.MOV or instruction.exec_size > 1:
+        return None
+    if instruction.predicate or instruction.modifier or instruction.saturate:
+        return None
+    (target,), (source,) = instruction.results, instruction.sources
+    register, word = (target, source) if isinstance(target, Arf) else (source, target)
+    if not (isinstance(register, Arf) and register.name in _FLAGS and isinstance(word, Grf)):
+        return None
+    is_plain = not any(side.negate or side.absolute for side in (register, word))
+    is_whole = word.type is register.type and word.type.bits >= width and not register.offset % 2
+    if not (instruction.no_mask and is_plain and is_whole):
+        return None
+    flag = PhysicalFlag(_FLAGS.index(register.name), register.offset // 2)
+    views: tuple[Located, Located] = flag, Predicate(flag, mode=PredicateMode.first)
+    cells = places.of(register, 1, 0).cells
+    in_flag = {view: places.of(view, width, 0)._replace(cells=cells) for view in views}
+    in_word = dict(zip(views, places.of_spilled_flag(word, width), strict=True))
+    reads, writes = (in_word, in_flag) if register is target else (in_flag, in_word)
+    return Step(instruction, origin, Kind.FLAG_COPY, reads, writes)
+
+
+def _step(instruction: Instruction, origin: int, places: Places, width: int) -> Step:
+    if copy := _flag_copy(instruction, origin, places, width):
+        return copy
+    count, first, opcode = instruction.exec_size, instruction.channel_offset, instruction.opcode
+    sources: list[Located] = [o for o in instruction.sources if isinstance(o, Register | Flag)]
+    targets: list[Located] = [o for o in instruction.writes() if isinstance(o, Register | Flag)]
+    if instruction.predicate is not None:
+        flag = tested(instruction.predicate)
+        sources += [*targets, flag] if flag else targets
+    reads = {operand: places.of(operand, count, first) for operand in sources}
+    writes = {operand: places.of(operand, count, first) for operand in targets}
+    if any(isinstance(operand, Indirect) for operand in (*sources, *targets)):
+        reads[Arf(ArfName.a0, ir.u16)] = places.address_register
+        return Step(instruction, origin, Kind.LITERAL, reads, writes)
+
+    varies = opcode in _LANE_DEPENDENT or opcode.has(Trait.ATOMIC) or opcode.has(Trait.CROSS_LANE)
+    kind = Kind.LITERAL
+    if any(isinstance(o, Arf) and o.name in _TANGLED for o in (*sources, *targets)):
+        pass
+    elif instruction.no_mask:
+        if not varies and all(place.is_scalar for place in reads.values()):
+            kind = Kind.SCALAR
+    elif not (count % GROUP or first % GROUP) and first + count <= width:
+        is_regular = all(place.slots and not place.is_scalar for place in writes.values())
+        kind = Kind.CHANNELS if is_regular else Kind.LITERAL
+    return Step(instruction, origin, kind, reads, writes, varies)

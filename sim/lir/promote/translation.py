@@ -1,0 +1,182 @@
+"""Lowers each instruction again, for the whole thread and with its operands in values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import ir
+from ir.instruction import Predicate
+from ir.operands import Flag, FlagImm, Imm, Null, Operand, Register
+from ir.types import Type, u32
+from sim.lir.code import WIDEST_FUSED, Block, Const, Exit, Kernel, Space, SpaceKind, Value, table
+from sim.lir.lower.instruction import lower_in_lanes
+from sim.lir.lower.lanes import Lanes
+from sim.lir.lower.storage import Storage
+from sim.lir.promote.accesses import Accesses, Who
+from sim.lir.promote.availability import Availability
+from sim.lir.promote.contents import Contents
+from sim.lir.promote.places import Located, Place
+from sim.lir.promote.scratch import Scratch
+from sim.lir.promote.split_accesses import acting_lanes
+from sim.lir.promote.steps import Body, Kind, Step, tested
+from sim.lir.promote.values import Values
+from sim.lir.promote.webs import Webs
+
+
+class Translated(NamedTuple):
+    """A block."""
+
+    stretches: range
+    leaving: dict[int, Value]  # what it leaves in each home
+    condition: Value | None
+
+
+class Translation:
+    def __init__(
+        self,
+        kernel: Kernel,
+        storage: Storage,
+        bodies: list[Body],
+        facts: Availability,
+        webs: Webs,
+        may_fuse: bool,
+        private: bool,
+    ) -> None:
+        self.storage, self.facts, self.webs = storage, facts, webs
+        self.values = v = Values(kernel.width, kernel.workgroup_size)
+        self.scratch = Scratch(v, private)
+        self.contents = Contents(v, facts, webs)
+        self.accesses = Accesses(v, self.scratch)
+        self.has_literal_access = False  # which acts once for a thread, whichever lanes run
+        self.blocks: dict[int, Translated] = {}
+        stays_whole = _starts_whole(kernel, may_fuse) and not _ends_early(kernel.blocks, facts)
+        for position in sorted(facts.at_entry):
+            v.all_lanes_run = stays_whole and not facts.waiting[position]
+            self.blocks[position] = self._block(position, bodies[position], kernel.blocks[position])
+
+    def _block(self, position: int, body: Body, block: Block) -> Translated:
+        v, first = self.values, len(self.values.stretches) - 1
+        self.contents.enter(position)
+        for step in body.steps:
+            v.current_origin = step.origin
+            self._step(step)
+        v.current_origin, condition = block.origin, None
+        if body.predicate is not None:
+            flag = tested(body.predicate)
+            sources = {}
+            if flag and body.tested:
+                sources[flag] = self._read(flag, body.tested, Lanes(v, self.storage, v.width))
+            condition = _Channels(self, sources, range(v.width)).test(body.predicate)
+        leaving = self.contents.leave()
+        v.settle()
+        return Translated(range(first, len(v.stretches) - 1), leaving, condition)
+
+    def _step(self, step: Step) -> None:
+        v, instruction, program = self.values, step.instruction, self.storage.program
+        count, first = instruction.exec_size, instruction.channel_offset
+        if step.kind in (Kind.LITERAL, Kind.FLAG_COPY):
+            for memory in (s for s in instruction.sources if isinstance(s, ir.Symbol)):
+                self.has_literal_access = True
+                if self.storage.memory(memory).kind is SpaceKind.REGISTERS:
+                    self.scratch.keep_shared()
+            lanes = Lanes(v, self.storage, count, first, instruction.no_mask, instruction.predicate)
+            lower_in_lanes(instruction, lanes, program)
+            whole = Lanes(v, self.storage, v.width)
+            carried = step.reads.items() if step.kind is Kind.FLAG_COPY else ()
+            self.contents.write(step, {flag: self._read(flag, at, whole) for flag, at in carried})
+            return
+        literal = Lanes(v, self.storage, count, first, instruction.no_mask)
+        sources = {o: self._read(o, place, literal) for o, place in step.reads.items()}
+        acting = range(v.width) if step.kind is Kind.SCALAR else range(first, first + count)
+        channels = _Channels(self, sources, acting, instruction.predicate)
+        channels.is_low_dword = step.is_low_dword
+        lower_in_lanes(instruction, channels, program)
+        self.contents.write(step, channels.results)
+        for operand, place in step.writes.items():
+            if not self.webs.in_file.isdisjoint(place.cells):
+                assert not isinstance(operand, Predicate)
+                order = self._running_lane(count) if step.kind is Kind.SCALAR else table(acting)
+                literal.write(operand, v.shuffle(channels.results[operand], order))
+
+    def _running_lane(self, count: int) -> Value:
+        v = self.values
+        running = v.ballot(v.enabled(v.width), count)
+        return (
+            Const(0, u32, count) if isinstance(running, Const) else v.alu("trailing_zeros", running)
+        )
+
+    def _read(self, operand: Located, place: Place, literal: Lanes) -> Value:
+        """With a lane for each channel. A number comes as its bits."""
+        v = self.values
+        if (value := self.contents.read(place)) is not None:
+            return value
+        value = literal.test(operand) if isinstance(operand, Predicate) else literal.read(operand)
+        order = ((channel - literal.first) % literal.count for channel in range(v.width))
+        return v.shuffle(
+            v.unsigned(value), Const(0, u32, v.width) if place.is_scalar else table(order)
+        )
+
+
+def _starts_whole(kernel: Kernel, may_fuse: bool) -> bool:
+    """Whether every lane has an invocation, even in the wider threads that fusion may make."""
+    widest = WIDEST_FUSED if may_fuse else kernel.width
+    return kernel.invocations == kernel.width or kernel.invocations % widest == 0
+
+
+def _ends_early(blocks: Sequence[Block], facts: Availability) -> bool:
+    return any(block.exit is Exit.END and facts.waiting[n] for n, block in enumerate(blocks))
+
+
+class _Channels(Lanes):
+    """A lane for each channel. Those outside `acting` compute what nobody uses."""
+
+    is_low_dword = False
+
+    def __init__(
+        self,
+        translation: Translation,
+        sources: dict[Located, Value],
+        acting: range,
+        predicate: Predicate | None = None,
+    ) -> None:
+        self._translation, self._sources, self._acting = translation, sources, acting
+        self._v = v = translation.values
+        self.results: dict[Located, Value] = {}
+        super().__init__(v, translation.storage, v.width, predicate=predicate)
+
+    @property
+    def enable(self) -> Value | None:
+        return acting_lanes(self._v, self.guard, self._acting)
+
+    def test(self, predicate: Predicate) -> Value:
+        flag = tested(predicate)
+        truth = self._sources[flag] if flag else self.read(predicate.flag)
+        return self._v.alu("not", truth) if predicate.invert else truth
+
+    def read(self, operand: Operand) -> Value:
+        if isinstance(operand, Imm | FlagImm):
+            return super().read(operand)
+        assert isinstance(operand, Register | Flag)
+        value = self._sources[operand]
+        return value if isinstance(operand, Flag) else self._v.reinterpret(value, operand.type)
+
+    def write(self, operand: Operand, value: Value, *, last_use: bool = True) -> None:
+        if isinstance(operand, Null):
+            return
+        assert isinstance(operand, Register | Flag)
+        v = self._v
+        if isinstance(operand, Register) and value.type and value.type.size != operand.type.size:
+            value = v.convert(value, operand.type)  # a local id, which the payload has as a word
+        value = v.unsigned(value)
+        if self.guard is not None:
+            value = v.alu("select", self.guard, value, self._sources[operand])
+        self.results[operand] = value
+
+    def load(self, space: Space, offsets: Value, type: Type) -> Value:
+        who = Who(self._acting, self.guard)
+        return self._translation.accesses.load(space, offsets, type, who, self.is_low_dword)
+
+    def store(self, space: Space, offsets: Value, value: Value) -> None:
+        who = Who(self._acting, self.guard)
+        self._translation.accesses.store(space, offsets, value, who, self.is_low_dword)

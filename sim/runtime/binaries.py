@@ -1,0 +1,135 @@
+"""Turns a binary and a run's arguments into a program and that program's arguments."""
+
+from __future__ import annotations
+
+import numbers
+import weakref
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import Any, TypeAlias
+
+import attrs
+import numpy as np
+
+import gen9
+import ir
+from gen9.binary.arguments import positions
+from gen9.profiles import RUNNABLE
+from ir.build.builder import three_dimensions
+from sim.errors import ArgumentError
+from sim.runtime.binding.names import ArgumentNames, Arguments
+from sim.runtime.prepared import prepare
+
+Grid: TypeAlias = int | Sequence[int]
+
+_BINARIES_KEPT = 64
+_PROGRAMS_KEPT = 16  # of one binary, which has one for each workgroup size
+
+
+class Known:
+    """What has been worked out for a binary. It is found again for as long as someone holds it."""
+
+    def __init__(self, binary: gen9.Binary) -> None:
+        self.names = _names(binary)
+        self.shared = [a.name for a in binary.arguments if isinstance(a, gen9.SharedArgument)]
+        self.program = lru_cache(maxsize=_PROGRAMS_KEPT)(partial(_program, binary))
+
+
+_held: weakref.WeakValueDictionary[gen9.Binary, Known] = weakref.WeakValueDictionary()
+
+
+@lru_cache(maxsize=_BINARIES_KEPT)
+def known(binary: gen9.Binary) -> Known:
+    return _held.get(binary) or _held.setdefault(binary, Known(binary))
+
+
+def dimensions(size: Grid, what: str) -> tuple[int, int, int]:
+    if type(size) is int:
+        return size, 1, 1
+    if type(size) is tuple and 0 < len(size) <= 3:
+        x, y, z = (*size, 1, 1)[:3]
+        if type(x) is type(y) is type(z) is int:
+            return x, y, z
+    try:
+        return three_dimensions(size, what)
+    except ir.BuildError as error:
+        raise ArgumentError(str(error)) from None
+
+
+def as_program(
+    binary: gen9.Binary, args: Arguments, groups: Grid, workgroup_size: Grid | None
+) -> tuple[ir.Program, dict[str, Any]]:
+    """With the arguments keyed by their declared names."""
+    facts = _validated(binary)
+    if workgroup_size is None and binary.workgroup_size is None:
+        raise ArgumentError(
+            f"kernel {binary.name!r} leaves its workgroup size open; give workgroup_size"
+        )
+    size = binary.workgroup_size or dimensions(workgroup_size or 0, "workgroup_size")
+    if min(size) < 1:
+        raise ArgumentError(f"workgroup_size is {workgroup_size!r}; each count must be at least 1")
+    values = facts.names.resolve(args)
+    shared_sizes = tuple([_shared_size(name, values.pop(name, None)) for name in facts.shared])
+    axes = max(_axes(groups), _axes(workgroup_size), 3 if size[2] > 1 else 2 if size[1] > 1 else 1)
+    return facts.program(size, shared_sizes, axes), values
+
+
+def _axes(grid: Any) -> int:
+    return len(grid) if hasattr(grid, "__len__") else 1
+
+
+def instruction_at(binary: gen9.Binary, offset: int) -> str:
+    from gen9.machine.codec import decode_one
+    from gen9.machine.text import format_instruction
+
+    return " ".join(format_instruction(decode_one(binary.code, offset), offset).split())
+
+
+def _program(
+    binary: gen9.Binary, size: tuple[int, int, int], shared_sizes: tuple[int, ...], axes: int
+) -> ir.Program:
+    from gen9.lift import lift  # only those who run machine code pay for importing it
+    from gen9.lift.dispatch import Dispatch
+
+    program, issued = lift(binary, Dispatch(size, shared_sizes, axes))
+    try:
+        prepare(program, issued)
+    except ir.ValidationError as error:
+        raise ir.ValidationError(_in_machine_terms(binary, d) for d in error.diagnostics) from None
+    return program
+
+
+def _in_machine_terms(binary: gen9.Binary, diagnostic: ir.Diagnostic) -> ir.Diagnostic:
+    offset = diagnostic.location.byte_offset if diagnostic.location else None
+    excerpt = "" if offset is None else f"  at byte {offset}: {instruction_at(binary, offset)}"
+    return attrs.evolve(diagnostic, excerpt=excerpt)
+
+
+def argument_names(binary: gen9.Binary) -> ArgumentNames:
+    """Validates a binary, the first time that it is seen."""
+    return _validated(binary).names
+
+
+def _validated(binary: gen9.Binary) -> Known:
+    try:
+        return known(binary)
+    except TypeError:  # a field cannot be hashed, which the validator explains
+        gen9.validate(binary)
+        raise
+
+
+def _names(binary: gen9.Binary) -> ArgumentNames:
+    from gen9.lift.dispatch import declared_buffers, declared_uniforms
+
+    gen9.validate(binary, RUNNABLE)
+    own = {a.name for a in binary.arguments if getattr(a, "contents", None) is not None}
+    given = {name: n for name, n in positions(binary.arguments).items() if name not in own}
+    return ArgumentNames(declared_buffers(binary), declared_uniforms(binary), given)
+
+
+def _shared_size(name: str, value: object) -> int:
+    size = value.nbytes if isinstance(value, np.ndarray) else value
+    if not isinstance(size, numbers.Integral) or int(size) < 0:
+        given = "missing" if value is None else repr(value)
+        raise ArgumentError(f"local pointer {name!r} is {given}; give its size in bytes, as an int")
+    return int(size)

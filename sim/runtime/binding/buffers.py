@@ -1,0 +1,137 @@
+"""Binds arrays to buffers: in place where they are contiguous, else through a copy."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ir.addresses import NOWHERE
+from ir.declarations import Buffer
+from sim.errors import ArgumentError
+from sim.runtime.binding.records import array_misfit
+from sim.runtime.prepared import Prepared
+
+Array: TypeAlias = NDArray[Any]
+
+_MOST_BYTES = 2**32 - 1
+_NOTHING = np.zeros(1, np.uint64)  # an empty array may have any address
+_OBJECT_HEADER_BYTES = object.__basicsize__
+_word_at = ctypes.c_size_t.from_address
+
+
+def address_of(array: Array) -> int:
+    """As `array.ctypes.data`, in a tenth of the time. numpy's ABI puts it first in the object."""
+    return _word_at(id(array) + _OBJECT_HEADER_BYTES).value
+
+
+class BoundBuffers:
+    """`arrays` are the contiguous arrays that the kernel works on."""
+
+    def __init__(self, prepared: Prepared, values: Mapping[str, Any]) -> None:
+        self.arrays: list[Array] = []
+        self.addresses: list[int] = []
+        self._copies: list[tuple[Array, Array]] = []
+        awkward = set()
+        for index, (buffer, dtype, is_written, alignment) in enumerate(prepared.buffer_uses):
+            array = _checked(buffer, dtype, values, is_written)
+            if array.nbytes > NOWHERE.bits and prepared.issued is not None:
+                most = f"machine code takes at most {NOWHERE.bits}, so split it"
+                raise _refusal(buffer, f"has {array.nbytes} bytes; {most}")
+            address = _address(array)
+            self.arrays.append(array)
+            self.addresses.append(address)
+            if not array.flags.c_contiguous or address % alignment:
+                awkward.add(self._layout(index))
+        if awkward:
+            self._copy(awkward, prepared)
+
+    def write_back(self) -> None:
+        for array, copy in self._copies:
+            array[...] = copy
+
+    def overlap(self, a: int, b: int) -> bool:
+        (start, first), (later, _) = sorted((self.addresses[i], i) for i in (a, b))
+        return later < start + self.arrays[first].nbytes
+
+    def _layout(self, index: int) -> tuple[object, ...]:
+        array = self.arrays[index]
+        return self.addresses[index], array.shape, array.strides, array.itemsize
+
+    def _copy(self, awkward: set[tuple[object, ...]], prepared: Prepared) -> None:
+        """An array that is bound twice gets one copy, so that it stays one array."""
+        layouts = [self._layout(i) for i in range(len(self.arrays))]
+        for a, b in itertools.combinations(sorted(prepared.written), 2):
+            at_odds = layouts[a] != layouts[b] and {layouts[a], layouts[b]} & awkward
+            if at_odds and np.shares_memory(self.arrays[a], self.arrays[b]):
+                names = " and ".join(repr(prepared.kernel.buffers[i].name) for i in (a, b))
+                raise ArgumentError(
+                    f"the kernel writes buffers {names}, which are different views of the same "
+                    "memory, not both contiguous; pass a copy of one"
+                )
+        copies: dict[tuple[object, ...], Array] = {}
+        for i, (array, layout) in enumerate(zip(list(self.arrays), layouts, strict=True)):
+            if layout not in awkward:
+                continue
+            if layout not in copies:
+                copies[layout] = array.copy(order="C")
+            self.arrays[i] = copies[layout].view(array.dtype)
+            self.addresses[i] = _address(self.arrays[i])
+            if i in prepared.written:
+                self._copies.append((array, self.arrays[i]))
+
+
+def check_layout(buffer: Buffer, array: Array) -> None:
+    if why := array_misfit(buffer.layout, buffer.type, array):
+        raise _refusal(buffer, f"does not fit its array: {why}")
+
+
+def _address(array: Array) -> int:
+    return address_of(array if array.size else _NOTHING)
+
+
+def _checked(
+    buffer: Buffer, wanted: np.dtype[Any] | None, values: Mapping[str, Any], is_written: bool
+) -> Array:
+    if buffer.contents:
+        return np.frombuffer(bytearray(buffer.contents), np.uint8)
+    if buffer.name not in values:
+        if buffer.optional:
+            return np.zeros(0, np.uint8)
+        place = f"(set {buffer.set}, binding {buffer.binding})"
+        raise _refusal(buffer, f"{place} is missing; add an array to args")
+    array = values[buffer.name]
+    if not isinstance(array, np.ndarray):
+        if not isinstance(array, bytes | bytearray):
+            example = f"np.array(values, np.{'uint32' if wanted is None else wanted})"
+            raise _refusal(buffer, f"is a {array.__class__.__name__}; give {example}")
+        array = np.frombuffer(array, np.uint8)
+    dtype = array.dtype
+    if wanted is not None and dtype != wanted and dtype != np.uint8 and not dtype.names:
+        raise _refusal(
+            buffer,
+            f"holds {buffer.type}, but its array is {dtype}; give array.astype(np.{wanted}), "
+            "or array.view(np.uint8) to bind its raw bytes",
+        )
+    if dtype.hasobject or not dtype.isnative:
+        raise _refusal(buffer, f"is an array of {dtype}; give numbers in native byte order")
+    has_parts = dtype.names or (buffer.layout and array.ndim > 1)
+    if has_parts:
+        check_layout(buffer, array)
+    if array.nbytes > _MOST_BYTES:
+        raise _refusal(
+            buffer, f"has {array.nbytes} bytes; offsets are 32 bits, so split it below 4 GiB"
+        )
+    if is_written and not array.flags.writeable:
+        raise ArgumentError(
+            f"the kernel writes buffer {buffer.name!r}, but its array is read-only; pass a copy"
+        )
+    return np.asarray(array)
+
+
+def _refusal(buffer: Buffer, why: str) -> ArgumentError:
+    return ArgumentError(f"buffer {buffer.name!r} {why}")

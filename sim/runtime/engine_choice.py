@@ -1,0 +1,173 @@
+"""Runs a launch on the engine that was asked for, or on the one that will finish sooner."""
+
+from __future__ import annotations
+
+import copy
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING
+
+from sim.engines import interpreter
+from sim.engines.abi import NOTHING_TO_REPORT, Fault, Report, Words
+from sim.engines.interpreter.loader import import_llvm
+from sim.runtime.binding.buffers import Array
+from sim.runtime.dispatch import dispatch
+from sim.runtime.hooks import HookedKernel
+from sim.runtime.launch import DEFAULT_MAX_STEPS, Launch
+from sim.runtime.prepared import Prepared
+from sim.runtime.printing import Printer, native_failure
+
+if TYPE_CHECKING:
+    from sim.engines.native.jit import NativeKernel
+
+# Rough costs in seconds. Only their ratios matter, and a wrong guess costs time, not accuracy.
+_COMPILE = 0.012
+_COMPILE_PER_OP = 0.0004
+_INTERPRET_PER_LANE_STEP = 0.5e-9
+_COPY_PER_BYTE = 0.3e-9
+_LOAD_INTERPRETER = 0.6
+_BUILD_INTERPRETER = 6.0
+
+_seconds_compiling = 0.0
+
+
+def run_native(launch: Launch) -> Words:
+    global _seconds_compiling
+    prepared, may_fuse = launch.prepared, _may_fuse(launch)
+    if prepared.needs_interpreter:
+        return run_interpreter(launch)
+    in_lockstep = _in_lockstep(launch)
+    if (native := prepared.compiled.get((may_fuse, in_lockstep))) is None:
+        import_llvm()
+        from sim.engines.native.jit import compile_kernel
+
+        started = time.perf_counter()
+        kernel = prepared.kernel
+        if prepared.issued is not None:
+            from sim.lir.promote import promoted
+
+            kernel = promoted(launch.program, kernel, may_fuse and not in_lockstep)
+        native = compile_kernel(kernel, may_fuse, prepared.contended)
+        prepared.compiled[may_fuse, in_lockstep] = native
+        _seconds_compiling += time.perf_counter() - started
+    report = _native_caller()(native, launch)
+    if report is not NOTHING_TO_REPORT and report[Report.FAULT] == Fault.ASSERTION:
+        raise native_failure(launch, report)
+    return report
+
+
+@cache
+def _native_caller() -> Callable[[NativeKernel, Launch], Words]:
+    from sim.engines.native.calling import call  # which imports llvmlite
+
+    return call
+
+
+def run_interpreter(launch: Launch) -> Words:
+    prepared = launch.prepared
+    if not (prepared.prints or prepared.asserts):
+        return _interpret_silently(launch, launch.max_steps)
+    if prepared.hooked is None:
+        prepared.hooked = HookedKernel(prepared.kernel)
+    launch.workers = 1  # for the order of lines, and of failures
+    printer, started = Printer(launch), time.perf_counter()
+    report = prepared.hooked.run(launch, printer.arm)
+    prepared.interpreted_seconds += time.perf_counter() - started
+    if failure := printer.finish(report):
+        raise failure
+    return report
+
+
+def _interpret_silently(launch: Launch, step_limit: int) -> Words:
+    """Prints and asserts do nothing."""
+    prepared = launch.prepared
+    if prepared.interpreted is None:
+        prepared.interpreted = interpreter.prepare(prepared.kernel)
+    started = time.perf_counter()
+    report = dispatch(prepared.interpreted, launch, step_limit)
+    prepared.interpreted_seconds += time.perf_counter() - started
+    return report
+
+
+def run_sooner(launch: Launch) -> Words:
+    """Interprets until that has cost as much as compiling would.
+
+    How long a loop runs is not known beforehand. So the interpreter first tries it with a budget
+    of steps. The trial writes to copies: undoing its writes would also undo other callers'.
+    """
+    prepared = launch.prepared
+    if prepared.needs_interpreter:
+        return run_interpreter(launch)
+    if _is_compiled(launch):
+        return run_native(launch)
+    seconds = _interpreting_budget(prepared) * (1 if prepared.asserts else launch.workers)
+    steps = int(seconds / (_INTERPRET_PER_LANE_STEP * prepared.kernel.width * launch.group_count))
+    if steps < prepared.steps_through:
+        return run_native(launch)
+    if not prepared.has_loops or steps >= launch.max_steps:
+        return run_interpreter(launch)
+    written_bytes = sum(launch.buffers.arrays[i].nbytes for i in prepared.written)
+    if written_bytes * _COPY_PER_BYTE < seconds / 4 and steps // 2 >= prepared.steps_through:
+        try:
+            report = _interpret_silently(_on_copies(launch), steps // 2)
+        except MemoryError:  # the trial only saves time
+            return run_native(launch)
+        if report[Report.FAULT] != Fault.STEP_LIMIT:
+            return run_interpreter(launch)
+    return run_native(launch)
+
+
+def _is_compiled(launch: Launch) -> bool:
+    """Code that an earlier process left in the cache counts. It is looked for once.
+
+    A binary's is not: it is kept under the promoted kernel, which is slow to work out.
+    """
+    prepared, may_fuse = launch.prepared, _may_fuse(launch)
+    if prepared.issued is None and may_fuse not in prepared.sought_in_cache:
+        import_llvm()
+        from sim.engines.native.jit import load_cached
+
+        prepared.sought_in_cache.add(may_fuse)
+        if cached := load_cached(prepared.kernel, may_fuse, prepared.contended):
+            prepared.compiled[may_fuse, False] = cached
+    return (may_fuse, _in_lockstep(launch)) in prepared.compiled
+
+
+def _on_copies(launch: Launch) -> Launch:
+    """The same launch, but it writes to copies of the buffers."""
+    trial = copy.copy(launch)
+    trial.buffers = buffers = copy.copy(launch.buffers)
+    buffers.arrays, buffers.addresses = list(buffers.arrays), list(buffers.addresses)
+    copies: dict[tuple[int, int], Array] = {}
+    extents = [(a, b.nbytes) for a, b in zip(buffers.addresses, buffers.arrays, strict=True)]
+    for i in launch.prepared.written:
+        copies[extents[i]] = buffers.arrays[i].copy()
+    for i, extent in enumerate(extents):
+        if extent in copies:  # an array that is bound twice stays one array
+            buffers.arrays[i] = copies[extent]
+            buffers.addresses[i] = copies[extent].ctypes.data
+    return trial
+
+
+def _interpreting_budget(prepared: Prepared) -> float:
+    budget = _COMPILE + _COMPILE_PER_OP * prepared.op_count - prepared.interpreted_seconds
+    if interpreter.is_loaded():
+        return budget
+    if not interpreter.is_ready():
+        return budget - _BUILD_INTERPRETER
+    # A process that keeps compiling small kernels would have done better to load it.
+    return budget - max(0.0, _LOAD_INTERPRETER - _seconds_compiling)
+
+
+def _may_fuse(launch: Launch) -> bool:
+    """Fused threads count their steps as one, so a limit that the caller lowered rules it out."""
+    return launch.max_steps >= DEFAULT_MAX_STEPS
+
+
+def _in_lockstep(launch: Launch) -> bool:
+    """Equal binaries may differ in this, and share what is prepared."""
+    return launch.binary is not None and launch.binary.debug.lockstep
+
+
+ENGINES = {"auto": run_sooner, "native": run_native, "interpreter": run_interpreter}

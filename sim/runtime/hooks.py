@@ -1,0 +1,102 @@
+"""Runs lane code that has `hook` ops, which is how checks, counters and the debugger watch a run.
+
+Each of them adds hooks to a copy of the kernel, so a plain run pays nothing for them.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from typing import Any
+
+import attrs
+import numpy as np
+
+from sim.engines.abi import Words
+from sim.engines.interpreter import loader
+from sim.engines.interpreter.executable import Worker
+from sim.engines.interpreter.layout import Site, Word, stored_type
+from sim.engines.interpreter.packing import pack
+from sim.engines.threads import sheltered
+from sim.lir.code import Kernel, Op, Var
+from sim.runtime.dispatch import dispatch
+from sim.runtime.launch import Launch
+from sim.runtime.places import Triple, local_id
+
+_HOOK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+
+
+def with_ops_before(kernel: Kernel, before: Callable[[Op], Iterable[Op]]) -> Kernel:
+    blocks = (
+        block._replace(ops=tuple(new for op in block.ops for new in (*before(op), op)))
+        for block in kernel.blocks
+    )
+    return attrs.evolve(kernel, blocks=tuple(blocks))
+
+
+def arguments_of(worker: Worker, hook: Op) -> list[list[int]]:
+    """While a hook is being called: the bits of each of its arguments, lane by lane."""
+    offsets = worker.site(hook.detail)[Site.ARGUMENTS :].tolist()
+    return [
+        np.frombuffer(worker.frame, stored_type(arg.type).unsigned.dtype, arg.lanes, at).tolist()
+        for arg, at in zip(hook.args, offsets, strict=False)
+    ]
+
+
+def who_runs(launch: Launch, worker: Worker, lane: int) -> tuple[Triple, Triple]:
+    """While a hook is being called: a lane's workgroup, and its local id."""
+    x, y, z = worker.frame[Word.WORKGROUP_ID :][:3].tolist()
+    return (x, y, z), local_id(launch, int(worker.frame[Word.FIRST_INVOCATION]) + lane)
+
+
+@cache
+def jitted_hook(module: str, title: str) -> int:
+    """The address of the function that a module's `compiled()` gives; see `hook_tools`."""
+    result = loader.load(module, title)
+    name = result.fndesc.llvm_cfunc_wrapper_name
+    return int(sheltered(partial(result.library.get_pointer_to_function, name), is_brief=True))
+
+
+class PythonHook:
+    """Calls `function(site number, lanes)`. Keep it while it is armed.
+
+    If the function raises, the run is abandoned and `error` has the exception.
+    """
+
+    def __init__(self, worker: Worker, function: Callable[[int, int], object]) -> None:
+        self.error: BaseException | None = None
+        start = worker.frame.ctypes.data
+        numbers = {start + offset: number for number, offset in worker.packed.sites.items()}
+
+        def call(_frame: int, site: int, lanes: int) -> None:
+            try:
+                function(numbers[site], lanes)
+            except BaseException as error:
+                self.error = error
+                worker.abandon()
+
+        self._callback: Any = _HOOK(call)
+        self.address = int(ctypes.cast(self._callback, ctypes.c_void_p).value or 0)
+
+
+class HookedKernel:
+    """It has the buffers of the kernel that it was made from, in the same order."""
+
+    def __init__(self, kernel: Kernel, kept: Iterable[Var] = ()) -> None:
+        self.kernel, self.packed = kernel, pack(kernel, kept)
+        loader.load_work()
+
+    def run(self, launch: Launch, arm: Callable[[Worker], object]) -> Words:
+        """Calls `arm` on each of `launch.workers` workers before it starts. Gives the report."""
+        return dispatch(_Arming(self, arm), launch, launch.max_steps)
+
+
+class _Arming:
+    def __init__(self, hooked: HookedKernel, arm: Callable[[Worker], object]) -> None:
+        self._hooked, self._arm = hooked, arm
+
+    def worker(self, control: Words) -> Callable[[Words], None]:
+        worker = Worker(self._hooked.kernel, self._hooked.packed, control)
+        self._arm(worker)
+        return worker.run

@@ -1,0 +1,137 @@
+"""One dispatch, checked and ready for an engine."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+import os
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+
+import gen9
+import ir
+from sim.engines.abi import Control, Words
+from sim.errors import ArgumentError, MemoryFor
+from sim.runtime.binaries import Grid, as_program, dimensions
+from sim.runtime.binding.buffers import BoundBuffers, address_of
+from sim.runtime.binding.names import Arguments
+from sim.runtime.prepared import prepare
+
+DEFAULT_MAX_STEPS = 2_000_000_000
+_MOST_STEPS = _MOST_GROUPS = 2**62
+MOST_THREADS = 256
+_BRIEF_STEPS = 100_000  # less work than this takes about as long as waking a thread
+# The words of `Control` that come before the buffers.
+_CONTROL = struct.Struct(f"8xq{8 * (Control.STEP_LIMIT - Control.UNSHARED - 1)}x7q")
+_EXTENT = struct.Struct("2q")
+_BYTE = np.dtype(np.uint8)
+
+
+class Launch:
+    """Making one does every check that can refuse a run, and writes nothing."""
+
+    def __init__(
+        self,
+        kernel: ir.Program | gen9.Binary,
+        args: Arguments | None,
+        groups: Grid,
+        threads: int | None,
+        max_steps: int | None,
+        push_constants: bytes | None,
+        workgroup_size: Grid | None,
+    ) -> None:
+        args = {} if args is None else args
+        self.binary: gen9.Binary | None = None
+        if isinstance(kernel, gen9.Binary):
+            self.binary = kernel
+            kernel, args = as_program(kernel, args, groups, workgroup_size)
+        self.program = program = kernel
+        self.prepared = prepared = prepare(program)
+        size = program.workgroup_size
+        if workgroup_size is not None and dimensions(workgroup_size, "workgroup_size") != size:
+            raise ArgumentError(f"the kernel fixes its workgroup size at {size}; leave it out")
+        self.groups = x, y, z = _grid(groups, size)
+        self.group_count = count = x * y * z
+        self.max_steps = _count(max_steps, "max_steps", _MOST_STEPS) or DEFAULT_MAX_STEPS
+        workers = _count(threads, "threads", MOST_THREADS)
+        values = args if self.binary else prepared.names.resolve(args)
+        self.uniforms = np.frombuffer(prepared.uniforms.pack(values, push_constants), _BYTE)
+        try:
+            self.buffers = BoundBuffers(prepared, values)
+        except MemoryError as error:
+            what = "the copy of an argument that is not contiguous and aligned"
+            raise MemoryFor(what).error(error) from None
+        in_order = count < 2 or self._order_shows()
+        self.workers = 1 if in_order else min(workers or _cores(), count, MOST_THREADS)
+
+    def packed_control(self, step_limit: int, chunk: int = 0, unshared: int = 0) -> bytes:
+        x, y, z = self.groups
+        uniforms, buffers = address_of(self.uniforms), self.buffers
+        words = _CONTROL.pack(unshared, step_limit, self.group_count, chunk, x, y, z, uniforms)
+        for index, array in enumerate(buffers.arrays):
+            words += _EXTENT.pack(buffers.addresses[index], array.nbytes)
+        return words
+
+    def control(self, step_limit: int, chunk: int) -> Words:
+        return np.frombuffer(bytearray(self.packed_control(step_limit, chunk)), np.int64)
+
+    def is_brief(self, step_limit: int) -> bool:
+        """Whether it is sure to end too soon for other threads to be of use."""
+        prepared = self.prepared
+        most_steps = step_limit if prepared.has_loops else prepared.steps_through
+        return most_steps * self.group_count <= _BRIEF_STEPS
+
+    def group_id(self, number: int) -> tuple[int, int, int]:
+        x, y, _ = self.groups
+        return number % x, number // x % y, number // (x * y)
+
+    def selection(self, groups: Sequence[range]) -> list[range]:
+        """Some of the workgroups' numbers, as runs of consecutive ones in ascending order."""
+        runs: list[range] = []
+        for numbers in filter(None, groups):
+            if min(numbers[0], numbers[-1]) < 0 or max(numbers[0], numbers[-1]) >= self.group_count:
+                raise ArgumentError(
+                    f"workgroups {numbers} are not all in a grid of {self.group_count}"
+                )
+            runs += [numbers] if numbers.step == 1 else (range(n, n + 1) for n in numbers)
+        runs.sort(key=lambda run: run.start)
+        for earlier, later in itertools.pairwise(runs):
+            if later.start < earlier.stop:
+                raise ArgumentError(f"workgroup {later.start} is chosen twice; give each once")
+        return runs
+
+    def _order_shows(self) -> bool:
+        updates = self.prepared.atomics.buffers
+        if len(updates) < 2:
+            return None in updates.values()
+        return None in updates.values() or any(
+            updates[a] != updates[b] and self.buffers.overlap(a, b)
+            for a, b in itertools.combinations(updates, 2)
+        )
+
+
+def _grid(groups: Grid, size: tuple[int, int, int]) -> tuple[int, int, int]:
+    x, y, z = grid = dimensions(groups, "groups")
+    if x < 0 or y < 0 or z < 0:
+        raise ArgumentError(f"groups is {groups!r}; a count cannot be negative")
+    too_long = x | y | z >= 2**32 or max(x * size[0], y * size[1], z * size[2]) > 2**32
+    if too_long or x * y * z > _MOST_GROUPS:
+        raise ArgumentError(f"groups is {groups!r}, too many for 32-bit ids; split the dispatch")
+    return grid
+
+
+def _count(value: int | None, what: str, most: int) -> int | None:
+    if value is None:
+        return None
+    try:
+        if operator.index(value) > 0:
+            return min(operator.index(value), most)
+    except TypeError:
+        pass
+    raise ArgumentError(f"{what} is {value!r}; give a positive int, or leave it out")
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,41 @@
+"""Says where in the user's terms a piece of a running kernel is, and who runs it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, TypeAlias
+
+import attrs
+
+import ir
+from ir.blocks import Terminator
+from ir.text.printer import format_instruction, format_terminator
+from sim.runtime.binaries import instruction_at
+from sim.runtime.launch import Launch
+
+Triple: TypeAlias = tuple[int, int, int]  # x, y and z
+
+
+class Place(NamedTuple):
+    location: ir.Location | None  # the user's line, and for machine code the byte offset too
+    instruction: str
+    block: str
+
+
+def place_of(launch: Launch, piece: ir.Instruction | Terminator, block: str = "") -> Place:
+    """Of one of a kernel's `origins`."""
+    offset = piece.location.byte_offset if piece.location else None
+    if launch.binary and offset is not None:
+        origin = launch.binary.debug.origin(offset)
+        source = origin and origin.location
+        location = attrs.evolve(source, byte_offset=offset) if source else piece.location
+        block = origin.block if origin else block
+        return Place(location, instruction_at(launch.binary, offset), block)
+    if isinstance(piece, ir.Instruction):
+        return Place(piece.location, format_instruction(piece, launch.program), block)
+    return Place(piece.location, format_terminator(piece, launch.program), block)
+
+
+def local_id(launch: Launch, index: int) -> Triple:
+    """Of the invocation with this number in its workgroup."""
+    x, y, _ = launch.program.workgroup_size
+    return index % x, index // x % y, index // (x * y)

@@ -1,0 +1,149 @@
+"""Runs a kernel's `print` and `assert`, whose hooks do nothing until a `Printer` arms them."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+import ir
+from ir import opcodes
+from ir.bit_sets import members
+from ir.formats import pieces
+from sim.engines.abi import Fault, Report, Words
+from sim.engines.forks import without_forks
+from sim.engines.interpreter.executable import Worker
+from sim.errors import KernelAssertionError
+from sim.lir.code import Kernel, LaneType
+from sim.lir.lower.debugging import is_debugging
+from sim.runtime.hooks import PythonHook, arguments_of, who_runs
+from sim.runtime.launch import Launch
+from sim.runtime.places import local_id
+
+Output: TypeAlias = Callable[[str], object]  # takes one line, without its end
+
+_SETS_DIGITS = re.compile(r"(\.[0-9]+|[eEfFgGn%])$")
+
+
+def _to_stdout(line: str) -> None:
+    without_forks(partial(_print, line))  # a child would find the stream's lock held
+
+
+def _print(line: str) -> None:
+    try:
+        print(line)
+    except UnicodeEncodeError:
+        encoding = sys.stdout.encoding or "ascii"
+        print(line.encode(encoding, "backslashreplace").decode(encoding))
+
+
+_output: ContextVar[Output] = ContextVar("output", default=_to_stdout)
+
+
+@contextlib.contextmanager
+def printing_to(output: Output) -> Iterator[None]:
+    """Takes the lines of the runs that this thread starts, and of no others."""
+    token = _output.set(output)
+    try:
+        yield
+    finally:
+        _output.reset(token)
+
+
+class Printer:
+    """For one run on one worker: `arm` it before the run, and `finish` after.
+
+    A failed assert abandons the run. `failure` then has the error, and `failed_origin` its place.
+    """
+
+    def __init__(self, launch: Launch) -> None:
+        self._launch, self._output = launch, _output.get()
+        self._hook: PythonHook | None = None
+        self._statements: dict[int, _Statement] = {}
+        self._columns: list[list[int]] = []  # each value's bits, from an instruction's hooks so far
+        self.failure: KernelAssertionError | None = None
+        self.failed_origin = -1
+
+    def arm(self, worker: Worker) -> None:
+        self._worker = worker
+        self._ops = {op.detail: op for op in worker.kernel.ops() if is_debugging(op)}
+        if self._ops:
+            self._hook = PythonHook(worker, self._reached)
+            for number, op in self._ops.items():
+                self._statements[op.origin] = _Statement(worker.kernel, op.origin)
+                worker.arm(number, self._hook.address)
+
+    def finish(self, report: Words) -> KernelAssertionError | None:
+        """Gives the failure, if any, and clears the fault that abandoning the run left."""
+        if self._hook and self._hook.error:
+            raise self._hook.error
+        if self.failure:
+            report[Report.FAULT] = Fault.NONE
+        return self.failure
+
+    def _reached(self, site: int, lanes: int) -> None:
+        op = self._ops[site]
+        statement = self._statements[op.origin]
+        self._columns += arguments_of(self._worker, op)
+        if len(self._columns) < len(statement.types):
+            return
+        columns, self._columns = self._columns, []
+        for lane in members(lanes):
+            text = statement.filled([column[lane] for column in columns])
+            if statement.instruction.opcode is opcodes.PRINT:
+                self._output(text)
+                continue
+            who = who_runs(self._launch, self._worker, lane)
+            location = statement.instruction.location
+            self.failure = KernelAssertionError(text, location, *who)
+            self.failed_origin = op.origin
+            self._worker.abandon()
+            return
+
+
+def native_failure(launch: Launch, report: Words) -> KernelAssertionError:
+    """The error for `Fault.ASSERTION`."""
+    statement = _Statement(launch.prepared.kernel, int(report[Report.FAULT_ORIGIN]))
+    return KernelAssertionError(
+        statement.filled(report[Report.FAULT_VALUES :].tolist()),
+        statement.instruction.location,
+        launch.group_id(int(report[Report.FAULT_GROUP])),
+        local_id(launch, int(report[Report.FAULT_INVOCATION])),
+    )
+
+
+class _Statement:
+    """A print or an assert, with its format taken apart."""
+
+    def __init__(self, kernel: Kernel, origin: int) -> None:
+        instruction = kernel.origins[origin]
+        assert isinstance(instruction, ir.Instruction)
+        format, *values = instruction.sources[len(instruction.opcode.sources) - 1 :]
+        assert isinstance(format, ir.Format)
+        self.instruction = instruction
+        self.types: list[LaneType] = [getattr(value, "type", None) for value in values]
+        self._pieces = pieces(format.text, self.types)
+
+    def filled(self, bits: Sequence[int]) -> str:
+        return "".join(
+            piece
+            if isinstance(piece, str)
+            else _shown(bits[piece.position], self.types[piece.position], piece.spec)
+            for piece in self._pieces
+        )
+
+
+def _shown(bits: int, type: LaneType, spec: str) -> str:
+    if type is None:
+        return format(bool(bits), spec)
+    value = type.from_bits(bits)
+    if type.is_float and not _SETS_DIGITS.search(spec):
+        # No precision was asked for, so an f32 0.1 is not to be 0.10000000149011612.
+        value = float(np.format_float_scientific(type.dtype.type(value), unique=True))
+    return format(value, spec)

@@ -1,0 +1,1 @@
+"""Tools that watch or repeat a run: checks, the debugger, profiles, widths and graphs."""

@@ -1,0 +1,79 @@
+"""Finds a kernel's loops, and makes each lane count its turns in them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import attrs
+
+from ir.types import u32
+from sim.lir.code import Const, Kernel, Op, Var
+
+
+class Loop(NamedTuple):
+    """Blocks are given by their numbers."""
+
+    head: int
+    latch: int  # has the last back edge
+    body: frozenset[int]
+    # Where all lanes count turns alike: no other way in, and no back edge that bypasses the block.
+    counted: frozenset[int]
+    turns: Var  # that a lane has begun in its present visit
+    turns_before: Var  # in all its earlier visits
+
+
+def with_turn_counts(kernel: Kernel) -> tuple[Kernel, list[Loop]]:
+    """Outer loops come before the ones inside them."""
+    blocks, variables, loops = kernel.blocks, list(kernel.variables), []
+    sources: defaultdict[int, list[int]] = defaultdict(list)
+    for number, block in enumerate(blocks):
+        for target in block.targets:
+            sources[target].append(number)
+    ops = [list(block.ops) for block in blocks]
+    for head in range(len(blocks)):
+        cycles = dict(_cycles(kernel, sources, head))
+        if not cycles:
+            continue
+        body = frozenset.union(*cycles.values())
+        entries = {(s, block) for block in body for s in sources[block] if s not in body}
+        has_one_way_in = all(block == head for _, block in entries)
+        counted = frozenset.intersection(*cycles.values()) if has_one_way_in else frozenset()
+        turns, before = (Var(len(variables) + n, u32, kernel.width) for n in range(2))
+        variables += turns, before
+        zero, one = (Const(n, u32, kernel.width) for n in range(2))
+        ops[head].insert(0, Op("add", turns, (turns, one), blocks[head].origin, masked=True))
+        for source in {source for source, _ in entries}:
+            origin = blocks[source].origin
+            ops[source] += [
+                Op("add", before, (before, turns), origin, masked=True),
+                Op("mov", turns, (zero,), origin, masked=True),
+            ]
+        loops.append(Loop(head, max(cycles), body, counted, turns, before))
+    counting = tuple(block._replace(ops=tuple(own)) for block, own in zip(blocks, ops, strict=True))
+    return attrs.evolve(kernel, blocks=counting, variables=tuple(variables)), loops
+
+
+def _cycles(
+    kernel: Kernel, sources: dict[int, list[int]], head: int
+) -> Iterator[tuple[int, frozenset[int]]]:
+    """Each block with a back edge to `head`, and the blocks on the ways from `head` to it."""
+    for latch in sources[head]:
+        if latch >= head:
+            before = _reached(latch, lambda b: sources[b] * (b != head), head.__le__)
+            body = _reached(head, lambda b: kernel.blocks[b].targets, before.__contains__)
+            if latch in body:
+                yield latch, body
+
+
+def _reached(
+    start: int, neighbours: Callable[[int], Iterable[int]], is_allowed: Callable[[int], bool]
+) -> frozenset[int]:
+    seen, stack = {start}, [start]
+    while stack:
+        for block in neighbours(stack.pop()):
+            if block not in seen and is_allowed(block):
+                seen.add(block)
+                stack.append(block)
+    return frozenset(seen)

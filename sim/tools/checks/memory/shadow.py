@@ -1,0 +1,131 @@
+"""Sets aside shadow memory, which costs nothing until it is touched."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+
+import numpy as np
+
+from sim.engines.abi import Words
+from sim.engines.interpreter.layout import WORD_BYTES
+from sim.errors import MemoryFor
+from sim.runtime.launch import Launch
+from sim.tools.checks.memory.hook.layout import CELLS_PER_DWORD, Region, Use
+
+_NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
+_SMALL_WORDS = 1 << 13  # clearing these costs less than mapping them
+_DENSE_BYTES = 16  # for each invocation: a buffer this small is likely to be touched all over
+_PLAIN = 1 << Use.WRITE | 1 << Use.READ
+_ATOMIC = 1 << Use.ATOMIC_WRITE | 1 << Use.ATOMIC_READ
+
+
+def lazy_zeros(count: int, what: str, dense: Iterable[range] = ()) -> Words:
+    """Only the `dense` words get huge pages. With numpy, a scattered access would cost 2 MiB."""
+    with MemoryFor(what, count * WORD_BYTES):
+        if count <= _SMALL_WORDS or sys.platform == "win32":
+            return np.zeros(count, np.int64)
+        memory = mmap.mmap(-1, count * WORD_BYTES, flags=mmap.MAP_PRIVATE | _NO_RESERVE)
+    for words in dense:
+        start = words.start * WORD_BYTES & -mmap.PAGESIZE
+        with contextlib.suppress(AttributeError, OSError):  # not every system has them
+            memory.madvise(mmap.MADV_HUGEPAGE, start, len(words) * WORD_BYTES)
+    return np.frombuffer(memory, np.int64)
+
+
+def may_race(uses: int, has_fences: bool) -> bool:
+    """With fences, atomics are followed even where they cannot race, as they may order others."""
+    mixes = uses >> Use.ATOMIC_WRITE & 1 and (uses & _PLAIN or has_fences)
+    return bool(uses >> Use.WRITE & 1 or mixes)
+
+
+def new_region(
+    start: int,
+    end: int,
+    uses: int,
+    name: str,
+    *,
+    is_shared: bool = False,
+    is_dense: bool = False,
+    cells: int = CELLS_PER_DWORD,
+) -> Words:
+    """For the bytes between two addresses. With one cell for each dword, it cannot split them."""
+    start -= start % 4
+    dwords = -(-(end - start) // 4)
+    plane = dwords * cells
+    releases, split, words = _parts(dwords, uses, cells)
+    firsts = [Region.COUNT + 2 * use * plane for use in (Use.WRITE, Use.READ) if uses >> use & 1]
+    dense = [range(first, first + dwords) for first in firsts if is_dense]
+    region = lazy_zeros(words, _purpose(name), dense)
+    region[Region.START], region[Region.DWORDS], region[Region.PLANE] = start, dwords, plane
+    region[Region.USES], region[Region.IS_SHARED] = uses, is_shared
+    region[Region.RELEASES] = region.ctypes.data + releases * WORD_BYTES
+    region[Region.SPLIT] = region.ctypes.data + split * WORD_BYTES
+    return region
+
+
+def buffer_regions(launch: Launch, uses: Mapping[int, int], has_fences: bool) -> dict[int, Words]:
+    """By buffer, for those in which a race is possible. Buffers that overlap share a region.
+
+    Few kernels need the cells for single bytes, so it does without them if address space is short.
+    """
+    with contextlib.suppress(MemoryError):
+        return _buffer_regions(launch, uses, has_fences, CELLS_PER_DWORD)
+    return _buffer_regions(launch, uses, has_fences, 1)
+
+
+def require_byte_cells(launch: Launch, regions: Mapping[int, Words]) -> None:
+    """After a run: refuses to give findings if an access went unchecked for lack of them."""
+    for buffer, region in regions.items():
+        dwords = int(region[Region.DWORDS])
+        if region[Region.HAS_SPLIT] and region[Region.PLANE] == dwords:
+            *_, words = _parts(dwords, int(region[Region.USES]), CELLS_PER_DWORD)
+            raise MemoryFor(_purpose(_name(launch, buffer)), words * WORD_BYTES).error()
+
+
+def _buffer_regions(
+    launch: Launch, uses: Mapping[int, int], has_fences: bool, cells: int
+) -> dict[int, Words]:
+    regions = {}
+    for start, end, members in _overlapping(launch, list(uses)):
+        together = 0
+        for member in members:
+            together |= uses[member]
+        if may_race(together, has_fences):
+            invocations = launch.group_count * launch.prepared.kernel.invocations
+            is_dense, name = end - start <= _DENSE_BYTES * invocations, _name(launch, members[0])
+            region = new_region(start, end, together, name, is_dense=is_dense, cells=cells)
+            regions.update(dict.fromkeys(members, region))
+    return regions
+
+
+def _parts(dwords: int, uses: int, cells: int) -> tuple[int, int, int]:
+    """The words at which a region's releases start, its split marks start, and it ends."""
+    releases = Region.COUNT + 2 * uses.bit_length() * dwords * cells
+    split = releases + dwords * bool(uses & _ATOMIC)
+    return releases, split, split + -(-dwords // WORD_BYTES)
+
+
+def _name(launch: Launch, buffer: int) -> str:
+    return f"buffer {launch.prepared.kernel.buffers[buffer].name!r}"
+
+
+def _purpose(name: str) -> str:
+    return f"the shadow memory that finds races in {name}"
+
+
+def _overlapping(launch: Launch, buffers: list[int]) -> Iterator[tuple[int, int, list[int]]]:
+    addresses, arrays = launch.buffers.addresses, launch.buffers.arrays
+    start = end = 0
+    members: list[int] = []
+    for buffer in sorted(buffers, key=addresses.__getitem__):
+        if addresses[buffer] >= end:
+            if members:
+                yield start, end, members
+            start, members = addresses[buffer], []
+        end = max(end, addresses[buffer] + arrays[buffer].nbytes)
+        members.append(buffer)
+    if members:
+        yield start, end, members

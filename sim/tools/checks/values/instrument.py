@@ -1,0 +1,206 @@
+"""Rewrites a kernel so that it carries a shadow beside each value that may be unset."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import attrs
+
+import ir
+from ir.types import u32
+from sim.engines.llvm.alu import NAMES as ALU_NAMES
+from sim.lir.code import Block, Const, Kernel, Op, Space, SpaceKind, Value, Var
+from sim.tools.checks.values import rules
+from sim.tools.checks.values.code import Code, Shadow, all_unset, bits_type, like
+from sim.tools.checks.values.jitted.layout import INVOCATION_SHIFT
+from sim.tools.checks.values.memory import ShadowMemory
+from sim.tools.checks.values.numbering import Numbering, Operand
+from sim.tools.checks.values.origins import UNKNOWN, Origins
+from sim.tools.checks.values.reach import SHADOWED, Reach, file_bytes
+from sim.tools.checks.values.sites import Fault, Sites
+
+GENERAL_REGISTERS = "the general registers"
+_SIZES = {
+    SpaceKind.SHARED: "shared_bytes",
+    SpaceKind.PRIVATE: "private_bytes",
+    SpaceKind.REGISTERS: "register_bytes",
+}
+
+
+class Instrumenter:
+    """Within a block, shadows are temporaries. Between blocks, they lie in `_kept`."""
+
+    def __init__(self, kernel: Kernel, numbers: Iterator[int], non_finite: bool) -> None:
+        self._kernel, self._non_finite = kernel, non_finite
+        self._code = code = Code(kernel)
+        self.origins, self.sites = Origins(), Sites(code, numbers)
+        self._reach, self._memory = Reach(kernel), ShadowMemory(kernel, code, self.origins)
+        self._kept: dict[int, tuple[Var, Var]] = {}
+        for block in range(len(kernel.blocks)):
+            for number in self._reach.unset_inputs(block):
+                if number not in self._kept:
+                    _, type, lanes = kernel.variables[number]
+                    bits = code.variable(bits_type(type), lanes)
+                    self._kept[number] = bits, code.variable(u32, lanes)
+        self._shadows: dict[int, Shadow | None] = {}
+        self._numbering = Numbering()
+        self._sure_jumps = set(_sure_jumps(kernel))
+
+    def kernel(self) -> Kernel:
+        kernel, code = self._kernel, self._code
+        bodies = code.needed([self._block(*numbered) for numbered in enumerate(kernel.blocks)])
+        sizes = {field: getattr(kernel, field) for field in _SIZES.values()}
+        for space in {op.space for ops in bodies for op in ops}:
+            if space is not None and space.kind in _SIZES and space.name in ("masks", "origins"):
+                field, end = _SIZES[space.kind], space.start + space.size
+                sizes[field] = max(sizes[field], end + -end % 8)
+        blocks = (block._replace(ops=ops) for block, ops in zip(kernel.blocks, bodies, strict=True))
+        return attrs.evolve(kernel, blocks=tuple(blocks), variables=tuple(code.variables), **sizes)
+
+    def _block(self, number: int, block: Block) -> list[Op]:
+        code = self._code
+        code.ops, code.origin, self._numbering = [], block.origin, Numbering()
+        if number == 0:
+            self._start(block)
+        self._shadows = {n: Shadow(*self._kept[n]) for n in self._reach.unset_inputs(number)}
+        written: dict[int, None] = {}
+        for position, op in enumerate(block.ops):
+            code.origin = op.origin
+            self._op(op, (number, position) in self._reach.loads)
+            if op.result is not None and op.result.number in self._kept:
+                written[op.result.number] = None
+        code.origin = block.origin
+        if number not in self._sure_jumps:
+            self.sites.use(Fault.BRANCH, self._shadow(block.condition))
+        self._keep(list(written))
+        return code.ops
+
+    def _start(self, block: Block) -> None:
+        """Every variable is unset when the thread starts, which a loop to here does not repeat."""
+        code = self._code
+        declared = {_number(op.args[0]): op for op in block.ops if op.name == "unwritten"}
+        is_looped = any(0 in other.targets for other in self._kernel.blocks)
+        started = code.variable(None, code.width)
+        for number, kept in self._kept.items():
+            origin = self.origins.add(declared[number]) if number in declared else UNKNOWN
+            for target, value in zip(kept, all_unset(kept[0], origin), strict=True):
+                name, args = ("select", (started, target)) if is_looped else ("mov", ())
+                code.add(Op(name, target, (*args, value), code.origin))
+        code.add(Op("mov", started, (like(started, 1),), code.origin))
+
+    def _keep(self, numbers: list[int]) -> None:
+        """Reads all before it writes any, since one variable's shadow can be another's."""
+        code, moves = self._code, list[tuple[Var, Value]]()
+        overwritten = {target.number for number in numbers for target in self._kept[number]}
+        for number in numbers:
+            kept, shadow = self._kept[number], self._shadows[number]
+            for target, value in zip(kept, shadow or (like(kept[0], 0),), strict=False):
+                if value != target:
+                    at_risk = _number(value) in overwritten
+                    moves.append((target, code.alu("mov", value) if at_risk else value))
+        for target, value in moves:
+            code.add(Op("mov", target, (value,), code.origin, masked=True))
+
+    def _shadow(self, value: Value | None) -> Shadow | None:
+        return self._shadows.get(value.number) if isinstance(value, Var) else None
+
+    def _op(self, op: Op, may_load_unset: bool) -> None:
+        code, shadow = self._code, None
+        args = [Operand(arg, self._shadow(arg), self._numbering.identity(arg)) for arg in op.args]
+        if op.name == "divided":
+            self.sites.division(op, args[1].shadow)
+        elif op.name == "computed":
+            self.sites.computed(op, args[0].shadow)
+        elif op.name in ("undef", "shuffled"):
+            shadow = self._source(op, args)
+            code.ops.append(op._replace(name="mov", args=op.args[:1]))
+        elif op.space is not None and op.name not in ("size", "hook"):
+            shadow = self._access(op, op.space, args, may_load_unset)
+        elif op.name != "unwritten":
+            has_rule = op.name in ALU_NAMES or op.name in ("ballot", "shuffle")
+            if has_rule and any(arg.shadow for arg in args):
+                shadow = rules.propagate(code, self._numbering, op, args)
+            code.ops.append(op)
+        self._numbering.note(op, args)
+        if op.result is not None:
+            self._shadows[op.result.number] = shadow
+
+    def _source(self, op: Op, args: list[Operand]) -> Shadow | None:
+        if op.name == "undef":
+            return all_unset(op.args[0], self.origins.add(op))
+        code, (value, found, indices) = self._code, op.args
+        lanes, first = value.lanes, self.origins.add_shuffle(op)
+        origin: Value = Const(first, u32, lanes)
+        if first != UNKNOWN:
+            asker = code.value("local_index", u32, code.width)._replace(lanes=lanes)
+            asker = code.alu("shl", asker, like(origin, INVOCATION_SHIFT))
+            origin = code.alu("or", code.alu("or", asker, indices), origin)
+        missing = Shadow(code.alu("not", found), origin)
+        shadow = rules.lost_with(code, value, missing, args[0].shadow)
+        return rules.lost_with(code, value, args[2].shadow, shadow)
+
+    def _access(
+        self, op: Op, space: Space, args: list[Operand], may_load_unset: bool
+    ) -> Shadow | None:
+        code, memory, shadow = self._code, self._memory, None
+        address, predicate = args[0].shadow, self._shadow(op.enable)
+        # Registers are no memory: choosing one by an unset value only gives another.
+        is_register = space.kind is SpaceKind.REGISTERS and (
+            isinstance(op.args[0], Const) or (space.name == GENERAL_REGISTERS and op.name == "load")
+        )
+        if not is_register:
+            self.sites.use(Fault.PREDICATE, predicate, op)
+            self.sites.use(Fault.ADDRESS, address, op)
+        if space.kind not in SHADOWED:
+            for operand in args[1:]:
+                self.sites.use(
+                    Fault.STORED if op.name == "store" else Fault.OPERAND, operand.shadow, op
+                )
+        elif op.name == "load":
+            shadow = memory.load(op, space) if may_load_unset else None
+            if is_register and op.result is not None:
+                shadow = rules.lost_with(code, op.result, address, shadow)
+        elif op.name != "store":
+            shadow = memory.atomic(op, space, args[1:])
+        elif space.kind is not SpaceKind.REGISTERS or file_bytes(op) & self._reach.loaded_bytes:
+            stored, model = args[1].shadow, op
+            if is_register and predicate and op.enable:
+                stored = rules.lost_with(code, op.args[1], predicate, stored)
+                model = op._replace(enable=code.alu("or", op.enable, predicate.bits))
+            memory.store(model, space, stored)
+        self._run_access(op, space)
+        return shadow
+
+    def _run_access(self, op: Op, space: Space) -> None:
+        code, type = self._code, op.result and op.result.type
+        if type and space.kind is SpaceKind.BUFFER:
+            declared = self._kernel.buffers[space.start].type  # messages have no types
+            if declared and declared.is_float and declared.size == type.size:
+                type = declared
+        if self._non_finite and type and type.is_float and space.kind not in SHADOWED:
+            offsets = code.alu("mov", op.args[0])
+            code.ops.append(op)
+            self.sites.loaded(op, type, offsets)
+        else:
+            code.ops.append(op)
+
+
+def _sure_jumps(kernel: Kernel) -> Iterator[int]:
+    """Blocks whose condition decides nothing: `(~f0.0) goto L` and then `(f0.0) goto L`."""
+    for number, block in enumerate(kernel.blocks):
+        first = kernel.origins[block.origin]
+        if not isinstance(first, ir.Branch):
+            continue
+        then = kernel.blocks[block.otherwise]
+        second = kernel.origins[then.origin]
+        opposite = attrs.evolve(first.predicate, invert=not first.predicate.invert)
+        if (
+            isinstance(second, ir.Branch)
+            and (second.predicate, then.taken) == (opposite, block.taken)
+            and all(op.origin == then.origin for op in then.ops)
+        ):
+            yield from (number, block.otherwise)
+
+
+def _number(value: Value) -> int | None:
+    return value.number if isinstance(value, Var) else None

@@ -1,0 +1,116 @@
+"""Finds what may be unset, so that all else needs no shadow.
+
+Variables are followed along the paths that a lane can take. So are the register file's bytes, for
+whether they were written; but lanes share those, so a byte that any store can leave unset is
+suspect everywhere.
+"""
+
+from __future__ import annotations
+
+import heapq
+from typing import NamedTuple
+
+from sim.lir.code import Block, Const, Kernel, Op, SpaceKind
+from sim.lir.lower.file_cache import touched_bytes
+from sim.tools.checks.values.code import reads
+
+SHADOWED = (SpaceKind.SHARED, SpaceKind.PRIVATE, SpaceKind.REGISTERS)
+
+
+class _State(NamedTuple):
+    """Sets, as the bits of ints."""
+
+    variables: int  # that may be unset
+    unwritten: int  # bytes of the register file
+    masked: int  # bytes that may be unwritten in lanes that did not run the write
+
+
+def file_bytes(op: Op) -> int:
+    """Those of the register file that an access can touch."""
+    space, offsets, type = op.space, op.args[0], (op.result or op.args[-1]).type
+    assert space is not None and type is not None
+    if isinstance(offsets, Const):
+        return touched_bytes(offsets, type.size) << space.start
+    return (1 << space.size) - 1 << space.start
+
+
+class Reach:
+    def __init__(self, kernel: Kernel) -> None:
+        self._blocks = blocks = kernel.blocks
+        self._inputs = [_inputs(block) for block in blocks]
+        self._bit = {n: bit for bit, n in enumerate(set().union(*self._inputs))}
+        self._entry: dict[int, _State] = {0: _State((1 << len(self._bit)) - 1, -1, -1)}
+        self._suspect = 0
+        self.loads: set[tuple[int, int]] = set()  # by block and position: may give unset bits
+        self.loaded_bytes = 0  # of the register file, by those
+        while True:
+            suspect = self._suspect
+            self._settle()
+            if suspect == self._suspect:
+                break
+
+    def unset_inputs(self, block: int) -> list[int]:
+        """The variables that it reads from earlier blocks, and that may be unset."""
+        variables = self._entry[block].variables if block in self._entry else 0
+        return sorted(n for n in self._inputs[block] if variables >> self._bit[n] & 1)
+
+    def _settle(self) -> None:
+        pending = sorted(self._entry)
+        queued = set(pending)
+        while pending:
+            queued.remove(number := heapq.heappop(pending))
+            leaving = self._through(number)
+            for target in self._blocks[number].targets:
+                old = self._entry.get(target)
+                new = _State(*(a | b for a, b in zip(old or leaving, leaving, strict=True)))
+                if new != old:
+                    self._entry[target] = new
+                    if target not in queued:
+                        queued.add(target)
+                        heapq.heappush(pending, target)
+
+    def _through(self, number: int) -> _State:
+        variables, unwritten, masked = self._entry[number]
+        unset, running = set(self.unset_inputs(number)), set[int]()
+        for position, op in enumerate(self._blocks[number].ops):
+            is_unset = op.name in ("undef", "shuffled") or not unset.isdisjoint(reads(op))
+            if op.name == "enabled" and op.result:
+                running.add(op.result.number)
+            elif op.space and op.space.kind is SpaceKind.REGISTERS and op.name != "size":
+                touched, offsets, enable = file_bytes(op), op.args[0], op.enable
+                if op.result is not None:
+                    is_scalar = isinstance(offsets, Const) and isinstance(offsets.bits, int)
+                    is_own = isinstance(offsets, Const) and not is_scalar
+                    if touched & (self._suspect | (unwritten if is_own else masked)):
+                        is_unset = True
+                        self.loads.add((number, position))
+                        self.loaded_bytes |= touched
+                elif is_unset:
+                    self._suspect |= touched
+                elif isinstance(offsets, Const):
+                    if enable == Const(1, None, offsets.lanes):
+                        unwritten, masked = unwritten & ~touched, masked & ~touched
+                    elif enable is None or getattr(enable, "number", None) in running:
+                        unwritten &= ~touched
+            elif op.space and op.result:
+                is_unset = op.space.kind in SHADOWED and op.name != "size"
+                if is_unset:
+                    self.loads.add((number, position))
+            if op.result is not None:
+                (unset.add if is_unset else unset.discard)(op.result.number)
+                if (bit := self._bit.get(op.result.number)) is not None:
+                    variables = variables & ~(1 << bit) | is_unset << bit
+        return _State(variables, unwritten, masked)
+
+
+def _inputs(block: Block) -> set[int]:
+    """The variables that it reads before it writes them."""
+    written: set[int] = set()
+    inputs: set[int] = set()
+    for op in block.ops:
+        if op.name != "unwritten":
+            inputs.update(n for n in reads(op) if n not in written)
+        if op.result is not None:
+            written.add(op.result.number)
+    condition = getattr(block.condition, "number", None)
+    return inputs if condition is None or condition in written else inputs | {condition}

@@ -1,0 +1,290 @@
+"""gdb's commands, on a `Debugger`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import click
+import numpy as np
+
+import ir
+from ir.text.lines import suggest
+from sim.errors import ArgumentError
+from sim.lir.code import SpaceKind
+from sim.tools.debugger import display
+from sim.tools.debugger.sources import source_line, source_lines
+from sim.tools.debugger.stepping import Debugger
+from sim.tools.debugger.steps import Line, line_of
+from sim.tools.debugger.stops import Stop, placed
+from sim.tools.debugger.targets import at_line
+from sim.tools.debugger.tracing import DEFAULT_LIMIT, Trace
+
+_LISTED = 10
+_WHO = re.compile(r"(.*?)\s*\b(?:(?:if|in)\s+)?(invocation|workgroup)\s+(?:==\s*)?(\S.*)")
+_ELEMENTS = re.compile(r"(.+?)(?::([uif]\d+))?(?:\[([^\[\]]*)\])?")
+
+
+class Command(NamedTuple):
+    names: tuple[str, ...]
+    usage: str
+    help: str
+    repeats: bool = False  # on an empty line
+
+
+COMMANDS = (
+    Command(
+        ("break", "b"),
+        "[[FILE:]LINE | BLOCK | *OFFSET] [invocation X,Y,Z | workgroup X,Y,Z]",
+        "Stop at a place; by default, here.",
+    ),
+    Command(("watch",), "NAME[:TYPE][INDEX] [workgroup X,Y,Z]", "Stop after an element changes."),
+    Command(("delete", "d"), "[NUMBER]...", "Delete breakpoints and watches; by default, all."),
+    Command(("run", "r"), "", "Run from the start, with the buffers as they were."),
+    Command(("continue", "c"), "[COUNT]", "Run to the next stop.", True),
+    Command(("step", "s"), "[COUNT]", "Run this thread to another source line.", True),
+    Command(("next", "n"), "[COUNT]", "As step, but over calls.", True),
+    Command(("stepi", "si"), "[COUNT]", "Run one instruction.", True),
+    Command(
+        ("print", "p"),
+        "[/x] VARIABLE | REGISTER | FLAG | NAME[:TYPE][INDEX or START:END]",
+        "Show a value in each lane, or memory. Inactive lanes are dim, or in parentheses.",
+    ),
+    Command(("list", "l"), "[[FILE:]LINE]", "Show source, or instructions if there is none.", True),
+    Command(("where", "bt", "backtrace"), "", "Show the calls, and where each lane is."),
+    Command(("info", "i"), "breakpoints | locals | registers | lanes | memory", "List them."),
+    Command(("trace",), "X,Y,Z [LIMIT]", "Show all that one invocation runs, in a run of its own."),
+    Command(("help", "h"), "[COMMAND]", "Show this."),
+    Command(("quit", "q", "exit"), "", "Leave."),
+)
+
+
+def _command(word: str) -> Command:
+    found = [c for c in COMMANDS if word in c.names]
+    found = found or [c for c in COMMANDS if word and c.names[0].startswith(word)]
+    if len(found) != 1:
+        hint = suggest(word, [c.names[0] for c in found or COMMANDS], "`help` lists the commands")
+        raise ArgumentError(f"{'ambiguous' if found else 'unknown'} command {word!r}; {hint}")
+    return found[0]
+
+
+def _number(text: str, what: str) -> int:
+    try:
+        return int(text, 10 if text.strip().isdecimal() else 0)
+    except ValueError:
+        raise ArgumentError(f"{text!r} is not {what}; write a number") from None
+
+
+def parse_id(text: str) -> list[int]:
+    return [_number(part, "an id") for part in text.strip().strip("()").split(",")]
+
+
+def _split_who(text: str) -> tuple[str, dict[str, Any]]:
+    match = _WHO.fullmatch(text)
+    return (match[1], {match[2]: parse_id(match[3])}) if match else (text, {})
+
+
+class Console:
+    """`tracer(invocation, limit)` makes a trace from the arguments as they were at first."""
+
+    def __init__(
+        self, debugger: Debugger, tracer: Callable[[list[int], int], Trace], dims: bool
+    ) -> None:
+        self._debugger, self._control = debugger, debugger._control
+        self._tracer, self._dims = tracer, dims
+        self._repeat = ""
+        self._listed: Line | None = None  # where `list` goes on
+        self.has_quit = False
+
+    def execute(self, line: str) -> None:
+        """Raises `ir.Error` for a command that cannot be carried out."""
+        line = line.strip() or self._repeat
+        if not line or line.startswith("#"):
+            return
+        self._repeat = ""
+        word = re.split(r"[\s/]", line, maxsplit=1)[0]
+        command, rest = _command(word), line[len(word) :].strip()
+        if rest and not command.usage:
+            raise ArgumentError(f"{command.names[0]} takes nothing after it")
+        getattr(self, f"_{command.names[0]}")(rest)
+        if command.repeats:
+            self._repeat = word if command.names[0] == "list" else line
+
+    def show_stop(self) -> None:
+        self._listed = None
+        click.echo(display.stop_text(self._debugger.stop))
+
+    def _break(self, text: str) -> None:
+        place, options = _split_who(text)
+        stop = self._debugger.stop
+        if place.startswith("*"):
+            options["offset"] = _number(place[1:], "a byte offset")
+        elif re.fullmatch(r"(.*:)?\d+", place):
+            options["line"] = place
+        elif place:
+            options["block"] = place
+        elif not options and stop.location and stop.location.line:
+            options["line"] = f"{stop.location.file}:{stop.location.line}"
+        elif not options and stop.location:
+            options["offset"] = stop.location.byte_offset
+        click.echo(self._debugger.break_at(**options))
+
+    def _watch(self, text: str) -> None:
+        element, options = _split_who(text)
+        name, type, index = self._elements(element)
+        if index is None or "invocation" in options:
+            raise ArgumentError("watch one element, as in `watch x[3]` or `watch x[3] workgroup 1`")
+        click.echo(self._debugger.watch(name, _number(index, "an index"), type=type, **options))
+
+    def _elements(self, text: str) -> tuple[str, ir.Type | None, str | None]:
+        match = _ELEMENTS.fullmatch(text)
+        if match is None or text in self._control.memories:
+            return text, None, None
+        if match[2] and match[2] not in ir.Type.__members__:
+            raise ArgumentError(
+                f"unknown type {match[2]}; {suggest(match[2], ir.Type.__members__)}"
+            )
+        return match[1], ir.Type(match[2]) if match[2] else None, match[3]
+
+    def _delete(self, text: str) -> None:
+        if not text:
+            self._debugger.delete()
+        for number in [_number(word, "a breakpoint") for word in text.split()]:
+            self._debugger.delete(number)
+
+    def _run(self, _: str) -> None:
+        if self._debugger.stop.reason != "start":
+            self._debugger.restart()
+        self._continue("")
+
+    def _move(self, move: Callable[[], Stop], count: str, passes: tuple[str, ...]) -> None:
+        times = _number(count or "1", "a count")
+        if times < 1:
+            raise ArgumentError(f"the count is {times}; give 1 or more")
+        for _ in range(times):
+            if move().reason not in passes:
+                break
+        self.show_stop()
+
+    def _continue(self, text: str) -> None:
+        self._move(self._debugger.resume, text, ("breakpoint", "watch"))
+
+    def _step(self, text: str) -> None:
+        self._move(self._debugger.step, text, ("step",))
+
+    def _next(self, text: str) -> None:
+        self._move(self._debugger.next, text, ("step",))
+
+    def _stepi(self, text: str) -> None:
+        self._move(self._debugger.step_instruction, text, ("step",))
+
+    def _print(self, text: str) -> None:
+        format, _, rest = text.partition(" ") if text.startswith("/") else ("", "", text)
+        if format not in ("", "/x") or not (text := rest.strip()):
+            raise ArgumentError("write `print NAME`, or `print/x NAME` for hexadecimal")
+        name, type, index = self._elements(text)
+        known = self._control.memories
+        # A uniform's register has its name too, but holds it only once it has been read.
+        memory = known.get(name) or known.get(name.removeprefix("@"))
+        if memory is None:
+            if index is not None and name in self._control.names.variables:
+                text = f"{name}.{_number(index, 'a component')}"
+            self._print_lanes(text, self._debugger.read(text), bool(format))
+            return
+        values = self._control.memory(name, type)
+        if index is not None:
+            values = values[..., _subscript(name, index, values.shape[-1])]
+        if memory.space.kind is SpaceKind.PRIVATE:
+            inactive = ~np.isin(np.arange(len(values)), self._debugger.stop.active)
+            mask = np.broadcast_to(inactive, values.T.shape)
+            self._print_lanes(text, np.ma.MaskedArray(values.T, mask), bool(format))
+        else:
+            is_scalar = memory.space.kind is SpaceKind.UNIFORM and values.size == 1
+            click.echo(
+                display.memory_text(
+                    text, values[0] if is_scalar and values.ndim else values, bool(format)
+                )
+            )
+
+    def _print_lanes(self, name: str, values: Any, as_hex: bool = False) -> None:
+        click.echo(display.lanes_text(name, values, as_hex, self._dims), color=self._dims)
+
+    def _list(self, text: str) -> None:
+        here, steps = line_of(self._debugger.stop.location), self._control.steps
+        if text:
+            file, _, number = text.rpartition(":")
+            first = min(at_line(steps, f"{file}:0", here)[0])
+            file = (steps.all[first].line or ("", 0))[0]
+            self._listed = file, _number(number, "a line") - _LISTED // 2
+        elif self._listed is None:
+            # Once the run has ended there is no present line, so the kernel's first serves.
+            has_ended = self._debugger.stop.reason == "end"
+            around = next((s.line for s in steps.all if s.line), None) if has_ended else here
+            if around and source_lines(around[0]):
+                self._listed = around[0], around[1] - _LISTED // 2
+        if self._listed is None:
+            self._list_instructions()
+            return
+        file, start = self._listed[0], max(self._listed[1], 1)
+        if start > (count := len(source_lines(file))):
+            raise ArgumentError(f"{file} has {count} lines" if count else f"cannot read {file}")
+        for line in range(start, min(start + _LISTED, count + 1)):
+            mark = "=>" if (file, line) == here else ""
+            click.echo(f"{mark:2} {line:4}  {source_line(file, line)}".rstrip())
+        self._listed = file, start + _LISTED
+
+    def _list_instructions(self) -> None:
+        session = self._control.session
+        start = max(session.step - _LISTED // 2, 0)
+        for number, step in enumerate(self._control.steps.all[start:][:_LISTED], start):
+            mark = "=>" if number == session.step and session.stop.reason != "end" else ""
+            click.echo(f"{mark:2} {placed(step.place.location, step.place.instruction)}")
+
+    def _where(self, _: str) -> None:
+        click.echo(display.backtrace_text(self._debugger.stop, self._control.launch.program.name))
+
+    def _info(self, text: str) -> None:
+        debugger = self._debugger
+        topics = ("breakpoints", "watchpoints", "locals", "registers", "lanes", "memory")
+        topic = next((topic for topic in topics if text and topic.startswith(text)), None)
+        if topic in ("breakpoints", "watchpoints"):
+            click.echo("\n".join(map(str, debugger.breakpoints)) or "no breakpoints or watches")
+        elif topic in ("locals", "registers"):
+            names = debugger.variables() if topic == "locals" else self._control.operands_here()
+            for name in names:
+                self._print_lanes(name, debugger.read(name))
+            if not names:
+                click.echo("no named variables" if topic == "locals" else "it uses no registers")
+        elif topic == "lanes":
+            click.echo(display.lane_table(debugger.stop))
+        elif topic == "memory":
+            for name, (space, dtype) in self._control.memories.items():
+                length = space.size // dtype.itemsize
+                click.echo(f"{name}: {space.kind.name.lower()}, {length} of {dtype}")
+        else:
+            raise ArgumentError(f"write `info` and one of {_command('info').usage}")
+
+    def _trace(self, text: str) -> None:
+        words = re.sub(r"\s*,\s*", ",", text).split()
+        if not 1 <= len(words) <= 2:
+            raise ArgumentError("give an invocation's global id, as in `trace 37` or `trace 5,2`")
+        limit = _number(words[1], "a limit") if words[1:] else DEFAULT_LIMIT
+        click.echo(self._tracer(parse_id(words[0]), limit))
+
+    def _help(self, text: str) -> None:
+        for command in [_command(text)] if text else COMMANDS:
+            click.echo(f"{', '.join(command.names)} {command.usage}".rstrip())
+            click.echo(f"    {command.help}")
+
+    def _quit(self, _: str) -> None:
+        self.has_quit = True
+
+
+def _subscript(name: str, text: str, length: int) -> int | slice:
+    start, is_range, end = (part.strip() for part in text.partition(":"))
+    low = _number(start or ("0" if is_range else ""), "an index")
+    high = _number(end or str(length), "an index") if is_range else low + 1
+    if not 0 <= low < high <= length:
+        raise ArgumentError(f"{name} has no [{text}]; it has {length} elements, counted from 0")
+    return slice(low, high) if is_range else low

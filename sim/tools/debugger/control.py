@@ -1,0 +1,196 @@
+"""What lasts from one run to the next: the steps, the breakpoints and the buffers' first state."""
+
+from __future__ import annotations
+
+import itertools
+from functools import cached_property
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+import ir
+from ir.operands import Flag
+from ir.text.printer import format_operand
+from sim.errors import ArgumentError, MemoryFor
+from sim.lir.code import SpaceKind
+from sim.runtime.binaries import Grid
+from sim.runtime.launch import Launch
+from sim.tools.debugger import targets
+from sim.tools.debugger.gate.layout import ANY
+from sim.tools.debugger.memory import elements_of, find_memory, memories
+from sim.tools.debugger.names import Names, operands_of, unmodified
+from sim.tools.debugger.session import Break, Goal, Session, Watch
+from sim.tools.debugger.steps import Steps, line_of
+from sim.tools.debugger.stops import Breakpoint, Stop
+
+_NO_LINE = 0
+
+
+class Control:
+    def __init__(self, launch: Launch) -> None:
+        self.launch, self.steps = launch, Steps(launch)
+        self.memories = memories(self.steps)
+        self.points: dict[int, Break | Watch] = {}
+        self._numbers = itertools.count(1)
+        with MemoryFor("the debugger's copy of a buffer"):
+            self._at_first = {i: launch.buffers.arrays[i].copy() for i in launch.prepared.written}
+        ids = {None: _NO_LINE} | {
+            step.line: n + 1 for n, step in enumerate(self.steps.all) if step.line
+        }
+        self._lines = np.array([ids[step.line] for step in self.steps.all])
+        self._stops_line = np.array([bool(line) for line in targets.line_stops(self.steps)])
+        self._depths = np.array([len(step.calls) for step in self.steps.all])
+        self._is_closed = False
+        self._start()
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.steps)
+
+    def _start(self) -> None:
+        self.session = Session(self.steps)
+        try:
+            self.session.start()
+        except BaseException:
+            self.session.close()
+            raise
+
+    def close(self) -> None:
+        self._is_closed = True
+        self.session.close()
+
+    def restore_buffers(self) -> None:
+        for index, contents in self._at_first.items():
+            self.launch.buffers.arrays[index][...] = contents
+        self.launch.buffers.write_back()
+
+    def restart(self) -> Stop:
+        self._require_open()
+        self.session.close()
+        self.restore_buffers()
+        self._start()
+        return self.session.stop
+
+    def add_break(
+        self,
+        line: int | str | None,
+        block: str | None,
+        offset: int | None,
+        invocation: Grid | None,
+        workgroup: Grid | None,
+    ) -> Breakpoint:
+        who, whom = targets.find_who(self.launch, invocation, workgroup)
+        if sum(place is not None for place in (line, block, offset)) > 1:
+            raise ArgumentError("a breakpoint has one place; give a line, a block or an offset")
+        if line is not None:
+            steps, place = targets.at_line(self.steps, line, line_of(self.session.stop.location))
+        elif block is not None:
+            steps, place = targets.at_block(self.steps, block)
+        elif offset is not None:
+            steps, place = targets.at_offset(self.steps, offset)
+        elif whom:
+            steps, place = {0}, "the start"
+            if invocation is None:
+                who = who._replace(first_invocation=0)
+        else:
+            raise ArgumentError(
+                "say where to break: a line, block, offset, invocation or workgroup"
+            )
+        handle = Breakpoint(next(self._numbers), f"break at {place}{whom}")
+        self.points[handle.number] = Break(handle, steps, who)
+        return handle
+
+    def add_watch(
+        self, name: str, index: int, type: ir.Type | None, workgroup: Grid | None
+    ) -> Breakpoint:
+        memory = find_memory(self.memories, name, type)
+        index = targets.whole_number(index, "element")
+        if memory.space.kind not in (SpaceKind.BUFFER, SpaceKind.SHARED):
+            raise ArgumentError(f"cannot watch {name!r}; give a buffer or a shared array")
+        if not 0 <= index < (length := memory.space.size // memory.dtype.itemsize):
+            raise ArgumentError(f"{name} has no element {index}; it has {length}, counted from 0")
+        who, whom = targets.find_who(self.launch, None, workgroup)
+        handle = Breakpoint(next(self._numbers), f"watch {name}[{index}]{whom}")
+        self.points[handle.number] = Watch(handle, name, memory, index, who)
+        return handle
+
+    def delete(self, which: Breakpoint | int | None) -> None:
+        if which is None:
+            self.points.clear()
+            return
+        number = which.number if isinstance(which, Breakpoint) else which
+        if self.points.pop(targets.whole_number(number, "the breakpoint"), None) is None:
+            known = ", ".join(map(str, self.points)) or "none"
+            raise ArgumentError(f"there is no breakpoint {number}; the numbers in use are: {known}")
+
+    def resume(self) -> Stop:
+        self._require_running()
+        session = self.session
+        # The run came to its first instruction before any breakpoint could be set there.
+        if session.stop.reason == "start" and (
+            handle := session.hit(self._breaks(), session.step, session.registers.running())
+        ):
+            session.stop = attrs.evolve(session.stop, reason="breakpoint", breakpoint=handle)
+            return session.stop
+        return self._advance(None)
+
+    def step(self, *, by_line: bool, over_calls: bool, lanes: int = ANY) -> Stop:
+        self._require_running()
+        here, chosen = self.session.step, np.ones(len(self.steps.all), bool)
+        if by_line and self._lines[here] != _NO_LINE:
+            chosen &= self._stops_line & (self._lines != self._lines[here])
+        if over_calls:
+            chosen &= self._depths <= self._depths[here]
+        return self._advance(Goal(chosen, self.session.here(lanes)))
+
+    def _breaks(self) -> list[Break]:
+        return [point for point in self.points.values() if isinstance(point, Break)]
+
+    def _advance(self, goal: Goal | None) -> Stop:
+        watches = [point for point in self.points.values() if isinstance(point, Watch)]
+        return self.session.advance(self._breaks(), watches, goal)
+
+    def read(self, name: str) -> np.ma.MaskedArray[Any, Any]:
+        self._require_thread()
+        registers, stop = self.session.registers, self.session.stop
+        rows = [
+            registers.flag(operand)[: registers.width]
+            if isinstance(operand, Flag)
+            else registers.register(operand, registers.width)
+            for operand in self.names.find(str(name), self.session.step)
+        ]
+        if not all(map(len, rows)):
+            raise ArgumentError(f"{name} lies outside its register, or outside the register file")
+        mixed = len({row.dtype for row in rows}) > 1  # the members of a struct
+        values = np.array(rows, object if mixed else None) if len(rows) > 1 else rows[0].copy()
+        inactive = ~np.isin(np.arange(values.shape[-1]), stop.active)
+        return np.ma.MaskedArray(values, np.broadcast_to(inactive, values.shape).copy())
+
+    def operands_here(self) -> list[str]:
+        """The registers and flags of the instruction at which the run stands."""
+        self._require_thread()
+        pieces, program = self.steps.all[self.session.step].pieces, self.launch.program
+        shown = (o for p in pieces for o in operands_of(p) if self.steps.is_users(o))
+        return list(dict.fromkeys(format_operand(unmodified(o), program) for o in shown))
+
+    def memory(self, name: str, type: ir.Type | None) -> NDArray[Any]:
+        memory = find_memory(self.memories, name, type)
+        if memory.space.kind not in (SpaceKind.BUFFER, SpaceKind.UNIFORM):
+            self._require_thread()
+        return elements_of(self.steps, self.session.worker, memory)
+
+    def _require_open(self) -> None:
+        if self._is_closed:
+            raise ArgumentError("this debugger is closed; make another")
+
+    def _require_thread(self) -> None:
+        self._require_open()
+        if self.session.stop.reason == "end":
+            raise ArgumentError("the kernel has ended; start it again, and stop it earlier")
+
+    def _require_running(self) -> None:
+        self._require_thread()
+        if self.session.stop.reason == "fault":
+            raise ArgumentError("the kernel cannot go on after its fault; start it again")

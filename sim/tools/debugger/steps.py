@@ -1,0 +1,188 @@
+"""A kernel as the steps that its user sees: IR instructions, or machine instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+import attrs
+
+import ir
+from ir.blocks import Terminator
+from ir.opcodes import CALL
+from ir.operands import Flag, Operand, Register
+from sim.engines.interpreter.slots import split_at_barriers
+from sim.lir.code import Op, SpaceKind
+from sim.lir.lower.emitter import BOUNDARY
+from sim.lir.lower.program import lower_stepwise
+from sim.runtime.hooks import HookedKernel
+from sim.runtime.launch import Launch
+from sim.runtime.places import Place, place_of
+from sim.tools.debugger.stops import Call
+
+Piece: TypeAlias = ir.Instruction | Terminator
+Line: TypeAlias = tuple[str, int]
+
+_READS = ("load", "size", "atomic_load")
+
+
+def line_of(location: ir.Location | None) -> Line | None:
+    return (location.file, location.line) if location and location.line else None
+
+
+class Step(NamedTuple):
+    """Its number is also its hook's."""
+
+    place: Place
+    pieces: list[Piece]  # the IR that it runs
+    block: int  # of the lane code
+    source_block: str  # the name that its IR block had before inlining, or ""
+    calls: tuple[Call, ...]
+
+    @property
+    def line(self) -> Line | None:
+        return line_of(self.place.location)
+
+
+class Write(NamedTuple):
+    """A store or an atomic, with a hook on either side."""
+
+    op: Op
+    before: int
+    after: int
+
+
+class Steps:
+    def __init__(self, launch: Launch) -> None:
+        self.launch = launch
+        kernel, self.storage = lower_stepwise(launch.program, launch.prepared.issued)
+        self.all: list[Step] = []
+        self.of_origin: dict[int, int] = {}
+        self.writes: dict[int, Write] = {}  # by the hook after each
+        sources = list(_before_inlining(launch.program, launch.program.blocks, ()))
+        payload_blocks = len(kernel.blocks) - len(sources)
+        self._silent = _silent_instructions(launch, kernel.origins)
+        self._offset: int | None = None
+        blocks = []
+        for number, block in enumerate(kernel.blocks):
+            ops: list[Op] = []
+            for op in block.ops:
+                if op.name != BOUNDARY:
+                    ops.append(op)
+                elif number >= payload_blocks:
+                    piece, name = kernel.origins[op.origin], kernel.origin_blocks[op.origin]
+                    first = len(self.all)
+                    self._add(op.origin, piece, name, number, *sources[number - payload_blocks])
+                    ops += (op._replace(name="hook", detail=n) for n in range(first, len(self.all)))
+            blocks.append(ops)
+        watched = (
+            block._replace(ops=tuple(self._around_writes(ops)))
+            for block, ops in zip(kernel.blocks, blocks, strict=True)
+        )
+        self.kernel = attrs.evolve(kernel, blocks=tuple(watched))
+        self.hooked = HookedKernel(self.kernel, self.storage.variables)
+        self._find_segment_starts()
+
+    def is_users(self, operand: Operand) -> bool:
+        """Whether it is a register or a flag, and not a temporary of the lifter's."""
+        if self.launch.binary and isinstance(operand, ir.VReg):
+            return bool(self.launch.program.registers[operand.index].name)
+        if isinstance(operand, ir.VFlag):
+            return self.launch.binary is None
+        return isinstance(operand, Register | Flag)
+
+    def _add(
+        self, origin: int, piece: Piece, name: str, block: int, source: str, calls: tuple[Call, ...]
+    ) -> None:
+        pieces = [piece]
+        if self.launch.binary:
+            previous = self._offset
+            self._offset = offset = piece.location.byte_offset if piece.location else None
+            if offset is None:
+                return  # the lifter's own
+            if offset == previous:
+                self.all[-1].pieces.append(piece)
+                self.of_origin[origin] = len(self.all) - 1
+                return
+            for location in self._silent[offset]:
+                place = place_of(self.launch, ir.Unreachable(location=location), name)
+                self.all.append(Step(place, [], block, source, calls))
+        self.of_origin[origin] = len(self.all)
+        self.all.append(Step(place_of(self.launch, piece, name), pieces, block, source, calls))
+
+    def _around_writes(self, ops: Sequence[Op]) -> Iterator[Op]:
+        for op in ops:
+            kind = op.space.kind if op.space else None
+            if kind not in (SpaceKind.BUFFER, SpaceKind.SHARED) or op.name in _READS:
+                yield op
+                continue
+            before = len(self.all) + 2 * len(self.writes)
+            self.writes[before + 1] = Write(op, before, before + 1)
+            yield Op("hook", None, op.args[:1], op.origin, enable=op.enable, detail=before)
+            yield op
+            yield Op("hook", None, (), op.origin, detail=before + 1)
+
+    def _find_segment_starts(self) -> None:
+        """`next_in_segment` is the step that lanes come to first from each, if they come to any."""
+        segments, rows = list(split_at_barriers(self.kernel)), self.hooked.packed.segments
+        own = [
+            next((op.detail for op in segment.ops if self._is_step(op)), None)
+            for segment in segments
+        ]
+        self.next_in_segment: list[int | None] = []
+        for number in range(len(segments)):
+            seen = set()
+            while number < len(own) and own[number] is None and number not in seen:
+                seen.add(number)
+                number = int(rows["taken"][number])
+            self.next_in_segment.append(own[number] if number < len(own) else None)
+        # Where a thread takes over from another: at the start, and after a barrier.
+        resumed = [n for n in range(1, len(segments)) if segments[n].block == segments[n - 1].block]
+        self.entries = {s for n in (0, *resumed) if (s := self.next_in_segment[n]) is not None}
+
+    def _is_step(self, op: Op) -> bool:
+        return op.name == "hook" and 0 <= op.detail < len(self.all)
+
+
+def _before_inlining(
+    program: ir.Program, blocks: Sequence[ir.Block], calls: tuple[Call, ...]
+) -> Iterator[tuple[str, tuple[Call, ...]]]:
+    """For each block of the inlined program, as `ir.passes.inline` lays them out."""
+    functions = {function.name: function for function in program.functions}
+    stack = [_halves(blocks, calls)]
+    while stack:
+        item = next(stack[-1], None)
+        if item is None:
+            stack.pop()
+        elif item[0] is None:
+            stack.append(_halves(functions[item[1][-1].function].blocks, item[1]))
+        else:
+            yield item[0], item[1]
+
+
+def _halves(
+    blocks: Sequence[ir.Block], calls: tuple[Call, ...]
+) -> Iterator[tuple[str | None, tuple[Call, ...]]]:
+    """A name of None stands for the blocks of the innermost call."""
+    for block in blocks:
+        yield block.name, calls
+        for instruction in block.instructions:
+            if instruction.opcode is CALL and isinstance(instruction.sources[0], ir.Symbol):
+                yield None, (*calls, Call(instruction.sources[0].name, instruction.location))
+                yield "", calls
+
+
+def _silent_instructions(launch: Launch, origins: Sequence[Piece]) -> dict[int, list[ir.Location]]:
+    """By offset, the machine instructions just before it that lift to nothing, as `endif` does."""
+    if launch.binary is None:
+        return {}
+    from gen9.lift.flow import Flow
+
+    flow = Flow(launch.binary.name, launch.binary.code, launch.binary.width)
+    lifted = {piece.location.byte_offset for piece in origins if piece.location}
+    silent: dict[int, list[ir.Location]] = {}
+    run: list[ir.Location] = []
+    for offset in flow.code:
+        silent[offset] = run = [] if offset in flow.leaders else run
+        run = [] if offset in lifted else [*run, flow.location(offset)]
+    return silent

@@ -1,0 +1,111 @@
+"""What a debugger tells its user."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import groupby
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import attrs
+
+import ir
+from sim.errors import ExecutionError
+from sim.runtime.places import Triple
+
+Reason: TypeAlias = Literal["start", "step", "breakpoint", "watch", "interrupt", "fault", "end"]
+
+
+@attrs.frozen
+class Breakpoint:
+    """A breakpoint or a watch. `description` says what it was resolved to."""
+
+    number: int
+    description: str
+
+    def __str__(self) -> str:
+        return f"{self.number}: {self.description}"
+
+
+@attrs.frozen(kw_only=True)
+class Change:
+    """A watched element has changed. `invocations`, by global id, wrote it in that order."""
+
+    buffer: str
+    element: int
+    old: Any
+    new: Any
+    invocations: tuple[Triple, ...]
+    location: ir.Location | None
+    instruction: str
+
+    def __str__(self) -> str:
+        who = "invocation" + "s" * (len(self.invocations) > 1)
+        ids = ", ".join(map(str, self.invocations))
+        return (
+            f"{self.buffer}[{self.element}] changed from {self.old!s} to {self.new!s}, "
+            f"written by {who} {ids}\n"
+            f"  by {placed(self.location, self.instruction)}"
+        )
+
+
+class Waiting(NamedTuple):
+    """Lanes of the stopped thread that wait at a later instruction."""
+
+    lanes: tuple[int, ...]
+    location: ir.Location | None
+    instruction: str
+    block: str
+
+    def __str__(self) -> str:
+        place = placed(self.location, self.instruction)
+        return f"{spell_lanes(self.lanes)} waiting at {place}, in block {self.block}"
+
+
+class Call(NamedTuple):
+    """A call that has not returned yet."""
+
+    function: str
+    location: ir.Location | None  # of the call
+
+
+@attrs.frozen(kw_only=True)
+class Stop:
+    """Where a run stands: before `instruction`, or at it after a fault. At its end, nowhere."""
+
+    reason: Reason
+    location: ir.Location | None = None
+    instruction: str = ""
+    block: str = ""
+    calls: tuple[Call, ...] = ()  # the outermost first
+    workgroup: Triple | None = None
+    thread: int | None = None  # its number in the workgroup
+    invocations: tuple[Triple, ...] = attrs.field(default=(), repr=False)  # each lane's global id
+    active: tuple[int, ...] = ()  # lanes
+    waiting: tuple[Waiting, ...] = ()  # the thread's other lanes, in the order that they will run
+    breakpoint: Breakpoint | None = None
+    changes: tuple[Change, ...] = ()
+    error: ExecutionError | None = None
+
+    def __str__(self) -> str:
+        lines = [*map(str, self.changes), *([str(self.error)] if self.error else [])]
+        if self.reason == "end":
+            return "\n".join([*lines, "the kernel has ended"])
+        lines += (
+            f"{placed(self.location, self.instruction)}, in block {self.block}",
+            f"workgroup {self.workgroup}, thread {self.thread}, {spell_lanes(self.active)} active",
+        )
+        lines += map(str, self.waiting)
+        return "\n".join(lines)
+
+
+def placed(location: ir.Location | None, instruction: str) -> str:
+    return f"{location}: {instruction}" if location else instruction
+
+
+def spell_lanes(lanes: Iterable[int]) -> str:
+    """As in `lanes 0-3,6`."""
+    runs = [
+        [lane for _, lane in run] for _, run in groupby(enumerate(lanes), lambda p: p[1] - p[0])
+    ]
+    text = ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+    return f"lane {text}" if text.isdigit() else f"lanes {text or 'none'}"

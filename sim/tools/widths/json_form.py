@@ -1,0 +1,148 @@
+"""A report as the JSON that `sim.tools.widths.schema` describes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+import ir
+from gen9.machine.text import listing
+from gen9.timing import MARGIN
+from sim.tools.profiling.counters import Counters
+from sim.tools.widths import schema
+from sim.tools.widths.outputs import WidthDifference
+from sim.tools.widths.row import Legal, WidthRow, legal, line_of
+
+if TYPE_CHECKING:
+    from sim.tools.widths.report import WidthReport
+
+
+def as_json(report: WidthReport) -> schema.ReportJson:
+    sample = report.sample
+    return {
+        "format": schema.FORMAT,
+        "version": schema.VERSION,
+        "kernel": report.kernel,
+        "device": report.device.name,
+        "groups": list(report.groups),
+        "workgroup_size": list(report.workgroup_size),
+        "sample": {"workgroups": sample.workgroups, "of": sample.of} if sample else None,
+        "best": report.best,
+        "tied": list(report.tied),
+        "margin": MARGIN,
+        "verdict": report.verdict,
+        "differences": [_difference(found) for found in report.differences],
+        "rows": [_row(row) for row in report.rows],
+        "sources": {file: list(lines) for file, lines in report.sources.items()},
+    }
+
+
+def _difference(found: WidthDifference) -> schema.DifferenceJson:
+    return {
+        "buffer": found.buffer,
+        "element": found.element,
+        "widths": list(found.widths),
+        "values": [str(value) for value in found.values],
+        "count": found.count,
+        "message": str(found),
+    }
+
+
+def _row(given: WidthRow) -> schema.RowJson:
+    if (row := legal(given)) is None:
+        return {
+            "width": given.width,
+            "reason": given.reason,
+            "counters": None,
+            "resources": None,
+            "estimate": None,
+            "lines": [],
+            "blocks": {},
+            "assembly": [],
+        }
+    resources, estimate = row.resources, row.estimate
+    return {
+        "width": row.width,
+        "reason": None,
+        "counters": _counters(row.profile),
+        "resources": {
+            "grf_count": resources.grf_count,
+            "peak_pressure": resources.peak_pressure,
+            "peak_offset": resources.peak_offset,
+            "peak_location": _place(resources.peak_location),
+            "spills": resources.spills,
+            "threads_per_workgroup": resources.threads_per_workgroup,
+            "occupancy": resources.occupancy,
+            "occupancy_limit": resources.occupancy_limit,
+        },
+        "estimate": {
+            "cycles": estimate.cycles,
+            "seconds": estimate.seconds,
+            "launch_seconds": estimate.launch_seconds,
+            "megahertz": estimate.megahertz,
+            "bound": estimate.bound,
+            "bounds": dict(estimate.bounds),
+        },
+        "lines": _lines(row),
+        "blocks": {name: _counters(counted) for name, counted in row.profile.by_block.items()},
+        "assembly": _assembly(row),
+    }
+
+
+def _counters(counted: Counters) -> schema.CountersJson:
+    return {
+        "instructions": counted.instructions,
+        "lane_utilization": counted.lane_utilization,
+        "by_class": dict(counted.by_class),
+        "branches": counted.branches,
+        "divergent_branches": counted.divergent_branches,
+        "messages": counted.messages,
+        "global_messages": counted.global_messages,
+        "cache_lines": counted.cache_lines,
+        "lines_per_message": counted.lines_per_message,
+        "bank_conflicts": counted.bank_conflicts,
+        "atomic_collisions": counted.atomic_collisions,
+        "barriers": counted.barriers,
+        "spill_bytes": counted.spill_bytes,
+        "fill_bytes": counted.fill_bytes,
+    }
+
+
+def _place(location: ir.Location | None) -> schema.PlaceJson | None:
+    return {"file": location.file, "line": location.line} if location and location.line else None
+
+
+def _lines(row: Legal) -> list[schema.LineJson]:
+    cycles: dict[ir.Location | None, float] = defaultdict(float)
+    for offset, share in row.estimate.cycles_by_offset.items():
+        cycles[row.line_at(offset)] += share
+    lines: list[schema.LineJson] = [
+        {
+            "file": place.file,
+            "line": place.line,
+            "counters": _counters(counted),
+            "estimated_cycles": cycles[line_of(place)],
+        }
+        for place, counted in row.profile.by_line.items()
+        if place.line
+    ]
+    return sorted(lines, key=lambda line: (line["file"], line["line"]))
+
+
+def _assembly(row: Legal) -> list[schema.InstructionJson]:
+    instructions: list[schema.InstructionJson] = []
+    for line in listing(row.binary.code):
+        origin = row.binary.debug.origin(line.offset)
+        counted = row.by_offset.get(line.offset) or Counters()
+        instructions.append(
+            {
+                "offset": line.offset,
+                "text": str(line),
+                "location": _place(origin.location if origin else None),
+                "block": origin.block if origin else "",
+                "issued": counted.instructions,
+                "lane_utilization": counted.lane_utilization,
+                "estimated_cycles": row.estimate.cycles_by_offset.get(line.offset, 0.0),
+            }
+        )
+    return instructions

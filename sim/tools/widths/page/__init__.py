@@ -1,0 +1,5 @@
+"""A width report as one HTML page that needs no other file."""
+
+from sim.tools.widths.page.document import render
+
+__all__ = ["render"]

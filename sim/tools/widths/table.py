@@ -1,0 +1,110 @@
+"""A report as text of at most 80 columns."""
+
+from __future__ import annotations
+
+import io
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from sim.tools.widths.row import Legal, legal
+from sim.tools.widths.wording import counted, short_place
+
+if TYPE_CHECKING:
+    from sim.tools.widths.report import WidthReport
+
+_COLUMNS = 80
+
+
+def _time(seconds: float) -> str:
+    for unit, size in (("s", 1.0), ("ms", 1e-3)):
+        if seconds >= size:
+            return f"{seconds / size:,.2f} {unit}"
+    return f"{seconds * 1e6:.2f} us"
+
+
+_FIGURES: dict[str, Callable[[Legal], str]] = {
+    "instructions issued": lambda row: f"{row.profile.instructions:,}",
+    "lane utilization": lambda row: f"{row.profile.lane_utilization:.1%}",
+    "divergent branches": lambda row: f"{row.profile.divergent_branches:,}",
+    "messages": lambda row: f"{row.profile.messages:,}",
+    "lines per message": lambda row: f"{row.profile.lines_per_message:.1f}",
+    "bank conflicts": lambda row: f"{row.profile.bank_conflicts:,}",
+    "barriers": lambda row: f"{row.profile.barriers:,}",
+    "spill and fill bytes": lambda row: f"{row.profile.spill_bytes + row.profile.fill_bytes:,}",
+    "GRFs": lambda row: str(row.resources.grf_count),
+    "peak pressure": lambda row: str(row.resources.peak_pressure),
+    "  at": lambda row: _peak(row),
+    "spills": lambda row: str(row.resources.spills),
+    "threads per workgroup": lambda row: str(row.resources.threads_per_workgroup),
+    "occupancy": lambda row: f"{row.resources.occupancy:.0%}",
+    "  limited by": lambda row: row.resources.occupancy_limit,
+    "estimated cycles": lambda row: f"{row.estimate.cycles:,.0f}",
+    "estimated time": lambda row: _time(row.estimate.seconds),
+    "  bound by": lambda row: row.estimate.bound,
+}
+_SECTION_STARTS = ("GRFs", "estimated cycles")
+
+
+def as_text(report: WidthReport) -> str:
+    text = io.StringIO()
+    console = Console(
+        file=text, width=_COLUMNS, color_system=None, force_jupyter=False, legacy_windows=False
+    )
+    for paragraph in _heading(report):
+        console.print(_plain(paragraph))
+    console.print(_table(report))
+    for paragraph in _notes(report):
+        console.print(_plain(paragraph))
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def _plain(text: str) -> Text:
+    """A user's name is neither rich's markup nor a terminal's control code."""
+    return Text("".join(c if c.isprintable() else "?" for c in text))
+
+
+def _heading(report: WidthReport) -> Iterator[str]:
+    megahertz = next(row.estimate.megahertz for row in report.rows if row.estimate)
+    groups = counted(math.prod(report.groups), "workgroup")
+    yield (
+        f"{report.kernel}: {groups} of {math.prod(report.workgroup_size):,}, "
+        f"on {report.device.name} at {megahertz:g} MHz"
+    )
+    if report.sample:
+        yield f"Counts are scaled up from {report.sample}."
+
+
+def _table(report: WidthReport) -> Table:
+    table = Table(box=box.ASCII2)
+    table.add_column(no_wrap=True)
+    mark = "best" if len(report.tied) == 1 else "tie"
+    for row in report.rows:
+        note = mark if row.width in report.tied else "illegal" if row.reason else None
+        heading = f"SIMD{row.width} ({note})" if note else f"SIMD{row.width}"
+        table.add_column(heading, justify="right", overflow="fold")
+    rows = [legal(row) for row in report.rows]
+    for label, figure in _FIGURES.items():
+        if label in _SECTION_STARTS:
+            table.add_section()
+        table.add_row(label, *(_plain(figure(row) if row else "-") for row in rows))
+    return table
+
+
+def _peak(row: Legal) -> str:
+    place, offset = row.resources.peak_location, row.resources.peak_offset
+    return "-" if offset is None else short_place(row.binary, place, offset)
+
+
+def _notes(report: WidthReport) -> Iterator[str]:
+    for row in report.rows:
+        if row.reason:
+            yield f"SIMD{row.width} is illegal: {row.reason}"
+    for difference in report.differences:
+        yield f"Warning: {difference}."
+    yield report.verdict
