@@ -22,7 +22,7 @@ _SHARED_TABLES = ("### Setup", "### Targets")
 @click.argument("run", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option(
     "--page",
-    default=ROOT / "docs" / "benchmarks.md",
+    default=ROOT / "docs/internals/benchmarks.md",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="The page to rewrite. The chart goes beside it.",
 )

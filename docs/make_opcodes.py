@@ -1,4 +1,4 @@
-"""Writes docs/opcodes.md from the opcode table. Run it after changing ir/opcodes.py."""
+"""Writes docs/reference/opcodes.md from the opcode table. Run it after changing ir/opcodes.py."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ir.opcode import Opcode, Role, Trait
 from ir.opcodes import OPCODES
 from ir.types import ALL_TYPES, FLOAT_TYPES, INTEGER_TYPES
 
-PAGE = Path(__file__).with_name("opcodes.md")
+PAGE = Path(__file__).parent.joinpath("reference/opcodes.md")
 
 INTRODUCTION = """\
 <!-- Generated from ir/opcodes.py by `python docs/make_opcodes.py`. Do not edit. -->

@@ -1,7 +1,7 @@
 """Compares the widths of a kernel that holds a 32-float point in registers.
 
-`python nearest.py report.html` also writes the page. docs/widths-report.png is a picture of it,
-cut to 256 colours by Pillow's `quantize(256, Image.Quantize.FASTOCTREE)`:
+`python nearest.py report.html` also writes the page. docs/reference/widths-report.png
+is a picture of it, cut to 256 colours by Pillow's `quantize(256, Image.Quantize.FASTOCTREE)`:
 
     chromium --headless --window-size=1280,1810 --screenshot=report.png report.html
 """

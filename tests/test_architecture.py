@@ -15,7 +15,7 @@ import sim
 from sim.tools.checks import running
 from tests.test_docs import ROOT, run_page
 
-PAGE = ROOT / "docs" / "architecture.md"
+PAGE = ROOT / "docs/internals/architecture.md"
 POISON = 0xDEADBEEF
 USES_THE_OPCODE = """
 import ir, numpy, sim.cli

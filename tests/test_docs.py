@@ -1,10 +1,12 @@
 """The examples in the README, in docs/ and in examples/ work as written."""
 
 import os
+import re
 import subprocess
 import sys
 import sysconfig
 import types
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -98,3 +100,20 @@ def test_a_broken_example_is_caught(tmp_path, text, error):
     page.write_text(text)
     with pytest.raises(error):
         run_page(page)
+
+
+def anchors(page):
+    tokens = MarkdownIt().parse(page.read_text(encoding="utf-8"))
+    titles = [text.content for head, text in pairwise(tokens) if head.type == "heading_open"]
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    broken = []
+    for link in re.findall(r"\]\((?!https?:)([\w./#-]*[./#][\w-]*)\)", page.read_text("utf-8")):
+        file, _, anchor = link.partition("#")
+        target = page.parent / file if file else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    assert not broken

@@ -1,4 +1,7 @@
-"""The .g9bin file: a header, JSON metadata, raw data and a checksum. See docs/binary-format.md."""
+"""The .g9bin file: a header, JSON metadata, raw data and a checksum.
+
+See docs/reference/binary-format.md.
+"""
 
 from __future__ import annotations
 

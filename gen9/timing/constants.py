@@ -1,4 +1,7 @@
-"""Every constant of the timing model, with its source. docs/timing-model.md has the same table."""
+"""Every constant of the timing model, with its source.
+
+docs/internals/timing-model.md has the same table.
+"""
 
 from __future__ import annotations
 

@@ -214,7 +214,7 @@ def _opcode_advice(line: Line, name: str) -> str:
         return "if this starts a block, end the line after the colon"
     if name in TERMINATORS:
         return "a terminator has no result or predicate; use `branch` to choose lanes"
-    return suggest(name, [*OPCODES, *TERMINATORS], "docs/opcodes.md lists them")
+    return suggest(name, [*OPCODES, *TERMINATORS], "docs/reference/opcodes.md lists them")
 
 
 def _read_grouping(token: str) -> tuple[PredicateMode, int]:

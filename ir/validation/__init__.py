@@ -1,4 +1,7 @@
-"""The structural validator: the rules that hold on any target. docs/diagnostics.md lists them."""
+"""The structural validator: the rules that hold on any target.
+
+docs/reference/diagnostics.md lists them.
+"""
 
 from __future__ import annotations
 

@@ -97,7 +97,9 @@ def test_another_file_is_refused(page):
 
 
 def test_the_readme_repeats_the_recorded_figures():
-    readme, recorded = ((ROOT / name).read_text() for name in ("README.md", "docs/benchmarks.md"))
+    readme, recorded = (
+        (ROOT / name).read_text() for name in ("README.md", "docs/internals/benchmarks.md")
+    )
     measured = dict(re.findall(r"^\| ([^|]+) \| (\S+) \| at (?:least|most) ", recorded, re.M))
     assert re.findall(r"\| ([\d.,]+) \|$", readme, re.M) == [
         measured["held out: times as fast as lavapipe"],

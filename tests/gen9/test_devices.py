@@ -54,7 +54,7 @@ def test_gen11_parts(name):
 
 
 def test_each_part_is_found_and_documented():
-    page = (Path(__file__).parents[2] / "docs" / "devices.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/devices.md").read_text()
     rows = {line.split("`")[1]: line for line in page.splitlines() if line.startswith("| `")}
     for name, pci_ids in PARTS:
         part = gen9.device(name)

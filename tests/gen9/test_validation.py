@@ -203,7 +203,7 @@ def test_a_profile_is_not_a_string():
 
 
 def test_each_code_is_tested_and_documented():
-    page = (Path(__file__).parents[2] / "docs" / "diagnostics.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/diagnostics.md").read_text()
     every = list(dict.fromkeys(code for rule in RULES for code in rule.codes))
     assert {*BASELINE_ONLY, *BOTH} == set(every)
     assert re.findall(r"^\| `(\w+)` \|", page.partition("## Gen9 rules")[2], re.MULTILINE) == every

@@ -1,4 +1,4 @@
-"""`python -m tests.surface` records additions in promised.txt and docs/api.md."""
+"""`python -m tests.surface` records additions in promised.txt and docs/reference/api.md."""
 
 import click
 

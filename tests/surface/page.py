@@ -1,4 +1,4 @@
-"""Writes the tables of docs/api.md from the code."""
+"""Writes the tables of docs/reference/api.md from the code."""
 
 import inspect
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import ir
 from tests.surface import names
 
-PAGE = Path(__file__).parents[2] / "docs" / "api.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/api.md"
 MARK = "<!-- `python -m tests.surface` writes the rest of this page. -->\n"
 _LABELS = {"member": "Members", "field": "Fields", "method": "Methods"}
 

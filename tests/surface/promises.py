@@ -113,7 +113,7 @@ def stored():
 
 def text(sections):
     parts = [f"[{title}]\n" + "\n".join(sorted(set(lines))) for title, lines in sections.items()]
-    head = f"# What gen9sim promises: see docs/api.md. `{REFRESH}` writes it."
+    head = f"# What gen9sim promises: see docs/reference/api.md. `{REFRESH}` writes it."
     return "\n\n".join([head, *parts]) + "\n"
 
 

@@ -13,7 +13,7 @@ import sim
 from sim.cli import main
 from tests.surface import command, names, page, promises
 
-DOCS = [promises.ROOT / "README.md", *sorted((promises.ROOT / "docs").glob("*.md"))]
+DOCS = [promises.ROOT / "README.md", *sorted((promises.ROOT / "docs").rglob("*.md"))]
 # These describe the code to its maintainers.
 USER_PAGES = [path for path in DOCS if path.name not in ("architecture.md", "benchmarks.md")]
 

@@ -107,7 +107,7 @@ def test_misuse_is_explained(call, message):
 
 
 def test_the_docs_list_each_pass():
-    page = (pathlib.Path(__file__).parents[3] / "docs/compiling.md").read_text()
+    page = (pathlib.Path(__file__).parents[3] / "docs/reference/compiling.md").read_text()
     page = page.partition("## The pipeline")[2].partition("\n## ")[0]
     rows = [line.split("|")[1] for line in page.splitlines() if line.startswith("| `")]
     listed = re.findall(r"`([a-z-]+)`", "".join(rows))

@@ -13,7 +13,7 @@ from gen9.timing.constants import TABLE
 from sim.runtime.launch import Launch
 from sim.tools.profiling import measure
 
-PAGE = Path(__file__).parents[3] / "docs" / "timing-model.md"
+PAGE = Path(__file__).parents[3] / "docs/internals/timing-model.md"
 
 
 def rows_under(heading):

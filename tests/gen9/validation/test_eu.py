@@ -327,7 +327,7 @@ def test_any_bytes_get_a_verdict(random, device):
 def test_each_code_is_tested_and_documented():
     tested = {code for code, *_ in (*CASES, *EDITS)}
     assert tested | {"WideWriteAfterMath", "MixedFloatAlignment"} == set(eu.CODES)
-    page = (Path(__file__).parents[3] / "docs" / "eu-rules.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/reference/eu-rules.md").read_text()
     assert re.findall(r"^\| `([A-Z]\w+)` \|", page, re.MULTILINE) == [
         *eu.CODES,
         *binaries.CODE_RULES,

@@ -448,7 +448,7 @@ def test_programs_at_the_edge_of_a_rule_pass(edit):
 
 
 def test_each_code_is_tested_and_documented():
-    page = (Path(__file__).parents[3] / "docs" / "diagnostics.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/reference/diagnostics.md").read_text()
     structural = page.partition("## Gen9 rules")[0]
     assert list(FAULTS) == [code.name for code in Code]
     assert re.findall(r"^\| `(\w+)` \|", structural, re.MULTILINE) == list(FAULTS)

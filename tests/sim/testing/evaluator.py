@@ -1,4 +1,7 @@
-"""A slow, direct reading of docs/ir.md. The engines share a lowering; this shares nothing."""
+"""A slow, direct reading of docs/reference/ir.md.
+
+The engines share a lowering; this shares nothing.
+"""
 
 import math
 

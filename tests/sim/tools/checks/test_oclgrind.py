@@ -13,7 +13,7 @@ from tests import oracles
 from tests.gen9.opencl.corpus import ocloc
 
 SOURCE = Path(__file__).with_name("twins.cl").read_text()
-DOCS = Path(__file__).parents[4] / "docs" / "checks.md"
+DOCS = Path(__file__).parents[4] / "docs/reference/checks.md"
 RACE, BOUNDS, UNSET = "data-race", "out-of-bounds", "uninitialized"
 BARRIER, UNDEFINED = "barrier-divergence", "undefined"
 
