@@ -68,7 +68,7 @@ class Product(NamedTuple):
 
 
 # intel/pti-gpu, commit fcd0ca8: tools/oneprof/README.md, then samples/cl_gemm_inst/README.md.
-# docs/internals/model-evidence.md says what is inferred about the chips.
+# docs/internals/timing-model.md says what is inferred about the chips.
 PRODUCTS = (
     Product(Chip("24 EUs", "kbl-gt2", 24, 1147), 512, 4.875),
     Product(Chip("24 EUs", "kbl-gt2", 24, 1140), 1024, 42.35, messages=134_283_264),
