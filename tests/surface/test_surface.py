@@ -6,6 +6,7 @@ import re
 import click
 import pytest
 from click.testing import CliRunner
+from markdown_it import MarkdownIt
 
 import gen9
 import ir
@@ -47,6 +48,23 @@ def test_a_break_is_told_from_an_addition(monkeypatch, changed, is_break):
 
 def test_the_reference_is_up_to_date():
     assert page.PAGE.read_text(encoding="utf-8") == page.text(), f"run `{promises.REFRESH}`"
+
+
+def test_the_reference_has_short_lines_and_short_entries():
+    listed = page.text().partition(page.MARK)[2]
+    assert [line for line in listed.splitlines() if len(line) > 100] == []
+    # Markdown joins the lines of a paragraph, so wrapping alone does not make one short.
+    paragraphs = [token.content for token in MarkdownIt().parse(listed)]
+    assert [text for text in paragraphs if len(text) > 500] == []
+
+
+def test_the_reference_lists_every_public_name():
+    words = set(re.findall(r"\w+", page.text().partition(page.MARK)[2]))
+    promised = set(
+        re.findall(r"^[^ (]*?\.(\w+)(?:\(.*)?$", "\n".join(promises.python()), re.MULTILINE)
+    )
+    assert len(promised) > 300
+    assert {name for name in promised - words if not name.startswith("__")} == set()
 
 
 def test_every_public_name_has_a_docstring_of_its_own():
