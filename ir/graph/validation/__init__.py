@@ -1,4 +1,4 @@
-"""The graph rules, which docs/reference/spirv-rules.md lists, as they apply to an `ir.Graph`."""
+"""The graph rules, which docs/reference/spirv.md lists, as they apply to an `ir.Graph`."""
 
 from __future__ import annotations
 

@@ -13,7 +13,7 @@ from sim.tools.shader_tools import compile_glsl
 from tests import oracles
 from tests.ir.spirv.assembly import binary, codes, module, spirv_val_accepts
 
-PAGE = (Path(__file__).parents[3] / "docs/reference/spirv-rules.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/reference/spirv.md").read_text()
 CODE_OF_RULE = dict(re.findall(r"^\| (F\d+) \| `(\w+)`", PAGE, re.MULTILINE))
 OPTIONS = ("relax_logical_pointer", "before_hlsl_legalization")
 

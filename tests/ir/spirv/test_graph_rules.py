@@ -10,7 +10,7 @@ from sim.cli import main
 from tests import oracles
 from tests.ir.spirv.assembly import binary, codes, spirv_val_accepts
 
-PAGE = (Path(__file__).parents[3] / "docs/reference/spirv-rules.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/reference/spirv.md").read_text()
 CODE_OF_RULE = dict(re.findall(r"^\| (G\d+) \| `(\w+)`", PAGE, re.MULTILINE))
 
 
