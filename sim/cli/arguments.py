@@ -17,7 +17,7 @@ from ir.wording import count
 from sim.errors import ArgumentError, MemoryFor
 from sim.runtime.binding.buffers import Array
 from sim.runtime.prepared import prepare
-from sim.testing.arguments import Kernel, buffer_types, by_name
+from sim.tools.arguments import Kernel, buffer_types, by_name
 
 SAVE = "--save NAME=FILE.npy"
 _ARGUMENT = "NAME=FILE.npy, NAME=zeros:COUNT or NAME=NUMBER"

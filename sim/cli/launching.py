@@ -28,8 +28,8 @@ from sim.cli.kernels import (
     to_program,
     width_option,
 )
-from sim.testing.arguments import buffer_types, by_name
 from sim.testing.case_text import read_comments
+from sim.tools.arguments import buffer_types, by_name
 
 
 @attrs.frozen(kw_only=True)

@@ -25,7 +25,7 @@ from sim.errors import ArgumentError, OutOfBoundsWarning
 from sim.runtime import running
 from sim.runtime.engine_choice import ENGINES
 from sim.runtime.prepared import prepare
-from sim.testing.arguments import buffer_types
+from sim.tools.arguments import buffer_types
 
 
 @click.command()

@@ -27,7 +27,7 @@ from sim.cli.kernels import (
 )
 from sim.cli.launching import KernelFile, LaunchOptions, call_with, launch_options, read_file
 from sim.errors import OutOfBoundsWarning
-from sim.testing.arguments import Kernel
+from sim.tools.arguments import Kernel
 from sim.tools.widths import baseline as baselines
 from sim.tools.widths.candidates import REFUSALS, Kernels, no_legal_width
 from sim.tools.widths.comparison import compare_widths

@@ -14,8 +14,8 @@ from sim.runtime.binaries import Grid, dimensions
 from sim.runtime.binding.names import Arguments
 from sim.runtime.running import run
 from sim.testing import case_text
-from sim.testing.arguments import Kernel, by_name, copied
 from sim.testing.under_hypothesis import untraced
+from sim.tools.arguments import Kernel, by_name, copied
 
 _Kernel = TypeVar("_Kernel")
 _OTHER_LANGUAGES = (".py", ".comp", ".glsl", ".spv", ".spvasm")  # a case may replace its own file
@@ -32,6 +32,7 @@ class Case:
     args: dict[str, Any]
     groups: tuple[int, int, int]
 
+    @untraced()
     def __init__(self, program: ir.Program, args: Arguments | None = None, groups: Grid = 1):
         if not isinstance(program, ir.Program):
             hint = how_to_get_a_kernel(program)

@@ -17,7 +17,7 @@ from ir.types import ALL_TYPES
 from sim.errors import ArgumentError
 from sim.runtime.binding.buffers import Array, check_layout
 from sim.runtime.binding.uniforms import encoded
-from sim.testing.arguments import as_array, sharing_memory
+from sim.tools.arguments import as_array, sharing_memory
 
 _BY_NAME = {str(type): type for type in ALL_TYPES}
 _BY_DTYPE = {type.dtype: type for type in ALL_TYPES}

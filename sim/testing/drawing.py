@@ -10,8 +10,8 @@ from ir.device import DISPATCH_WIDTHS
 from ir.types import ALL_TYPES
 from sim.errors import ArgumentError
 from sim.testing.case import Case
-from sim.testing.features import Feature
-from sim.testing.widths import checked_widths
+from sim.testing.generator.choices import Feature
+from sim.tools.arguments import checked_widths
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -54,7 +54,7 @@ def cases(
             sim.testing.assert_equivalent(case, my_pass)
     """
     try:
-        from sim.testing.strategies import guarded_cases
+        from sim.testing.generator.strategies import guarded_cases
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] != "hypothesis":
             raise

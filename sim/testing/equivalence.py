@@ -13,12 +13,13 @@ import ir
 from sim.errors import ArgumentError, OutOfBoundsWarning
 from sim.runtime.binaries import Grid
 from sim.runtime.binding.names import Arguments
-from sim.testing.arguments import Kernel, by_name
 from sim.testing.case import Case, unpacked
-from sim.testing.comparison import Expected, MismatchError, Trial, check_options, list_findings
-from sim.testing.differences import Tolerance
 from sim.testing.reduction.entry import as_file, is_time_to_reduce, reduce, show_reduced
-from sim.testing.widths import at_widths, require_kernel
+from sim.testing.trial import Expected, MismatchError, Trial, check_options, list_findings
+from sim.testing.under_hypothesis import untraced
+from sim.testing.widths import at_widths
+from sim.tools.arguments import Kernel, by_name, require_kernel
+from sim.tools.differences import Tolerance
 
 Transform: TypeAlias = Callable[[ir.Program], Kernel]
 
@@ -60,7 +61,7 @@ def assert_equivalent(
     judge = _Judge(Tolerance(rtol, atol) if rtol or atol else None, check, args or {})
     for first in [a] if widths is None else at_widths(a, widths):
         second = b if callable(b) or widths is None else at_widths(b, [first.width])[0]
-        trial = Trial(first, by_name(first, args), groups, options)
+        trial = Trial.of(first, args, groups, options)
         if check and (findings := trial.findings()):
             raise MismatchError(f"the first {trial} {list_findings(findings)}")
         if failure := judge.failure(trial, second):
@@ -122,6 +123,7 @@ def _name(transform: Transform) -> str:
     return str(getattr(transform, "name", getattr(transform, "__name__", type(transform).__name__)))
 
 
+@untraced()
 def _matched(first: Kernel, second: Kernel, args: Arguments) -> dict[str, str]:
     """The second kernel's name for each argument of the first, by what the keys mean to each."""
     names: dict[str, str] = {}

@@ -15,10 +15,10 @@ from sim.errors import ArgumentError
 from sim.runtime.binaries import Grid
 from sim.runtime.binding.buffers import Array
 from sim.runtime.binding.names import Arguments
-from sim.testing.arguments import Kernel, by_name, copied
-from sim.testing.comparison import Expected, MismatchError, Trial, check_options, list_findings
-from sim.testing.differences import Tolerance
+from sim.testing.trial import Expected, MismatchError, Trial, check_options, list_findings
 from sim.testing.widths import at_widths
+from sim.tools.arguments import Kernel, by_name, copied
+from sim.tools.differences import Tolerance
 
 
 def assert_matches(
@@ -51,7 +51,7 @@ def assert_matches(
         raise ArgumentError(f"reference is a {type(reference).__name__}; give a function")
     expected = None
     for variant in at_widths(kernel, widths):
-        trial = Trial(variant, by_name(variant, args), groups, options)
+        trial = Trial.of(variant, args, groups, options)
         trial.launch()  # the reference should not be the first to meet a wrong argument
         if expected is None or "width" in _parameters(reference):
             expected = _expected(trial, reference, Tolerance(rtol, atol))

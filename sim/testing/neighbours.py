@@ -5,9 +5,9 @@ from __future__ import annotations
 import ir
 from ir.operands import Operand
 from ir.types import Type, u32
-from sim.testing import memory
-from sim.testing.draft import Draft
-from sim.testing.features import Feature
+from sim.testing.generator import memory
+from sim.testing.generator.choices import Feature
+from sim.testing.generator.draft import Draft
 
 _LONGEST = 6  # more than one message holds
 

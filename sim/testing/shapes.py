@@ -10,9 +10,9 @@ import ir
 from ir.instruction import Condition
 from ir.types import u32
 from sim.testing import neighbours
-from sim.testing.control import Flow
-from sim.testing.draft import Draft
-from sim.testing.features import Feature
+from sim.testing.generator.choices import Feature
+from sim.testing.generator.control import Flow
+from sim.testing.generator.draft import Draft
 
 _FLAG_HALVES = 4
 _ODD = 0x2C1B3C6D

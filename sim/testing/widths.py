@@ -9,19 +9,10 @@ import gen9
 import ir
 from gen9.profiles import RUNNABLE
 from ir.device import DISPATCH_WIDTHS
-from ir.wording import how_to_get_a_kernel
-from sim.errors import ArgumentError
-from sim.testing.arguments import Kernel
+from sim.tools.arguments import Kernel, checked_widths, require_kernel, require_width
 
 # The faults that say only that the device has no room for the kernel at this width.
 _NO_ROOM = {"UnsupportedDispatchWidth", "UnsupportedWorkgroupSize", "PrivateMemoryTooLarge"}
-
-
-def checked_widths(widths: Iterable[int] | int) -> list[int]:
-    chosen = list(widths) if isinstance(widths, Iterable) else [widths]
-    if not chosen or any(width not in DISPATCH_WIDTHS for width in chosen):
-        raise ArgumentError(f"widths is {widths!r}; give one or more of 8, 16 and 32")
-    return [int(width) for width in chosen]
 
 
 def at_widths(
@@ -56,16 +47,6 @@ def _at_width(kernel: Kernel, width: int) -> Kernel:
 
 def _valid(kernel: Kernel, width: int) -> Kernel:
     require_kernel(kernel, "the kernel")
-    if kernel.width != width:
-        raise ArgumentError(
-            f"kernel {kernel.name!r} is SIMD{kernel.width} where SIMD{width} is wanted; "
-            "give a function that builds it at the width that it is called with"
-        )
+    require_width(kernel, width)
     gen9.validate(kernel, RUNNABLE)
     return kernel
-
-
-def require_kernel(kernel: object, what: str) -> None:
-    if not isinstance(kernel, ir.Program | gen9.Binary):
-        hint = how_to_get_a_kernel(kernel)
-        raise ArgumentError(f"{what} is a {type(kernel).__name__}, not a program or a binary{hint}")

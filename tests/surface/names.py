@@ -23,7 +23,7 @@ from ir.build.kernel.values import Value, Variable
 from ir.graph import model
 from ir.graph.values import ArrayValue, TensorValue
 from ir.opcode import Opcode
-from sim.tools.debugger import stops, tracing
+from sim.tools.debugger import stops
 from sim.tools.widths.sampling import Sample
 
 PACKAGES = (ir, gen9, sim, sim.testing)
@@ -59,8 +59,8 @@ GIVEN = {
     "debugger.stop.changes[n]": stops.Change,
     "debugger.stop.calls[n]": stops.Call,
     "debugger.stop.waiting[n]": stops.Waiting,
-    "sim.trace()": tracing.Trace,
-    "sim.trace().entries[n]": tracing.TraceEntry,
+    "sim.trace()": stops.Trace,
+    "sim.trace().entries[n]": stops.TraceEntry,
     "report.sample": Sample,
     "report.rows[n].resources": Resources,
     "report.rows[n].estimate": Estimate,

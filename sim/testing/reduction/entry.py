@@ -10,9 +10,9 @@ from typing import ParamSpec, TypeVar
 
 from ir.wording import count
 from sim.errors import ArgumentError
-from sim.testing.arguments import copied
 from sim.testing.case import Case
 from sim.testing.under_hypothesis import is_reported_run
+from sim.tools.arguments import copied
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")

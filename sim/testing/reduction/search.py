@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 import ir
-import sim
 from ir import opcodes
 from sim.errors import ArgumentError, OutOfBoundsWarning
-from sim.testing.arguments import copied, sharing_memory
+from sim.runtime.running import profile
 from sim.testing.case import Case
 from sim.testing.reduction import code, control, inputs, tidying
 from sim.testing.reduction.inputs import Sketch
+from sim.tools.arguments import copied, sharing_memory
+from sim.tools.checks.entry import check
 
 _MOST_GROWTH, _SPARE_STEPS = 4, 1000
 _SMALL = 40  # instructions; the costly edits wait until a program is this small
@@ -41,7 +42,7 @@ class Search:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", OutOfBoundsWarning)
             case = self._best
-            issued = sim.profile(case.program, copied(case.args), case.groups).instructions
+            issued = profile(case.program, copied(case.args), case.groups).instructions
             self._max_steps = issued * _MOST_GROWTH + _SPARE_STEPS
             self._allowed = self._kinds_found(case)
             if not self._fails(_fresh(case)):
@@ -164,7 +165,7 @@ class Search:
         return True
 
     def _kinds_found(self, case: Case) -> set[str]:
-        report = sim.check(case.program, copied(case.args), case.groups, max_steps=self._max_steps)
+        report = check(case.program, copied(case.args), case.groups, max_steps=self._max_steps)
         return {finding.kind for finding in report.findings}
 
 

@@ -1,7 +1,7 @@
 """Steps through a kernel, and traces an invocation. The interpreter loads when one starts."""
 
 from sim.tools.debugger.stepping import Debugger
-from sim.tools.debugger.stops import Breakpoint, Change, Stop
-from sim.tools.debugger.tracing import Trace, TraceEntry, trace
+from sim.tools.debugger.stops import Breakpoint, Change, Stop, Trace, TraceEntry
+from sim.tools.debugger.tracing import trace
 
 __all__ = ["Breakpoint", "Change", "Debugger", "Stop", "Trace", "TraceEntry", "trace"]

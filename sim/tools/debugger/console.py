@@ -17,9 +17,9 @@ from sim.tools.debugger import display
 from sim.tools.debugger.sources import source_line, source_lines
 from sim.tools.debugger.stepping import Debugger
 from sim.tools.debugger.steps import Line, line_of
-from sim.tools.debugger.stops import Stop, placed
+from sim.tools.debugger.stops import Stop, Trace, placed
 from sim.tools.debugger.targets import at_line
-from sim.tools.debugger.tracing import DEFAULT_LIMIT, Trace
+from sim.tools.debugger.tracing import DEFAULT_LIMIT
 
 _LISTED = 10
 _WHO = re.compile(r"(.*?)\s*\b(?:(?:if|in)\s+)?(invocation|workgroup)\s+(?:==\s*)?(\S.*)")

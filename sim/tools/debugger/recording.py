@@ -18,7 +18,7 @@ from sim.tools.debugger import targets
 from sim.tools.debugger.control import Control
 from sim.tools.debugger.names import unmodified
 from sim.tools.debugger.steps import Piece
-from sim.tools.debugger.tracing import Trace, TraceEntry
+from sim.tools.debugger.stops import Trace, TraceEntry
 
 
 @MemoryFor("the trace")

@@ -11,8 +11,7 @@ import gen9
 import ir
 from ir.wording import how_to_get_a_kernel
 from sim.errors import ArgumentError, ExecutionError
-from sim.testing.arguments import Kernel
-from sim.testing.widths import require_kernel
+from sim.tools.arguments import Kernel, require_kernel, require_width
 
 Kernels: TypeAlias = (
     Kernel | Callable[[int], Kernel] | Iterable[gen9.Binary] | Mapping[int, gen9.Binary]
@@ -29,11 +28,7 @@ def binary_maker(kernel: Kernels, device: ir.DeviceInfo | None) -> Callable[[int
     def binary_at(width: int) -> gen9.Binary:
         made = make(width)
         require_kernel(made, f"what the function returns for width {width}")
-        if made.width != width:
-            raise ArgumentError(
-                f"kernel {made.name!r} is SIMD{made.width} where SIMD{width} is wanted; "
-                "give a function that builds it at the width that it is called with"
-            )
+        require_width(made, width)
         if device is not None:
             made = attrs.evolve(made, device=device)
         return made if isinstance(made, gen9.Binary) else gen9.compile(made)

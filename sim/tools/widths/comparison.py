@@ -18,8 +18,7 @@ from sim.runtime.binaries import Grid
 from sim.runtime.binding.names import Arguments
 from sim.runtime.launch import Launch
 from sim.runtime.outcome import holding_warnings
-from sim.testing.arguments import by_name, copied
-from sim.testing.widths import checked_widths
+from sim.tools.arguments import by_name, checked_widths, copied
 from sim.tools.profiling.counters import Counters, Footprint, Profile
 from sim.tools.widths.candidates import REFUSALS, Kernels, binary_maker, no_legal_width, reason_of
 from sim.tools.widths.outputs import Outputs

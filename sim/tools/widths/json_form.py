@@ -1,43 +1,18 @@
-"""A report as the JSON that `sim.tools.widths.schema` describes."""
+"""Turns the rows and differences of a report into the JSON that `schema.py` describes."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import TYPE_CHECKING
 
 import ir
 from gen9.machine.text import listing
-from gen9.timing import MARGIN
 from sim.tools.profiling.counters import Counters
 from sim.tools.widths import schema
 from sim.tools.widths.outputs import WidthDifference
 from sim.tools.widths.row import Legal, WidthRow, legal, line_of
 
-if TYPE_CHECKING:
-    from sim.tools.widths.report import WidthReport
 
-
-def as_json(report: WidthReport) -> schema.ReportJson:
-    sample = report.sample
-    return {
-        "format": schema.FORMAT,
-        "version": schema.VERSION,
-        "kernel": report.kernel,
-        "device": report.device.name,
-        "groups": list(report.groups),
-        "workgroup_size": list(report.workgroup_size),
-        "sample": {"workgroups": sample.workgroups, "of": sample.of} if sample else None,
-        "best": report.best,
-        "tied": list(report.tied),
-        "margin": MARGIN,
-        "verdict": report.verdict,
-        "differences": [_difference(found) for found in report.differences],
-        "rows": [_row(row) for row in report.rows],
-        "sources": {file: list(lines) for file, lines in report.sources.items()},
-    }
-
-
-def _difference(found: WidthDifference) -> schema.DifferenceJson:
+def difference_as_json(found: WidthDifference) -> schema.DifferenceJson:
     return {
         "buffer": found.buffer,
         "element": found.element,
@@ -48,7 +23,7 @@ def _difference(found: WidthDifference) -> schema.DifferenceJson:
     }
 
 
-def _row(given: WidthRow) -> schema.RowJson:
+def row_as_json(given: WidthRow) -> schema.RowJson:
     if (row := legal(given)) is None:
         return {
             "width": given.width,

@@ -10,8 +10,8 @@ import numpy as np
 
 import gen9
 from sim.runtime.binding.buffers import Array
-from sim.testing.arguments import as_array, buffer_types
-from sim.testing.differences import unlike
+from sim.tools.arguments import as_array, buffer_types
+from sim.tools.differences import unlike
 
 
 @attrs.frozen(kw_only=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
@@ -14,7 +15,8 @@ from sim.tools.widths.baseline import DEFAULT_THRESHOLD, read_baseline, regressi
 from sim.tools.widths.outputs import WidthDifference
 from sim.tools.widths.row import WidthRow
 from sim.tools.widths.sampling import Sample
-from sim.tools.widths.schema import ReportJson
+from sim.tools.widths.schema import FORMAT, VERSION, ReportJson
+from sim.tools.widths.wording import counted
 
 
 @attrs.frozen(kw_only=True)
@@ -45,15 +47,42 @@ class WidthReport:
         )
 
     def __str__(self) -> str:
-        from sim.tools.widths.table import as_text
+        from sim.tools.widths.table import format_table
 
-        return as_text(self)
+        megahertz = next(row.estimate.megahertz for row in self.rows if row.estimate)
+        groups = counted(math.prod(self.groups), "workgroup")
+        heading = [
+            f"{self.kernel}: {groups} of {math.prod(self.workgroup_size):,}, "
+            f"on {self.device.name} at {megahertz:g} MHz"
+        ]
+        if self.sample:
+            heading.append(f"Counts are scaled up from {self.sample}.")
+        notes = [f"SIMD{row.width} is illegal: {row.reason}" for row in self.rows if row.reason]
+        notes += [f"Warning: {difference}." for difference in self.differences]
+        return format_table(heading, self.rows, self.tied, [*notes, self.verdict])
 
     def to_json(self) -> ReportJson:
         """The whole report as a dict for `json.dumps`, with source text and assembly."""
-        from sim.tools.widths.json_form import as_json
+        from gen9.timing import MARGIN
+        from sim.tools.widths.json_form import difference_as_json, row_as_json
 
-        return as_json(self)
+        sample = self.sample
+        return {
+            "format": FORMAT,
+            "version": VERSION,
+            "kernel": self.kernel,
+            "device": self.device.name,
+            "groups": list(self.groups),
+            "workgroup_size": list(self.workgroup_size),
+            "sample": {"workgroups": sample.workgroups, "of": sample.of} if sample else None,
+            "best": self.best,
+            "tied": list(self.tied),
+            "margin": MARGIN,
+            "verdict": self.verdict,
+            "differences": [difference_as_json(found) for found in self.differences],
+            "rows": [row_as_json(row) for row in self.rows],
+            "sources": {file: list(lines) for file, lines in self.sources.items()},
+        }
 
     def to_html(self) -> str:
         """One page that needs no other file."""

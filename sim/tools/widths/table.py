@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 import io
-import math
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from sim.tools.widths.row import Legal, legal
-from sim.tools.widths.wording import counted, short_place
-
-if TYPE_CHECKING:
-    from sim.tools.widths.report import WidthReport
+from sim.tools.widths.row import Legal, WidthRow, legal
+from sim.tools.widths.wording import short_place
 
 _COLUMNS = 80
 
@@ -51,15 +46,18 @@ _FIGURES: dict[str, Callable[[Legal], str]] = {
 _SECTION_STARTS = ("GRFs", "estimated cycles")
 
 
-def as_text(report: WidthReport) -> str:
+def format_table(
+    heading: Iterable[str], rows: Sequence[WidthRow], tied: Sequence[int], notes: Iterable[str]
+) -> str:
+    """Gives the table of `rows`, with the paragraphs of `heading` above it and `notes` below."""
     text = io.StringIO()
     console = Console(
         file=text, width=_COLUMNS, color_system=None, force_jupyter=False, legacy_windows=False
     )
-    for paragraph in _heading(report):
+    for paragraph in heading:
         console.print(_plain(paragraph))
-    console.print(_table(report))
-    for paragraph in _notes(report):
+    console.print(_table(rows, tied))
+    for paragraph in notes:
         console.print(_plain(paragraph))
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
@@ -69,42 +67,22 @@ def _plain(text: str) -> Text:
     return Text("".join(c if c.isprintable() else "?" for c in text))
 
 
-def _heading(report: WidthReport) -> Iterator[str]:
-    megahertz = next(row.estimate.megahertz for row in report.rows if row.estimate)
-    groups = counted(math.prod(report.groups), "workgroup")
-    yield (
-        f"{report.kernel}: {groups} of {math.prod(report.workgroup_size):,}, "
-        f"on {report.device.name} at {megahertz:g} MHz"
-    )
-    if report.sample:
-        yield f"Counts are scaled up from {report.sample}."
-
-
-def _table(report: WidthReport) -> Table:
+def _table(rows: Sequence[WidthRow], tied: Sequence[int]) -> Table:
     table = Table(box=box.ASCII2)
     table.add_column(no_wrap=True)
-    mark = "best" if len(report.tied) == 1 else "tie"
-    for row in report.rows:
-        note = mark if row.width in report.tied else "illegal" if row.reason else None
+    mark = "best" if len(tied) == 1 else "tie"
+    for row in rows:
+        note = mark if row.width in tied else "illegal" if row.reason else None
         heading = f"SIMD{row.width} ({note})" if note else f"SIMD{row.width}"
         table.add_column(heading, justify="right", overflow="fold")
-    rows = [legal(row) for row in report.rows]
+    measured = [legal(row) for row in rows]
     for label, figure in _FIGURES.items():
         if label in _SECTION_STARTS:
             table.add_section()
-        table.add_row(label, *(_plain(figure(row) if row else "-") for row in rows))
+        table.add_row(label, *(_plain(figure(row) if row else "-") for row in measured))
     return table
 
 
 def _peak(row: Legal) -> str:
     place, offset = row.resources.peak_location, row.resources.peak_offset
     return "-" if offset is None else short_place(row.binary, place, offset)
-
-
-def _notes(report: WidthReport) -> Iterator[str]:
-    for row in report.rows:
-        if row.reason:
-            yield f"SIMD{row.width} is illegal: {row.reason}"
-    for difference in report.differences:
-        yield f"Warning: {difference}."
-    yield report.verdict

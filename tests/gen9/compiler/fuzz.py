@@ -13,10 +13,9 @@ import gen9
 import ir
 import sim
 from ir.garbage import collection_paused
-from sim.testing.choices import Choices
-from sim.testing.differences import buffers_of, first_difference
-from sim.testing.features import EVERYTHING, Feature
-from sim.testing.programs import random_launch
+from sim.testing.generator.choices import EVERYTHING, Choices, Feature
+from sim.testing.generator.programs import random_launch
+from sim.tools.differences import buffers_of, first_difference
 from tests.gen9.compiler.expansion import run
 
 # These make long programs, so each has its turn. The rest come at random.

@@ -13,7 +13,7 @@ from ir.opcode import Role, Trait
 from ir.opcodes import OPCODES
 from ir.passes.arithmetic import ARITHMETIC
 from ir.types import INTEGER_TYPES
-from sim.testing.programs import Launch
+from sim.testing.generator.programs import RandomLaunch
 
 POOL_BYTES = 1024
 INTEGER_OPCODES = [o for o in OPCODES.values() if o in ARITHMETIC and ir.u8 in o.types]
@@ -90,7 +90,7 @@ class _Maker:
             "out": np.zeros(1024, np.uint32),
             "u": np.uint32(0x12345678),
         }
-        return Launch(b.finish(), arguments, (1, 1, 1))
+        return RandomLaunch(b.finish(), arguments, (1, 1, 1))
 
     def diamond(self):
         """NoMask code in one arm sees the parameters that the other arm's lanes have written."""

@@ -8,9 +8,8 @@ import sim
 from gen9.compiler.atomics import expand_atomics
 from ir.opcode import Trait
 from ir.passes.simplify import is_simple, simplify_instructions
-from sim.testing.choices import Choices
-from sim.testing.features import Feature
-from sim.testing.programs import random_launch
+from sim.testing.generator.choices import Choices, Feature
+from sim.testing.generator.programs import random_launch
 from tests.gen9.compiler.expansion import assert_keeps_results, checked, kernel, opcodes_of, run
 
 SIZE, CELLS = 40, 4

@@ -12,8 +12,8 @@ from gen9.compiler.virtualize import virtualize
 from ir.opcode import Trait
 from ir.passes.simplify import simplify_instructions
 from ir.passes.ssa import build_ssa
-from sim.testing.choices import Choices
-from sim.testing.programs import random_launch
+from sim.testing.generator.choices import Choices
+from sim.testing.generator.programs import random_launch
 from tests.gen9.compiler.expansion import assert_keeps_results, checked, kernel, opcodes_of, run
 
 FLAGS = (ir.VFlag, ir.PhysicalFlag, ir.FlagImm)

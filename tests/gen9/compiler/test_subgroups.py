@@ -17,9 +17,8 @@ from ir.passes.simplify import simplify_instructions
 from ir.types import ALL_TYPES
 from sim.reference import subgroups
 from sim.reference.numbers import ulp_distance
-from sim.testing.choices import Choices
-from sim.testing.features import Feature
-from sim.testing.programs import random_launch
+from sim.testing.generator.choices import Choices, Feature
+from sim.testing.generator.programs import random_launch
 from tests.gen9.compiler.emulation.harness import eu_lacks
 from tests.gen9.compiler.expansion import assert_keeps_results, checked, kernel, opcodes_of, run
 

@@ -11,8 +11,8 @@ from gen9.compiler.virtualize import virtualize
 from ir.analysis.lanes import is_plain
 from ir.declarations import PayloadValue, PrivateArray
 from ir.passes.simplify import simplify_instructions
-from sim.testing.choices import Choices
-from sim.testing.programs import random_launch
+from sim.testing.generator.choices import Choices
+from sim.testing.generator.programs import random_launch
 from tests.gen9.compiler.normal_form import assert_simple, assert_virtual
 from tests.gen9.compiler.odd_programs import odd_launch
 

@@ -9,8 +9,8 @@ import gen9
 import ir
 from gen9.validation import incremental
 from gen9.validation.incremental import Revalidator
-from sim.testing.choices import Choices
-from sim.testing.programs import random_launch
+from sim.testing.generator.choices import Choices
+from sim.testing.generator.programs import random_launch
 from tests.ir.validation.bench import diagnostics
 from tests.ir.validation.garbage import garbage
 

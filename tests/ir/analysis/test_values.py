@@ -12,8 +12,8 @@ from ir.analysis.lanes import LaneVariables
 from ir.analysis.loops import Loops
 from ir.analysis.values import Values, key_of
 from ir.operands import VFlag, VReg
-from sim.testing.choices import Choices
-from sim.testing.programs import random_launch
+from sim.testing.generator.choices import Choices
+from sim.testing.generator.programs import random_launch
 from tests.ir.passes.optimising import kernel
 
 

@@ -8,8 +8,8 @@ import gen9
 import ir
 import sim
 from sim.reference.numbers import bits_of
-from sim.testing.choices import Choices
-from sim.testing.programs import random_launch
+from sim.testing.generator.choices import Choices
+from sim.testing.generator.programs import random_launch
 
 
 def run(program, arguments, groups=1):

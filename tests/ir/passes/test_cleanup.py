@@ -7,8 +7,8 @@ import ir
 from ir.passes.copies import propagate_copies, without_copies
 from ir.passes.dead_code import remove_dead_code
 from sim.reference.numbers import bits_of
-from sim.testing.choices import Choices
-from sim.testing.programs import random_launch
+from sim.testing.generator.choices import Choices
+from sim.testing.generator.programs import random_launch
 from tests.sim.testing.evaluator import evaluate
 
 

@@ -8,9 +8,8 @@ import pytest
 import ir
 import sim
 from ir.passes.simplify import simplify_instructions
-from sim.testing.choices import Choices
-from sim.testing.features import EVERYTHING, Feature
-from sim.testing.programs import random_launch
+from sim.testing.generator.choices import EVERYTHING, Choices, Feature
+from sim.testing.generator.programs import random_launch
 from tests.gen9.compiler.normal_form import assert_simple
 
 

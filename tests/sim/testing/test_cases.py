@@ -11,9 +11,8 @@ import sim
 from ir.types import ALL_TYPES
 from sim.reference.samples import edge_values
 from sim.testing import Case, MismatchError, assert_equivalent, cases
-from sim.testing.choices import Choices
-from sim.testing.features import Feature
-from sim.testing.programs import random_launch
+from sim.testing.generator.choices import Choices, Feature
+from sim.testing.generator.programs import random_launch
 from sim.testing.reduction import entry
 from tests.sim.testing.planted import PLANTED
 
@@ -112,7 +111,7 @@ def test_a_wrong_option_is_named(options):
 
 def test_without_hypothesis_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "hypothesis", None)
-    monkeypatch.delitem(sys.modules, "sim.testing.strategies")
+    monkeypatch.delitem(sys.modules, "sim.testing.generator.strategies")
     with pytest.raises(ir.Error, match=r"gen9sim\[testing\]"):
         cases()
 

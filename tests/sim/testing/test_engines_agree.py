@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 
-from sim.testing.choices import Choices
-from sim.testing.features import Feature
-from sim.testing.programs import random_launch
-from sim.testing.strategies import launches
+from sim.testing.generator.choices import Choices, Feature
+from sim.testing.generator.programs import random_launch
+from sim.testing.generator.strategies import launches
 from tests.sim.testing.agreement import assert_all_agree
 from tests.sim.testing.evaluator import Thread
 

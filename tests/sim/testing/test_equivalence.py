@@ -6,9 +6,8 @@ import gen9
 import ir
 import sim
 from sim.testing import Case, MismatchError, assert_equivalent, reduce, reducing
-from sim.testing.choices import Choices
-from sim.testing.features import Feature
-from sim.testing.programs import random_launch
+from sim.testing.generator.choices import Choices, Feature
+from sim.testing.generator.programs import random_launch
 from tests.sim.testing.planted import PLANTED, each_block, each_instruction
 
 

@@ -9,7 +9,7 @@ import gen9
 import ir
 import sim
 from sim.testing import find_faulty_pass
-from sim.testing.differences import buffers_of, first_difference
+from sim.tools.differences import buffers_of, first_difference
 
 
 def kernel():
@@ -161,7 +161,7 @@ def test_records_are_compared_field_by_field():
 
 def test_it_is_there_without_hypothesis_numba_or_the_passes():
     code = (
-        "import sys, sim.testing.programs; sim.testing.find_faulty_pass; "
+        "import sys, sim.testing.generator.programs; sim.testing.find_faulty_pass; "
         "assert not {'hypothesis', 'numba', 'gen9.compiler.pipeline'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

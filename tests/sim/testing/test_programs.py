@@ -8,9 +8,8 @@ import ir
 import sim
 from ir.opcode import Trait
 from ir.opcodes import OPCODES
-from sim.testing.choices import Choices
-from sim.testing.features import EVERYTHING, SHAPES, Feature
-from sim.testing.programs import random_launch
+from sim.testing.generator.choices import EVERYTHING, SHAPES, Choices, Feature
+from sim.testing.generator.programs import random_launch
 from tests.sim.testing.evaluator import evaluate
 
 

@@ -5,9 +5,8 @@ import pytest
 import gen9
 import ir
 from ir.instruction import PredicateMode
-from sim.testing.choices import Choices
-from sim.testing.features import SHAPES, Feature
-from sim.testing.programs import random_launch
+from sim.testing.generator.choices import SHAPES, Choices, Feature
+from sim.testing.generator.programs import random_launch
 from tests.sim.testing.agreement import assert_all_agree
 
 widths = pytest.mark.parametrize("width", [8, 16, 32])

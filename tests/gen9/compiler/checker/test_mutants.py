@@ -11,10 +11,9 @@ import gen9
 import ir
 import sim
 from gen9.compiler.checker import check_allocation, check_flag_allocation
-from sim.testing.choices import Choices
-from sim.testing.differences import buffers_of, first_difference
-from sim.testing.features import SHAPES, Feature
-from sim.testing.programs import random_launch
+from sim.testing.generator.choices import SHAPES, Choices, Feature
+from sim.testing.generator.programs import random_launch
+from sim.tools.differences import buffers_of, first_difference
 
 PROGRAMS = int(os.environ.get("GEN9SIM_MUTATED_PROGRAMS", 2))
 MUTANTS = int(os.environ.get("GEN9SIM_MUTANTS", 16))  # of each program

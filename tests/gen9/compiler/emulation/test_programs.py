@@ -10,9 +10,8 @@ import sim
 from gen9.compiler.emulation import emulate_arithmetic
 from ir.analysis.lanes import LaneVariables
 from ir.passes.simplify import is_simple, simplify_instructions
-from sim.testing.choices import Choices
-from sim.testing.features import EVERYTHING, Feature
-from sim.testing.programs import random_launch
+from sim.testing.generator.choices import EVERYTHING, Choices, Feature
+from sim.testing.generator.programs import random_launch
 from tests.gen9.compiler.emulation.harness import (
     WIDTH,
     assert_same,

@@ -17,7 +17,7 @@ from sim.engines import interpreter
 from sim.lir.promote import promoted
 from sim.runtime.binaries import as_program
 from sim.runtime.prepared import prepare
-from sim.testing.differences import buffers_of, first_difference
+from sim.tools.differences import buffers_of, first_difference
 from tests.gen9.compiler.fuzz import launch_of
 
 FEW_STEPS = 200_000  # a spoilt loop may never end

@@ -10,8 +10,8 @@ from benchmarks.workloads import SMALL, WORKLOADS
 from sim.conformance.amber.execution import Setting
 from sim.conformance.amber.results import Status
 from sim.conformance.amber.suite import find_scripts, run_script
-from sim.testing.choices import Choices
-from sim.testing.programs import random_launch
+from sim.testing.generator.choices import Choices
+from sim.testing.generator.programs import random_launch
 from sim.tools.shader_tools import compile_glsl
 from tests import oracles
 from tests.gen9.opencl.corpus import ocloc

@@ -11,8 +11,8 @@ import pytest
 import gen9
 import ir
 import sim
-from sim.testing.choices import Choices
-from sim.testing.programs import random_launch
+from sim.testing.generator.choices import Choices
+from sim.testing.generator.programs import random_launch
 from sim.tools.debugger.console import Console
 from sim.tools.shader_tools import compile_glsl
 from tests import oracles

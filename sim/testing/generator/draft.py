@@ -18,8 +18,7 @@ from ir.types import Type, u32
 from sim.reference.numbers import Array, bits_of
 from sim.reference.samples import edge_values, mixed_values
 from sim.reference.system import Extent
-from sim.testing.choices import Choices
-from sim.testing.features import Feature
+from sim.testing.generator.choices import Choices, Feature
 
 Item: TypeAlias = ir.VReg | ir.VFlag
 Kind: TypeAlias = Type | None  # None is a flag

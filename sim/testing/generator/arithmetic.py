@@ -14,8 +14,8 @@ from ir.opcode import Opcode, Role, Trait
 from ir.operands import Operand, RegisterOperand
 from ir.types import Type, u32
 from sim.reference.arithmetic import ULP_ALLOWED
-from sim.testing.draft import Draft, kind_of
-from sim.testing.features import Feature
+from sim.testing.generator.choices import Feature
+from sim.testing.generator.draft import Draft, kind_of
 
 _LANE_ROLES = {Role.VALUE, Role.ANY, Role.INTEGER, Role.FLAG}
 _BY_LANE = [

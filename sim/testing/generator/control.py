@@ -12,9 +12,10 @@ import ir
 from ir.blocks import Terminator
 from ir.instruction import Condition
 from ir.types import u32
-from sim.testing import arithmetic, machine, memory, neighbours
-from sim.testing.draft import Draft, Item, Kind, kind_of
-from sim.testing.features import Feature
+from sim.testing import neighbours
+from sim.testing.generator import arithmetic, machine, memory
+from sim.testing.generator.choices import Feature
+from sim.testing.generator.draft import Draft, Item, Kind, kind_of
 
 _DEEPEST = 4
 _MOST_TURNS = 3  # of a loop; all ones in binary, so that it also serves as a mask

@@ -10,18 +10,20 @@ import numpy as np
 
 import gen9
 import ir
-import sim
 from sim.engines.abi import Report
 from sim.errors import ArgumentError
 from sim.runtime.binaries import Grid
 from sim.runtime.binding.buffers import Array
+from sim.runtime.binding.names import Arguments
 from sim.runtime.engine_choice import run_interpreter
 from sim.runtime.launch import Launch
-from sim.runtime.running import execute
-from sim.testing.arguments import Kernel, as_array, buffer_types, copied
+from sim.runtime.running import execute, run
 from sim.testing.case import Case
-from sim.testing.differences import Tolerance, unlike
 from sim.testing.under_hypothesis import untraced
+from sim.tools.arguments import Kernel, as_array, buffer_types, by_name, copied
+from sim.tools.checks.entry import check
+from sim.tools.checks.findings import Finding
+from sim.tools.differences import Tolerance, unlike
 
 _SHOWN = 5  # wrong elements of each buffer
 _LAUNCH_OPTIONS = ("max_steps", "push_constants", "workgroup_size")
@@ -55,6 +57,14 @@ class Trial:
     groups: Grid
     options: Mapping[str, Any]
 
+    @classmethod
+    @untraced()
+    def of(
+        cls, kernel: Kernel, args: Arguments | None, groups: Grid, options: Mapping[str, Any]
+    ) -> Trial:
+        """Makes a trial from arguments under any of the keys that `sim.run` takes."""
+        return cls(kernel, by_name(kernel, args), groups, options)
+
     def __str__(self) -> str:
         kind = "binary" if isinstance(self.kernel, gen9.Binary) else "kernel"
         return f"{kind} {self.kernel.name!r} at SIMD{self.kernel.width}"
@@ -67,7 +77,7 @@ class Trial:
     @untraced()
     def run(self) -> dict[str, Array]:
         args = copied(self.args)
-        sim.run(self.kernel, args, self.groups, **self.options)
+        run(self.kernel, args, self.groups, **self.options)
         return self.buffers(args)
 
     @untraced()
@@ -80,9 +90,9 @@ class Trial:
         return results, int(report[Report.INSTRUCTIONS])
 
     @untraced()
-    def findings(self) -> list[Any]:
+    def findings(self) -> list[Finding]:
         options = self._interpreter_options()
-        return sim.check(self.kernel, copied(self.args), self.groups, **options).findings
+        return check(self.kernel, copied(self.args), self.groups, **options).findings
 
     def buffers(self, args: Mapping[str, Any]) -> dict[str, Array]:
         return {name: as_array(args[name]) for name in buffer_types(self.kernel) if name in args}
@@ -131,6 +141,6 @@ def check_options(options: Mapping[str, Any], rtol: float | None, atol: float) -
             raise ArgumentError(f"{name} is {value!r}; give a number that is 0 or more")
 
 
-def list_findings(findings: list[Any]) -> str:
+def list_findings(findings: list[Finding]) -> str:
     count = "1 finding" if len(findings) == 1 else f"{len(findings)} findings"
     return "\n".join([f"has {count}", *map(str, findings)])

@@ -11,17 +11,17 @@ import ir
 from ir.device import DISPATCH_WIDTHS
 from ir.types import ALL_TYPES, Type, u32
 from sim.reference.system import Extent
-from sim.testing import machine, shapes
-from sim.testing.choices import Choices
-from sim.testing.control import Context, Flow
-from sim.testing.draft import Draft, Scope
-from sim.testing.features import EVERYTHING, SHAPES, Feature
+from sim.testing import shapes
+from sim.testing.generator import machine
+from sim.testing.generator.choices import EVERYTHING, SHAPES, Choices, Feature
+from sim.testing.generator.control import Context, Flow
+from sim.testing.generator.draft import Draft, Scope
 
 _GROUPS = ((1, 1, 1), (2, 1, 1), (3, 1, 1), (1, 2, 1), (2, 1, 2))
 
 
 @attrs.frozen(eq=False)
-class Launch:
+class RandomLaunch:
     """A program with all that a run of it needs."""
 
     program: ir.Program
@@ -43,7 +43,7 @@ def random_launch(
     statements: int = 40,
     average: int | None = None,
     guarded: bool = False,
-) -> Launch:
+) -> RandomLaunch:
     """A program of at most so many `statements`, with some of these features and types.
 
     Each program leaves most out: the rest then meet more often, and an engine takes other paths
@@ -66,7 +66,7 @@ def random_launch(
     groups = choices.pick(_GROUPS)
     draft = Draft(choices, used, some_types, builder, groups, guarded)
     _kernel(Flow(draft, statements), average or max(statements // 3, 1))
-    return Launch(builder.finish(), draft.arguments, groups)
+    return RandomLaunch(builder.finish(), draft.arguments, groups)
 
 
 def _kernel(flow: Flow, average: int) -> None:

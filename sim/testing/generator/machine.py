@@ -14,9 +14,9 @@ from ir.instruction import Condition, PredicateMode
 from ir.opcode import Opcode, Role, Trait
 from ir.operands import PACKED, SCALAR, Flag, Operand
 from ir.types import Type, u8, u16, u32
-from sim.testing import arithmetic, memory
-from sim.testing.draft import Draft
-from sim.testing.features import Feature
+from sim.testing.generator import arithmetic, memory
+from sim.testing.generator.choices import Feature
+from sim.testing.generator.draft import Draft
 
 _POOL_BYTES = 256
 _POOL_START, _PAYLOAD_START, _UNIFORMS_START, _FILE_END = 16, 40, 64, 128  # in registers

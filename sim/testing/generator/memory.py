@@ -15,8 +15,8 @@ from ir.opcode import Opcode, Role, Trait
 from ir.operands import SHARED_SURFACE, Operand
 from ir.program import array_offsets
 from ir.types import Type, u32
-from sim.testing.draft import Draft
-from sim.testing.features import Feature
+from sim.testing.generator.choices import Feature
+from sim.testing.generator.draft import Draft
 
 SLOT_BYTES = 16
 _CONTENDED_LENGTH = 4

@@ -8,18 +8,17 @@ import numpy as np
 from hypothesis import strategies as st
 
 import ir
-import sim
 from sim.testing.case import Case
-from sim.testing.choices import Choices
-from sim.testing.features import SHAPES
-from sim.testing.programs import Launch, random_launch
+from sim.testing.generator.choices import SHAPES, Choices
+from sim.testing.generator.programs import RandomLaunch, random_launch
 from sim.testing.under_hypothesis import untraced
+from sim.tools.checks.entry import check
 
 _SEEDS = 1 << 24
 
 
 @st.composite
-def launches(draw: st.DrawFn, /, **options: Any) -> Launch:
+def launches(draw: st.DrawFn, /, **options: Any) -> RandomLaunch:
     """Takes the options of `random_launch`.
 
     The hard shapes are large and do not shrink, so they come only when asked for.
@@ -56,4 +55,4 @@ def _load_engine() -> None:
     x = k.buffer("x", ir.u32)
     x[0] = x[0] // x[0]
     k.barrier()
-    sim.check(k.finish(), {"x": np.ones(1, np.uint32)})
+    check(k.finish(), {"x": np.ones(1, np.uint32)})

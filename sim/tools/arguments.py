@@ -3,31 +3,52 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
 import gen9
 import ir
-from sim.errors import MemoryFor
+from ir.device import DISPATCH_WIDTHS
+from ir.wording import how_to_get_a_kernel
+from sim.errors import ArgumentError, MemoryFor
 from sim.runtime.binaries import argument_names
 from sim.runtime.binding.buffers import Array
 from sim.runtime.binding.names import Arguments
 from sim.runtime.binding.records import whole_records
 from sim.runtime.prepared import prepare
-from sim.testing.under_hypothesis import untraced
 
 Kernel: TypeAlias = ir.Program | gen9.Binary
 
 
-@untraced()
+def require_kernel(kernel: object, what: str) -> None:
+    if not isinstance(kernel, ir.Program | gen9.Binary):
+        hint = how_to_get_a_kernel(kernel)
+        raise ArgumentError(f"{what} is a {type(kernel).__name__}, not a program or a binary{hint}")
+
+
+def require_width(kernel: Kernel, width: int) -> None:
+    """Refuses a kernel that the caller's function built at another width than it was given."""
+    if kernel.width != width:
+        raise ArgumentError(
+            f"kernel {kernel.name!r} is SIMD{kernel.width} where SIMD{width} is wanted; "
+            "give a function that builds it at the width that it is called with"
+        )
+
+
+def checked_widths(widths: Iterable[int] | int) -> list[int]:
+    chosen = list(widths) if isinstance(widths, Iterable) else [widths]
+    if not chosen or any(width not in DISPATCH_WIDTHS for width in chosen):
+        raise ArgumentError(f"widths is {widths!r}; give one or more of 8, 16 and 32")
+    return [int(width) for width in chosen]
+
+
 def by_name(kernel: Kernel, args: Arguments | None) -> dict[str, Any]:
     names = argument_names(kernel) if isinstance(kernel, gen9.Binary) else prepare(kernel).names
     return names.resolve({} if args is None else args)
 
 
-@untraced()
 def buffer_types(kernel: Kernel) -> dict[str, ir.Type | None]:
     if isinstance(kernel, gen9.Binary):
         return {a.name: a.type for a in kernel.arguments if isinstance(a, gen9.BufferArgument)}
