@@ -11,6 +11,10 @@ import ir
 from ir.declarations import Member
 from ir.fields import as_tuple
 
+# The name of a buffer of the binary's own. Lanes that stray from a full shared memory write past
+# its end.
+STAND_IN = "shared.strays"
+
 
 @attrs.frozen
 class BufferArgument:

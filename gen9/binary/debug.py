@@ -10,12 +10,9 @@ import attrs
 import ir
 from ir.fields import as_tuple
 
-# A buffer of the binary's own. Lanes that stray from a full shared memory write past its end.
-STAND_IN = "shared.strays"
-
 
 class Origin(NamedTuple):
-    """Of the instruction at byte `offset`, and those after it up to the next origin."""
+    """The source of the instruction at byte `offset`, and of those it up to the next origin."""
 
     offset: int
     location: ir.Location | None
@@ -33,15 +30,10 @@ class Extent(NamedTuple):
 
 @attrs.frozen(kw_only=True)
 class DebugInfo:
-    """`lines` are in ascending order of offset.
-
-    `lockstep` is whether the code may count on a thread's lanes running together. A subgroup
-    barrier takes no instruction, so only the compiler can tell that it does not.
-    """
+    """A binary's source lines, in ascending order of offset, and its shared arrays."""
 
     lines: tuple[Origin, ...] = attrs.field(default=(), converter=as_tuple)
     shared_arrays: tuple[Extent, ...] = attrs.field(default=(), converter=as_tuple)
-    lockstep: bool = True
 
     def origin(self, offset: int) -> Origin | None:
         position = bisect.bisect_right(self.lines, offset, key=lambda line: line.offset)

@@ -14,7 +14,7 @@ import ir
 from gen9 import files
 from gen9.binary.arguments import BufferArgument, PayloadField, SharedArgument, ValueArgument
 from gen9.binary.debug import DebugInfo, Extent, Origin
-from gen9.binary.model import Binary
+from gen9.binary.model import Binary, Producer
 from gen9.validation.metadata import malformed
 from ir.declarations import Member
 
@@ -28,8 +28,7 @@ _MEND = "compile the kernel again"
 
 # Spelt out, so that a new field of a class cannot change the format unnoticed.
 FIELDS: dict[type, str] = {
-    Binary: "code name width workgroup_size arguments payload shared_bytes scratch_bytes device "
-    "debug",
+    Binary: "code name width workgroup_size arguments payload shared_bytes scratch_bytes device",
     BufferArgument: "name type surface read_only contents binding set element optional aliases",
     ValueArgument: "name type length offset surface contents padding optional",
     SharedArgument: "name alignment",
@@ -41,7 +40,8 @@ FIELDS: dict[type, str] = {
     Member: "path type offset shape strides",
     ir.Location: "file line column byte_offset",
 }
-# What version 2 adds. Each is written only if it is set, and a file with none is of version 1.
+# What version 2 adds, besides `producer`. Each is written only if it is set, and a file with none
+# is of version 1.
 ADDED_FIELDS: dict[type, str] = {BufferArgument: "layout", ValueArgument: "layout"}
 _ARGUMENTS: dict[str, type] = {
     "buffer": BufferArgument,
@@ -56,10 +56,15 @@ def to_bytes(binary: Binary) -> bytes:
     if faults := [ir.Diagnostic("MalformedBinary", message) for message in malformed(binary)]:
         raise ir.ValidationError(faults)
     encoder = _Encoder()
-    metadata = json.dumps(encoder.encode(binary), separators=(",", ":")).encode("ascii")
+    metadata = json.dumps(encoder.binary(binary), separators=(",", ":")).encode("ascii")
     header = _HEADER.pack(MAGIC, encoder.version, len(metadata), len(encoder.data))
     body = header + metadata + encoder.data
     return body + hashlib.sha256(body).digest()
+
+
+def _implied_producer(debug: DebugInfo) -> Producer:
+    """The producer of a file that names none. In version 1, only our compiler gave source lines."""
+    return "gen9sim" if debug.lines else "unknown"
 
 
 class _Encoder:
@@ -69,14 +74,19 @@ class _Encoder:
         self.data = bytearray()
         self.version = 1
 
+    def binary(self, binary: Binary) -> dict[str, Any]:
+        entry = self._record(Binary, binary)
+        entry["debug"] = self._debug(binary.debug) | {"lockstep": binary.lockstep}
+        if binary.producer != _implied_producer(binary.debug):
+            entry["producer"], self.version = binary.producer, VERSION
+        return entry
+
     def encode(self, value: Any) -> Any:
         if isinstance(value, bytes):
             self.data += value
             return [len(self.data) - len(value), len(value)]
         if isinstance(value, ir.Type):
             return value.name
-        if isinstance(value, DebugInfo):
-            return self._debug(value)
         for owner in FIELDS:
             if isinstance(value, owner):
                 return self._record(owner, value)
@@ -96,7 +106,6 @@ class _Encoder:
             "locations": self.encode(tuple(places)),
             "lines": [[offset, numbers.get(place), block] for offset, place, block in debug.lines],
             "shared_arrays": self.encode(debug.shared_arrays),
-            "lockstep": debug.lockstep,
         }
 
 
@@ -108,7 +117,7 @@ def load_binary(data: files.Source) -> Binary:
     contents, file = files.read(data, "a .g9bin file")
     metadata, raw = _sections(contents, file)
     try:
-        binary: Binary = _Decoder(raw).record(Binary, json.loads(metadata.decode()))
+        binary = _Decoder(raw).binary(json.loads(metadata.decode()))
         fault = next(malformed(binary), None)
     except (ValueError, RecursionError, ir.BuildError) as error:
         fault = str(error)
@@ -153,11 +162,18 @@ class _Decoder:
     def __init__(self, data: bytes) -> None:
         self._data = data
 
+    def binary(self, entry: Any) -> Binary:
+        fields = self._fields(Binary, entry, f"{FIELDS[Binary]} debug", "producer")
+        fields.setdefault("producer", _implied_producer(fields["debug"]))
+        return Binary(**fields, lockstep=entry["debug"]["lockstep"] is not False)
+
     def record(self, owner: type, entry: Any) -> Any:
-        added = ADDED_FIELDS.get(owner, "").split() if isinstance(entry, dict) else []
-        names = " ".join([FIELDS[owner], *(name for name in added if name in entry)])
-        fields = _object(entry, names, owner.__name__)
-        return owner(**{name: self._field(name, value) for name, value in fields.items()})
+        return owner(**self._fields(owner, entry, FIELDS[owner], ADDED_FIELDS.get(owner, "")))
+
+    def _fields(self, owner: type, entry: Any, required: str, optional: str) -> dict[str, Any]:
+        given = [name for name in optional.split() if isinstance(entry, dict) and name in entry]
+        fields = _object(entry, " ".join([required, *given]), owner.__name__)
+        return {name: self._field(name, value) for name, value in fields.items()}
 
     def _field(self, name: str, value: Any) -> Any:
         if value is None and name in ("contents", "type", "workgroup_size"):
@@ -203,7 +219,6 @@ class _Decoder:
         return DebugInfo(
             lines=[_origin(line, places) for line in _list(entry["lines"], "lines")],
             shared_arrays=self._records(Extent, entry["shared_arrays"]),
-            lockstep=entry["lockstep"] is not False,
         )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import Literal, TypeAlias
 
 import attrs
 
@@ -16,6 +17,8 @@ from ir.build.builder import three_dimensions
 from ir.device import DEFAULT_DEVICE
 from ir.fields import as_tuple
 
+Producer: TypeAlias = Literal["gen9sim", "ocloc", "unknown"]
+
 _LABEL = re.compile(r"L[0-9]+:\n")
 
 
@@ -23,11 +26,22 @@ def _optional_size(size: object) -> tuple[int, int, int] | None:
     return None if size is None else three_dimensions(size, "workgroup_size")
 
 
+def _treated_as(producer: object) -> object:
+    """A producer as equality sees it: ocloc's code is run and judged as unknown code is.
+
+    So what a version 1 file holds, which cannot name ocloc, equals what `load_ocloc` gives.
+    """
+    return "unknown" if producer == "ocloc" else producer
+
+
 @attrs.frozen(cache_hash=True)
 class Binary:
     """A kernel in Gen9 machine code. r0 is the thread header; `payload` says what else is there.
 
     With no `workgroup_size`, each run gives one. `scratch_bytes` is for each thread.
+    `producer` is the compiler whose conventions the code keeps to, and `lockstep` is whether it may
+    count on a thread's lanes running together. A subgroup barrier takes no instruction, so only
+    whoever made the code can tell that it does not.
     `debug` has a compiled kernel's source lines, and takes no part in equality.
     """
 
@@ -44,6 +58,8 @@ class Binary:
     shared_bytes: int = attrs.field(default=0, kw_only=True)
     scratch_bytes: int = attrs.field(default=0, kw_only=True)
     device: ir.DeviceInfo = attrs.field(default=DEFAULT_DEVICE, kw_only=True, repr=False)
+    producer: Producer = attrs.field(default="unknown", kw_only=True, repr=False, eq=_treated_as)
+    lockstep: bool = attrs.field(default=True, kw_only=True, repr=False)
     debug: DebugInfo = attrs.field(default=DebugInfo(), kw_only=True, repr=False, eq=False)
 
     @property

@@ -47,10 +47,11 @@ def binary_of(
         shared_bytes=array_offsets(program.shared_arrays)[-1],
         scratch_bytes=array_offsets(private)[-1],
         device=program.device,
+        producer="gen9sim",
+        lockstep=any(i.opcode.name == "subgroup_barrier" for i in program.instructions()),
         debug=DebugInfo(
             lines=(Origin(*next(run)) for _, run in runs),
             shared_arrays=_extents(program.shared_arrays),
-            lockstep=any(i.opcode.name == "subgroup_barrier" for i in program.instructions()),
         ),
     )
 

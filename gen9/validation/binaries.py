@@ -73,7 +73,7 @@ def _breaches(binary: Binary, code: dict[int, Instruction]) -> Iterator[tuple[in
 
     So the first is left out, and the second holds only for what `gen9.compile` made.
     """
-    is_ours = bool(binary.debug.lines)
+    is_ours = binary.producer == "gen9sim"
     judged: dict[bytes, list[eu.Breach]] = {}  # unrolled loops and spills repeat themselves
     for offset, instruction in code.items():
         raw = binary.code[offset : offset + instruction.size]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import math
 import reprlib
+import typing
 from collections.abc import Callable, Iterator
 from types import NoneType
 
@@ -20,7 +21,7 @@ from gen9.binary.arguments import (
     push_constant_offsets,
 )
 from gen9.binary.debug import DebugInfo, Extent, Origin
-from gen9.binary.model import Binary
+from gen9.binary.model import Binary, Producer
 from gen9.machine.instruction import GRF_COUNT
 from gen9.profiles import HARDWARE
 from gen9.validation import dispatch, payload
@@ -38,6 +39,7 @@ _FIELDS: dict[type, dict[str, _Classes]] = {
         "shared_bytes": (int,),
         "scratch_bytes": (int,),
         "device": (ir.DeviceInfo,),
+        "lockstep": (bool,),
         "debug": (DebugInfo,),
     },
     BufferArgument: {
@@ -97,7 +99,11 @@ _ITEMS: dict[type, dict[str, _Classes]] = {
 
 
 def malformed(binary: Binary) -> Iterator[str]:
-    return _malformed("binary", binary, (Binary,))
+    yield from _malformed("binary", binary, (Binary,))
+    producers = typing.get_args(Producer)
+    if not (isinstance(binary.producer, str) and binary.producer in producers):
+        wanted = one_of(map(repr, producers))
+        yield f"binary.producer is {reprlib.repr(binary.producer)}; give {wanted}"
 
 
 def _malformed(path: str, value: object, classes: _Classes) -> Iterator[str]:

@@ -166,8 +166,7 @@ def _may_fuse(launch: Launch) -> bool:
 
 
 def _in_lockstep(launch: Launch) -> bool:
-    """Equal binaries may differ in this, and share what is prepared."""
-    return launch.binary is not None and launch.binary.debug.lockstep
+    return launch.binary is not None and launch.binary.lockstep
 
 
 ENGINES = {"auto": run_sooner, "native": run_native, "interpreter": run_interpreter}

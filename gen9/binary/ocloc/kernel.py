@@ -92,6 +92,7 @@ class _Loader:
             shared_bytes=self.allocated(Tag.STATIC_SHARED),
             scratch_bytes=scratch_bytes,
             device=self.module.device,
+            producer="ocloc",
         )
 
     def tokens(self, *tags: Tag) -> list[Token]:

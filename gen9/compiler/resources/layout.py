@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import attrs
 
 import ir
-from gen9.binary.debug import STAND_IN
+from gen9.binary.arguments import STAND_IN
 from gen9.profiles import HARDWARE
 from gen9.validation.resources import MAX_SCRATCH_BYTES
 from ir.addresses import NOWHERE

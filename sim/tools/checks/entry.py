@@ -44,6 +44,6 @@ def check(
 
 def _relies_on_lockstep(binary: gen9.Binary) -> bool:
     """Intel's compiler drops the barriers of a workgroup that it knows to be one thread."""
-    if binary.debug.lines:
-        return binary.debug.lockstep
+    if binary.producer == "gen9sim" or not binary.lockstep:
+        return binary.lockstep
     return binary.workgroup_size is not None and math.prod(binary.workgroup_size) <= binary.width

@@ -39,6 +39,7 @@ FULL = gen9.Binary(
     shared_bytes=12,
     scratch_bytes=1024,
     device=gen9.device("bxt"),
+    producer="gen9sim",
     debug=DebugInfo(
         lines=[Origin(0, ir.Location("k.py", 3, 4, 5), "entry"), Origin(16, None, "end")],
         shared_arrays=[Extent("tile", ir.f32, 0, 12)],
@@ -74,7 +75,8 @@ def test_the_format_leaves_out_no_field():
     """A new field needs a new version, and a reader for the old one."""
     for owner, names in g9bin.FIELDS.items():
         fields = attrs.fields_dict(owner) if attrs.has(owner) else owner._fields
-        assert f"{names} {g9bin.ADDED_FIELDS.get(owner, '')}".split() == list(fields)
+        apart = "producer lockstep debug" if owner is gen9.Binary else ""
+        assert f"{names} {g9bin.ADDED_FIELDS.get(owner, apart)}".split() == list(fields)
     assert json.loads(parts()[0])["debug"].keys() >= attrs.fields_dict(DebugInfo).keys()
 
 
@@ -83,10 +85,42 @@ def test_the_debug_record_takes_no_part_in_equality():
     assert (bare, hash(bare)) == (FULL, hash(FULL))
 
 
+def test_what_verdicts_depend_on_takes_part_in_equality():
+    unknown = attrs.evolve(FULL, producer="unknown")
+    assert len({FULL, unknown, attrs.evolve(FULL, lockstep=False)}) == 3
+    assert {unknown} == {attrs.evolve(FULL, producer="ocloc")}
+
+
+@pytest.mark.parametrize("lockstep", [False, True])
+@pytest.mark.parametrize("debug", [FULL.debug, DebugInfo()], ids=["lines", "no lines"])
+@pytest.mark.parametrize("producer", ["gen9sim", "ocloc", "unknown"])
+def test_only_a_producer_that_the_lines_do_not_imply_takes_version_2(producer, debug, lockstep):
+    file = attrs.evolve(FULL, producer=producer, debug=debug, lockstep=lockstep).to_bytes()
+    loaded = gen9.load_binary(file)
+    assert (loaded.producer, loaded.debug, loaded.lockstep) == (producer, debug, lockstep)
+    is_implied = producer == ("gen9sim" if debug.lines else "unknown")
+    assert (file[8], b'"producer"' in file) == ((1, False) if is_implied else (2, True))
+
+
+@pytest.mark.parametrize("field", [{"producer": "gcc"}, {"producer": []}, {"lockstep": 1}])
+def test_a_wrong_producer_or_lockstep_is_named(field):
+    with pytest.raises(ir.ValidationError, match=rf"binary\.{next(iter(field))} is .*; give"):
+        sim.run(attrs.evolve(FULL, **field))
+
+
+def test_every_stored_file_is_ours_and_saves_as_it_was():
+    paths = sorted(Path(__file__).parent.rglob("*.g9bin"))
+    assert len(paths) >= 15
+    for path in paths:
+        binary = gen9.load_binary(path)
+        assert (binary.producer, binary.to_bytes()) == ("gen9sim", path.read_bytes())
+
+
 def test_intels_binaries_can_be_saved():
     tables = gen9.load_ocloc(compiled(PROGRAM_DATA), "tables")
     for binary in (tables, *gen9.binary.ocloc.load_all(compiled(ARGUMENTS))):
-        assert gen9.load_binary(memoryview(binary.to_bytes())) == binary
+        loaded = gen9.load_binary(memoryview(binary.to_bytes()))
+        assert (loaded, loaded.producer, loaded.lockstep) == (binary, "ocloc", True)
 
 
 def test_saving_replaces_a_file_and_follows_a_link(tmp_path):

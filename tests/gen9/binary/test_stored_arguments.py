@@ -45,7 +45,6 @@ PAYLOAD = (
 DEBUG = DebugInfo(
     lines=[Origin(0, ir.Location("k.py", 3, 4, 5), "entry"), Origin(16, None, "end")],
     shared_arrays=[Extent("tile", ir.f32, 0, 16)],
-    lockstep=False,
 )
 
 
@@ -54,6 +53,7 @@ def test_it_loads_whole():
     assert (binary.name, binary.width, binary.workgroup_size) == ("arguments π", 8, None)
     assert (binary.shared_bytes, binary.scratch_bytes) == (16, 1024)
     assert (binary.arguments, binary.payload, binary.debug) == (ARGUMENTS, PAYLOAD, DEBUG)
+    assert (binary.producer, binary.lockstep) == ("gen9sim", False)
     assert binary.device == gen9.device("bxt")
     assert binary.to_bytes() == VERSION_1.read_bytes()
 

@@ -251,10 +251,10 @@ def test_what_ocloc_emits_against_mesas_rules_is_legal():
 
 def test_a_lone_packed_half_is_aligned_in_what_our_compiler_made():
     legal, spoilt = (assembled(f"(W) mov (1) r5.4<{n}>:hf r5<0;1,0>:f", END) for n in (2, 1))
-    ours = DebugInfo(lines=[Origin(0, None, "entry")])
-    assert faults(legal, debug=ours) == ()
-    assert [fault.code for fault in faults(spoilt, debug=ours)] == ["MixedFloatAlignment"]
+    assert faults(legal, producer="gen9sim") == ()
+    assert [fault.code for fault in faults(spoilt, producer="gen9sim")] == ["MixedFloatAlignment"]
     assert codes(spoilt) == set()  # ocloc emits it
+    assert faults(spoilt, debug=DebugInfo(lines=[Origin(0, None, "entry")])) == ()
 
 
 def test_double_to_byte_is_rejected_at_any_size():

@@ -65,13 +65,9 @@ class BarrierWatch:
             worker.arm(barrier.site, hook, *addresses, number, identity, barrier.loops)
 
     def _identity(self, number: int) -> Hashable:
-        """A compiler may copy a barrier, so only source lines tell machine code's apart."""
+        """What tells barriers apart. Ours copies none, but another compiler's may all be one."""
         binary = self._launch.binary
-        if binary is None:
-            return number
-        location = self._kernel.origins[self._barriers[number].origin].location
-        offset = location.byte_offset if location else None
-        return None if offset is None else binary.debug.location(offset)
+        return number if binary is None or binary.producer == "gen9sim" else None
 
     def findings(self, report: Words) -> Iterator[Finding]:
         if report[Report.FAULT] == Fault.BARRIER:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import gen9
-from gen9.binary.arguments import simulated_address
-from gen9.binary.debug import STAND_IN
+from gen9.binary.arguments import STAND_IN, simulated_address
 from ir.addresses import NOWHERE
 from sim.lir.code import Const, SpaceKind
 from sim.runtime.launch import Launch
@@ -73,7 +72,7 @@ def _counted(noun: str, name: str, offset: int, size: int, element_bytes: int) -
 
 def _is_guarded(binary: gen9.Binary, offset: int) -> bool:
     """Whether `gen9.compile` put this offset in place of one that left its array."""
-    return bool(binary.debug.lines) and (offset - NOWHERE.bits) % _ADDRESSES < _GUARDED_BYTES
+    return binary.producer == "gen9sim" and (offset - NOWHERE.bits) % _ADDRESSES < _GUARDED_BYTES
 
 
 def _in_buffer(launch: Launch, site: Site, offset: int) -> Element:

@@ -50,7 +50,7 @@ class Site(NamedTuple):
 
     def may_be_subgroup_block(self, launch: Launch) -> bool:
         """In OpenCL's subgroup block reads and writes, each lane has only its own part."""
-        if launch.binary is None or launch.binary.debug.lines:
+        if launch.binary is None or launch.binary.producer == "gen9sim":
             return False
         message = self.message(launch)
         return message is not None and "block" in message.kind.name

@@ -106,7 +106,7 @@ def race(access: Access, earlier: Access, offset: int, count: int) -> Finding:
         between, who = "threads", "another invocation, with no barrier between"
     else:
         between, who = "lanes", "another lane of its subgroup, with no barrier between"
-        if access.launch.binary and not access.launch.binary.debug.lines:
+        if access.launch.binary and access.launch.binary.producer != "gen9sim":
             who += " (machine code does not show sub_group_barrier; if it has one, give lockstep)"
     rival = f"{'an' if earlier.action.startswith('a') else 'a'} {earlier.action}"
     details = {"between": between}

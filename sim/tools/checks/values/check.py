@@ -33,7 +33,7 @@ def noted_kernel(launch: Launch, options: Options) -> Kernel:
 def _payload_bytes(binary: gen9.Binary) -> int:
     ends = {field: field.offset + field.size_at(binary.width) for field in binary.payload}
     end = max(ends.values(), default=0)
-    if binary.debug.lines:
+    if binary.producer == "gen9sim":
         return end
     # Intel's code also reads a global offset, in the register after the local ids, and an offset
     # for each buffer. They are zero, so the binary has no fields for them.

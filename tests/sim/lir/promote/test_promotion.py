@@ -49,7 +49,7 @@ def native(binary, a, size=None):
 def test_a_workload_leaves_the_file_and_may_fuse(workload, width):
     binary = gen9.compile(ir.with_width(workload.build(), width))
     kernel = promoted_kernel(binary)
-    assert (kernel.register_bytes, kernel.width_matters, binary.debug.lockstep) == (0, False, False)
+    assert (kernel.register_bytes, kernel.width_matters, binary.lockstep) == (0, False, False)
 
 
 @pytest.mark.parametrize("width", [8, 16, 32])
@@ -105,7 +105,7 @@ def test_a_binary_that_may_count_on_lockstep_keeps_its_threads():
     binary = compiled("b[i + 8] = b[i] + a[i];")
     a = np.ones(64, np.uint32)
     assert native(binary, a, 72)[-1] < 8
-    marked = attrs.evolve(binary, debug=attrs.evolve(binary.debug, lockstep=True))
+    marked = attrs.evolve(binary, lockstep=True)
     np.testing.assert_array_equal(native(marked, a, 72), np.arange(72) // 8)
 
 
@@ -122,8 +122,8 @@ def test_a_predicated_store_stays_within_a_regrouped_workgroup(size):
         workgroup_size=size,
         arguments=[gen9.BufferArgument("out", ir.u32, surface=0)],
         payload=[gen9.PayloadField("local_id", offset=32)],
+        lockstep=False,
     )
-    binary = attrs.evolve(binary, debug=attrs.evolve(binary.debug, lockstep=False))
     assert not promoted_kernel(binary).width_matters
     out, ids = np.zeros(64, np.uint32), np.arange(64)
     sim.run(binary, {"out": out}, engine="native")

@@ -10,6 +10,7 @@ import gen9
 import ir
 import sim
 from benchmarks.peers import compile_glsl
+from gen9.binary.debug import DebugInfo
 from sim.tools.checks.flow.wording import named
 from tests import oracles
 
@@ -82,6 +83,19 @@ def test_only_the_later_threads_of_a_later_workgroup():
 def test_workgroups_fold_into_a_count():
     [found] = findings(built(guarded, width=32), 5, groups=3)
     assert (found.workgroup, found.count) == ((0, 0, 0), 3)
+
+
+@pytest.mark.parametrize("has_lines", [False, True])
+def test_compiled_barriers_are_told_apart_without_source_lines(has_lines):
+    def body(k, i, n, total):
+        for side in i < n, i >= n:
+            with k.if_(side):
+                k.barrier()
+
+    binary = gen9.compile(built(body))
+    binary = binary if has_lines else attrs.evolve(binary, debug=DebugInfo())
+    assert findings(binary, 32) == []
+    assert [found.kind for found in findings(binary, 16)] == ["barrier-divergence"]
 
 
 @FORMS
