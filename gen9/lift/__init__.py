@@ -9,7 +9,7 @@ import attrs
 import ir
 from gen9.binary.model import Binary
 from gen9.lift.dispatch import Dispatch, Resources
-from gen9.lift.emitter import Emitter
+from gen9.lift.emitter import LiftEmitter
 from gen9.lift.flow import Flow
 from gen9.lift.operands import Operands
 from gen9.lift.routines import RoutineLifter
@@ -34,7 +34,7 @@ def lift(binary: Binary, dispatch: Dispatch) -> Lifted:
     )
     resources, flow = Resources(binary, dispatch), Flow(binary.name, binary.code, binary.width)
     prologue = builder.add_block("payload")
-    e = Emitter(builder, prologue)
+    e = LiftEmitter(builder, prologue)
     operands = Operands(e)
     lifter = RoutineLifter(e, operands, flow, resources.memory)
     start, *_ = [lifter.lift(entry) for entry in sorted(flow.routines)]

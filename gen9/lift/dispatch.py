@@ -13,7 +13,7 @@ from gen9.binary.arguments import (
     simulated_address,
 )
 from gen9.binary.model import Binary
-from gen9.lift.emitter import Emitter
+from gen9.lift.emitter import LiftEmitter
 from gen9.lift.memory_map import SCRATCH_BASE, Memory, MemoryMap
 from gen9.lift.operands import Operands
 from gen9.machine.instruction import GRF_BYTES
@@ -125,7 +125,7 @@ class Resources:
             local_id_z=ids.get(2),
         )
 
-    def fill_payload(self, e: Emitter, operands: Operands) -> None:
+    def fill_payload(self, e: LiftEmitter, operands: Operands) -> None:
         """All but the header's ids and the local ids, which the layout gives."""
         e.begin(None)
         channels = e.value("ballot", ir.u32, ir.FlagImm(True)) if operands.reads_state else None
@@ -142,7 +142,7 @@ class Resources:
                 target = _at(field.offset, ir.Type(f"u{8 * field.size}"))
                 e.emit("convert", target, self._number(e, field))
 
-    def _number(self, e: Emitter, field: PayloadField) -> ir.VReg | ir.Imm:
+    def _number(self, e: LiftEmitter, field: PayloadField) -> ir.VReg | ir.Imm:
         if field.kind in ("num_workgroups", "global_size"):
             count = e.value("num_workgroups", ir.u32, field.index)
             if field.kind == "num_workgroups":
@@ -163,7 +163,7 @@ def _at(offset: int, type: ir.Type) -> ir.Grf:
     return ir.Grf(offset // GRF_BYTES, type, offset=offset % GRF_BYTES)
 
 
-def _copy_value(e: Emitter, field: PayloadField) -> None:
+def _copy_value(e: LiftEmitter, field: PayloadField) -> None:
     done = 0
     while done < field.size:
         place, left = field.offset + done, field.size - done

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import TypeAlias
 
 import ir
 from gen9.machine.instruction import Instruction
 from ir.build.builder import PlacedBuilder
+from ir.build.emitter import BlockEmitter
 from ir.instruction import Predicate
 from ir.operands import MAX_CHANNELS, Operand, Register
-from ir.passes.editor import as_operand
 
 Number: TypeAlias = Register | ir.Imm
 
@@ -20,16 +19,15 @@ class NotModelledError(Exception):
     """The instruction uses the named thing, which we do not model. The lifter adds its place."""
 
 
-class Emitter:
-    """Everything that it emits runs in the lanes of the current machine instruction.
+class LiftEmitter(BlockEmitter):
+    """An emitter whose lanes are those of the current machine instruction.
 
-    Temporaries last until the next machine instruction begins, and are then used again.
+    Its registers and flags are temporaries: they last until the next machine instruction begins,
+    and are then used again. The machine instruction's predicate applies only where it is passed.
     """
 
     def __init__(self, builder: PlacedBuilder, block: str) -> None:
-        self.builder = builder
-        self.block = block
-        self.exec_size, self.channel_offset, self.no_mask = builder.width, 0, False
+        super().__init__(builder, block)
         self.predicate: Predicate | None = None  # the machine instruction's own
         self._pools: dict[object, list[Operand]] = {}
         self._taken: Counter[object] = Counter()
@@ -45,47 +43,15 @@ class Emitter:
         if instruction.predicate is not None:
             self.predicate = self._predicate(instruction)
 
-    def use_lanes(self, exec_size: int, channel_offset: int = 0, no_mask: bool = False) -> None:
-        self.exec_size, self.channel_offset, self.no_mask = exec_size, channel_offset, no_mask
-
-    def emit(
-        self,
-        opcode: str,
-        results: Operand | Sequence[Operand],
-        *sources: Operand,
-        predicate: Predicate | ir.VFlag | None = None,
-        modifier: ir.ConditionalModifier | None = None,
-        saturate: bool = False,
-    ) -> None:
-        """No predicate applies unless it is passed."""
-        self.builder.emit(
-            self.block,
-            opcode,
-            results,
-            *sources,
-            exec_size=self.exec_size,
-            channel_offset=self.channel_offset,
-            no_mask=self.no_mask,
-            predicate=predicate,
-            modifier=modifier,
-            saturate=saturate,
-        )
-
-    def temporary(self, type: ir.Type) -> ir.VReg:
+    def register(self, type: ir.Type) -> ir.VReg:
         register = self._pooled(type)
         assert isinstance(register, ir.VReg)
         return register
 
-    def temporary_flag(self) -> ir.VFlag:
+    def flag(self) -> ir.VFlag:
         flag = self._pooled(None)
         assert isinstance(flag, ir.VFlag)
         return flag
-
-    def value(self, opcode: str, type: ir.Type, *sources: Operand | float) -> ir.VReg:
-        """Into a temporary. A Python number is a constant of `type`."""
-        result = self.temporary(type)
-        self.emit(opcode, result, *(as_operand(source, type) for source in sources))
-        return result
 
     def converted(self, number: Number, type: ir.Type) -> Number:
         """Its value as `type`, with source modifiers applied."""
@@ -93,18 +59,6 @@ class Emitter:
             return ir.Imm.of(number.value, type)
         modified = not isinstance(number, ir.Imm) and (number.negate or number.absolute)
         return self.value("convert", type, number) if modified or number.type != type else number
-
-    def compare(self, condition: str, a: Number, b: Number | float) -> ir.VFlag:
-        flag = self.temporary_flag()
-        modifier = ir.ConditionalModifier(condition, flag)
-        self.emit("cmp", ir.Null(a.type), a, as_operand(b, a.type), modifier=modifier)
-        return flag
-
-    def logic(self, name: str, *flags: Operand) -> ir.VFlag:
-        """`name` is mov, not, and, or or xor."""
-        flag = self.temporary_flag()
-        self.emit(f"flag_{name}", flag, *flags)
-        return flag
 
     def chosen_lanes(self) -> ir.VFlag | ir.PhysicalFlag | ir.FlagImm:
         """The machine instruction's predicate, as a flag."""
@@ -122,10 +76,7 @@ class Emitter:
         key = type, self.exec_size, self.channel_offset, self.no_mask
         pool = self._pools.setdefault(key, [])
         if self._taken[key] == len(pool):
-            builder = self.builder
-            pool.append(
-                builder.add_register(type, lanes=self.exec_size) if type else builder.add_flag()
-            )
+            pool.append(super().register(type) if type else super().flag())
         self._taken[key] += 1
         return pool[self._taken[key] - 1]
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import ir
 from gen9.lift.control_register import KnownBits
-from gen9.lift.emitter import Emitter, NotModelledError, Number
+from gen9.lift.emitter import LiftEmitter, NotModelledError, Number
 from gen9.lift.operands import Operands
 from ir.operands import Operand
 
@@ -21,7 +21,7 @@ _ONE, _ZERO = ir.Imm.of(1, ir.f64), ir.Imm.of(0, ir.f64)
 class FloatModes:
     """For one instruction. Bits of cr0 that are not known are read at run time."""
 
-    def __init__(self, e: Emitter, operands: Operands, cr0: KnownBits) -> None:
+    def __init__(self, e: LiftEmitter, operands: Operands, cr0: KnownBits) -> None:
         self.e, self.operands, self.cr0 = e, operands, cr0
 
     def flushes(self, type: ir.Type) -> bool:

@@ -7,7 +7,7 @@ from functools import cached_property
 import attrs
 
 import ir
-from gen9.lift.emitter import Emitter, NotModelledError, Number
+from gen9.lift.emitter import LiftEmitter, NotModelledError, Number
 from gen9.machine.instruction import GRF_BYTES, ArfKind, Register, Source, VectorImm
 from ir.operands import PACKED, SCALAR
 from ir.operands import Register as IrRegister
@@ -28,7 +28,7 @@ _PAUSE_COUNTER = (0, 16)  # tm0.4, as a number and a byte offset
 class Operands:
     """Architecture registers that the IR lacks are virtual registers, zero at first."""
 
-    def __init__(self, e: Emitter) -> None:
+    def __init__(self, e: LiftEmitter) -> None:
         self.e = e
         self.reads_state = False
 
@@ -105,7 +105,7 @@ class Operands:
         e = self.e
         lanes = e.exec_size, e.channel_offset, e.no_mask
         e.use_lanes(2, no_mask=True)
-        table = e.temporary(ir.u64)
+        table = e.register(ir.u64)
         e.use_lanes(1, no_mask=True)
         for half in range(2):
             e.emit("mov", table.view(offset=8 * half), ir.Imm.of(packed >> 64 * half, ir.u64))

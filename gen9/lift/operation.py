@@ -6,7 +6,7 @@ from functools import cached_property
 
 import ir
 from gen9.lift.control_register import KnownBits
-from gen9.lift.emitter import Emitter, NotModelledError, Number
+from gen9.lift.emitter import LiftEmitter, NotModelledError, Number
 from gen9.lift.float_modes import FloatModes
 from gen9.lift.operands import Operands
 from gen9.machine.instruction import GRF_BYTES, Instruction
@@ -24,7 +24,7 @@ def has_modifiers(number: Number) -> bool:
 
 class Operation:
     def __init__(
-        self, e: Emitter, operands: Operands, instruction: Instruction, cr0: KnownBits
+        self, e: LiftEmitter, operands: Operands, instruction: Instruction, cr0: KnownBits
     ) -> None:
         if instruction.destination is None:
             raise NotModelledError(f"{instruction.opcode} with no destination")
@@ -101,7 +101,7 @@ class Operation:
             kept = self.operands.accumulator(type)
             e.emit("convert", kept, value, predicate=self.predicate)
         if self.target.type is not type and (self.instruction.saturate or value.type.is_float):
-            narrowed = e.temporary(type)  # the wide accumulator would not clamp it
+            narrowed = e.register(type)  # the wide accumulator would not clamp it
             e.emit("convert", narrowed, value, saturate=self.instruction.saturate)
             value = narrowed
         self._write("convert", value)

@@ -7,7 +7,7 @@ import attrs
 import ir
 from gen9.lift.alu import ALU
 from gen9.lift.control_register import track_cr0
-from gen9.lift.emitter import Emitter, NotModelledError
+from gen9.lift.emitter import LiftEmitter, NotModelledError
 from gen9.lift.flow import Exit, Flow
 from gen9.lift.memory_map import MemoryMap
 from gen9.lift.operands import Operands
@@ -23,7 +23,7 @@ _MARKERS = ("nop", "endif", "join")
 
 
 class RoutineLifter:
-    def __init__(self, e: Emitter, operands: Operands, flow: Flow, memory: MemoryMap) -> None:
+    def __init__(self, e: LiftEmitter, operands: Operands, flow: Flow, memory: MemoryMap) -> None:
         self.e, self.builder, self.operands, self.flow, self.memory = (
             e,
             e.builder,

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ir import opcodes
 from ir.analysis.cached import PerProgram
-from ir.analysis.values import Values, is_bare, key_of
+from ir.analysis.lanes import key_of
+from ir.analysis.values import Values, is_bare
+from ir.analysis.worklist import Worklist
 from ir.blocks import Branch
 from ir.folding import shift_count
 from ir.instruction import Instruction, PredicateMode
@@ -166,11 +167,10 @@ class Bounds(metaclass=PerProgram):
                     for source in sources:
                         readers.setdefault(key_of(source), []).append(len(results))
                     results.append(result)
-        queue, queued = list(range(len(results))), [True] * len(results)
+        queue = Worklist(range(len(results)))
         rounds = [0] * len(results)
-        while queue:
-            at = heapq.heappop(queue)
-            queued[at], result = False, results[at]
+        for at in queue:
+            result = results[at]
             old, step = self._bounds.get(result.index), values.definitions[result.index]
             if step is None:
                 new = self._joined(result, widen=rounds[at] > _EXACT_ROUNDS)
@@ -184,9 +184,7 @@ class Bounds(metaclass=PerProgram):
                 self._bounds[result.index] = new
                 rounds[at] += 1
                 for reader in readers.get(result.index, ()):
-                    if not queued[reader]:
-                        queued[reader] = True
-                        heapq.heappush(queue, reader)
+                    queue.add(reader)
 
     def _joined(self, parameter: VReg, widen: bool) -> Bound:
         type, home = parameter.type, self._values.homes[parameter.index]

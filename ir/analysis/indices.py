@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from ir.analysis.bounds import Bounds
-from ir.analysis.values import Values, is_bare, key_of
+from ir.analysis.lanes import key_of
+from ir.analysis.values import Values, is_bare
 from ir.instruction import Instruction
 from ir.opcodes import INDEX
 from ir.operands import Imm, Operand

@@ -7,11 +7,25 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ir.analysis.values import NO_KEY, key_of, storage_key
 from ir.blocks import Branch
 from ir.instruction import Instruction, Predicate, PredicateMode
-from ir.operands import PACKED, Operand, VFlag, VReg
+from ir.operands import PACKED, Operand, Span, VFlag, VReg
 from ir.program import Program
+from ir.types import Type
+
+NO_KEY = 1 << 62
+
+
+def key_of(operand: Operand) -> int:
+    """A virtual register's index, the complement of a virtual flag's, or else `NO_KEY`."""
+    if type(operand) is VReg:
+        return operand.index
+    return ~operand.index if type(operand) is VFlag else NO_KEY
+
+
+def storage_key(operand: Operand) -> int:
+    """As `key_of`, but a span counts as the register that it starts in."""
+    return key_of(operand.start if type(operand) is Span else operand)
 
 
 def is_plain(instruction: Instruction, width: int) -> bool:
@@ -19,7 +33,23 @@ def is_plain(instruction: Instruction, width: int) -> bool:
     return instruction.exec_size == width and not instruction.channel_offset | instruction.no_mask
 
 
+def is_own_element(operand: VReg, declared: Type, channel: int = 0, lanes: int = 0) -> bool:
+    """Whether each lane touches just its channel's element of a register of the `declared` type.
+
+    The first lane belongs to `channel`. The region must be the packed one or, if `lanes` is given,
+    may be any that acts as the packed one does on so many lanes.
+    """
+    size, region = declared.size, operand.region
+    if operand.type.size != size or operand.offset != channel * size:
+        return False
+    if region is PACKED or region == PACKED:
+        return True
+    return lanes > 0 and all(region.element(lane) == lane for lane in range(lanes))
+
+
 class LaneVariables:
+    """The virtual registers and flags of a program that each channel uses for itself alone."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
         self._others = {NO_KEY}  # the keys of what is no lane variable
@@ -56,7 +86,5 @@ class LaneVariables:
     def _is_own_lane(self, operand: Operand) -> bool:
         if not isinstance(operand, VReg):
             return isinstance(operand, VFlag)
-        if operand.offset or operand.type.size != self._program.registers[operand.index].type.size:
-            return False
-        region = operand.region
-        return region is PACKED or all(region.element(i) == i for i in range(self._program.width))
+        program = self._program
+        return is_own_element(operand, program.registers[operand.index].type, 0, program.width)

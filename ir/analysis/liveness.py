@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from ir.analysis.worklist import Worklist
 from ir.bit_sets import members
 
 
@@ -56,15 +56,10 @@ class Liveness:
         for position, block in enumerate(blocks):
             for target in block.successors:
                 predecessors[target].append(position)
-        queue = [-position for position in reversed(range(len(blocks)))]
-        queued = set(range(len(blocks)))
-        while queue:
-            position = -heapq.heappop(queue)
-            queued.remove(position)
+        queue = Worklist(range(len(blocks)), descending=True)
+        for position in queue:
             self.live_in[position] |= self.live_out[position] & ~killed[position]
             for before in predecessors[position]:
                 if self.live_in[position] & ~self.live_out[before]:
                     self.live_out[before] |= self.live_in[position]
-                    if before not in queued:
-                        queued.add(before)
-                        heapq.heappush(queue, -before)
+                    queue.add(before)

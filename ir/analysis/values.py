@@ -12,11 +12,12 @@ from typing import Any
 from ir import opcodes
 from ir.analysis.cached import PerProgram
 from ir.analysis.dominators import flow_graph
+from ir.analysis.lanes import NO_KEY, is_own_element, is_plain, key_of
 from ir.blocks import Block, Branch
 from ir.declarations import RegisterClass
 from ir.instruction import Instruction, PredicateMode
 from ir.opcode import Role, Trait
-from ir.operands import PACKED, FlagImm, Format, Imm, Operand, Span, Surface, Symbol, VFlag, VReg
+from ir.operands import FlagImm, Format, Imm, Operand, Span, Surface, Symbol, VFlag, VReg
 from ir.program import Program
 
 _IMPURE = Trait.READS_MEMORY | Trait.WRITES_MEMORY | Trait.ORDERS | Trait.CROSS_LANE
@@ -27,19 +28,6 @@ _TYPED_SOURCES = {
     opcode: [at for at, role in enumerate(opcode.sources) if role is Role.VALUE]
     for opcode in opcodes.OPCODES.values()
 }
-NO_KEY = 1 << 62
-
-
-def key_of(operand: Operand) -> int:
-    """A virtual register's index, the complement of a virtual flag's, or else `NO_KEY`."""
-    if type(operand) is VReg:
-        return operand.index
-    return ~operand.index if type(operand) is VFlag else NO_KEY
-
-
-def storage_key(operand: Operand) -> int:
-    """As `key_of`, but a span counts as the register that it starts in."""
-    return key_of(operand.start if type(operand) is Span else operand)
 
 
 def is_bare(instruction: Instruction) -> bool:
@@ -121,11 +109,7 @@ class Values(metaclass=PerProgram):
         width, read, write = self._width, self._read, self._write
         write(block.parameters, None, number, in_kernel)
         for instruction in block.instructions:
-            plain = (
-                instruction.exec_size == width
-                and in_kernel
-                and not (instruction.no_mask or instruction.channel_offset)
-            )
+            plain = in_kernel and is_plain(instruction, width)
             read(instruction.sources, number, plain)
             if predicate := instruction.predicate:
                 read((predicate.flag,), number, plain and predicate.mode is PredicateMode.lane)
@@ -140,15 +124,12 @@ class Values(metaclass=PerProgram):
                 self.memory.update([~flag.index] if type(flag) is VFlag else ())
 
     def _key(self, operand: Operand, plain: bool) -> int:
-        """Notes an operand that reaches past its own lane, by the rule of `LaneVariables`."""
+        """Gives an operand's key, and notes it as memory if it reaches past its own lane."""
         if type(operand) is VReg:
-            key, region = operand.index, operand.region
+            key = operand.index
             if operand.negate or operand.absolute:
                 self.modified.add(key)
-            if operand.offset or operand.type.size != self._registers[key].type.size:
-                plain = False
-            elif region is not PACKED and plain:
-                plain = all(region.element(lane) == lane for lane in range(self._width))
+            plain = plain and is_own_element(operand, self._registers[key].type, 0, self._width)
         elif type(operand) is VFlag:
             key = ~operand.index
         elif type(operand) is Span and type(operand.start) is VReg:

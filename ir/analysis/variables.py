@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Iterator, Sequence
 
 from ir.analysis.dominators import flow_graph
+from ir.analysis.lanes import key_of
 from ir.analysis.liveness import BlockUse, Liveness
-from ir.analysis.values import key_of
 from ir.blocks import Block
 from ir.operands import Operand
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-import heapq
 import itertools
 import operator
 from collections.abc import Container, Sequence
 
+from ir.analysis.worklist import Worklist
 from ir.bit_sets import lowest, members
 from ir.blocks import Block, Branch
 from ir.instruction import PredicateMode
@@ -38,10 +38,8 @@ def waiting_sets(program: Program, uniform: Container[int] = ()) -> list[int]:
     """
     blocks, targets = program.blocks, successors(program)
     waiting, reached = [0] * len(blocks), {0}
-    queue, queued = [0], {0}
-    while queue:
-        position = heapq.heappop(queue)
-        queued.remove(position)
+    queue = Worklist([0])
+    for position in queue:
         # With no lane leaving, the thread moves on to those that wait.
         departures = [0, *(1 << target for target in targets[position])]
         if position not in uniform and not is_uniform(blocks[position], program.width):
@@ -52,9 +50,7 @@ def waiting_sets(program: Program, uniform: Container[int] = ()) -> list[int]:
                 if following not in reached or rest & ~waiting[following]:
                     reached.add(following)
                     waiting[following] |= rest
-                    if following not in queued:
-                        queued.add(following)
-                        heapq.heappush(queue, following)
+                    queue.add(following)
     return waiting
 
 

@@ -221,6 +221,9 @@ class Builder:
             volatile=volatile,
             location=self._here(),
         )
+        self._append(block, instruction)
+
+    def _append(self, block: str, instruction: Instruction) -> None:
         _require_operands((*instruction.reads(), *instruction.writes()))
         self._open(block).instructions.append(instruction)
 
@@ -271,9 +274,10 @@ class Builder:
 
 
 class PlacedBuilder(Builder):
-    """For readers of other languages: stamps what it builds with `place`."""
+    """A builder for readers of other languages, which stamps what it builds with `place`."""
 
     place: Location | None = None
+    append = Builder._append  # takes an instruction that an emitter has made
 
     def _here(self) -> Location | None:
         return self.place

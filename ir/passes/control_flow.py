@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ir import opcodes
-from ir.analysis.values import PURE, Values, key_of
+from ir.analysis.lanes import key_of
+from ir.analysis.values import PURE, Values
 from ir.blocks import Block, Branch, Edge, Jump
 from ir.instruction import Instruction, PredicateMode
 from ir.operands import FlagImm, Null, Operand, VReg

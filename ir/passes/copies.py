@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from ir import opcodes
-from ir.analysis.values import Values, is_bare, key_of
+from ir.analysis.lanes import key_of
+from ir.analysis.values import Values, is_bare
 from ir.blocks import Block
 from ir.instruction import Instruction
 from ir.operands import SCALAR, FlagImm, Imm, Operand, VReg

@@ -9,8 +9,9 @@ from typing import Any
 import attrs
 
 from ir import opcodes
+from ir.analysis.lanes import NO_KEY, key_of, storage_key
 from ir.analysis.liveness import Liveness
-from ir.analysis.values import NO_KEY, Values, key_of, storage_key
+from ir.analysis.values import Values
 from ir.analysis.variables import liveness_of
 from ir.blocks import Block, Branch
 from ir.declarations import PayloadLayout

@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 import attrs
 
 from ir.blocks import Block, Jump, LoopMerge, Terminator
+from ir.build.emitter import Emitter
 from ir.declarations import RegisterClass, VirtualRegister
-from ir.instruction import ConditionalModifier, Instruction, Predicate
+from ir.instruction import Instruction
 from ir.location import Location
-from ir.opcodes import OPCODES
-from ir.operands import Imm, Null, Operand, Register, VFlag, VReg
+from ir.operands import VFlag, VReg
 from ir.passes.rewrite import same
 from ir.program import Program
 from ir.types import Type
@@ -22,21 +22,19 @@ from ir.types import Type
 Expand: TypeAlias = Callable[[Instruction], bool]
 
 
-class Editor:
-    """What it emits has the lanes and the location of the instruction being replaced.
+class Editor(Emitter):
+    """An emitter that replaces the instructions of a program that has no calls left.
 
-    The accesses that replace a volatile one are volatile.
-
-    The program has no calls left.
+    What it emits has the lanes and the location of the instruction being replaced, and the
+    accesses that replace a volatile one are volatile.
     """
 
     def __init__(self, program: Program) -> None:
-        self.program, self.width = program, program.width
+        super().__init__(program.width)
+        self.program = program
         self.registers = list(program.registers)
         self.flag_count = program.flag_count
-        self.exec_size, self.channel_offset, self.no_mask = program.width, 0, False
         self.location: Location | None = program.location
-        self.volatile = False
         self.code: list[Instruction] = []  # of the open block
         self.prologue: list[Instruction] = []  # runs once, before the entry block
         self._blocks: list[Block] = []
@@ -65,55 +63,15 @@ class Editor:
         self.flag_count += 1
         return VFlag(self.flag_count - 1)
 
-    def use_lanes(self, exec_size: int, channel_offset: int = 0, no_mask: bool = False) -> None:
-        self.exec_size, self.channel_offset, self.no_mask = exec_size, channel_offset, no_mask
+    def _here(self) -> Location | None:
+        return self.location
+
+    def _append(self, instruction: Instruction) -> None:
+        self.code.append(instruction)
 
     def use_lanes_of(self, instruction: Instruction) -> None:
         self.use_lanes(instruction.exec_size, instruction.channel_offset, instruction.no_mask)
         self.location, self.volatile = instruction.location, instruction.volatile
-
-    def emit(
-        self,
-        opcode: str,
-        results: Operand | Sequence[Operand],
-        *sources: Operand,
-        predicate: Predicate | None = None,
-        modifier: ConditionalModifier | None = None,
-        saturate: bool = False,
-    ) -> None:
-        self.code.append(
-            Instruction(
-                OPCODES[opcode],
-                results if isinstance(results, Sequence) else (results,),
-                sources,
-                self.exec_size,
-                channel_offset=self.channel_offset,
-                no_mask=self.no_mask,
-                predicate=predicate,
-                modifier=modifier,
-                saturate=saturate,
-                volatile=self.volatile and OPCODES[opcode].is_access,
-                location=self.location,
-            )
-        )
-
-    def value(self, opcode: str, type: Type, *sources: Operand | float) -> VReg:
-        """Into a new register. A Python number is a constant of `type`."""
-        result = self.register(type)
-        self.emit(opcode, result, *(as_operand(source, type) for source in sources))
-        return result
-
-    def compare(self, condition: str, a: Register | Imm, b: Operand | float) -> VFlag:
-        flag = self.flag()
-        modifier = ConditionalModifier(condition, flag)
-        self.emit("cmp", Null(a.type), a, as_operand(b, a.type), modifier=modifier)
-        return flag
-
-    def logic(self, name: str, *flags: Operand) -> VFlag:
-        """`name` is mov, not, and, or or xor."""
-        flag = self.flag()
-        self.emit(f"flag_{name}", flag, *flags)
-        return flag
 
     def block_name(self, stem: str) -> str:
         while (name := f"{stem}.{next(self._serials)}") in self._names:
@@ -175,7 +133,3 @@ class Editor:
             attrs.evolve(entry, instructions=(*self.prologue, *entry.instructions)),
             *blocks[1:],
         ]
-
-
-def as_operand(source: Operand | float, type: Type) -> Operand:
-    return Imm.of(source, type) if isinstance(source, int | float) else source

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 
 from ir import opcodes
+from ir.analysis.lanes import key_of
 from ir.analysis.loops import loops_of
-from ir.analysis.values import PURE, Values, key_of
+from ir.analysis.values import PURE, Values
 from ir.analysis.variables import liveness_of
 from ir.instruction import Instruction
 from ir.operands import SCALAR, Imm, Operand, VReg

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from ir import opcodes
-from ir.analysis.values import NO_KEY, Values, key_of
+from ir.analysis.lanes import NO_KEY, key_of
+from ir.analysis.values import Values
 from ir.blocks import Block
 from ir.instruction import Instruction
 from ir.operands import PACKED, FlagImm, Imm, Operand, VReg

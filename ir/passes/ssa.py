@@ -11,7 +11,8 @@ from typing import Any
 import attrs
 
 from ir import opcodes
-from ir.analysis.values import Values, key_of
+from ir.analysis.lanes import key_of
+from ir.analysis.values import Values
 from ir.analysis.variables import liveness_of
 from ir.blocks import Block, Edge
 from ir.instruction import Instruction

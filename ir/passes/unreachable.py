@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import attrs
 
 from ir.analysis.dominators import flow_graph
-from ir.analysis.values import Values, key_of
+from ir.analysis.lanes import key_of
+from ir.analysis.values import Values
 from ir.bit_sets import members
 from ir.blocks import Block, Branch, LoopMerge, SelectionMerge
 from ir.declarations import RegisterClass

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from ir import opcodes
-from ir.analysis.values import Values, key_of
+from ir.analysis.lanes import key_of
+from ir.analysis.values import Values
 from ir.blocks import Block, Terminator
 from ir.instruction import Instruction
 from ir.operands import Imm, Operand, VReg

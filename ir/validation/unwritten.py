@@ -11,11 +11,12 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ir.analysis.lanes import is_own_element
 from ir.blocks import Block
 from ir.declarations import RegisterClass
 from ir.instruction import PredicateMode
 from ir.opcodes import CALL
-from ir.operands import PACKED, Operand, Span, VFlag, VReg
+from ir.operands import Operand, Span, VFlag, VReg
 from ir.program import Program
 from ir.validation.calls import KERNEL, CallGraph
 from ir.validation.codes import Code
@@ -87,16 +88,15 @@ def _keys_across_lanes(program: Program) -> set[int]:
                 operand
                 for operand in site.operands()
                 if (instruction and instruction.no_mask)
-                or not _is_own_element(program, operand, channel)
+                or not _keeps_to_lane(program, operand, channel)
             )
         )
     return keys
 
 
-def _is_own_element(program: Program, operand: Operand, channel: int) -> bool:
+def _keeps_to_lane(program: Program, operand: Operand, channel: int) -> bool:
     if isinstance(operand, VReg) and 0 <= operand.index < len(program.registers):
-        size = program.registers[operand.index].type.size
-        return (operand.type.size, operand.offset, operand.region) == (size, channel * size, PACKED)
+        return is_own_element(operand, program.registers[operand.index].type, channel)
     return not isinstance(operand, Span)
 
 

@@ -11,8 +11,8 @@ from functools import partial
 import attrs
 
 from gen9.compiler.emulation.expansions import SHIFTS, compares_bytes, expansion_of
-from gen9.compiler.emulation.terms import Term
 from ir.analysis.lanes import is_plain
+from ir.build.term import Term
 from ir.errors import UnsupportedError
 from ir.instruction import Instruction
 from ir.opcodes import ADD, CMP, CONVERT, MOV, MUL, SUB
@@ -73,9 +73,7 @@ def _deliver(editor: Editor, instruction: Instruction, value: Term) -> None:
         editor.code[-1] = attrs.evolve(editor.code[-1], results=(result.view(type),))
     else:
         editor.use_lanes_of(instruction)
-        editor.emit(
-            "mov", result, value.viewed(result.type).operand, predicate=instruction.predicate
-        )
+        editor.emit("mov", result, value.view(result.type).operand, predicate=instruction.predicate)
 
 
 def _expand(editor: Editor, instruction: Instruction) -> bool:
@@ -83,7 +81,7 @@ def _expand(editor: Editor, instruction: Instruction) -> bool:
         _deliver(editor, instruction, expansion(*_begin(editor, instruction)))
         return True
     if compares_bytes(instruction):
-        words = [source.to(i16).operand for source in _begin(editor, instruction)]
+        words = [source.convert(i16).operand for source in _begin(editor, instruction)]
         editor.code.append(attrs.evolve(instruction, results=(Null(i16),), sources=words))
         return True
     return False

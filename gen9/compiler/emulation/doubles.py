@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 
-from gen9.compiler.emulation.terms import Term
+from ir.build.term import Term
 from ir.types import f32, f64, i64, u64
 
 SIGN = 1 << 63
@@ -21,7 +21,7 @@ _NORMALIZED_BIAS = 2 * _BIAS + 52
 
 def rough_reciprocal(b: Term, minus_b: Term, shortfall: float = 0) -> Term:
     """(1 - shortfall) / b to twice the estimate's bits, for a b in f32's range."""
-    estimate = b.to(f32).apply("rcp").to(f64)
+    estimate = b.convert(f32).op("rcp").convert(f64)
     return estimate.fma(minus_b.fma(estimate, 1 - shortfall), estimate)
 
 
@@ -31,7 +31,7 @@ def _normalized(magnitude: Term) -> Term:
     Its exponent field takes the sign's bit too, and has `_NORMALIZED_BIAS`. Converting a denormal's
     bits, as an integer, shifts them into place.
     """
-    return magnitude.min(_UNIT).to(f64).viewed(u64) + magnitude.max(_UNIT)
+    return magnitude.min(_UNIT).convert(f64).view(u64) + magnitude.max(_UNIT)
 
 
 def _nearest_whole_quotient(a: Term, b: Term) -> Term:
@@ -39,10 +39,10 @@ def _nearest_whole_quotient(a: Term, b: Term) -> Term:
     minus_b = -b
     reciprocal = rough_reciprocal(b, minus_b)
     rough = a * reciprocal
-    whole = (rough + minus_b.fma(rough, a).fma(reciprocal, -0.25)).to(i64)
-    residual = minus_b.fma(whole.to(f64), a)
+    whole = (rough + minus_b.fma(rough, a).fma(reciprocal, -0.25)).convert(i64)
+    residual = minus_b.fma(whole.convert(f64), a)
     # Floats order as their bits do, and an odd quotient's extra bit breaks a tie upward.
-    is_low = (residual.viewed(i64) + (whole & 1)).compare("gt", (b * 0.5).viewed(i64))
+    is_low = (residual.view(i64) + (whole & 1)).compare("gt", (b * 0.5).view(i64))
     return whole.replaced(is_low, whole + 1)
 
 
@@ -51,25 +51,25 @@ def _divide_magnitudes(a: Term, b: Term) -> Term:
     a, b = _normalized(a), _normalized(b)
     b_fraction = b & _UNIT - 1
     # It borrows if a's significand is the lesser, so that their ratio is in [1, 2).
-    a_exponent = (a - b_fraction >> 52).viewed(i64)
+    a_exponent = (a - b_fraction >> 52).view(i64)
     # One less than the result's field, to which the significand's leading bit will add.
-    field = a_exponent - (b >> 52).viewed(i64) + (_BIAS - 1)
+    field = a_exponent - (b >> 52).view(i64) + (_BIAS - 1)
     # Scaled so that the result's last place is 1, in a denormal too.
     scale = field.min(0).max(-60) + (_BIAS + 52) - a_exponent
-    dividend = a.viewed(i64) + (scale << 52)
-    significand = _nearest_whole_quotient(dividend.viewed(f64), (b_fraction | _ONE).viewed(f64))
-    return (significand + (field.max(0).min(2 * _BIAS) << 52)).viewed(u64).min(_INFINITY)
+    dividend = a.view(i64) + (scale << 52)
+    significand = _nearest_whole_quotient(dividend.view(f64), (b_fraction | _ONE).view(f64))
+    return (significand + (field.max(0).min(2 * _BIAS) << 52)).view(u64).min(_INFINITY)
 
 
 def divide(a: Term, b: Term) -> Term:
-    a, b = a.viewed(u64), b.viewed(u64)
+    a, b = a.view(u64), b.view(u64)
     top, bottom = a & ~SIGN, b & ~SIGN
     quotient = _divide_magnitudes(top, bottom)
     # With a zero, an infinity or a NaN, any finite number can stand for a finite reciprocal.
     # This subtraction swaps zero and infinity, and leaves a NaN a NaN.
-    special = top.viewed(f64) * (b.constant(_INFINITY) - bottom).viewed(f64)
+    special = top.view(f64) * (b.constant(_INFINITY) - bottom).view(f64)
     is_special = (top - 1).max(bottom - 1).compare("ge", _INFINITY - 1)
-    return (quotient.replaced(is_special, special.viewed(u64)) | (a ^ b) & SIGN).viewed(f64)
+    return (quotient.replaced(is_special, special.view(u64)) | (a ^ b) & SIGN).view(f64)
 
 
 def reciprocal(a: Term) -> Term:
@@ -78,25 +78,25 @@ def reciprocal(a: Term) -> Term:
 
 def _root_of_significand(x: Term) -> Term:
     """The bits of the square root of an x in [1, 4)."""
-    estimate = x.to(f32).apply("rsqrt").to(f64)
+    estimate = x.convert(f32).op("rsqrt").convert(f64)
     root, slope = x * estimate, estimate * 0.5
     error = (-slope).fma(root, 0.5)
     root, slope = root.fma(error, root), slope.fma(error, slope)
     root += (-root).fma(root, x).fma(slope, -(2.0**-54))
-    above = root.viewed(u64) + 1
+    above = root.view(u64) + 1
     # Tuckerman's test: the midpoint's square and the neighbours' product have no x between them.
-    is_low = (-root).fma(above.viewed(f64), x).compare("gt", 0)
-    return root.viewed(u64).replaced(is_low, above)
+    is_low = (-root).fma(above.view(f64), x).compare("gt", 0)
+    return root.view(u64).replaced(is_low, above)
 
 
 def square_root(a: Term) -> Term:
-    bits = a.viewed(u64)
+    bits = a.view(u64)
     normal = _normalized(bits)
     # The bias is even, so the field's lowest bit says whether the exponent is odd.
-    root = _root_of_significand(((normal & 2 * _UNIT - 1) + _ONE).viewed(f64))
+    root = _root_of_significand(((normal & 2 * _UNIT - 1) + _ONE).view(f64))
     root += (normal >> 53) - _NORMALIZED_BIAS // 2 << 52
     special = a.replaced(a.compare("lt", 0), math.nan)
-    return root.viewed(f64).replaced((bits - 1).compare("ge", _INFINITY - 1), special)
+    return root.view(f64).replaced((bits - 1).compare("ge", _INFINITY - 1), special)
 
 
 def reciprocal_square_root(a: Term) -> Term:

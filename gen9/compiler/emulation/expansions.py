@@ -9,7 +9,7 @@ from typing import TypeAlias
 import attrs
 
 from gen9.compiler.emulation import bits, conversions, doubles, integers, rounding
-from gen9.compiler.emulation.terms import Term
+from ir.build.term import Comparison, Term
 from ir.instruction import Instruction
 from ir.opcode import Opcode
 from ir.opcodes import ASR, CMP, CONVERT, MOV, OPCODES, SELECT, SHL, SHR, SUB
@@ -27,23 +27,27 @@ _BYTE_ARITHMETIC = ("add", "sub", "mul", "min", "max", "and", "or", "xor", "not"
 
 
 def _in_words(opcode: str, a: Term, *others: Term) -> Term:
-    return a.to(i16).apply(opcode, *(other.to(i16) for other in others)).to(a.type)
+    return a.convert(i16).op(opcode, *(other.convert(i16) for other in others)).convert(a.type)
 
 
 def _saturating_in_words(opcode: str, a: Term, b: Term) -> Term:
-    return a.to(i16).apply(opcode, b.to(i16)).to(a.type, saturate=True)
+    return a.convert(i16).op(opcode, b.convert(i16)).convert(a.type, saturate=True)
 
 
 def _select_in_words(instruction: Instruction, a: Term, b: Term) -> Term:
-    return b.to(i16).replaced(instruction.sources[0], a.to(i16)).to(a.type)
+    return (
+        b.convert(i16)
+        .replaced(Comparison(a, instruction.sources[0]), a.convert(i16))
+        .convert(a.type)
+    )
 
 
 def _modify_in_words(a: Term) -> Term:
     source = a.operand
     assert isinstance(source, RegisterOperand)
-    word = Term(a.editor, attrs.evolve(source, negate=False, absolute=False)).to(i16)
+    word = Term(a.emitter, attrs.evolve(source, negate=False, absolute=False)).convert(i16)
     word = abs(word) if source.absolute else word
-    return (-word if source.negate else word).to(a.type)
+    return (-word if source.negate else word).convert(a.type)
 
 
 def _suits_shift(count: Type, value: Type) -> bool:
@@ -60,11 +64,11 @@ def _shifted_type(opcode: Opcode, type: Type) -> Type:
 
 def _shift(opcode: Opcode, a: Term, count: Term) -> Term:
     if not _suits_shift(count.type, a.type):
-        count = count.to(u16 if a.type.size < 4 else u32)
-    value = a.viewed(_shifted_type(opcode, a.type))
+        count = count.convert(u16 if a.type.size < 4 else u32)
+    value = a.view(_shifted_type(opcode, a.type))
     if a.type.size == 1:
-        value = value.to(i16 if value.type.is_signed else u16)
-    return value.apply(opcode.name, count).to(a.type)
+        value = value.convert(i16 if value.type.is_signed else u16)
+    return value.op(opcode.name, count).convert(a.type)
 
 
 _ROWS: list[tuple[str, Iterable[Type], Expansion]] = [

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ir.analysis.values import PURE, Values, key_of
+from ir.analysis.lanes import key_of
+from ir.analysis.values import PURE, Values
 from ir.instruction import Instruction
 from ir.operands import Operand
 from ir.passes.rewrite import with_blocks, with_code

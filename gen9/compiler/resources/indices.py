@@ -12,7 +12,8 @@ from gen9.compiler.resources.layout import Place, is_access
 from ir.addresses import NOWHERE, OUTSIDE, UNBOUNDED
 from ir.analysis.bounds import Bounds, split_constant
 from ir.analysis.indices import OFFSETS, Indices, Reach, Tests
-from ir.analysis.values import NO_KEY, Values, key_of
+from ir.analysis.lanes import NO_KEY, key_of
+from ir.analysis.values import Values
 from ir.opcodes import INDEX
 from ir.operands import Operand
 from ir.passes.editor import Editor

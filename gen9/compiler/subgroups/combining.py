@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from gen9.compiler.emulation.integers import multiply_qwords
-from gen9.compiler.emulation.terms import Term
 from gen9.compiler.subgroups.editor import SubgroupEditor, element, result_and_source
+from ir.build.term import Term
 from ir.instruction import Instruction
 from ir.operands import PACKED, SCALAR, Imm, Region, Register, VReg
 from ir.program import Property
@@ -37,7 +37,7 @@ def _offer(editor: SubgroupEditor, source: Register | Imm, identity: Imm, into: 
 def _combine(editor: SubgroupEditor, lanes: int, name: str, result: VReg, a: VReg, b: VReg) -> None:
     if name == "mul" and result.type.is_integer and result.type.bits == 64:
         editor.use_lanes(lanes, no_mask=True)
-        product = multiply_qwords(Term(editor, a), Term(editor, b)).viewed(result.type)
+        product = multiply_qwords(Term(editor, a), Term(editor, b)).view(result.type)
         editor.properties |= Property.TYPES  # it multiplies dwords into a qword
         editor.unmasked(lanes, "mov", result, product.operand)
     else:

@@ -21,10 +21,10 @@ import attrs
 from gen9.compiler.virtualize.edges import with_regular_edges
 from gen9.compiler.virtualize.entry import with_plain_entry
 from gen9.compiler.virtualize.instructions import has_packed_lanes, with_regular_instructions
-from ir.analysis.lanes import is_plain
+from ir.analysis.lanes import is_own_element, is_plain
 from ir.blocks import Branch
 from ir.instruction import Predicate, PredicateMode
-from ir.operands import PACKED, FlagImm, Format, Imm, Null, Operand, Symbol, VFlag, VReg
+from ir.operands import FlagImm, Format, Imm, Null, Operand, Symbol, VFlag, VReg
 from ir.passes.base import Pass
 from ir.program import Program, Property
 
@@ -65,9 +65,7 @@ def _is_high_level(program: Program) -> bool:
                 operands.append(instruction.modifier.flag)
     for operand in operands:
         if isinstance(operand, VReg):
-            if operand.type.size != registers[operand.index].type.size:
-                return False
-            if operand.region is not PACKED and operand.region != PACKED:
+            if not is_own_element(operand, registers[operand.index].type):
                 return False
         elif not isinstance(operand, (Imm, Symbol, VFlag, Null, FlagImm, Format)):
             return False

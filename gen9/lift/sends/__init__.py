@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gen9.lift.emitter import Emitter, NotModelledError
+from gen9.lift.emitter import LiftEmitter, NotModelledError
 from gen9.lift.memory_map import MemoryMap
 from gen9.lift.sends.atomics import lift_atomic
 from gen9.lift.sends.blocks import lift_block
@@ -12,7 +12,7 @@ from gen9.machine.instruction import Instruction
 from gen9.machine.messages import Kind, describe, lengths, message_of
 
 
-def lift_send(e: Emitter, instruction: Instruction, memory: MemoryMap) -> None:
+def lift_send(e: LiftEmitter, instruction: Instruction, memory: MemoryMap) -> None:
     """The caller ends the thread, and puts a barrier at the `wait` that follows its message."""
     send, stated, message = instruction.send, lengths(instruction), message_of(instruction)
     assert send is not None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import ir
-from gen9.lift.emitter import Emitter, Number
+from gen9.lift.emitter import LiftEmitter, Number
 from gen9.lift.memory_map import MemoryMap
 from gen9.lift.sends.registers import MessageRegisters
 from gen9.lift.sends.routes import Route, access, lane_routes
@@ -33,7 +33,7 @@ _OPCODES = {
 
 
 def lift_atomic(
-    e: Emitter, message: Message, registers: MessageRegisters, memory: MemoryMap
+    e: LiftEmitter, message: Message, registers: MessageRegisters, memory: MemoryMap
 ) -> None:
     op, type = message.atomic, _type(message)
     assert op is not None
@@ -55,7 +55,7 @@ def _type(message: Message) -> ir.Type:
 
 
 def _lane_by_lane(
-    e: Emitter,
+    e: LiftEmitter,
     op: AtomicOp,
     routes: Sequence[Route],
     result: ir.Grf | ir.Null,
@@ -69,7 +69,7 @@ def _lane_by_lane(
     """
     first, lanes, type = e.channel_offset, e.exec_size, result.type
     e.use_lanes(1, first, e.no_mask)
-    old, new, equal = e.temporary(type), e.temporary(type), e.temporary_flag()
+    old, new, equal = e.register(type), e.register(type), e.flag()
     for lane in range(lanes):
         e.use_lanes(1, first + lane, e.no_mask)
         place, values = _of_lane(offset, lane), [_of_lane(operand, lane) for operand in operands]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ir
-from gen9.lift.emitter import Emitter, Number
+from gen9.lift.emitter import LiftEmitter, Number
 from gen9.lift.memory_map import MemoryMap
 from gen9.lift.sends.registers import MessageRegisters
 from gen9.lift.sends.routes import (
@@ -26,7 +26,7 @@ _OWORD_DWORDS = OWORD_BYTES // 4
 
 
 def lift_block(
-    e: Emitter, message: Message, registers: MessageRegisters, memory: MemoryMap
+    e: LiftEmitter, message: Message, registers: MessageRegisters, memory: MemoryMap
 ) -> None:
     lanes = e.exec_size, e.channel_offset, e.no_mask
     e.use_lanes(1, no_mask=True)
@@ -52,7 +52,7 @@ def lift_block(
             access(e, routes, "load", part, offset)
 
 
-def _start(e: Emitter, message: Message, registers: MessageRegisters) -> ir.VReg:
+def _start(e: LiftEmitter, message: Message, registers: MessageRegisters) -> ir.VReg:
     """The block's byte offset, where the response cannot overwrite it."""
     if message.a64:  # clamped, so that no dword wraps to the start of the buffer below
         return e.value("min", ir.u32, registers.header(0), NOWHERE)
@@ -65,7 +65,7 @@ def _start(e: Emitter, message: Message, registers: MessageRegisters) -> ir.VReg
     return offset if isinstance(offset, ir.VReg) else e.value("mov", ir.u32, offset)
 
 
-def _use_block_lanes(e: Emitter, message: Message) -> When:
+def _use_block_lanes(e: LiftEmitter, message: Message) -> When:
     """Sets lanes that take a dword each of one part of the block. Gives those that act.
 
     Every part has the same channels: 16 of them if the instruction has as many, and else 8.

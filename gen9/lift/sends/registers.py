@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ir
-from gen9.lift.emitter import Emitter, NotModelledError
+from gen9.lift.emitter import LiftEmitter, NotModelledError
 from gen9.machine.instruction import GRF_BYTES, GRF_COUNT, Instruction, Register, Source
 from gen9.machine.messages import Lengths, Message
 from ir.operands import SCALAR
@@ -15,7 +15,7 @@ _DWORDS = GRF_BYTES // 4
 
 class MessageRegisters:
     def __init__(
-        self, e: Emitter, instruction: Instruction, message: Message, stated: Lengths
+        self, e: LiftEmitter, instruction: Instruction, message: Message, stated: Lengths
     ) -> None:
         self._e, self._message = e, message
         sent = stated.payload + stated.second_payload

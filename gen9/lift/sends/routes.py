@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 import ir
-from gen9.lift.emitter import Emitter, NotModelledError, Number
+from gen9.lift.emitter import LiftEmitter, NotModelledError, Number
 from gen9.lift.memory_map import SCRATCH_BASE, MemoryMap
 from gen9.lift.sends.registers import MessageRegisters
 from gen9.machine.messages import Kind, Message
@@ -32,7 +32,7 @@ class Route(NamedTuple):
 
 
 def access(
-    e: Emitter,
+    e: LiftEmitter,
     routes: Sequence[Route],
     opcode: str,
     results: Operand | Sequence[Operand],
@@ -44,7 +44,7 @@ def access(
 
 
 def lane_routes(
-    e: Emitter, message: Message, registers: MessageRegisters, memory: MemoryMap, once: bool
+    e: LiftEmitter, message: Message, registers: MessageRegisters, memory: MemoryMap, once: bool
 ) -> tuple[list[Route], Number]:
     """With each lane's offset. `once` says that each route will be taken just once."""
     addresses = registers.addresses(outlast_response=message.a64 or not once)
@@ -88,7 +88,7 @@ def surface_memory(message: Message, memory: MemoryMap) -> ir.Symbol:
 
 
 def surface_offset(
-    e: Emitter, message: Message, registers: MessageRegisters, address: Number
+    e: LiftEmitter, message: Message, registers: MessageRegisters, address: Number
 ) -> Number:
     """Where a 32-bit byte address lies in the message's `surface_memory`."""
     if message.surface == SHARED_SURFACE:
@@ -104,7 +104,7 @@ def surface_offset(
 
 
 def routes_by_address(
-    e: Emitter, message: Message, memory: MemoryMap, high: Number, when: When
+    e: LiftEmitter, message: Message, memory: MemoryMap, high: Number, when: When
 ) -> list[Route]:
     """`high` is the upper dword of each lane's 64-bit address."""
     if not _is_stateless(message):
@@ -132,7 +132,7 @@ def routes_by_address(
     return [*routes, Route(blamed, flags[-1], stray=True)]
 
 
-def _as_flag(e: Emitter, when: Predicate | ir.VFlag) -> Operand:
+def _as_flag(e: LiftEmitter, when: Predicate | ir.VFlag) -> Operand:
     predicate = as_predicate(when)
     if predicate == Predicate(predicate.flag):
         return predicate.flag
@@ -141,13 +141,13 @@ def _as_flag(e: Emitter, when: Predicate | ir.VFlag) -> Operand:
     return flag
 
 
-def lane_numbers(e: Emitter) -> Number:
+def lane_numbers(e: LiftEmitter) -> Number:
     """0, 1, 2, ..., whatever the channel offset."""
     channel = e.value("subgroup_lane", ir.u32)
     return e.value("sub", ir.u32, channel, e.channel_offset) if e.channel_offset else channel
 
 
-def _in_sample_mask(e: Emitter, registers: MessageRegisters) -> ir.VFlag:
+def _in_sample_mask(e: LiftEmitter, registers: MessageRegisters) -> ir.VFlag:
     shifted = e.value("shr", ir.u32, registers.header(SAMPLE_MASK), lane_numbers(e))
     flag = e.compare("ne", e.value("and", ir.u32, shifted, 1), 0)
     return flag if e.predicate is None else e.logic("and", flag, e.chosen_lanes())

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import ir
-from gen9.lift.emitter import Emitter, Number
+from gen9.lift.emitter import LiftEmitter, Number
 from gen9.lift.memory_map import MemoryMap
 from gen9.lift.sends.registers import MessageRegisters
 from gen9.lift.sends.routes import access, lane_routes
 from gen9.machine.messages import Message
 
 
-def lift_read(e: Emitter, message: Message, registers: MessageRegisters, memory: MemoryMap) -> None:
+def lift_read(
+    e: LiftEmitter, message: Message, registers: MessageRegisters, memory: MemoryMap
+) -> None:
     type = element_type(message)
     routes, offset = lane_routes(e, message, registers, memory, once=len(message.components) == 1)
     if type.size < ir.u32.size:
-        narrow = e.temporary(type)
+        narrow = e.register(type)
         access(e, routes, "load", narrow, offset)
         e.emit("convert", registers.response(0, ir.u32), narrow, predicate=e.predicate)
         return
@@ -24,7 +26,7 @@ def lift_read(e: Emitter, message: Message, registers: MessageRegisters, memory:
 
 
 def lift_write(
-    e: Emitter, message: Message, registers: MessageRegisters, memory: MemoryMap
+    e: LiftEmitter, message: Message, registers: MessageRegisters, memory: MemoryMap
 ) -> None:
     routes, offset = lane_routes(e, message, registers, memory, once=False)
     for position, component in enumerate(message.components):
@@ -36,10 +38,10 @@ def element_type(message: Message) -> ir.Type:
     return ir.Type(f"u{8 * message.size}")
 
 
-def _advanced(e: Emitter, message: Message, offset: Number, component: int) -> Number:
+def _advanced(e: LiftEmitter, message: Message, offset: Number, component: int) -> Number:
     if not component:
         return offset
     # The low half of a 64-bit address must not wrap to the start of the buffer below.
-    place, step = e.temporary(ir.u32), ir.Imm.of(component * message.size)
+    place, step = e.register(ir.u32), ir.Imm.of(component * message.size)
     e.emit("add", place, offset, step, saturate=message.a64)
     return place

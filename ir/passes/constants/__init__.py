@@ -9,7 +9,8 @@ import functools
 from typing import Any
 
 from ir import opcodes
-from ir.analysis.values import PURE, is_bare, key_of
+from ir.analysis.lanes import key_of
+from ir.analysis.values import PURE, is_bare
 from ir.blocks import Branch, Jump, Terminator
 from ir.folding import fold
 from ir.instruction import Condition, ConditionalModifier, Instruction, Predicate, PredicateMode
@@ -23,7 +24,7 @@ from ir.passes.copies import may_stand_in, zero_like
 from ir.passes.unreachable import finish_reachable
 from ir.program import Program, Property
 
-__all__ = ["fold-constants", "fold-lowered-constants"]
+__all__ = ["fold_constants", "fold_lowered_constants"]
 
 _COMMUTATIVE = frozenset(opcode for opcode in PURE if opcode.has(Trait.COMMUTATIVE))
 _ON_NUMBERS = frozenset(opcode for opcode in PURE if opcode.types) - {opcodes.UNIFORM}

@@ -6,8 +6,8 @@ import functools
 from typing import Any, NamedTuple
 
 from ir.analysis.bounds import Bound, Bounds
+from ir.analysis.lanes import key_of
 from ir.analysis.loops import loops_of
-from ir.analysis.values import key_of
 from ir.instruction import Instruction
 from ir.opcodes import OPCODES
 from ir.operands import Imm, Operand, VReg

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from ir.analysis.values import key_of
+from ir.analysis.lanes import key_of
 from ir.folding import shift_count
 from ir.operands import Imm
 from ir.passes.constants.folder import Folder, form

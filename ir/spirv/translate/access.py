@@ -232,7 +232,7 @@ class Access:
         elsewhere: Truth = TRUE
         for when, target in choices:
             s.emit(opcode, result or (), target.symbol, address, *operands, predicate=when)
-            elsewhere = s.logic("and", elsewhere, s.invert(when or TRUE))
+            elsewhere = s.combine("and", elsewhere, s.invert(when or TRUE))
         # A null pointer, or an index past an array of buffers, is reported as out of bounds.
         if pointer.targets and elsewhere != FALSE:
             first, when = pointer.targets[0], elsewhere if isinstance(elsewhere, VFlag) else None
@@ -253,7 +253,7 @@ class Access:
 
     def _read_memory(self, pointer: Pointer, offset: int, type: Type | None) -> Scalar:
         number = self.on_memory("load", pointer, offset, type or u32)
-        return number if type else self.s.compare("ne", number, 0)
+        return number if type else self.s.test("ne", number, 0)
 
     def _read_registers(
         self, places: dict[int, Truth], pointer: Pointer, offset: int, type: Type | None

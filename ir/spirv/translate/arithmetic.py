@@ -56,7 +56,7 @@ def _opcode(name: str, arity: int = 2) -> Callable[..., Scalar]:
 
 def _signed_modulo(s: Scalars, a: Number, b: Number) -> Number:
     rest = s.op("remainder", a, b)
-    differs = s.logic("and", s.compare("ne", rest, 0), s.compare("lt", s.op("xor", rest, b), 0))
+    differs = s.combine("and", s.test("ne", rest, 0), s.test("lt", s.op("xor", rest, b), 0))
     return s.select(differs, s.op("add", rest, b), rest)
 
 
@@ -70,7 +70,7 @@ def _float_remainder(rounding: str) -> Callable[..., Scalar]:
 def _low_bits(s: Scalars, count: Number, type: Type) -> Number:
     """A mask, right also when `count` is the type's whole width."""
     mask = s.op("not", s.op("shl", Imm.of(-1, type), count))
-    return s.select(s.compare("ge", count, type.bits), Imm.of(-1, type), mask)
+    return s.select(s.test("ge", count, type.bits), Imm.of(-1, type), mask)
 
 
 def _insert_field(s: Scalars, base: Number, field: Number, start: Number, count: Number) -> Number:
@@ -85,25 +85,25 @@ def _extract_unsigned(s: Scalars, base: Number, start: Number, count: Number) ->
 def _extract_signed(s: Scalars, base: Number, start: Number, count: Number) -> Number:
     spare = s.op("sub", base.type.bits, s.convert(count, u32))
     field = s.op("asr", s.op("shl", s.op("shr", base, start), spare), spare)
-    return s.select(s.compare("eq", count, 0), 0, field)
+    return s.select(s.test("eq", count, 0), 0, field)
 
 
 def _quantize(s: Scalars, a: Number) -> Number:
     rounded = s.convert(s.convert(a, f16), f32)
     sign = view(s.op("and", view(a, u32), 1 << 31), f32)
-    return s.select(s.compare("lt", s.absolute(rounded), _LEAST_NORMAL_F16), sign, rounded)
+    return s.select(s.test("lt", s.absolute(rounded), _LEAST_NORMAL_F16), sign, rounded)
 
 
 def _comparison(condition: str, inverted: bool = False) -> Callable[..., Scalar]:
     def apply(s: Scalars, a: Number, b: Number) -> Truth:
-        truth = s.compare(condition, a, b)
+        truth = s.test(condition, a, b)
         return s.invert(truth) if inverted else truth
 
     return apply
 
 
 def _ordered_unequal(s: Scalars, a: Number, b: Number) -> Truth:
-    return s.logic("or", s.compare("lt", a, b), s.compare("gt", a, b))
+    return s.combine("or", s.test("lt", a, b), s.test("gt", a, b))
 
 
 _LANE_WISE: dict[str, tuple[str, Callable[..., Scalar]]] = {
@@ -131,8 +131,8 @@ _LANE_WISE: dict[str, tuple[str, Callable[..., Scalar]]] = {
     "BitFieldUExtract": ("U", _extract_unsigned),
     "BitFieldSExtract": ("U", _extract_signed),
     "QuantizeToF16": ("F", _quantize),
-    "IsNan": ("F", lambda s, a: s.compare("un", a, a)),
-    "IsInf": ("F", lambda s, a: s.compare("eq", s.absolute(a), math.inf)),
+    "IsNan": ("F", lambda s, a: s.test("un", a, a)),
+    "IsInf": ("F", lambda s, a: s.test("eq", s.absolute(a), math.inf)),
     "IEqual": ("I", _comparison("eq")),
     "INotEqual": ("I", _comparison("ne")),
     "FOrdEqual": ("F", _comparison("eq")),
@@ -156,7 +156,7 @@ for _name, _row in _LANE_WISE.items():
 @PURE.of("LogicalAnd", "LogicalOr", "LogicalNotEqual", "LogicalEqual")
 def _logical(context: Context, inst: Inst) -> Value:
     s, name = context.s, {"LogicalAnd": "and", "LogicalOr": "or"}.get(inst.name, "xor")
-    value = each(lambda a, b: s.logic(name, a, b), *context.operands(inst))
+    value = each(lambda a, b: s.combine(name, a, b), *context.operands(inst))
     return each(s.invert, value) if inst.name == "LogicalEqual" else value
 
 
@@ -169,7 +169,7 @@ def _logical_not(context: Context, inst: Inst) -> Value:
 def _any_or_all(context: Context, inst: Inst) -> Value:
     total, *rest = context.value(inst.operands[0])
     for truth in rest:
-        total = context.s.logic("or" if inst.name == "Any" else "and", total, truth)
+        total = context.s.combine("or" if inst.name == "Any" else "and", total, truth)
     return total
 
 
@@ -189,7 +189,7 @@ def _extended(context: Context, inst: Inst) -> Value:
         return low, each(lambda x, y: s.op("mul_high", x, y), a, b)
 
     def is_below(x: Number, y: Number) -> Number:
-        return s.select(s.compare("lt", x, y), Imm(1, x.type), 0)
+        return s.select(s.test("lt", x, y), Imm(1, x.type), 0)
 
     return low, each(is_below, low, a) if name == "add" else each(is_below, a, b)
 
@@ -224,12 +224,12 @@ def _directed(s: Scalars, exact: Number, nearest: Number, rounding: int) -> Numb
     """Moves a float by one step if rounding to nearest went the wrong way."""
     back, bits = s.convert(nearest, exact.type), view(nearest, nearest.type.signed)
     if rounding == _TOWARD_ZERO:
-        wrong = s.compare("gt", s.absolute(back), s.absolute(exact))
+        wrong = s.test("gt", s.absolute(back), s.absolute(exact))
         step: Number = Imm.of(-1, bits.type)
     else:
         upward = rounding == _TOWARD_POSITIVE
-        wrong = s.compare("lt" if upward else "gt", back, exact)
-        step = s.select(s.compare("ge" if upward else "lt", bits, 0), Imm(1, bits.type), -1)
+        wrong = s.test("lt" if upward else "gt", back, exact)
+        step = s.select(s.test("ge" if upward else "lt", bits, 0), Imm(1, bits.type), -1)
     return view(s.select(wrong, s.op("add", bits, step), bits), nearest.type)
 
 

@@ -17,7 +17,9 @@ _UNDEFINED_COMPONENT = 0xFFFFFFFF
 def chosen(s: Scalars, condition: Truth, a: Scalar, b: Scalar) -> Scalar:
     if isinstance(a, VFlag | FlagImm):
         assert isinstance(b, VFlag | FlagImm)
-        return s.logic("or", s.logic("and", condition, a), s.logic("and", s.invert(condition), b))
+        return s.combine(
+            "or", s.combine("and", condition, a), s.combine("and", s.invert(condition), b)
+        )
     assert not isinstance(b, VFlag | FlagImm)
     return s.select(condition, a, b)
 

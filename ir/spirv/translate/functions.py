@@ -169,10 +169,10 @@ class Inliner:
             if label != default:
                 cases.setdefault(label, []).append(bits)
         for label, values in cases.items():
-            tests = [s.compare("eq", selector, Imm(bits, selector.type)) for bits in values]
+            tests = [s.test("eq", selector, Imm(bits, selector.type)) for bits in values]
             matches = tests[0]
             for test in tests[1:]:
-                matches = s.logic("or", matches, test)
+                matches = s.combine("or", matches, test)
             rest = self.builder.add_block(f"{self.name}.{source}.case")
             self._end(Branch(matches, self._edge(source, label), rest))
             self._enter(rest)

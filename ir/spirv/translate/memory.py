@@ -183,8 +183,8 @@ def _insert_dynamic(context: CodeContext, inst: Inst) -> Value:
 @CODE.of("PtrEqual", "PtrNotEqual")
 def _same_pointer(context: CodeContext, inst: Inst) -> Value:
     s, (a, b) = context.s, context.operands(inst)
-    same_place = s.compare("eq", context.access.position(a), context.access.position(b))
-    same = s.logic("and", s.compare("eq", a.selector, b.selector), same_place)
+    same_place = s.test("eq", context.access.position(a), context.access.position(b))
+    same = s.combine("and", s.test("eq", a.selector, b.selector), same_place)
     return same if inst.name == "PtrEqual" else s.invert(same)
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from ir.build.builder import Builder
+from ir.build.builder import PlacedBuilder
+from ir.build.emitter import SHIFTS, BlockEmitter
 from ir.folding import fold, fold_comparison
-from ir.instruction import ConditionalModifier
+from ir.instruction import ConditionalModifier, Instruction
 from ir.limits import MAX_INLINED_INSTRUCTIONS
-from ir.opcodes import OPCODES
-from ir.operands import Flag, FlagImm, Imm, Null, Operand, VFlag, VReg
+from ir.operands import FlagImm, Imm, Null, Operand, Register, VFlag, VReg
 from ir.types import Type
 
 Number: TypeAlias = VReg | Imm  # never with a source modifier
@@ -33,8 +33,9 @@ class FeatureError(Exception):
     """It uses the named feature, which gen9sim lacks. The translator adds its place."""
 
 
-def view(number: Number, type: Type) -> Number:
+def view(number: Register | Imm, type: Type) -> Number:
     """The same bits as another type of the same size."""
+    assert isinstance(number, (VReg, Imm))
     if number.type is type:
         return number
     if number.type.size != type.size:
@@ -42,58 +43,32 @@ def view(number: Number, type: Type) -> Number:
     return Imm(number.bits, type) if isinstance(number, Imm) else VReg(number.index, type)
 
 
-class Scalars:
-    """Appends to `block`. A Python number stands for a constant of the first operand's type."""
+class Scalars(BlockEmitter):
+    """The SPIR-V reader's emitter. It folds constants, and refuses operands that do not match.
 
-    def __init__(self, builder: Builder, block: str) -> None:
-        self.builder = builder
-        self.block = block
+    A Python number stands for a constant of the first operand's type.
+    """
+
+    def __init__(self, builder: PlacedBuilder, block: str) -> None:
+        super().__init__(builder, block)
         self.emitted = 0
-        self.volatile = False  # whether the accesses that it emits are
-        self.may_contract = False  # the float sums and products emitted from now on
+
+    def _append(self, instruction: Instruction) -> None:
+        self.emitted += 1
+        self.builder.append(self.block, instruction)
 
     def need_room(self, instructions: int = 0) -> None:
         if self.emitted + instructions > MAX_INLINED_INSTRUCTIONS:
             raise FeatureError(f"more than {MAX_INLINED_INSTRUCTIONS:,} instructions")
-
-    def emit(
-        self,
-        opcode: str,
-        results: Operand | Sequence[Operand] = (),
-        *sources: Operand,
-        predicate: Flag | None = None,
-        modifier: ConditionalModifier | None = None,
-        saturate: bool = False,
-        contract: bool = False,
-    ) -> None:
-        self.emitted += 1
-        self.builder.emit(
-            self.block,
-            opcode,
-            results,
-            *sources,
-            predicate=predicate,
-            modifier=modifier,
-            saturate=saturate,
-            contract=contract,
-            volatile=self.volatile and OPCODES[opcode].is_access,
-        )
-
-    def value(self, opcode: str, type: Type, *sources: Operand) -> VReg:
-        """Any opcode with one numeric result."""
-        result = self.builder.add_register(type)
-        contract = self.may_contract and type.is_float and opcode in ("add", "sub", "mul")
-        self.emit(opcode, result, *sources, contract=contract)
-        return result
 
     def truth(self, opcode: str, *sources: Operand) -> VFlag:
         result = self.builder.add_flag()
         self.emit(opcode, result, *sources)
         return result
 
-    def op(self, name: str, *operands: Number | float) -> Number:
+    def op(self, name: str, a: Register | Imm | float, *others: Register | Imm | float) -> Number:
         """An arithmetic opcode. Integer operands take the signedness of the first."""
-        sources = _alike(operands, keep_last=name in ("shl", "shr", "asr"))
+        sources = _alike((a, *others), keep_last=name in SHIFTS)
         type = sources[0].type
         constants = [source for source in sources if isinstance(source, Imm)]
         if len(constants) == len(sources) and (folded := fold(name, type, constants)):
@@ -109,26 +84,16 @@ class Scalars:
                     name, sources[1] = "shl", Imm.of(bits.bit_length() - 1, type)
         return self.value(name, type, *sources)
 
-    def negate(self, a: Number) -> Number:
-        if isinstance(a, VReg):
-            return self.value("mov", a.type, -a)
-        sign = 1 << a.type.bits - 1
-        return Imm(a.bits ^ sign, a.type) if a.type.is_float else Imm.of(-a.value, a.type)
+    def view(self, a: Register | Imm, type: Type) -> Number:
+        return view(a, type)
 
-    def absolute(self, a: Number) -> Number:
-        if isinstance(a, VReg):
-            return self.value("mov", a.type, abs(a))
-        magnitude = a.type.all_ones >> 1
-        return Imm(a.bits & magnitude, a.type) if a.type.is_float else Imm.of(abs(a.value), a.type)
-
-    def convert(self, a: Number, type: Type) -> Number:
-        """The same value in another type."""
+    def convert(self, a: Register | Imm, type: Type) -> Number:
         if a.type is type or (a.type.is_integer and type.is_integer and a.type.size == type.size):
             return view(a, type)
         folded = fold("convert", type, [a]) if isinstance(a, Imm) else None
         return folded or self.value("convert", type, a)
 
-    def compare(self, condition: str, a: Number | float, b: Number | float) -> Truth:
+    def test(self, condition: str, a: Register | Imm | float, b: Register | Imm | float) -> Truth:
         """`condition` is eq, ne, gt, ge, lt, le or un."""
         x, y = _alike((a, b))
         if isinstance(x, Imm) and isinstance(y, Imm):
@@ -138,26 +103,28 @@ class Scalars:
         return flag
 
     def equals(self, a: Number, constant: int) -> Truth:
-        """A quick `compare` for an integer, such as part of a pointer, that is mostly known."""
+        """A quick `test` for an integer, such as part of a pointer, that is mostly known."""
         if isinstance(a, Imm):
             return TRUE if a.bits == constant & a.type.all_ones else FALSE
-        return self.compare("eq", a, constant)
+        return self.test("eq", a, constant)
 
-    def select(self, condition: Truth, a: Number | float, b: Number | float) -> Number:
+    def select(
+        self, condition: Operand, a: Register | Imm | float, b: Register | Imm | float
+    ) -> Number:
         x, y = _alike((a, b))
         if isinstance(condition, FlagImm):
             return x if condition.value else y
         return self.value("select", x.type, condition, x, y)
 
     def invert(self, a: Truth) -> Truth:
-        return FlagImm(not a.value) if isinstance(a, FlagImm) else self.truth("flag_not", a)
+        return FlagImm(not a.value) if isinstance(a, FlagImm) else self.logic("not", a)
 
-    def logic(self, name: str, a: Truth, b: Truth) -> Truth:
+    def combine(self, name: str, a: Truth, b: Truth) -> Truth:
         """`name` is and, or or xor."""
         if isinstance(a, FlagImm):
             a, b = b, a
         if not isinstance(b, FlagImm):
-            return self.truth(f"flag_{name}", a, b)
+            return self.logic(name, a, b)
         if name == "xor":
             return self.invert(a) if b.value else a
         return a if b.value == (name == "and") else b

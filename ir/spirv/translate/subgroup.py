@@ -55,7 +55,7 @@ def _as_number(s: Scalars, function: Callable[[Number], Number], x: Scalar) -> S
     """Applies a function of numbers. A boolean goes through it as all ones or zero."""
     if isinstance(x, VReg | Imm):
         return function(x)
-    return s.compare("ne", function(s.select(_truth(x), _ALL_ONES, _ZERO)), 0)
+    return s.test("ne", function(s.select(_truth(x), _ALL_ONES, _ZERO)), 0)
 
 
 def _lane(s: Scalars) -> Number:
@@ -111,7 +111,7 @@ def _quad_swap(s: Scalars, value: Any, direction: Any) -> Any:
 
 
 def _elect(s: Scalars) -> Truth:
-    return s.compare("eq", _lane(s), _first_lane(s))
+    return s.test("eq", _lane(s), _first_lane(s))
 
 
 def _all(s: Scalars, predicate: Any) -> Truth:
@@ -128,9 +128,9 @@ def _all_equal(s: Scalars, value: Any) -> Truth:
     same: Truth = FlagImm(True)
     for own, first in zip(components, _broadcast_first(s, components), strict=True):
         if isinstance(own, VReg | Imm):
-            same = s.logic("and", same, s.compare("eq", own, first))
+            same = s.combine("and", same, s.test("eq", own, first))
         else:
-            same = s.logic("and", same, s.invert(s.logic("xor", _truth(own), first)))
+            same = s.combine("and", same, s.invert(s.combine("xor", _truth(own), first)))
     return _all(s, same)
 
 
@@ -171,13 +171,13 @@ def _ballot_bits(s: Scalars, ballot: Any, mask: Number) -> Number:
 
 
 def _inverse_ballot(s: Scalars, ballot: Any) -> Truth:
-    return s.compare("ne", _ballot_bits(s, ballot, _mask(s, "SubgroupEqMask")), 0)
+    return s.test("ne", _ballot_bits(s, ballot, _mask(s, "SubgroupEqMask")), 0)
 
 
 def _bit_extract(s: Scalars, ballot: Any, index: Any) -> Truth:
     lane = _index(s, index)
-    is_set = s.compare("ne", _ballot_bits(s, ballot, s.op("shl", _ONE, lane)), 0)
-    return s.logic("and", is_set, s.compare("lt", lane, s.value("subgroup_size", u32)))
+    is_set = s.test("ne", _ballot_bits(s, ballot, s.op("shl", _ONE, lane)), 0)
+    return s.combine("and", is_set, s.test("lt", lane, s.value("subgroup_size", u32)))
 
 
 def _bit_count(s: Scalars, group_operation: int, ballot: Any) -> Number:
@@ -190,7 +190,7 @@ def _bit_count(s: Scalars, group_operation: int, ballot: Any) -> Number:
 
 def _find_lsb(s: Scalars, ballot: Any) -> Number:
     bits = _ballot_bits(s, ballot, _whole_subgroup(s))
-    return s.select(s.compare("eq", bits, 0), _ALL_ONES, s.op("trailing_zeros", bits))
+    return s.select(s.test("eq", bits, 0), _ALL_ONES, s.op("trailing_zeros", bits))
 
 
 def _find_msb(s: Scalars, ballot: Any) -> Number:

@@ -232,7 +232,7 @@ class Variables:
         self.prologue += (head, body, done)
         builder.set_terminator(s.block, Jump(head))
         s.block = head
-        more = s.compare("lt", index, length)
+        more = s.test("lt", index, length)
         assert isinstance(more, VFlag)
         builder.set_merge(head, LoopMerge(done, body))
         builder.set_terminator(head, Branch(more, body, done))

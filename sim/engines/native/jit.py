@@ -25,6 +25,7 @@ from sim.lir.code import Kernel
 # All the source that decides a kernel's object code, from the folder that holds the packages.
 GENERATOR = (
     "ir/analysis/liveness.py",
+    "ir/analysis/worklist.py",
     "ir/bit_sets.py",
     "ir/types.py",
     "sim/lir/atomics.py",

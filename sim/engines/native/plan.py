@@ -8,9 +8,9 @@ uniform values leave no lanes behind. The two analyses feed each other, and are 
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Sequence
 
+from ir.analysis.worklist import Worklist
 from ir.bit_sets import lowest
 from sim.engines.native.shapes import (
     UNIFORM,
@@ -41,12 +41,9 @@ class Plan:
         self.scattered = [0] * len(self.blocks)  # accesses whose addresses have no pattern
         self.shapes = dict.fromkeys(self.liveness.variables(self.liveness.live_in[0]), ZERO)
         self._live_at: dict[int, int] = {0: 0, 1 << self.ended: 0}
-        self._queue: list[int] = []
-        self._queued: set[int] = set()
+        self._queue = Worklist()
         self._reach(0, 0)
-        while self._queue:
-            position = heapq.heappop(self._queue)
-            self._queued.remove(position)
+        for position in self._queue:
             self._visit(position)
 
     def held(self, position: int) -> int:
@@ -107,7 +104,7 @@ class Plan:
         if self.shapes[number] != old:
             for reader in self.liveness.readers[number]:
                 if reader in self.waiting:
-                    self._enqueue(reader)
+                    self._queue.add(reader)
 
     def _send(self, target: int, waiting: int) -> None:
         """The running lanes all go to `target`."""
@@ -120,16 +117,11 @@ class Plan:
         if waiting and (first := lowest(waiting)) != self.ended:
             if first not in self.polled:
                 self.polled.add(first)
-                self._enqueue(first)
+                self._queue.add(first)
             self._reach(first, waiting & waiting - 1)
 
     def _reach(self, position: int, waiting: int) -> None:
         old = self.waiting.get(position)
         if position != self.ended and (old is None or waiting & ~old):
             self.waiting[position] = waiting | (old or 0)
-            self._enqueue(position)
-
-    def _enqueue(self, position: int) -> None:
-        if position not in self._queued:
-            self._queued.add(position)
-            heapq.heappush(self._queue, position)
+            self._queue.add(position)

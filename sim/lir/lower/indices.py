@@ -6,7 +6,7 @@ import functools
 
 from ir.addresses import OUTSIDE
 from ir.analysis.indices import Indices
-from ir.analysis.values import key_of
+from ir.analysis.lanes import key_of
 from ir.instruction import Instruction
 from ir.operands import Imm
 from ir.program import Program

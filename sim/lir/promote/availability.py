@@ -9,13 +9,13 @@ be, and the work is redone for any that turn out not to be. Sets of columns are 
 
 from __future__ import annotations
 
-import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import ir
 from ir.analysis.waiting import is_uniform, waiting_sets
+from ir.analysis.worklist import Worklist
 from ir.bit_sets import members
 from sim.lir.code import Block
 from sim.lir.promote.places import SCALAR, Column, Place, Slot
@@ -147,10 +147,8 @@ class Availability:
         lost, written = self._losses()
         everything = (1 << len(self._columns)) - 1  # the file and the variables start at zero
         self.at_entry, uniform_at = {0: everything}, {0: everything}
-        queue, queued, varying = [0], {0}, set()
-        while queue:
-            position = heapq.heappop(queue)
-            queued.remove(position)
+        queue, varying = Worklist([0]), set()
+        for position in queue:
             body = self._bodies[position]
             available, uniform = self._through(body, self.at_entry[position], uniform_at[position])
             self.at_exit[position] = available
@@ -161,9 +159,7 @@ class Availability:
                 new = old[0] & available & ~lost[target], old[1] & uniform & ~written[target]
                 if new != old:
                     self.at_entry[target], uniform_at[target] = new
-                    if target not in queued:
-                        queued.add(target)
-                        heapq.heappush(queue, target)
+                    queue.add(target)
         return varying
 
     def _is_uniform(self, place: Place, uniform: int) -> bool:

@@ -8,9 +8,9 @@ import pytest
 
 import ir
 from ir.analysis.dominators import FlowGraph
-from ir.analysis.lanes import LaneVariables
+from ir.analysis.lanes import LaneVariables, key_of
 from ir.analysis.loops import Loops
-from ir.analysis.values import Values, key_of
+from ir.analysis.values import Values
 from ir.operands import VFlag, VReg
 from sim.testing.generator.choices import Choices
 from sim.testing.generator.programs import random_launch

@@ -7,12 +7,13 @@ an operation on what it pops.
 from __future__ import annotations
 
 import dis
-import heapq
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import attrs
+
+from ir.analysis.worklist import Worklist
 
 Kind: TypeAlias = Literal[
     "constant",
@@ -108,7 +109,7 @@ class Bytecode:
         self.entries: set[int] = set()  # the calls of `__enter__` that `with` statements make
         self.exits: dict[int, int] = {}  # each call of `__exit__`, and its entry
         self._stacks: dict[int, list[Expression]] = {0: []}
-        self._waiting = [0]
+        self._waiting = Worklist([0])
         self._keywords: tuple[str, ...] = ()
         self._guards = {
             self._numbers[offset]: entry
@@ -116,8 +117,8 @@ class Bytecode:
             for offset in range(entry.start, entry.end, 2)
             if offset in self._numbers
         }
-        while self._waiting:
-            self._visit(heapq.heappop(self._waiting))
+        for at in self._waiting:
+            self._visit(at)
         del self._stacks, self._guards
 
     def is_idle(self, at: int) -> bool:
@@ -155,7 +156,7 @@ class Bytecode:
             return
         known = self._stacks.setdefault(target, stack)
         if known is stack:
-            heapq.heappush(self._waiting, target)
+            self._waiting.add(target)
         for depth, (old, new) in enumerate(zip(known, stack, strict=False)):
             if old is not new and _NULL not in (old, new):
                 known[depth] = Expression("other", at, (old, Expression("chosen", at, (new,))))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ir.build.term import Term
 from ir.operands import Imm, VReg
 from ir.spirv.translate.glsl import (
     common,
@@ -16,7 +17,6 @@ from ir.spirv.translate.glsl import (
 )
 from ir.spirv.translate.glsl.numbering import NUMBERED
 from ir.spirv.translate.glsl.signatures import leaves, map_leaves
-from ir.spirv.translate.glsl.terms import Term
 from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalars
 from ir.types import Type
 
@@ -41,7 +41,7 @@ def extended(s: Scalars, number: int, args: list[Any], result_types: list[Type])
         _check_result([term.type for term in leaves(result)], result_types)
     except MalformedError as error:
         raise MalformedError(f"{name}: {error}") from None
-    return map_leaves(lambda term: term.number, result)
+    return map_leaves(lambda term: term.operand, result)
 
 
 def _is_numeric(operand: Any) -> bool:

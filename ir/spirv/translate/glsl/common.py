@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ir.build.term import Term
 from ir.spirv.translate.glsl.signatures import (
     Formula,
     Instruction,
@@ -15,7 +16,6 @@ from ir.spirv.translate.glsl.signatures import (
     opcode,
     widened,
 )
-from ir.spirv.translate.glsl.terms import Term
 from ir.types import Type
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from ir.build.term import Term
 from ir.spirv.translate.glsl.signatures import (
     SHORT_FLOATS,
     Instruction,
@@ -12,7 +13,6 @@ from ir.spirv.translate.glsl.signatures import (
     opcode,
     widened,
 )
-from ir.spirv.translate.glsl.terms import Term
 from ir.types import f32
 
 _LN2 = math.log(2)

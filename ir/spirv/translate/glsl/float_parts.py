@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from ir.build.term import Term
 from ir.spirv.translate.glsl.signatures import (
     Instruction,
     Tree,
@@ -11,7 +12,6 @@ from ir.spirv.translate.glsl.signatures import (
     converted,
     map_leaves,
 )
-from ir.spirv.translate.glsl.terms import Term
 from ir.types import FLOAT_TYPES, INTEGER_TYPES, Type, f16, f32, f64, i32
 
 _FRACTION_BITS = {f16: 10, f32: 23, f64: 52}

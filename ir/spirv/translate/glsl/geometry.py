@@ -6,6 +6,7 @@ import functools
 import operator
 from collections.abc import Sequence
 
+from ir.build.term import Term
 from ir.spirv.translate.glsl.signatures import (
     Instruction,
     Tree,
@@ -14,7 +15,6 @@ from ir.spirv.translate.glsl.signatures import (
     map_leaves,
     widened,
 )
-from ir.spirv.translate.glsl.terms import Term
 from ir.spirv.translate.scalars import MalformedError
 from ir.types import FLOAT_TYPES, Type, f16, f32
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from ir.build.term import Term
 from ir.spirv.translate.glsl.signatures import Instruction, Tree, widened
-from ir.spirv.translate.glsl.terms import Term
 from ir.spirv.translate.scalars import MalformedError
 
 _Indices = tuple[int, ...]

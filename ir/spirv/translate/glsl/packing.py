@@ -6,8 +6,8 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 
+from ir.build.term import Term
 from ir.spirv.translate.glsl.signatures import Instruction, Tree, common_type
-from ir.spirv.translate.glsl.terms import Term
 from ir.spirv.translate.scalars import MalformedError
 from ir.types import Type, f16, f32, f64, i8, i16, i32, u8, u16, u32
 

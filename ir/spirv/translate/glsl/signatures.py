@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-from ir.spirv.translate.glsl.terms import Term
+from ir.build.term import Term
 from ir.spirv.translate.scalars import MalformedError
 from ir.types import FLOAT_TYPES, INTEGER_TYPES, Type, f16, f32
 

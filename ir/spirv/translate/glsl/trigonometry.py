@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from ir.build.term import Term
 from ir.spirv.translate.glsl.signatures import (
     SHORT_FLOATS,
     Instruction,
@@ -12,7 +13,6 @@ from ir.spirv.translate.glsl.signatures import (
     opcode,
     widened,
 )
-from ir.spirv.translate.glsl.terms import Term
 
 # (atan(x) / x - 1) / x² as a polynomial in x², interpolated at the Chebyshev points of [0, 1].
 _ATAN_SERIES = (

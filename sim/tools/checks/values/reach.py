@@ -7,9 +7,9 @@ suspect everywhere.
 
 from __future__ import annotations
 
-import heapq
 from typing import NamedTuple
 
+from ir.analysis.worklist import Worklist
 from sim.lir.code import Block, Const, Kernel, Op, SpaceKind
 from sim.lir.lower.file_cache import touched_bytes
 from sim.tools.checks.values.code import reads
@@ -55,19 +55,15 @@ class Reach:
         return sorted(n for n in self._inputs[block] if variables >> self._bit[n] & 1)
 
     def _settle(self) -> None:
-        pending = sorted(self._entry)
-        queued = set(pending)
-        while pending:
-            queued.remove(number := heapq.heappop(pending))
+        pending = Worklist(self._entry)
+        for number in pending:
             leaving = self._through(number)
             for target in self._blocks[number].targets:
                 old = self._entry.get(target)
                 new = _State(*(a | b for a, b in zip(old or leaving, leaving, strict=True)))
                 if new != old:
                     self._entry[target] = new
-                    if target not in queued:
-                        queued.add(target)
-                        heapq.heappush(pending, target)
+                    pending.add(target)
 
     def _through(self, number: int) -> _State:
         variables, unwritten, masked = self._entry[number]
