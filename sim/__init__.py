@@ -9,12 +9,12 @@ from sim.errors import (
     OutOfBoundsWarning,
     StepLimitError,
 )
-from sim.runtime.running import profile, run
+from sim.runtime.running import run
 from sim.tools.checks.entry import check
 from sim.tools.checks.findings import CheckReport, Event, Finding
 from sim.tools.debugger import Debugger, trace
 from sim.tools.graphs.running import GraphReport, check_graph, profile_graph, run_graph
-from sim.tools.profiling import Counters, Profile
+from sim.tools.profiling import Counters, Profile, profile
 from sim.tools.widths.baseline import BaselineError
 from sim.tools.widths.comparison import compare_widths
 from sim.tools.widths.outputs import WidthDifference

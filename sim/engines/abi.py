@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import ctypes
 import enum
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Words: TypeAlias = NDArray[np.int64]
+
+_OBJECT_HEADER_BYTES = object.__basicsize__
+_word_at = ctypes.c_size_t.from_address
 
 
 class Control(enum.IntEnum):
@@ -30,6 +34,7 @@ class Control(enum.IntEnum):
 
 
 UNSHARED_BITS = 63
+MOST_THREADS = 256
 
 # The widest element. Our own memory has this much to spare, for a lane that reads to no purpose.
 READABLE_BYTES = 8
@@ -58,6 +63,11 @@ class Fault(enum.IntEnum):
 
 
 NOTHING_TO_REPORT: Words = np.frombuffer(bytes(8 * Report.SIZE), np.int64)
+
+
+def address_of(array: NDArray[Any]) -> int:
+    """As `array.ctypes.data`, in a tenth of the time. numpy's ABI puts it first in the object."""
+    return _word_at(id(array) + _OBJECT_HEADER_BYTES).value
 
 
 def combined(reports: Sequence[Words]) -> Words:

@@ -12,7 +12,7 @@ from sim.engines.abi import Control, Executable, Report, Words, combined
 from sim.engines.threads import Task
 from sim.errors import OutOfMemoryError
 from sim.runtime.launch import Launch
-from sim.runtime.tallies import Tally, tallied_buffers
+from sim.runtime.privatisation import Tally, tallied_buffers
 
 _CHUNKS_PER_WORKER = 32
 _CHUNKS_PER_SHARE = 8

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import copy
 import time
+import weakref
 from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
 
+from ir.garbage import forget_with
 from sim.engines import interpreter
-from sim.engines.abi import NOTHING_TO_REPORT, Fault, Report, Words
+from sim.engines.abi import NOTHING_TO_REPORT, Executable, Fault, Report, Words
 from sim.engines.interpreter.loader import import_llvm
 from sim.runtime.binding.buffers import Array
 from sim.runtime.dispatch import dispatch
@@ -32,25 +34,58 @@ _BUILD_INTERPRETER = 6.0
 _seconds_compiling = 0.0
 
 
+class EngineCache:
+    """What the engines have made of one prepared kernel, and how long it has been interpreted."""
+
+    def __init__(self) -> None:
+        self.interpreted: Executable | None = None
+        self.hooked: HookedKernel | None = None  # if it prints or asserts
+        self.interpreted_seconds = 0.0
+        # By whether threads may be coarsened, and whether a binary counts on lockstep.
+        # The JIT owns them, and bounds how many stay loaded.
+        self.compiled = weakref.WeakValueDictionary[tuple[bool, bool], "NativeKernel"]()
+        self.sought_on_disk: set[bool] = set()
+
+
+_caches: dict[int, EngineCache] = {}  # by the identity of a `Prepared`
+
+
+def engine_cache(prepared: Prepared) -> EngineCache:
+    """The kernel's cache, which is empty at first and is freed with the kernel."""
+    try:
+        return _caches[id(prepared)]
+    except KeyError:
+        forget_with(prepared, _caches)
+        return _caches.setdefault(id(prepared), EngineCache())
+
+
 def run_native(launch: Launch) -> Words:
-    global _seconds_compiling
-    prepared, may_fuse = launch.prepared, _may_fuse(launch)
-    if prepared.needs_interpreter:
+    """Runs a launch in native code, unless it does what only the interpreter can."""
+    if launch.prepared.needs_interpreter:
         return run_interpreter(launch)
-    in_lockstep = _in_lockstep(launch)
-    if (native := prepared.compiled.get((may_fuse, in_lockstep))) is None:
-        import_llvm()
-        from sim.engines.native.jit import compile_kernel
+    compiled, variant = engine_cache(launch.prepared).compiled, _variant(launch)
+    if (native := compiled.get(variant)) is None:
+        native = compiled[variant] = _compile(launch, *variant)
+    return _run_compiled(native, launch)
 
-        started = time.perf_counter()
-        kernel = prepared.kernel
-        if prepared.issued is not None:
-            from sim.lir.promote import promoted
 
-            kernel = promoted(launch.program, kernel, may_fuse and not in_lockstep)
-        native = compile_kernel(kernel, may_fuse, prepared.contended)
-        prepared.compiled[may_fuse, in_lockstep] = native
-        _seconds_compiling += time.perf_counter() - started
+def _compile(launch: Launch, may_fuse: bool, in_lockstep: bool) -> NativeKernel:
+    global _seconds_compiling
+    import_llvm()
+    from sim.engines.native.jit import compile_kernel
+
+    started, prepared = time.perf_counter(), launch.prepared
+    kernel = prepared.kernel
+    if prepared.issued is not None:
+        from sim.lir.promote import promoted
+
+        kernel = promoted(launch.program, kernel, may_fuse and not in_lockstep)
+    native = compile_kernel(kernel, may_fuse, prepared.contended)
+    _seconds_compiling += time.perf_counter() - started
+    return native
+
+
+def _run_compiled(native: NativeKernel, launch: Launch) -> Words:
     report = _native_caller()(native, launch)
     if report is not NOTHING_TO_REPORT and report[Report.FAULT] == Fault.ASSERTION:
         raise native_failure(launch, report)
@@ -59,7 +94,7 @@ def run_native(launch: Launch) -> Words:
 
 @cache
 def _native_caller() -> Callable[[NativeKernel, Launch], Words]:
-    from sim.engines.native.calling import call  # which imports llvmlite
+    from sim.runtime.native import call  # which imports llvmlite
 
     return call
 
@@ -68,12 +103,13 @@ def run_interpreter(launch: Launch) -> Words:
     prepared = launch.prepared
     if not (prepared.prints or prepared.asserts):
         return _interpret_silently(launch, launch.max_steps)
-    if prepared.hooked is None:
-        prepared.hooked = HookedKernel(prepared.kernel)
+    made = engine_cache(prepared)
+    if made.hooked is None:
+        made.hooked = HookedKernel(prepared.kernel)
     launch.workers = 1  # for the order of lines, and of failures
     printer, started = Printer(launch), time.perf_counter()
-    report = prepared.hooked.run(launch, printer.arm)
-    prepared.interpreted_seconds += time.perf_counter() - started
+    report = made.hooked.run(launch, printer.arm)
+    made.interpreted_seconds += time.perf_counter() - started
     if failure := printer.finish(report):
         raise failure
     return report
@@ -81,12 +117,12 @@ def run_interpreter(launch: Launch) -> Words:
 
 def _interpret_silently(launch: Launch, step_limit: int) -> Words:
     """Prints and asserts do nothing."""
-    prepared = launch.prepared
-    if prepared.interpreted is None:
-        prepared.interpreted = interpreter.prepare(prepared.kernel)
+    made = engine_cache(launch.prepared)
+    if made.interpreted is None:
+        made.interpreted = interpreter.prepare(launch.prepared.kernel)
     started = time.perf_counter()
-    report = dispatch(prepared.interpreted, launch, step_limit)
-    prepared.interpreted_seconds += time.perf_counter() - started
+    report = dispatch(made.interpreted, launch, step_limit)
+    made.interpreted_seconds += time.perf_counter() - started
     return report
 
 
@@ -99,8 +135,8 @@ def run_sooner(launch: Launch) -> Words:
     prepared = launch.prepared
     if prepared.needs_interpreter:
         return run_interpreter(launch)
-    if _is_compiled(launch):
-        return run_native(launch)
+    if native := _find_compiled(launch):
+        return _run_compiled(native, launch)
     seconds = _interpreting_budget(prepared) * (1 if prepared.asserts else launch.workers)
     steps = int(seconds / (_INTERPRET_PER_LANE_STEP * prepared.kernel.width * launch.group_count))
     if steps < prepared.steps_through:
@@ -118,20 +154,22 @@ def run_sooner(launch: Launch) -> Words:
     return run_native(launch)
 
 
-def _is_compiled(launch: Launch) -> bool:
-    """Code that an earlier process left in the cache counts. It is looked for once.
+def _find_compiled(launch: Launch) -> NativeKernel | None:
+    """The launch's native code, if this process has it or an earlier one left it on disk.
 
-    A binary's is not: it is kept under the promoted kernel, which is slow to work out.
+    The disk is searched once, and not for a binary: that is kept under the promoted kernel, which
+    is slow to work out.
     """
-    prepared, may_fuse = launch.prepared, _may_fuse(launch)
-    if prepared.issued is None and may_fuse not in prepared.sought_in_cache:
+    prepared, variant = launch.prepared, _variant(launch)
+    made, may_fuse = engine_cache(prepared), variant[0]
+    if prepared.issued is None and may_fuse not in made.sought_on_disk:
         import_llvm()
         from sim.engines.native.jit import load_cached
 
-        prepared.sought_in_cache.add(may_fuse)
+        made.sought_on_disk.add(may_fuse)
         if cached := load_cached(prepared.kernel, may_fuse, prepared.contended):
-            prepared.compiled[may_fuse, False] = cached
-    return (may_fuse, _in_lockstep(launch)) in prepared.compiled
+            made.compiled[variant] = cached
+    return made.compiled.get(variant)
 
 
 def _on_copies(launch: Launch) -> Launch:
@@ -151,7 +189,8 @@ def _on_copies(launch: Launch) -> Launch:
 
 
 def _interpreting_budget(prepared: Prepared) -> float:
-    budget = _COMPILE + _COMPILE_PER_OP * prepared.op_count - prepared.interpreted_seconds
+    budget = _COMPILE + _COMPILE_PER_OP * prepared.op_count
+    budget -= engine_cache(prepared).interpreted_seconds
     if interpreter.is_loaded():
         return budget
     if not interpreter.is_ready():
@@ -160,13 +199,13 @@ def _interpreting_budget(prepared: Prepared) -> float:
     return budget - max(0.0, _LOAD_INTERPRETER - _seconds_compiling)
 
 
-def _may_fuse(launch: Launch) -> bool:
-    """Fused threads count their steps as one, so a limit that the caller lowered rules it out."""
-    return launch.max_steps >= DEFAULT_MAX_STEPS
+def _variant(launch: Launch) -> tuple[bool, bool]:
+    """Whether native code may coarsen the launch's threads, and whether it counts on lockstep.
 
-
-def _in_lockstep(launch: Launch) -> bool:
-    return launch.binary is not None and launch.binary.lockstep
+    Coarsened threads count their steps as one, so a limit that the caller lowered rules that out.
+    """
+    in_lockstep = launch.binary is not None and launch.binary.lockstep
+    return launch.max_steps >= DEFAULT_MAX_STEPS, in_lockstep
 
 
 ENGINES = {"auto": run_sooner, "native": run_native, "interpreter": run_interpreter}

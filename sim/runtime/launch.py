@@ -12,16 +12,15 @@ import numpy as np
 
 import gen9
 import ir
-from sim.engines.abi import Control, Words
+from sim.engines.abi import MOST_THREADS, Control, Words, address_of
 from sim.errors import ArgumentError, MemoryFor
 from sim.runtime.binaries import Grid, as_program, dimensions
-from sim.runtime.binding.buffers import BoundBuffers, address_of
+from sim.runtime.binding.buffers import BoundBuffers
 from sim.runtime.binding.names import Arguments
 from sim.runtime.prepared import prepare
 
 DEFAULT_MAX_STEPS = 2_000_000_000
 _MOST_STEPS = _MOST_GROUPS = 2**62
-MOST_THREADS = 256
 _BRIEF_STEPS = 100_000  # less work than this takes about as long as waking a thread
 # The words of `Control` that come before the buffers.
 _CONTROL = struct.Struct(f"8xq{8 * (Control.STEP_LIMIT - Control.UNSHARED - 1)}x7q")

@@ -1,4 +1,4 @@
-"""`sim.run` and `sim.profile`."""
+"""`sim.run`, and the steps that every run takes around its engine."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ from sim.runtime.binding.names import Arguments
 from sim.runtime.engine_choice import ENGINES
 from sim.runtime.launch import Launch
 from sim.runtime.outcome import conclude
-from sim.tools.profiling import Profile, measure
 
 
 def run(
@@ -41,22 +40,6 @@ def run(
         raise ArgumentError(f"engine is {engine!r}; give one of {', '.join(map(repr, ENGINES))}")
     launch = Launch(kernel, args, groups, threads, max_steps, push_constants, workgroup_size)
     execute(launch, ENGINES[engine])
-
-
-def profile(
-    kernel: ir.Program | gen9.Binary,
-    args: Arguments | None = None,
-    groups: Grid = 1,
-    *,
-    threads: int | None = None,
-    max_steps: int | None = None,
-    push_constants: bytes | None = None,
-    workgroup_size: Grid | None = None,
-) -> Profile:
-    """Runs a kernel as `run` does, on the interpreter, and counts what it does."""
-    launch = Launch(kernel, args, groups, threads, max_steps, push_constants, workgroup_size)
-    with MemoryFor("the profile"):
-        return measure(launch).profile
 
 
 def execute(launch: Launch, engine: Callable[[Launch], Words]) -> Words:

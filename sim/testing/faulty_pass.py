@@ -18,9 +18,10 @@ from sim.runtime.binaries import Grid
 from sim.runtime.binding.buffers import Array
 from sim.runtime.binding.names import Arguments
 from sim.runtime.printing import printing_to
-from sim.runtime.running import profile, run
+from sim.runtime.running import run
 from sim.testing.case import Case, unpacked
 from sim.tools.differences import buffers_of, first_difference
+from sim.tools.profiling import profile
 
 _CHANGES_ROUNDING = re.compile(r"contract(-\d+)?")  # a pipeline numbers a pass that it repeats
 # Emulation makes hundreds of instructions of one, so only far more than that is a fault.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import itertools
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from ir.addresses import NOWHERE
 from ir.declarations import Buffer
+from sim.engines.abi import address_of
 from sim.errors import ArgumentError
 from sim.runtime.binding.records import array_misfit
 from sim.runtime.prepared import Prepared
@@ -20,13 +20,6 @@ Array: TypeAlias = NDArray[Any]
 
 _MOST_BYTES = 2**32 - 1
 _NOTHING = np.zeros(1, np.uint64)  # an empty array may have any address
-_OBJECT_HEADER_BYTES = object.__basicsize__
-_word_at = ctypes.c_size_t.from_address
-
-
-def address_of(array: Array) -> int:
-    """As `array.ctypes.data`, in a tenth of the time. numpy's ABI puts it first in the object."""
-    return _word_at(id(array) + _OBJECT_HEADER_BYTES).value
 
 
 class BoundBuffers:

@@ -13,12 +13,12 @@ import numpy as np
 import ir
 from ir import opcodes
 from sim.errors import ArgumentError, OutOfBoundsWarning
-from sim.runtime.running import profile
 from sim.testing.case import Case
 from sim.testing.reduction import code, control, inputs, tidying
 from sim.testing.reduction.inputs import Sketch
 from sim.tools.arguments import copied, sharing_memory
 from sim.tools.checks.entry import check
+from sim.tools.profiling import profile
 
 _MOST_GROWTH, _SPARE_STEPS = 4, 1000
 _SMALL = 40  # instructions; the costly edits wait until a program is this small

@@ -10,10 +10,10 @@ import numpy as np
 
 import ir
 from sim.errors import ArgumentError, ExecutionError, MemoryFor
-from sim.runtime.running import profile, run
+from sim.runtime.running import run
 from sim.tools.checks.entry import check
 from sim.tools.checks.findings import Finding
-from sim.tools.profiling import Profile
+from sim.tools.profiling import Profile, profile
 
 if TYPE_CHECKING:
     import ir

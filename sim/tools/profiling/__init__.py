@@ -5,6 +5,6 @@ lines and conflicts. Everything else follows from those and from the instruction
 """
 
 from sim.tools.profiling.counters import CLASSES, Counters, Measurement, Profile
-from sim.tools.profiling.measuring import measure
+from sim.tools.profiling.measuring import measure, profile
 
-__all__ = ["CLASSES", "Counters", "Measurement", "Profile", "measure"]
+__all__ = ["CLASSES", "Counters", "Measurement", "Profile", "measure", "profile"]

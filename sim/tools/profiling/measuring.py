@@ -5,17 +5,38 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+import gen9
+import ir
+from sim.errors import MemoryFor
+from sim.runtime.binaries import Grid
+from sim.runtime.binding.names import Arguments
 from sim.runtime.dispatch import dispatch
 from sim.runtime.launch import Launch
 from sim.runtime.outcome import conclude
 from sim.runtime.printing import Printer
-from sim.tools.profiling.counters import Footprint, Measurement
+from sim.tools.profiling.counters import Footprint, Measurement, Profile
 from sim.tools.profiling.counting import Counting
 from sim.tools.profiling.plan import plan_for
 from sim.tools.profiling.summary import Counts, counters, counts_by_piece, profile_of
 
 if TYPE_CHECKING:
     from gen9.timing import Activity
+
+
+def profile(
+    kernel: ir.Program | gen9.Binary,
+    args: Arguments | None = None,
+    groups: Grid = 1,
+    *,
+    threads: int | None = None,
+    max_steps: int | None = None,
+    push_constants: bytes | None = None,
+    workgroup_size: Grid | None = None,
+) -> Profile:
+    """Runs a kernel as `run` does, on the interpreter, and counts what it does."""
+    launch = Launch(kernel, args, groups, threads, max_steps, push_constants, workgroup_size)
+    with MemoryFor("the profile"):
+        return measure(launch).profile
 
 
 def measure(

@@ -4,6 +4,7 @@ import pytest
 import ir
 import sim
 from sim.runtime import engine_choice
+from sim.runtime.engine_choice import engine_cache
 from sim.runtime.prepared import prepare
 from tests.sim.kernels import each_engine, each_width, saxpy
 
@@ -81,7 +82,7 @@ def test_auto_compiles_only_a_long_run_and_counts_no_step_twice(n, compiles):
     program, out = counting_kernel(), np.zeros(8, np.uint32)
     sim.run(program, {"out": out, "n": n})
     assert out.tolist() == [n] * 8
-    assert bool(prepare(program).compiled) == compiles
+    assert bool(engine_cache(prepare(program)).compiled) == compiles
 
 
 def test_auto_does_not_build_the_interpreter_for_a_small_kernel(monkeypatch):
@@ -90,7 +91,7 @@ def test_auto_does_not_build_the_interpreter_for_a_small_kernel(monkeypatch):
     program, y = saxpy(), np.ones(4, np.float32)
     sim.run(program, {"x": y, "y": y, "a": 2})
     assert y.tolist() == [3] * 4
-    assert prepare(program).interpreted is None
+    assert engine_cache(prepare(program)).interpreted is None
 
 
 @each_engine

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 import ir
 import sim
 from ir.declarations import Uniform
+from sim.engines.abi import address_of
 from sim.runtime.binding import uniforms
-from sim.runtime.binding.buffers import address_of
+from sim.runtime.engine_choice import engine_cache
 from sim.runtime.prepared import prepare
 from tests.sim.kernels import each_engine, saxpy
 
@@ -64,10 +65,10 @@ def test_auto_compiles_a_small_kernel_that_keeps_being_run():
     k.buffer("out", ir.u32)[k.local_id(0)] += 1
     program, out, runs = k.finish(), np.zeros(8, np.uint32), 1
     sim.run(program, {"out": out}, engine="interpreter")
-    while not prepare(program).compiled and runs < 100_000:
+    while not engine_cache(prepare(program)).compiled and runs < 100_000:
         sim.run(program, {"out": out})
         runs += 1
-    assert prepare(program).compiled
+    assert engine_cache(prepare(program)).compiled
     assert out.tolist() == [runs] * 8
 
 
@@ -76,7 +77,7 @@ def test_auto_uses_code_that_an_equal_program_left():
     sim.run(saxpy(8), {"x": y, "y": y, "a": 1}, engine="interpreter")
     sim.run(first, {"x": y, "y": y, "a": 1}, engine="native")
     sim.run(second, {"x": y, "y": y, "a": 1})
-    assert prepare(second).interpreted is None
+    assert engine_cache(prepare(second)).interpreted is None
     assert y.tolist() == [8] * 4
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from sim.engines.abi import NOTHING_TO_REPORT, UNSHARED_BITS, Report, Words, combined
-from sim.engines.native.crew import Crew, idle_crews
 from sim.engines.native.jit import NativeKernel
+from sim.engines.native.thread_pool import Crew, idle_crews
 from sim.runtime.launch import Launch
-from sim.runtime.tallies import Tally, tallied_buffers
+from sim.runtime.privatisation import Tally, tallied_buffers
 
 _ALL_UNSHARED = (1 << UNSHARED_BITS) - 1
 

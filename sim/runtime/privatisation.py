@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from sim.engines.abi import UNSHARED_BITS, Control, Words
+from sim.engines.abi import UNSHARED_BITS, Control, Words, address_of
 from sim.errors import MemoryFor
-from sim.runtime.binding.buffers import Array, address_of
+from sim.runtime.binding.buffers import Array
 from sim.runtime.launch import Launch
 
 _MOST_BYTES = 1 << 16  # larger buffers are seldom contended

@@ -12,16 +12,15 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sim.engines.abi import Report, Words
+from sim.engines.abi import MOST_THREADS, Report, Words, address_of
 from sim.engines.forks import in_each_child
 from sim.engines.native.jit import NativeKernel, load_library
 from sim.engines.native.placement import cores_for, place
 from sim.engines.native.runtime import Job, Seat, runtime_text
 from sim.engines.threads import start_thread
 from sim.errors import MemoryFor, OutOfMemoryError
-from sim.runtime.binding.buffers import Array, address_of
-from sim.runtime.launch import MOST_THREADS
 
 _MOST_SCRATCH_KEPT = 1 << 24
 _WORD_BYTES = 8
@@ -123,6 +122,6 @@ def _held_lock() -> int:
     return lock
 
 
-def _pages(size: int) -> Array:
+def _pages(size: int) -> NDArray[np.uint8]:
     memory = np.zeros(size + mmap.PAGESIZE, np.uint8)
     return memory[-address_of(memory) % mmap.PAGESIZE :][:size]
