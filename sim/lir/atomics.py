@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ir.types import Type
+from sim.lir import opcodes as lir
 from sim.lir.code import Kernel, Op, SpaceKind
 
 
 class Update(NamedTuple):
     """Atomics that give the same result in any order, among themselves."""
 
-    combiner: str
+    combiner: lir.Opcode
     type: Type
 
 
@@ -30,7 +31,7 @@ def atomic_use(kernel: Kernel) -> AtomicUse:
     buffers: dict[int, set[Update | None]] = {}
     shared: set[Update | None] = set()
     for op in kernel.ops():
-        if op.space is not None and op.name.startswith("atomic"):
+        if op.space is not None and op.opcode.is_atomic:
             is_buffer = op.space.kind is SpaceKind.BUFFER
             (buffers.setdefault(op.space.start, set()) if is_buffer else shared).add(_update(op))
     return AtomicUse(
@@ -40,11 +41,11 @@ def atomic_use(kernel: Kernel) -> AtomicUse:
 
 
 def _update(op: Op) -> Update | None:
-    combiner, type = op.name.removeprefix("atomic_"), op.args[-1].type
+    combiner, type = op.opcode.combiner, op.args[-1].type
     if op.result is not None or type is None or type.is_float:
         return None
-    if combiner in ("min", "max"):
+    if combiner in (lir.MIN, lir.MAX):
         return Update(combiner, type)
-    if combiner in ("add", "sub", "and", "or", "xor"):
-        return Update("add" if combiner == "sub" else combiner, type.unsigned)
+    if combiner is not None:
+        return Update(lir.ADD if combiner is lir.SUB else combiner, type.unsigned)
     return None

@@ -16,11 +16,10 @@ from ir.blocks import Terminator
 from ir.declarations import Buffer
 from ir.instruction import Instruction
 from ir.types import Type, u32
+from sim.lir.opcodes import MOV, LaneType, Opcode
 
 WIDEST_FUSED = 32  # lanes, where the native engine runs several threads as one vector
 SHARED_ADDRESS_BITS = 0xFFFF  # a chip ignores the others
-
-LaneType: TypeAlias = Type | None  # None is a truth value
 
 
 class Var(NamedTuple):
@@ -81,35 +80,28 @@ class Space(NamedTuple):
 
 
 class Op(NamedTuple):
-    """One operation. Its arguments and result have the same lane count, unless said here.
+    """One operation, which its row in `sim.lir.opcodes` defines.
 
-    Any name in `sim.engines.llvm.alu` works lane by lane. The others:
-
-    - `enabled`: whether channel `detail + lane` runs this block.
-    - `global_id`, `local_id`, `workgroup_id`, `num_workgroups` (component `detail`), `local_index`
-      and `subgroup_id`: u32 system values. These have as many lanes as the dispatch width.
-    - `ballot` (truths): in every lane, the truths as the bits of a u32. Lane counts may differ.
-    - `shuffle` (values, u32 indices below the values' lane count). The result has as many lanes as
-      the indices.
-    - `size`: the u32 size in bytes of `space`.
-    - `load` (offsets), `store` (offsets, values) and the IR's atomics (offsets, operands...), on
-      `space`, lane after lane. A load or atomic gives any value in lanes that are not enabled. On
-      private memory, lane i is channel `detail + i`. An atomic's result may be absent.
-    - `barrier` and `fence`.
-    - `hook` (any values), for the interpreter alone: calls the function at site number `detail`, if
-      it has one and a lane is enabled. `enable` gives its lane count. See `sim.runtime.hooks`.
-      Those with negative numbers are prints and asserts, and native code runs a short assert.
+    Its arguments and its result have the same lane count, unless the row says otherwise.
     """
 
-    name: str
+    opcode: Opcode
     result: Var | None
     args: tuple[Value, ...]
     origin: int  # index into `Kernel.origins`
     masked: bool = False  # only channels that run the block write the result; else all lanes do
     enable: Value | None = None  # the lanes that access memory; None for those that run the block
     space: Space | None = None
-    detail: int = 0
     volatile: bool = False  # an access that other threads may watch, so that no access passes it
+    first_channel: int = 0  # the channel of lane 0, for `enabled` and for private memory
+    axis: int = 0  # of an id or a count: 0, 1 or 2 for x, y or z
+    site: int = 0  # the number of a hook, which is unique in its kernel
+    variable: int = 0  # the number of the variable that `entering` reads
+    moved_down: int = 0  # bytes by which packing the register file has lowered the fixed offsets
+
+    def as_move(self, source: Value) -> Op:
+        """A `mov` that gives the same result the value of `source`."""
+        return Op(MOV, self.result, (source,), self.origin, self.masked)
 
     @property
     def access_type(self) -> Type:

@@ -8,8 +8,10 @@ from itertools import accumulate
 import attrs
 
 from ir.analysis.liveness import BlockUse, Liveness
-from sim.lir.code import Block, Exit, Kernel, LaneType, Op, Value, Var
+from sim.lir import opcodes as lir
+from sim.lir.code import Block, Exit, Kernel, Op, Value, Var
 from sim.lir.lower.indices import is_bounding
+from sim.lir.opcodes import LaneType
 
 
 class Variables:
@@ -99,14 +101,14 @@ def split_at_barriers(blocks: Sequence[Block]) -> tuple[list[Block], dict[int, i
     starts, total = [], 0
     for block in blocks:
         starts.append(total)
-        total += 1 + sum(op.name == "barrier" for op in block.ops)
+        total += 1 + sum(op.opcode is lir.BARRIER for op in block.ops)
     pieces: list[Block] = []
     barriers: dict[int, int] = {}
     for block in blocks:
         ops: list[Op] = []
         steps = block.steps
         for op in block.ops:
-            if op.name != "barrier":
+            if op.opcode is not lir.BARRIER:
                 ops.append(op)
                 continue
             barriers[len(pieces)] = op.origin

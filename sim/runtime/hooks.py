@@ -37,7 +37,7 @@ def with_ops_before(kernel: Kernel, before: Callable[[Op], Iterable[Op]]) -> Ker
 
 def arguments_of(worker: Worker, hook: Op) -> list[list[int]]:
     """While a hook is being called: the bits of each of its arguments, lane by lane."""
-    offsets = worker.site(hook.detail)[Site.ARGUMENTS :].tolist()
+    offsets = worker.site(hook.site)[Site.ARGUMENTS :].tolist()
     return [
         np.frombuffer(worker.frame, stored_type(arg.type).unsigned.dtype, arg.lanes, at).tolist()
         for arg, at in zip(hook.args, offsets, strict=False)

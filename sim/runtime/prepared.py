@@ -15,6 +15,7 @@ from ir.garbage import forget_with
 from ir.opcodes import PRINT
 from ir.wording import how_to_get_a_kernel
 from sim.errors import ArgumentError, MemoryFor
+from sim.lir import opcodes as lir
 from sim.lir.atomics import AtomicUse, atomic_use
 from sim.lir.code import Kernel, SpaceKind
 from sim.lir.lower import lower
@@ -22,8 +23,6 @@ from sim.lir.lower.debugging import VALUES_PER_HOOK, is_debugging
 from sim.lir.lower.program import Issued
 from sim.runtime.binding.names import ArgumentNames
 from sim.runtime.binding.uniforms import UniformBlock
-
-_READ_ONLY = ("load", "size", "atomic_load")
 
 
 class BufferUse(NamedTuple):
@@ -74,11 +73,11 @@ def _analyse(program: ir.Program, issued: Issued | None) -> Prepared:
         if op.space is None or op.space.kind is not SpaceKind.BUFFER:
             continue
         index, type = op.space.start, (op.result or op.args[-1]).type
-        if op.name not in _READ_ONLY:
+        if op.opcode.writes_memory:
             written.add(index)
-        if op.name in ("load", "store"):
+        if op.opcode in (lir.LOAD, lir.STORE):
             plainly_accessed.add(index)
-        if op.name.startswith("atomic") and type is not None:
+        if op.opcode.is_atomic and type is not None:
             alignments[index] = max(type.size, alignments.get(index, 1))
     atomics, blocks = atomic_use(kernel), kernel.blocks
     return Prepared(

@@ -20,8 +20,9 @@ from sim.engines.abi import Fault, Report, Words
 from sim.engines.forks import without_forks
 from sim.engines.interpreter.executable import Worker
 from sim.errors import KernelAssertionError
-from sim.lir.code import Kernel, LaneType
+from sim.lir.code import Kernel
 from sim.lir.lower.debugging import is_debugging
+from sim.lir.opcodes import LaneType
 from sim.runtime.hooks import PythonHook, arguments_of, who_runs
 from sim.runtime.launch import Launch
 from sim.runtime.places import local_id
@@ -72,7 +73,7 @@ class Printer:
 
     def arm(self, worker: Worker) -> None:
         self._worker = worker
-        self._ops = {op.detail: op for op in worker.kernel.ops() if is_debugging(op)}
+        self._ops = {op.site: op for op in worker.kernel.ops() if is_debugging(op)}
         if self._ops:
             self._hook = PythonHook(worker, self._reached)
             for number, op in self._ops.items():

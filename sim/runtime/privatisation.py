@@ -9,18 +9,19 @@ import numpy as np
 
 from sim.engines.abi import UNSHARED_BITS, Control, Words, address_of
 from sim.errors import MemoryFor
+from sim.lir import opcodes as lir
 from sim.runtime.binding.buffers import Array
 from sim.runtime.launch import Launch
 
 _MOST_BYTES = 1 << 16  # larger buffers are seldom contended
 _GAP_BYTES = 128  # between copies, so that no two share a pair of cache lines
-_COMBINERS: dict[str, np.ufunc] = {
-    "add": np.add,
-    "min": np.minimum,
-    "max": np.maximum,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
+_COMBINERS: dict[lir.Opcode, np.ufunc] = {
+    lir.ADD: np.add,
+    lir.MIN: np.minimum,
+    lir.MAX: np.maximum,
+    lir.AND: np.bitwise_and,
+    lir.OR: np.bitwise_or,
+    lir.XOR: np.bitwise_xor,
 }
 
 
@@ -49,7 +50,7 @@ class Tally:
             memory = np.zeros((len(controls), gap + count + gap), self._total.dtype)
         self._copies = [memory[n, gap:-gap] for n in range(len(controls))]
         for worker, own in enumerate(self._copies):
-            if update.combiner not in ("add", "xor"):
+            if update.combiner not in (lir.ADD, lir.XOR):
                 own[:] = self._total  # for these, counting the old value again changes nothing
             controls[worker, Control.BUFFERS + 2 * index] = address_of(own)
             if index < UNSHARED_BITS:

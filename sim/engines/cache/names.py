@@ -15,6 +15,7 @@ from typing import Any
 import attrs
 
 from ir.version import VERSION
+from sim.lir.opcodes import Opcode
 
 KERNEL = "kernel"  # the title of which there are many; any other is a tool, such as the interpreter
 LEDGER = "usage.gen9sim"
@@ -79,6 +80,8 @@ def _plain(value: Any) -> object:
     """What JSON lacks. Tuples, named or not, and integer enums never come here."""
     if isinstance(value, enum.Enum):
         return value._name_
+    if isinstance(value, Opcode):
+        return value.name
     if attrs.has(kind := type(value)):
         return {f.name: getattr(value, f.name) for f in attrs.fields(kind) if f.eq}
     if isinstance(value, frozenset):

@@ -17,6 +17,7 @@ from sim.engines.interpreter.operands import Operands
 from sim.engines.llvm.alu import emit_alu
 from sim.engines.llvm.lanes import Vector
 from sim.engines.llvm.text import Module, constant
+from sim.lir import opcodes as lir
 
 RUN_OPS = "gen9sim.run_ops"  # i32 (ptr frame, ptr op)
 SET_MASK = "gen9sim.set_mask"  # void (ptr frame, i32 channels)
@@ -25,7 +26,7 @@ SET_MASK = "gen9sim.set_mask"  # void (ptr frame, i32 channels)
 def _alu(v: Operands, handler: Handler) -> None:
     types = handler.arguments
     args = [v.read(field, type).text for field, type in zip("abc", types, strict=False)]
-    result = emit_alu(v.body, handler.name, handler.type, types, CHUNK_LANES, args)
+    result = emit_alu(v.body, handler.opcode, handler.type, types, CHUNK_LANES, args)
     v.write(Vector(handler.type, result), handler.masked)
     v.run_next()
 
@@ -94,15 +95,15 @@ def _hook(v: Operands, handler: Handler) -> None:
     v.run_next()
 
 
-_DEFINITIONS: dict[str, Callable[[Operands, Handler], None]] = {
-    "load": memory.load,
-    "store": memory.store,
+_DEFINITIONS: dict[lir.Opcode | str, Callable[[Operands, Handler], None]] = {
+    lir.LOAD: memory.load,
+    lir.STORE: memory.store,
     "system_value": _system_value,
     "broadcast": _broadcast,
-    "shuffle": _shuffle,
-    "ballot": _ballot,
-    "fence": _fence,
-    "hook": _hook,
+    lir.SHUFFLE: _shuffle,
+    lir.BALLOT: _ballot,
+    lir.FENCE: _fence,
+    lir.HOOK: _hook,
     "leave": lambda v, _: v.do("ret i32 -1"),
     "choose_of_8": lambda v, _: v.do(f"ret i32 {_truth_bits(v, CHUNK_LANES)}"),
     "choose_of_32": lambda v, _: v.do(f"ret i32 {_truth_bits(v, MAX_LANES)}"),
@@ -130,11 +131,11 @@ def module_text(hardware_f16: bool) -> str:
     table = []
     for handler, number in NUMBERS.items():
         v = Operands(module)
-        usual = memory.atomic if handler.name.startswith("atomic") else _alu
-        _DEFINITIONS.get(handler.name, usual)(v, handler)
+        define = _DEFINITIONS.get(handler.kind)
+        (define or (memory.atomic if handler.opcode.is_atomic else _alu))(v, handler)
         text = tuple(v.body.lines)
         if text not in names:
-            names[text] = f"@gen9sim.{handler.name}.{number}"
+            names[text] = f"@gen9sim.{handler.kind}.{number}"
             _define(module, f"internal i32 {names[text]}(ptr %frame, ptr %op)", v)
         table.append(f"ptr {names[text]}")
     module.declare(

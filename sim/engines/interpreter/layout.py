@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ir.types import Type, u32
-from sim.lir.code import LaneType
+from sim.lir.opcodes import LaneType
 
 CHUNK_LANES = 8  # a packed op works on this many lanes; wider ones are split
 MAX_LANES = 32

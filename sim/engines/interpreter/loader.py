@@ -92,7 +92,7 @@ def _read_or_compile(module: str, title: str) -> bytes:
 def _sources(module: str) -> list[Path]:
     package, ir_package = Path(__file__).parents[1], Path(ir.__file__).parent
     sources = [package / name for name in ("interpreter", "llvm", "abi.py")]
-    sources += [ir_package / name for name in ("opcodes.py", "types.py")]
+    sources += [package.parent / "lir/opcodes.py", ir_package / "types.py"]
     if module != _SCHEDULE:
         sources.append(package.parent.joinpath(*module.split(".")[1:-1]))
     spec = importlib.util.find_spec("numba")

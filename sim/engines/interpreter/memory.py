@@ -11,6 +11,7 @@ from sim.engines.interpreter.operands import Operands
 from sim.engines.llvm.alu import emit_alu
 from sim.engines.llvm.lanes import Vector
 from sim.engines.llvm.text import constant, element_type
+from sim.lir import opcodes as lir
 
 
 class _Access:
@@ -133,34 +134,37 @@ def atomic(v: Operands, handler: Handler) -> None:
 
     def act(lane: str, address: str) -> None:
         b, c = (v.scalar(v.element(slot, bits, lane), bits) for slot in slots)
-        old = update(v, handler.name.removeprefix("atomic_"), type, address, b, c)
+        old = update(v, handler.opcode, type, address, b, c)
         v.do(f"store i{type.bits} {old}, ptr {v.element(result, bits, lane)}, align 1")
 
     access.each_lane(act)
 
 
-def _combined(v: Operands, name: str, type: Type, old: str, b: str, c: str) -> str:
+def _combined(v: Operands, opcode: lir.Opcode, type: Type, old: str, b: str, c: str) -> str:
     """The bits that an atomic leaves in memory."""
     bits = type.unsigned
-    if name in ("store", "exchange"):
+    if opcode in (lir.ATOMIC_STORE, lir.ATOMIC_EXCHANGE):
         return b
-    if name == "compare_exchange":
-        matches = emit_alu(v.body, "cmp_eq", None, (bits, bits), 0, (old, b))
-        return emit_alu(v.body, "select", bits, (None, bits, bits), 0, (matches, c, old))
-    args = [emit_alu(v.body, "bitcast", type, (bits,), 0, (x,)) for x in (old, b)]
-    new = emit_alu(v.body, name, type, (type, type), 0, args)
-    return emit_alu(v.body, "bitcast", bits, (type,), 0, (new,))
+    if opcode is lir.ATOMIC_COMPARE_EXCHANGE:
+        matches = emit_alu(v.body, lir.CMP_EQ, None, (bits, bits), 0, (old, b))
+        return emit_alu(v.body, lir.SELECT, bits, (None, bits, bits), 0, (matches, c, old))
+    args = [emit_alu(v.body, lir.BITCAST, type, (bits,), 0, (x,)) for x in (old, b)]
+    assert opcode.combiner is not None
+    new = emit_alu(v.body, opcode.combiner, type, (type, type), 0, args)
+    return emit_alu(v.body, lir.BITCAST, bits, (type,), 0, (new,))
 
 
-def _update(v: Operands, name: str, type: Type, address: str, b: str, c: str) -> str:
+def _update(v: Operands, opcode: lir.Opcode, type: Type, address: str, b: str, c: str) -> str:
     """For memory that only this worker sees."""
     old = v.scalar(address, type.unsigned)
-    if name != "load":
-        v.do(f"store i{type.bits} {_combined(v, name, type, old, b, c)}, ptr {address}, align 1")
+    if opcode.writes_memory:
+        v.do(f"store i{type.bits} {_combined(v, opcode, type, old, b, c)}, ptr {address}, align 1")
     return old
 
 
-def _update_atomically(v: Operands, name: str, type: Type, address: str, b: str, c: str) -> str:
+def _update_atomically(
+    v: Operands, opcode: lir.Opcode, type: Type, address: str, b: str, c: str
+) -> str:
     bits = f"i{type.bits}"
 
     def read() -> str:
@@ -170,19 +174,19 @@ def _update_atomically(v: Operands, name: str, type: Type, address: str, b: str,
         pair = v.emit(f"cmpxchg ptr {address}, {bits} {expected}, {bits} {new} seq_cst seq_cst")
         return v.emit(f"extractvalue {{{bits}, i1}} {pair}, 0")
 
-    if name == "load":
+    if opcode is lir.ATOMIC_LOAD:
         return read()
-    if name == "compare_exchange":
+    if opcode is lir.ATOMIC_COMPARE_EXCHANGE:
         return swap(b, c)
-    if name in ("store", "exchange"):
+    if opcode in (lir.ATOMIC_STORE, lir.ATOMIC_EXCHANGE):
         return v.emit(f"atomicrmw xchg ptr {address}, {bits} {b} seq_cst")
     if type.is_integer:
-        sign = "u" if name in ("min", "max") and not type.is_signed else ""
-        return v.emit(f"atomicrmw {sign}{name} ptr {address}, {bits} {b} seq_cst")
+        sign = "u" if opcode.combiner in (lir.MIN, lir.MAX) and not type.is_signed else ""
+        return v.emit(f"atomicrmw {sign}{opcode.combiner} ptr {address}, {bits} {b} seq_cst")
     # LLVM's own float atomics treat zeros and NaN otherwise than the IR does.
     v.do("br label %retry")
     v.do("retry:")
     old = read()
-    found = swap(old, _combined(v, name, type, old, b, c))
+    found = swap(old, _combined(v, opcode, type, old, b, c))
     v.branch(v.emit(f"icmp eq {bits} {found}, {old}"), "swapped", "retry")
     return old

@@ -6,7 +6,7 @@ from ir.types import Type, i32, u32
 from sim.engines.interpreter.layout import CHUNK_LANES, WORD_BYTES, PackedOp, Word, stored_type
 from sim.engines.llvm.lanes import Lanes, Vector
 from sim.engines.llvm.text import Body, Module, element_type
-from sim.lir.code import LaneType
+from sim.lir.opcodes import LaneType
 
 OP_FIELD_BYTES = 4
 OP_BYTES = OP_FIELD_BYTES * len(PackedOp._fields)

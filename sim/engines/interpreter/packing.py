@@ -27,19 +27,20 @@ from sim.engines.interpreter.layout import (
     stored_type,
 )
 from sim.engines.interpreter.slots import Segment, Slots, chunk_count, chunks_at, split_at_barriers
-from sim.engines.llvm.alu import NAMES as ALU_NAMES
-from sim.lir.code import Const, Kernel, LaneType, Op, Space, SpaceKind, Value, Var
+from sim.lir import opcodes as lir
+from sim.lir.code import Const, Kernel, Op, Space, SpaceKind, Value, Var
+from sim.lir.opcodes import LaneType
 
 _Chunks = Sequence[int]
 _UNUSED = (0,) * (MAX_LANES // CHUNK_LANES)
 # For each system value: its table, if it differs between invocations, and the word that is added.
 _SYSTEM_VALUES = {
-    "global_id": ("local_id", Word.FIRST_GLOBAL_ID),
-    "local_id": ("local_id", None),
-    "local_index": ("local_index", None),
-    "subgroup_id": ("subgroup_id", None),
-    "workgroup_id": (None, Word.WORKGROUP_ID),
-    "num_workgroups": (None, Word.NUM_WORKGROUPS),
+    lir.GLOBAL_ID: (lir.LOCAL_ID, Word.FIRST_GLOBAL_ID),
+    lir.LOCAL_ID: (lir.LOCAL_ID, None),
+    lir.LOCAL_INDEX: (lir.LOCAL_INDEX, None),
+    lir.SUBGROUP_ID: (lir.SUBGROUP_ID, None),
+    lir.WORKGROUP_ID: (None, Word.WORKGROUP_ID),
+    lir.NUM_WORKGROUPS: (None, Word.NUM_WORKGROUPS),
 }
 
 
@@ -79,7 +80,7 @@ class _Packer:
         self.ops = array.array("i")
         self.windows: dict[View, int] = {}
         self.sizes: dict[Space, int] = {}
-        self.tables: dict[tuple[str | None, int], int] = {}
+        self.tables: dict[tuple[lir.Opcode | None, int], int] = {}
         self.spare_result = self.slots.reserve(WIDEST_BYTES)
         self.spare_mask = self.slots.reserve(WIDEST_BYTES)
         self.origin = 0
@@ -153,7 +154,7 @@ class _Packer:
     def _move(self, type: LaneType, to: _Chunks, source: _Chunks, mask: _Chunks | None) -> None:
         bits = stored_type(type)
         self._emit(
-            Handler("mov", bits, (bits,), mask is not None), to, source, mask=mask or _UNUSED
+            Handler(lir.MOV, bits, (bits,), mask is not None), to, source, mask=mask or _UNUSED
         )
 
     def _produce(
@@ -180,48 +181,50 @@ class _Packer:
             self._move(type, result, spare, running if masked else None)
 
     def _op(self, op: Op) -> None:
-        if op.name in ALU_NAMES:
+        if op.opcode.is_lanewise:
             assert op.result is not None
-            handler = Handler(op.name, op.result.type, tuple(arg.type for arg in op.args))
+            handler = Handler(op.opcode, op.result.type, tuple(arg.type for arg in op.args))
             self._produce(op, handler, *map(self.slots.chunks, op.args))
-        elif op.name == "hook":
+        elif op.opcode is lir.HOOK:
             self._hook(op)
-        elif op.name == "size":
+        elif op.opcode is lir.SIZE:
             self._size(op)
         elif op.space is not None:
             self._access(op, op.space)
-        elif op.name == "fence":
-            self._emit(Handler("fence"), [0])
-        elif op.name in _SYSTEM_VALUES:
-            table, word = _SYSTEM_VALUES[op.name]
-            addend = Word.ZERO if word is None else word + op.detail
+        elif op.opcode is lir.FENCE:
+            self._emit(Handler(lir.FENCE), [0])
+        elif op.opcode.is_system_value:
+            table, word = _SYSTEM_VALUES[op.opcode]
+            addend = Word.ZERO if word is None else word + op.axis
             self._system_value(op, table, addend * WORD_BYTES)
         else:
             self._across_lanes(op)
 
     def _across_lanes(self, op: Op) -> None:
         assert op.result is not None
-        if op.name == "enabled":
-            self._produce(op, Handler("mov", u32, (u32,)), _running(op.result.lanes, op.detail))
+        if op.opcode is lir.ENABLED:
+            self._produce(
+                op, Handler(lir.MOV, u32, (u32,)), _running(op.result.lanes, op.first_channel)
+            )
             return
         source, count = op.args[0], chunk_count(op.result.lanes)
         whole = [self.slots.offset(source)] * count
-        if op.name == "ballot":
-            self._produce(op, Handler("ballot", u32), whole, [MAX_LANES - source.lanes] * count)
+        if op.opcode is lir.BALLOT:
+            self._produce(op, Handler(lir.BALLOT, u32), whole, [MAX_LANES - source.lanes] * count)
         else:
-            handler = Handler(op.name, stored_type(source.type).unsigned)
+            handler = Handler(op.opcode, stored_type(source.type).unsigned)
             overlaps = whole[0] == self.slots.offset(op.result)
             self._produce(op, handler, whole, self.slots.chunks(op.args[1]), overlaps=overlaps)
 
     def _hook(self, op: Op) -> None:
-        assert len(op.args) <= Site.OWN - Site.ARGUMENTS and op.detail not in self.sites
+        assert len(op.args) <= Site.OWN - Site.ARGUMENTS and op.site not in self.sites
         words = np.zeros(Site.COUNT, np.int64)
-        words[Site.NUMBER], words[Site.ORIGIN] = op.detail, op.origin
+        words[Site.NUMBER], words[Site.ORIGIN] = op.site, op.origin
         words[Site.ARGUMENTS :][: len(op.args)] = [*map(self.slots.offset, op.args)]
-        site = self.sites[op.detail] = self.slots.reserve(words.nbytes, words.tobytes())
+        site = self.sites[op.site] = self.slots.reserve(words.nbytes, words.tobytes())
         mask = MASK if op.enable is None else self.slots.offset(op.enable)
         lanes = self.kernel.width if op.enable is None else op.enable.lanes
-        self._emit(Handler("hook"), [0], [mask], [MAX_LANES - lanes], window=[site])
+        self._emit(Handler(lir.HOOK), [0], [mask], [MAX_LANES - lanes], window=[site])
 
     def _size(self, op: Op) -> None:
         assert op.space is not None
@@ -229,9 +232,9 @@ class _Packer:
             self.sizes[op.space] = self.slots.reserve(WORD_BYTES)
         self._system_value(op, None, self.sizes[op.space])
 
-    def _system_value(self, op: Op, table: str | None, addend: int) -> None:
+    def _system_value(self, op: Op, table: lir.Opcode | None, addend: int) -> None:
         assert op.result is not None
-        key = table, op.detail if table else 0
+        key = table, op.axis if table else 0
         if key not in self.tables:
             contents = _invocation_table(self.kernel, *key).tobytes()
             self.tables[key] = self.slots.reserve(len(contents) + WIDEST_BYTES, contents)
@@ -242,15 +245,15 @@ class _Packer:
         type, lanes = stored_type((op.result or op.args[-1]).type), op.args[0].lanes
         if space.kind is SpaceKind.REGISTERS and self._access_in_frame(op, space, type):
             return
-        is_atomic, is_private = op.name.startswith("atomic"), space.kind is SpaceKind.PRIVATE
+        is_atomic, is_private = op.opcode.is_atomic, space.kind is SpaceKind.PRIVATE
         if is_atomic:
             handler = Handler(
-                op.name, type, memory="buffer" if space.kind is SpaceKind.BUFFER else ""
+                op.opcode, type, memory="buffer" if space.kind is SpaceKind.BUFFER else ""
             )
         else:
-            handler = Handler(op.name, type.unsigned, memory="private" if is_private else "")
+            handler = Handler(op.opcode, type.unsigned, memory="private" if is_private else "")
         window = [
-            self._window(View(space, type.size, op.detail + first if is_private else 0))
+            self._window(View(space, type.size, op.first_channel + first if is_private else 0))
             for first in range(0, lanes, CHUNK_LANES)
         ]
         args, enable = map(self.slots.chunks, op.args), self._enable(op.enable, lanes)
@@ -263,7 +266,7 @@ class _Packer:
     def _access_in_frame(self, op: Op, space: Space, type: Type) -> bool:
         """Packs a packed or scalar region of a register as a move, if that is what this is."""
         offsets, lanes = op.args[0], op.args[0].lanes
-        if not isinstance(offsets, Const) or op.name not in ("load", "store"):
+        if not isinstance(offsets, Const) or op.opcode not in (lir.LOAD, lir.STORE):
             return False
         each = (offsets.bits,) * lanes if isinstance(offsets.bits, int) else offsets.bits
         if max(each) + type.size > space.size:
@@ -271,13 +274,13 @@ class _Packer:
         start = self.slots.registers + space.start + each[0]
         if each == tuple(range(each[0], each[0] + lanes * type.size, type.size)):
             region = chunks_at(start, type, lanes)
-            if op.name == "load":
-                self._produce(op, Handler("mov", type, (type,)), region)
+            if op.opcode is lir.LOAD:
+                self._produce(op, Handler(lir.MOV, type, (type,)), region)
             else:
                 mask = self._enable(op.enable, lanes)
                 self._move(type, region, self.slots.chunks(op.args[1]), mask)
             return True
-        if op.name == "load" and len(set(each)) == 1:
+        if op.opcode is lir.LOAD and len(set(each)) == 1:
             self._produce(op, Handler("broadcast", type.unsigned), [start] * chunk_count(lanes))
             return True
         return False
@@ -290,7 +293,7 @@ class _Packer:
         if isinstance(enable, Const) and enable.bits == 1:
             return present
         wanted = _running(lanes) if enable is None else self.slots.chunks(enable)
-        self._emit(Handler("and", u32, (u32, u32)), [self.spare_mask], wanted, present)
+        self._emit(Handler(lir.AND, u32, (u32, u32)), [self.spare_mask], wanted, present)
         return [self.spare_mask]
 
     def _window(self, view: View) -> int:
@@ -303,11 +306,11 @@ def _running(lanes: int, first_channel: int = 0) -> range:
     return chunks_at(MASK + first_channel * u32.size, None, lanes)
 
 
-def _invocation_table(kernel: Kernel, name: str | None, axis: int) -> NDArray[np.uint32]:
+def _invocation_table(kernel: Kernel, table: lir.Opcode | None, axis: int) -> NDArray[np.uint32]:
     index = np.arange(kernel.threads * kernel.width, dtype=np.uint32)
     x, y, _ = kernel.workgroup_size
-    if name == "local_id":
+    if table is lir.LOCAL_ID:
         return (index % x, index // x % y, index // (x * y))[axis]
-    if name == "subgroup_id":
+    if table is lir.SUBGROUP_ID:
         return index // kernel.width
-    return index if name == "local_index" else np.zeros_like(index)
+    return index if table is lir.LOCAL_INDEX else np.zeros_like(index)

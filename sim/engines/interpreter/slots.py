@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.engines.interpreter.layout import CHUNK_LANES, SLOT_ALIGNMENT, STATE, Ending, stored_type
-from sim.lir.code import Const, Exit, Kernel, LaneType, Op, Value, Var
+from sim.lir import opcodes as lir
+from sim.lir.code import Const, Exit, Kernel, Op, Value, Var
+from sim.lir.opcodes import LaneType
 
 _ENDINGS = {Exit.END: Ending.END, Exit.UNREACHABLE: Ending.UNREACHABLE}
 
@@ -29,7 +31,7 @@ def split_at_barriers(kernel: Kernel) -> Iterator[Segment]:
     for number, block in enumerate(kernel.blocks):
         start, steps = 0, block.steps
         for i, op in enumerate(block.ops):
-            if op.name == "barrier":
+            if op.opcode is lir.BARRIER:
                 yield Segment(number, block.ops[start:i], steps, Ending.BARRIER, op.origin)
                 start, steps = i + 1, 0
         ending = _ENDINGS.get(block.exit, Ending.BRANCH)

@@ -14,9 +14,10 @@ from sim.engines.llvm import floats, integers, transcendental
 from sim.engines.llvm.convert import convert
 from sim.engines.llvm.lanes import Lanes, Vector
 from sim.engines.llvm.text import Body
-from sim.lir.code import LaneType
+from sim.lir import opcodes as lir
+from sim.lir.opcodes import LaneType
 
-Signature: TypeAlias = tuple[str, LaneType, tuple[LaneType, ...]]
+Signature: TypeAlias = tuple[lir.Opcode, LaneType, tuple[LaneType, ...]]
 _Emitter: TypeAlias = Callable[..., Vector]
 _Rows: TypeAlias = Iterator[tuple[Signature, _Emitter]]
 
@@ -29,27 +30,27 @@ def _through(wide: Type, emitter: _Emitter, v: Lanes, *args: Vector) -> Vector:
 
 def _moves() -> _Rows:
     for t in (None, *ALL_TYPES):
-        yield ("mov", t, (t,)), lambda v, a: a
-        yield ("select", t, (None, t, t)), Lanes.select
+        yield (lir.MOV, t, (t,)), lambda v, a: a
+        yield (lir.SELECT, t, (None, t, t)), Lanes.select
     for to in ALL_TYPES:
         for source in ALL_TYPES:
-            yield ("convert", to, (source,)), partial(convert, to=to)
+            yield (lir.CONVERT, to, (source,)), partial(convert, to=to)
             if source.bits == to.bits:
-                yield ("bitcast", to, (source,)), partial(Lanes.view, to=to)
+                yield (lir.BITCAST, to, (source,)), partial(Lanes.view, to=to)
 
 
 def _integer_rows() -> _Rows:
     for t in (None, *INTEGER_TYPES):
-        for name, emitter in integers.LOGIC.items():
-            yield (name, t, (t,) if name == "not" else (t, t)), emitter
+        for opcode, emitter in integers.LOGIC.items():
+            yield (opcode, t, (t,) if opcode is lir.NOT else (t, t)), emitter
     for t in INTEGER_TYPES:
         for table, result, arity in (
             (integers.UNARY, t, 1),
             (integers.BINARY, t, 2),
             (integers.COMPARISONS, None, 2),
         ):
-            for name, emitter in table.items():
-                yield (name, result, (t,) * arity), emitter
+            for opcode, emitter in table.items():
+                yield (opcode, result, (t,) * arity), emitter
 
 
 def _float_rows(t: Type) -> _Rows:
@@ -62,26 +63,25 @@ def _float_rows(t: Type) -> _Rows:
     if t is not f64:
         tables += [(transcendental.UNARY, t, 1), (transcendental.BINARY, t, 2)]
     for table, result, arity in tables:
-        for name, emitter in table.items():
+        for opcode, emitter in table.items():
             if t is f16:
-                emitter = partial(_through, f64 if name == "fma" else f32, emitter)
-            yield (name, result, (t,) * arity), emitter
+                emitter = partial(_through, f64 if opcode is lir.FMA else f32, emitter)
+            yield (opcode, result, (t,) * arity), emitter
 
 
 _EMITTERS: dict[Signature, _Emitter] = dict(
     (*_moves(), *_integer_rows(), *_float_rows(f16), *_float_rows(f32), *_float_rows(f64))
 )
 # These two touch only the sign bit, even of a NaN.
-_EMITTERS["neg", f16, (f16,)] = lambda v, a: v.binary("xor", a, v.bits(f16, 0x8000))
-_EMITTERS["abs", f16, (f16,)] = lambda v, a: v.binary("and", a, v.bits(f16, 0x7FFF))
+_EMITTERS[lir.NEG, f16, (f16,)] = lambda v, a: v.binary("xor", a, v.bits(f16, 0x8000))
+_EMITTERS[lir.ABS, f16, (f16,)] = lambda v, a: v.binary("and", a, v.bits(f16, 0x7FFF))
 
 SIGNATURES: tuple[Signature, ...] = tuple(_EMITTERS)
-NAMES = frozenset(name for name, _, _ in SIGNATURES)
 
 
 def emit_alu(
     body: Body,
-    name: str,
+    opcode: lir.Opcode,
     result_type: LaneType,
     argument_types: Sequence[LaneType],
     lanes: int,
@@ -91,5 +91,5 @@ def emit_alu(
 
     The arguments and the result are names or literals, without their types.
     """
-    emitter = _EMITTERS[name, result_type, tuple(argument_types)]
+    emitter = _EMITTERS[opcode, result_type, tuple(argument_types)]
     return emitter(Lanes(body, lanes), *map(Vector, argument_types, args)).text

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from sim.engines.llvm.lanes import Lanes, Vector
+from sim.lir import opcodes as lir
 
 
 def _reciprocal(v: Lanes, a: Vector) -> Vector:
@@ -27,33 +28,38 @@ def _compare(relation: str, v: Lanes, a: Vector, b: Vector) -> Vector:
     return v.test(f"fcmp {relation}", a, b)
 
 
-UNARY: dict[str, Callable[..., Vector]] = {
-    "neg": lambda v, a: Vector(a.type, v.body.emit(f"fneg {v.typed(a)}")),
-    "abs": lambda v, a: v.intrinsic("fabs", a),
-    "saturate": _saturate,
-    "rcp": _reciprocal,
-    "sqrt": lambda v, a: v.intrinsic("sqrt", a),
-    "rsqrt": lambda v, a: _reciprocal(v, v.intrinsic("sqrt", a)),
-    "floor": lambda v, a: v.intrinsic("floor", a),
-    "ceil": lambda v, a: v.intrinsic("ceil", a),
-    "trunc": lambda v, a: v.intrinsic("trunc", a),
-    "round_even": lambda v, a: v.intrinsic("rint", a),  # every C library has rint, not roundeven
-    "fract": lambda v, a: v.binary("fsub", a, v.intrinsic("floor", a)),
+UNARY: dict[lir.Opcode, Callable[..., Vector]] = {
+    lir.NEG: lambda v, a: Vector(a.type, v.body.emit(f"fneg {v.typed(a)}")),
+    lir.ABS: lambda v, a: v.intrinsic("fabs", a),
+    lir.SATURATE: _saturate,
+    lir.RCP: _reciprocal,
+    lir.SQRT: lambda v, a: v.intrinsic("sqrt", a),
+    lir.RSQRT: lambda v, a: _reciprocal(v, v.intrinsic("sqrt", a)),
+    lir.FLOOR: lambda v, a: v.intrinsic("floor", a),
+    lir.CEIL: lambda v, a: v.intrinsic("ceil", a),
+    lir.TRUNC: lambda v, a: v.intrinsic("trunc", a),
+    lir.ROUND_EVEN: lambda v, a: v.intrinsic("rint", a),  # every C library has rint, not roundeven
+    lir.FRACT: lambda v, a: v.binary("fsub", a, v.intrinsic("floor", a)),
 }
 
-BINARY: dict[str, Callable[..., Vector]] = {
-    "add": lambda v, a, b: v.binary("fadd", a, b),
-    "sub": lambda v, a, b: v.binary("fsub", a, b),
-    "mul": lambda v, a, b: v.binary("fmul", a, b),
-    "div": lambda v, a, b: v.binary("fdiv", a, b),
-    "min": partial(_choose, "olt"),
-    "max": partial(_choose, "oge"),
+BINARY: dict[lir.Opcode, Callable[..., Vector]] = {
+    lir.ADD: lambda v, a, b: v.binary("fadd", a, b),
+    lir.SUB: lambda v, a, b: v.binary("fsub", a, b),
+    lir.MUL: lambda v, a, b: v.binary("fmul", a, b),
+    lir.DIV: lambda v, a, b: v.binary("fdiv", a, b),
+    lir.MIN: partial(_choose, "olt"),
+    lir.MAX: partial(_choose, "oge"),
 }
 
-TERNARY: dict[str, Callable[..., Vector]] = {"fma": lambda v, a, b, c: v.intrinsic("fma", a, b, c)}
+TERNARY: dict[lir.Opcode, Callable[..., Vector]] = {
+    lir.FMA: lambda v, a, b, c: v.intrinsic("fma", a, b, c)
+}
 
-COMPARISONS: dict[str, Callable[..., Vector]] = {
-    **{f"cmp_{name}": partial(_compare, f"o{name}") for name in ("eq", "gt", "ge", "lt", "le")},
-    "cmp_ne": partial(_compare, "une"),
-    "cmp_un": partial(_compare, "uno"),
+COMPARISONS: dict[lir.Opcode, Callable[..., Vector]] = {
+    **{
+        lir.COMPARISONS[name]: partial(_compare, f"o{name}")
+        for name in ("eq", "gt", "ge", "lt", "le")
+    },
+    lir.CMP_NE: partial(_compare, "une"),
+    lir.CMP_UN: partial(_compare, "uno"),
 }

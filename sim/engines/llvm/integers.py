@@ -9,6 +9,7 @@ from functools import partial
 from ir.types import Type, f32, f64, i32, u32
 from sim.engines.llvm.convert import convert
 from sim.engines.llvm.lanes import Lanes, Vector
+from sim.lir import opcodes as lir
 
 _LITERAL = re.compile(r"(-?\d+)|splat \(i\d+ (-?\d+)\)")
 
@@ -99,39 +100,42 @@ def _compare(relation: str, v: Lanes, a: Vector, b: Vector) -> Vector:
 
 _ZERO_IS_DEFINED = _LEAST_IS_DEFINED = "i1 false"
 
-LOGIC: dict[str, Callable[..., Vector]] = {
-    "and": lambda v, a, b: v.binary("and", a, b),
-    "or": lambda v, a, b: v.binary("or", a, b),
-    "xor": lambda v, a, b: v.binary("xor", a, b),
-    "not": lambda v, a: v.binary("xor", a, -1),
+LOGIC: dict[lir.Opcode, Callable[..., Vector]] = {
+    lir.AND: lambda v, a, b: v.binary("and", a, b),
+    lir.OR: lambda v, a, b: v.binary("or", a, b),
+    lir.XOR: lambda v, a, b: v.binary("xor", a, b),
+    lir.NOT: lambda v, a: v.binary("xor", a, -1),
 }
 
-UNARY: dict[str, Callable[..., Vector]] = {
-    "neg": lambda v, a: v.binary("sub", v.number(a.type, 0), a),
-    "abs": lambda v, a: v.intrinsic("abs", a, flag=_LEAST_IS_DEFINED) if a.type.is_signed else a,
-    "count_ones": lambda v, a: v.intrinsic("ctpop", a),
-    "leading_zeros": lambda v, a: v.intrinsic("ctlz", a, flag=_ZERO_IS_DEFINED),
-    "trailing_zeros": lambda v, a: v.intrinsic("cttz", a, flag=_ZERO_IS_DEFINED),
-    "reverse_bits": lambda v, a: v.intrinsic("bitreverse", a),
+UNARY: dict[lir.Opcode, Callable[..., Vector]] = {
+    lir.NEG: lambda v, a: v.binary("sub", v.number(a.type, 0), a),
+    lir.ABS: lambda v, a: v.intrinsic("abs", a, flag=_LEAST_IS_DEFINED) if a.type.is_signed else a,
+    lir.COUNT_ONES: lambda v, a: v.intrinsic("ctpop", a),
+    lir.LEADING_ZEROS: lambda v, a: v.intrinsic("ctlz", a, flag=_ZERO_IS_DEFINED),
+    lir.TRAILING_ZEROS: lambda v, a: v.intrinsic("cttz", a, flag=_ZERO_IS_DEFINED),
+    lir.REVERSE_BITS: lambda v, a: v.intrinsic("bitreverse", a),
 }
 
-BINARY: dict[str, Callable[..., Vector]] = {
-    "add": lambda v, a, b: v.binary("add", a, b),
-    "sub": lambda v, a, b: v.binary("sub", a, b),
-    "mul": lambda v, a, b: v.binary("mul", a, b),
-    "mul_high": _mul_high,
-    "add_sat": lambda v, a, b: v.intrinsic(f"{_sign(a)}add.sat", a, b),
-    "sub_sat": lambda v, a, b: v.intrinsic(f"{_sign(a)}sub.sat", a, b),
-    "min": lambda v, a, b: v.intrinsic(f"{_sign(a)}min", a, b),
-    "max": lambda v, a, b: v.intrinsic(f"{_sign(a)}max", a, b),
-    "shl": partial(_shift, "shl"),
-    "shr": partial(_shift, "lshr"),
-    "asr": partial(_shift, "ashr"),
-    "quotient": _quotient,
-    "remainder": _remainder,
+BINARY: dict[lir.Opcode, Callable[..., Vector]] = {
+    lir.ADD: lambda v, a, b: v.binary("add", a, b),
+    lir.SUB: lambda v, a, b: v.binary("sub", a, b),
+    lir.MUL: lambda v, a, b: v.binary("mul", a, b),
+    lir.MUL_HIGH: _mul_high,
+    lir.ADD_SAT: lambda v, a, b: v.intrinsic(f"{_sign(a)}add.sat", a, b),
+    lir.SUB_SAT: lambda v, a, b: v.intrinsic(f"{_sign(a)}sub.sat", a, b),
+    lir.MIN: lambda v, a, b: v.intrinsic(f"{_sign(a)}min", a, b),
+    lir.MAX: lambda v, a, b: v.intrinsic(f"{_sign(a)}max", a, b),
+    lir.SHL: partial(_shift, "shl"),
+    lir.SHR: partial(_shift, "lshr"),
+    lir.ASR: partial(_shift, "ashr"),
+    lir.QUOTIENT: _quotient,
+    lir.REMAINDER: _remainder,
 }
 
-COMPARISONS: dict[str, Callable[..., Vector]] = {
-    **{f"cmp_{name}": partial(_compare, name) for name in ("eq", "ne", "gt", "ge", "lt", "le")},
-    "cmp_un": lambda v, a, b: v.bits(None, 0),
+COMPARISONS: dict[lir.Opcode, Callable[..., Vector]] = {
+    **{
+        lir.COMPARISONS[name]: partial(_compare, name)
+        for name in ("eq", "ne", "gt", "ge", "lt", "le")
+    },
+    lir.CMP_UN: lambda v, a, b: v.bits(None, 0),
 }

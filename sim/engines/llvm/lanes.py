@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ir.types import Type
 from sim.engines.llvm.text import Body, constant, element_type, vector_type
-from sim.lir.code import LaneType
+from sim.lir.opcodes import LaneType
 
 
 class Vector(NamedTuple):

@@ -6,7 +6,7 @@ import math
 import struct
 
 from ir.types import Type
-from sim.lir.code import LaneType
+from sim.lir.opcodes import LaneType
 
 _FLOAT_ELEMENTS = {Type.f32: "float", Type.f64: "double"}
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 
 from ir.types import f32, f64, i32, u32, u64
 from sim.engines.llvm.lanes import Lanes, Vector
+from sim.lir import opcodes as lir
 
 _LN2 = math.log(2)
 _FRACTION_BITS = {f32: 23, f64: 52}
@@ -192,10 +193,12 @@ def _cos(v: Lanes, x: Vector) -> Vector:
     return _shifted_sine(v, x, 0.5)
 
 
-UNARY: dict[str, Callable[..., Vector]] = {
-    "exp2": lambda v, a: v.outlined(_exp2, f32, a),
-    "log2": lambda v, a: v.outlined(_log2, f32, a),
-    "sin": lambda v, a: v.outlined(_sin, f32, a),
-    "cos": lambda v, a: v.outlined(_cos, f32, a),
+UNARY: dict[lir.Opcode, Callable[..., Vector]] = {
+    lir.EXP2: lambda v, a: v.outlined(_exp2, f32, a),
+    lir.LOG2: lambda v, a: v.outlined(_log2, f32, a),
+    lir.SIN: lambda v, a: v.outlined(_sin, f32, a),
+    lir.COS: lambda v, a: v.outlined(_cos, f32, a),
 }
-BINARY: dict[str, Callable[..., Vector]] = {"pow": lambda v, a, b: v.outlined(_pow, f32, a, b)}
+BINARY: dict[lir.Opcode, Callable[..., Vector]] = {
+    lir.POW: lambda v, a, b: v.outlined(_pow, f32, a, b)
+}

@@ -16,11 +16,8 @@ from sim.engines.native.guards import guard_of
 from sim.engines.native.shapes import constant_shape
 from sim.engines.native.shuffles import shuffled
 from sim.engines.native.vectors import Vec, held_type
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, Value
-
-_SYSTEM_VALUES = frozenset(
-    ("global_id", "local_id", "workgroup_id", "num_workgroups", "local_index", "subgroup_id")
-)
 
 
 def slot_type(frame: Frame, number: int) -> str:
@@ -87,57 +84,57 @@ class BlockEmitter:
         if op.volatile:  # neither LLVM nor the host may merge or swap it with an earlier one
             self.code.do("fence acq_rel")
         if op.result is None:
-            if op.name == "fence":
+            if op.opcode is lir.FENCE:
                 self.code.do("fence acq_rel")
-            elif op.name == "hook":
+            elif op.opcode is lir.HOOK:
                 assert op.enable is not None
                 emit_assert(self.frame, op.origin, self._value(op.enable), args)
-            elif op.name == "store":
+            elif op.opcode is lir.STORE:
                 self._records.store(place, Store(self.frame, op, args, self._acting(op)))
             else:
                 Access(self.frame, op, args, self._acting(op)).lane_by_lane()
             return
         shape = self.plan.result_shape(op, [arg.shape for arg in args])
         result = Vec("", shape, op.result.type, self.frame.lanes_of(op.result.lanes))
-        if op.name == "load":
+        if op.opcode is lir.LOAD:
             text = self._records.load(place, Load(self.frame, op, args, self._acting(op)), shape)
         else:
             text = self._compute(op, args, result)
         may_guard = result.type is None and not shape.proven
-        guard = guard_of(self.code, op.name, args) if may_guard else None
-        maker = (op.name, args) if op.name in FOLLOWED else None
+        guard = guard_of(self.code, op.opcode, args) if may_guard else None
+        maker = (op.opcode, args) if op.opcode in FOLLOWED else None
         self._written[op.result.number] = result._replace(text=text, guard=guard, maker=maker)
 
     def _acting(self, op: Op) -> Vec:
         return self.mask if op.enable is None else self._value(op.enable)
 
     def _compute(self, op: Op, args: list[Vec], result: Vec) -> str:
-        name, code = op.name, self.code
-        if name == "mov":
+        opcode, code = op.opcode, self.code
+        if opcode is lir.MOV:
             return args[0].text
         if op.space is not None:
-            if name == "size":
+            if opcode is lir.SIZE:
                 return self.frame.invariant(f"trunc i64 {self.frame.size(op.space)} to i32")
             atomic = Access(self.frame, op, args, self._acting(op))
             atomic.lane_by_lane()
             return atomic.staged_result(result.shape)
-        if name in _SYSTEM_VALUES:
-            return self.frame.system_value(name, op.detail, result.shape)
-        if name == "enabled":
-            return self._enabled(op.detail, result)
-        if name == "ballot":
+        if opcode.is_system_value:
+            return self.frame.system_value(opcode, op.axis, result.shape)
+        if opcode is lir.ENABLED:
+            return self._enabled(op.first_channel, result)
+        if opcode is lir.BALLOT:
             return code.bits(args[0])
-        if name == "shuffle":
+        if opcode is lir.SHUFFLE:
             return shuffled(self.frame, op, args[0], args[1])
         types = tuple(arg.type for arg in args)
         if result.shape.proven:
-            return emit_alu(code, name, result.type, types, 0, [arg.text for arg in args])
-        if name == "select":
+            return emit_alu(code, opcode, result.type, types, 0, [arg.text for arg in args])
+        if opcode is lir.SELECT:
             return code.blend(*args).text
         texts = [code.spread(arg).text for arg in args]
         if types[0] is None:
-            return emit_alu(code, name, u32, (u32,) * len(args), result.lanes, texts)
-        text = emit_alu(code, name, result.type, types, result.lanes, texts)
+            return emit_alu(code, opcode, u32, (u32,) * len(args), result.lanes, texts)
+        text = emit_alu(code, opcode, result.type, types, result.lanes, texts)
         return text if result.type else code.mask(text, result.lanes).text
 
     def _enabled(self, first: int, result: Vec) -> str:

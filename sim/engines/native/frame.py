@@ -11,6 +11,7 @@ from sim.engines.native.plan import Plan
 from sim.engines.native.routines import Routines, stage
 from sim.engines.native.shapes import CONSECUTIVE, UNIFORM, Shape
 from sim.engines.native.vectors import Code, Vec
+from sim.lir import opcodes as lir
 from sim.lir.code import Space, SpaceKind
 from sim.lir.editing import loop_depths
 
@@ -105,32 +106,32 @@ class Frame:
         lanes = self.plan.lanes
         return Vec(self.code.emit(f"mul i32 %thread, {lanes}"), CONSECUTIVE, u32, lanes)
 
-    def system_value(self, name: str, component: int, shape: Shape) -> str:
+    def system_value(self, opcode: lir.Opcode, component: int, shape: Shape) -> str:
         code, size = self.code, self.kernel.workgroup_size
-        if name == "workgroup_id":
+        if opcode is lir.WORKGROUP_ID:
             return f"%group.{component}"
-        if name == "num_workgroups":
+        if opcode is lir.NUM_WORKGROUPS:
             return self.group_count(component)
-        if name == "subgroup_id":
+        if opcode is lir.SUBGROUP_ID:
             return "%thread"
         index = self.local_index()
-        if name == "local_index":
+        if opcode is lir.LOCAL_INDEX:
             return index.text
         lanes = 0 if shape.proven else index.lanes
         text = index.text if shape.proven else code.spread(index).text
 
-        def apply(operation: str, operand: str) -> str:
+        def apply(operation: lir.Opcode, operand: str) -> str:
             return emit_alu(code, operation, u32, (u32, u32), lanes, (text, operand))
 
         if inner := (0, size[0], size[0] * size[1])[component]:
-            text = apply("quotient", constant(u32, lanes, inner))
+            text = apply(lir.QUOTIENT, constant(u32, lanes, inner))
         if size[component] == 1:
             text = constant(u32, lanes, 0)
         elif any(n > 1 for n in size[component + 1 :]):
-            text = apply("remainder", constant(u32, lanes, size[component]))
-        if name == "global_id":
+            text = apply(lir.REMAINDER, constant(u32, lanes, size[component]))
+        if opcode is lir.GLOBAL_ID:
             start = Vec(
                 code.emit(f"mul i32 %group.{component}, {size[component]}"), UNIFORM, u32, lanes
             )
-            text = apply("add", code.spread(start).text if lanes else start.text)
+            text = apply(lir.ADD, code.spread(start).text if lanes else start.text)
         return text

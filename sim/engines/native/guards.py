@@ -10,37 +10,45 @@ from collections.abc import Sequence
 from ir.types import u32
 from sim.engines.llvm.alu import emit_alu
 from sim.engines.native.vectors import Code, Guard, Vec
+from sim.lir import opcodes as lir
 
-_MIRRORED = {"cmp_lt": "cmp_gt", "cmp_le": "cmp_ge", "cmp_gt": "cmp_lt", "cmp_ge": "cmp_le"}
+_MIRRORED = {
+    lir.CMP_LT: lir.CMP_GT,
+    lir.CMP_LE: lir.CMP_GE,
+    lir.CMP_GT: lir.CMP_LT,
+    lir.CMP_GE: lir.CMP_LE,
+}
 # What all lanes must be, against the bound, and the answer that they then give.
 _BELOW = {
-    "cmp_lt": ("slt", "true"),
-    "cmp_le": ("sle", "true"),
-    "cmp_ge": ("slt", "false"),
-    "cmp_gt": ("sle", "false"),
+    lir.CMP_LT: ("slt", "true"),
+    lir.CMP_LE: ("sle", "true"),
+    lir.CMP_GE: ("slt", "false"),
+    lir.CMP_GT: ("sle", "false"),
 }
-_LOGIC = ("and", "or", "xor", "not", "select")
+_LOGIC = (lir.AND, lir.OR, lir.XOR, lir.NOT, lir.SELECT)
 
 
-def guard_of(code: Code, name: str, args: Sequence[Vec]) -> Guard | None:
+def guard_of(code: Code, opcode: lir.Opcode, args: Sequence[Vec]) -> Guard | None:
     """For an op that gives truths which may vary."""
-    if name == "mov":
+    if opcode is lir.MOV:
         return args[0].guard
-    if name in _BELOW:
+    if opcode in _BELOW:
         a, b = args
         return (
-            _below(code, _MIRRORED[name], b, a) if a.shape.is_uniform else _below(code, name, a, b)
+            _below(code, _MIRRORED[opcode], b, a)
+            if a.shape.is_uniform
+            else _below(code, opcode, a, b)
         )
-    if name not in _LOGIC or not all(arg.guard or arg.shape.is_uniform for arg in args):
+    if opcode not in _LOGIC or not all(arg.guard or arg.shape.is_uniform for arg in args):
         return None
     first, *others = dict.fromkeys(arg.guard.test for arg in args if arg.guard)
     for other in others:
         first = code.emit(f"and i1 {first}, {other}")
     truths = [arg.guard.truth if arg.guard else arg.text for arg in args]
-    return Guard(first, emit_alu(code, name, None, (None,) * len(args), 0, truths))
+    return Guard(first, emit_alu(code, opcode, None, (None,) * len(args), 0, truths))
 
 
-def _below(code: Code, name: str, rising: Vec, bound: Vec) -> Guard | None:
+def _below(code: Code, opcode: lir.Opcode, rising: Vec, bound: Vec) -> Guard | None:
     type, stride = rising.type, rising.shape.stride
     if (
         type is None
@@ -54,5 +62,5 @@ def _below(code: Code, name: str, rising: Vec, bound: Vec) -> Guard | None:
     extend = "sext" if type.is_signed else "zext"
     first, limit = (code.emit(f"{extend} {value.typed} to i64") for value in (rising, bound))
     last = code.emit(f"add i64 {first}, {stride * (rising.lanes - 1)}")
-    relation, truth = _BELOW[name]
+    relation, truth = _BELOW[opcode]
     return Guard(code.emit(f"icmp {relation} i64 {last}, {limit}"), truth)

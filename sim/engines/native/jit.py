@@ -31,6 +31,7 @@ GENERATOR = (
     "sim/lir/atomics.py",
     "sim/lir/constants.py",
     "sim/lir/code.py",
+    "sim/lir/opcodes.py",
     "sim/lir/editing.py",
     "sim/lir/passes",
     "sim/engines/llvm",

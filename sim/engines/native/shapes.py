@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ir.types import Type
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, SpaceKind
 
 
@@ -69,19 +70,24 @@ def local_id_shape(component: int, size: tuple[int, int, int], lanes: int) -> Sh
 def result_shape(op: Op, args: Sequence[Shape], size: tuple[int, int, int], lanes: int) -> Shape:
     """The shape of an op's result, in the lanes that matter to it."""
     assert op.result is not None
-    name = op.name
-    if name == "mov":
+    opcode = op.opcode
+    if opcode is lir.MOV:
         return args[0]
-    if op.result.lanes == 1 or name in ("workgroup_id", "num_workgroups", "subgroup_id", "ballot"):
+    if op.result.lanes == 1 or opcode in (
+        lir.WORKGROUP_ID,
+        lir.NUM_WORKGROUPS,
+        lir.SUBGROUP_ID,
+        lir.BALLOT,
+    ):
         return UNIFORM
-    if name in ("local_id", "global_id"):
-        shape = local_id_shape(op.detail, size, lanes)
-        return shape if name == "local_id" else shape._replace(constant=None)
-    if name == "local_index":
+    if opcode in (lir.LOCAL_ID, lir.GLOBAL_ID):
+        shape = local_id_shape(op.axis, size, lanes)
+        return shape if opcode is lir.LOCAL_ID else shape._replace(constant=None)
+    if opcode is lir.LOCAL_INDEX:
         return CONSECUTIVE
-    if name == "shuffle":
+    if opcode is lir.SHUFFLE:
         return UNIFORM if args[0].is_uniform or args[1].is_uniform else VARYING
-    if name == "enabled" or name.startswith("atomic"):
+    if opcode is lir.ENABLED or opcode.is_atomic:
         return VARYING
     if op.space is not None and op.space.kind is SpaceKind.PRIVATE:
         return VARYING
@@ -90,12 +96,12 @@ def result_shape(op: Op, args: Sequence[Shape], size: tuple[int, int, int], lane
     type, source = op.result.type, op.args[-1].type
     if op.space or type is None or source is None or type.is_float or source.is_float:
         return VARYING
-    if name == "select":
+    if opcode is lir.SELECT:
         return _selected(*args)
-    if name == "convert" and args[0].stride is not None:
+    if opcode is lir.CONVERT and args[0].stride is not None:
         # Widening breaks the pattern where the narrow value wraps.
         return _wrapped(args[0].stride, args[0].proven and type.size <= source.size, type)
-    return _arithmetic(name, args, type, lanes)
+    return _arithmetic(opcode, args, type, lanes)
 
 
 def _wrapped(stride: int, proven: bool, type: Type) -> Shape:
@@ -110,35 +116,37 @@ def _selected(condition: Shape, a: Shape, b: Shape) -> Shape:
     return blended(a if a.stride else b)
 
 
-def _arithmetic(name: str, args: Sequence[Shape], type: Type, lanes: int) -> Shape:
+def _arithmetic(opcode: lir.Opcode, args: Sequence[Shape], type: Type, lanes: int) -> Shape:
     a, b = args[0], args[-1]
-    if a.stride == 0 and name in ("mul", "min", "max", "and", "or", "xor"):
+    if a.stride == 0 and opcode in (lir.MUL, lir.MIN, lir.MAX, lir.AND, lir.OR, lir.XOR):
         a, b = b, a
     if a.stride is None or b.stride is None:
         return VARYING
     proven = a.proven and b.proven
-    if name in ("add", "sub"):
-        return _wrapped(a.stride + b.stride if name == "add" else a.stride - b.stride, proven, type)
-    if name in ("neg", "not"):
+    if opcode in (lir.ADD, lir.SUB):
+        return _wrapped(
+            a.stride + b.stride if opcode is lir.ADD else a.stride - b.stride, proven, type
+        )
+    if opcode in (lir.NEG, lir.NOT):
         return _wrapped(-a.stride, proven, type)
     if b.stride != 0:
         return VARYING
     known = b.constant
-    if known is not None and name in ("shl", "shr", "asr"):
+    if known is not None and opcode in lir.SHIFTS:
         known = 1 << (known & (63 if type.size == 8 else 31))
-    if name in ("mul", "shl"):
+    if opcode in (lir.MUL, lir.SHL):
         return VARYING if known is None else _wrapped(a.stride * known, proven, type)
 
     # The rest keep a pattern except near a boundary, which most threads do not straddle.
     reach = abs(a.stride) * lanes
-    if name in ("quotient", "shr", "asr"):
+    if opcode in (lir.QUOTIENT, lir.SHR, lir.ASR):
         if known and a.stride % known == 0:
             return Shape(a.stride // known, False)
         return Shape(0, False) if known is None or known >= reach else VARYING
-    if name == "and" and known is not None and (known & -known) >= reach:
+    if opcode is lir.AND and known is not None and (known & -known) >= reach:
         return Shape(0, False)
-    if name in ("and", "remainder") and known is not None and known + 1 < reach:
+    if opcode in (lir.AND, lir.REMAINDER) and known is not None and known + 1 < reach:
         return VARYING
-    if name in ("min", "max", "and", "or", "xor", "remainder"):
+    if opcode in (lir.MIN, lir.MAX, lir.AND, lir.OR, lir.XOR, lir.REMAINDER):
         return Shape(a.stride, False)
     return VARYING

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from ir.types import u32
 from sim.engines.llvm.text import Body, Module, constant, element_type, vector_type
 from sim.engines.native.shapes import VARYING, Shape
-from sim.lir.code import LaneType
+from sim.lir import opcodes as lir
+from sim.lir.opcodes import LaneType
 
 CHUNK = 8  # lanes that the routines and mask tests take at a time
 LIKELY = '!prof !{!"branch_weights", i32 2000, i32 1}'
@@ -33,7 +34,7 @@ class Vec(NamedTuple):
     type: LaneType
     lanes: int
     guard: Guard | None = None
-    maker: tuple[str, Sequence[Vec]] | None = None  # the op and its arguments, for `access/runs.py`
+    maker: tuple[lir.Opcode, Sequence[Vec]] | None = None  # its op, for `access/runs.py`
 
     @property
     def typed(self) -> str:

@@ -6,6 +6,7 @@ from ir.instruction import Instruction
 from ir.opcode import Trait
 from ir.operands import Imm, Null, Operand, RegisterOperand
 from ir.types import Type, i64, u64
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Value
 from sim.lir.lower.lanes import Lanes
 
@@ -37,19 +38,19 @@ def lower_arithmetic(instruction: Instruction, lanes: Lanes) -> None:
         _compare(instruction, lanes, args, result_type)
         return
     if name == "select":
-        value: Value = emitter.alu(name, lanes.read(instruction.sources[0]), *args)
+        value: Value = emitter.alu(lir.OPCODES[name], lanes.read(instruction.sources[0]), *args)
     elif name in ("mov", "convert"):
         value = args[0]
     elif instruction.saturate and working.is_integer and name in ("add", "sub"):
-        value = emitter.alu(f"{name}_sat", *args)
+        value = emitter.alu(lir.OPCODES[f"{name}_sat"], *args)
     else:
-        value = emitter.alu(name, *args)
+        value = emitter.alu(lir.OPCODES[name], *args)
 
     if instruction.saturate and working.is_integer and result_type.is_integer:
         value = _clamp(lanes, value, working, result_type)
     value = emitter.convert(value, result_type)
     if instruction.saturate and result_type.is_float:
-        value = emitter.alu("saturate", value)
+        value = emitter.alu(lir.SATURATE, value)
     if lanes.notes:
         lanes.notes.arithmetic(instruction, lanes, args, value)
     _finish(instruction, lanes, value)
@@ -85,11 +86,11 @@ def _modified(lanes: Lanes, source: Operand, working: Type, inverts: bool) -> Va
         return emitter.convert(value, working)
     own = source.type
     if source.absolute and (own.is_float or own.is_signed):
-        value = emitter.alu("abs", value)
+        value = emitter.alu(lir.ABS, value)
         if own.is_signed and own.size < 8:
             value = emitter.reinterpret(value, own.unsigned)  # exact for the least value too
     value = emitter.convert(value, working)
-    return emitter.alu("not" if inverts else "neg", value) if source.negate else value
+    return emitter.alu(lir.NOT if inverts else lir.NEG, value) if source.negate else value
 
 
 def _shift(name: str, lanes: Lanes, sources: tuple[Operand, ...], result: Type) -> Value:
@@ -99,25 +100,25 @@ def _shift(name: str, lanes: Lanes, sources: tuple[Operand, ...], result: Type) 
     value = emitter.convert(emitter.reinterpret(lanes.read(sources[0]), taken_as), working)
     count = emitter.convert(lanes.read(sources[1]), working)
     if working.size == 8 and result.size < 8:
-        count = emitter.alu("and", count, lanes.constant(31, working))
-    return emitter.convert(emitter.alu(name, value, count), result)
+        count = emitter.alu(lir.AND, count, lanes.constant(31, working))
+    return emitter.convert(emitter.alu(lir.OPCODES[name], value, count), result)
 
 
 def _clamp(lanes: Lanes, value: Value, working: Type, result: Type) -> Value:
     if working.lowest < result.lowest:
-        value = lanes.emitter.alu("max", value, lanes.constant(result.lowest, working))
+        value = lanes.emitter.alu(lir.MAX, value, lanes.constant(result.lowest, working))
     if working.highest > result.highest:
-        value = lanes.emitter.alu("min", value, lanes.constant(result.highest, working))
+        value = lanes.emitter.alu(lir.MIN, value, lanes.constant(result.highest, working))
     return value
 
 
 def _compare(instruction: Instruction, lanes: Lanes, args: list[Value], result: Type) -> None:
     assert instruction.modifier is not None
-    truth = lanes.emitter.compare(instruction.modifier.condition.name, *args)
+    truth = lanes.emitter.compare(lir.COMPARISONS[instruction.modifier.condition.name], *args)
     target = instruction.results[0]
     if not isinstance(target, Null):
         ones, zero = Const(result.all_ones, result, lanes.count), Const(0, result, lanes.count)
-        lanes.write(target, lanes.emitter.alu("select", truth, ones, zero))
+        lanes.write(target, lanes.emitter.alu(lir.SELECT, truth, ones, zero))
     lanes.write(instruction.modifier.flag, truth)
 
 
@@ -126,6 +127,8 @@ def _finish(instruction: Instruction, lanes: Lanes, value: Value) -> None:
     if modifier is None:
         lanes.write(instruction.results[0], value)
         return
-    truth = lanes.emitter.compare(modifier.condition.name, value, Const(0, value.type, lanes.count))
+    truth = lanes.emitter.compare(
+        lir.COMPARISONS[modifier.condition.name], value, Const(0, value.type, lanes.count)
+    )
     lanes.write(instruction.results[0], value, last_use=False)
     lanes.write(modifier.flag, truth)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from ir import opcodes
 from ir.instruction import Instruction
+from sim.lir import opcodes as lir
 from sim.lir.code import Op
 from sim.lir.lower.lanes import Lanes
 
@@ -15,7 +16,7 @@ _ORIGIN_BITS = 32
 
 
 def is_debugging(op: Op) -> bool:
-    return op.name == "hook" and op.detail < 0
+    return op.opcode is lir.HOOK and op.site < 0
 
 
 def lower_debugging(instruction: Instruction, lanes: Lanes) -> None:
@@ -24,8 +25,8 @@ def lower_debugging(instruction: Instruction, lanes: Lanes) -> None:
     emitter.width_matters = True  # threads decide the order of lines, and who fails first
     values = [*map(lanes.read, instruction.sources[len(instruction.opcode.sources) :])]
     if instruction.opcode is opcodes.ASSERT:
-        fails = emitter.alu("not", lanes.read(instruction.sources[0]))
-        enable = emitter.alu("and", emitter.enabled(lanes.count), fails)
+        fails = emitter.alu(lir.NOT, lanes.read(instruction.sources[0]))
+        enable = emitter.alu(lir.AND, emitter.enabled(lanes.count), fails)
     for first in range(0, len(values) or 1, VALUES_PER_HOOK):
         site = ~(first << _ORIGIN_BITS | emitter.origin)
-        emitter.effect("hook", *values[first:][:VALUES_PER_HOOK], enable=enable, detail=site)
+        emitter.effect(lir.HOOK, *values[first:][:VALUES_PER_HOOK], enable=enable, site=site)

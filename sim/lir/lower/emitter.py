@@ -8,10 +8,10 @@ from ir.analysis.indices import Reach
 from ir.blocks import Terminator
 from ir.instruction import Instruction
 from ir.types import Type, u32
-from sim.lir.code import Const, LaneType, Op, Space, Value, Var
+from sim.lir import opcodes as lir
+from sim.lir.code import Const, Op, Space, Value, Var
 from sim.lir.lower.file_cache import FileCache
-
-BOUNDARY = "boundary"  # in stepwise code, the op before each origin's own
+from sim.lir.opcodes import LaneType
 
 
 class Offset(NamedTuple):
@@ -34,7 +34,9 @@ class Emitter:
         self.width_matters = False
         self.file = FileCache()
         self.offsets: dict[int, Offset] = {}  # by virtual register
-        self.by_index: dict[tuple[Value, str, int], Value] = {}  # an op on an index and a constant
+        self.by_index: dict[
+            tuple[Value, lir.Opcode, int], Value
+        ] = {}  # an op on an index and a constant
         self._mutable: set[int] = set()
         self._pinned: set[int] = set()
         self._enabled: dict[tuple[int, int], Var] = {}
@@ -46,7 +48,7 @@ class Emitter:
         self.origins.append(origin)
         self.origin_blocks.append(self.block)
         if self.stepwise:
-            self.effect(BOUNDARY)
+            self.effect(lir.BOUNDARY)
 
     @property
     def origin(self) -> int:
@@ -72,7 +74,7 @@ class Emitter:
     def pinned(self, value: Value) -> Value:
         """The value in a variable that will keep it until the block ends."""
         if isinstance(value, Var):
-            value = self.alu("mov", value) if value.number in self._mutable else value
+            value = self.alu(lir.MOV, value) if value.number in self._mutable else value
             self._pinned.add(value.number)
         return value
 
@@ -82,48 +84,50 @@ class Emitter:
 
     def value(
         self,
-        name: str,
+        opcode: lir.Opcode,
         type: LaneType,
         lanes: int,
         *args: Value,
         enable: Value | None = None,
         space: Space | None = None,
-        detail: int = 0,
+        **fields: int,
     ) -> Var:
         """An op whose result is a new temporary."""
         result = self.variable(type, lanes)
-        self.ops.append(Op(name, result, args, self.origin, False, enable, space, detail))
+        self.ops.append(
+            Op(opcode, result, args, self.origin, False, enable, space, False, **fields)
+        )
         return result
 
     def effect(
         self,
-        name: str,
+        opcode: lir.Opcode,
         *args: Value,
         enable: Value | None = None,
         space: Space | None = None,
-        detail: int = 0,
+        **fields: int,
     ) -> None:
-        self.ops.append(Op(name, None, args, self.origin, False, enable, space, detail))
+        self.ops.append(Op(opcode, None, args, self.origin, False, enable, space, False, **fields))
 
-    def alu(self, name: str, *args: Value) -> Var:
+    def alu(self, opcode: lir.Opcode, *args: Value) -> Var:
         """A lane-by-lane op whose result is typed as its last argument."""
-        return self.value(name, args[-1].type, args[-1].lanes, *args)
+        return self.value(opcode, args[-1].type, args[-1].lanes, *args)
 
-    def compare(self, condition: str, a: Value, b: Value) -> Var:
-        return self.value(f"cmp_{condition}", None, a.lanes, a, b)
+    def compare(self, opcode: lir.Opcode, a: Value, b: Value) -> Var:
+        return self.value(opcode, None, a.lanes, a, b)
 
     def shuffle(self, values: Value, indices: Value) -> Var:
         self.width_matters = True
-        return self.value("shuffle", values.type, indices.lanes, values, indices)
+        return self.value(lir.SHUFFLE, values.type, indices.lanes, values, indices)
 
     def ballot(self, truths: Value, lanes: int) -> Var:
         self.width_matters = True
-        return self.value("ballot", u32, lanes, truths)
+        return self.value(lir.BALLOT, u32, lanes, truths)
 
     def enabled(self, lanes: int, first_channel: int = 0) -> Var:
         key = lanes, first_channel
         if key not in self._enabled:
-            self._enabled[key] = self.value("enabled", None, lanes, detail=first_channel)
+            self._enabled[key] = self.value(lir.ENABLED, None, lanes, first_channel=first_channel)
         return self._enabled[key]
 
     def reinterpret(self, value: Value, type: Type) -> Value:
@@ -133,7 +137,7 @@ class Emitter:
             return value
         if isinstance(value, Const) or (value.type.is_integer and type.is_integer):
             return value._replace(type=type)
-        return self.value("bitcast", type, value.lanes, value)
+        return self.value(lir.BITCAST, type, value.lanes, value)
 
     def convert(self, value: Value, type: Type) -> Value:
         """The same number as another type. Integers wrap."""
@@ -146,7 +150,7 @@ class Emitter:
                 return self.reinterpret(value, type)
             if isinstance(value, Const) and isinstance(value.bits, int):
                 return Const(type.to_bits(source.from_bits(value.bits)), type, value.lanes)
-        return self.value("convert", type, value.lanes, value)
+        return self.value(lir.CONVERT, type, value.lanes, value)
 
     def assign(self, target: Var, value: Value, *, last_use: bool) -> None:
         """Writes the channels that run the block."""
@@ -164,5 +168,5 @@ class Emitter:
             self.ops[-1] = last._replace(result=target._replace(type=last.result.type), masked=True)
         else:
             self.ops.append(
-                Op("mov", target._replace(type=value.type), (value,), self.origin, True)
+                Op(lir.MOV, target._replace(type=value.type), (value,), self.origin, True)
             )

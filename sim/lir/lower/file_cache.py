@@ -12,7 +12,8 @@ from typing import TypeAlias
 
 import attrs
 
-from sim.lir.code import Const, LaneType, Space, Value
+from sim.lir.code import Const, Space, Value
+from sim.lir.opcodes import LaneType
 
 # The channels whose lanes hold the truth, as (first, count); None for every lane.
 Channels: TypeAlias = tuple[int, int] | None

@@ -11,6 +11,7 @@ from ir.instruction import Instruction
 from ir.operands import Imm
 from ir.program import Program
 from ir.types import i32, u32, u64
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, Value
 from sim.lir.lower.emitter import Offset
 from sim.lir.lower.lanes import Lanes
@@ -18,7 +19,7 @@ from sim.lir.lower.lanes import Lanes
 
 def is_bounding(op: Op) -> bool:
     """Whether it gives its second argument where its first holds, and `OUTSIDE` elsewhere."""
-    last = op.args[-1] if op.name == "select" else None
+    last = op.args[-1] if op.opcode is lir.SELECT else None
     return isinstance(last, Const) and last.type is u32 and last.bits == OUTSIDE.bits
 
 
@@ -31,40 +32,40 @@ def lower_index(instruction: Instruction, lanes: Lanes, program: Program) -> Non
     tests, narrow = indices.tests(instruction, base.reach), _as_dword(lanes, index)
     known = emitter.by_index if indices.is_written_once(instruction.sources[1]) else {}
 
-    def with_constant(name: str, bits: int) -> Value:
+    def with_constant(opcode: lir.Opcode, bits: int) -> Value:
         """The members of one element share it."""
-        if (key := (index, name, bits)) not in known:
-            type = None if name == "cmp_lt" else u32
-            value = emitter.value(name, type, lanes.count, narrow, lanes.constant(bits))
+        if (key := (index, opcode, bits)) not in known:
+            type = None if opcode is lir.CMP_LT else u32
+            value = emitter.value(opcode, type, lanes.count, narrow, lanes.constant(bits))
             known[key] = emitter.pinned(value)
         return known[key]
 
     if not isinstance(step := instruction.sources[3], Imm):
-        scaled: Value = emitter.alu("mul", narrow, stride)
+        scaled: Value = emitter.alu(lir.MUL, narrow, stride)
     elif step.bits.bit_count() == 1:
-        scaled = with_constant("shl", step.bits.bit_length() - 1)
+        scaled = with_constant(lir.SHL, step.bits.bit_length() - 1)
     else:
-        scaled = with_constant("mul", step.bits)
+        scaled = with_constant(lir.MUL, step.bits)
     wrapped = scaled if base.wrapped == lanes.constant(0) else None
-    wrapped = wrapped or emitter.alu("add", scaled, base.wrapped)
+    wrapped = wrapped or emitter.alu(lir.ADD, scaled, base.wrapped)
     within = base.within
     if tests.are_needed:
-        truths = [] if tests.limit is None else [with_constant("cmp_lt", tests.limit)]
+        truths = [] if tests.limit is None else [with_constant(lir.CMP_LT, tests.limit)]
         if tests.length:
-            truths.append(emitter.compare("lt", narrow, length))
+            truths.append(emitter.compare(lir.CMP_LT, narrow, length))
         if tests.product:
-            high = emitter.alu("mul_high", narrow, stride)
-            truths.append(emitter.compare("eq", high, lanes.constant(0)))
+            high = emitter.alu(lir.MUL_HIGH, narrow, stride)
+            truths.append(emitter.compare(lir.CMP_EQ, high, lanes.constant(0)))
         if tests.sum:
-            truths.append(emitter.compare("le", scaled, emitter.alu("not", base.wrapped)))
-        own = functools.reduce(functools.partial(emitter.alu, "and"), truths)
-        within = own if within is None else emitter.alu("and", within, own)
+            truths.append(emitter.compare(lir.CMP_LE, scaled, emitter.alu(lir.NOT, base.wrapped)))
+        own = functools.reduce(functools.partial(emitter.alu, lir.AND), truths)
+        within = own if within is None else emitter.alu(lir.AND, within, own)
         if lanes.notes:
             shown = index if index.type and index.type.size == u64.size else narrow
             _note_strays(lanes, own, start, shown, length, wrapped)
     result = wrapped
     if within is not None:
-        result = emitter.alu("select", within, wrapped, lanes.constant(OUTSIDE.bits))
+        result = emitter.alu(lir.SELECT, within, wrapped, lanes.constant(OUTSIDE.bits))
     if indices.is_written_once(target):
         emitter.offsets[key_of(target)] = Offset(emitter.pinned(wrapped), within, tests.reach)
     lanes.write(target, result)
@@ -75,7 +76,7 @@ def _as_dword(lanes: Lanes, index: Value) -> Value:
     assert type is not None
     if type.size == u64.size:
         index = emitter.alu(
-            "min", emitter.reinterpret(index, u64), lanes.constant(u32.all_ones, u64)
+            lir.MIN, emitter.reinterpret(index, u64), lanes.constant(u32.all_ones, u64)
         )
     elif type.is_signed:
         index = emitter.convert(index, i32)
@@ -85,9 +86,9 @@ def _as_dword(lanes: Lanes, index: Value) -> Value:
 def _note_strays(lanes: Lanes, passes: Value, base: Value, *shown: Value) -> None:
     """A base that is outside already is the fault of an earlier index."""
     emitter = lanes.emitter
-    strays = emitter.alu("not", passes)
+    strays = emitter.alu(lir.NOT, passes)
     if not isinstance(base, Const):
-        is_sound = emitter.compare("ne", base, lanes.constant(OUTSIDE.bits))
-        strays = emitter.alu("and", strays, is_sound)
+        is_sound = emitter.compare(lir.CMP_NE, base, lanes.constant(OUTSIDE.bits))
+        strays = emitter.alu(lir.AND, strays, is_sound)
     acting = lanes.enable or emitter.enabled(lanes.count)
-    emitter.effect("stray", *shown, enable=emitter.alu("and", acting, strays))
+    emitter.effect(lir.STRAY, *shown, enable=emitter.alu(lir.AND, acting, strays))

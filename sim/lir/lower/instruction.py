@@ -8,6 +8,7 @@ from ir import opcodes
 from ir.instruction import Instruction
 from ir.opcode import Opcode, Trait
 from ir.program import Program
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, as_volatile
 from sim.lir.lower import memory
 from sim.lir.lower.arithmetic import lower_arithmetic
@@ -24,7 +25,7 @@ from sim.lir.lower.system import lower_system_value
 def _lower_undef(instruction: Instruction, lanes: Lanes) -> None:
     target = instruction.results[0]
     zero = Const(0, getattr(target, "type", None), lanes.count)
-    lanes.write(target, lanes.emitter.alu("undef", zero) if lanes.notes else zero)
+    lanes.write(target, lanes.emitter.alu(lir.UNDEF, zero) if lanes.notes else zero)
 
 
 def _lower_copy(instruction: Instruction, lanes: Lanes) -> None:
@@ -32,8 +33,8 @@ def _lower_copy(instruction: Instruction, lanes: Lanes) -> None:
 
 
 def _lower_flag_logic(instruction: Instruction, lanes: Lanes) -> None:
-    name = instruction.opcode.name.removeprefix("flag_")
-    value = lanes.emitter.alu(name, *map(lanes.read, instruction.sources))
+    opcode = lir.OPCODES[instruction.opcode.name.removeprefix("flag_")]
+    value = lanes.emitter.alu(opcode, *map(lanes.read, instruction.sources))
     lanes.write(instruction.results[0], value)
 
 
@@ -42,7 +43,7 @@ def _lower_sync(instruction: Instruction, lanes: Lanes) -> None:
         lanes.emitter.width_matters = True  # lanes are in lockstep already
     else:
         lanes.emitter.settle()
-        lanes.emitter.effect(instruction.opcode.name)
+        lanes.emitter.effect(lir.OPCODES[instruction.opcode.name])
 
 
 _Lowering = Callable[[Instruction, Lanes], None]

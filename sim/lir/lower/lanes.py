@@ -19,6 +19,7 @@ from ir.operands import (
     Register,
 )
 from ir.types import Type, u16, u32
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Space, SpaceKind, Value, table
 from sim.lir.lower.emitter import Emitter
 from sim.lir.lower.file_cache import Channels, Place, fits, touched_bytes
@@ -63,7 +64,7 @@ class Lanes:
         if self._plain and self.guard is None:
             return None
         enabled = self.emitter.enabled(self.count, self.first)
-        return enabled if self.guard is None else self.emitter.alu("and", enabled, self.guard)
+        return enabled if self.guard is None else self.emitter.alu(lir.AND, enabled, self.guard)
 
     def test(self, predicate: Predicate) -> Value:
         if predicate.mode is PredicateMode.lane or isinstance(predicate.flag, FlagImm):
@@ -74,7 +75,7 @@ class Lanes:
             truth = self._read_flag_bits(
                 predicate.flag, predicate.group, predicate.mode is PredicateMode.all
             )
-        return self.emitter.alu("not", truth) if predicate.invert else truth
+        return self.emitter.alu(lir.NOT, truth) if predicate.invert else truth
 
     def read(self, operand: Operand) -> Value:
         """An operand's value, before source modifiers."""
@@ -108,7 +109,7 @@ class Lanes:
             if variable.type is not None:
                 value = emitter.reinterpret(value, variable.type)
             if self.guard is not None:
-                value, last_use = emitter.alu("select", self.guard, value, variable), True
+                value, last_use = emitter.alu(lir.SELECT, self.guard, value, variable), True
             emitter.assign(variable, value, last_use=last_use)
         elif isinstance(operand, Flag):
             write = partial(self._write_flag_bits, operand, self.enable)
@@ -124,7 +125,7 @@ class Lanes:
 
         def kept(value: Value) -> Value:
             at_risk = not isinstance(value, Const) and value.number in overwritten
-            return emitter.alu("mov", value) if at_risk and len(targets) > 1 else value
+            return emitter.alu(lir.MOV, value) if at_risk and len(targets) > 1 else value
 
         values = [kept(self.read(source)) for source in sources]
         self.guard = self.guard and kept(self.guard)
@@ -142,13 +143,24 @@ class Lanes:
     def load(self, space: Space, offsets: Value, type: Type) -> Value:
         self.emitter.file.settle(space, forget=False)
         return self.emitter.value(
-            "load", type, self.count, offsets, enable=self.enable, space=space, detail=self.first
+            lir.LOAD,
+            type,
+            self.count,
+            offsets,
+            enable=self.enable,
+            space=space,
+            first_channel=self.first,
         )
 
     def store(self, space: Space, offsets: Value, value: Value) -> None:
         emitter = self.emitter
         write = partial(
-            emitter.effect, "store", offsets, enable=self.enable, space=space, detail=self.first
+            emitter.effect,
+            lir.STORE,
+            offsets,
+            enable=self.enable,
+            space=space,
+            first_channel=self.first,
         )
         is_fixed = space.kind is SpaceKind.REGISTERS and fits(space, offsets, value.type)
         if is_fixed and isinstance(offsets, Const) and value.type:
@@ -178,7 +190,7 @@ class Lanes:
 
     def _load_fixed(self, space: Space, offsets: Const, type: Type) -> Value:
         every = Const(1, None, offsets.lanes)
-        return self.emitter.value("load", type, offsets.lanes, offsets, enable=every, space=space)
+        return self.emitter.value(lir.LOAD, type, offsets.lanes, offsets, enable=every, space=space)
 
     def _write_file(self, place: Place, value: Value, write: Callable[[Value], None]) -> None:
         file = self.emitter.file
@@ -208,23 +220,23 @@ class Lanes:
             offsets = table(register.byte_offsets(self.count))
         a0, _ = self.storage.locate(Arf(ArfName.a0, u16))
         bases = self.read_file(a0, table(2 * word for word in words), u16)
-        return space, self.emitter.alu("add", self.emitter.convert(bases, u32), offsets)
+        return space, self.emitter.alu(lir.ADD, self.emitter.convert(bases, u32), offsets)
 
     def _read_flag_bits(self, flag: Flag, group: int, need_all: bool) -> Value:
         space, first_bit = self.storage.locate_flag(flag)
         channels = range(self.first, self.first + self.count)
         wanted = table((1 << group) - 1 << first_bit + c - c % group for c in channels)
         word = self.read_file(space, self.constant(0), u32)
-        found = self.emitter.alu("and", word, wanted)
+        found = self.emitter.alu(lir.AND, word, wanted)
         if need_all:
-            return self.emitter.compare("eq", found, wanted)
-        return self.emitter.compare("ne", found, self.constant(0))
+            return self.emitter.compare(lir.CMP_EQ, found, wanted)
+        return self.emitter.compare(lir.CMP_NE, found, self.constant(0))
 
     def _read_first_bit(self, flag: Flag) -> Value:
         space, first_bit = self.storage.locate_flag(flag)
         word = self.read_file(space, self.constant(0), u32)
-        found = self.emitter.alu("and", word, self.constant(1 << first_bit))
-        return self.emitter.compare("ne", found, self.constant(0))
+        found = self.emitter.alu(lir.AND, word, self.constant(1 << first_bit))
+        return self.emitter.compare(lir.CMP_NE, found, self.constant(0))
 
     def _write_flag_bits(self, flag: Flag, enable: Value | None, truths: Value) -> None:
         emitter = self.emitter
@@ -232,12 +244,14 @@ class Lanes:
         shift = Const(first_bit + self.first, u32, 1)
         acting = emitter.ballot(enable or emitter.enabled(self.count), 1)
         old = self._load_fixed(space, Const(0, u32, 1), u32)
-        changed = emitter.alu("xor", old, emitter.alu("shl", emitter.ballot(truths, 1), shift))
-        changed = emitter.alu("and", changed, emitter.alu("shl", acting, shift))
-        self._store_dword(space, emitter.alu("xor", old, changed))
+        changed = emitter.alu(lir.XOR, old, emitter.alu(lir.SHL, emitter.ballot(truths, 1), shift))
+        changed = emitter.alu(lir.AND, changed, emitter.alu(lir.SHL, acting, shift))
+        self._store_dword(space, emitter.alu(lir.XOR, old, changed))
 
     def _store_dword(self, space: Space, value: Value) -> None:
-        self.emitter.effect("store", Const(0, u32, 1), value, enable=Const(1, None, 1), space=space)
+        self.emitter.effect(
+            lir.STORE, Const(0, u32, 1), value, enable=Const(1, None, 1), space=space
+        )
 
 
 def _place(space: Space, offsets: Const, type: Type) -> Place:

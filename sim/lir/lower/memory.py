@@ -7,6 +7,7 @@ from ir.instruction import Instruction
 from ir.message import DWORD_BYTES, Message, MessageKind
 from ir.operands import Imm, Null, Operand, Span
 from ir.types import Type, u32
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Space, SpaceKind, Value, table
 from sim.lir.lower.arithmetic import type_of
 from sim.lir.lower.lanes import Lanes
@@ -25,10 +26,10 @@ def lower_array_length(instruction: Instruction, lanes: Lanes) -> None:
     space = lanes.storage.memory(buffer)
     size: Value = lanes.constant(space.size)
     if space.kind is SpaceKind.BUFFER:
-        size = emitter.value("size", u32, lanes.count, space=space)
+        size = emitter.value(lir.SIZE, u32, lanes.count, space=space)
     if skipped.bits:
-        size = emitter.alu("sub_sat", size, lanes.read(skipped))
-    lanes.write(instruction.results[0], emitter.alu("quotient", size, lanes.read(stride)))
+        size = emitter.alu(lir.SUB_SAT, size, lanes.read(skipped))
+    lanes.write(instruction.results[0], emitter.alu(lir.QUOTIENT, size, lanes.read(stride)))
 
 
 def lower_read(instruction: Instruction, lanes: Lanes) -> None:
@@ -52,18 +53,22 @@ def lower_atomic(instruction: Instruction, lanes: Lanes) -> None:
     operands = [lanes.read(source) for source in instruction.sources[2:]]
     type = type_of(instruction.sources[2] if operands else target)
     wanted = not (isinstance(target, Null) or lanes.storage.is_never_read(target))
-    old = _atomic(lanes, instruction.opcode.name, space, [offsets, *operands], type, wanted)
+    old = _atomic(
+        lanes, lir.OPCODES[instruction.opcode.name], space, [offsets, *operands], type, wanted
+    )
     if old is not None:
         lanes.write(target, lanes.emitter.convert(old, type_of(target)))
 
 
 def _atomic(
-    lanes: Lanes, name: str, space: Space, args: list[Value], type: Type, wanted: bool
+    lanes: Lanes, opcode: lir.Opcode, space: Space, args: list[Value], type: Type, wanted: bool
 ) -> Value | None:
     """An atomic whose result nobody reads has none, since then its order may not matter."""
-    if wanted or name == "atomic_load":
-        return lanes.emitter.value(name, type, lanes.count, *args, enable=lanes.enable, space=space)
-    lanes.emitter.effect(name, *args, enable=lanes.enable, space=space)
+    if wanted or not opcode.writes_memory:
+        return lanes.emitter.value(
+            opcode, type, lanes.count, *args, enable=lanes.enable, space=space
+        )
+    lanes.emitter.effect(opcode, *args, enable=lanes.enable, space=space)
     return None
 
 
@@ -75,14 +80,14 @@ def _place(instruction: Instruction, lanes: Lanes) -> tuple[Space, Value]:
 def _untrusted(lanes: Lanes, space: Space, offsets: Value) -> Value:
     """Engines do not bound constant offsets into the register file, where scratch memory lies."""
     if space.kind is SpaceKind.REGISTERS and isinstance(offsets, Const):
-        return lanes.emitter.alu("mov", offsets)
+        return lanes.emitter.alu(lir.MOV, offsets)
     return offsets
 
 
 def _component(lanes: Lanes, offsets: Value, index: int) -> Value:
     if index == 0:
         return offsets
-    return lanes.emitter.alu("add", offsets, lanes.constant(index * DWORD_BYTES))
+    return lanes.emitter.alu(lir.ADD, offsets, lanes.constant(index * DWORD_BYTES))
 
 
 class _Rows:
@@ -115,7 +120,9 @@ class _Rows:
             offsets = table(offset if s == space else 0 for s, offset in places)
             part = self._lanes.read_file(space, offsets, type)
             here = table((s == space for s, _ in places), None)
-            value = part if value is None else self._lanes.emitter.alu("select", here, part, value)
+            value = (
+                part if value is None else self._lanes.emitter.alu(lir.SELECT, here, part, value)
+            )
         assert value is not None
         return value
 
@@ -152,7 +159,7 @@ def lower_message(instruction: Instruction, lanes: Lanes, grf_bytes: int) -> Non
             lanes.store(space, offsets, data[0])
         case MessageKind.atomic:
             wanted = bool(response.registers)
-            old = _atomic(lanes, message.atomic, space, [offsets, *data], type, wanted)
+            old = _atomic(lanes, lir.OPCODES[message.atomic], space, [offsets, *data], type, wanted)
             values = [] if old is None else [old]
     if response.registers:
         for row, value in enumerate(values):
@@ -164,10 +171,12 @@ def _move_registers(
 ) -> None:
     emitter, (file, header) = lanes.emitter, payload.registers[0]
     pointer = lanes.read_file(file, lanes.constant(header + SCRATCH_BASE_BYTE), u32)
-    base = emitter.alu("and", pointer, lanes.constant(SCRATCH_BASE_BITS))
+    base = emitter.alu(lir.AND, pointer, lanes.constant(SCRATCH_BASE_BITS))
     for row in range(message.registers):
         dwords = range(row * lanes.count, (row + 1) * lanes.count)
-        offsets = emitter.alu("add", base, table(message.offset + n * DWORD_BYTES for n in dwords))
+        offsets = emitter.alu(
+            lir.ADD, base, table(message.offset + n * DWORD_BYTES for n in dwords)
+        )
         if message.kind is MessageKind.spill:
             lanes.store(space, offsets, payload.read(1 + row, u32))
         else:

@@ -1,11 +1,4 @@
-"""Ops that tell the checks what plain lane code forgets. No engine runs them.
-
-- `undef`: a zero that stands for an unset value.
-- `unwritten` (a variable): its origin is an `undef` of the register or flag that it holds.
-- `shuffled` (values, whether each came from an enabled lane, the indices): gives the values.
-- `divided` (dividend, divisor) and `computed` (a float result, its operands), in lanes `enable`.
-- `stray` (index, length, wrapped offset), in the lanes `enable`, which an `index` refuses.
-"""
+"""Emits the pseudo-ops that tell the checks what plain lane code forgets."""
 
 from __future__ import annotations
 
@@ -19,12 +12,13 @@ import ir
 from ir import opcodes
 from ir.operands import PACKED, Grf, Operand, Register, VReg
 from ir.types import u32
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, Value
 from sim.lir.lower.emitter import Emitter
 from sim.lir.lower.lanes import Lanes
 from sim.lir.lower.storage import Storage
 
-_COPIES = frozenset(("mov", "convert", "select", "min", "max", "abs", "neg"))
+_COPIES = frozenset((lir.MOV, lir.CONVERT, lir.SELECT, lir.MIN, lir.MAX, lir.ABS, lir.NEG))
 
 
 class Noting(NamedTuple):
@@ -59,12 +53,13 @@ class Notes:
         self, instruction: ir.Instruction, lanes: Lanes, args: list[Value], result: Value
     ) -> None:
         """Before the result is written. `args` are the numeric sources, after their modifiers."""
-        emitter, name, target = lanes.emitter, instruction.opcode.name, instruction.results[0]
+        emitter, target = lanes.emitter, instruction.results[0]
+        opcode = lir.OPCODES[instruction.opcode.name]
         is_float = self.floats and result.type is not None and result.type.is_float
-        if name in ("quotient", "remainder") and not _is_never_zero(args[1]):
+        if opcode in (lir.QUOTIENT, lir.REMAINDER) and not _is_never_zero(args[1]):
             self._division = [emitter.pinned(arg) for arg in args]
         if is_float:
-            self._computes |= name not in _COPIES or any(a.type is not result.type for a in args)
+            self._computes |= opcode not in _COPIES or any(a.type is not result.type for a in args)
             for source, arg in zip(instruction.sources[-len(args) :], args, strict=True):
                 if not (isinstance(source, VReg) and source.index in self._temporaries):
                     self._operands.setdefault(source, emitter.pinned(arg))
@@ -72,26 +67,26 @@ class Notes:
             self._temporaries.add(target.index)
             return
         if self._division:
-            emitter.effect("divided", *self._division, enable=lanes.enable)
+            emitter.effect(lir.DIVIDED, *self._division, enable=lanes.enable)
         if is_float and self._computes:
             operands = [value for value in self._operands.values() if value.lanes == result.lanes]
-            emitter.effect("computed", result, *operands, enable=lanes.enable)
+            emitter.effect(lir.COMPUTED, result, *operands, enable=lanes.enable)
         self._division, self._computes = [], False
 
     def combined(self, lanes: Lanes, source: Value, result: Value) -> None:
         """A float sum or product across lanes. One lane's NaN or infinity excuses all of them."""
         emitter, type, witness = lanes.emitter, source.type, source
         assert type is not None
-        for condition, number in (("eq", math.inf), ("un", math.nan)):
+        for condition, number in ((lir.CMP_EQ, math.inf), (lir.CMP_UN, math.nan)):
             has = emitter.compare(
-                condition, emitter.alu("abs", source), lanes.constant(math.inf, type)
+                condition, emitter.alu(lir.ABS, source), lanes.constant(math.inf, type)
             )
             bits = emitter.ballot(
-                emitter.alu("and", has, emitter.enabled(lanes.count)), lanes.count
+                emitter.alu(lir.AND, has, emitter.enabled(lanes.count)), lanes.count
             )
-            anywhere = emitter.compare("ne", bits, lanes.constant(0))
-            witness = emitter.alu("select", anywhere, lanes.constant(number, type), witness)
-        emitter.effect("computed", result, witness, enable=lanes.enable)
+            anywhere = emitter.compare(lir.CMP_NE, bits, lanes.constant(0))
+            witness = emitter.alu(lir.SELECT, anywhere, lanes.constant(number, type), witness)
+        emitter.effect(lir.COMPUTED, result, witness, enable=lanes.enable)
 
     def preset(self, emitter: Emitter, storage: Storage) -> None:
         """Writes the zeros that a thread is given: in its header and payload, and cr0 and sr0."""
@@ -119,7 +114,7 @@ class Notes:
                     if variable is not None and variable.number not in seen:
                         seen.add(variable.number)
                         emitter.begin(self._undef(operand))
-                        emitter.effect("unwritten", variable)
+                        emitter.effect(lir.UNWRITTEN, variable)
         return emitter.take_ops()
 
     def _undef(self, operand: Operand) -> ir.Instruction:

@@ -9,6 +9,7 @@ import ir
 from ir.instruction import Predicate
 from ir.operands import FlagImm, Imm
 from ir.passes.inline import inline_calls
+from sim.lir import opcodes as lir
 from sim.lir.code import Block, Exit, Kernel, SpaceKind
 from sim.lir.lower.emitter import Emitter
 from sim.lir.lower.instruction import lower_instruction
@@ -79,7 +80,7 @@ class _Lowering:
                 ops=self.notes.unwritten(emitter, storage) + blocks[0].ops
             )
         private_channels = [
-            op.detail + op.args[0].lanes
+            op.first_channel + op.args[0].lanes
             for block in blocks
             for op in block.ops
             if op.space is not None and op.space.kind is SpaceKind.PRIVATE
@@ -149,11 +150,11 @@ class _Lowering:
         condition = lanes.test(branch.predicate)
         detours = self._edges_with_blocks(block)
         if not detours and any(edge.arguments for edge in branch.edges):
-            condition = emitter.alu("mov", condition)  # the copies may overwrite its flag
+            condition = emitter.alu(lir.MOV, condition)  # the copies may overwrite its flag
             sides = [self._lanes(), self._lanes()]
-            sides[0].guard, sides[1].guard = condition, emitter.alu("not", condition)
+            sides[0].guard, sides[1].guard = condition, emitter.alu(lir.NOT, condition)
             values = [
-                [emitter.alu("mov", lanes.read(a)) for a in e.arguments] for e in branch.edges
+                [emitter.alu(lir.MOV, lanes.read(a)) for a in e.arguments] for e in branch.edges
             ]
             for side, edge, arguments in zip(sides, branch.edges, values, strict=True):
                 side.write_all(self.by_name[edge.target].parameters, list(arguments))

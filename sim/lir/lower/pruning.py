@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from sim.lir import opcodes as lir
 from sim.lir.code import Block, Const, Op, Space, SpaceKind, Var, table
 from sim.lir.lower.file_cache import touched_bytes
 
@@ -15,12 +16,12 @@ _ROUNDS = 2  # dropping a write can leave another's only read unused
 def pruned(blocks: Sequence[Block], traceable: bool = False) -> tuple[list[Block], int]:
     """The blocks, and the size of the register file that they still need.
 
-    If `traceable`, the `detail` of an access at fixed offsets says how far down they have moved.
+    If `traceable`, the `moved_down` of an access at fixed offsets says how far they have moved.
     """
     for _ in range(_ROUNDS):
         read: dict[Space, int] = defaultdict(int)
         for op, space in _file_ops(blocks):
-            if op.name == "load":
+            if op.opcode is lir.LOAD:
                 read[space] |= _bytes(op)
         blocks = [_swept(block, read) for block in blocks]
     return _packed(blocks, traceable)
@@ -82,7 +83,7 @@ def _packed(blocks: Sequence[Block], traceable: bool) -> tuple[list[Block], int]
         if shifts and isinstance(offsets, Const):
             each = offsets.each
             offsets = table(offset - shifts[offset // _ROW_BYTES] for offset in each)
-            op = op._replace(detail=shifts[each[0] // _ROW_BYTES]) if traceable else op
+            op = op._replace(moved_down=shifts[each[0] // _ROW_BYTES]) if traceable else op
         return op._replace(space=space, args=(offsets, *op.args[1:]))
 
     return [block._replace(ops=tuple(map(relocated, block.ops))) for block in blocks], end

@@ -9,6 +9,7 @@ from ir.instruction import Instruction
 from ir.opcode import Opcode
 from ir.operands import Imm, Null
 from ir.types import Type
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Value, table
 from sim.lir.lower.arithmetic import type_of
 from sim.lir.lower.lanes import Lanes
@@ -30,16 +31,16 @@ def lower_subgroup(instruction: Instruction, lanes: Lanes) -> None:
         lanes.write(target, _vote(opcode, lanes, source, enabled))
         return
     if opcode is opcodes.SHUFFLE:
-        visible = emitter.alu("select", enabled, source, lanes.constant(0, source.type))
+        visible = emitter.alu(lir.SELECT, enabled, source, lanes.constant(0, source.type))
         indices = lanes.read(instruction.sources[1])
-        indices = emitter.alu("and", indices, lanes.constant(lanes.count - 1))
+        indices = emitter.alu(lir.AND, indices, lanes.constant(lanes.count - 1))
         value: Value = emitter.shuffle(visible, indices)
         if lanes.notes:
             found = emitter.shuffle(enabled, indices)
-            value = emitter.value("shuffled", source.type, lanes.count, value, found, indices)
+            value = emitter.value(lir.SHUFFLED, source.type, lanes.count, value, found, indices)
     else:
         value = _combine(instruction, lanes, source, enabled)
-        can_overflow = source.type.is_float and _COMBINER[opcode].name in ("add", "mul")
+        can_overflow = source.type.is_float and _COMBINER[opcode] in (opcodes.ADD, opcodes.MUL)
         if can_overflow and lanes.notes and lanes.notes.floats:
             lanes.notes.combined(lanes, source, value)
     lanes.write(target, emitter.convert(value, type_of(target)))
@@ -48,11 +49,13 @@ def lower_subgroup(instruction: Instruction, lanes: Lanes) -> None:
 def _vote(opcode: Opcode, lanes: Lanes, truths: Value, enabled: Value) -> Value:
     emitter = lanes.emitter
     if opcode is opcodes.VOTE_ALL:
-        truths = emitter.alu("not", truths)
-    bits = emitter.ballot(emitter.alu("and", truths, enabled), lanes.count)
+        truths = emitter.alu(lir.NOT, truths)
+    bits = emitter.ballot(emitter.alu(lir.AND, truths, enabled), lanes.count)
     if opcode is opcodes.BALLOT:
         return bits
-    return emitter.compare("eq" if opcode is opcodes.VOTE_ALL else "ne", bits, lanes.constant(0))
+    return emitter.compare(
+        lir.CMP_EQ if opcode is opcodes.VOTE_ALL else lir.CMP_NE, bits, lanes.constant(0)
+    )
 
 
 def _combine(instruction: Instruction, lanes: Lanes, source: Value, enabled: Value) -> Value:
@@ -60,7 +63,7 @@ def _combine(instruction: Instruction, lanes: Lanes, source: Value, enabled: Val
     combiner = _COMBINER[instruction.opcode]
     assert source.type is not None
     identity = Const(_identity(combiner, source.type), source.type, lanes.count)
-    value = emitter.alu("select", enabled, source, identity)
+    value = emitter.alu(lir.SELECT, enabled, source, identity)
     distances = [1 << n for n in range(lanes.count.bit_length() - 1)]
 
     if instruction.opcode is opcodes.REDUCTIONS[combiner]:
@@ -70,7 +73,7 @@ def _combine(instruction: Instruction, lanes: Lanes, source: Value, enabled: Val
             if d < (cluster.bits or lanes.count):
                 lower = emitter.shuffle(value, table(i & ~d for i in every))
                 upper = emitter.shuffle(value, table(i | d for i in every))
-                value = emitter.alu(combiner.name, lower, upper)
+                value = emitter.alu(lir.OPCODES[combiner.name], lower, upper)
         return value
 
     def from_below(distance: int) -> tuple[Value, Value]:
@@ -78,10 +81,12 @@ def _combine(instruction: Instruction, lanes: Lanes, source: Value, enabled: Val
         return table((i >= distance for i in every), None), moved
 
     if instruction.opcode is opcodes.EXCLUSIVE_SCANS[combiner]:
-        value = emitter.alu("select", *from_below(1), identity)
+        value = emitter.alu(lir.SELECT, *from_below(1), identity)
     for d in distances:
         reached, moved = from_below(d)
-        value = emitter.alu("select", reached, emitter.alu(combiner.name, moved, value), value)
+        value = emitter.alu(
+            lir.SELECT, reached, emitter.alu(lir.OPCODES[combiner.name], moved, value), value
+        )
     return value
 
 

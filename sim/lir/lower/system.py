@@ -9,6 +9,7 @@ from ir.instruction import Instruction
 from ir.operands import PACKED, SCALAR, Imm, Symbol
 from ir.program import Program
 from ir.types import u8, u16, u32
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Space, SpaceKind, Value, table
 from sim.lir.lower.emitter import Emitter
 from sim.lir.lower.lanes import Lanes
@@ -35,13 +36,13 @@ def lower_system_value(instruction: Instruction, lanes: Lanes, program: Program)
         value = lanes.constant(-(-program.invocations // width))
     else:
         component = next((s.bits for s in instruction.sources if isinstance(s, Imm)), 0)
-        value = emitter.value(opcode.name, u32, width, detail=component)
+        value = emitter.value(lir.OPCODES[opcode.name], u32, width, axis=component)
         if instruction.no_mask and program.invocations % width:
             # Channels past the last invocation have no id.
-            index = emitter.value("local_index", u32, width)
-            real = emitter.compare("lt", index, Const(program.invocations, u32, width))
+            index = emitter.value(lir.LOCAL_INDEX, u32, width)
+            real = emitter.compare(lir.CMP_LT, index, Const(program.invocations, u32, width))
             if opcode in (opcodes.GLOBAL_ID, opcodes.LOCAL_ID):
-                value = emitter.alu("select", real, value, Const(0, u32, width))
+                value = emitter.alu(lir.SELECT, real, value, Const(0, u32, width))
         if channels != range(width):
             value = emitter.shuffle(value, table(channel % width for channel in channels))
     lanes.write(instruction.results[0], value)
@@ -53,12 +54,12 @@ def fill_payload(program: Program, emitter: Emitter, storage: Storage) -> None:
     if payload.header is not None:
         for component, dword in enumerate(WORKGROUP_ID_DWORDS):
             target = payload.header.view(u32, offset=payload.header.offset + 4 * dword)
-            group = emitter.value("workgroup_id", u32, width, detail=component)
+            group = emitter.value(lir.WORKGROUP_ID, u32, width, axis=component)
             first = Lanes(emitter, storage, 1, no_mask=True)
             first.write(target.view(region=SCALAR), emitter.shuffle(group, first.constant(0)))
     for component, register in enumerate(payload.local_ids):
         if register is not None:
-            ids = emitter.value("local_id", u32, width, detail=component)
+            ids = emitter.value(lir.LOCAL_ID, u32, width, axis=component)
             lanes.write(register.view(u16, region=PACKED), emitter.convert(ids, u16))
     for value in payload.values:
         first = Lanes(emitter, storage, 1, no_mask=True)
@@ -79,11 +80,11 @@ def fill_payload(program: Program, emitter: Emitter, storage: Storage) -> None:
 def _payload_value(value: PayloadValue, first: Lanes) -> Value:
     emitter, type = first.emitter, value.register.type
     if value.kind == "num_workgroups":
-        count = emitter.value(value.kind, u32, emitter.width, detail=value.index)
+        count = emitter.value(lir.NUM_WORKGROUPS, u32, emitter.width, axis=value.index)
         return emitter.reinterpret(emitter.shuffle(count, first.constant(0)), type)
     space = first.storage.memory(Symbol(value.name))
     if value.kind == "uniform":
         return first.load(space, first.constant(value.index), type)
     if value.kind == "buffer_size":
-        return emitter.reinterpret(emitter.value("size", u32, 1, space=space), type)
+        return emitter.reinterpret(emitter.value(lir.SIZE, u32, 1, space=space), type)
     return first.constant(space.start + 1 << 32, type)

@@ -6,6 +6,7 @@ import itertools
 from collections import defaultdict
 
 from ir.analysis.liveness import Liveness
+from sim.lir import opcodes as lir
 from sim.lir.code import Block, Const, Exit, Kernel, Op, table
 from sim.lir.editing import Variables, compacted, liveness_of, spine
 
@@ -50,13 +51,13 @@ def _under(mask: Const, block: Block, liveness: Liveness, variables: Variables) 
     written = {op.result.number: op.result for op in block.ops if op.result}
     for variable in (written[number] for number in written if number in liveness.bit):
         old = variables.like(variable)
-        ops.append(Op("mov", old, (variable,), block.origin))
-        later.append(Op("select", variable, (mask, variable, old), block.origin, masked=True))
+        ops.append(Op(lir.MOV, old, (variable,), block.origin))
+        later.append(Op(lir.SELECT, variable, (mask, variable, old), block.origin, masked=True))
     for op in block.ops:
-        if op.name == "enabled" and op.result:
-            bits = mask.each[op.detail :] + (0,) * op.result.lanes
-            op = op._replace(name="mov", args=(table(bits[: op.result.lanes], None),))
-        elif op.space is not None and op.args and op.enable is None:
+        if op.opcode is lir.ENABLED and op.result:
+            bits = mask.each[op.first_channel :] + (0,) * op.result.lanes
+            op = op.as_move(table(bits[: op.result.lanes], None))
+        elif op.opcode.is_access and op.enable is None:
             op = op._replace(enable=mask)
         ops.append(op)
     return ops + later

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from ir.types import u32
-from sim.engines.llvm import alu, transcendental
+from sim.lir import opcodes as lir
 from sim.lir.code import Block, Const, Exit, Kernel, Op, SpaceKind, Value, Var
 from sim.lir.editing import Variables, compacted, liveness_of, predecessors, with_reads
 from sim.lir.passes.merging import merged
 
 _MOST_OPS = 8  # in both arms, moves aside
 _MOST_NESTING = 3
-_SLOW = ("quotient", "remainder", "div", "rcp", "sqrt", "rsqrt")
-_CHEAP = alu.NAMES.difference(_SLOW, transcendental.UNARY, transcendental.BINARY)
 
 
 def without_short_branches(kernel: Kernel) -> Kernel:
@@ -41,14 +39,21 @@ def _merge_after(blocks: tuple[Block, ...], before: list[list[int]], position: i
         return None
     if any(before[p] != [position] or blocks[p].targets != (merge,) for p in arms):
         return None
-    ops = [op for p in arms for op in blocks[p].ops if op.name != "mov" and not _is_free(op)]
-    return merge if len(ops) <= _MOST_OPS and all(op.name in _CHEAP for op in ops) else None
+    ops = [
+        op for p in arms for op in blocks[p].ops if op.opcode is not lir.MOV and not _is_free(op)
+    ]
+    return (
+        merge
+        if len(ops) <= _MOST_OPS
+        and all(op.opcode.is_lanewise and not op.opcode.is_costly for op in ops)
+        else None
+    )
 
 
 def _is_free(op: Op) -> bool:
     """A push constant's value, or a buffer's size."""
-    if op.name != "load" or op.space is None or op.space.kind is not SpaceKind.UNIFORM:
-        return op.name == "size"
+    if op.opcode is not lir.LOAD or op.space is None or op.space.kind is not SpaceKind.UNIFORM:
+        return op.opcode is lir.SIZE
     return op.args[0] == Const(0, u32, op.args[0].lanes) and op.access_type.size <= op.space.size
 
 
@@ -58,7 +63,7 @@ def _flattened(
     block = blocks[position]
     assert block.condition is not None
     condition = variables.like(block.condition)  # a select may overwrite the original
-    ops = [*block.ops, Op("mov", condition, (block.condition,), block.origin)]
+    ops = [*block.ops, Op(lir.MOV, condition, (block.condition,), block.origin)]
     sides = [
         _speculated(() if target == merge else blocks[target].ops, ops, variables)
         for target in block.targets
@@ -67,7 +72,7 @@ def _flattened(
         if number in live:
             own = written._replace(number=number)
             a, b = (own._replace(number=side.get(number, own).number) for side in sides)
-            ops.append(Op("select", own, (condition, a, b), block.origin, masked=True))
+            ops.append(Op(lir.SELECT, own, (condition, a, b), block.origin, masked=True))
     steps = block.steps + min(0 if t == merge else blocks[t].steps for t in block.targets)
     return Block(tuple(ops), steps, Exit.JUMP, block.origin, merge)
 

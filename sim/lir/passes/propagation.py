@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 import attrs
 
+from sim.lir import opcodes as lir
 from sim.lir.code import Block, Const, Exit, Kernel, Op, SpaceKind, Value, Var
 from sim.lir.editing import count_ops, liveness_of, predecessors, with_reads
 from sim.lir.passes.folding import folded
@@ -102,7 +103,7 @@ class _Propagation:
     def _copy_passes(self, loop: range) -> bool:
         """Whether the loop ends within the budget. Each pass must decide one of its exits."""
         exits = {p for p in loop if max(self.blocks[p].targets, default=0) >= loop.stop}
-        has_barrier = any(op.name == "barrier" for p in loop for op in self.blocks[p].ops)
+        has_barrier = any(op.opcode is lir.BARRIER for p in loop for op in self.blocks[p].ops)
         start = len(self.copies)
         for passes in range(1, _MOST_PASSES + 2):
             self.decided -= exits
@@ -171,7 +172,7 @@ class _Propagation:
                 known.pop(result.number, None)
                 unmade.pop(result.number, None)
                 if (same := folded(op)) is not None:
-                    op = op._replace(name="mov", args=(same,))
+                    op = op.as_move(same)
                 if isinstance(same, Const):
                     known[result.number], unmade[result.number] = same, op
                     continue

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 import attrs
 
 from ir.types import u32
+from sim.lir import opcodes as lir
 from sim.lir.code import Block, Const, Exit, Kernel, Op, SpaceKind, Value, Var, table
 from sim.lir.editing import Variables, count_ops, retargeted, spine, split_at_barriers, with_reads
 from sim.lir.passes.fixed_masks import without_fixed_branches
@@ -26,9 +27,9 @@ _FEWEST_BARRIERS = 3  # with fewer, too little time goes on them to pay for the 
 
 def serialised(kernel: Kernel, lanes: int) -> Kernel | None:
     """For threads of `lanes` lanes. None if it cannot be done, or the code would be too long."""
-    names = {op.name for op in kernel.ops()}
+    names = {op.opcode for op in kernel.ops()}
     threads, left_over = divmod(kernel.invocations, lanes)
-    if "barrier" not in names or "hook" in names:
+    if lir.BARRIER not in names or lir.HOOK in names:
         return None
     if left_over or threads > _MOST_THREADS or _size(kernel) > _MOST_OPS:
         return None
@@ -64,7 +65,7 @@ def serialised(kernel: Kernel, lanes: int) -> Kernel | None:
 
 
 def _size(kernel: Kernel) -> int:
-    return count_ops(op for op in kernel.ops() if op.name not in ("mov", "barrier"))
+    return count_ops(op for op in kernel.ops() if op.opcode not in (lir.MOV, lir.BARRIER))
 
 
 def _changed(blocks: Sequence[Block], change: Callable[[Value], Value]) -> list[Block]:
@@ -121,13 +122,13 @@ def _with_ids(kernel: Kernel, thread: int, lanes: int) -> Callable[[Op], Op]:
         table(axis)
         for axis in zip(*((i % x, i // x % y, i // (x * y)) for i in indices), strict=True)
     ]
-    others = {"local_index": table(indices), "subgroup_id": Const(thread, u32, lanes)}
+    others = {lir.LOCAL_INDEX: table(indices), lir.SUBGROUP_ID: Const(thread, u32, lanes)}
 
     def given(op: Op) -> Op:
-        if op.name == "global_id":
-            return op._replace(args=(ids[op.detail],))
-        constant = ids[op.detail] if op.name == "local_id" else others.get(op.name)
-        return op._replace(name="mov", args=(constant,)) if constant else op
+        if op.opcode is lir.GLOBAL_ID:
+            return op._replace(args=(ids[op.axis],))
+        constant = ids[op.axis] if op.opcode is lir.LOCAL_ID else others.get(op.opcode)
+        return op.as_move(constant) if constant else op
 
     return given
 
@@ -136,13 +137,13 @@ def _with_group_starts(kernel: Kernel, size: tuple[int, int, int]) -> Kernel:
     variables = Variables(kernel)
 
     def expanded(op: Op) -> tuple[Op, ...]:
-        if op.name != "global_id":
+        if op.opcode is not lir.GLOBAL_ID:
             return (op,)
         group, start = variables.new(u32, kernel.width), variables.new(u32, kernel.width)
         return (
-            Op("workgroup_id", group, (), op.origin, detail=op.detail),
-            Op("mul", start, (group, Const(size[op.detail], u32, kernel.width)), op.origin),
-            op._replace(name="add", args=(start, op.args[0])),
+            Op(lir.WORKGROUP_ID, group, (), op.origin, axis=op.axis),
+            Op(lir.MUL, start, (group, Const(size[op.axis], u32, kernel.width)), op.origin),
+            op._replace(opcode=lir.ADD, args=(start, op.args[0]), axis=0),
         )
 
     return variables.kernel(

@@ -10,6 +10,7 @@ from collections import defaultdict
 import attrs
 
 from ir.types import u32
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Kernel, Op, SpaceKind, Value, Var, table
 from sim.lir.editing import Variables, spine
 
@@ -44,7 +45,7 @@ class _Rows:
         crosses = any(lane != column for row in places.values() for lane, column in row.items())
         if not every_lane_runs and (crosses or op.enable is not None):
             return False  # a variable need not keep the lanes that are elsewhere
-        if op.name == "store":
+        if op.opcode is lir.STORE:
             self._store(op, places)
         else:
             self._load(op, places)
@@ -53,7 +54,7 @@ class _Rows:
     def _places(self, op: Op) -> dict[int, dict[int, int]] | None:
         """For each row, the column of each lane that goes there."""
         assert op.space is not None
-        if op.name not in ("load", "store") or op.access_type.size != u32.size:
+        if op.opcode not in (lir.LOAD, lir.STORE) or op.access_type.size != u32.size:
             return None
         offsets, enable = op.args[0], op.enable or Const(1, None, self.lanes)
         if not (isinstance(offsets, Const) and isinstance(enable, Const)):
@@ -67,9 +68,9 @@ class _Rows:
                 places[dword // self.lanes][lane] = dword % self.lanes
         return places if offsets.lanes == self.lanes else None
 
-    def _value(self, name: str, op: Op, *args: Value) -> Var:
+    def _value(self, opcode: lir.Opcode, op: Op, *args: Value) -> Var:
         result = self.variables.new(u32, self.lanes)
-        self.ops.append(Op(name, result, args, op.origin))
+        self.ops.append(Op(opcode, result, args, op.origin))
         return result
 
     def _moved(self, op: Op, source: Value, sources: dict[int, int], others: Value | None) -> Value:
@@ -78,22 +79,24 @@ class _Rows:
         if any(lane != column for lane, column in sources.items()):
             any_source = next(iter(sources.values()))
             source = self._value(
-                "shuffle", op, source, table(sources.get(n, any_source) for n in every)
+                lir.SHUFFLE, op, source, table(sources.get(n, any_source) for n in every)
             )
         if others is None or len(sources) == self.lanes:
             return source
-        return self._value("select", op, table((n in sources for n in every), None), source, others)
+        return self._value(
+            lir.SELECT, op, table((n in sources for n in every), None), source, others
+        )
 
     def _load(self, op: Op, places: dict[int, dict[int, int]]) -> None:
         value: Value | None = None
         for row, columns in places.items():
             value = self._moved(op, self._rows[row], columns, value)
         value = value or Const(0, u32, self.lanes)
-        self.ops.append(Op("bitcast", op.result, (value,), op.origin, op.masked))
+        self.ops.append(Op(lir.BITCAST, op.result, (value,), op.origin, op.masked))
 
     def _store(self, op: Op, places: dict[int, dict[int, int]]) -> None:
-        value = self._value("bitcast", op, op.args[1])
+        value = self._value(lir.BITCAST, op, op.args[1])
         for row, columns in places.items():
             writers = {column: lane for lane, column in columns.items()}  # the last lane wins
             new = self._moved(op, value, writers, self._rows[row])
-            self.ops.append(Op("mov", self._rows[row], (new,), op.origin, masked=True))
+            self.ops.append(Op(lir.MOV, self._rows[row], (new,), op.origin, masked=True))

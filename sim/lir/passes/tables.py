@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import attrs
 
 from ir.analysis.liveness import BlockUse, Liveness
+from sim.lir import opcodes as lir
 from sim.lir.code import Block, Const, Kernel, Op, Space, SpaceKind
 
 
@@ -26,7 +27,7 @@ def with_constant_tables(kernel: Kernel) -> Kernel:
             ops=tuple(
                 op._replace(space=moved[op.space]) if op.space in moved else op
                 for op in block.ops
-                if op.space not in moved or op.name != "store"
+                if op.space not in moved or op.opcode is not lir.STORE
             )
         )
         for block in kernel.blocks
@@ -55,7 +56,7 @@ def _tables(kernel: Kernel) -> dict[Space, bytes]:
         written: dict[Space, dict[int, int]] = {}
         read: dict[Space, bool] = {}  # whether that was before any write in this block
         for op, space in _private_ops(block):
-            if op.name == "load" and _is_plain(op, kernel):
+            if op.opcode is lir.LOAD and _is_plain(op, kernel):
                 read.setdefault(space, space not in written)
             elif space not in read and (bytes_ := _constant_bytes(op, space, kernel)):
                 written.setdefault(space, {}).update(bytes_)
@@ -74,12 +75,12 @@ def _tables(kernel: Kernel) -> dict[Space, bytes]:
 
 def _is_plain(op: Op, kernel: Kernel) -> bool:
     """Whether just the lanes that run the block take part."""
-    return op.enable is None and op.args[0].lanes == kernel.width and not op.detail
+    return op.enable is None and op.args[0].lanes == kernel.width and not op.first_channel
 
 
 def _constant_bytes(op: Op, space: Space, kernel: Kernel) -> dict[int, int] | None:
-    match op.name, op.args:
-        case "store", (Const(bits=int(offset)), Const(bits=int(bits))) if _is_plain(op, kernel):
+    match op.opcode, op.args:
+        case lir.STORE, (Const(bits=int(offset)), Const(bits=int(bits))) if _is_plain(op, kernel):
             type = op.access_type
             if offset + type.size <= space.size:
                 return dict(enumerate((bits & type.all_ones).to_bytes(type.size, "little"), offset))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ir.types import Type, u32, u64
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Space, SpaceKind, Value
 from sim.lir.promote.guards import unguarded
 from sim.lir.promote.scratch import Scratch
@@ -35,7 +36,7 @@ class Accesses:
         """`is_low`: the next access is of the dword after this one."""
         v = self._v
         if low := self._take_low():
-            return v.convert(v.apply("shr", low.value, u32.bits), u32)
+            return v.convert(v.apply(lir.SHR, low.value, u32.bits), u32)
         if is_low and (place := self._qword(space, offsets)):
             qword = self._load(*place, u64, who)
             self._low = _LowHalf(place, qword)
@@ -46,8 +47,8 @@ class Accesses:
         v = self._v
         assert value.type is not None
         if low := self._take_low():
-            high = v.apply("shl", v.convert(value, u64), u32.bits)
-            self._store(*low.place, v.alu("or", v.convert(low.value, u64), high), who)
+            high = v.apply(lir.SHL, v.convert(value, u64), u32.bits)
+            self._store(*low.place, v.alu(lir.OR, v.convert(low.value, u64), high), who)
             return
         # Unless it is aligned, one lane's second dword may be another's first.
         place = self._qword(space, offsets) if is_low else None
@@ -81,7 +82,7 @@ class Accesses:
             return Const(0, type, v.width)
         if self._is_part(space, who):
             return self._parts.load(space, offsets, type, who.guard, who.channels)
-        return v.value("load", type, v.width, offsets, enable=enable, space=space)
+        return v.value(lir.LOAD, type, v.width, offsets, enable=enable, space=space)
 
     def _store(self, space: Space, offsets: Value, value: Value, who: Who) -> None:
         v, enable = self._v, acting_lanes(self._v, who.guard, who.channels)
@@ -90,4 +91,4 @@ class Accesses:
         if self._is_part(space, who):
             self._parts.store(space, offsets, value, who.guard, who.channels)
         else:
-            v.effect("store", offsets, value, enable=enable, space=space)
+            v.effect(lir.STORE, offsets, value, enable=enable, space=space)

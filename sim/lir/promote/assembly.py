@@ -7,11 +7,13 @@ from collections.abc import Iterator
 import attrs
 
 from ir.types import u32
-from sim.lir.code import Block, Const, Exit, Kernel, LaneType, Op, SpaceKind, Value, Var
+from sim.lir import opcodes as lir
+from sim.lir.code import Block, Const, Exit, Kernel, Op, SpaceKind, Value, Var
 from sim.lir.lower.pruning import pruned
+from sim.lir.opcodes import LaneType
 from sim.lir.promote.liveness import Needed
 from sim.lir.promote.translation import Translated, Translation
-from sim.lir.promote.values import ENTERING, is_constant_in_thread
+from sim.lir.promote.values import is_constant_in_thread
 
 
 def assembled(kernel: Kernel, translation: Translation, may_fuse: bool) -> Kernel:
@@ -41,7 +43,7 @@ def assembled(kernel: Kernel, translation: Translation, may_fuse: bool) -> Kerne
 
 
 def _shows_width(op: Op, width: int) -> bool:
-    if op.name in ("shuffle", "ballot") or (op.name == "enabled" and op.detail):
+    if op.opcode.is_cross_lane or (op.opcode is lir.ENABLED and op.first_channel):
         return True
     if op.space and op.space.kind is SpaceKind.REGISTERS:
         return True
@@ -105,13 +107,13 @@ class _Assembly:
         at_end = {v.number for v in (condition, *leaving.values()) if isinstance(v, Var)}
         last_use = {number: n for n, op in enumerate(ops) for number in _used(op)}
         busy_until = {
-            op.detail: max(n, last_use.get(op.result.number, 0))
+            op.variable: max(n, last_use.get(op.result.number, 0))
             for n, op in enumerate(ops)
-            if op.name == ENTERING and op.result
+            if op.opcode is lir.ENTERING and op.result
         }
         bound_for = {v.number: home for home, v in leaving.items() if isinstance(v, Var)}
         # Another op may read the idle lanes, which a masked write leaves out.
-        may_mask = not any(op.name in ("shuffle", "ballot") or op.enable for op in ops)
+        may_mask = not any(op.opcode.is_cross_lane or op.enable for op in ops)
         copies: list[tuple[Var, Value]] = []
         for n, op in enumerate(ops):
             if (result := op.result) is None or not self._has_result(op, result):
@@ -119,11 +121,11 @@ class _Assembly:
                 continue
             number, target = result.number, self._lasting.get(result.number)
             home = bound_for.get(number)
-            if op.name == ENTERING:
-                name = self._names[number] = self._home(op.detail, result.type)
-                if op.detail in leaving and (target or number in at_end):
+            if op.opcode is lir.ENTERING:
+                name = self._names[number] = self._home(op.variable, result.type)
+                if op.variable in leaving and (target or number in at_end):
                     name = self._new(result.type, result.lanes)
-                    self._emit(op._replace(name="mov", args=(result,), detail=0), name)
+                    self._emit(op.as_move(result), name)
             elif may_mask and home is not None and busy_until.get(home, 0) <= n:
                 self._emit(op, name := self._home(home, leaving[home].type), masked=True)
             elif may_mask and target:
@@ -138,13 +140,13 @@ class _Assembly:
             source = self._named(value)
             if not isinstance(source, Var) or source.number != target.number:
                 self._ops.append(
-                    Op("mov", target._replace(type=source.type), (source,), origin, True)
+                    Op(lir.MOV, target._replace(type=source.type), (source,), origin, True)
                 )
         return condition and self._named(condition)
 
     def _has_result(self, op: Op, result: Var) -> bool:
         """An atomic whose result nobody reads has none, since then its order may not matter."""
-        return result.number in self._needed.values or op.name in ("load", "atomic_load")
+        return result.number in self._needed.values or not op.opcode.writes_memory
 
     def _emit(self, op: Op, result: Var | None, masked: bool = False) -> None:
         if result and op.result:
@@ -171,12 +173,12 @@ class _Assembly:
     def _by_channel(self, truths: tuple[int, ...]) -> Var:
         """From the local index, which stays right when invocations are regrouped."""
 
-        def emit(name: str, *args: Var | int, type: LaneType = u32) -> Var:
+        def emit(opcode: lir.Opcode, *args: Var | int, type: LaneType = u32) -> Var:
             values = (Const(a, u32, self._width) if isinstance(a, int) else a for a in args)
             result = self._new(type, self._width)
-            self._ops.append(Op(name, result, tuple(values), 0))
+            self._ops.append(Op(opcode, result, tuple(values), 0))
             return result
 
-        channel = emit("and", emit("local_index"), self._width - 1)
+        channel = emit(lir.AND, emit(lir.LOCAL_INDEX), self._width - 1)
         chosen = sum(truth << n for n, truth in enumerate(truths))
-        return emit("cmp_ne", emit("and", emit("shl", 1, channel), chosen), 0, type=None)
+        return emit(lir.CMP_NE, emit(lir.AND, emit(lir.SHL, 1, channel), chosen), 0, type=None)

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ir.types import Type
-from sim.lir.code import Const, LaneType, Value, table
+from sim.lir import opcodes as lir
+from sim.lir.code import Const, Value, table
+from sim.lir.opcodes import LaneType
 from sim.lir.promote.availability import Availability
 from sim.lir.promote.places import GROUP, Column, Located, Place, Slot
 from sim.lir.promote.steps import Step
-from sim.lir.promote.values import ENTERING, Values
+from sim.lir.promote.values import Values
 from sim.lir.promote.webs import Webs
 
 
@@ -56,7 +58,7 @@ class Contents:
         for slot, value in zip(slots[1:], values[1:], strict=True):
             if value != values[0]:
                 own = table((channel // GROUP == slot.group for channel in range(v.width)), None)
-                result = v.alu("select", own, value, result)
+                result = v.alu(lir.SELECT, own, value, result)
         return result
 
     def _element(self, slot: Slot) -> Value:
@@ -76,9 +78,9 @@ class Contents:
                 return value
             if not moved and value.type is type and bits == type.all_ones:
                 return value
-            value = v.convert(v.apply("shr", value, 8 * max(-moved, 0)), type)
-            value = v.apply("and", v.apply("shl", value, 8 * max(moved, 0)), bits)
-            result = value if len(runs) == 1 else v.alu("or", result, value)
+            value = v.convert(v.apply(lir.SHR, value, 8 * max(-moved, 0)), type)
+            value = v.apply(lir.AND, v.apply(lir.SHL, value, 8 * max(moved, 0)), bits)
+            result = value if len(runs) == 1 else v.alu(lir.OR, result, value)
         return result
 
     def _entering(self, slot: Slot) -> Value:
@@ -91,4 +93,4 @@ class Contents:
         may_have_joined = self._facts.waiting[web.writers[0]] & (2 << position) - 1
         if value is not None and (isinstance(value, Const) or not may_have_joined):
             return value
-        return v.value(ENTERING, type, v.width, detail=web.home)
+        return v.value(lir.ENTERING, type, v.width, variable=web.home)

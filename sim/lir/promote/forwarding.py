@@ -9,6 +9,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, NamedTuple
 
 from ir.types import Type, u32
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Space, Value, table
 from sim.lir.lower.file_cache import fits
 from sim.lir.promote.known_bits import constant_bits
@@ -39,7 +40,7 @@ class KnownBytes:
             return v.reinterpret(self._read(space, offsets.each, type.size), type)
         if (chosen := self._choice(space, offsets, type.size)) is not None:
             return v.reinterpret(chosen, type)
-        return v.make("load", type, offsets.lanes, (self._bounded(offsets),), enable, space)
+        return v.make(lir.LOAD, type, offsets.lanes, (self._bounded(offsets),), enable, space)
 
     def store(self, space: Space, offsets: Value, value: Value, enable: Value | None) -> Value:
         """Notes a store, and gives the offsets to make it with."""
@@ -54,14 +55,14 @@ class KnownBytes:
             return offsets
         value, enable = v.unsigned(value), enable or v.enabled(offsets.lanes)
         if constant_bits(enable) != 1:
-            value = v.alu("select", enable, value, self._read(space, starts, size))
+            value = v.alu(lir.SELECT, enable, value, self._read(space, starts, size))
         self._note(space, starts, size, value)
         return offsets
 
     def _bounded(self, offsets: Value) -> Value:
         """Engines trust constant offsets into the register file."""
         if isinstance(offsets, Const):
-            return self._v.make("mov", offsets.type, offsets.lanes, (offsets,))
+            return self._v.make(lir.MOV, offsets.type, offsets.lanes, (offsets,))
         return offsets
 
     def _note(self, space: Space, starts: tuple[int, ...], size: int, value: Value) -> None:
@@ -84,15 +85,15 @@ class KnownBytes:
             part: Value
             if source is None:
                 enable = Const(1, None, len(starts))
-                part = v.make("load", type, len(starts), (table(starts),), enable, space)
+                part = v.make(lir.LOAD, type, len(starts), (table(starts),), enable, space)
                 if len(sources) == 1:
                     self._note(space, starts, size, part)
             else:
                 any_lane = next(iter(lanes.values()))
                 part = v.shuffle(source[0], table(lanes.get(n, any_lane) for n in every))
-                part = v.convert(v.apply("shr", part, 8 * source[1]), type)
+                part = v.convert(v.apply(lir.SHR, part, 8 * source[1]), type)
             chosen = table((n in lanes for n in every), None)
-            result = part if result is None else v.alu("select", chosen, part, result)
+            result = part if result is None else v.alu(lir.SELECT, chosen, part, result)
         assert result is not None
         return result
 
@@ -100,12 +101,12 @@ class KnownBytes:
         v, half = self._v, type.size // 2
         low = v.convert(self._read(space, starts, half), type)
         high = v.convert(self._read(space, tuple(start + half for start in starts), half), type)
-        return v.alu("or", low, v.apply("shl", high, 8 * half))
+        return v.alu(lir.OR, low, v.apply(lir.SHL, high, 8 * half))
 
     def _choice(self, space: Space, offsets: Value, size: int) -> Value | None:
         """An indirect read among a few elements is a shuffle of them."""
         v, maker = self._v, self._v.maker(offsets)
-        start = constant_bits(maker.args[1]) if maker and maker.name == "add" else None
+        start = constant_bits(maker.args[1]) if maker and maker.opcode is lir.ADD else None
         if maker is None or start is None:
             return None
         index = v.reinterpret(maker.args[0], u32)
@@ -113,7 +114,7 @@ class KnownBytes:
         if v.ones(index) % size or count > _MOST_LANES or start + count * size > space.size:
             return None
         elements = self._read(space, tuple(range(start, start + count * size, size)), size)
-        index = v.apply("shr", index, size.bit_length() - 1)
+        index = v.apply(lir.SHR, index, size.bit_length() - 1)
         # Known bits say nothing of channels that have no invocation.
-        bounded = v.make("and", u32, index.lanes, (index, v.number(count - 1, index)))
+        bounded = v.make(lir.AND, u32, index.lanes, (index, v.number(count - 1, index)))
         return v.shuffle(elements, bounded)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, Value
 
 if TYPE_CHECKING:
@@ -24,34 +25,34 @@ def shift_count(count: Value) -> int | None:
 
 def possible_ones(v: Values, op: Op) -> int:
     assert op.result is not None
-    name, type = op.name, op.result.type
+    opcode, type = op.opcode, op.result.type
     if type is None:
         return 1
-    if name == "local_id":
-        return _up_to(v.workgroup_size[op.detail] - 1)  # no lane that lacks an id is ever used
+    if opcode is lir.LOCAL_ID:
+        return _up_to(v.workgroup_size[op.axis] - 1)  # no lane that lacks an id is ever used
     if type.is_float or op.space or not op.args:
         return type.all_ones
     a, b = v.ones(op.args[0]), v.ones(op.args[-1])
     ones, source = -1, op.args[0].type
-    if name == "shuffle":
+    if opcode is lir.SHUFFLE:
         ones = a
-    elif name == "and":
+    elif opcode is lir.AND:
         ones = a & b
-    elif name in ("or", "xor") or (name == "add" and not a & b):
+    elif opcode in (lir.OR, lir.XOR) or (opcode is lir.ADD and not a & b):
         ones = a | b
-    elif name == "min" and not type.is_signed:
+    elif opcode is lir.MIN and not type.is_signed:
         ones = (a | b) & _up_to(min(a, b))
-    elif name in ("select", "min", "max"):
+    elif opcode in (lir.SELECT, lir.MIN, lir.MAX):
         ones = v.ones(op.args[-2]) | b
-    elif name == "add":
+    elif opcode is lir.ADD:
         ones = _up_to(a + b) & -_lowest(a | b)
-    elif name == "sub":
+    elif opcode is lir.SUB:
         ones = -_lowest(a | b)
-    elif name == "mul":
+    elif opcode is lir.MUL:
         ones = _up_to(a * b) & -(_lowest(a) * _lowest(b))
-    elif name in ("shl", "shr") and (count := shift_count(op.args[1])) is not None:
-        ones = a << count if name == "shl" else a >> count
-    elif name == "convert" and source is not None and source.is_integer:
+    elif opcode in (lir.SHL, lir.SHR) and (count := shift_count(op.args[1])) is not None:
+        ones = a << count if opcode is lir.SHL else a >> count
+    elif opcode is lir.CONVERT and source is not None and source.is_integer:
         may_be_negative = source.is_signed and a >> source.bits - 1
         ones = a | ~source.all_ones if may_be_negative else a
     return ones & type.all_ones

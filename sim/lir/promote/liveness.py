@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 
 from ir.bit_sets import members
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, Space, SpaceKind, Value, Var
 from sim.lir.lower.file_cache import touched_bytes
 from sim.lir.promote.translation import Translation
-from sim.lir.promote.values import ENTERING, is_constant_in_thread
+from sim.lir.promote.values import is_constant_in_thread
 
 
 def _file_bytes(op: Op) -> int | None:
@@ -58,10 +59,10 @@ class Needed:
             return
         self._ops.add(id(op))
         self._pending += (*op.args, op.enable)
-        if op.name == ENTERING and op.detail not in self.homes:
-            self.homes.add(op.detail)
-            self._pending += self._left[op.detail]
-        elif op.name == "load" and op.space in self._unread:
+        if op.opcode is lir.ENTERING and op.variable not in self.homes:
+            self.homes.add(op.variable)
+            self._pending += self._left[op.variable]
+        elif op.opcode is lir.LOAD and op.space in self._unread:
             unread, touched = self._unread[op.space], _file_bytes(op)
             for byte in list(unread) if touched is None else members(touched):
                 for store in unread.pop(byte, ()):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ir.addresses import NOWHERE
 from ir.types import u32, u64
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Space, SpaceKind, Value, table
 from sim.lir.promote.known_bits import constant_bits, shift_count
 from sim.lir.promote.values import Values
@@ -41,7 +42,7 @@ class Scratch:
             if address is None:
                 return space, offsets
             own = table(channel * address.step for channel in range(v.width))
-            return space, v.alu("add", address.rest, own)
+            return space, v.alu(lir.ADD, address.rest, own)
         if address is None:
             raise NotPrivateError
         self._step = step = self._step or address.step
@@ -51,10 +52,10 @@ class Scratch:
         if v.ones(address.rest) % row + size > step:
             raise NotPrivateError
         self.private_bytes = space.size // v.width
-        index = v.apply("shr", address.rest, row.bit_length() - 1)
-        start = v.apply("shl", index, step.bit_length() - 1)
+        index = v.apply(lir.SHR, address.rest, row.bit_length() - 1)
+        start = v.apply(lir.SHL, index, step.bit_length() - 1)
         private = Space(SpaceKind.PRIVATE, 0, self.private_bytes, space.name)
-        return private, v.alu("add", start, v.apply("and", address.rest, step - 1))
+        return private, v.alu(lir.ADD, start, v.apply(lir.AND, address.rest, step - 1))
 
     def has_qwords(self, space: Space, offsets: Value) -> bool:
         """Whether each channel's offset is that of its own aligned qword."""
@@ -74,23 +75,25 @@ class Scratch:
         if maker is None or not depth:
             return None
         args = [arg._replace(type=u32) for arg in maker.args[-2:]]
-        if maker.name == "select" and added is not None:
+        if maker.opcode is lir.SELECT and added is not None:
             other = constant_bits(args[1])
             if other is None or not space.size <= (other + added) & u32.all_ones <= NOWHERE.bits:
                 return None
             inside = self._split(args[0], added, space, depth - 1)
             far = Const(_FAR, u32, value.lanes)
-            return inside and inside._replace(rest=v.alu("select", maker.args[0], inside.rest, far))
-        if maker.name == "add" and added is not None and (bits := constant_bits(args[1])):
+            return inside and inside._replace(
+                rest=v.alu(lir.SELECT, maker.args[0], inside.rest, far)
+            )
+        if maker.opcode is lir.ADD and added is not None and (bits := constant_bits(args[1])):
             return self._split(args[0], added + bits, space, depth - 1)
-        if maker.name == "add":
+        if maker.opcode is lir.ADD:
             for own, other_part in (args, args[::-1]):
                 if found := self._split(own, None, space, depth - 1):
-                    rest = v.alu("add", found.rest, other_part)
-                    return found._replace(rest=v.apply("add", rest, added or 0))
+                    rest = v.alu(lir.ADD, found.rest, other_part)
+                    return found._replace(rest=v.apply(lir.ADD, rest, added or 0))
             return None
-        step = _factor(maker.name, args[-1]) if maker.name in ("mul", "shl") else 1
-        channel = args[0] if maker.name in ("mul", "shl") else value
+        step = _factor(maker.opcode, args[-1]) if maker.opcode in (lir.MUL, lir.SHL) else 1
+        channel = args[0] if maker.opcode in (lir.MUL, lir.SHL) else value
         if step and step < space.size and self._is_channel(channel):
             return _Address(v.number(added or 0, value), step)
         return None
@@ -98,7 +101,7 @@ class Scratch:
     def _is_channel(self, value: Value) -> bool:
         """Whether it is the local index, less the thread's first."""
         v, maker = self._v, self._v.maker(value)
-        if maker and maker.name == "and" and constant_bits(maker.args[1]) == v.width - 1:
+        if maker and maker.opcode is lir.AND and constant_bits(maker.args[1]) == v.width - 1:
             value = maker.args[0]
         elif v.ones(value) >= v.width:
             return False
@@ -113,17 +116,21 @@ class Scratch:
         maker = self._v.maker(value)
         if maker is None or not depth:
             return None
-        if maker.name == "local_id":
-            return [int(axis == maker.detail) for axis in range(3)]
+        if maker.opcode is lir.LOCAL_ID:
+            return [int(axis == maker.axis) for axis in range(3)]
         first = self._id_factors(maker.args[0], depth - 1) if len(maker.args) == 2 else None
-        if first and maker.name == "add" and (second := self._id_factors(maker.args[1], depth - 1)):
+        if (
+            first
+            and maker.opcode is lir.ADD
+            and (second := self._id_factors(maker.args[1], depth - 1))
+        ):
             return [a + b for a, b in zip(first, second, strict=True)]
-        if first and (factor := _factor(maker.name, maker.args[1])):
+        if first and (factor := _factor(maker.opcode, maker.args[1])):
             return [n * factor for n in first]
         return None
 
 
-def _factor(name: str, operand: Value) -> int | None:
-    if name == "shl" and (count := shift_count(operand)) is not None:
+def _factor(opcode: lir.Opcode, operand: Value) -> int | None:
+    if opcode is lir.SHL and (count := shift_count(operand)) is not None:
         return 1 << count
-    return constant_bits(operand) if name == "mul" else None
+    return constant_bits(operand) if opcode is lir.MUL else None

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import attrs
 
+from sim.lir import opcodes as lir
 from sim.lir.code import Block, Kernel, Space, SpaceKind, Value, Var, as_volatile
 
 _OWN_MEMORY = (SpaceKind.REGISTERS, SpaceKind.PRIVATE)
@@ -25,7 +26,7 @@ def with_volatile_spins(kernel: Kernel) -> Kernel:
         op.space
         for op in kernel.ops()
         if op.space and op.space.kind in (SpaceKind.BUFFER, SpaceKind.SHARED)
-        if op.name not in ("load", "size")
+        if op.opcode.writes_memory or op.opcode.is_atomic
     }
     if not any(_polls(blocks, range(head, end + 1), written) for head, end in ends.items()):
         return kernel
@@ -37,9 +38,11 @@ def _polls(blocks: Sequence[Block], loop: range, written: set[Space]) -> bool:
     """Whether the loop has no barrier, and its end may depend on a load from `written`."""
     ops = [op for position in loop for op in blocks[position].ops]
     polled: set[int] = {
-        op.result.number for op in ops if op.result and op.name == "load" and op.space in written
+        op.result.number
+        for op in ops
+        if op.result and op.opcode is lir.LOAD and op.space in written
     }
-    if any(op.name == "barrier" for op in ops):
+    if any(op.opcode is lir.BARRIER for op in ops):
         return False
 
     def is_polled(value: Value | None) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from ir.types import Type
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Space, SpaceKind, Value, table
 from sim.lir.promote.values import Values
 
@@ -16,8 +17,8 @@ def acting_lanes(v: Values, guard: Value | None, channels: Container[int]) -> Va
     """The `enable` of an op for the whole thread."""
     chosen: Value = table((channel in channels for channel in range(v.width)), None)
     if guard is not None:
-        chosen = v.alu("and", guard, chosen)
-    return None if chosen == Const(1, None, v.width) else v.alu("and", v.enabled(v.width), chosen)
+        chosen = v.alu(lir.AND, guard, chosen)
+    return None if chosen == Const(1, None, v.width) else v.alu(lir.AND, v.enabled(v.width), chosen)
 
 
 class _Part(NamedTuple):
@@ -40,7 +41,7 @@ class SplitAccesses:
         v, enable = self._v, acting_lanes(self._v, guard, channels)
         first = self._join((space, offsets, type, guard), guard, channels, is_store=False)
         if first is None:
-            return v.make("load", type, v.width, (offsets,), enable, space)
+            return v.make(lir.LOAD, type, v.width, (offsets,), enable, space)
         self._report(space, offsets, type, enable)
         result = v.ops[first].result
         assert result is not None
@@ -51,7 +52,7 @@ class SplitAccesses:
     ) -> None:
         v, enable = self._v, acting_lanes(self._v, guard, channels)
         if self._join((space, offsets, value, guard), guard, channels, is_store=True) is None:
-            v.effect("store", offsets, value, enable=enable, space=space)
+            v.effect(lir.STORE, offsets, value, enable=enable, space=space)
         else:
             assert value.type is not None
             self._report(space, offsets, value.type, enable)
@@ -59,7 +60,7 @@ class SplitAccesses:
     def _report(self, space: Space, offsets: Value, type: Type, enable: Value | None) -> None:
         v = self._v
         if space.kind is SpaceKind.BUFFER or v.ones(offsets) + type.size > space.size:
-            v.make("load", type, v.width, (offsets,), enable, space)
+            v.make(lir.LOAD, type, v.width, (offsets,), enable, space)
 
     def _join(
         self, key: object, guard: Value | None, channels: range, is_store: bool
@@ -86,6 +87,6 @@ class SplitAccesses:
         space = v.ops[first.position].space
         assert space is not None
         return not any(
-            op.space and op.space.kind is space.kind and (is_store or op.name != "load")
+            op.space and op.space.kind is space.kind and (is_store or op.opcode is not lir.LOAD)
             for op in v.ops[first.position + 1 :]
         )

@@ -9,6 +9,7 @@ import ir
 from ir.instruction import Predicate
 from ir.operands import Flag, FlagImm, Imm, Null, Operand, Register
 from ir.types import Type, u32
+from sim.lir import opcodes as lir
 from sim.lir.code import WIDEST_FUSED, Block, Const, Exit, Kernel, Space, SpaceKind, Value, table
 from sim.lir.lower.instruction import lower_in_lanes
 from sim.lir.lower.lanes import Lanes
@@ -103,7 +104,9 @@ class Translation:
         v = self.values
         running = v.ballot(v.enabled(v.width), count)
         return (
-            Const(0, u32, count) if isinstance(running, Const) else v.alu("trailing_zeros", running)
+            Const(0, u32, count)
+            if isinstance(running, Const)
+            else v.alu(lir.TRAILING_ZEROS, running)
         )
 
     def _read(self, operand: Located, place: Place, literal: Lanes) -> Value:
@@ -152,7 +155,7 @@ class _Channels(Lanes):
     def test(self, predicate: Predicate) -> Value:
         flag = tested(predicate)
         truth = self._sources[flag] if flag else self.read(predicate.flag)
-        return self._v.alu("not", truth) if predicate.invert else truth
+        return self._v.alu(lir.NOT, truth) if predicate.invert else truth
 
     def read(self, operand: Operand) -> Value:
         if isinstance(operand, Imm | FlagImm):
@@ -170,7 +173,7 @@ class _Channels(Lanes):
             value = v.convert(value, operand.type)  # a local id, which the payload has as a word
         value = v.unsigned(value)
         if self.guard is not None:
-            value = v.alu("select", self.guard, value, self._sources[operand])
+            value = v.alu(lir.SELECT, self.guard, value, self._sources[operand])
         self.results[operand] = value
 
     def load(self, space: Space, offsets: Value, type: Type) -> Value:

@@ -5,24 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ir.types import Type
-from sim.engines.llvm.alu import NAMES
-from sim.lir.code import Const, LaneType, Op, Space, SpaceKind, Value, Var
+from sim.lir import opcodes as lir
+from sim.lir.code import Const, Op, Space, SpaceKind, Value, Var
 from sim.lir.lower.emitter import Emitter
 from sim.lir.lower.file_cache import Channels, FileCache, Place, fits
+from sim.lir.opcodes import LaneType
 from sim.lir.promote.algebra import simplified
 from sim.lir.promote.forwarding import KnownBytes
 from sim.lir.promote.known_bits import possible_ones
 
-ENTERING = "entering"  # the op that reads home number `detail` as it was when the block began
-_SYSTEM_VALUES = ("local_id", "workgroup_id", "num_workgroups", "size")
-_SHARABLE = frozenset((*NAMES, *_SYSTEM_VALUES, "shuffle", "ballot", "enabled", ENTERING))
-
 
 def is_constant_in_thread(op: Op) -> bool:
     """Whether it gives the same wherever it stands, and has no effect."""
-    if op.name == "load" and op.space and op.space.kind is SpaceKind.UNIFORM and op.result:
+    if op.opcode is lir.LOAD and op.space and op.space.kind is SpaceKind.UNIFORM and op.result:
         return not isinstance(op.enable, Var) and fits(op.space, op.args[0], op.result.type)
-    return op.name in _SYSTEM_VALUES
+    return op.opcode.is_system_value or op.opcode is lir.SIZE
 
 
 class _NoCache(FileCache):
@@ -70,7 +67,7 @@ class Values(Emitter):
     def enabled(self, lanes: int, first_channel: int = 0) -> Value:  # type: ignore[override]
         if self.all_lanes_run and first_channel + lanes <= self.width:
             return Const(1, None, lanes)
-        return self.value("enabled", None, lanes, detail=first_channel)
+        return self.value(lir.ENABLED, None, lanes, first_channel=first_channel)
 
     def maker(self, value: Value) -> Op | None:
         return self.makers[value.number] if isinstance(value, Var) else None
@@ -87,8 +84,8 @@ class Values(Emitter):
     def number(self, bits: int, like: Value) -> Const:
         return Const(bits & (like.type.all_ones if like.type else 1), like.type, like.lanes)
 
-    def apply(self, name: str, value: Value, bits: int) -> Value:
-        return self.alu(name, value, self.number(bits, value))
+    def apply(self, opcode: lir.Opcode, value: Value, bits: int) -> Value:
+        return self.alu(opcode, value, self.number(bits, value))
 
     def unsigned(self, value: Value) -> Value:
         if value.type is None:
@@ -97,24 +94,24 @@ class Values(Emitter):
 
     def value(  # type: ignore[override]
         self,
-        name: str,
+        opcode: lir.Opcode,
         type: LaneType,
         lanes: int,
         *args: Value,
         enable: Value | None = None,
         space: Space | None = None,
-        detail: int = 0,
+        **fields: int,
     ) -> Value:
-        if name == "load" and space and type and space.kind is SpaceKind.REGISTERS:
+        if opcode is lir.LOAD and space and type and space.kind is SpaceKind.REGISTERS:
             return self._bytes.load(space, args[0], type, enable)
-        if name not in _SHARABLE:
-            return self.make(name, type, lanes, args, enable, space, detail)
-        key = name, type, lanes, args, space, detail
+        if opcode.has_effects:
+            return self.make(opcode, type, lanes, args, enable, space, **fields)
+        key = opcode, type, lanes, args, space, *fields.values()
         value = self._made.get(key)
         if value is None:
-            value = simplified(self, name, type, lanes, args, detail)
+            value = simplified(self, opcode, type, lanes, args, fields.get("axis", 0))
             if value is None:
-                value = self.make(name, type, lanes, args, None, space, detail)
+                value = self.make(opcode, type, lanes, args, None, space, **fields)
             elif value.type is not type:
                 value = value._replace(type=type)
             self._made[key] = value
@@ -122,29 +119,29 @@ class Values(Emitter):
 
     def effect(
         self,
-        name: str,
+        opcode: lir.Opcode,
         *args: Value,
         enable: Value | None = None,
         space: Space | None = None,
-        detail: int = 0,
+        **fields: int,
     ) -> None:
-        if name == "store" and space and space.kind is SpaceKind.REGISTERS:
+        if opcode is lir.STORE and space and space.kind is SpaceKind.REGISTERS:
             args = self._bytes.store(space, args[0], args[1], enable), args[1]
-        super().effect(name, *args, enable=enable, space=space, detail=detail)
+        super().effect(opcode, *args, enable=enable, space=space, **fields)
 
     def make(
         self,
-        name: str,
+        opcode: lir.Opcode,
         type: LaneType,
         lanes: int,
         args: tuple[Value, ...],
         enable: Value | None = None,
         space: Space | None = None,
-        detail: int = 0,
+        **fields: int,
     ) -> Var:
         """Just as it is asked for."""
         result = self.variable(type, lanes)
-        op = Op(name, result, args, self.current_origin, False, enable, space, detail)
+        op = Op(opcode, result, args, self.current_origin, False, enable, space, False, **fields)
         self.ops.append(op)
         self.makers[result.number], self.stretch_of[result.number] = op, len(self.stretches) - 1
         self._ones[result.number] = possible_ones(self, op)

@@ -9,6 +9,7 @@ import numpy as np
 
 import ir
 from sim.engines.interpreter.executable import Worker
+from sim.lir import opcodes as lir
 from sim.lir.code import Op, SpaceKind
 from sim.runtime.hooks import HookedKernel, jitted_hook, with_ops_before
 from sim.runtime.launch import Launch
@@ -39,7 +40,7 @@ def last_writers(launch: Launch, watched: Sequence[Bytes]) -> list[str]:
         if op.space and op.space.kind is SpaceKind.BUFFER and (size := _written_bytes(op)):
             index = op.space.start
             sites.append((buffers.addresses[index], buffers.arrays[index].nbytes, size))
-            yield Op("hook", None, op.args[:1], op.origin, enable=op.enable, detail=len(sites) - 1)
+            yield Op(lir.HOOK, None, op.args[:1], op.origin, enable=op.enable, site=len(sites) - 1)
 
     hooked = with_ops_before(kernel, hooks)
     function = jitted_hook("sim.testing.writers.hook", "search for writers")
@@ -54,7 +55,7 @@ def last_writers(launch: Launch, watched: Sequence[Bytes]) -> list[str]:
 
 
 def _written_bytes(op: Op) -> int:
-    writes = op.name == "store" or (op.name.startswith("atomic") and op.name != "atomic_load")
+    writes = op.opcode.writes_memory
     type = op.args[-1].type if writes else None
     return type.size if type else 0
 

@@ -24,7 +24,7 @@ def first_halves(launch: Launch) -> dict[int, int]:
             piece = kernel.origins[op.origin]
             offset = piece.location.byte_offset if piece.location else None
             if op.space and isinstance(piece, ir.Instruction) and offset is not None:
-                offsets[op.name, op.space][piece.channel_offset].add(offset)
+                offsets[op.opcode, op.space][piece.channel_offset].add(offset)
         for by_channel in offsets.values():
             lower, upper = sorted(by_channel[0]), sorted(by_channel[_HALF])
             if len(lower) == len(upper):

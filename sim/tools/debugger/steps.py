@@ -12,8 +12,8 @@ from ir.blocks import Terminator
 from ir.opcodes import CALL
 from ir.operands import Flag, Operand, Register
 from sim.engines.interpreter.slots import split_at_barriers
+from sim.lir import opcodes as lir
 from sim.lir.code import Op, SpaceKind
-from sim.lir.lower.emitter import BOUNDARY
 from sim.lir.lower.program import lower_stepwise
 from sim.runtime.hooks import HookedKernel
 from sim.runtime.launch import Launch
@@ -22,8 +22,6 @@ from sim.tools.debugger.stops import Call
 
 Piece: TypeAlias = ir.Instruction | Terminator
 Line: TypeAlias = tuple[str, int]
-
-_READS = ("load", "size", "atomic_load")
 
 
 def line_of(location: ir.Location | None) -> Line | None:
@@ -67,13 +65,15 @@ class Steps:
         for number, block in enumerate(kernel.blocks):
             ops: list[Op] = []
             for op in block.ops:
-                if op.name != BOUNDARY:
+                if op.opcode is not lir.BOUNDARY:
                     ops.append(op)
                 elif number >= payload_blocks:
                     piece, name = kernel.origins[op.origin], kernel.origin_blocks[op.origin]
                     first = len(self.all)
                     self._add(op.origin, piece, name, number, *sources[number - payload_blocks])
-                    ops += (op._replace(name="hook", detail=n) for n in range(first, len(self.all)))
+                    ops += (
+                        op._replace(opcode=lir.HOOK, site=n) for n in range(first, len(self.all))
+                    )
             blocks.append(ops)
         watched = (
             block._replace(ops=tuple(self._around_writes(ops)))
@@ -113,21 +113,20 @@ class Steps:
     def _around_writes(self, ops: Sequence[Op]) -> Iterator[Op]:
         for op in ops:
             kind = op.space.kind if op.space else None
-            if kind not in (SpaceKind.BUFFER, SpaceKind.SHARED) or op.name in _READS:
+            if kind not in (SpaceKind.BUFFER, SpaceKind.SHARED) or not op.opcode.writes_memory:
                 yield op
                 continue
             before = len(self.all) + 2 * len(self.writes)
             self.writes[before + 1] = Write(op, before, before + 1)
-            yield Op("hook", None, op.args[:1], op.origin, enable=op.enable, detail=before)
+            yield Op(lir.HOOK, None, op.args[:1], op.origin, enable=op.enable, site=before)
             yield op
-            yield Op("hook", None, (), op.origin, detail=before + 1)
+            yield Op(lir.HOOK, None, (), op.origin, site=before + 1)
 
     def _find_segment_starts(self) -> None:
         """`next_in_segment` is the step that lanes come to first from each, if they come to any."""
         segments, rows = list(split_at_barriers(self.kernel)), self.hooked.packed.segments
         own = [
-            next((op.detail for op in segment.ops if self._is_step(op)), None)
-            for segment in segments
+            next((op.site for op in segment.ops if self._is_step(op)), None) for segment in segments
         ]
         self.next_in_segment: list[int | None] = []
         for number in range(len(segments)):
@@ -141,7 +140,7 @@ class Steps:
         self.entries = {s for n in (0, *resumed) if (s := self.next_in_segment[n]) is not None}
 
     def _is_step(self, op: Op) -> bool:
-        return op.name == "hook" and 0 <= op.detail < len(self.all)
+        return op.opcode is lir.HOOK and 0 <= op.site < len(self.all)
 
 
 def _before_inlining(

@@ -13,6 +13,7 @@ from sim.engines.abi import Words
 from sim.engines.interpreter.executable import Worker
 from sim.engines.interpreter.layout import WORD_BYTES, Site, stored_type
 from sim.errors import MemoryFor
+from sim.lir import opcodes as lir
 from sim.lir.code import SpaceKind
 from sim.runtime.hooks import jitted_hook
 from sim.runtime.launch import Launch
@@ -22,7 +23,7 @@ from sim.tools.profiling.plan import Plan, Probe
 
 _Marks: TypeAlias = NDArray[np.uint8]
 _READ, _WRITE = 1, 2
-_USES = {"load": _READ, "atomic_load": _READ, "store": _WRITE, "atomic_store": _WRITE}
+_USES = {lir.LOAD: _READ, lir.ATOMIC_LOAD: _READ, lir.STORE: _WRITE, lir.ATOMIC_STORE: _WRITE}
 
 
 class Counting:
@@ -87,13 +88,13 @@ class Counting:
         room, size = space.size, stored_type((op.result or op.args[-1]).type).size
         if space.kind is SpaceKind.BUFFER:
             room = self._launch.buffers.arrays[space.start].nbytes
-            row[Own.MARKS] = self._marks_for(space.start, _USES.get(op.name, _READ | _WRITE))
+            row[Own.MARKS] = self._marks_for(space.start, _USES.get(op.opcode, _READ | _WRITE))
         row[Own.SIZE], row[Own.LIMIT] = size, max(room - size + 1, 0)
-        bases = {SpaceKind.SHARED: space.start, SpaceKind.PRIVATE: op.detail}
+        bases = {SpaceKind.SHARED: space.start, SpaceKind.PRIVATE: op.first_channel}
         row[Own.BASE] = bases.get(space.kind, 0)
         row[Own.TAG] = self._tags.setdefault(space, len(self._tags)) << TAG_SHIFT
         row[Own.IS_WHOLE] = probe.is_whole
-        row[Own.IS_ATOMIC] = op.name.startswith("atomic") and space.kind is not SpaceKind.PRIVATE
+        row[Own.IS_ATOMIC] = op.opcode.is_atomic and space.kind is not SpaceKind.PRIVATE
         return row
 
     def _marks_for(self, buffer: int, use: int) -> int:

@@ -11,6 +11,7 @@ import attrs
 
 from gen9.machine.codec import decode
 from gen9.machine.instruction import Instruction as MachineInstruction
+from sim.lir import opcodes as lir
 from sim.lir.code import Block, Const, Exit, Op, SpaceKind, Value
 from sim.runtime.hooks import HookedKernel
 from sim.runtime.launch import Launch
@@ -53,7 +54,7 @@ class Plan:
     def _hook(self, probe: Probe, origin: int, *args: Value) -> Op:
         self.probes.append(probe)
         enable = probe.access.enable if probe.access else None
-        return Op("hook", None, args, origin, enable=enable, detail=len(self.probes) - 1)
+        return Op(lir.HOOK, None, args, origin, enable=enable, site=len(self.probes) - 1)
 
     def _piece(self, origin: int) -> int | None:
         if not self._is_lifted:
@@ -110,7 +111,7 @@ class Plan:
         space = op.space
         if space is None or (space.kind is SpaceKind.REGISTERS and space.name not in self._scratch):
             return None
-        if self._is_lifted and op.name == "atomic_load":
+        if self._is_lifted and op.opcode is lir.ATOMIC_LOAD:
             return None  # half of an atomic that the IR lacks; the other half counts
         return _ROLES.get(space.kind, Role.GLOBAL)
 

@@ -12,6 +12,7 @@ import sim
 from ir.types import INTEGER_TYPES
 from sim.engines.native.access.neighbours import find_records
 from sim.engines.native.fusion import choose_plan
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, SpaceKind, Var, table
 from sim.lir.editing import loop_depths
 from sim.lir.lower import lower
@@ -58,14 +59,14 @@ def test_folding_gives_what_numpy_does(type):
     for name, wanted in expected.items():
         own = None if name == "cmp_lt" else type
         args = table(a.tolist(), type), table(b.tolist(), type)
-        found = folded(Op(name, Var(0, own, len(a)), args, 0))
+        found = folded(Op(lir.OPCODES[name], Var(0, own, len(a)), args, 0))
         assert list(found.each) == wanted.astype(type.unsigned.dtype).tolist(), name
 
 
 def test_a_division_that_python_would_get_wrong_is_left_to_run_time():
     for a, b in ((-7, 2), (7, 0), (7, -2)):
         args = tuple(Const(ir.i32.to_bits(n), ir.i32, 8) for n in (a, b))
-        assert folded(Op("quotient", Var(0, ir.i32, 8), args, 0)) is None
+        assert folded(Op(lir.QUOTIENT, Var(0, ir.i32, 8), args, 0)) is None
 
 
 def test_a_short_counted_loop_unrolls_even_if_lanes_leave_it_early():

@@ -14,6 +14,7 @@ from sim.engines.native.routines.gather import gather
 from sim.engines.native.routines.scatter import scatter
 from sim.engines.native.shapes import VARYING, Shape
 from sim.engines.native.vectors import CHUNK, Vec, every_lane, held_type
+from sim.lir import opcodes as lir
 from sim.lir.code import SHARED_ADDRESS_BITS, Const, Op, SpaceKind
 
 _WIDEST_WINDOW = 64  # elements of the register file that one region may be shuffled out of
@@ -70,7 +71,7 @@ class Access:
         code.do(f"store i32 {shape.stride}, ptr {code.at('%stage', u32.size)}")
         mask = code.spread(self.enabled)
         code.do(f"store {mask.typed}, ptr {code.at('%stage', stage.MASK)}, align 32")
-        routine = self.frame.routines.get(each_in_run, self.type.unsigned, self.op.name)
+        routine = self.frame.routines.get(each_in_run, self.type.unsigned, self.op.opcode)
         self._call(routine, str((1 << self.lanes) - 1))
 
     def _stage_operands(self) -> None:
@@ -87,18 +88,18 @@ class Access:
         )
 
     def _routine(self) -> str:
-        frame, name, index = self.frame, self.op.name, self.space.start
-        type = self.type if name.startswith("atomic") else self.type.unsigned
+        frame, opcode, index = self.frame, self.op.opcode, self.space.start
+        type = self.type if opcode.is_atomic else self.type.unsigned
         if self.lanes < CHUNK:
-            plain = frame.routines.get(each_lane, type, name, False, self.space.wraps)
-        elif name == "load":
+            plain = frame.routines.get(each_lane, type, opcode, False, self.space.wraps)
+        elif opcode is lir.LOAD:
             plain = frame.routines.get(gather, type, self.space.wraps)
         else:
-            plain = frame.routines.get(scatter, type, name, self.space.wraps)
-        is_buffer_atomic = self.space.kind is SpaceKind.BUFFER and name.startswith("atomic")
+            plain = frame.routines.get(scatter, type, opcode, self.space.wraps)
+        is_buffer_atomic = self.space.kind is SpaceKind.BUFFER and opcode.is_atomic
         if not (is_buffer_atomic and index in frame.contended):
             return plain
-        locked = frame.routines.get(each_lane, type, name, True)
+        locked = frame.routines.get(each_lane, type, opcode, True)
         bit = 1 << index if index < UNSHARED_BITS else 0
         unshared = frame.invariant(f"and i64 {frame.control(Control.UNSHARED)}, {bit}")
         is_shared = frame.invariant(f"icmp eq i64 {unshared}, 0")

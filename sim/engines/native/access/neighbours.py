@@ -10,8 +10,8 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from ir.types import u32
-from sim.engines.llvm import alu
 from sim.engines.native.routines.stage import FIELDS
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, Space, SpaceKind, Value, Var
 from sim.lir.lower.indices import is_bounding
 
@@ -37,30 +37,32 @@ class _Sum(NamedTuple):
 
 def find_records(ops: Sequence[Op]) -> dict[int, Record]:
     """By the position of each member."""
-    if sum(op.name in ("load", "store") for op in ops) < 2:
+    if sum(op.opcode in (lir.LOAD, lir.STORE) for op in ops) < 2:
         return {}
     sums = _Sums()
     runs: list[dict[int, int]] = []  # the constant part of each member's offset
     # Those that may still grow. Any two buffers may be one array, so they go by kind of memory.
-    open_runs: dict[tuple[SpaceKind, str], dict[Hashable, dict[int, int]]] = defaultdict(dict)
+    open_runs: dict[tuple[SpaceKind, lir.Opcode], dict[Hashable, dict[int, int]]] = defaultdict(
+        dict
+    )
     for position, op in enumerate(ops):
-        if op.name in ("fence", "barrier", "hook") or op.volatile:
+        if op.opcode.orders_memory or op.volatile:
             open_runs.clear()
-        elif op.space is not None and op.args:
+        elif op.space is not None and op.opcode.is_access:
             offset = sums.unbounded(op.args[0])
             key = op.space, offset.terms, op.args[0].lanes
-            joins = op.name in ("load", "store") and _may_join(op, op.space)
-            own = open_runs[op.space.kind, op.name].get(key) if joins else None
-            open_runs[op.space.kind, "store"].clear()
-            if op.name != "load":
-                open_runs[op.space.kind, "load"].clear()
+            joins = op.opcode in (lir.LOAD, lir.STORE) and _may_join(op, op.space)
+            own = open_runs[op.space.kind, op.opcode].get(key) if joins else None
+            open_runs[op.space.kind, lir.STORE].clear()
+            if op.opcode is not lir.LOAD:
+                open_runs[op.space.kind, lir.LOAD].clear()
             if joins:
                 if own is None:
                     runs.append(own := {})
                 own[position] = offset.constant
-                open_runs[op.space.kind, op.name][key] = own
+                open_runs[op.space.kind, op.opcode][key] = own
         sums.note(op)
-    records = [r for run in runs for r in _records(run, ops[next(iter(run))].name == "store")]
+    records = [r for run in runs for r in _records(run, ops[next(iter(run))].opcode is lir.STORE)]
     return {position: record for record in records for position in record.fields}
 
 
@@ -105,10 +107,10 @@ class _Sums:
             return
         args, type = [self.of(arg) for arg in op.args], op.result.type
         is_dword = type is not None and type.is_integer and type.size == u32.size
-        result = args[0] if op.name == "mov" else _linear(op.name, args) if is_dword else None
+        result = args[0] if op.opcode is lir.MOV else _linear(op.opcode, args) if is_dword else None
         if result is None:
-            key = op.name, op.result[1:], *(arg.type for arg in op.args), *args
-            result = self._unknown(key if op.name in alu.NAMES else object())
+            key = op.opcode, op.result[1:], *(arg.type for arg in op.args), *args
+            result = self._unknown(key if op.opcode.is_lanewise else object())
         if is_bounding(op):
             self._unbounded[op.result.number] = args[1]
         else:
@@ -121,12 +123,14 @@ class _Sums:
         return self._unknowns[key]
 
 
-def _linear(name: str, args: list[_Sum]) -> _Sum | None:
-    if name in ("add", "sub"):
-        return _total((args[0], 1), (args[1], 1 if name == "add" else -1))
-    if name in ("mul", "shl") and not args[1].terms:
-        return _total((args[0], args[1].constant if name == "mul" else 1 << args[1].constant % 32))
-    if name == "mul" and not args[0].terms:
+def _linear(opcode: lir.Opcode, args: list[_Sum]) -> _Sum | None:
+    if opcode in (lir.ADD, lir.SUB):
+        return _total((args[0], 1), (args[1], 1 if opcode is lir.ADD else -1))
+    if opcode in (lir.MUL, lir.SHL) and not args[1].terms:
+        return _total(
+            (args[0], args[1].constant if opcode is lir.MUL else 1 << args[1].constant % 32)
+        )
+    if opcode is lir.MUL and not args[0].terms:
         return _total((args[1], args[0].constant))
     return None
 

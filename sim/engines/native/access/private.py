@@ -12,6 +12,7 @@ from sim.engines.llvm.alu import emit_alu
 from sim.engines.llvm.text import constant
 from sim.engines.native.shapes import VARYING, Shape
 from sim.engines.native.vectors import Code, Vec
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Kernel, Op, Space, SpaceKind, Value
 
 
@@ -25,10 +26,10 @@ def can_interleave(kernel: Kernel) -> bool:
     for op in kernel.ops():
         if op.result is not None:
             writers[op.result.number].append(op)
-        if op.space is None or op.space.kind is not SpaceKind.PRIVATE or op.name == "size":
+        if op.space is None or op.space.kind is not SpaceKind.PRIVATE or op.opcode is lir.SIZE:
             continue
         type = op.access_type
-        whole_thread = op.args[0].lanes == kernel.width and not op.detail
+        whole_thread = op.args[0].lanes == kernel.width and not op.first_channel
         one_size = sizes.setdefault(op.space, type.size) == type.size
         if not (whole_thread and one_size) or op.space.size % type.size:
             return False
@@ -42,11 +43,11 @@ def interleaved(code: Code, space: Space, offsets: Vec, size: int) -> tuple[Spac
     count = 0 if shape.is_uniform else lanes
     text = offsets.text if shape.is_uniform else code.spread(offsets).text
     # Clamped first, or an offset that is out of bounds could wrap back in.
-    for name, number in (("min", space.size), ("mul", lanes)):
-        text = emit_alu(code, name, u32, (u32, u32), count, (text, constant(u32, count, number)))
+    for opcode, number in ((lir.MIN, space.size), (lir.MUL, lanes)):
+        text = emit_alu(code, opcode, u32, (u32, u32), count, (text, constant(u32, count, number)))
     if not shape.is_uniform:
         places = constant(u32, lanes, tuple(range(0, lanes * size, size)))
-        text = emit_alu(code, "add", u32, (u32, u32), lanes, (text, places))
+        text = emit_alu(code, lir.ADD, u32, (u32, u32), lanes, (text, places))
     whole = space._replace(start=space.start * lanes, size=space.size * lanes)
     return whole, Vec(text, Shape(size, shape.proven) if shape.stride == 0 else VARYING, u32, lanes)
 
@@ -61,7 +62,7 @@ def side_by_side(code: Code, op: Op, offsets: Vec, pitch: int) -> tuple[Space, V
     moved = offsets._replace(text=code.emit(f"add {offsets.typed}, {starts}"))
     nowhere = offsets._replace(text=constant(u32, lanes, u32.all_ones))
     whole = space._replace(
-        start=space.start + op.detail * pitch, size=space.size + (lanes - 1) * pitch
+        start=space.start + op.first_channel * pitch, size=space.size + (lanes - 1) * pitch
     )
     return whole, code.blend(code.mask(inside, lanes), moved, nowhere)
 
@@ -82,7 +83,9 @@ def _all_multiples(claims: Iterable[tuple[Value, int]], writers: dict[int, list[
             needed = _sufficient(op, size)
             if needed is None:
                 return False
-            pending += [(*each, is_offset and op.name in ("mov", "select")) for each in needed]
+            pending += [
+                (*each, is_offset and op.opcode in (lir.MOV, lir.SELECT)) for each in needed
+            ]
     return True
 
 
@@ -91,13 +94,13 @@ def _sufficient(op: Op, size: int) -> list[tuple[Value, int]] | None:
     assert op.result is not None
     if op.result.type is None or op.result.type.is_float:
         return None
-    if op.name in ("mov", "add", "sub", "select"):
+    if op.opcode in (lir.MOV, lir.ADD, lir.SUB, lir.SELECT):
         return [(arg, size) for arg in op.args[-2:]]
-    if op.name == "mul" and isinstance(op.args[0], Const):
+    if op.opcode is lir.MUL and isinstance(op.args[0], Const):
         op = op._replace(args=op.args[::-1])
-    if op.name in ("mul", "shl") and isinstance(factor := op.args[1], Const):
+    if op.opcode in (lir.MUL, lir.SHL) and isinstance(factor := op.args[1], Const):
         if not isinstance(factor.bits, int):
             return None
-        times = 1 << factor.bits % 32 if op.name == "shl" else factor.bits
+        times = 1 << factor.bits % 32 if op.opcode is lir.SHL else factor.bits
         return [(op.args[0], size // math.gcd(size, times))]
     return None

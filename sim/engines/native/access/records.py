@@ -16,6 +16,7 @@ from sim.engines.native.routines import stage
 from sim.engines.native.routines.records import load_records, store_records
 from sim.engines.native.shapes import Shape
 from sim.engines.native.vectors import Vec
+from sim.lir import opcodes as lir
 from sim.lir.code import Op
 
 
@@ -106,7 +107,7 @@ class Records:
         offsets = offsets._replace(
             text=code.emit(f"sub {offsets.typed}, {constant(u32, lanes, before)}")
         )
-        if access.op.name == "store":
+        if access.op.opcode is lir.STORE:
             build, count = store_records, record.span
         else:
             build, count = load_records, 2 if record.span == 2 else stage.FIELDS

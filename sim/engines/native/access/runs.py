@@ -7,8 +7,9 @@ from typing import NamedTuple
 from ir.addresses import OUTSIDE
 from ir.types import i32, u32
 from sim.engines.native.vectors import Code, Vec
+from sim.lir import opcodes as lir
 
-FOLLOWED = frozenset(("select", "cmp_lt", "min", "and", "add", "shl", "mul"))
+FOLLOWED = frozenset((lir.SELECT, lir.CMP_LT, lir.MIN, lir.AND, lir.ADD, lir.SHL, lir.MUL))
 _OFFSETS = 1 << 32
 _DEEPEST = 8
 _GREATEST_FACTOR = 1 << 20  # so that nothing overflows 64 bits
@@ -35,8 +36,8 @@ class Run(NamedTuple):
 
 def bounding(offsets: Vec) -> tuple[Vec | None, Vec]:
     """If a select puts some lanes `OUTSIDE`: the other lanes, and the offsets before it."""
-    name, args = offsets.maker or ("", ())
-    if name == "select" and args[2].type is u32 and args[2].shape.constant == OUTSIDE.bits:
+    opcode, args = offsets.maker or (None, ())
+    if opcode is lir.SELECT and args[2].type is u32 and args[2].shape.constant == OUTSIDE.bits:
         return args[0], args[1]
     return None, offsets
 
@@ -55,25 +56,25 @@ def _run(value: Vec, compared: Run | None, depth: int) -> Run | None:
         return compared
     if not depth or value.maker is None or value.type not in (u32, i32):
         return None
-    name, args = value.maker
-    if name == "select":
-        test, sides = args[0].maker or ("", ())
-        index = _below(*sides) if test == "cmp_lt" and not compared else None
+    opcode, args = value.maker
+    if opcode is lir.SELECT:
+        test, sides = args[0].maker or (None, ())
+        index = _below(*sides) if test is lir.CMP_LT and not compared else None
         return index and _run(args[1], index, depth - 1)
-    if name == "min":
+    if opcode is lir.MIN:
         return None if compared else _below(*args)
     number = args[1].shape.constant
     run = None if number is None else _run(args[0], compared, depth - 1)
     if run is None or number is None:
         return None
-    if name == "add":
+    if opcode is lir.ADD:
         number = int(i32.from_bits(number))
         return run._replace(constant=run.constant + number, end=run.end + number)
-    if name == "and":
+    if opcode is lir.AND:
         first_cleared = ~number & number + 1
         is_outermost = not compared and run.constant >= 0
         return run._replace(end=min(run.end, first_cleared)) if is_outermost else None
-    times = 1 << number % u32.bits if name == "shl" else number
+    times = 1 << number % u32.bits if opcode is lir.SHL else number
     return Run(run.indices, *(part * times for part in run[1:])) if times else None
 
 

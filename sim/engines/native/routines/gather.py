@@ -14,6 +14,7 @@ from sim.engines.native.routines.stage import (
     zeroed_outside,
 )
 from sim.engines.native.vectors import CHUNK, Code
+from sim.lir import opcodes as lir
 
 
 def gather(code: Code, type: Type, wraps: bool) -> None:
@@ -34,7 +35,7 @@ def gather(code: Code, type: Type, wraps: bool) -> None:
         code.start("stray")
         if wraps:  # start again, lane by lane
             code.do(f"store {DWORDS} {offsets}, ptr {place}, align 4")
-            each_lane(code, type, "load", False, wraps)
+            each_lane(code, type, lir.LOAD, False, wraps)
         else:
             code.do("store i64 %who, ptr %note")
             code.jump("safe")

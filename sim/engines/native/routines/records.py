@@ -15,6 +15,7 @@ from sim.engines.native.routines.stage import (
     for_each_lane,
 )
 from sim.engines.native.vectors import CHUNK, Code, indices
+from sim.lir import opcodes as lir
 
 _ROW = vector_type(u32, FIELDS)
 _ROW_BYTES = FIELDS * u32.size
@@ -43,7 +44,7 @@ def load_records(code: Code, type: Type, count: int, wraps: bool) -> None:
             fields = _transposed(code, pairs)
         for n, field in enumerate(fields):
             code.do(f"store {DWORDS} {field}, ptr {_field(code, place, n)}, align 4")
-    _carefully(code, "load", wraps)
+    _carefully(code, lir.LOAD, wraps)
 
 
 def store_records(code: Code, type: Type, count: int, wraps: bool) -> None:
@@ -72,7 +73,7 @@ def store_records(code: Code, type: Type, count: int, wraps: bool) -> None:
         found = code.emit(f"load {row}, ptr {code.at('%base', offset)}, align 1")
         same = code.emit(f"icmp eq {row} {found}, {_record(code, row, rows, lane)}")
         code.unless(code.all(code.mask(same, count)), "careful")
-    _carefully(code, "store", wraps)
+    _carefully(code, lir.STORE, wraps)
 
 
 def _record(code: Code, row: str, rows: str, lane: str) -> str:
@@ -104,7 +105,7 @@ def _transposed(code: Code, vectors: Sequence[str]) -> list[str]:
     return [_within_halves(code, *pair, o) for pair in mixed for o in ((0, 1, 4, 5), (2, 3, 6, 7))]
 
 
-def _carefully(code: Code, name: str, wraps: bool) -> None:
+def _carefully(code: Code, opcode: lir.Opcode, wraps: bool) -> None:
     """Field by field and lane by lane, for when records overlap or are not all in bounds."""
     code.start("careful")
     code.jump("field")
@@ -121,7 +122,7 @@ def _carefully(code: Code, name: str, wraps: bool) -> None:
             offset = stage.wrapped(code, offset, who)
         slot = code.emit(f"getelementptr i32, ptr {data}, i64 {lane}")
         code.unless(code.emit(f"icmp sle i64 {offset}, %last"), "fault")
-        source, target = (code.at("%base", offset), slot)[:: 1 if name == "load" else -1]
+        source, target = (code.at("%base", offset), slot)[:: 1 if opcode is lir.LOAD else -1]
         code.do(f"store i32 {code.emit(f'load i32, ptr {source}, align 1')}, ptr {target}, align 1")
         code.jump("next")
         code.start("fault")

@@ -7,9 +7,10 @@ from sim.engines.llvm.text import constant, element_type, vector_type
 from sim.engines.native.routines.each_lane import each_lane, one_lane
 from sim.engines.native.routines.stage import DWORDS, FULL_CHUNK, offset_at, past_offsets
 from sim.engines.native.vectors import CHUNK, Code
+from sim.lir import opcodes as lir
 
 
-def scatter(code: Code, type: Type, name: str, wraps: bool) -> None:
+def scatter(code: Code, type: Type, opcode: lir.Opcode, wraps: bool) -> None:
     past, element = past_offsets(code, "%last"), element_type(type)
     code.jump("chunk")
     code.start("chunk")
@@ -21,16 +22,16 @@ def scatter(code: Code, type: Type, name: str, wraps: bool) -> None:
     data = code.emit(f"getelementptr {element}, ptr %data, i64 %first")
     offsets = code.emit(f"load {DWORDS}, ptr {place}, align 4")
     fits = code.emit(f"icmp ult {DWORDS} {offsets}, {past}")
-    if name != "store":
+    if opcode is not lir.STORE:
         spare = code.emit(f"and {DWORDS} {offsets}, {constant(u32, CHUNK, type.size - 1)}")
         aligned = code.emit(f"icmp eq {DWORDS} {spare}, zeroinitializer")
         fits = code.emit(f"and <{CHUNK} x i1> {fits}, {aligned}")
     code.unless(code.all(code.mask(fits, CHUNK)), "each")
-    if name == "store":
+    if opcode is lir.STORE:
         _store_run(code, type, place, offsets, data)
     for lane in range(CHUNK):
         address = code.at("%base", offset_at(code, place, lane))
-        one_lane(code, type, name, False, address, code.at(data, lane * type.size))
+        one_lane(code, type, opcode, False, address, code.at(data, lane * type.size))
     code.jump("stored")
 
     code.start("stored")
@@ -38,7 +39,7 @@ def scatter(code: Code, type: Type, name: str, wraps: bool) -> None:
     code.do(f"%unstored = xor i32 %pending, {own}")
     code.branch(code.emit("icmp eq i32 %unstored, 0"), "done", "chunk")
     code.start("each")
-    each_lane(code, type, name, False, wraps, "%pending")
+    each_lane(code, type, opcode, False, wraps, "%pending")
 
 
 def _store_run(code: Code, type: Type, place: str, offsets: str, data: str) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from sim.engines.abi import Fault, Report, Words
 from sim.engines.interpreter.executable import Worker
+from sim.lir import opcodes as lir
 from sim.lir.code import Kernel, Op
 from sim.runtime.hooks import jitted_hook
 from sim.runtime.launch import Launch
@@ -33,10 +34,10 @@ def with_barrier_hooks(
     for number, block in enumerate(kernel.blocks):
         ops = []
         for op in block.ops:
-            if op.name == "barrier":
+            if op.opcode is lir.BARRIER:
                 turns = [loop.turns for loop in loops if number in loop.counted][-MOST_LOOPS:]
                 barriers.append(Barrier(next(sites), op.origin, len(turns)))
-                ops.append(Op("hook", None, tuple(turns), op.origin, detail=barriers[-1].site))
+                ops.append(Op(lir.HOOK, None, tuple(turns), op.origin, site=barriers[-1].site))
             ops.append(op)
         blocks.append(block._replace(ops=tuple(ops)))
     return attrs.evolve(kernel, blocks=tuple(blocks)), barriers

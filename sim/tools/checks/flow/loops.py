@@ -9,6 +9,7 @@ from typing import NamedTuple
 import attrs
 
 from ir.types import u32
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Kernel, Op, Var
 
 
@@ -43,12 +44,12 @@ def with_turn_counts(kernel: Kernel) -> tuple[Kernel, list[Loop]]:
         turns, before = (Var(len(variables) + n, u32, kernel.width) for n in range(2))
         variables += turns, before
         zero, one = (Const(n, u32, kernel.width) for n in range(2))
-        ops[head].insert(0, Op("add", turns, (turns, one), blocks[head].origin, masked=True))
+        ops[head].insert(0, Op(lir.ADD, turns, (turns, one), blocks[head].origin, masked=True))
         for source in {source for source, _ in entries}:
             origin = blocks[source].origin
             ops[source] += [
-                Op("add", before, (before, turns), origin, masked=True),
-                Op("mov", turns, (zero,), origin, masked=True),
+                Op(lir.ADD, before, (before, turns), origin, masked=True),
+                Op(lir.MOV, turns, (zero,), origin, masked=True),
             ]
         loops.append(Loop(head, max(cycles), body, counted, turns, before))
     counting = tuple(block._replace(ops=tuple(own)) for block, own in zip(blocks, ops, strict=True))

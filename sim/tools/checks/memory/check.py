@@ -10,6 +10,7 @@ import attrs
 import ir
 from ir.opcodes import SUBGROUP_BARRIER
 from sim.engines.interpreter.executable import Worker
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Kernel, Op, SpaceKind
 from sim.runtime.launch import Launch
 from sim.tools.checks.base import Options
@@ -35,19 +36,19 @@ class MemoryCheck:
 
         def meetings_before(origin: int) -> Iterator[Op]:
             while meetings and meetings[0] < origin:
-                meeting = Op("subgroup_barrier", None, (), meetings.popleft())
+                meeting = Op(lir.HOOK, None, (), meetings.popleft())
                 yield self._hook(Role.SUBGROUP_BARRIER, meeting, sites)
 
         blocks, indices = [], IndexSources(kernel)
         for number, block in enumerate(kernel.blocks):
             ops: list[Op] = []
             if number == 0:
-                ops.append(self._hook(Role.START, Op("start", None, (), block.origin), sites))
+                ops.append(self._hook(Role.START, Op(lir.HOOK, None, (), block.origin), sites))
             for op in block.ops:
-                if op.name in ("barrier", "fence") or _is_watched_access(op):
+                if op.opcode in (lir.BARRIER, lir.FENCE) or _is_watched_access(op):
                     ops += meetings_before(op.origin)
                     ops += self._watched(op, sites, indices)
-                elif op.name == "stray":
+                elif op.opcode is lir.STRAY:
                     ops.append(self._hook(Role.INDEX, op, sites))
                 else:
                     ops.append(op)
@@ -61,13 +62,15 @@ class MemoryCheck:
         return MemoryWatch(self._plan, self._options, launch, worker)
 
     def _watched(self, op: Op, sites: Iterator[int], indices: IndexSources) -> list[Op]:
-        if op.name == "barrier":
+        if op.opcode is lir.BARRIER:
             return [op, self._hook(Role.AFTER_BARRIER, op, sites)]
-        if op.name == "fence":
+        if op.opcode is lir.FENCE:
             return [op, self._hook(Role.FENCE, op, sites)]
         # Shared-memory messages finish in order, so Intel's code frees its locks with no fence.
-        unlocks = op.name == "atomic_exchange" and op.space and op.space.kind is SpaceKind.SHARED
-        fences = [op._replace(name="fence", args=())] * bool(
+        unlocks = (
+            op.opcode is lir.ATOMIC_EXCHANGE and op.space and op.space.kind is SpaceKind.SHARED
+        )
+        fences = [op._replace(opcode=lir.FENCE, args=())] * bool(
             unlocks and self._options.is_machine_code
         )
         return [
@@ -81,12 +84,12 @@ class MemoryCheck:
     ) -> Op:
         self._sites.append(site := Site(next(sites), role, op, indices))
         args = op.args if role is Role.INDEX else op.args[:2]
-        return Op("hook", None, args, op.origin, enable=op.enable, detail=site.number)
+        return Op(lir.HOOK, None, args, op.origin, enable=op.enable, site=site.number)
 
 
 def _is_watched_access(op: Op) -> bool:
     """Not if it is at a fixed, sound place in memory that no other invocation writes."""
-    if op.space is None or not (op.name in ("load", "store") or op.name.startswith("atomic")):
+    if op.space is None or not op.opcode.is_access:
         return False
     space, offsets, size = op.space, op.args[0], Site(0, Role.ACCESS, op).size
     if space.kind in (SpaceKind.BUFFER, SpaceKind.SHARED) or not isinstance(offsets, Const):

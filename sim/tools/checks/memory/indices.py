@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 import ir
 from ir.opcodes import INDEX
+from sim.lir import opcodes as lir
 from sim.lir.code import Kernel, Op, Value, Var
 
-_COPIES = ("mov", "select")
+_COPIES = (lir.MOV, lir.SELECT)
 
 
 class IndexSources:
@@ -21,7 +22,7 @@ class IndexSources:
         }
         self._writers: dict[int, list[Op]] = defaultdict(list)
         for op in kernel.ops() if self._indices else ():
-            if op.result is not None and (op.origin in self._indices or op.name in _COPIES):
+            if op.result is not None and (op.origin in self._indices or op.opcode in _COPIES):
                 self._writers[op.result.number].append(op)
 
     def of(self, offset: Value) -> frozenset[int]:

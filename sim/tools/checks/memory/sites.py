@@ -10,11 +10,12 @@ from gen9.machine.messages import Kind, Message, message_of
 from ir.message import Message as SurfaceMessage
 from ir.message import MessageKind
 from sim.engines.interpreter.layout import stored_type
+from sim.lir import opcodes as lir
 from sim.lir.code import Op, Space, SpaceKind
 from sim.runtime.launch import Launch
 from sim.tools.checks.memory.hook.layout import Role, Use
 
-_USES = {"load": Use.READ, "store": Use.WRITE, "atomic_load": Use.ATOMIC_READ}
+_USES = {lir.LOAD: Use.READ, lir.STORE: Use.WRITE, lir.ATOMIC_LOAD: Use.ATOMIC_READ}
 
 
 class Site(NamedTuple):
@@ -34,7 +35,7 @@ class Site(NamedTuple):
 
     @property
     def use(self) -> Use:
-        return _USES.get(self.op.name, Use.ATOMIC_WRITE)
+        return _USES.get(self.op.opcode, Use.ATOMIC_WRITE)
 
     def instruction(self, launch: Launch) -> ir.Instruction | None:
         piece = launch.prepared.kernel.origins[self.op.origin]

@@ -10,6 +10,7 @@ import numpy as np
 from sim.engines.abi import Words
 from sim.engines.interpreter.executable import Worker
 from sim.engines.interpreter.layout import MAX_LANES, WORD_BYTES, stored_type
+from sim.lir import opcodes as lir
 from sim.lir.code import SpaceKind
 from sim.runtime.hooks import jitted_hook
 from sim.runtime.launch import Launch
@@ -77,7 +78,9 @@ class Plan:
         if row[Row.NO_MASK] and not self.lockstep:
             row[Row.FOR_EACH_LANE] = not site.may_be_subgroup_block(launch)
         row[Row.ACQUIRES] = op.result is not None
-        row[Row.ZERO_READS] = bool(launch.binary) and op.name == "atomic_or"  # as Gen9 loads them
+        row[Row.ZERO_READS] = (
+            bool(launch.binary) and op.opcode is lir.ATOMIC_OR
+        )  # as Gen9 loads them
 
 
 class MemoryWatch:

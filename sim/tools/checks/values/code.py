@@ -7,7 +7,9 @@ from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from ir.types import Type, u32
-from sim.lir.code import Const, Kernel, LaneType, Op, Space, Value, Var
+from sim.lir import opcodes as lir
+from sim.lir.code import Const, Kernel, Op, Space, Value, Var
+from sim.lir.opcodes import LaneType
 
 
 class Shadow(NamedTuple):
@@ -55,47 +57,50 @@ class Code:
             if key is not None:
                 self._writers[key].append((op, reads_from))
 
-    def value(self, name: str, type: LaneType, lanes: int, *args: Value) -> Var:
+    def value(self, opcode: lir.Opcode, type: LaneType, lanes: int, *args: Value) -> Var:
         result = self.variable(type, lanes)
-        self.add(Op(name, result, args, self.origin))
+        self.add(Op(opcode, result, args, self.origin))
         return result
 
-    def alu(self, name: str, *args: Value) -> Var:
+    def alu(self, opcode: lir.Opcode, *args: Value) -> Var:
         """Typed as its last argument."""
-        return self.value(name, args[-1].type, args[-1].lanes, *args)
+        return self.value(opcode, args[-1].type, args[-1].lanes, *args)
 
-    def compare(self, condition: str, a: Value, b: Value) -> Var:
-        return self.value(f"cmp_{condition}", None, a.lanes, a, b)
+    def compare(self, opcode: lir.Opcode, a: Value, b: Value) -> Var:
+        return self.value(opcode, None, a.lanes, a, b)
 
-    def access(self, model: Op, name: str, space: Space, type: Type | None, *args: Value) -> Value:
+    def access(
+        self, model: Op, opcode: lir.Opcode, space: Space, type: Type | None, *args: Value
+    ) -> Value:
         """In the lanes of `model`. It has a result if it has a `type`."""
         result = type and self.variable(type, args[0].lanes)
-        op = Op(name, result, args, self.origin, False, model.enable, space, model.detail)
+        op = Op(opcode, result, args, self.origin, False, model.enable, space)
+        op = op._replace(first_channel=model.first_channel)
         memory = space.kind.name, space.name
         self.add(
             op,
             reads_from=memory if result else None,
-            writes_to=None if name in ("load", "atomic_load") else memory,
+            writes_to=memory if opcode.writes_memory else None,
         )
         return result or args[0]
 
     def bits(self, value: Value) -> Value:
         """As an unsigned integer, or a truth value."""
         if value.type and value.type.is_float and isinstance(value, Var):
-            return self.value("bitcast", value.type.unsigned, value.lanes, value)
+            return self.value(lir.BITCAST, value.type.unsigned, value.lanes, value)
         return value._replace(type=bits_type(value.type))
 
     def any(self, bits: Value) -> Value:
-        return bits if bits.type is None else self.compare("ne", bits, like(bits, 0))
+        return bits if bits.type is None else self.compare(lir.CMP_NE, bits, like(bits, 0))
 
     def spread(self, truths: Value, type: LaneType) -> Value:
         """All ones where they hold."""
         zero = Const(0, bits_type(type), truths.lanes)
-        return truths if type is None else self.alu("select", truths, like(zero, -1), zero)
+        return truths if type is None else self.alu(lir.SELECT, truths, like(zero, -1), zero)
 
     def among(self, truths: Value, enable: Value | None) -> Value:
         """Where they hold in an op's lanes."""
-        return self.alu("and", truths, enable or self.value("enabled", None, truths.lanes))
+        return self.alu(lir.AND, truths, enable or self.value(lir.ENABLED, None, truths.lanes))
 
     def first_origin(self, *shadows: Shadow | None) -> Value:
         """In each lane, that of the first with an unset bit."""
@@ -103,7 +108,7 @@ class Code:
         chosen = origin.origin
         for shadow in reversed(others):
             if shadow.origin != chosen:
-                chosen = self.alu("select", self.any(shadow.bits), shadow.origin, chosen)
+                chosen = self.alu(lir.SELECT, self.any(shadow.bits), shadow.origin, chosen)
         return chosen
 
     def needed(self, blocks: list[list[Op]]) -> list[tuple[Op, ...]]:

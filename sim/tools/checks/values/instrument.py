@@ -8,7 +8,7 @@ import attrs
 
 import ir
 from ir.types import u32
-from sim.engines.llvm.alu import NAMES as ALU_NAMES
+from sim.lir import opcodes as lir
 from sim.lir.code import Block, Const, Kernel, Op, Space, SpaceKind, Value, Var
 from sim.tools.checks.values import rules
 from sim.tools.checks.values.code import Code, Shadow, all_unset, bits_type, like
@@ -78,15 +78,15 @@ class Instrumenter:
     def _start(self, block: Block) -> None:
         """Every variable is unset when the thread starts, which a loop to here does not repeat."""
         code = self._code
-        declared = {_number(op.args[0]): op for op in block.ops if op.name == "unwritten"}
+        declared = {_number(op.args[0]): op for op in block.ops if op.opcode is lir.UNWRITTEN}
         is_looped = any(0 in other.targets for other in self._kernel.blocks)
         started = code.variable(None, code.width)
         for number, kept in self._kept.items():
             origin = self.origins.add(declared[number]) if number in declared else UNKNOWN
             for target, value in zip(kept, all_unset(kept[0], origin), strict=True):
-                name, args = ("select", (started, target)) if is_looped else ("mov", ())
-                code.add(Op(name, target, (*args, value), code.origin))
-        code.add(Op("mov", started, (like(started, 1),), code.origin))
+                opcode, args = (lir.SELECT, (started, target)) if is_looped else (lir.MOV, ())
+                code.add(Op(opcode, target, (*args, value), code.origin))
+        code.add(Op(lir.MOV, started, (like(started, 1),), code.origin))
 
     def _keep(self, numbers: list[int]) -> None:
         """Reads all before it writes any, since one variable's shadow can be another's."""
@@ -97,9 +97,9 @@ class Instrumenter:
             for target, value in zip(kept, shadow or (like(kept[0], 0),), strict=False):
                 if value != target:
                     at_risk = _number(value) in overwritten
-                    moves.append((target, code.alu("mov", value) if at_risk else value))
+                    moves.append((target, code.alu(lir.MOV, value) if at_risk else value))
         for target, value in moves:
-            code.add(Op("mov", target, (value,), code.origin, masked=True))
+            code.add(Op(lir.MOV, target, (value,), code.origin, masked=True))
 
     def _shadow(self, value: Value | None) -> Shadow | None:
         return self._shadows.get(value.number) if isinstance(value, Var) else None
@@ -107,17 +107,17 @@ class Instrumenter:
     def _op(self, op: Op, may_load_unset: bool) -> None:
         code, shadow = self._code, None
         args = [Operand(arg, self._shadow(arg), self._numbering.identity(arg)) for arg in op.args]
-        if op.name == "divided":
+        if op.opcode is lir.DIVIDED:
             self.sites.division(op, args[1].shadow)
-        elif op.name == "computed":
+        elif op.opcode is lir.COMPUTED:
             self.sites.computed(op, args[0].shadow)
-        elif op.name in ("undef", "shuffled"):
+        elif op.opcode in (lir.UNDEF, lir.SHUFFLED):
             shadow = self._source(op, args)
-            code.ops.append(op._replace(name="mov", args=op.args[:1]))
-        elif op.space is not None and op.name not in ("size", "hook"):
+            code.ops.append(op.as_move(op.args[0]))
+        elif op.space is not None and op.opcode.is_access:
             shadow = self._access(op, op.space, args, may_load_unset)
-        elif op.name != "unwritten":
-            has_rule = op.name in ALU_NAMES or op.name in ("ballot", "shuffle")
+        elif op.opcode is not lir.UNWRITTEN:
+            has_rule = op.opcode.is_lanewise or op.opcode.is_cross_lane
             if has_rule and any(arg.shadow for arg in args):
                 shadow = rules.propagate(code, self._numbering, op, args)
             code.ops.append(op)
@@ -126,16 +126,16 @@ class Instrumenter:
             self._shadows[op.result.number] = shadow
 
     def _source(self, op: Op, args: list[Operand]) -> Shadow | None:
-        if op.name == "undef":
+        if op.opcode is lir.UNDEF:
             return all_unset(op.args[0], self.origins.add(op))
         code, (value, found, indices) = self._code, op.args
         lanes, first = value.lanes, self.origins.add_shuffle(op)
         origin: Value = Const(first, u32, lanes)
         if first != UNKNOWN:
-            asker = code.value("local_index", u32, code.width)._replace(lanes=lanes)
-            asker = code.alu("shl", asker, like(origin, INVOCATION_SHIFT))
-            origin = code.alu("or", code.alu("or", asker, indices), origin)
-        missing = Shadow(code.alu("not", found), origin)
+            asker = code.value(lir.LOCAL_INDEX, u32, code.width)._replace(lanes=lanes)
+            asker = code.alu(lir.SHL, asker, like(origin, INVOCATION_SHIFT))
+            origin = code.alu(lir.OR, code.alu(lir.OR, asker, indices), origin)
+        missing = Shadow(code.alu(lir.NOT, found), origin)
         shadow = rules.lost_with(code, value, missing, args[0].shadow)
         return rules.lost_with(code, value, args[2].shadow, shadow)
 
@@ -146,7 +146,8 @@ class Instrumenter:
         address, predicate = args[0].shadow, self._shadow(op.enable)
         # Registers are no memory: choosing one by an unset value only gives another.
         is_register = space.kind is SpaceKind.REGISTERS and (
-            isinstance(op.args[0], Const) or (space.name == GENERAL_REGISTERS and op.name == "load")
+            isinstance(op.args[0], Const)
+            or (space.name == GENERAL_REGISTERS and op.opcode is lir.LOAD)
         )
         if not is_register:
             self.sites.use(Fault.PREDICATE, predicate, op)
@@ -154,19 +155,19 @@ class Instrumenter:
         if space.kind not in SHADOWED:
             for operand in args[1:]:
                 self.sites.use(
-                    Fault.STORED if op.name == "store" else Fault.OPERAND, operand.shadow, op
+                    Fault.STORED if op.opcode is lir.STORE else Fault.OPERAND, operand.shadow, op
                 )
-        elif op.name == "load":
+        elif op.opcode is lir.LOAD:
             shadow = memory.load(op, space) if may_load_unset else None
             if is_register and op.result is not None:
                 shadow = rules.lost_with(code, op.result, address, shadow)
-        elif op.name != "store":
+        elif op.opcode is not lir.STORE:
             shadow = memory.atomic(op, space, args[1:])
         elif space.kind is not SpaceKind.REGISTERS or file_bytes(op) & self._reach.loaded_bytes:
             stored, model = args[1].shadow, op
             if is_register and predicate and op.enable:
                 stored = rules.lost_with(code, op.args[1], predicate, stored)
-                model = op._replace(enable=code.alu("or", op.enable, predicate.bits))
+                model = op._replace(enable=code.alu(lir.OR, op.enable, predicate.bits))
             memory.store(model, space, stored)
         self._run_access(op, space)
         return shadow
@@ -178,7 +179,7 @@ class Instrumenter:
             if declared and declared.is_float and declared.size == type.size:
                 type = declared
         if self._non_finite and type and type.is_float and space.kind not in SHADOWED:
-            offsets = code.alu("mov", op.args[0])
+            offsets = code.alu(lir.MOV, op.args[0])
             code.ops.append(op)
             self.sites.loaded(op, type, offsets)
         else:

@@ -7,6 +7,7 @@ for each dword. The engine clears all three just when their contents are lost, a
 from __future__ import annotations
 
 from ir.types import Type, u32
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Kernel, Op, Space, SpaceKind, Value
 from sim.tools.checks.values.code import Code, Shadow, like
 from sim.tools.checks.values.numbering import Operand
@@ -29,12 +30,12 @@ class ShadowMemory:
 
     def load(self, op: Op, space: Space) -> Shadow:
         type = _type(op)
-        set_bits = self._code.access(op, "load", self._masks(space), type, op.args[0])
+        set_bits = self._code.access(op, lir.LOAD, self._masks(space), type, op.args[0])
         return self._loaded(op, space, set_bits)
 
     def store(self, op: Op, space: Space, shadow: Shadow | None) -> None:
         code, offsets = self._code, op.args[0]
-        code.access(op, "store", self._masks(space), None, offsets, self._set_bits(op, shadow))
+        code.access(op, lir.STORE, self._masks(space), None, offsets, self._set_bits(op, shadow))
         self._store_origin(op, space, shadow)
 
     def atomic(self, op: Op, space: Space, operands: list[Operand]) -> Shadow:
@@ -44,46 +45,50 @@ class ShadowMemory:
         unset = None
         if shadows:
             bits = shadows[0].bits
-            bits = code.alu("or", bits, shadows[1].bits) if shadows[1:] else bits
+            bits = code.alu(lir.OR, bits, shadows[1].bits) if shadows[1:] else bits
             unset = Shadow(bits, code.first_origin(*shadows))
         set_bits = self._set_bits(op, unset)
-        if op.name in ("atomic_store", "atomic_exchange"):
-            old = code.access(op, "atomic_exchange", masks, type, offsets, set_bits)
-        elif op.name in ("atomic_and", "atomic_or"):
+        if op.opcode in (lir.ATOMIC_STORE, lir.ATOMIC_EXCHANGE):
+            old = code.access(op, lir.ATOMIC_EXCHANGE, masks, type, offsets, set_bits)
+        elif op.opcode in (lir.ATOMIC_AND, lir.ATOMIC_OR):
             forced = code.bits(operands[0].value)
-            forced = code.alu("not", forced) if op.name == "atomic_and" else forced
-            old = code.access(op, "atomic_or", masks, type, offsets, forced)
+            forced = code.alu(lir.NOT, forced) if op.opcode is lir.ATOMIC_AND else forced
+            old = code.access(op, lir.ATOMIC_OR, masks, type, offsets, forced)
             if unset:
-                code.access(op, "atomic_and", masks, None, offsets, set_bits)
+                code.access(op, lir.ATOMIC_AND, masks, None, offsets, set_bits)
         elif unset:
-            old = code.access(op, "atomic_and", masks, type, offsets, set_bits)
+            old = code.access(op, lir.ATOMIC_AND, masks, type, offsets, set_bits)
         else:
-            old = code.access(op, "atomic_load", masks, type, offsets)
-        misaligned = code.any(code.alu("and", offsets, like(offsets, type.size - 1)))
-        found = self._loaded(op, space, code.alu("select", misaligned, like(old, -1), old))
+            old = code.access(op, lir.ATOMIC_LOAD, masks, type, offsets)
+        misaligned = code.any(code.alu(lir.AND, offsets, like(offsets, type.size - 1)))
+        found = self._loaded(op, space, code.alu(lir.SELECT, misaligned, like(old, -1), old))
         self._store_origin(op, space, unset)
         return found
 
     def _set_bits(self, op: Op, shadow: Shadow | None) -> Value:
         if shadow is None:
             return Const(_type(op).all_ones, _type(op), op.args[0].lanes)
-        return self._code.alu("not", shadow.bits)
+        return self._code.alu(lir.NOT, shadow.bits)
 
     def _loaded(self, op: Op, space: Space, set_bits: Value) -> Shadow:
         code, offsets, type = self._code, op.args[0], _type(op)
-        bits = code.alu("not", set_bits)
+        bits = code.alu(lir.NOT, set_bits)
         if not (isinstance(offsets, Const) and space.kind is SpaceKind.REGISTERS):
             # What lies out of bounds is another check's finding.
-            inside = code.compare("lt", offsets, like(offsets, max(space.size - type.size + 1, 0)))
-            bits = code.alu("select", inside, bits, like(bits, 0))
+            inside = code.compare(
+                lir.CMP_LT, offsets, like(offsets, max(space.size - type.size + 1, 0))
+            )
+            bits = code.alu(lir.SELECT, inside, bits, like(bits, 0))
         area, dwords = self._dwords(op, space)
-        stored = code.access(op, "load", area, u32, dwords[0])
+        stored = code.access(op, lir.LOAD, area, u32, dwords[0])
         if dwords[1:]:
-            low = code.any(code.value("convert", u32, bits.lanes, bits))
-            stored = code.alu("select", low, stored, code.access(op, "load", area, u32, dwords[1]))
+            low = code.any(code.value(lir.CONVERT, u32, bits.lanes, bits))
+            stored = code.alu(
+                lir.SELECT, low, stored, code.access(op, lir.LOAD, area, u32, dwords[1])
+            )
         first = self._origins.add(op)
         fresh = like(offsets, UNKNOWN) if first == UNKNOWN else self._plus(offsets, first)
-        return Shadow(bits, code.alu("select", code.any(stored), stored, fresh))
+        return Shadow(bits, code.alu(lir.SELECT, code.any(stored), stored, fresh))
 
     def _store_origin(self, op: Op, space: Space, shadow: Shadow | None) -> None:
         """Only where something is unset, so that a set byte leaves its neighbours' origin alone."""
@@ -92,7 +97,7 @@ class ShadowMemory:
             where = op._replace(enable=code.among(code.any(shadow.bits), op.enable))
             area, dwords = self._dwords(op, space)
             for offsets in dwords:
-                code.access(where, "store", area, None, offsets, shadow.origin)
+                code.access(where, lir.STORE, area, None, offsets, shadow.origin)
 
     def _masks(self, space: Space) -> Space:
         start = space.start + _MASKS * self._strides[space.kind]
@@ -115,8 +120,8 @@ class ShadowMemory:
             if isinstance(offsets.bits, int):
                 return offsets._replace(bits=offsets.bits + addend & keep)
             return offsets._replace(bits=tuple(bits + addend & keep for bits in offsets.bits))
-        total = self._code.alu("add", offsets, like(offsets, addend)) if addend else offsets
-        return total if keep == -1 else self._code.alu("and", total, like(offsets, keep))
+        total = self._code.alu(lir.ADD, offsets, like(offsets, addend)) if addend else offsets
+        return total if keep == -1 else self._code.alu(lir.AND, total, like(offsets, keep))
 
 
 def _type(op: Op) -> Type:

@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ir.analysis.worklist import Worklist
+from sim.lir import opcodes as lir
 from sim.lir.code import Block, Const, Kernel, Op, SpaceKind
 from sim.lir.lower.file_cache import touched_bytes
 from sim.tools.checks.values.code import reads
@@ -69,10 +70,10 @@ class Reach:
         variables, unwritten, masked = self._entry[number]
         unset, running = set(self.unset_inputs(number)), set[int]()
         for position, op in enumerate(self._blocks[number].ops):
-            is_unset = op.name in ("undef", "shuffled") or not unset.isdisjoint(reads(op))
-            if op.name == "enabled" and op.result:
+            is_unset = op.opcode in (lir.UNDEF, lir.SHUFFLED) or not unset.isdisjoint(reads(op))
+            if op.opcode is lir.ENABLED and op.result:
                 running.add(op.result.number)
-            elif op.space and op.space.kind is SpaceKind.REGISTERS and op.name != "size":
+            elif op.space and op.space.kind is SpaceKind.REGISTERS and op.opcode.is_access:
                 touched, offsets, enable = file_bytes(op), op.args[0], op.enable
                 if op.result is not None:
                     is_scalar = isinstance(offsets, Const) and isinstance(offsets.bits, int)
@@ -89,7 +90,7 @@ class Reach:
                     elif enable is None or getattr(enable, "number", None) in running:
                         unwritten &= ~touched
             elif op.space and op.result:
-                is_unset = op.space.kind in SHADOWED and op.name != "size"
+                is_unset = op.space.kind in SHADOWED and op.opcode.is_access
                 if is_unset:
                     self.loads.add((number, position))
             if op.result is not None:
@@ -104,7 +105,7 @@ def _inputs(block: Block) -> set[int]:
     written: set[int] = set()
     inputs: set[int] = set()
     for op in block.ops:
-        if op.name != "unwritten":
+        if op.opcode is not lir.UNWRITTEN:
             inputs.update(n for n in reads(op) if n not in written)
         if op.result is not None:
             written.add(op.result.number)

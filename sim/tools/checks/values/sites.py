@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ir.types import Type
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, Space, Value
 from sim.tools.checks.values.code import Code, Shadow
 from sim.tools.checks.values.jitted.layout import MOST_VALUES
@@ -61,41 +62,43 @@ class Sites:
     def division(self, op: Op, shadow: Shadow | None) -> None:
         """An unset divisor is no zero, but it makes the result unset."""
         divisor = op.args[1]
-        by_zero = self._code.compare("eq", divisor, Const(0, divisor.type, divisor.lanes))
+        by_zero = self._code.compare(lir.CMP_EQ, divisor, Const(0, divisor.type, divisor.lanes))
         self._hook(Fault.DIVISION, self._where(by_zero, op, shadow), None, *op.args)
 
     def computed(self, op: Op, shadow: Shadow | None) -> None:
         code, (result, *operands) = self._code, op.args
-        is_new = code.alu("not", self._finite(result))
-        is_nan: Value = code.compare("un", result, result)
+        is_new = code.alu(lir.NOT, self._finite(result))
+        is_nan: Value = code.compare(lir.CMP_UN, result, result)
         for operand in operands:
             if operand.type and operand.type.is_float:
-                is_new = code.alu("and", is_new, self._finite(operand))
-                is_nan = code.alu("and", is_nan, code.compare("eq", operand, operand))
-        where = self._where(code.alu("or", is_new, is_nan), op, shadow)
+                is_new = code.alu(lir.AND, is_new, self._finite(operand))
+                is_nan = code.alu(lir.AND, is_nan, code.compare(lir.CMP_EQ, operand, operand))
+        where = self._where(code.alu(lir.OR, is_new, is_nan), op, shadow)
         self._hook(Fault.COMPUTED, where, None, *op.args[:MOST_VALUES])
 
     def loaded(self, op: Op, type: Type, offsets: Value) -> None:
         """After the load."""
         code, result = self._code, op.result
         assert result is not None
-        value = result if result.type is type else code.value("bitcast", type, result.lanes, result)
-        where = self._where(code.alu("not", self._finite(value)), op, None)
+        value = (
+            result if result.type is type else code.value(lir.BITCAST, type, result.lanes, result)
+        )
+        where = self._where(code.alu(lir.NOT, self._finite(value)), op, None)
         self._hook(Fault.LOADED, where, op, value, offsets)
 
     def _finite(self, value: Value) -> Value:
         assert value.type is not None
         infinity = Const(value.type.to_bits(math.inf), value.type, value.lanes)
-        return self._code.compare("lt", self._code.alu("abs", value), infinity)
+        return self._code.compare(lir.CMP_LT, self._code.alu(lir.ABS, value), infinity)
 
     def _where(self, truths: Value, op: Op, shadow: Shadow | None) -> Value:
         code = self._code
         if shadow is not None:
-            truths = code.alu("and", truths, code.alu("not", code.any(shadow.bits)))
+            truths = code.alu(lir.AND, truths, code.alu(lir.NOT, code.any(shadow.bits)))
         return code.among(truths, op.enable)
 
     def _hook(self, fault: Fault, lanes: Value, op: Op | None, *values: Value) -> None:
         code, number = self._code, next(self._numbers)
         types = tuple(value.type for value in values if value.type)
         self.by_number[number] = Site(fault, code.origin, op, types)
-        code.ops.append(Op("hook", None, values, code.origin, enable=lanes, detail=number))
+        code.ops.append(Op(lir.HOOK, None, values, code.origin, enable=lanes, site=number))

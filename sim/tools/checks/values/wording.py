@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 import ir
+from sim.lir import opcodes as lir
 from sim.lir.code import Const, Kernel, Op, SpaceKind
 from sim.runtime.launch import Launch
 from sim.runtime.places import Triple, local_id, place_of
@@ -89,7 +90,7 @@ class Wording:
             assert isinstance(piece, ir.Instruction)
             spelt = (source.text for source in piece.sources if isinstance(source, ir.Format))
             name = next(spelt, None) or self._name(piece.results[0])
-            verb = "starts unset" if op.name == "undef" else "was never written; it is declared"
+            verb = "starts unset" if op.opcode is lir.UNDEF else "was never written; it is declared"
             action = f"{name or 'the value'} {verb}"
         else:
             name, index, text = self._stored_in(op, offset)
@@ -105,7 +106,7 @@ class Wording:
         if is_array or space.kind is not SpaceKind.REGISTERS:
             element = self._element(load, offset)
             return element.name, element.index, str(element)
-        offset += load.detail if isinstance(load.args[0], Const) else 0  # as before pruning
+        offset += load.moved_down if isinstance(load.args[0], Const) else 0  # as before pruning
         name = space.name
         if name == GENERAL_REGISTERS:
             number, offset = divmod(offset, self._launch.program.device.grf_bytes)

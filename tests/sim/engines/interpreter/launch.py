@@ -6,6 +6,7 @@ from ir.declarations import Buffer
 from ir.types import u32
 from sim.engines import interpreter
 from sim.engines.abi import Control, Report
+from sim.lir import opcodes as lir
 from sim.lir.code import Block, Const, Exit, Kernel, Op, Space, SpaceKind, Var
 
 OUT = Space(SpaceKind.BUFFER, 0, 0, "out")
@@ -26,7 +27,7 @@ class Draft:
     def do(self, name, result, *args, **fields):
         self.origin += 1
         args = tuple(Const(a, u32, self.width) if isinstance(a, int) else a for a in args)
-        self.ops.append(Op(name, result, args, self.origin, **fields))
+        self.ops.append(Op(lir.OPCODES[name], result, args, self.origin, **fields))
         return result
 
     def value(self, name, *args, type=u32, **fields):

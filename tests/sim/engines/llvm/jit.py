@@ -8,6 +8,7 @@ import numpy as np
 from sim.engines.llvm import host
 from sim.engines.llvm.alu import emit_alu
 from sim.engines.llvm.text import Body, Module, vector_type
+from sim.lir import opcodes as lir
 
 
 def compile_text(text, features=None):
@@ -42,7 +43,7 @@ def apply(name, result_type, arguments, lanes=8, hardware_f16=None, literal=None
     if literal:
         types.append(literal[0])
         args.append(literal[1])
-    result = emit_alu(body, name, result_type, types, lanes, args)
+    result = emit_alu(body, lir.OPCODES[name], result_type, types, lanes, args)
     body.do(f"store {vector_type(result_type, lanes)} {result}, {place('out', result_type)}")
     size, step = len(arguments[0][1]), max(lanes, 1)
     padded = -(-size // step) * step

@@ -77,7 +77,7 @@ def test_an_array_in_scratch_is_private_again(type, dtype):
 
 def test_a_guarded_qword_is_one_access_with_the_same_bounds():
     binary = compiled("b[i] = a[i] + 1.0;", "double")
-    ops = [(op.name, op.space) for op in promoted_kernel(binary).ops() if op.space]
+    ops = [(op.opcode.name, op.space) for op in promoted_kernel(binary).ops() if op.space]
     assert [name for name, _ in ops] == ["load", "store"]
     a = np.arange(64.0)
     with pytest.warns(sim.OutOfBoundsWarning):
