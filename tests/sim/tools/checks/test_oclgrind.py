@@ -93,6 +93,8 @@ def test_writes_of_one_value_on_request(name, kinds):
 def test_each_buggy_kernel_has_a_twin_and_the_docs_have_its_verdicts():
     assert NAMES[1::2] == [f"{name}_clean" for name in NAMES[::2]]
     assert set(NAMES[::2]) <= set(VERDICTS) <= set(NAMES)
-    rows = re.findall(r"^\| `(\w+)` \|.*?\| (.*?) \| (.*?) \|.*\|$", DOCS.read_text(), re.MULTILINE)
-    table = {name: tuple(re.findall("`(.*?)`", cell) for cell in cells) for name, *cells in rows}
+    section = DOCS.read_text().partition("## Compared with Oclgrind")[2]
+    rows = re.findall(r"^\| (`.*?) \| (.*?) \| (.*?) \|.*\|$", section, re.MULTILINE)
+    cells = [[re.findall("`(.*?)`", cell) for cell in row] for row in rows]
+    table = {name: (ours, theirs) for names, ours, theirs in cells for name in names}
     assert {name: table[name] for name in NAMES if name in table} == VERDICTS
