@@ -1,7 +1,6 @@
-"""installed.py ENGINE...: runs the design's example and the workloads on an installed gen9sim."""
+"""installed.py ENGINE...: runs the README's example and the workloads on an installed gen9sim."""
 
 import functools
-import os
 import re
 import sys
 from pathlib import Path
@@ -20,8 +19,8 @@ for package in (ir, gen9, sim):
         package.__file__
     )
 
-design = Path(os.environ["GEN9SIM_SHARED"], "design.md").read_text(encoding="utf-8")
-example = re.search(r"```python\n(.*?)```", design, re.DOTALL)[1]
+readme = Path("README.md").read_text(encoding="utf-8")
+example = re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1]
 
 for engine in sys.argv[1:]:
     names = {}

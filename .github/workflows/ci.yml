@@ -12,10 +12,10 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.11", "3.13"]
+        python: ["3.11", "3.15"]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
           cache: pip
@@ -24,7 +24,7 @@ jobs:
         run: echo "GEN9SIM_CACHE_DIR=$RUNNER_TEMP/gen9sim" >> "$GITHUB_ENV"
       - run: make setup
       # An entry is named by all that it depends on, the runner's CPU too, so each run may add one.
-      - uses: actions/cache@v4
+      - uses: actions/cache@v6
         with:
           path: ${{ env.GEN9SIM_CACHE_DIR }}
           key: jit-${{ matrix.python }}-${{ hashFiles('ir/**/*.py', 'sim/**/*.py') }}-${{ github.run_id }}

@@ -11,21 +11,17 @@ import _imp
 import contextlib
 import functools
 import logging  # noqa: F401 (see the end)
-import operator
 import os
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
+from sim.engines.compat import global_locks
+
 _PACKAGES = ("ir", "gen9", "sim")
-# Finalisers, and the program's own use of numba, take these outside `without_forks`.
-_FOREIGN_LOCKS = {
-    "numba.core.compiler_lock": "global_compiler_lock._lock",
-    "llvmlite.binding.ffi": "lib._lock._lock",
-}
 _POLL_SECONDS, _TRY_SECONDS = 0.001, 0.2
 _MOST_WAIT_SECONDS = 120.0  # a thread may be waiting for the one that forks
 _T = TypeVar("_T")
@@ -50,7 +46,7 @@ def without_forks(function: Callable[[], _T]) -> _T:
 
 def holds_a_lock() -> bool:
     """Whether this thread has one that a fork or LLVM needs, as it may in a signal handler."""
-    return any(lock._is_owned() for lock in (_gate, *_foreign_locks()))
+    return any(lock._is_owned() for lock in (_gate, *global_locks()))
 
 
 def in_each_child(function: Callable[[], object]) -> None:
@@ -82,18 +78,13 @@ def _has_stopped_others(locks: contextlib.ExitStack) -> bool:
         if time.monotonic() > deadline:
             return False
         time.sleep(_POLL_SECONDS)
-    foreign = list(_foreign_locks())
+    # Finalisers, and the program's own use of numba, take these outside `without_forks`.
+    foreign = list(global_locks())
     if not all(map(take, foreign)):
         return False
     _imp.acquire_lock()  # no import starts from here on
     locks.callback(_imp.release_lock)
-    return not _is_another_importing() and foreign == list(_foreign_locks())
-
-
-def _foreign_locks() -> Iterator[Any]:
-    for module, path in _FOREIGN_LOCKS.items():
-        with contextlib.suppress(AttributeError):  # it is not imported yet
-            yield operator.attrgetter(path)(sys.modules.get(module))
+    return not _is_another_importing() and foreign == list(global_locks())
 
 
 def _is_another_importing() -> bool:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Iterable
-from functools import cache, partial
 from typing import Any
 
 import attrs
@@ -18,7 +17,6 @@ from sim.engines.interpreter import loader
 from sim.engines.interpreter.executable import Worker
 from sim.engines.interpreter.layout import Site, Word, stored_type
 from sim.engines.interpreter.packing import pack
-from sim.engines.threads import sheltered
 from sim.lir.code import Kernel, Op, Var
 from sim.runtime.dispatch import dispatch
 from sim.runtime.launch import Launch
@@ -50,12 +48,9 @@ def who_runs(launch: Launch, worker: Worker, lane: int) -> tuple[Triple, Triple]
     return (x, y, z), local_id(launch, int(worker.frame[Word.FIRST_INVOCATION]) + lane)
 
 
-@cache
 def jitted_hook(module: str, title: str) -> int:
     """The address of the function that a module's `compiled()` gives; see `hook_tools`."""
-    result = loader.load(module, title)
-    name = result.fndesc.llvm_cfunc_wrapper_name
-    return int(sheltered(partial(result.library.get_pointer_to_function, name), is_brief=True))
+    return loader.load(module, title).address
 
 
 class PythonHook:

@@ -58,7 +58,7 @@ class Launch:
         values = args if self.binary else prepared.names.resolve(args)
         self.uniforms = np.frombuffer(prepared.uniforms.pack(values, push_constants), _BYTE)
         try:
-            self.buffers = BoundBuffers(prepared, values)
+            self.buffers = BoundBuffers(prepared.buffer_uses, values, prepared.issued is not None)
         except MemoryError as error:
             what = "the copy of an argument that is not contiguous and aligned"
             raise MemoryFor(what).error(error) from None

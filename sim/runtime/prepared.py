@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
-
 import attrs
-import numpy as np
 
 import gen9
 import ir
 from gen9.profiles import RUNNABLE
-from ir.declarations import Buffer
 from ir.garbage import forget_with
 from ir.opcodes import PRINT
 from ir.wording import how_to_get_a_kernel
@@ -21,15 +17,9 @@ from sim.lir.code import Kernel, SpaceKind
 from sim.lir.lower import lower
 from sim.lir.lower.debugging import VALUES_PER_HOOK, is_debugging
 from sim.lir.lower.program import Issued
+from sim.runtime.binding.buffers import BufferUse
 from sim.runtime.binding.names import ArgumentNames
 from sim.runtime.binding.uniforms import UniformBlock
-
-
-class BufferUse(NamedTuple):
-    buffer: Buffer
-    dtype: np.dtype[Any] | None
-    is_written: bool
-    alignment: int  # which the host's atomics need
 
 
 @attrs.frozen(eq=False)

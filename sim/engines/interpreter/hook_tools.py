@@ -9,17 +9,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numba
 from numba import extending, types
 
+from sim.engines import compat
 from sim.engines.interpreter.layout import Site
 
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 # For a hook's helpers. LLVM inlines them far sooner than numba does.
-helper: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(
-    no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
-)
+helper: Callable[[Callable[..., Any]], Callable[..., Any]] = compat.jit_helper
 
 
 def _pointer_to(element: Any) -> Callable[..., Any]:
@@ -51,7 +48,6 @@ def argument(frame: int, site: int, position: int) -> Any:
     return frame + words_at(site)[Site.ARGUMENTS.value + position]
 
 
-def compile_hook(function: Callable[..., None]) -> Any:
-    """What the `compiled()` of a hook's module gives."""
-    signature = (types.int64,) * 3
-    return numba.njit(signature, nogil=True, **_OPTIONS)(function).overloads[signature]
+def compile_hook(function: Callable[..., None]) -> bytes:
+    """Compiles a hook function. The `compiled()` of the hook's module returns this."""
+    return compat.compile_function(function, (types.int64,) * 3, is_callback=True)

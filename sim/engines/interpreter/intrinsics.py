@@ -8,12 +8,12 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite import ir as llvm_ir
 from numba import extending, types
-from numba.core import cgutils
 
+from sim.engines import compat
 from sim.engines.interpreter import handlers
 from sim.engines.llvm import host
 
-_I32, _I64 = llvm_ir.IntType(32), llvm_ir.IntType(64)
+_I8, _I32, _I64 = map(llvm_ir.IntType, (8, 32, 64))
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 
@@ -23,30 +23,31 @@ def _typed(result: Any, generate: Callable[..., Any], *given: Any) -> tuple[Any,
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         values = [
-            context.make_array(t)(context, builder, arg).data if isinstance(t, types.Array) else arg
+            compat.array_data(context, builder, t, arg) if isinstance(t, types.Array) else arg
             for t, arg in zip(parameters, args, strict=True)
         ]
-        value = generate(context, builder, *values)
-        return context.get_dummy_value() if result is types.void else value
+        return generate(context, builder, *values)
 
     return result(*parameters), lower
 
 
 def _bytes(builder: Any, pointer: Any, offset: Any) -> Any:
-    return builder.gep(builder.bitcast(pointer, cgutils.voidptr_t), [offset])
+    return builder.gep(builder.bitcast(pointer, _I8.as_pointer()), [offset])
 
 
 def _call_handlers(context: Any, builder: Any, name: str, result: Any, *args: Any) -> Any:
     """Links the handlers into the function being compiled, so they are cached with it."""
-    if not {handlers.RUN_OPS, handlers.SET_MASK} & builder.module.globals.keys():
-        triple, _, features = context.codegen().magic_tuple()
+    declared = {function.name for function in builder.module.functions}
+    if not {handlers.RUN_OPS, handlers.SET_MASK} & declared:
+        triple, features = compat.numba_target(context)
         module = llvm.parse_assembly(
             handlers.module_text(host.target_converts_f16(triple, features))
         )
         module.triple = triple
-        context.active_code_library.add_llvm_module(module)
-    prototype = llvm_ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), args)
+        compat.link_module(context, module)
+    if name not in declared:
+        llvm_ir.Function(builder.module, llvm_ir.FunctionType(result, [a.type for a in args]), name)
+    return builder.call(builder.module.get_global(name), args)
 
 
 @_intrinsic
@@ -96,8 +97,8 @@ def fetch_add(_: Any, words: Any, index: Any, amount: Any) -> Any:
 @_intrinsic
 def clear_bytes(_: Any, array: Any, start: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, array: Any, start: Any, count: Any) -> None:
-        with builder.if_then(cgutils.is_not_null(builder, count)):
-            cgutils.memset(builder, _bytes(builder, array, start), count, 0)
+        with builder.if_then(builder.icmp_unsigned("!=", count, _I64(0))):
+            compat.emit_memset(builder, _bytes(builder, array, start), 0, count)
 
     return _typed(types.void, generate, array, start, count)
 
@@ -108,6 +109,6 @@ def copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any
         context: Any, builder: Any, target: Any, to: Any, source: Any, start: Any, count: Any
     ) -> None:
         places = _bytes(builder, target, to), _bytes(builder, source, start)
-        cgutils.raw_memcpy(builder, *places, count, 1)
+        compat.emit_memcpy(builder, *places, count)
 
     return _typed(types.void, generate, target, to, source, start, count)

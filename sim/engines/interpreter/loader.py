@@ -12,16 +12,15 @@ import functools
 import importlib
 import importlib.util
 import os
-import pickle
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import ir
+from sim.engines import compat
 from sim.engines.cache.entries import has_entry, read_entry, turn_to_make, write_entry
 from sim.engines.cache.folder import cache_dir, tell
 from sim.engines.cache.names import entry_name, has_changed, source_digest
@@ -31,8 +30,18 @@ from sim.engines.threads import Task, sheltered
 from sim.errors import MemoryFor
 
 _lock = threading.RLock()  # only taken inside `sheltered`, so no fork finds it held
-_loaded: dict[str, Any] = {}  # numba's compile results, by the module that gave them
+_loaded: dict[str, compat.LoadedFunction] = {}  # by the module that gave each
 _SCHEDULE = "sim.engines.interpreter.schedule"
+# What decides the interpreter's code, and any hook's, from the folder that holds the packages.
+_SOURCES = (
+    "ir/addresses.py",
+    "ir/types.py",
+    "sim/lir/opcodes.py",
+    "sim/engines/abi.py",
+    "sim/engines/compat.py",
+    "sim/engines/interpreter",
+    "sim/engines/llvm",
+)
 
 
 @functools.cache
@@ -53,11 +62,10 @@ def is_ready() -> bool:
 
 def load_work() -> Callable[..., None]:
     """`schedule.work` as machine code. It does not check its arguments' types."""
-    work: Callable[..., None] = load(_SCHEDULE, "interpreter").entry_point
-    return work
+    return load(_SCHEDULE, "interpreter").call
 
 
-def load(module: str, title: str) -> Any:
+def load(module: str, title: str) -> compat.LoadedFunction:
     """numba's compile result from the `compiled()` of a module, which only a cold cache imports.
 
     The code may depend on the module's own package and on the interpreter.
@@ -65,7 +73,7 @@ def load(module: str, title: str) -> Any:
     if module not in _loaded:
         stored = _read_or_compile(module, title)
         with _loading(f"the {title}"):
-            sheltered(functools.partial(_rebuild, module, stored))
+            sheltered(functools.partial(_load_once, module, stored))
     return _loaded[module]
 
 
@@ -89,15 +97,12 @@ def _read_or_compile(module: str, title: str) -> bytes:
     return stored
 
 
-def _sources(module: str) -> list[Path]:
-    package, ir_package = Path(__file__).parents[1], Path(ir.__file__).parent
-    sources = [package / name for name in ("interpreter", "llvm", "abi.py")]
-    sources += [package.parent / "lir/opcodes.py", ir_package / "types.py"]
-    if module != _SCHEDULE:
-        sources.append(package.parent.joinpath(*module.split(".")[1:-1]))
-    spec = importlib.util.find_spec("numba")
-    assert spec is not None and spec.origin is not None
-    return [*sources, *Path(spec.origin).parent.glob("_version.py")]
+def source_paths(module: str) -> list[Path]:
+    """The files and folders whose text decides the machine code of a module's `compiled()`."""
+    root = Path(__file__).parents[3]
+    package = root.joinpath(*module.split(".")[:-1])
+    paths = [*(root / path for path in _SOURCES), package, compat.numba_version_file()]
+    return list(dict.fromkeys(paths))
 
 
 @functools.cache
@@ -110,7 +115,7 @@ def _entry_name(module: str, title: str) -> str:
         if name.startswith("NUMBA_") and not name.endswith(("_CACHE_DIR", "_NUM_THREADS"))
     )
     versions = sys.implementation.cache_tag, getattr(sys, "abiflags", ""), np.__version__
-    digest = source_digest(*_sources(module))
+    digest = source_digest(*source_paths(module))
     return entry_name(title, digest, settings, host.description(), versions)
 
 
@@ -118,37 +123,24 @@ def _compile(module: str, title: str) -> bytes:
     where = f", once, into {folder}" if (folder := cache_dir()) else ""
     tell(f"compiling the {title}{where}")
     compiled = functools.partial(_compiled, module)
-    if has_changed(*_sources(module)):  # another process would not have the layouts that we have
+    if has_changed(
+        *source_paths(module)
+    ):  # another process would not have the layouts that we have
         return sheltered(compiled)
-    Task(functools.partial(sheltered, _import_numba)).start_or_run()  # ready for the result
+    Task(functools.partial(sheltered, compat.import_numba)).start_or_run()  # ready for the result
     return call_in_process(compiled, f"compiling the {title}")
 
 
 def _compiled(module: str) -> bytes:
-    _import_numba()
-    import numba
-    from numba.core.serialize import dumps
-
-    if numba.config.DISABLE_JIT:
+    if compat.is_jit_disabled():
         raise ir.UnsupportedError(
             'the interpreter needs numba\'s JIT: unset NUMBA_DISABLE_JIT, or pass engine="native"'
         )
-    return bytes(dumps(importlib.import_module(module).compiled()._reduce()))
+    stored: bytes = importlib.import_module(module).compiled()
+    return stored
 
 
-def _import_numba() -> None:
-    """One thread at a time, or its circular imports could show one a module that is half made."""
+def _load_once(module: str, stored: bytes) -> None:
     with _lock:
-        importlib.import_module("numba.core.registry")
-
-
-def _rebuild(module: str, stored: bytes) -> None:
-    _import_numba()
-    from numba.core.compiler import CompileResult
-    from numba.core.compiler_lock import global_compiler_lock
-    from numba.core.registry import cpu_target
-
-    with global_compiler_lock:
         if module not in _loaded:
-            context = cpu_target.target_context
-            _loaded[module] = CompileResult._rebuild(context, *pickle.loads(stored))
+            _loaded[module] = compat.load_function(stored)

@@ -13,6 +13,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from sim.engines import compat
 from sim.engines.abi import Control, Fault, Report
 from sim.engines.interpreter.intrinsics import (
     clear_bytes,
@@ -186,12 +187,11 @@ def work(
         group += 1
 
 
-def compiled() -> Any:
-    """numba's compile result for `work`. Without its runtime, nothing counts references."""
+def compiled() -> bytes:
+    """Compiles `work`, for the loader."""
     words, rows = numba.int64[::1], numba.uint8[:, ::1]
     signature = (
         *(words, words, numba.from_dtype(SEGMENT)[::1], numba.int32[::1], words),
         *(numba.int64[:, ::1], rows, rows, numba.uint8[::1]),
     )
-    options = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-    return numba.njit(signature, nogil=True, **options)(work).overloads[signature]
+    return compat.compile_function(work, signature, is_callback=False)

@@ -5,16 +5,14 @@ Call all this through `sheltered`, or in another process, which imports little e
 
 from __future__ import annotations
 
-import ctypes
 import re
 from collections import Counter, defaultdict
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
-from llvmlite.binding import ffi
-from llvmlite.binding.newpassmanagers import NewPassManager
 
+from sim.engines import compat
 from sim.engines.llvm import host
 
 # Past this many lines, LLVM's optimising code generator stops being linear.
@@ -81,32 +79,12 @@ def _compiled(text: str, machine: Any) -> bytes:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
         _optimise(module, machine)
-        return _emitted(module, machine)
-
-
-def _emitted(module: Any, machine: Any) -> bytes:
-    """As `machine.emit_object`, but outside the one lock that llvmlite has for all of LLVM.
-
-    LLVM allows that for a context and a machine that no other thread uses.
-    """
-    locked = ffi.lib.LLVMPY_TargetMachineEmitToMemory
-    with ffi.OutputString() as error:
-        if not (buffer := getattr(locked, "_cfn", locked)(machine, module, 1, error)):
-            raise RuntimeError(str(error))
-    start, size = ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer)
-    try:
-        return ctypes.string_at(start, size)
-    finally:
-        ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
-
-
-class _Passes(llvm.ModulePassManager):  # type: ignore[misc]
-    _dispose = NewPassManager._dispose  # llvmlite's own inherits one that frees nothing
+        return compat.emit_object_unlocked(machine, module)
 
 
 def _optimise(module: Any, machine: Any) -> None:
     """The emitter has done what the full pipeline would spend most of the compile time on."""
-    with _Passes() as passes:
+    with compat.new_pass_manager() as passes:
         passes.add_sroa_pass()
         passes.add_sccp_pass()
         passes.add_aggressive_dce_pass()

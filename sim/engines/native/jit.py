@@ -9,6 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from ir.garbage import collection_paused
+from sim.engines import compat
 from sim.engines.cache.bound import keeps_kernels
 from sim.engines.cache.entries import read_entry, write_entry
 from sim.engines.cache.names import KERNEL, entry_name, source_digest
@@ -37,7 +38,9 @@ GENERATOR = (
     "sim/engines/llvm",
     "sim/engines/native",
     "sim/engines/abi.py",
+    "sim/engines/compat.py",
 )
+_BACK_END = Path(codegen.__file__), Path(compat.__file__)  # all that turns text into object code
 KERNELS_KEPT = 256
 # A compile that may take longer is not left running after Ctrl-C, so it gets a process of its own.
 MOST_SECONDS_IN_PROCESS = 0.6
@@ -114,7 +117,7 @@ def _linked(objects: Sequence[bytes], functions: Sequence[str]) -> tuple[Library
 
 
 def _tool_name(title: str, text: str) -> str:
-    return entry_name(title, source_digest(Path(codegen.__file__)), host.description(), text)
+    return entry_name(title, source_digest(*_BACK_END), host.description(), text)
 
 
 def _generate(kernel: Kernel, may_fuse: bool, contended: frozenset[int]) -> bytes:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,6 @@ from ir.declarations import Buffer
 from sim.engines.abi import address_of
 from sim.errors import ArgumentError
 from sim.runtime.binding.records import array_misfit
-from sim.runtime.prepared import Prepared
 
 Array: TypeAlias = NDArray[Any]
 
@@ -22,17 +21,26 @@ _MOST_BYTES = 2**32 - 1
 _NOTHING = np.zeros(1, np.uint64)  # an empty array may have any address
 
 
+class BufferUse(NamedTuple):
+    buffer: Buffer
+    dtype: np.dtype[Any] | None
+    is_written: bool
+    alignment: int  # which the host's atomics need
+
+
 class BoundBuffers:
     """`arrays` are the contiguous arrays that the kernel works on."""
 
-    def __init__(self, prepared: Prepared, values: Mapping[str, Any]) -> None:
+    def __init__(
+        self, uses: Sequence[BufferUse], values: Mapping[str, Any], is_lifted: bool
+    ) -> None:
         self.arrays: list[Array] = []
         self.addresses: list[int] = []
         self._copies: list[tuple[Array, Array]] = []
         awkward = set()
-        for index, (buffer, dtype, is_written, alignment) in enumerate(prepared.buffer_uses):
+        for index, (buffer, dtype, is_written, alignment) in enumerate(uses):
             array = _checked(buffer, dtype, values, is_written)
-            if array.nbytes > NOWHERE.bits and prepared.issued is not None:
+            if array.nbytes > NOWHERE.bits and is_lifted:
                 most = f"machine code takes at most {NOWHERE.bits}, so split it"
                 raise _refusal(buffer, f"has {array.nbytes} bytes; {most}")
             address = _address(array)
@@ -41,7 +49,7 @@ class BoundBuffers:
             if not array.flags.c_contiguous or address % alignment:
                 awkward.add(self._layout(index))
         if awkward:
-            self._copy(awkward, prepared)
+            self._copy(awkward, uses)
 
     def write_back(self) -> None:
         for array, copy in self._copies:
@@ -55,13 +63,14 @@ class BoundBuffers:
         array = self.arrays[index]
         return self.addresses[index], array.shape, array.strides, array.itemsize
 
-    def _copy(self, awkward: set[tuple[object, ...]], prepared: Prepared) -> None:
+    def _copy(self, awkward: set[tuple[object, ...]], uses: Sequence[BufferUse]) -> None:
         """An array that is bound twice gets one copy, so that it stays one array."""
         layouts = [self._layout(i) for i in range(len(self.arrays))]
-        for a, b in itertools.combinations(sorted(prepared.written), 2):
+        written = [i for i, use in enumerate(uses) if use.is_written]
+        for a, b in itertools.combinations(written, 2):
             at_odds = layouts[a] != layouts[b] and {layouts[a], layouts[b]} & awkward
             if at_odds and np.shares_memory(self.arrays[a], self.arrays[b]):
-                names = " and ".join(repr(prepared.kernel.buffers[i].name) for i in (a, b))
+                names = " and ".join(repr(uses[i].buffer.name) for i in (a, b))
                 raise ArgumentError(
                     f"the kernel writes buffers {names}, which are different views of the same "
                     "memory, not both contiguous; pass a copy of one"
@@ -74,7 +83,7 @@ class BoundBuffers:
                 copies[layout] = array.copy(order="C")
             self.arrays[i] = copies[layout].view(array.dtype)
             self.addresses[i] = _address(self.arrays[i])
-            if i in prepared.written:
+            if uses[i].is_written:
                 self._copies.append((array, self.arrays[i]))
 
 

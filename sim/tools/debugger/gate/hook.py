@@ -24,7 +24,6 @@ def _calling(_: Any, function: Any, frame: Any, site: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         hook = llvm.FunctionType(llvm.VoidType(), [llvm.IntType(64)] * 3)
         builder.call(builder.inttoptr(args[0], hook.as_pointer()), args[1:])
-        return context.get_dummy_value()
 
     return types.void(types.int64, types.int64, types.int64, types.int64), generate
 
