@@ -17,9 +17,8 @@ from sim.tools.graphs.running import GraphReport, check_graph, profile_graph, ru
 from sim.tools.profiling import Counters, Profile, profile
 from sim.tools.widths.baseline import BaselineError
 from sim.tools.widths.comparison import compare_widths
-from sim.tools.widths.outputs import WidthDifference
 from sim.tools.widths.report import WidthReport
-from sim.tools.widths.row import WidthRow
+from sim.tools.widths.results import WidthDifference, WidthRow
 
 __all__ = [
     "ArgumentError",

@@ -17,7 +17,7 @@ from ir.wording import count
 from sim.errors import ArgumentError, MemoryFor
 from sim.runtime.binding.buffers import Array
 from sim.runtime.prepared import prepare
-from sim.tools.arguments import Kernel, buffer_types, by_name
+from sim.tools.arguments import Kernel, buffer_types, resolve_names
 
 SAVE = "--save NAME=FILE.npy"
 _ARGUMENT = "NAME=FILE.npy, NAME=zeros:COUNT or NAME=NUMBER"
@@ -30,7 +30,7 @@ def named_texts(kernel: Kernel, pairs: Iterable[str], form: str = _ARGUMENT) -> 
 
     A key is a name, `BINDING`, `SET:BINDING`, or an OpenCL argument's `POSITION`.
     """
-    return by_name(kernel, keyed_texts(pairs, form))
+    return resolve_names(kernel, keyed_texts(pairs, form))
 
 
 def keyed_texts(pairs: Iterable[str], form: str) -> dict[object, str]:

@@ -28,8 +28,8 @@ from sim.cli.kernels import (
     to_program,
     width_option,
 )
-from sim.testing.case_text import read_comments
-from sim.tools.arguments import buffer_types, by_name
+from sim.testing.case import read_comments
+from sim.tools.arguments import buffer_types, resolve_names
 
 
 @attrs.frozen(kw_only=True)
@@ -137,7 +137,7 @@ def call_of(file: KernelFile, launch: LaunchOptions) -> Call:
 
 def call_with(kernel: ir.Program | gen9.Binary, file: KernelFile, launch: LaunchOptions) -> Call:
     """What the command line gives takes the place of what the file does."""
-    saved = by_name(kernel, file.args)
+    saved = resolve_names(kernel, file.args)
     if launch.push_constants:
         saved = {name: saved[name] for name in buffer_types(kernel) if name in saved}
     args = saved | read_arguments(kernel, launch.arguments)

@@ -68,7 +68,7 @@ def widths(
     if threshold is not None and baseline is None:
         raise click.UsageError("--threshold is for --baseline; give a saved report too")
     allowed = baselines.DEFAULT_THRESHOLD if threshold is None else threshold
-    baselines.checked_threshold(allowed)
+    baselines.check_threshold(allowed)
     saved = baselines.read_baseline(baseline) if baseline else None
     paths, pairs = _paths_and_pairs(launch)
     arrays = (pair.partition("=")[2] for pair in pairs)

@@ -1,11 +1,10 @@
 """Helpers for tests of kernels and passes. Only `cases` needs Hypothesis."""
 
+from sim.testing.assertions import assert_equivalent, assert_matches
 from sim.testing.case import Case
 from sim.testing.drawing import cases
-from sim.testing.equivalence import assert_equivalent
 from sim.testing.faulty_pass import FaultyPass, find_faulty_pass
-from sim.testing.matching import assert_matches
-from sim.testing.reduction.entry import reduce, reducing
+from sim.testing.reduction import reduce, reducing
 from sim.testing.trial import MismatchError
 
 __all__ = [

@@ -11,7 +11,7 @@ from ir.types import ALL_TYPES
 from sim.errors import ArgumentError
 from sim.testing.case import Case
 from sim.testing.generator.choices import Feature
-from sim.tools.arguments import checked_widths
+from sim.tools.arguments import parse_widths
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -28,7 +28,7 @@ FEATURES = {
 
 
 class MissingExtraError(ir.Error, ImportError):
-    pass
+    """An optional dependency is not installed."""
 
 
 def cases(
@@ -64,18 +64,21 @@ def cases(
     if not isinstance(size, int) or size < 1:
         raise ArgumentError(f"size is {size!r}; give a count of statements, 1 or more")
     allowed = Feature.NONE
-    for name in _chosen("features", features, list(FEATURES)):
+    for name in _parse_choices("features", features, list(FEATURES)):
         allowed |= FEATURES[name]
     return guarded_cases(
-        widths=checked_widths(widths),
-        types=_chosen("types", types, list(ALL_TYPES)),
+        widths=parse_widths(widths),
+        types=_parse_choices("types", types, list(ALL_TYPES)),
         size=size,
         features=allowed,
     )
 
 
-def _chosen(what: str, given: Iterable[Any], known: list[Any]) -> list[Any]:
-    """In a fixed order, so that a set gives the same programs in each process."""
+def _parse_choices(what: str, given: Iterable[Any], known: list[Any]) -> list[Any]:
+    """Checks the items of an option, and puts them in the order of `known`.
+
+    A set then gives the same programs in each process.
+    """
     items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     for item in items:
         if item not in known:

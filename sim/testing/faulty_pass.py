@@ -19,13 +19,13 @@ from sim.runtime.binding.buffers import Array
 from sim.runtime.binding.names import Arguments
 from sim.runtime.printing import printing_to
 from sim.runtime.running import run
-from sim.testing.case import Case, unpacked
+from sim.testing.case import Case, unpack_case
+from sim.testing.trial import step_limit
 from sim.tools.differences import buffers_of, first_difference
 from sim.tools.profiling import profile
 
 _CHANGES_ROUNDING = re.compile(r"contract(-\d+)?")  # a pipeline numbers a pass that it repeats
-# Emulation makes hundreds of instructions of one, so only far more than that is a fault.
-_MOST_GROWTH, _SPARE_STEPS = 1000, 100_000
+
 _MOST_DIFF_LINES = 200
 
 
@@ -80,7 +80,7 @@ def find_faulty_pass(
     stages are compared with its results. A fault of the program as given is raised.
     The kernel prints nothing. `program` may be a `Case`, which brings its own `args` and `groups`.
     """
-    program, args, groups = unpacked(program, args, groups)
+    program, args, groups = unpack_case(program, args, groups)
     if args is not None and not isinstance(args, Mapping):
         raise ArgumentError(
             f"args is a {type(args).__name__}; give a mapping such as {{'x': array}}"
@@ -104,6 +104,8 @@ class _Found(Exception):
 
 
 class _Runner:
+    """Runs each stage that the compiler hands it, and compares it with the stage before."""
+
     def __init__(self, program: ir.Program, groups: Grid, options: dict[str, Any]) -> None:
         self._input = self._before = program
         self._groups, self._options = groups, options
@@ -137,7 +139,7 @@ class _Runner:
         counts_only = self._engine != "interpreter"
         counted = copy.deepcopy(args) if counts_only else args
         issued = profile(kernel, counted, self._groups, max_steps=self._max_steps, **self._options)
-        self._max_steps = issued.instructions * _MOST_GROWTH + _SPARE_STEPS
+        self._max_steps = step_limit(issued.instructions)
         if counts_only:
             options = {"engine": self._engine, "max_steps": self._max_steps, **self._options}
             run(kernel, args, self._groups, **options)

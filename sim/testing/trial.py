@@ -20,10 +20,10 @@ from sim.runtime.launch import Launch
 from sim.runtime.running import execute, run
 from sim.testing.case import Case
 from sim.testing.under_hypothesis import untraced
-from sim.tools.arguments import Kernel, as_array, buffer_types, by_name, copied
+from sim.tools.arguments import Kernel, as_array, buffer_types, copy_arguments, resolve_names
 from sim.tools.checks.entry import check
 from sim.tools.checks.findings import Finding
-from sim.tools.differences import Tolerance, unlike
+from sim.tools.differences import Tolerance, mark_differences
 
 _SHOWN = 5  # wrong elements of each buffer
 _LAUNCH_OPTIONS = ("max_steps", "push_constants", "workgroup_size")
@@ -37,11 +37,15 @@ class MismatchError(AssertionError, ir.Error):
 
 
 class Expected(NamedTuple):
+    """The values that a buffer should hold. With no `tolerance`, their bits must match."""
+
     values: Array
     tolerance: Tolerance | None
 
 
-class Wrong(NamedTuple):
+class Mismatch(NamedTuple):
+    """A buffer that differs from what was expected, and the `elements` in which it does."""
+
     buffer: str
     expected: Array
     found: Array
@@ -50,7 +54,10 @@ class Wrong(NamedTuple):
 
 @attrs.frozen
 class Trial:
-    """`args` is keyed by declared names, and `options` are those of `sim.run`."""
+    """A kernel with its arguments and grid, which can be run and checked any number of times.
+
+    `args` is keyed by declared names and never changes. `options` are those of `sim.run`.
+    """
 
     kernel: Kernel
     args: Mapping[str, Any]
@@ -63,7 +70,7 @@ class Trial:
         cls, kernel: Kernel, args: Arguments | None, groups: Grid, options: Mapping[str, Any]
     ) -> Trial:
         """Makes a trial from arguments under any of the keys that `sim.run` takes."""
-        return cls(kernel, by_name(kernel, args), groups, options)
+        return cls(kernel, resolve_names(kernel, args), groups, options)
 
     def __str__(self) -> str:
         kind = "binary" if isinstance(self.kernel, gen9.Binary) else "kernel"
@@ -72,18 +79,18 @@ class Trial:
     @untraced()
     def launch(self) -> Launch:
         rest = (self.options.get(name) for name in _LAUNCH_OPTIONS)
-        return Launch(self.kernel, copied(self.args), self.groups, 1, *rest)
+        return Launch(self.kernel, copy_arguments(self.args), self.groups, 1, *rest)
 
     @untraced()
     def run(self) -> dict[str, Array]:
-        args = copied(self.args)
+        args = copy_arguments(self.args)
         run(self.kernel, args, self.groups, **self.options)
         return self.buffers(args)
 
     @untraced()
     def counted_run(self) -> tuple[dict[str, Array], int]:
-        """With the count of instructions that it issued."""
-        args = copied(self.args)
+        """Runs the kernel, and gives its buffers and the number of instructions that it issued."""
+        args = copy_arguments(self.args)
         rest = (self.options.get(name) for name in ("threads", *_LAUNCH_OPTIONS))
         report = execute(Launch(self.kernel, args, self.groups, *rest), run_interpreter)
         results = self.run() if "engine" in self.options else self.buffers(args)
@@ -91,13 +98,15 @@ class Trial:
 
     @untraced()
     def findings(self) -> list[Finding]:
-        options = self._interpreter_options()
-        return check(self.kernel, copied(self.args), self.groups, **options).findings
+        options = {name: value for name, value in self.options.items() if name != "engine"}
+        return check(self.kernel, copy_arguments(self.args), self.groups, **options).findings
 
     def buffers(self, args: Mapping[str, Any]) -> dict[str, Array]:
         return {name: as_array(args[name]) for name in buffer_types(self.kernel) if name in args}
 
-    def compare(self, expected: Mapping[str, Expected], found: Mapping[str, Array]) -> list[Wrong]:
+    def compare(
+        self, expected: Mapping[str, Expected], found: Mapping[str, Array]
+    ) -> list[Mismatch]:
         wrong, types = [], buffer_types(self.kernel)
         for name, (old, tolerance) in expected.items():
             new, type = found.get(name, old), types.get(name)
@@ -106,13 +115,14 @@ class Trial:
                 old = np.ravel(old).view(type.dtype)
             if new.dtype == np.uint8 and (new.size != old.size or raw):
                 new = np.ravel(new).view(old.dtype).reshape(old.shape)
-            elements = np.flatnonzero(unlike(np.ravel(old), np.ravel(new), tolerance))
+            elements = np.flatnonzero(mark_differences(np.ravel(old), np.ravel(new), tolerance))
             if elements.size:
-                wrong.append(Wrong(name, old, new, elements))
+                wrong.append(Mismatch(name, old, new, elements))
         return wrong
 
     @untraced()
-    def explain(self, wrong: list[Wrong]) -> str:
+    def explain(self, wrong: list[Mismatch]) -> str:
+        """Describes the first wrong elements of each buffer, and who last wrote them."""
         from sim.testing.writers.search import Bytes, last_writers
 
         watched = [
@@ -129,8 +139,13 @@ class Trial:
                 lines += [f"  {name}[{index}]: {values}", f"    {next(writers)}"]
         return "\n".join(lines)
 
-    def _interpreter_options(self) -> dict[str, Any]:
-        return {name: value for name, value in self.options.items() if name != "engine"}
+
+def step_limit(issued: int) -> int:
+    """The steps allowed to a rewritten kernel whose original issued so many instructions.
+
+    Emulation makes hundreds of instructions of one, so only far more than that is a fault.
+    """
+    return issued * 1000 + 100_000
 
 
 def check_options(options: Mapping[str, Any], rtol: float | None, atol: float) -> None:
@@ -141,6 +156,6 @@ def check_options(options: Mapping[str, Any], rtol: float | None, atol: float) -
             raise ArgumentError(f"{name} is {value!r}; give a number that is 0 or more")
 
 
-def list_findings(findings: list[Finding]) -> str:
+def format_findings(findings: list[Finding]) -> str:
     count = "1 finding" if len(findings) == 1 else f"{len(findings)} findings"
     return "\n".join([f"has {count}", *map(str, findings)])

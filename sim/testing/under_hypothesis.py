@@ -1,4 +1,4 @@
-"""How the helpers stay quick inside a Hypothesis test. Nothing here imports Hypothesis."""
+"""Keeps the helpers quick inside a Hypothesis test. Nothing here imports Hypothesis."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 
 def is_reported_run() -> bool:
-    """Hypothesis runs a failing test many times, and reports only the last run."""
+    """Whether this is a run that Hypothesis reports: of a failing test's many, only the last."""
     control = sys.modules.get("hypothesis.control")
     if control is None or not control.currently_in_test_context():
         return True
@@ -17,10 +17,10 @@ def is_reported_run() -> bool:
 
 @contextlib.contextmanager
 def untraced() -> Iterator[None]:
-    """After a failure, Hypothesis traces each line, to name those that only failing runs reach.
+    """Turns off the line tracing that Hypothesis starts after a failure.
 
-    That makes the simulator several times slower, and its lines are no help. Debuggers and
-    coverage tools keep their tracers.
+    It traces to name the lines that only failing runs reach. That makes the simulator several times
+    slower, and its lines are no help. Debuggers and coverage tools keep their tracers.
     """
     tracer = sys.gettrace()
     if not str(getattr(tracer, "__module__", "")).startswith("hypothesis."):

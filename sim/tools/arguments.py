@@ -1,4 +1,4 @@
-"""A kernel's arguments by their declared names, and copies of them for one run."""
+"""Checks and copies the arguments of a tool that runs a kernel several times."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ Kernel: TypeAlias = ir.Program | gen9.Binary
 
 
 def require_kernel(kernel: object, what: str) -> None:
+    """Refuses anything but a program or a binary. The message calls it `what`."""
     if not isinstance(kernel, ir.Program | gen9.Binary):
         hint = how_to_get_a_kernel(kernel)
         raise ArgumentError(f"{what} is a {type(kernel).__name__}, not a program or a binary{hint}")
@@ -37,19 +38,22 @@ def require_width(kernel: Kernel, width: int) -> None:
         )
 
 
-def checked_widths(widths: Iterable[int] | int) -> list[int]:
+def parse_widths(widths: Iterable[int] | int) -> list[int]:
+    """Gives one width or several as a list, and refuses any that Gen9 does not have."""
     chosen = list(widths) if isinstance(widths, Iterable) else [widths]
     if not chosen or any(width not in DISPATCH_WIDTHS for width in chosen):
         raise ArgumentError(f"widths is {widths!r}; give one or more of 8, 16 and 32")
     return [int(width) for width in chosen]
 
 
-def by_name(kernel: Kernel, args: Arguments | None) -> dict[str, Any]:
+def resolve_names(kernel: Kernel, args: Arguments | None) -> dict[str, Any]:
+    """Keys `args` by the names that the kernel declares, whichever keys the caller used."""
     names = argument_names(kernel) if isinstance(kernel, gen9.Binary) else prepare(kernel).names
     return names.resolve({} if args is None else args)
 
 
 def buffer_types(kernel: Kernel) -> dict[str, ir.Type | None]:
+    """The element type of each of a kernel's buffers by name, or None if it has none."""
     if isinstance(kernel, gen9.Binary):
         return {a.name: a.type for a in kernel.arguments if isinstance(a, gen9.BufferArgument)}
     return {buffer.name: buffer.type for buffer in prepare(kernel).kernel.buffers}
@@ -60,10 +64,10 @@ def as_array(value: Any) -> Array:
 
 
 @MemoryFor("a copy of the arguments")
-def copied(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Arrays that share memory have copies that do."""
+def copy_arguments(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Copies the arguments for one run. Arrays that share memory get copies that share it too."""
     copies = {}
-    for names in sharing_memory(values):
+    for names in overlapping_arrays(values):
         bounds = [_bounds(values[name]) for name in names]
         start, end = min(low for low, _ in bounds), max(high for _, high in bounds)
         memory = np.empty(end - start, np.uint8)
@@ -77,7 +81,7 @@ def copied(values: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def sharing_memory(values: Mapping[str, Any]) -> list[list[str]]:
+def overlapping_arrays(values: Mapping[str, Any]) -> list[list[str]]:
     """The groups of two or more arrays whose extents overlap."""
     extents = sorted(
         (*_bounds(value), name)
@@ -95,13 +99,17 @@ def sharing_memory(values: Mapping[str, Any]) -> list[list[str]]:
 
 
 def _bounds(array: Array) -> tuple[int, int]:
+    """The address of an array's lowest byte, and the address after its highest."""
     spans = [(count - 1) * step for count, step in zip(array.shape, array.strides, strict=True)]
     start = array.ctypes.data + sum(span for span in spans if span < 0)
     return start, start + sum(map(abs, spans)) + array.itemsize
 
 
 def _copy(value: Any) -> Any:
-    """A view of some fields stays one, so that a run judges it as it would the original."""
+    """Copies one value.
+
+    A view of some fields stays such a view, so that a run judges it as it would the original.
+    """
     whole = whole_records(value) if isinstance(value, np.ndarray) else None
     if whole is not None and not whole.hasobject:
         return value.view(whole).copy().view(value.dtype)

@@ -1,4 +1,4 @@
-"""Where the buffers of two runs differ, NaN payloads aside."""
+"""Finds where the buffers of two runs differ. NaN payloads do not count."""
 
 from __future__ import annotations
 
@@ -9,52 +9,61 @@ import numpy as np
 import ir
 from sim.runtime.binding.buffers import Array
 from sim.runtime.binding.names import ArgumentNames, Arguments
+from sim.tools.arguments import as_array
 
 _USUAL_RTOL = {2: 2e-3, 4: 1e-5, 8: 1e-12}  # by a float's size
 
 
 class Tolerance(NamedTuple):
-    """For floats. With no `rtol`, it goes by their type."""
+    """How far a float may be from the expected one. With no `rtol`, its type decides."""
 
     rtol: float | None
     atol: float
 
 
 class Difference(NamedTuple):
+    """The first element of a buffer, counted flat, that is not as expected."""
+
     buffer: str
     element: int
     expected: Any
     found: Any
 
 
+def as_elements(value: Array | bytes | bytearray, type: ir.Type | None) -> Array:
+    """Gives a buffer as a flat array. Raw bytes are seen as the buffer's type, if it has one."""
+    array = np.ravel(as_array(value))
+    if type and array.dtype == np.uint8 and array.size % type.size == 0:
+        return array.view(type.dtype)
+    return array
+
+
 def buffers_of(program: ir.Program, args: Arguments) -> dict[str, Array]:
-    """Flat arrays by declared name. Raw bytes are seen as the buffer's type, if it has one."""
+    """The buffers among `args` as flat arrays, by their declared names."""
     values = ArgumentNames(program.buffers, program.uniforms).resolve(args)
-    arrays = {}
-    for buffer in program.buffers:
-        if (value := values.get(buffer.name)) is None:
-            continue
-        array = np.ravel(value) if isinstance(value, np.ndarray) else np.frombuffer(value, np.uint8)
-        if buffer.type and array.dtype == np.uint8 and array.size % buffer.type.size == 0:
-            array = array.view(buffer.type.dtype)
-        arrays[buffer.name] = array
-    return arrays
+    return {
+        buffer.name: as_elements(value, buffer.type)
+        for buffer in program.buffers
+        if (value := values.get(buffer.name)) is not None
+    }
 
 
 def first_difference(expected: dict[str, Array], found: dict[str, Array]) -> Difference | None:
     for name, array in expected.items():
-        if (wrong := unlike(array, found[name])).any():
+        if (wrong := mark_differences(array, found[name])).any():
             element = int(wrong.argmax())
             return Difference(name, element, array[element], found[name][element])
     return None
 
 
-def unlike(expected: Array, found: Array, tolerance: Tolerance | None = None) -> Array:
-    """For each element of two flat arrays, whether it differs. With no tolerance, bits count."""
+def mark_differences(expected: Array, found: Array, tolerance: Tolerance | None = None) -> Array:
+    """Marks the elements in which two flat arrays differ. With no tolerance, every bit counts."""
     if not expected.size:
         return np.zeros(len(expected), bool)
     if found.dtype.names:
-        fields = [unlike(expected[name], found[name], tolerance) for name in found.dtype.names]
+        fields = [
+            mark_differences(expected[name], found[name], tolerance) for name in found.dtype.names
+        ]
         return np.asarray(np.any(fields, axis=0))
     if found.dtype.kind not in "fc":
         wrong = expected != found

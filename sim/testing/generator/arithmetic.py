@@ -1,9 +1,8 @@
-"""Statements that compute, drawn from the opcode table."""
+"""Random statements that compute, drawn from the opcode table."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import attrs
 
@@ -15,7 +14,7 @@ from ir.operands import Operand, RegisterOperand
 from ir.types import Type, u32
 from sim.reference.arithmetic import ULP_ALLOWED
 from sim.testing.generator.choices import Feature
-from sim.testing.generator.draft import Draft, kind_of
+from sim.testing.generator.draft import Draft, Item, kind_of
 
 _LANE_ROLES = {Role.VALUE, Role.ANY, Role.INTEGER, Role.FLAG}
 _BY_LANE = [
@@ -44,8 +43,8 @@ def condition(draft: Draft, type: Type) -> Condition:
     return draft.choices.pick([c for c in Condition if type.is_float or c is not Condition.un])
 
 
-def modified(draft: Draft, opcode: Opcode, operand: Any) -> Any:
-    """Now and then, the source with a modifier that the opcode takes."""
+def add_modifiers(draft: Draft, opcode: Opcode, operand: Operand) -> Operand:
+    """Now and then gives a source a modifier that the opcode takes."""
     if not isinstance(operand, RegisterOperand) or not draft.choices.one_in(6):
         return operand
     if opcode.has(Trait.MODIFIERS):
@@ -62,8 +61,8 @@ def saturates(draft: Draft, opcode: Opcode, *source_types: Type) -> bool:
 
 def _sources(draft: Draft, opcode: Opcode, type: Type) -> list[Operand]:
     makers: dict[Role, Callable[[], Operand]] = {
-        Role.VALUE: lambda: modified(draft, opcode, draft.source(type)),
-        Role.ANY: lambda: modified(draft, opcode, draft.source(draft.type())),
+        Role.VALUE: lambda: add_modifiers(draft, opcode, draft.source(type)),
+        Role.ANY: lambda: add_modifiers(draft, opcode, draft.source(draft.type())),
         Role.INTEGER: lambda: draft.source(draft.choices.pick((type, u32))),
         Role.U32: lambda: draft.source(u32),
         Role.FLAG: lambda: draft.source(None),
@@ -135,15 +134,15 @@ def unset(draft: Draft) -> None:
 
 
 def parallel_copy(draft: Draft) -> None:
-    """Its destinations feed each other, so there are chains and cycles."""
+    """Emits a parallel copy whose destinations feed each other, in chains and cycles."""
     kinds = (draft.kind(), draft.kind())
     count = 2 + draft.choices.below(4)
     targets = list(dict.fromkeys(draft.reassigned(kinds[n // 3]) for n in range(count)))
-    draft.emit("parallel_copy", targets, *shuffled(draft, targets))
+    draft.emit("parallel_copy", targets, *shuffle_sources(draft, targets))
 
 
-def shuffled(draft: Draft, items: list[Any]) -> list[Operand]:
-    """For each item, mostly another of them, and sometimes any source of its kind."""
+def shuffle_sources(draft: Draft, items: Sequence[Item]) -> list[Operand]:
+    """Chooses a source for each item: mostly another of them, and sometimes any of its kind."""
     return [
         draft.source(kind_of(item))
         if draft.choices.one_in(3)

@@ -1,4 +1,4 @@
-"""Where a generator's decisions come from: a seeded random source, or Hypothesis."""
+"""What a random program may contain, and where the generator's decisions come from."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ import attrs
 
 
 class Feature(enum.Flag):
-    """Arithmetic, buffers, private arrays, predicates and structured control flow need none."""
+    """An optional part of a random program.
+
+    Arithmetic, buffers, private arrays, predicates and structured control flow are always allowed.
+    """
 
     NONE = 0
     CALLS = enum.auto()
@@ -47,7 +50,7 @@ _T = TypeVar("_T")
 
 @attrs.frozen
 class Choices:
-    """`below(n)` gives a number from 0 to n - 1.
+    """A source of decisions, seeded or from Hypothesis. `below(n)` gives a number from 0 to n - 1.
 
     Generators put the simplest outcome at 0, so smaller numbers make a smaller program.
     """

@@ -1,4 +1,4 @@
-"""Control flow that always ends, and whose barriers every invocation reaches."""
+"""Random control flow that always ends, and whose barriers every invocation reaches."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ import ir
 from ir.blocks import Terminator
 from ir.instruction import Condition
 from ir.types import u32
-from sim.testing import neighbours
 from sim.testing.generator import arithmetic, machine, memory
 from sim.testing.generator.choices import Feature
 from sim.testing.generator.draft import Draft, Item, Kind, kind_of
@@ -36,10 +35,10 @@ _SIMPLE: list[tuple[int, Feature, Callable[[Draft], None]]] = [
     (3, Feature.NONE, memory.slot_access),
     (1, Feature.NONE, memory.surface_access),
     (1, Feature.NONE, memory.leader_store),
-    (2, Feature.NEIGHBOURS, neighbours.loads),
-    (2, Feature.NEIGHBOURS, neighbours.record),
+    (2, Feature.NEIGHBOURS, memory.neighbouring_loads),
+    (2, Feature.NEIGHBOURS, memory.neighbouring_stores),
     (1, Feature.SHARED, memory.fence),
-    (2, Feature.ATOMICS, memory.tally),
+    (2, Feature.ATOMICS, memory.commutative_atomic),
     (2, Feature.ORDERED_ATOMICS, memory.ordered_atomic),
     (6, Feature.SUBGROUPS, arithmetic.subgroup_operation),
     (1, Feature.SUBGROUPS, arithmetic.system_value),
@@ -51,7 +50,7 @@ _SIMPLE: list[tuple[int, Feature, Callable[[Draft], None]]] = [
 
 
 @attrs.frozen
-class Context:
+class StatementContext:
     """What a statement may do where it stands."""
 
     convergent: bool  # the whole workgroup is here, so barriers may be, and exits may not
@@ -63,13 +62,17 @@ class Context:
 
 @attrs.frozen
 class _Function:
+    """A function that has been generated, and so can be called."""
+
     symbol: ir.Symbol
     parameters: list[Kind]
     results: list[Kind]
     convergent: bool
 
 
-class Flow:
+class ControlFlow:
+    """Generates lists of statements, and the branches, loops and functions that hold them."""
+
     def __init__(self, draft: Draft, statements: int) -> None:
         self.draft, self.builder, self.choices = draft, draft.builder, draft.choices
         self._statements_left = statements
@@ -83,7 +86,7 @@ class Flow:
             for _ in range(weight)
         ]
 
-    def statements(self, context: Context, average: int = 3) -> None:
+    def statements(self, context: StatementContext, average: int = 3) -> None:
         while self._statements_left > 0 and self.choices.more(average):
             self._statements_left -= 1
             if context.exchange and self.choices.one_in(3):
@@ -95,14 +98,14 @@ class Flow:
                 self.choices.pick(self._simple)(self.draft)
 
     def filler(self, depth: int) -> None:
-        """A few statements that every lane comes out of, even if the program has its fill."""
+        """Emits a few statements that every lane comes out of, even if the program is full."""
         left, self._statements_left = self._statements_left, _MOST_FILLER
-        self.statements(Context(convergent=False, depth=depth), average=1)
+        self.statements(StatementContext(convergent=False, depth=depth), average=1)
         self._statements_left = left
 
     @contextlib.contextmanager
     def repeated(self, number: ir.VReg) -> Iterator[ir.VReg]:
-        """A loop of one to four turns, by the low bits of `number`. Gives its counter."""
+        """Emits a loop of one to four turns, by the low bits of `number`, and gives its counter."""
         draft = self.draft
         last = draft.compute("and", u32, number, _MOST_TURNS)
         counter = draft.compute("mov", u32, 0)
@@ -136,9 +139,13 @@ class Flow:
             self._end(ir.Jump(merge))
         self._enter(merge)
 
-    def _constructs(self, context: Context) -> list[Callable[[Context], None]]:
+    def _constructs(self, context: StatementContext) -> list[Callable[[StatementContext], None]]:
         has = self.draft.has
-        constructs: list[Callable[[Context], None]] = [self._selection, self._loop, self._selection]
+        constructs: list[Callable[[StatementContext], None]] = [
+            self._selection,
+            self._loop,
+            self._selection,
+        ]
         constructs += [self._exit] * 2 * bool(context.exits)
         constructs += [self._call] * has(Feature.CALLS)
         constructs += [self._tangle] * has(Feature.UNSTRUCTURED)
@@ -181,11 +188,11 @@ class Flow:
             )
         return draft.predicate()
 
-    def _inside(self, context: Context) -> Context:
+    def _inside(self, context: StatementContext) -> StatementContext:
         """The context in a construct, which may or may not keep the workgroup together."""
         return attrs.evolve(context, convergent=context.convergent and self.choices.one_in(2))
 
-    def _selection(self, context: Context) -> None:
+    def _selection(self, context: StatementContext) -> None:
         context = self._inside(context)
         condition, parameters = self._condition(uniform=context.convergent), self._parameters()
         merge = self._block("merge", parameters)
@@ -208,14 +215,14 @@ class Flow:
         self._enter(merge)
         self.draft.declare(*parameters)
 
-    def _exit(self, context: Context) -> None:
-        """A break or continue straight from a branch."""
+    def _exit(self, context: StatementContext) -> None:
+        """Emits a break or continue straight from a branch."""
         condition, edge = self._condition(), self.choices.pick(context.exits)()
         rest = self._block("rest")
         self._end(ir.Branch(condition, edge, rest))
         self._enter(rest)
 
-    def _loop(self, context: Context) -> None:
+    def _loop(self, context: StatementContext) -> None:
         draft, choices, context = self.draft, self.choices, self._inside(context)
         turns: ir.Imm | ir.VReg = ir.Imm.of(1 + choices.below(_MOST_TURNS))
         if choices.below(3):
@@ -246,7 +253,7 @@ class Flow:
         self._end(ir.Jump(latch))
         self._enter(latch)
         draft.emit("add", counter, counter, ir.Imm.of(1))
-        again = ir.Edge(header, arithmetic.shuffled(draft, carried))
+        again = ir.Edge(header, arithmetic.shuffle_sources(draft, carried))
         if tests_first:
             self._end(ir.Jump(again))
         else:
@@ -254,8 +261,8 @@ class Flow:
         self._enter(merge)
         draft.declare(*results)
 
-    def _tangle(self, context: Context) -> None:
-        """Blocks that branch to one another at will. Each way back spends some of a lane's fuel."""
+    def _tangle(self, context: StatementContext) -> None:
+        """Emits blocks that branch to one another at will. Each way back spends a lane's fuel."""
         draft, context = self.draft, attrs.evolve(context, convergent=False)
         fuel = draft.compute("mov", u32, _MOST_TURNS)
         parameters = [self._parameters() for _ in range(3 + self.choices.below(3))]
@@ -280,7 +287,7 @@ class Flow:
         self._enter(blocks[-1])
         draft.declare(*parameters[-1])
 
-    def _exchange(self, context: Context) -> None:
+    def _exchange(self, context: StatementContext) -> None:
         exchange = memory.Exchange.open(self.draft, self._name("exchange"))
         self.statements(attrs.evolve(context, exchange=exchange.write), average=2)
         self.draft.emit("barrier", ())
@@ -288,7 +295,7 @@ class Flow:
         self.statements(attrs.evolve(context, exchange=exchange.read), average=2)
         self.draft.emit("barrier", ())
 
-    def _call(self, context: Context) -> None:
+    def _call(self, context: StatementContext) -> None:
         # Only a finished function can be called, so none is recursive.
         known = [f for f in self._functions if context.convergent or not f.convergent]
         if known and self.choices.one_in(2):
@@ -300,7 +307,7 @@ class Flow:
         self.draft.emit("call", results, function.symbol, *arguments)
         self.draft.declare(*results)
 
-    def _define(self, context: Context) -> _Function:
+    def _define(self, context: StatementContext) -> _Function:
         draft, parameters = self.draft, self._parameters()
         results = [draft.kind() for _ in range(self.choices.below(3))]
         caller = (self._function, draft.block, draft.scopes)
@@ -313,7 +320,9 @@ class Flow:
         with draft.scope():
             draft.declare(*parameters)
             convergent = context.convergent
-            self.statements(Context(convergent, context.depth, leave=None if convergent else leave))
+            self.statements(
+                StatementContext(convergent, context.depth, leave=None if convergent else leave)
+            )
             terminator = leave()
         self._end(terminator)
         self._function, draft.block, draft.scopes = caller

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, overload
 
 import attrs
 import numpy as np
@@ -40,6 +40,8 @@ class Scope:
 
 
 class Draft:
+    """A program being generated, through which statements emit code and choose values."""
+
     def __init__(
         self,
         choices: Choices,
@@ -69,11 +71,17 @@ class Draft:
     def has(self, feature: Feature) -> bool:
         return feature in self.features
 
-    def emit(self, opcode: str | Opcode, results: Any, *sources: Operand, **controls: Any) -> None:
+    def emit(
+        self,
+        opcode: str | Opcode,
+        results: Operand | Sequence[Operand],
+        *sources: Operand,
+        **controls: Any,
+    ) -> None:
         self.builder.emit(self.block, opcode, results, *sources, **controls)
 
     def compute(self, opcode: str | Opcode, type: Type, *sources: Operand | int) -> ir.VReg:
-        """An instruction into a register that no statement will see. An int is a u32."""
+        """Emits an instruction into a register that no statement will see. An int is a u32."""
         result = self.builder.add_register(type)
         self.emit(opcode, result, *(ir.Imm.of(s) if isinstance(s, int) else s for s in sources))
         return result
@@ -85,13 +93,13 @@ class Draft:
 
     @contextlib.contextmanager
     def at_entry(self) -> Iterator[None]:
-        """The prologue grows on demand, so a small program has a small one."""
+        """Emits into the prologue, which grows on demand, so a small program has a small one."""
         block, self.block = self.block, self.entry
         yield
         self.block = block
 
     def once(self, key: Hashable, make: Callable[[], _T]) -> _T:
-        """Something made in the prologue when it is first wanted. Nothing may write it."""
+        """Makes something in the prologue when it is first wanted. Nothing may write it."""
         if key not in self._made:
             with self.at_entry():
                 self._made[key] = make()
@@ -170,13 +178,17 @@ class Draft:
         self.scopes[-1].variables += items
         self._unseen.update(items)
 
-    def variables(self, kind: Kind) -> list[Any]:
-        """Those of one kind that are in scope, the newest first."""
+    def variables(self, kind: Kind) -> list[Item]:
+        """The variables of one kind that are in scope, the newest first."""
         visible = [item for scope in self.scopes for item in scope.variables]
         return [item for item in reversed(visible) if kind_of(item) is kind]
 
-    def variable(self, kind: Kind) -> Any:
-        """One to read. Now and then, or if there is none, it is a new one from the prologue."""
+    @overload
+    def variable(self, kind: Type) -> ir.VReg: ...
+    @overload
+    def variable(self, kind: None) -> ir.VFlag: ...
+    def variable(self, kind: Kind) -> Item:
+        """Chooses a variable to read. Now and then, or if there is none, it makes a new one."""
         known = self.variables(kind)
         if known and not self.choices.one_in(6):
             item = self.choices.pick(known[: 2 if self.choices.below(2) else None])
@@ -191,10 +203,10 @@ class Draft:
         counters = [counter for scope in self.scopes for counter in scope.counters]
         if type is u32 and counters and self.choices.one_in(4):
             return self.choices.pick(counters)
-        register: ir.VReg = self.variable(type)
-        return register
+        return self.variable(type)
 
-    def source(self, kind: Kind) -> Any:
+    def source(self, kind: Kind) -> Item | ir.Imm | ir.FlagImm:
+        """Chooses a source operand: a variable, a loop counter or a constant."""
         if kind is None:
             return (
                 ir.FlagImm(self.choices.one_in(2))
@@ -203,14 +215,22 @@ class Draft:
             )
         return self.constant(kind) if self.choices.one_in(5) else self.register(kind)
 
-    def reassigned(self, kind: Kind) -> Any:
-        """A variable to write again. Its last value is always part of the output."""
+    @overload
+    def reassigned(self, kind: Type) -> ir.VReg: ...
+    @overload
+    def reassigned(self, kind: None) -> ir.VFlag: ...
+    def reassigned(self, kind: Kind) -> Item:
+        """Chooses a variable to write again. Its last value is always part of the output."""
         item = self.variable(kind)
         self._reassigned.add(item)
         return item
 
-    def destination(self, kind: Kind) -> Any:
-        """Where a result goes. Ask for it after the sources: a new one is in scope at once."""
+    @overload
+    def destination(self, kind: Type) -> ir.VReg: ...
+    @overload
+    def destination(self, kind: None) -> ir.VFlag: ...
+    def destination(self, kind: Kind) -> Item:
+        """Chooses where a result goes. Call it after the sources: a new one is at once in scope."""
         if self.choices.one_in(2):
             return self.reassigned(kind)
         item = self.new(kind)
@@ -218,7 +238,7 @@ class Draft:
         return item
 
     def write(self, opcode: str | Opcode, kind: Kind, *sources: Operand, **controls: Any) -> None:
-        """An instruction with one result, which may be under a predicate."""
+        """Emits an instruction with one result, now and then under a predicate."""
         if self.choices.one_in(5):
             self.emit(
                 opcode, self.reassigned(kind), *sources, predicate=self.predicate(), **controls
@@ -262,7 +282,7 @@ class Draft:
         self.scopes.pop()
 
     def _first_value(self, kind: Kind) -> Item:
-        """It varies by lane, steps from lane to lane, or is the same in a workgroup or the grid."""
+        """Emits a new variable's value: per lane, stepping, or uniform in a workgroup or grid."""
         choices = self.choices
         if kind is None:
             pivot = self.scaled(self.row(), 1) if choices.one_in(3) else self._first_value(u32)

@@ -1,8 +1,6 @@
-"""Statements like machine code, on a pool of registers that they treat as raw bytes."""
+"""Random statements like machine code, on a pool of registers that they treat as raw bytes."""
 
 from __future__ import annotations
-
-from typing import Any
 
 import attrs
 
@@ -12,7 +10,7 @@ from ir import opcodes
 from ir.addresses import WORKGROUP_ID_DWORDS
 from ir.instruction import Condition, PredicateMode
 from ir.opcode import Opcode, Role, Trait
-from ir.operands import PACKED, SCALAR, Flag, Operand
+from ir.operands import PACKED, SCALAR, Flag, Operand, Register
 from ir.types import Type, u8, u16, u32
 from sim.testing.generator import arithmetic, memory
 from sim.testing.generator.choices import Feature
@@ -37,12 +35,16 @@ _REGIONS = (
 
 @attrs.frozen
 class _Lanes:
+    """The channels on which an instruction runs."""
+
     exec_size: int
     channel_offset: int
     no_mask: bool
 
 
 def _pool(draft: Draft) -> ir.Grf | ir.VReg:
+    """The first register of the pool, which the prologue fills from an input."""
+
     def make() -> ir.Grf | ir.VReg:
         pool: ir.Grf | ir.VReg = ir.Grf(_POOL_START, u32)
         if draft.choices.one_in(4):
@@ -85,31 +87,30 @@ def _lanes(draft: Draft) -> _Lanes:
     return _Lanes(size, step * draft.choices.below(draft.width // step), draft.choices.one_in(3))
 
 
-def flag(draft: Draft, *, writes: bool = False) -> Flag:
+def _flag(draft: Draft, *, writes: bool = False) -> Flag:
     _pool(draft)
     if draft.choices.one_in(3):
-        virtual: Flag = draft.reassigned(None) if writes else draft.variable(None)
-        return virtual
+        return draft.reassigned(None) if writes else draft.variable(None)
     return ir.PhysicalFlag(draft.choices.below(2), draft.choices.below(1 + (draft.width < 32)))
 
 
 def predicate(draft: Draft) -> ir.Predicate:
     invert = draft.choices.one_in(3)
     if not draft.choices.one_in(3):
-        return ir.Predicate(flag(draft), invert)
+        return ir.Predicate(_flag(draft), invert)
     mode = draft.choices.pick((PredicateMode.any, PredicateMode.all))
     group = draft.choices.pick([n for n in (2, 4, 8, 16, 32) if n <= draft.width])
-    return ir.Predicate(flag(draft), invert, mode, group)
+    return ir.Predicate(_flag(draft), invert, mode, group)
 
 
 def _extent(region: ir.Region, type: Type, lanes: _Lanes) -> int:
     return (max(map(region.element, range(lanes.exec_size))) + 1) * type.size
 
 
-def _placed(
+def _choose_region(
     draft: Draft, type: Type, lanes: _Lanes, room: int, *, writes: bool
 ) -> tuple[ir.Region, int]:
-    """A region, and a byte offset at which it fits in `room` bytes."""
+    """Chooses a region, and a byte offset at which it fits in `room` bytes."""
     most = min(2 * GRF_BYTES, room) if _mixes_types(draft) else room
     regions = [r for r in _REGIONS if r.width <= lanes.exec_size]
     if writes:
@@ -138,14 +139,14 @@ def _indirect(draft: Draft, type: Type, lanes: _Lanes, *, writes: bool) -> ir.In
     return ir.Indirect(first, type, per_row=per_row)
 
 
-def _operand(draft: Draft, type: Type, lanes: _Lanes, *, writes: bool = False) -> Any:
+def _operand(draft: Draft, type: Type, lanes: _Lanes, *, writes: bool = False) -> Register | ir.Imm:
     choices, pool = draft.choices, _pool(draft)
     home = choices.pick(("pool", "variable", "pool", "accumulator", "pool", "indirect", "special"))
     size = lanes.exec_size * type.size
     # Only the pool's bytes are kept free of NaN payloads, so other variables are integers.
     if home == "variable" and type.is_integer:
         variable = draft.reassigned(type) if writes else draft.register(type)
-        region, offset = _placed(draft, type, lanes, draft.width * type.size, writes=writes)
+        region, offset = _choose_region(draft, type, lanes, draft.width * type.size, writes=writes)
         if offset + _extent(region, type, lanes) <= 2 * GRF_BYTES or not _mixes_types(draft):
             return variable.view(offset=offset, region=region)
     if home == "accumulator" and size <= 2 * GRF_BYTES:
@@ -157,7 +158,7 @@ def _operand(draft: Draft, type: Type, lanes: _Lanes, *, writes: bool = False) -
         return ir.Arf(choices.pick(names), type, region=PACKED if writes else SCALAR)
     if home == "special" and not writes:
         return draft.constant(type)
-    region, offset = _placed(draft, type, lanes, _POOL_BYTES, writes=writes)
+    region, offset = _choose_region(draft, type, lanes, _POOL_BYTES, writes=writes)
     return _at(pool, type, offset).view(region=region)
 
 
@@ -176,18 +177,20 @@ def operation(draft: Draft) -> None:
     source_types = []
     for role in opcode.sources:
         if role is Role.FLAG:
-            sources.append(flag(draft))
+            sources.append(_flag(draft))
             continue
         source_types.append(_source_type(draft, opcode, role, type))
-        sources.append(arithmetic.modified(draft, opcode, _operand(draft, source_types[-1], lanes)))
+        sources.append(
+            arithmetic.add_modifiers(draft, opcode, _operand(draft, source_types[-1], lanes))
+        )
     modifier = None
     if opcode is opcodes.CMP or (opcode.has(Trait.SETS_FLAG) and choices.one_in(5)):
         modifier = ir.ConditionalModifier(
-            arithmetic.condition(draft, type), flag(draft, writes=True)
+            arithmetic.condition(draft, type), _flag(draft, writes=True)
         )
     if opcode is opcodes.CMP:
         type = u32
-    result = _operand(draft, type, lanes, writes=True)
+    result: Register | ir.Imm | ir.Null = _operand(draft, type, lanes, writes=True)
     if modifier and isinstance(result, ir.Arf) and result.name is not ir.ArfName.acc0:
         result = ir.Null(type)  # it could be the modifier's own flag
     draft.emit(
@@ -203,7 +206,7 @@ def operation(draft: Draft) -> None:
         _clear_nans(draft, result, lanes)
 
 
-def _clear_nans(draft: Draft, result: Any, lanes: _Lanes) -> None:
+def _clear_nans(draft: Draft, result: Register | ir.Imm | ir.Null, lanes: _Lanes) -> None:
     is_nan = draft.builder.add_flag()
     controls = {**attrs.asdict(lanes), "no_mask": True}
     modifier = ir.ConditionalModifier(Condition.un, is_nan)
@@ -213,12 +216,12 @@ def _clear_nans(draft: Draft, result: Any, lanes: _Lanes) -> None:
 
 def flag_operation(draft: Draft) -> None:
     opcode = draft.choices.pick((opcodes.FLAG_MOV, opcodes.FLAG_NOT, opcodes.FLAG_XOR))
-    sources = [flag(draft) for _ in opcode.sources]
-    draft.emit(opcode, flag(draft, writes=True), *sources, **attrs.asdict(_lanes(draft)))
+    sources = [_flag(draft) for _ in opcode.sources]
+    draft.emit(opcode, _flag(draft, writes=True), *sources, **attrs.asdict(_lanes(draft)))
 
 
 def payload_value(draft: Draft) -> None:
-    """A workgroup id, local id or uniform, from the registers that a thread starts with."""
+    """Reads a workgroup id, local id or uniform from the registers that a thread starts with."""
     header, x, y, z, uniforms = (ir.Grf(number, u32) for number in (0, 1, 3, 5, _UNIFORMS_START))
     draft.builder.payload = ir.PayloadLayout(
         header=header,
@@ -236,7 +239,7 @@ def payload_value(draft: Draft) -> None:
 
 
 def message(draft: Draft) -> None:
-    """A message for some of the channels, on each invocation's own slot."""
+    """Emits a message for some of the channels, on each invocation's own slot."""
     choices = draft.choices
     buffer, start = memory.own_slot(draft, "buffer")
     assert isinstance(start, ir.VReg)

@@ -1,4 +1,4 @@
-"""Statements that reach memory, with no race.
+"""Random statements that reach memory, with no race.
 
 Between two barriers a location is read-only, or one invocation's own, or touched by atomics alone.
 """
@@ -28,7 +28,7 @@ def _stray(draft: Draft) -> bool:
 
 
 def _any_offset(draft: Draft, length: int, type: Type) -> Operand:
-    """Somewhere in an array of `length` elements, or astray."""
+    """Gives an offset somewhere in an array of `length` elements, or a stray one."""
     if _stray(draft):
         wild = draft.register(u32)
         return draft.compute("and", u32, wild, 255) if draft.choices.below(3) else wild
@@ -38,8 +38,8 @@ def _any_offset(draft: Draft, length: int, type: Type) -> Operand:
     return draft.compute("mul", u32, index, type.size)
 
 
-def _indexed(draft: Draft, length: int, type: Type) -> Operand:
-    """Into an array of `length` elements, taken as one row or as several."""
+def _indexed_offset(draft: Draft, length: int, type: Type) -> Operand:
+    """Gives an offset by `index` into `length` elements, taken as one row or as several."""
     choices = draft.choices
     columns = choices.pick((length, min(3, length)))
     shape = [(length // columns, columns)] * (columns < length) + [(columns, 1)]
@@ -78,7 +78,7 @@ def read_input(draft: Draft) -> None:
     if choices.one_in(2):
         offset = _any_offset(draft, len(draft.arguments[buffer.name]), type)
     elif choices.one_in(3):
-        offset = _indexed(draft, len(draft.arguments[buffer.name]), type)
+        offset = _indexed_offset(draft, len(draft.arguments[buffer.name]), type)
     else:
         start = choices.below(8) * type.size
         if _stray(draft):
@@ -98,7 +98,7 @@ def input_length(draft: Draft) -> None:
 
 
 def own_element(draft: Draft) -> None:
-    """A load or store in a buffer where each invocation has one element, in some order."""
+    """Emits a load or store in a buffer where each invocation has one element, in some order."""
     type = draft.type()
     order = draft.choices.pick(("ascending", "descending", "spaced", "scattered"))
 
@@ -122,7 +122,7 @@ def own_element(draft: Draft) -> None:
 
 
 def leader_store(draft: Draft) -> None:
-    """One invocation of each workgroup stores, at an address that is the same in every lane."""
+    """Emits a store by one invocation of each workgroup, at an address that is uniform."""
     type = draft.type()
     x, y, z = draft.groups
     buffer = draft.once(("leaders", type), lambda: draft.buffer("leaders", type, x * y * z))
@@ -138,7 +138,7 @@ def leader_store(draft: Draft) -> None:
 
 
 def own_slot(draft: Draft, space: str) -> tuple[ir.Symbol, Operand]:
-    """Memory with `SLOT_BYTES` for each invocation, and where this one's begin."""
+    """Gives memory with `SLOT_BYTES` for each invocation, and the offset of this one's bytes."""
 
     def make() -> tuple[ir.Symbol, Operand]:
         builder, dwords = draft.builder, SLOT_BYTES // 4
@@ -159,7 +159,7 @@ def own_slot(draft: Draft, space: str) -> tuple[ir.Symbol, Operand]:
 
 
 def slot_access(draft: Draft) -> None:
-    """Any type at any place in the invocation's own bytes."""
+    """Emits an access of any type at any place in the invocation's own bytes."""
     choices, type = draft.choices, draft.type()
     space = choices.pick(("private", "buffer", *["shared"] * draft.has(Feature.SHARED)))
     memory: Operand
@@ -203,21 +203,21 @@ def _atomic_integer(draft: Draft) -> Type:
     return draft.choices.pick([type for type in draft.types if type in types])
 
 
-def _tally_opcode(draft: Draft) -> Opcode:
+def _commutative_opcode(draft: Draft) -> Opcode:
     return draft.choices.pick(list(opcodes.ATOMIC_UPDATES.values()))
 
 
-def _tally(draft: Draft, opcode: Opcode, type: Type, memory: Operand, length: int) -> None:
+def _update_total(draft: Draft, opcode: Opcode, type: Type, memory: Operand, length: int) -> None:
     offset = _any_offset(draft, length, type)
     predicate = draft.predicate() if draft.choices.one_in(4) else None
     draft.emit(opcode, ir.Null(type), memory, offset, draft.source(type), predicate=predicate)
 
 
-def tally(draft: Draft) -> None:
-    """All invocations update a few totals by one operation, whose order cannot show."""
-    type, opcode = _atomic_integer(draft), _tally_opcode(draft)
+def commutative_atomic(draft: Draft) -> None:
+    """Emits an atomic update of a few totals, by one operation whose order cannot show."""
+    type, opcode = _atomic_integer(draft), _commutative_opcode(draft)
     buffer = draft.once((opcode, type), lambda: draft.buffer("totals", type, _CONTENDED_LENGTH))
-    _tally(draft, opcode, type, buffer, _CONTENDED_LENGTH)
+    _update_total(draft, opcode, type, buffer, _CONTENDED_LENGTH)
 
 
 def ordered_atomic(draft: Draft) -> None:
@@ -248,18 +248,18 @@ class Exchange:
 
     @classmethod
     def open(cls, draft: Draft, name: str) -> Exchange:
-        tallies = draft.has(Feature.ATOMICS) and draft.choices.one_in(3)
-        type = _atomic_integer(draft) if tallies else draft.type()
+        is_atomic = draft.has(Feature.ATOMICS) and draft.choices.one_in(3)
+        type = _atomic_integer(draft) if is_atomic else draft.type()
         array = draft.builder.add_shared_array(name, type, draft.invocations)
         own = draft.scaled(draft.system("local_index"), type.size)
         draft.emit("store", (), array, own, draft.without_nan(draft.register(type)))
-        if tallies:
+        if is_atomic:
             draft.emit("barrier", ())
-        return cls(array, type, _tally_opcode(draft) if tallies else None)
+        return cls(array, type, _commutative_opcode(draft) if is_atomic else None)
 
     def write(self, draft: Draft) -> None:
         if self.atomic:
-            _tally(draft, self.atomic, self.type, self.array, draft.invocations)
+            _update_total(draft, self.atomic, self.type, self.array, draft.invocations)
         else:
             own = draft.scaled(draft.system("local_index"), self.type.size)
             _write_value(draft, self.type, self.array, own)
@@ -273,3 +273,59 @@ class Exchange:
             own = draft.scaled(draft.system("local_index"), size)
             offset = draft.compute("sub", u32, (draft.invocations - 1) * size, own)
         draft.write("load", self.type, self.array, offset)
+
+
+_LONGEST_RUN = 6  # more than one message holds
+
+
+def _run_type(draft: Draft) -> Type:
+    """The type of a run of neighbouring accesses, which is mostly u32."""
+    return draft.type() if draft.choices.one_in(2) else u32
+
+
+def _run_offsets(draft: Draft, start: Operand, type: Type, count: int) -> list[ir.VReg]:
+    """Gives consecutive offsets. Now and then they are reversed, or one is missing."""
+    steps = list(range(count))
+    if count > 2 and draft.choices.one_in(5):
+        del steps[draft.choices.pick((0, -1)) if count == 3 else 1]
+    if draft.choices.one_in(4):
+        steps.reverse()
+    return [draft.compute("add", u32, start, step * type.size) for step in steps]
+
+
+def _load(draft: Draft, type: Type, array: Operand, offset: ir.VReg) -> None:
+    draft.declare(draft.compute("load", type, array, offset))
+
+
+def neighbouring_loads(draft: Draft) -> None:
+    """Emits loads at consecutive addresses of an input, which a compiler may merge."""
+    type, choices = _run_type(draft), draft.choices
+    index = draft.system("workgroup_id", 0) if choices.one_in(4) else draft.row()
+    start = draft.scaled(index, choices.pick((1, 2, 3)) * type.size, choices.below(3) * type.size)
+    for offset in _run_offsets(draft, start, type, 2 + choices.below(_LONGEST_RUN - 1)):
+        _load(draft, type, draft.input(type), offset)
+
+
+def neighbouring_stores(draft: Draft) -> None:
+    """Emits stores to consecutive elements of the invocation's own, and perhaps loads of them."""
+    type, choices = _run_type(draft), draft.choices
+    space = choices.pick(("buffer", "private", "buffer", *["shared"] * draft.has(Feature.SHARED)))
+    start: Operand
+    if space == "buffer":
+        count = 2 + choices.below(_LONGEST_RUN - 1)
+        # With stray addresses, the buffer ends inside the last invocation's run.
+        length = draft.rows * count - draft.has(Feature.STRAY_ADDRESSES)
+        array = draft.once(("records", type, count), lambda: draft.buffer("records", type, length))
+        start = draft.scaled(draft.row(), count * type.size)
+    else:
+        count = min(SLOT_BYTES // type.size, _LONGEST_RUN)
+        array, start = own_slot(draft, space)
+    offsets = _run_offsets(draft, start, type, count)
+    values = [draft.without_nan(draft.register(type)) for _ in offsets]
+    for offset, value in zip(offsets, values, strict=True):
+        draft.emit("store", (), array, offset, value)
+        if choices.one_in(8):
+            _load(draft, type, array, choices.pick(offsets))
+    if space != "buffer" or choices.one_in(3):
+        for offset in offsets:
+            _load(draft, type, array, offset)

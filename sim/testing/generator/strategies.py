@@ -19,7 +19,7 @@ _SEEDS = 1 << 24
 
 @st.composite
 def launches(draw: st.DrawFn, /, **options: Any) -> RandomLaunch:
-    """Takes the options of `random_launch`.
+    """A strategy for random launches. It takes the options of `random_launch`.
 
     The hard shapes are large and do not shrink, so they come only when asked for.
     """
@@ -28,7 +28,9 @@ def launches(draw: st.DrawFn, /, **options: Any) -> RandomLaunch:
 
 
 def guarded_cases(size: int, **options: Any) -> st.SearchStrategy[Case]:
-    """Hypothesis draws only a seed and where the program is cut off.
+    """The strategy behind `cases`.
+
+    Hypothesis draws only a seed and where the program is cut off.
 
     Given every choice, it tries many programs that are nearly alike, and takes minutes to shrink
     one that `reduce` shrinks further in a second.
@@ -50,7 +52,7 @@ def guarded_cases(size: int, **options: Any) -> st.SearchStrategy[Case]:
 
 
 def _load_engine() -> None:
-    """Before the first example, whose deadline a load or a compile would miss."""
+    """Loads the interpreter before the first example, whose deadline a compile would miss."""
     k = ir.KernelBuilder("first", workgroup_size=1)
     x = k.buffer("x", ir.u32)
     x[0] = x[0] // x[0]

@@ -6,17 +6,17 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 import ir
 from ir import opcodes
 from sim.errors import ArgumentError, OutOfBoundsWarning
+from sim.runtime.binding.buffers import Array
 from sim.testing.case import Case
-from sim.testing.reduction import code, control, inputs, tidying
-from sim.testing.reduction.inputs import Sketch
-from sim.tools.arguments import copied, sharing_memory
+from sim.testing.reduction import edits, rewriting
+from sim.testing.reduction.edits import Candidate
+from sim.tools.arguments import copy_arguments, overlapping_arrays
 from sim.tools.checks.entry import check
 from sim.tools.profiling import profile
 
@@ -26,15 +26,17 @@ _MOST_DATA_TRIES = 24  # for each buffer
 
 
 class _OutOfTimeError(Exception):
-    pass
+    """Ends the search when its time is up."""
 
 
 class Search:
+    """One reduction of a case. It holds the smallest failing case found so far."""
+
     def __init__(self, case: Case, fails: Callable[[Case], object], max_seconds: float) -> None:
-        for names in sharing_memory(case.args):
+        for names in overlapping_arrays(case.args):
             raise ArgumentError(f"cannot reduce while {names} share memory; give each its own")
         self._best, self._fails, self._seconds = case, fails, max_seconds
-        self._size = _size(self._sketch)
+        self._size = _size(self._candidate)
         self._tried: set[object] = set()
         self._sweeps = False  # whether dead code goes with each edit
 
@@ -42,7 +44,7 @@ class Search:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", OutOfBoundsWarning)
             case = self._best
-            issued = profile(case.program, copied(case.args), case.groups).instructions
+            issued = profile(case.program, copy_arguments(case.args), case.groups).instructions
             self._max_steps = issued * _MOST_GROWTH + _SPARE_STEPS
             self._allowed = self._kinds_found(case)
             if not self._fails(_fresh(case)):
@@ -61,22 +63,23 @@ class Search:
         return self._best.program
 
     @property
-    def _sketch(self) -> Sketch:
-        return Sketch(self._best.program, self._best.args, self._best.groups)
+    def _candidate(self) -> Candidate:
+        return Candidate(self._best.program, self._best.args, self._best.groups)
 
     def _round(self) -> bool:
+        """Tries each kind of edit in turn, and says whether the case got smaller."""
         before = self._size
-        swept = tidying.without_dead_code(self._program)
+        swept = rewriting.remove_dead_code(self._program)
         self._sweeps = swept == self._program or self._try_program(swept)
-        self._try_each(lambda: inputs.smaller_grids(self._sketch))
+        self._try_each(lambda: edits.smaller_grids(self._candidate))
         self._remove(lambda instruction: instruction.opcode.has_side_effects)
-        self._try_edits(control.edits)
+        self._try_edits(edits.control_edits)
         self._remove(lambda _: True)
-        self._try_each(lambda: inputs.fewer_declarations(self._sketch))
+        self._try_each(lambda: edits.fewer_declarations(self._candidate))
         if sum(1 for _ in self._program.instructions()) <= _SMALL or self._size == before:
-            self._try_each(lambda: inputs.single_invocations(self._sketch))
-            self._try_edits(partial(code.constant_edits, self._sketch))
-            self._try_edits(code.edits)
+            self._try_each(lambda: edits.single_invocations(self._candidate))
+            self._try_edits(partial(edits.constant_edits, self._candidate))
+            self._try_edits(edits.instruction_edits)
         if self._size == before:  # the fault may lie in code that only a store keeps alive
             self._sweeps = False
             self._remove(lambda instruction: instruction.opcode.has_side_effects)
@@ -92,22 +95,22 @@ class Search:
         while length:
             start = 0
             while run := chosen()[start : start + length]:
-                without = tidying.replaced(self._program, dict.fromkeys(run, ()))
+                without = rewriting.replace_instructions(self._program, dict.fromkeys(run, ()))
                 if not self._try_program(without):
                     start += length
             length = min(length // 2, len(chosen()))
 
-    def _try_edits(self, edits: Callable[[ir.Program], Sequence[tidying.Edit]]) -> None:
-        """After a success it goes on from the same place in the new list."""
-        position, options = 0, edits(self._program)
+    def _try_edits(self, list_edits: Callable[[ir.Program], Sequence[rewriting.Edit]]) -> None:
+        """Tries each edit. After a success it goes on from the same place in the new list."""
+        position, options = 0, list_edits(self._program)
         while position < len(options):
             if self._try_program(options[position]()):
-                options = edits(self._program)
+                options = list_edits(self._program)
             else:
                 position += 1
 
-    def _try_each(self, sketches: Callable[[], Iterable[Sketch]]) -> None:
-        while any(map(self._try, sketches())):
+    def _try_each(self, candidates: Callable[[], Iterable[Candidate]]) -> None:
+        while any(map(self._try, candidates())):
             pass
 
     def _shrink_data(self) -> None:
@@ -134,25 +137,26 @@ class Search:
                 elif end - start > 1:
                     spans += [(start, (start + end) // 2), ((start + end) // 2, end)]
 
-    def _try_array(self, name: str, array: Any) -> bool:
-        return self._try(self._sketch._replace(args={**self._best.args, name: array}))
+    def _try_array(self, name: str, array: Array) -> bool:
+        return self._try(self._candidate._replace(args={**self._best.args, name: array}))
 
     def _try_program(self, program: ir.Program) -> bool:
-        program = tidying.mended(program)
+        program = rewriting.repair_program(program)
         if self._sweeps:
-            program = tidying.without_dead_code(program)
-        return self._try(self._sketch._replace(program=program))
+            program = rewriting.remove_dead_code(program)
+        return self._try(self._candidate._replace(program=program))
 
-    def _try(self, sketch: Sketch) -> bool:
+    def _try(self, candidate: Candidate) -> bool:
+        """Keeps a candidate if it is smaller, runs, still fails, and has no new kind of finding."""
         if time.monotonic() > self._deadline:
             raise _OutOfTimeError
-        size = _size(sketch)
-        if size >= self._size or (key := (sketch.program, size)) in self._tried:
+        size = _size(candidate)
+        if size >= self._size or (key := (candidate.program, size)) in self._tried:
             return False
         if size[:-2] < self._size[:-2]:  # unlike data, these are part of the key
             self._tried.add(key)
         try:
-            case = Case(*sketch)
+            case = Case(*candidate)
             with warnings.catch_warnings():
                 if "out-of-bounds" not in self._allowed:  # far cheaper than the checks
                     warnings.simplefilter("error", OutOfBoundsWarning)
@@ -165,27 +169,32 @@ class Search:
         return True
 
     def _kinds_found(self, case: Case) -> set[str]:
-        report = check(case.program, copied(case.args), case.groups, max_steps=self._max_steps)
+        report = check(
+            case.program, copy_arguments(case.args), case.groups, max_steps=self._max_steps
+        )
         return {finding.kind for finding in report.findings}
 
 
 def _fresh(case: Case) -> Case:
-    return Case(case.program, copied(case.args), case.groups)
+    return Case(case.program, copy_arguments(case.args), case.groups)
 
 
-def _size(sketch: Sketch) -> tuple[int, ...]:
-    """Each kept edit lowers it, so the search ends. An edge's argument outweighs a `mov`."""
-    program, weight = sketch.program, 0
+def _size(candidate: Candidate) -> tuple[int, ...]:
+    """The size of a case, which each kept edit lowers, so that the search ends.
+
+    An edge's argument outweighs a `mov`.
+    """
+    program, weight = candidate.program, 0
     for block in program.all_blocks():
         weight += 10 + 10 * len(block.edges) + 12 * len(block.parameters) + bool(block.merge)
         weight += sum(12 * len(edge.arguments) for edge in block.edges)
         weight += sum(map(_weight, block.instructions))
     weight += 50 * len(program.functions)
     weight += len([*program.declarations(), *program.registers]) + program.flag_count
-    arrays = [value for value in sketch.args.values() if isinstance(value, np.ndarray)]
+    arrays = [value for value in candidate.args.values() if isinstance(value, np.ndarray)]
     nonzero = sum(np.count_nonzero(np.frombuffer(a.tobytes(), np.uint8)) for a in arrays)
-    extents = (*sketch.groups, *program.workgroup_size)
-    grid = int(np.prod(extents)), sum(n > 1 for n in extents), sketch.groups[0], program.width
+    extents = (*candidate.groups, *program.workgroup_size)
+    grid = int(np.prod(extents)), sum(n > 1 for n in extents), candidate.groups[0], program.width
     return weight, *grid, sum(array.nbytes for array in arrays), int(nonzero)
 
 

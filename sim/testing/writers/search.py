@@ -14,7 +14,7 @@ from sim.lir.code import Op, SpaceKind
 from sim.runtime.hooks import HookedKernel, jitted_hook, with_ops_before
 from sim.runtime.launch import Launch
 from sim.runtime.places import local_id, place_of
-from sim.testing.writers.table import Row
+from sim.testing.writers.abi import Row
 
 
 class Bytes(NamedTuple):
@@ -43,7 +43,7 @@ def last_writers(launch: Launch, watched: Sequence[Bytes]) -> list[str]:
             yield Op(lir.HOOK, None, op.args[:1], op.origin, enable=op.enable, site=len(sites) - 1)
 
     hooked = with_ops_before(kernel, hooks)
-    function = jitted_hook("sim.testing.writers.hook", "search for writers")
+    function = jitted_hook("sim.testing.writers.jit", "search for writers")
 
     def arm(worker: Worker) -> None:
         for number in worker.packed.sites:

@@ -35,6 +35,7 @@ class Ports:
                 self._meanings.setdefault(alias, set()).add(key)
 
     def key_for(self, given: object) -> Key:
+        """The usual key of the port that the caller calls `given`."""
         meanings = self._meanings.get(given)
         if not meanings:
             have = ", ".join(map(self.describe, range(len(self.ports)))) or "none"
@@ -51,7 +52,7 @@ class Ports:
 
 
 def ports_of(graph: Graph, entry: str | None) -> tuple[Ports, Ports]:
-    """The inputs and the outputs."""
+    """The inputs and the outputs of an entry point, by default the first."""
     chosen = [point for point in graph.entry_points if entry in (None, point.name)]
     if not chosen:
         have = ", ".join(repr(point.name) for point in graph.entry_points) or "none"
@@ -66,8 +67,8 @@ def ports_of(graph: Graph, entry: str | None) -> tuple[Ports, Ports]:
     return inputs, outputs
 
 
-def checked_inputs(graph: Graph, inputs: Ports, given: Mapping[Any, Any]) -> list[Any]:
-    """For each input in order, its bytes; for an array of tensors, a list of them."""
+def bind_inputs(graph: Graph, inputs: Ports, given: Mapping[Any, Any]) -> list[Any]:
+    """Checks the inputs, and gives the bytes of each in order; a list for an array of tensors."""
     if not isinstance(given, Mapping):
         raise ArgumentError(f"inputs is a {type(given).__name__}; give a dict of arrays")
     values: dict[Key, Any] = {}
@@ -118,8 +119,8 @@ def _tensor_bytes(what: str, type: TensorType, array: object) -> Array:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
-def collected_outputs(graph: Graph, outputs: Ports, values: Mapping[int, Any]) -> dict[Any, Any]:
-    """Copies, from the bytes of each tensor by its id."""
+def collect_outputs(graph: Graph, outputs: Ports, values: Mapping[int, Any]) -> dict[Any, Any]:
+    """Copies the outputs from the bytes of each tensor, which `values` has by id."""
     whole: dict[int, Any] = {}
     elements: dict[int, dict[int, Array]] = {}
     for write in graph.writes:

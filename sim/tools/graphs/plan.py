@@ -17,8 +17,11 @@ from sim.runtime.binaries import known
 
 
 @attrs.frozen
-class Step:
-    """`places` has a buffer's number and a size in bytes for each output, then each temporary."""
+class NodeStep:
+    """One node of a graph, ready to run.
+
+    `places` has a buffer's number and a size in bytes for each output, then each temporary.
+    """
 
     name: str
     node: Node
@@ -26,7 +29,7 @@ class Step:
     places: tuple[tuple[int, int], ...]
 
 
-class _Buffers:
+class _BufferPool:
     """Hands out the smallest free buffer that fits, or else enlarges the largest free one."""
 
     def __init__(self) -> None:
@@ -46,8 +49,11 @@ class _Buffers:
         bisect.insort(self._free, (self.sizes[number], number))
 
 
-class Plan:
-    """It does not refer to its graph, which can therefore be collected."""
+class GraphPlan:
+    """The steps of a graph, and the sizes of the buffers that its tensors share.
+
+    It does not refer to its graph, which can therefore be collected.
+    """
 
     def __init__(self, graph: Graph) -> None:
         operations = [_compiled(graph, node) for node in graph.nodes]
@@ -57,24 +63,26 @@ class Plan:
                 raise ArgumentError(
                     f"constant {constant.id} of graph {graph.name!r} has no data; give it an array"
                 )
-        deaths = _deaths(graph, operations)
-        buffers = _Buffers()
+        last_uses = _last_uses(graph, operations)
+        buffers = _BufferPool()
         freed_after: dict[int, list[int]] = {}
-        self.steps: list[Step] = []
+        self.steps: list[NodeStep] = []
         for at, (name, node, operation) in enumerate(
             zip(_unique_names(graph), graph.nodes, operations, strict=True)
         ):
             places = []
             if operation.launches:
-                lives = [deaths.get(t.id, at) for t in node.outputs]
+                lives = [last_uses.get(t.id, at) for t in node.outputs]
                 lives += [at] * len(operation.temporaries)
-                for type, death in zip(operation.types + operation.temporaries, lives, strict=True):
+                for type, last_use in zip(
+                    operation.types + operation.temporaries, lives, strict=True
+                ):
                     number = buffers.take(type.size)
                     places.append((number, type.size))
-                    freed_after.setdefault(death, []).append(number)
+                    freed_after.setdefault(last_use, []).append(number)
             for number in freed_after.pop(at, ()):
                 buffers.release(number)
-            self.steps.append(Step(name, node, operation, tuple(places)))
+            self.steps.append(NodeStep(name, node, operation, tuple(places)))
         self.buffer_sizes = buffers.sizes
         self._kept = {known(launch.binary) for op in operations for launch in op.launches}
 
@@ -88,22 +96,22 @@ def _compiled(graph: Graph, node: Node) -> Compiled:
     return node.operation
 
 
-def _deaths(graph: Graph, operations: list[Compiled]) -> dict[int, int]:
+def _last_uses(graph: Graph, operations: list[Compiled]) -> dict[int, int]:
     """The last step that needs each tensor's bytes, by its id. A view keeps its source alive."""
-    deaths = {write.value.id: len(graph.nodes) for write in graph.writes}
+    last_uses = {write.value.id: len(graph.nodes) for write in graph.writes}
 
     def needed(tensor: Tensor, at: int) -> None:
-        deaths[tensor.id] = max(at, deaths.get(tensor.id, at))
+        last_uses[tensor.id] = max(at, last_uses.get(tensor.id, at))
 
     for at, node in reversed(list(enumerate(graph.nodes))):
         is_view = not operations[at].launches
         for tensor in node.inputs:
-            needed(tensor, deaths.get(node.outputs[0].id, at) if is_view else at)
-    return deaths
+            needed(tensor, last_uses.get(node.outputs[0].id, at) if is_view else at)
+    return last_uses
 
 
 def _unique_names(graph: Graph) -> list[str]:
-    """A node's first result, as the listing shows it, stands in for a name or sets it apart."""
+    """Names each node. Its first result stands in for a missing name, or sets two apart."""
     names: dict[str, None] = {}
     for node in graph.nodes:
         result = "".join(map(str, node.outputs[:1]))
@@ -115,17 +123,17 @@ def _unique_names(graph: Graph) -> list[str]:
 
 
 # By identity, as hashing a graph reads all of it.
-_plans: dict[int, Plan] = {}
+_plans: dict[int, GraphPlan] = {}
 
 
-def plan_of(graph: Graph) -> Plan:
+def plan_of(graph: Graph) -> GraphPlan:
     """Validates and plans a graph, the first time that it is seen."""
     key = id(graph)
     if key not in _plans:
         if not isinstance(graph, ir.Graph):
             hint = "; call its finish(), then gen9.lower_graph" if hasattr(graph, "finish") else ""
             raise ArgumentError(f"the graph is a {type(graph).__name__}, not an ir.Graph{hint}")
-        plan = Plan(graph)
+        plan = GraphPlan(graph)
         forget_with(graph, _plans)
         _plans[key] = plan
     return _plans[key]

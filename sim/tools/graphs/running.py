@@ -1,4 +1,4 @@
-"""`sim.run_graph`, `sim.check_graph` and `sim.profile_graph`."""
+"""`sim.run_graph`, `sim.check_graph` and `sim.profile_graph`, which run a graph node by node."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ from sim.tools.checks.findings import Finding
 from sim.tools.profiling import Profile, profile
 
 if TYPE_CHECKING:
-    import ir
     from sim.runtime.binding.buffers import Array
 
 _Result = TypeVar("_Result")
@@ -108,12 +107,12 @@ def _execute(
     entry: str | None,
     start: Callable[..., Iterable[_Result]],
 ) -> GraphReport[_Result]:
-    from sim.tools.graphs.interface import checked_inputs, collected_outputs, ports_of
+    from sim.tools.graphs.interface import bind_inputs, collect_outputs, ports_of
     from sim.tools.graphs.plan import plan_of
 
     plan = plan_of(graph)
     inputs, outputs = ports_of(graph, entry)
-    checked = checked_inputs(graph, inputs, given)
+    checked = bind_inputs(graph, inputs, given)
     values: dict[int, Any] = {}  # the bytes of each tensor, by its id
     for read in graph.reads:
         value = checked[read.index]
@@ -144,7 +143,7 @@ def _execute(
                 raise ArgumentError(f"cannot run node {step.name!r}: {error}") from None
         # A view has no buffer of its own, and the temporaries come last.
         values.update(zip((t.id for t in step.node.outputs), own or sources, strict=False))
-    return GraphReport(collected_outputs(graph, outputs, values), results)
+    return GraphReport(collect_outputs(graph, outputs, values), results)
 
 
 def _read_only(array: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Holds a report to a saved one."""
+"""Compares a width report with a saved one, to find what has got worse."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class BaselineError(ir.Error):
 
 
 class Baseline(NamedTuple):
-    """What a comparison needs of a report's JSON. An illegal width has its reason for figures."""
+    """What a comparison needs of a report's JSON. An illegal width has a reason for its figures."""
 
     name: str
     setting: dict[str, object]  # what must be the same for figures to be comparable
@@ -57,19 +57,19 @@ def read_baseline(source: files.FilePath | Mapping[str, Any]) -> Baseline:
                 f"{name} has format version {version}, and this gen9sim reads up to {VERSION}; "
                 f"upgrade gen9sim, or {_AGAIN}"
             )
-        return _baseline(name, report)
+        return _parse_report(name, report)
     except _DamageError as error:
         raise BaselineError(f"{name} is damaged: {error}; {_AGAIN}") from None
 
 
-def checked_threshold(threshold: float) -> float:
+def check_threshold(threshold: float) -> float:
     if not isinstance(threshold, numbers.Real) or not 0 <= float(threshold) < math.inf:
         raise BaselineError(f"threshold is {threshold!r}; give a percentage of 0 or more")
     return float(threshold)
 
 
 def regressions(old: Baseline, new: Baseline, threshold: float) -> list[str]:
-    threshold = checked_threshold(threshold)
+    threshold = check_threshold(threshold)
     _require_related(old, new)
     return [
         f"SIMD{width}: {change}"
@@ -110,10 +110,10 @@ def _require_related(old: Baseline, new: Baseline) -> None:
 
 
 class _DamageError(Exception):
-    pass
+    """A field of a saved report is missing or wrong."""
 
 
-def _baseline(name: str, report: Mapping[str, Any]) -> Baseline:
+def _parse_report(name: str, report: Mapping[str, Any]) -> Baseline:
     figures: dict[int, dict[str, float] | str] = {}
     megahertz = None
     for row in _field(report, "rows", list):

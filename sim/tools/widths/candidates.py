@@ -1,4 +1,4 @@
-"""The binary to run at each width, or the error that says why there is none."""
+"""Makes the binary to run at each width, or the error that says why there is none."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ REFUSALS = (ir.ValidationError, ir.BuildError, ir.UnsupportedError, ExecutionErr
 
 
 def binary_maker(kernel: Kernels, device: ir.DeviceInfo | None) -> Callable[[int], gen9.Binary]:
-    """The function raises one of `REFUSALS` for an illegal width."""
+    """Gives a function from a width to its binary, which raises one of `REFUSALS` if illegal."""
     make = _maker(kernel)
 
     def binary_at(width: int) -> gen9.Binary:
@@ -79,14 +79,17 @@ def _by_width(given: object) -> dict[int, gen9.Binary]:
 
 
 def reason_of(error: ir.Error) -> str:
-    """The message, without the source and listing that follow it."""
+    """The message of an error, without the source and listing that follow it."""
     is_invalid = isinstance(error, ir.ValidationError) and error.diagnostics
     text = error.diagnostics[0].message if is_invalid else str(error)  # type: ignore[attr-defined]
     return text.strip().partition("\n")[0]
 
 
 def no_legal_width(errors: Mapping[int, ir.Error]) -> ir.Error:
-    """Of the kind that says most: a failed run, then a broken rule."""
+    """The error for a kernel with no legal width.
+
+    It is of the kind that says most: a failed run, then a broken rule.
+    """
     if len(set(map(str, errors.values()))) == 1:
         return next(iter(errors.values()))
     reasons = "".join(f"\n  SIMD{width}: {reason_of(error)}" for width, error in errors.items())

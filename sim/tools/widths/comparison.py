@@ -1,14 +1,15 @@
-"""`sim.compare_widths`."""
+"""`sim.compare_widths`, which runs a kernel at each width and shows its progress."""
 
 from __future__ import annotations
 
+import linecache
 import numbers
+import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
-
-import attrs
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 import gen9
 import ir
@@ -18,21 +19,22 @@ from sim.runtime.binaries import Grid
 from sim.runtime.binding.names import Arguments
 from sim.runtime.launch import Launch
 from sim.runtime.outcome import holding_warnings
-from sim.tools.arguments import by_name, checked_widths, copied
-from sim.tools.profiling.counters import Counters, Footprint, Profile
+from sim.tools.arguments import copy_arguments, parse_widths, resolve_names
 from sim.tools.widths.candidates import REFUSALS, Kernels, binary_maker, no_legal_width, reason_of
-from sim.tools.widths.outputs import Outputs
-from sim.tools.widths.progress import Listener, listening
 from sim.tools.widths.report import WidthReport
-from sim.tools.widths.row import Legal, WidthRow
-from sim.tools.widths.sampling import Sample, sample_of
-from sim.tools.widths.sources import read_sources
+from sim.tools.widths.results import MeasuredRow, OutputComparison, WidthRow
+from sim.tools.widths.sampling import (
+    Sample,
+    sample_of,
+    scale_activity,
+    scale_counters,
+    scale_profile,
+)
 
 if TYPE_CHECKING:
     from gen9.timing import Activity
 
 _CALLER = 4  # frames from the warning, through contextlib, up to the user's call
-_Counted = TypeVar("_Counted", bound=Counters)
 
 
 def compare_widths(
@@ -58,17 +60,17 @@ def compare_widths(
     function of (width, done, total); by default it shows on a terminal. The rest is as for
     `sim.run`. A width whose run fails, while another's does not, gives a `RuntimeWarning`.
     """
-    from sim.tools.widths.causes import Run  # `import sim` does not pay for the timing model
-    from sim.tools.widths.verdict import judge
+    # These are imported here so that `import sim` does not pay for the timing model.
+    from sim.tools.widths.verdict import WidthRun, choose_width
 
-    chosen = sorted(set(checked_widths(widths)))
+    chosen = sorted(set(parse_widths(widths)))
     part = device if isinstance(device, ir.DeviceInfo | None) else gen9.device(device)
-    megahertz = _clock(megahertz)
+    megahertz = _parse_clock(megahertz)
     binary_at = binary_maker(program, part)
-    rows, outputs = [], Outputs()
+    rows, outputs = [], OutputComparison()
     errors: dict[int, ir.Error] = {}
     runs = []
-    with _warning_once(), listening(progress) as listener, MemoryFor("comparing the widths"):
+    with _warning_once(), _listening(progress) as listener, MemoryFor("comparing the widths"):
         for width in chosen:
             try:
                 binary = binary_at(width)
@@ -77,28 +79,28 @@ def compare_widths(
                     raise ArgumentError(
                         f"the kernels are for {part.name} and for {binary.device.name}; give device"
                     )
-                values = copied(by_name(binary, args))
+                values = copy_arguments(resolve_names(binary, args))
                 launch = Launch(
                     binary, values, groups, threads, max_steps, push_constants, workgroup_size
                 )
                 if not launch.group_count:
                     raise ArgumentError(f"groups is {groups!r}; give at least one workgroup")
                 sampled = sample_of(sample, launch.group_count)
-                row, activity = _measured(binary, launch, sampled, megahertz, listener)
+                row, activity = _measure_width(binary, launch, sampled, megahertz, listener)
             except REFUSALS as error:
                 errors[width] = error
                 rows.append(WidthRow(width=width, reason=reason_of(error)))
                 continue
             outputs.add(binary, values)
             rows.append(WidthRow(**row._asdict()))
-            runs.append(Run(row, activity))
+            runs.append(WidthRun(row, activity))
     if not runs:
         raise no_legal_width(errors)
     failed = [width for width, error in errors.items() if isinstance(error, ExecutionError)]
     for width in failed:
         message = f"the run at SIMD{width} failed: {reason_of(errors[width])}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
-    best, tied, verdict = judge(runs, list(errors), failed, sampled)
+    best, tied, verdict = choose_width(runs, list(errors), failed, sampled)
     return WidthReport(
         kernel=best.row.binary.name,
         device=best.row.binary.device,
@@ -110,20 +112,23 @@ def compare_widths(
         tied=tied,
         verdict=verdict,
         differences=outputs.differences,
-        sources=read_sources(run.row.binary for run in runs),
+        sources=_read_sources(run.row.binary for run in runs),
     )
 
 
 @contextmanager
 def _warning_once() -> Iterator[None]:
-    """Every width would warn of the same access, and from a line that is not the caller's."""
+    """Gives one warning for all widths, since each would warn of the same access.
+
+    It also comes from the caller's line, which theirs would not.
+    """
     with holding_warnings() as messages:
         yield
     if messages:
         warnings.warn(messages[0], OutOfBoundsWarning, stacklevel=_CALLER)
 
 
-def _clock(megahertz: float | None) -> float | None:
+def _parse_clock(megahertz: float | None) -> float | None:
     if megahertz is None:
         return None
     if not isinstance(megahertz, numbers.Real) or not 1 <= float(megahertz) <= 1e6:
@@ -131,13 +136,14 @@ def _clock(megahertz: float | None) -> float | None:
     return float(megahertz)
 
 
-def _measured(
+def _measure_width(
     binary: gen9.Binary,
     launch: Launch,
     sample: Sample | None,
     megahertz: float | None,
     listener: Listener | None,
-) -> tuple[Legal, Activity]:
+) -> tuple[MeasuredRow, Activity]:
+    """Runs a binary under the counters, and estimates its cycles."""
     from gen9 import timing
     from sim.tools.profiling import measure
 
@@ -153,45 +159,83 @@ def _measured(
     )
     assert activity is not None and half is not None  # of a binary
     if sample:
-        profile = _scaled_profile(profile, sample.factor)
-        by_offset = {at: _scaled(counted, sample.factor) for at, counted in by_offset.items()}
-        activity = _scaled_activity(activity, half, sample, launch)
+        profile = scale_profile(profile, sample.factor)
+        by_offset = {
+            at: scale_counters(counted, sample.factor) for at, counted in by_offset.items()
+        }
+        activity = scale_activity(activity, half, sample, launch)
     size, device = activity.workgroup_size, binary.device
     resources = timing.resources(binary, size, activity.shared_bytes, device, activity.workgroups)
     estimate = timing.estimate(binary, activity, device, megahertz)
-    return Legal(binary.width, binary, profile, resources, estimate, by_offset), activity
+    return MeasuredRow(binary.width, binary, profile, resources, estimate, by_offset), activity
 
 
-def _scaled(counted: _Counted, factor: float) -> _Counted:
-    totals = {
-        field.name: round(getattr(counted, field.name) * factor)
-        for field in attrs.fields(Counters)
-        if isinstance(field.default, int)  # a count, and not a share
-    }
-    by_class = {name: round(count * factor) for name, count in counted.by_class.items()}
-    return attrs.evolve(counted, by_class=by_class, **totals)
+# Takes the width, the workgroups that are done at that width, and the number that will run.
+Listener: TypeAlias = Callable[[int, int, int], object]
 
 
-def _scaled_profile(profile: Profile, factor: float) -> Profile:
-    return attrs.evolve(
-        _scaled(profile, factor),
-        by_line={line: _scaled(counted, factor) for line, counted in profile.by_line.items()},
-        by_block={name: _scaled(counted, factor) for name, counted in profile.by_block.items()},
+@contextmanager
+def _listening(progress: Listener | bool | None) -> Iterator[Listener | None]:
+    """Gives the function that is told of progress, if there is one, and shows its bars."""
+    if callable(progress):
+        yield progress
+    elif not isinstance(progress, bool | None):
+        raise ArgumentError(
+            f"progress is {progress!r}; give True, False or a function of (width, done, total)"
+        )
+    elif progress or (progress is None and sys.stderr is not None and sys.stderr.isatty()):
+        with _bars() as listener:
+            yield listener
+    else:
+        yield None
+
+
+@contextmanager
+def _bars() -> Iterator[Listener]:
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    bars = progress.Progress(
+        "{task.description}",
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        "workgroups",
+        progress.TimeRemainingColumn(),
+        console=console,
+        transient=console.is_terminal,
+        redirect_stdout=False,
     )
+    tasks: dict[int, progress.TaskID] = {}
+
+    def show(width: int, done: int, total: int) -> None:
+        if width not in tasks:
+            tasks[width] = bars.add_task(f"SIMD{width}", total=total)
+        bars.update(tasks[width], completed=done)
+
+    with bars:
+        yield show
 
 
-def _scaled_activity(
-    activity: Activity, half: Footprint, sample: Sample, launch: Launch
-) -> Activity:
-    """Each workgroup left out adds as many new lines as one of the sample's second half did."""
-    most: int = sum(array.nbytes for array in launch.buffers.arrays)
-    times = (sample.of - sample.workgroups) / (sample.workgroups - half.workgroups)
+_MOST_SOURCE_BYTES = 2**21
 
-    def whole(halfway: int, sampled: int) -> int:
-        return max(min(sampled + round((sampled - halfway) * times), most), sampled)
 
-    return attrs.evolve(
-        activity.scaled(sample.factor),
-        bytes_read=whole(half.bytes_read, activity.bytes_read),
-        bytes_written=whole(half.bytes_written, activity.bytes_written),
-    )
+def _read_sources(binaries: Iterable[gen9.Binary]) -> dict[str, list[str]]:
+    """Reads the files that the binaries' lines name, apart from those that are not text."""
+    places = (origin.location for binary in binaries for origin in binary.debug.lines)
+    files = sorted({place.file for place in places if place and place.line})
+    return {file: lines for file in files if (lines := _read_lines(file))}
+
+
+def _read_lines(file: str) -> list[str]:
+    path = Path(file)
+    try:
+        if not path.exists():  # a notebook's cell, perhaps
+            cached = linecache.getlines(file) if file in linecache.cache else []
+            return [line.rstrip("\n") for line in cached]
+        if not path.is_file() or path.stat().st_size > _MOST_SOURCE_BYTES:
+            return []
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except (OSError, ValueError):
+        return []
+    return [] if "\0" in text else text.removesuffix("\n").split("\n")

@@ -8,8 +8,7 @@ import ir
 from gen9.machine.text import listing
 from sim.tools.profiling.counters import Counters
 from sim.tools.widths import schema
-from sim.tools.widths.outputs import WidthDifference
-from sim.tools.widths.row import Legal, WidthRow, legal, line_of
+from sim.tools.widths.results import MeasuredRow, WidthDifference, WidthRow, as_measured, line_of
 
 
 def difference_as_json(found: WidthDifference) -> schema.DifferenceJson:
@@ -24,7 +23,7 @@ def difference_as_json(found: WidthDifference) -> schema.DifferenceJson:
 
 
 def row_as_json(given: WidthRow) -> schema.RowJson:
-    if (row := legal(given)) is None:
+    if (row := as_measured(given)) is None:
         return {
             "width": given.width,
             "reason": given.reason,
@@ -87,7 +86,7 @@ def _place(location: ir.Location | None) -> schema.PlaceJson | None:
     return {"file": location.file, "line": location.line} if location and location.line else None
 
 
-def _lines(row: Legal) -> list[schema.LineJson]:
+def _lines(row: MeasuredRow) -> list[schema.LineJson]:
     cycles: dict[ir.Location | None, float] = defaultdict(float)
     for offset, share in row.estimate.cycles_by_offset.items():
         cycles[row.line_at(offset)] += share
@@ -104,7 +103,7 @@ def _lines(row: Legal) -> list[schema.LineJson]:
     return sorted(lines, key=lambda line: (line["file"], line["line"]))
 
 
-def _assembly(row: Legal) -> list[schema.InstructionJson]:
+def _assembly(row: MeasuredRow) -> list[schema.InstructionJson]:
     instructions: list[schema.InstructionJson] = []
     for line in listing(row.binary.code):
         origin = row.binary.debug.origin(line.offset)

@@ -1,4 +1,4 @@
-"""What `sim.compare_widths` returns."""
+"""`WidthReport`, which `sim.compare_widths` returns."""
 
 from __future__ import annotations
 
@@ -12,11 +12,10 @@ import attrs
 import ir
 from gen9 import files
 from sim.tools.widths.baseline import DEFAULT_THRESHOLD, read_baseline, regressions
-from sim.tools.widths.outputs import WidthDifference
-from sim.tools.widths.row import WidthRow
+from sim.tools.widths.messages import format_count
+from sim.tools.widths.results import WidthDifference, WidthRow
 from sim.tools.widths.sampling import Sample
 from sim.tools.widths.schema import FORMAT, VERSION, ReportJson
-from sim.tools.widths.wording import counted
 
 
 @attrs.frozen(kw_only=True)
@@ -50,7 +49,7 @@ class WidthReport:
         from sim.tools.widths.table import format_table
 
         megahertz = next(row.estimate.megahertz for row in self.rows if row.estimate)
-        groups = counted(math.prod(self.groups), "workgroup")
+        groups = format_count(math.prod(self.groups), "workgroup")
         heading = [
             f"{self.kernel}: {groups} of {math.prod(self.workgroup_size):,}, "
             f"on {self.device.name} at {megahertz:g} MHz"
@@ -85,7 +84,7 @@ class WidthReport:
         }
 
     def to_html(self) -> str:
-        """One page that needs no other file."""
+        """The report as one HTML page that needs no other file."""
         from sim.tools.widths.page import render
 
         return render(self.to_json())
@@ -100,7 +99,7 @@ class WidthReport:
         *,
         threshold: float = DEFAULT_THRESHOLD,
     ) -> list[str]:
-        """What is worse than in a report, its JSON or its file, by more than `threshold` percent.
+        """Lists what is more than `threshold` percent worse than in a report, its JSON or its file.
 
         It goes by each width's instructions, spills and estimated cycles, and by which widths are
         legal. Raises `sim.BaselineError` for a baseline that is damaged, newer or of another run.

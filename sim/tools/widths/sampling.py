@@ -1,19 +1,25 @@
-"""Chooses the workgroups that stand for a large grid."""
+"""Chooses the workgroups that stand for a large grid, and scales their counts up to all of it."""
 
 from __future__ import annotations
 
 import numbers
+from typing import TYPE_CHECKING, TypeVar
 
 import attrs
 
 from sim.errors import ArgumentError
+from sim.runtime.launch import Launch
+from sim.tools.profiling.counters import Counters, Footprint, Profile
+
+if TYPE_CHECKING:
+    from gen9.timing import Activity
 
 _GOLDEN_RATIO, _ONE = 0x9E3779B9, 2**32  # its fraction, in fixed point
 
 
 @attrs.frozen
 class Sample:
-    """Only `workgroups` of the grid's `of` ran, and every count is scaled up."""
+    """The part of a grid that ran: `workgroups` out of `of`. Every count is scaled up from it."""
 
     workgroups: int
     of: int
@@ -23,7 +29,7 @@ class Sample:
         return self.of / self.workgroups
 
     def groups(self) -> list[range]:
-        """One from each equal part of the grid.
+        """Chooses one workgroup from each equal part of the grid.
 
         Its place in the part moves, or a grid of rows might be sampled in one column only.
         """
@@ -40,10 +46,53 @@ class Sample:
 
 
 def sample_of(count: int | None, total: int) -> Sample | None:
-    """None if the whole grid runs."""
+    """A sample of `count` workgroups out of `total`, or None if the whole grid runs."""
     if count is None:
         return None
     if isinstance(count, bool) or not isinstance(count, numbers.Integral) or count < 1:
         raise ArgumentError(f"sample is {count!r}; give a number of workgroups, or leave it out")
     count = max(int(count), 2)  # one alone cannot show what workgroups share
     return Sample(count, total) if count < total else None
+
+
+_Counted = TypeVar("_Counted", bound=Counters)
+
+
+def scale_counters(counted: _Counted, factor: float) -> _Counted:
+    totals = {
+        field.name: round(getattr(counted, field.name) * factor)
+        for field in attrs.fields(Counters)
+        if isinstance(field.default, int)  # a count, and not a share
+    }
+    by_class = {name: round(count * factor) for name, count in counted.by_class.items()}
+    return attrs.evolve(counted, by_class=by_class, **totals)
+
+
+def scale_profile(profile: Profile, factor: float) -> Profile:
+    return attrs.evolve(
+        scale_counters(profile, factor),
+        by_line={
+            line: scale_counters(counted, factor) for line, counted in profile.by_line.items()
+        },
+        by_block={
+            name: scale_counters(counted, factor) for name, counted in profile.by_block.items()
+        },
+    )
+
+
+def scale_activity(activity: Activity, half: Footprint, sample: Sample, launch: Launch) -> Activity:
+    """Scales a sample's activity up to the whole grid.
+
+    Each workgroup left out adds as many new cache lines as one of the sample's second half did.
+    """
+    most: int = sum(array.nbytes for array in launch.buffers.arrays)
+    times = (sample.of - sample.workgroups) / (sample.workgroups - half.workgroups)
+
+    def whole(halfway: int, sampled: int) -> int:
+        return max(min(sampled + round((sampled - halfway) * times), most), sampled)
+
+    return attrs.evolve(
+        activity.scaled(sample.factor),
+        bytes_read=whole(half.bytes_read, activity.bytes_read),
+        bytes_written=whole(half.bytes_written, activity.bytes_written),
+    )

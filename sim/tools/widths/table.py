@@ -1,4 +1,4 @@
-"""A report as text of at most 80 columns."""
+"""Prints a width report as text of at most 80 columns."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from sim.tools.widths.row import Legal, WidthRow, legal
-from sim.tools.widths.wording import short_place
+from sim.tools.widths.messages import short_place
+from sim.tools.widths.results import MeasuredRow, WidthRow, as_measured
 
 _COLUMNS = 80
 
@@ -23,7 +23,7 @@ def _time(seconds: float) -> str:
     return f"{seconds * 1e6:.2f} us"
 
 
-_FIGURES: dict[str, Callable[[Legal], str]] = {
+_FIGURES: dict[str, Callable[[MeasuredRow], str]] = {
     "instructions issued": lambda row: f"{row.profile.instructions:,}",
     "lane utilization": lambda row: f"{row.profile.lane_utilization:.1%}",
     "divergent branches": lambda row: f"{row.profile.divergent_branches:,}",
@@ -63,7 +63,7 @@ def format_table(
 
 
 def _plain(text: str) -> Text:
-    """A user's name is neither rich's markup nor a terminal's control code."""
+    """Makes text literal, so that a user's name is neither rich's markup nor a control code."""
     return Text("".join(c if c.isprintable() else "?" for c in text))
 
 
@@ -75,7 +75,7 @@ def _table(rows: Sequence[WidthRow], tied: Sequence[int]) -> Table:
         note = mark if row.width in tied else "illegal" if row.reason else None
         heading = f"SIMD{row.width} ({note})" if note else f"SIMD{row.width}"
         table.add_column(heading, justify="right", overflow="fold")
-    measured = [legal(row) for row in rows]
+    measured = [as_measured(row) for row in rows]
     for label, figure in _FIGURES.items():
         if label in _SECTION_STARTS:
             table.add_section()
@@ -83,6 +83,6 @@ def _table(rows: Sequence[WidthRow], tied: Sequence[int]) -> Table:
     return table
 
 
-def _peak(row: Legal) -> str:
+def _peak(row: MeasuredRow) -> str:
     place, offset = row.resources.peak_location, row.resources.peak_offset
     return "-" if offset is None else short_place(row.binary, place, offset)

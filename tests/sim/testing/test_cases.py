@@ -10,10 +10,9 @@ import ir
 import sim
 from ir.types import ALL_TYPES
 from sim.reference.samples import edge_values
-from sim.testing import Case, MismatchError, assert_equivalent, cases
+from sim.testing import Case, MismatchError, assert_equivalent, cases, reduction
 from sim.testing.generator.choices import Choices, Feature
 from sim.testing.generator.programs import random_launch
-from sim.testing.reduction import entry
 from tests.sim.testing.planted import PLANTED
 
 HEAD = "gir 1\nkernel k\nbuffer @x\nentry:\n  end_thread\n"
@@ -46,8 +45,8 @@ def test_guards_take_away_undefined_results(opcode, seed):
 
 
 def test_hypothesis_prints_a_case_and_only_its_last_run_is_reduced(monkeypatch):
-    shown, show = [], entry.as_file
-    monkeypatch.setattr("sim.testing.equivalence.as_file", lambda c: shown.append(c) or show(c))
+    shown, show = [], reduction.as_file
+    monkeypatch.setattr("sim.testing.assertions.as_file", lambda c: shown.append(c) or show(c))
 
     @given(cases(size=3))
     def check(case):

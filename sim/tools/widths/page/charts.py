@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import attrs
 
-from sim.tools.widths.page.figures import count, percent, simd
-from sim.tools.widths.page.markup import Content, Markup, tag
+from sim.tools.widths.page.markup import Content, Markup, count, percent, simd, tag
 from sim.tools.widths.schema import ReportJson
 
 _GRFS = 128
@@ -44,7 +43,7 @@ def headline(report: ReportJson) -> Markup:
 
 
 def breakdown(report: ReportJson) -> Markup:
-    """The charts that say why."""
+    """The charts that say why one width wins."""
     rows = report["rows"]
     bounds = {r["width"]: r["estimate"]["bounds"] for r in rows if r["estimate"]}
     classes = {r["width"]: r["counters"]["by_class"] for r in rows if r["counters"]}
@@ -71,7 +70,7 @@ def breakdown(report: ReportJson) -> Markup:
 
 
 def _by_name(by_width: Mapping[int, Mapping[str, float]]) -> dict[str, list[_Bar]]:
-    """A group for each name that is not 0 at every width, the largest first."""
+    """Groups bars by name, the largest first, and leaves out names that are 0 at every width."""
     names = dict.fromkeys(name for values in by_width.values() for name in values if values[name])
     groups = {
         name: [_Bar(width, values.get(name, 0)) for width, values in by_width.items()]
@@ -93,7 +92,7 @@ def _chart(
     notes: Mapping[str, str] | None = None,
     pitch: int = _BAR_PITCH,
 ) -> Markup:
-    """Labelled groups of bars on one scale from 0. With `full`, a track shows how far that is."""
+    """Draws groups of bars on one scale from 0. With `full`, a track shows how far that is."""
     longest = max([full, *(bar.value for bars in groups.values() for bar in bars)]) or 1
     shapes: list[Markup] = []
     top = 0

@@ -1,4 +1,4 @@
-"""For each width, the source beside the assembly, with heat.
+"""The part of the page that shows each width's source beside its assembly, coloured by cost.
 
 A source line and its instructions have the same `data-line`, by which the script links them.
 """
@@ -10,8 +10,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from sim.tools.widths.page.figures import COUNTERS, count, percent, short_place, simd
-from sim.tools.widths.page.markup import Markup, tag
+from sim.tools.widths.page.markup import COUNTERS, Markup, count, percent, short_place, simd, tag
 from sim.tools.widths.page.summary import width_name
 from sim.tools.widths.schema import InstructionJson, LineJson, PlaceJson, ReportJson, RowJson
 
@@ -41,6 +40,8 @@ def section(report: ReportJson) -> Markup:
 
 
 class _Panel:
+    """The source and assembly of one width."""
+
     def __init__(self, row: RowJson, sources: Mapping[str, Sequence[str]]) -> None:
         self.row, self.sources = row, sources
         self.ran = {(line["file"], line["line"]): line for line in row["lines"]}
@@ -172,5 +173,5 @@ def _heat(cycles: float, hottest: float) -> str | None:
 
 
 def _narrow(text: str) -> str:
-    """The disassembler's columns are too wide for half a window."""
+    """Narrows the disassembler's columns, which are too wide for half a window."""
     return re.sub(" {3,}", "  ", text.strip())

@@ -1,11 +1,17 @@
-"""Builds HTML in which every plain string is text, so that no caller has to escape."""
+"""The pieces from which the page is built: HTML elements, and numbers as text.
+
+Every plain string is taken as text, so that no caller has to escape it.
+"""
 
 from __future__ import annotations
 
 import html
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from pathlib import PureWindowsPath
 from typing import TypeAlias
+
+from sim.tools.widths.schema import CountersJson, PlaceJson
 
 # Controls, which HTML drops or changes; marks that reorder text; and what UTF-8 cannot hold.
 _UNSHOWABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -20,7 +26,7 @@ Content: TypeAlias = "str | Iterable[Content] | None"
 
 
 def tag(name: str, /, *content: Content, **attributes: str | float | None) -> Markup:
-    """An element. `class_` gives `class`, `data_line` gives `data-line`, and None is left out."""
+    """Builds an element. `class_` gives `class`, `data_line` `data-line`; None is left out."""
     opening = name + "".join(
         f' {key.rstrip("_").replace("_", "-")}="{_escape(str(value))}"'
         for key, value in attributes.items()
@@ -39,3 +45,42 @@ def _join(content: Content) -> str:
 
 def _escape(text: str) -> str:
     return html.escape(_UNSHOWABLE.sub(lambda found: ascii(found[0])[1:-1], text))
+
+
+def count(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def percent(share: float) -> str:
+    """Spells a share. Rounding never makes nothing of a little, nor all of nearly all."""
+    if 0 < share < 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= size:
+            return f"{seconds / size:,.2f} {unit}"
+    return f"{seconds * 1e9:.0f} ns"
+
+
+def simd(width: int) -> str:
+    return f"SIMD{width}"
+
+
+def short_place(place: PlaceJson) -> str:
+    # A Windows path splits at either slash, so a report reads the same wherever it was made.
+    return f"{PureWindowsPath(place['file']).name}:{place['line']}"
+
+
+COUNTERS: dict[str, Callable[[CountersJson], str]] = {
+    "Instructions": lambda c: count(c["instructions"]),
+    "Lane utilization": lambda c: percent(c["lane_utilization"]),
+    "Divergent branches": lambda c: f"{count(c['divergent_branches'])} of {count(c['branches'])}",
+    "Messages": lambda c: count(c["messages"]),
+    "Cache lines per message": lambda c: f"{c['lines_per_message']:.1f}",
+    "Bank conflicts": lambda c: count(c["bank_conflicts"]),
+    "Barriers": lambda c: count(c["barriers"]),
+    "Bytes spilled / filled": lambda c: f"{count(c['spill_bytes'])} / {count(c['fill_bytes'])}",
+}

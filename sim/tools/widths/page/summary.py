@@ -1,11 +1,22 @@
-"""The verdict, the warnings and the table."""
+"""Renders a width report as one HTML page that needs no other file.
+
+Its security policy lets only its own style and script act.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sim.tools.widths.page.figures import COUNTERS, count, duration, percent, short_place, simd
-from sim.tools.widths.page.markup import Markup, tag
+from sim.tools.widths.page.markup import (
+    COUNTERS,
+    Markup,
+    count,
+    duration,
+    percent,
+    short_place,
+    simd,
+    tag,
+)
 from sim.tools.widths.schema import ReportJson, RowJson
 
 

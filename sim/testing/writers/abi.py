@@ -1,4 +1,4 @@
-"""What the hook and its caller share."""
+"""The words that the hook on writes shares with its caller."""
 
 import enum
 
@@ -9,7 +9,7 @@ class Row(enum.IntEnum):
     START = 0  # an address
     END = 1
     WRITES = 2
-    # Of the last write:
+    # The rest describe the last write.
     ORIGIN = 3
     FIRST_INVOCATION = 4
     LANE = 5

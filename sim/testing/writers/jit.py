@@ -12,7 +12,7 @@ from sim.engines.interpreter.hook_tools import (
     words_at,
 )
 from sim.engines.interpreter.layout import WORD_BYTES, Site, Word
-from sim.testing.writers.table import Own, Row
+from sim.testing.writers.abi import Own, Row
 
 
 def _note_writes(frame: int, site: int, lanes: int) -> None:

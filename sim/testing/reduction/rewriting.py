@@ -1,4 +1,4 @@
-"""Rewrites a program, and clears up after an edit.
+"""Rewrites a program for the reducer, and clears up after an edit.
 
 It uses none of the optimising passes, since one of them may be the pass at fault.
 """
@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import attrs
 
 import ir
 from ir.analysis.dominators import flow_graph
 from ir.declarations import RegisterClass
+from ir.operands import Operand
 from ir.passes.rewrite import terminator_with_reads, with_code, with_reads, without_parameters
 from ir.passes.unreachable import with_valid_merges
 
@@ -22,6 +23,7 @@ Key: TypeAlias = int | None  # a virtual register's number, or a virtual flag's 
 
 
 def key_of(operand: object) -> Key:
+    """The key of the virtual register or flag that an operand names, or None for any other."""
     if isinstance(operand, ir.Span):
         operand = operand.start
     if isinstance(operand, ir.VFlag):
@@ -29,54 +31,58 @@ def key_of(operand: object) -> Key:
     return operand.index if isinstance(operand, ir.VReg) else None
 
 
-def zero_like(operand: Any) -> ir.Imm | ir.FlagImm:
+def zero_like(operand: Operand) -> ir.Imm | ir.FlagImm:
     return ir.Imm(0, operand.type) if hasattr(operand, "type") else ir.FlagImm(False)
 
 
-def copy_of(target: Any, source: Any, width: int) -> ir.Instruction:
-    return ir.Instruction(
-        "mov" if hasattr(target, "type") else "flag_mov", [target], [source], width
-    )
+def move_opcode(target: Operand) -> str:
+    return "mov" if hasattr(target, "type") else "flag_mov"
 
 
-def with_bodies(
+def copy_of(target: Operand, source: Operand, width: int) -> ir.Instruction:
+    return ir.Instruction(move_opcode(target), [target], [source], width)
+
+
+def map_bodies(
     program: ir.Program, change: Callable[[Sequence[ir.Block]], Iterable[ir.Block]]
 ) -> ir.Program:
-    """Changes the kernel's blocks, then each function's."""
+    """Applies `change` to the kernel's blocks, then to each function's."""
     blocks = list(change(program.blocks))
     functions = [attrs.evolve(f, blocks=change(f.blocks)) for f in program.functions]
     return attrs.evolve(program, blocks=blocks, functions=functions)
 
 
-def replaced(program: ir.Program, changes: Mapping[int, Sequence[ir.Instruction]]) -> ir.Program:
-    """Instructions are numbered as `program.instructions()` gives them."""
+def replace_instructions(
+    program: ir.Program, changes: Mapping[int, Sequence[ir.Instruction]]
+) -> ir.Program:
+    """Replaces instructions, by their numbers in the order of `program.instructions()`."""
     numbers = itertools.count()
 
     def changed(block: ir.Block) -> ir.Block:
         code = [new for old in block.instructions for new in changes.get(next(numbers), [old])]
         return with_code(block, code)
 
-    return with_bodies(program, lambda blocks: map(changed, blocks))
+    return map_bodies(program, lambda blocks: map(changed, blocks))
 
 
-def with_all_reads(program: ir.Program, replace: Callable[[Any], Any]) -> ir.Program:
+def replace_reads(program: ir.Program, replace: Callable[[Operand], Operand]) -> ir.Program:
     def changed(block: ir.Block) -> ir.Block:
         code = [with_reads(instruction, replace) for instruction in block.instructions]
         return with_code(
             block, code, block.terminator and terminator_with_reads(block.terminator, replace)
         )
 
-    return with_bodies(program, lambda blocks: map(changed, blocks))
+    return map_bodies(program, lambda blocks: map(changed, blocks))
 
 
-def mended(program: ir.Program) -> ir.Program:
-    """Without what nothing reaches, and with zero for each value that nothing writes."""
+def repair_program(program: ir.Program) -> ir.Program:
+    """Removes what nothing reaches, and puts zero for each value that nothing writes."""
 
     def reachable(blocks: Sequence[ir.Block]) -> list[ir.Block]:
         ranked = zip(blocks, flow_graph(blocks).rank, strict=True)
         return with_valid_merges([block for block, rank in ranked if rank >= 0], {})
 
-    program = with_bodies(program, reachable)
+    program = map_bodies(program, reachable)
     if program.functions:
         named = symbols(program)
         program = attrs.evolve(program, functions=[f for f in program.functions if f.name in named])
@@ -84,21 +90,21 @@ def mended(program: ir.Program) -> ir.Program:
     written |= {key_of(o) for block in program.all_blocks() for o in block.parameters}
     written |= {n for n, r in enumerate(program.registers) if r.kind is RegisterClass.payload}
 
-    def defined(operand: Any) -> Any:
+    def defined(operand: Operand) -> Operand:
         is_virtual = isinstance(operand, ir.VReg | ir.VFlag)
         return zero_like(operand) if is_virtual and key_of(operand) not in written else operand
 
-    return with_all_reads(program, defined)
+    return replace_reads(program, defined)
 
 
 def symbols(program: ir.Program) -> set[str]:
     return {o.name for i in program.instructions() for o in i.sources if isinstance(o, ir.Symbol)}
 
 
-def without_dead_code(program: ir.Program) -> ir.Program:
-    """A value is live if an effect or a branch depends on it, by any path or none."""
-    feeds: dict[Key, list[Any]] = {}
-    roots: list[Any] = []
+def remove_dead_code(program: ir.Program) -> ir.Program:
+    """Removes each value on which no effect or branch depends, whatever path it takes."""
+    feeds: dict[Key, list[Operand]] = {}
+    roots: list[Operand] = []
     for instruction in program.instructions():
         if _is_kept(instruction):
             roots += instruction.reads()
@@ -123,7 +129,7 @@ def without_dead_code(program: ir.Program) -> ir.Program:
             live.add(key)
             roots += feeds.get(key, ())
 
-    def is_dead(operand: Any) -> bool:
+    def is_dead(operand: Operand) -> bool:
         return key_of(operand) is not None and key_of(operand) not in live
 
     def swept(blocks: Sequence[ir.Block]) -> Iterable[ir.Block]:
@@ -134,7 +140,7 @@ def without_dead_code(program: ir.Program) -> ir.Program:
                 [i for i in code if _is_kept(i) or any(key_of(o) in live for o in i.writes())],
             )
 
-    return with_bodies(program, swept)
+    return map_bodies(program, swept)
 
 
 def _is_kept(instruction: ir.Instruction) -> bool:

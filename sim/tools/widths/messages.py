@@ -9,11 +9,11 @@ import gen9
 import ir
 
 
-def counted(count: float, noun: str) -> str:
+def format_count(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'s' * (round(count) != 1)}"
 
 
-def listed(widths: Iterable[int]) -> str:
+def format_widths(widths: Iterable[int]) -> str:
     *others, last = (f"SIMD{width}" for width in widths)
     return f"{', '.join(others)} and {last}" if others else last
 

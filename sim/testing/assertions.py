@@ -1,0 +1,377 @@
+"""`assert_matches` and `assert_equivalent`, which hold a kernel to numpy or to another kernel."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import attrs
+import numpy as np
+
+import gen9
+import ir
+from gen9.profiles import RUNNABLE
+from ir.device import DISPATCH_WIDTHS
+from sim.errors import ArgumentError, OutOfBoundsWarning
+from sim.runtime.binaries import Grid
+from sim.runtime.binding.buffers import Array
+from sim.runtime.binding.names import Arguments
+from sim.testing.case import Case, unpack_case
+from sim.testing.reduction import as_file, format_reduced, is_time_to_reduce, reduce
+from sim.testing.trial import (
+    Expected,
+    MismatchError,
+    Trial,
+    check_options,
+    format_findings,
+    step_limit,
+)
+from sim.testing.under_hypothesis import untraced
+from sim.tools.arguments import (
+    Kernel,
+    copy_arguments,
+    parse_widths,
+    require_kernel,
+    require_width,
+    resolve_names,
+)
+from sim.tools.differences import Tolerance
+
+
+def assert_matches(
+    kernel: Kernel | Callable[[int], Kernel],
+    reference: Callable[..., Any],
+    args: Arguments | None = None,
+    groups: Grid = 1,
+    *,
+    widths: Iterable[int] | int | None = None,
+    rtol: float | None = None,
+    atol: float = 0.0,
+    check: bool = True,
+    compiled: bool = False,
+    **options: Any,
+) -> None:
+    """Raises `MismatchError` unless a kernel gives what `reference` gives. `args` stay untouched.
+
+    The kernel is a program, a binary, or a function of the width that gives one. It runs at each
+    of `widths`, by default all that are legal; with `compiled`, so does its machine code. With
+    `check`, a finding of `sim.check` is a failure. `options` are those of `sim.run`.
+
+    `reference` gets copies of the arguments that it names, and `width` if it asks. It returns a
+    dict of buffers, or an array for the one buffer that the kernel writes, or nothing after it has
+    updated the copies. Other buffers must not change. Integers compare exactly, and NaN equals
+    NaN. `rtol` is by default 2e-3 for f16, 1e-5 for f32 and 1e-12 for f64.
+    """
+    __tracebackhide__ = True
+    check_options(options, rtol, atol)
+    if not callable(reference):
+        raise ArgumentError(f"reference is a {type(reference).__name__}; give a function")
+    expected = None
+    for variant in _at_widths(kernel, widths):
+        trial = Trial.of(variant, args, groups, options)
+        trial.launch()  # the reference should not be the first to meet a wrong argument
+        if expected is None or "width" in _parameters(reference):
+            expected = _expected_buffers(trial, reference, Tolerance(rtol, atol))
+        failure = _find_mismatch(trial, expected, check)
+        if not failure and compiled and isinstance(variant, ir.Program):
+            failure = _find_mismatch(
+                attrs.evolve(trial, kernel=gen9.compile(variant)), expected, check
+            )
+        if failure:
+            raise MismatchError(failure)
+
+
+def _find_mismatch(trial: Trial, expected: Mapping[str, Expected], check: bool) -> str | None:
+    if check and (findings := trial.findings()):
+        return f"{trial} {format_findings(findings)}"
+    if wrong := trial.compare(expected, trial.run()):
+        return f"{trial} does not match its reference\n{trial.explain(wrong)}"
+    return None
+
+
+def _parameters(reference: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(reference).parameters
+    except ValueError:
+        raise ArgumentError(f"{reference!r} does not name its parameters; use a lambda") from None
+
+
+def _call_reference(reference: Callable[..., Any], args: dict[str, Any], width: int) -> Any:
+    """Calls the reference with the arguments that it names."""
+    known, positional, named = {"width": width, **args}, [], {}
+    for name, parameter in _parameters(reference).items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            named.update(args)
+        elif name in known and parameter.kind is parameter.POSITIONAL_ONLY:
+            positional.append(known[name])
+        elif name in known:
+            named[name] = known[name]
+        elif parameter.default is parameter.empty:
+            raise ArgumentError(
+                f"the reference takes {name!r}, which is no argument of the kernel; "
+                f"name its parameters from {', '.join(args) or 'none'}"
+            )
+    return reference(*positional, **named)
+
+
+def _expected_buffers(
+    trial: Trial, reference: Callable[..., Any], tolerance: Tolerance
+) -> dict[str, Expected]:
+    """Calls the reference, and gives what each buffer should then hold."""
+    args, before = copy_arguments(trial.args), trial.buffers(trial.args)
+    result = _call_reference(reference, args, trial.kernel.width)
+    returned = {}
+    if result is not None:
+        args = copy_arguments(trial.args)  # it may have used its copies as scratch
+        is_named = isinstance(result, Mapping)
+        returned = (
+            resolve_names(trial.kernel, result) if is_named else {_only_output(trial): result}
+        )
+    after = trial.buffers(args)
+    for name, value in returned.items():
+        if name not in after:
+            raise ArgumentError(f"the reference gives {name!r}, which is not a buffer in args")
+        returned[name] = value = _fit_to_buffer(name, value, after[name])
+        if value.shape == after[name].shape and after[name].flags.writeable:
+            with np.errstate(all="ignore"):
+                after[name][...] = value  # a buffer that shares its memory changes with it
+    expected = {}
+    for name, array in after.items():
+        is_mentioned = name in returned or array.tobytes() != before[name].tobytes()
+        expected[name] = Expected(returned.get(name, array), tolerance if is_mentioned else None)
+    return expected
+
+
+def _only_output(trial: Trial) -> str:
+    """The name of the one buffer that the kernel writes."""
+    prepared = trial.launch().prepared
+    written = [prepared.kernel.buffers[index].name for index in sorted(prepared.written)]
+    if isinstance(trial.kernel, gen9.Binary):
+        # A store through a 64-bit pointer may land in any buffer, so the declaration decides.
+        constant = {a.name for a in trial.kernel.arguments if getattr(a, "read_only", False)}
+        written = [name for name in written if name not in constant]
+    written = [name for name in written if name in trial.args]
+    if len(written) != 1:
+        raise ArgumentError(
+            f"the reference gives one array, but the kernel writes {', '.join(written) or 'none'}; "
+            "return a dict such as {'y': array}"
+        )
+    return written[0]
+
+
+def _fit_to_buffer(name: str, value: Any, buffer: Array) -> Array:
+    """Puts a value in a buffer's shape. Floats round to its type, but integers do not wrap."""
+    array = np.asarray(value)
+    if buffer.dtype == np.uint8 and array.nbytes == buffer.nbytes and array.itemsize > 1:
+        return array  # the buffer is bound as raw bytes
+    if (
+        array.dtype.names != buffer.dtype.names
+        or array.dtype.kind not in "biufVO" + buffer.dtype.kind
+    ):
+        raise ArgumentError(f"the reference gives {array.dtype} for {name!r}; give {buffer.dtype}")
+    if array.size == buffer.size and min(array.ndim, buffer.ndim) <= 1:
+        array = array.reshape(buffer.shape)
+    if array.ndim and array.shape != buffer.shape:
+        raise ArgumentError(
+            f"the reference gives shape {array.shape} for {name!r}; give {buffer.shape}"
+        )
+    if buffer.dtype.kind not in "biu":
+        with np.errstate(over="ignore"):
+            array = array.astype(buffer.dtype)
+    return np.broadcast_to(array, buffer.shape)
+
+
+Transform: TypeAlias = Callable[[ir.Program], Kernel]
+
+
+_SAVE = "call error.case.save(path)"
+
+
+def assert_equivalent(
+    a: Kernel | Case,
+    b: Kernel | Transform,
+    args: Arguments | None = None,
+    groups: Grid = 1,
+    *,
+    widths: Iterable[int] | int | None = None,
+    rtol: float = 0.0,
+    atol: float = 0.0,
+    check: bool = True,
+    reduce: bool = True,
+    **options: Any,
+) -> None:
+    """Raises `MismatchError` unless `b` gives what `a` gives. `args` stay untouched.
+
+    `a` is a program, a binary, or a `Case`, which brings its own `args` and `groups`. `b` is a
+    program, a binary, or a pass or function that makes one from `a`; then a failure is reduced,
+    if `reduce`. They run at their own widths, or at each of `widths`. With no tolerance, bits must
+    be equal, NaN payloads aside. With `check`, a finding of `sim.check` in either is a failure.
+    `options` are those of `sim.run`.
+    """
+    __tracebackhide__ = True
+    check_options(options, rtol, atol)
+    is_case = isinstance(a, Case)
+    a, args, groups = unpack_case(a, args, groups)
+    require_kernel(a, "the first kernel")
+    if not callable(b):
+        require_kernel(b, "the second kernel")
+    elif not isinstance(a, ir.Program):
+        raise ArgumentError("a pass takes a program, but the first kernel is a binary")
+    judge = _Judge(Tolerance(rtol, atol) if rtol or atol else None, check, args or {})
+    for first in [a] if widths is None else _at_widths(a, widths):
+        second = b if callable(b) or widths is None else _at_widths(b, [first.width])[0]
+        trial = Trial.of(first, args, groups, options)
+        if check and (findings := trial.findings()):
+            raise MismatchError(f"the first {trial} {format_findings(findings)}")
+        if failure := judge.failure(trial, second):
+            error = MismatchError(failure.describe())
+            if reduce and callable(second) and is_time_to_reduce():
+                _add_reduced(error, judge, trial, second, failure, alone=is_case)
+            raise error from failure.cause
+
+
+class _Failure(NamedTuple):
+    """The way in which the second kernel failed. Its description is worked out only on demand."""
+
+    kind: object  # a reduced case must fail in the same way
+    describe: Callable[[], str]
+    cause: Exception | None = None
+
+
+@attrs.frozen
+class _Judge:
+    """Compares a first kernel with a second, or with what a pass makes of the first."""
+
+    tolerance: Tolerance | None
+    check: bool
+    args: Arguments  # as the caller keyed them
+
+    def failure(self, first: Trial, b: Kernel | Transform) -> _Failure | None:
+        results, issued = first.counted_run()
+        who = f"pass {_pass_name(b)!r}" if callable(b) else "the second kernel"
+        try:
+            kernel = b(first.kernel) if callable(b) else b  # type: ignore[arg-type]
+        except Exception as error:
+            text = f"{who} raised {type(error).__name__} on {first}: {error}"
+            return _Failure(("raised", type(error)), lambda: text, error)
+        require_kernel(kernel, f"the result of {who}")
+        options = {"max_steps": step_limit(issued), **first.options}
+        try:
+            names = _match_names(first.kernel, kernel, first.args if callable(b) else self.args)
+            args = {new: first.args[old] for old, new in names.items()}
+            second = Trial(kernel, args, first.groups, options)
+            with warnings.catch_warnings():
+                if self.check:  # its finding says more
+                    warnings.simplefilter("ignore", OutOfBoundsWarning)
+                found = second.run()
+        except MemoryError:
+            raise  # which says nothing of the kernel
+        except ir.Error as error:
+            text = f"{'the result of ' * callable(b)}{who} does not run: {error}"
+            return _Failure(("does not run", type(error)), lambda: text)
+        found = {names.get(n, n): v for n, v in first.buffers(first.args).items()} | found
+        expected = {
+            names.get(n, n): Expected(array, self.tolerance) for n, array in results.items()
+        }
+        if wrong := second.compare(expected, found):
+            headline = f"{who} changes the results of {first}"
+            return _Failure("differs", lambda: f"{headline}\n{second.explain(wrong)}")
+        if self.check and (findings := second.findings()):
+            text = f"{'the result of ' * callable(b)}{who} {format_findings(findings)}"
+            return _Failure(findings[0].kind, lambda: text)
+        return None
+
+
+def _pass_name(transform: Transform) -> str:
+    return str(getattr(transform, "name", getattr(transform, "__name__", type(transform).__name__)))
+
+
+@untraced()
+def _match_names(first: Kernel, second: Kernel, args: Arguments) -> dict[str, str]:
+    """The second kernel's name for each argument of the first, by what the keys mean to each."""
+    names: dict[str, str] = {}
+    for key, value in args.items():
+        with contextlib.suppress(ArgumentError):  # a pass may drop what nothing uses
+            old, new = (resolve_names(kernel, {key: value}) for kernel in (first, second))
+            names.update(zip(old, new, strict=False))
+    return names
+
+
+def _add_reduced(
+    error: MismatchError, judge: _Judge, trial: Trial, b: Transform, failure: _Failure, alone: bool
+) -> None:
+    """Reduces the failing case, and puts the result in `error`."""
+
+    def failure_of(case: Case) -> _Failure | None:
+        try:
+            found = judge.failure(Trial(case.program, case.args, case.groups, trial.options), b)
+        except ir.Error:
+            return None
+        return found if found and found.kind == failure.kind else None
+
+    assert isinstance(trial.kernel, ir.Program)
+    case = Case(trial.kernel, _with_uniforms(trial), trial.groups)
+    try:
+        case = as_file(reduce(case, failure_of))
+    except ArgumentError:  # arrays share memory, or the failure does not repeat
+        return
+    if reduced := failure_of(case):
+        error.case = case
+        reports = [] if alone else [str(error), "", "In the reduced case:"]
+        error.args = ("\n".join([*reports, reduced.describe(), "", format_reduced(case, _SAVE)]),)
+
+
+def _with_uniforms(trial: Trial) -> dict[str, Any]:
+    """The arguments of a trial with its push constants as uniforms, since a case has none."""
+    launch = trial.launch()
+    block = launch.uniforms.tobytes()
+    given = [uniform for uniform in launch.program.uniforms if not uniform.contents]
+    return {**{u.name: block[u.offset : u.offset + u.size] for u in given}, **trial.args}
+
+
+# The faults that say only that the device has no room for the kernel at this width.
+_NO_ROOM = {"UnsupportedDispatchWidth", "UnsupportedWorkgroupSize", "PrivateMemoryTooLarge"}
+
+
+def _at_widths(
+    kernel: Kernel | Callable[[int], Kernel], widths: Iterable[int] | int | None
+) -> list[Kernel]:
+    """Gives a kernel at each of `widths`, or by default at each width that is legal for it.
+
+    A width that was asked for must be legal, and at least one must be if none was asked for.
+    """
+    make = kernel if callable(kernel) else partial(_at_width, kernel)
+    if widths is not None:
+        return [_validate_at(make(width), width) for width in parse_widths(widths)]
+    if isinstance(kernel, gen9.Binary):
+        return [kernel]
+    kernels, errors = [], []
+    for width in DISPATCH_WIDTHS:
+        try:
+            kernels.append(_validate_at(make(width), width))
+        except (ir.ValidationError, ir.BuildError) as error:
+            is_derived = isinstance(kernel, ir.Program) and width != kernel.width
+            lacks_room = isinstance(error, ir.ValidationError) and all(
+                diagnostic.code in _NO_ROOM for diagnostic in error.diagnostics
+            )
+            if not is_derived and not lacks_room:
+                raise
+            errors.append(error)
+    if not kernels:
+        raise errors[-1]
+    return kernels
+
+
+def _at_width(kernel: Kernel, width: int) -> Kernel:
+    return ir.with_width(kernel, width) if isinstance(kernel, ir.Program) else kernel
+
+
+def _validate_at(kernel: Kernel, width: int) -> Kernel:
+    require_kernel(kernel, "the kernel")
+    require_width(kernel, width)
+    gen9.validate(kernel, RUNNABLE)
+    return kernel
