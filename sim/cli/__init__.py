@@ -15,23 +15,25 @@ from sim.cli.check import check
 from sim.cli.compile import compile_kernel
 from sim.cli.debug import debug
 from sim.cli.disasm import disasm
-from sim.cli.exits import (
+from sim.cli.output import (
     EXPECTED_ERRORS,
     INTERRUPTED,
     WRONG_CALL,
     error_as_json,
     exit_code,
-    explained,
+    explain_error,
     printed_field,
+    reporting_streams,
 )
 from sim.cli.run import run
-from sim.cli.streams import reporting_streams
 from sim.cli.validate import validate
 from sim.cli.validate_ops import validate_ops
 from sim.cli.widths import widths
 
 
 class _Verbs(click.Group):
+    """The group of verbs. It turns each expected error into a message and an exit code."""
+
     def main(self, *args: Any, **options: Any) -> Any:
         with reporting_streams():
             try:
@@ -52,7 +54,7 @@ class _Verbs(click.Group):
                 click.echo(json.dumps({"error": error_as_json(error), **printed_field()}))
             if isinstance(error, click.ClickException):
                 raise
-            click.echo(f"error: {explained(error)}", err=True)
+            click.echo(f"error: {explain_error(error)}", err=True)
             ctx.exit(exit_code(error))
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import click
 
 from gen9 import files
-from sim.cli.exits import FAILED
+from sim.cli.kernels import jobs_option, json_option
+from sim.cli.output import FAILED
 from sim.runtime.engine_choice import ENGINES
 
 if TYPE_CHECKING:
@@ -48,10 +49,8 @@ if TYPE_CHECKING:
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write a JUnit XML report to this file.",
 )
-@click.option(
-    "--jobs", type=click.IntRange(min=1), help="Processes; by default, one for each core."
-)
-@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@jobs_option
+@json_option
 def amber(
     paths: tuple[Path, ...],
     widths: tuple[str, ...],
@@ -94,8 +93,8 @@ def amber(
 
 
 def _prepare_report(junit: Path, scripts: list[Path]) -> None:
-    """Finds a bad path before the run."""
-    from sim.conformance.amber.files import source_files
+    """Makes the report's folder, and refuses a bad path before any script runs."""
+    from sim.conformance.amber.reader import source_files
 
     if junit.suffix.lower() in (".amber", ".vkscript"):
         raise click.BadParameter(f"{junit} is a script's name; give FILE.xml", param_hint="--junit")

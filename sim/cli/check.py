@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import json
-import math
-from collections.abc import Mapping
 
-import attrs
 import click
-import numpy as np
 
-from sim.cli.exits import FAILED, holding_lines, in_command_terms, printed_field
 from sim.cli.kernels import json_option
 from sim.cli.launching import LaunchOptions, launch_options, read_call
+from sim.cli.output import FAILED, holding_lines, in_command_terms, printed_field, to_json
 from sim.tools.checks import entry
 
 
@@ -51,21 +47,8 @@ def check(
             **call.keywords,
         )
     if as_json:
-        click.echo(json.dumps({"findings": _as_json(report.findings), **printed_field()}))
+        click.echo(json.dumps({"findings": to_json(report.findings), **printed_field()}))
     else:
         click.echo(in_command_terms(str(report)))
     if report.findings:
         click.get_current_context().exit(FAILED)
-
-
-def _as_json(value: object) -> object:
-    """JSON has no NaN or infinity, so those become strings."""
-    if attrs.has(type(value)):
-        value = attrs.asdict(value, recurse=False)  # type: ignore[arg-type]
-    if isinstance(value, np.generic | np.ndarray):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _as_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_as_json(item) for item in value]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -5,21 +5,16 @@ from __future__ import annotations
 import contextlib
 import copy
 import json
-import math
 import sys
-import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-import attrs
 import click
-import numpy as np
 
 import ir
-from sim.cli.exits import FAILED, WRONG_CALL, error_as_json
 from sim.cli.kernels import json_option
 from sim.cli.launching import LaunchOptions, launch_options, read_call
-from sim.errors import OutOfBoundsWarning
+from sim.cli.output import FAILED, WRONG_CALL, error_as_json, showing_warnings, to_json
 from sim.tools.debugger import Debugger, Trace, trace
 from sim.tools.debugger.tracing import DEFAULT_LIMIT
 
@@ -67,7 +62,7 @@ def debug(
         )
 
     if traced is not None:
-        with _warnings_shown():
+        with showing_warnings():
             found = tracer(parse_id(traced), limit)
         click.echo(json.dumps(_as_json(found)) if as_json else found)
         sys.exit(FAILED if found.error else 0)
@@ -84,30 +79,17 @@ def debug(
 
 
 def _as_json(found: Trace) -> dict[str, object]:
-    def plain(_record: object, _field: object, value: object) -> object:
-        value = value.item() if isinstance(value, np.generic) else value
-        return str(value) if isinstance(value, float) and not math.isfinite(value) else value
-
     return {
         "invocation": found.invocation,
-        "entries": [attrs.asdict(entry, value_serializer=plain) for entry in found.entries],
+        "entries": to_json(found.entries),
         "truncated": found.truncated,
         "error": error_as_json(found.error) if found.error else None,
     }
 
 
-@contextlib.contextmanager
-def _warnings_shown() -> Iterator[None]:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", OutOfBoundsWarning)
-        yield
-    for warning in caught:
-        click.echo(f"warning: {warning.message}", err=True)
-
-
 def _execute(console: Console, line: str, is_typed: bool) -> bool:
     try:
-        with _warnings_shown():
+        with showing_warnings():
             console.execute(line)
     except ir.Error as error:
         click.echo(f"error: {error}", err=True)

@@ -11,8 +11,7 @@ import numpy as np
 import ir
 from ir.graph.model import TensorType
 from ir.spirv.module import Module
-from sim.cli.arguments import SAVE, keyed_texts, read_array
-from sim.cli.launching import LaunchOptions
+from sim.cli.launching import SAVE, LaunchOptions, parse_pairs, read_array
 from sim.errors import ArgumentError
 from sim.runtime.binding.buffers import Array
 from sim.tools.graphs.interface import Key, Ports
@@ -28,7 +27,7 @@ def read_graph(module: Module, launch: LaunchOptions, constants: Iterable[str]) 
         if is_given:
             raise click.UsageError(f"{option} is for kernels, and {launch.kernel} is a graph")
     arrays = {}
-    for id, text in keyed_texts(constants, "--constant ID=FILE.npy").items():
+    for id, text in parse_pairs(constants, "--constant ID=FILE.npy").items():
         if not isinstance(id, int):
             raise ArgumentError(f"{id!r} is not a constant's id; write --constant 0=FILE.npy")
         arrays[id] = read_array(f"constant {id}", text)
@@ -36,23 +35,25 @@ def read_graph(module: Module, launch: LaunchOptions, constants: Iterable[str]) 
 
 
 def read_inputs(inputs: Ports, pairs: Iterable[str]) -> dict[Any, Any]:
-    """In a file, an array of tensors is one array with an extra first axis."""
+    """Reads a graph's inputs. In a file, an array of tensors is one array with an extra axis."""
     values = {}
-    for given, text in keyed_texts(pairs, "BINDING=FILE.npy").items():
+    for given, text in parse_pairs(pairs, "BINDING=FILE.npy").items():
         port = inputs.ports[inputs.keys.index(inputs.key_for(given))]
         array = read_array(port.name, text)
         values[given] = array if isinstance(port.type, TensorType) else list(np.atleast_1d(array))
     return values
 
 
-def spelled(key: Key) -> str:
-    """As the command line has it."""
+def _spell_key(key: Key) -> str:
+    """Spells the key of a port as the command line does."""
     return ":".join(map(str, key)) if isinstance(key, tuple) else str(key)
 
 
 def saved_outputs(outputs: Ports, pairs: Iterable[str]) -> list[tuple[str, str]]:
-    return [(spelled(outputs.key_for(key)), text) for key, text in keyed_texts(pairs, SAVE).items()]
+    return [
+        (_spell_key(outputs.key_for(key)), text) for key, text in parse_pairs(pairs, SAVE).items()
+    ]
 
 
-def stacked(outputs: dict[Key, Any]) -> dict[str, Array]:
-    return {spelled(key): np.asarray(value) for key, value in outputs.items()}
+def stack_outputs(outputs: dict[Key, Any]) -> dict[str, Array]:
+    return {_spell_key(key): np.asarray(value) for key, value in outputs.items()}

@@ -36,11 +36,16 @@ device_option = click.option(
 kernel_option = click.option(
     "--kernel", "kernel_name", metavar="NAME", help="One of an ocloc binary's kernels."
 )
+jobs_option = click.option(
+    "--jobs", type=click.IntRange(min=1), help="Processes; by default, one for each core."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 
 
 @attrs.frozen
 class ShaderOptions:
+    """The options that say how to read a shader."""
+
     entry: str | None = None
     specialization: dict[int | str, bool | int | float] = attrs.Factory(dict)
     target_env: str | None = None
@@ -79,7 +84,7 @@ def _start(path: Path) -> bytes:
 
 
 def _is_saved_binary(path: Path) -> bool:
-    """By its name too, so that a damaged one is reported as that."""
+    """Whether a file is a .g9bin, by its name too, so that a damaged one is reported as one."""
     start = _start(path)
     is_named = path.suffix.lower() == g9bin.SUFFIX and not ocloc.is_container(start)
     return is_named or start == g9bin.MAGIC
@@ -92,7 +97,7 @@ def holds_binaries(path: Path) -> bool:
 def binary_readers(
     path: Path, kernel: str | None, device: ir.DeviceInfo | None
 ) -> dict[str, Callable[[], gen9.Binary]]:
-    """For the named kernel, or for each, since one that is unsupported need not stop the rest."""
+    """Gives a reader for the named kernel, or for each, so an unsupported one stops no other."""
     if _is_saved_binary(path):
         binary = read_binary(path, kernel, device)
         return {binary.name: lambda: binary}
@@ -113,7 +118,7 @@ def read_binary(path: Path, kernel: str | None, device: ir.DeviceInfo | None = N
 
 
 def read_binaries(path: Path, kernel: str | None) -> list[gen9.Binary] | None:
-    """The named kernel of a file of binaries, or all of them. None for any other kind of file."""
+    """Reads the named kernel of a file of binaries, or all. It gives None for any other file."""
     if not holds_binaries(path):
         return None
     if kernel is None and not _is_saved_binary(path):
@@ -175,7 +180,7 @@ def source_files(kernel: Path) -> Iterator[Path]:
 
 
 def is_source(path: Path) -> bool:
-    """Whether its name says that it has yet to be compiled."""
+    """Whether a file's name says that it has yet to be compiled."""
     return path.suffix.lower() in (".gir", ".spv", ".spvasm") or bool(shader_tools.glsl_stage(path))
 
 

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+import io
+import os
+import re
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import attrs
 import click
+import numpy as np
 
 import gen9
 import ir
+from ir.declarations import Buffer, Uniform
 from ir.spirv.module import Module
-from sim.cli.arguments import read_arguments, require_all
+from ir.wording import count
 from sim.cli.kernels import (
     FILE,
     ShaderOptions,
@@ -28,13 +33,16 @@ from sim.cli.kernels import (
     to_program,
     width_option,
 )
+from sim.errors import ArgumentError, MemoryFor
+from sim.runtime.binding.buffers import Array
+from sim.runtime.prepared import prepare
 from sim.testing.case import read_comments
-from sim.tools.arguments import buffer_types, resolve_names
+from sim.tools.arguments import Kernel, buffer_types, resolve_names
 
 
 @attrs.frozen(kw_only=True)
 class LaunchOptions:
-    """As the command line spells them. No file has been read."""
+    """The options of a launch, as the command line spells them. No file has been read yet."""
 
     kernel: Path
     arguments: tuple[str, ...]
@@ -64,8 +72,8 @@ class KernelFile:
 
 
 @attrs.frozen
-class Call:
-    """Runs as `sim.run(call.kernel, call.args, call.groups, **call.keywords)`."""
+class KernelCall:
+    """A kernel ready to run, as `sim.run(call.kernel, call.args, call.groups, **call.keywords)`."""
 
     kernel: ir.Program | gen9.Binary
     args: dict[str, Any]
@@ -124,27 +132,159 @@ def read_file(launch: LaunchOptions) -> KernelFile:
     return KernelFile(ir.parse(source, file=str(path)), *read_comments(source, str(path)))
 
 
-def read_call(launch: LaunchOptions) -> Call:
+def read_call(launch: LaunchOptions) -> KernelCall:
     return call_of(read_file(launch), launch)
 
 
-def call_of(file: KernelFile, launch: LaunchOptions) -> Call:
+def call_of(file: KernelFile, launch: LaunchOptions) -> KernelCall:
     kernel = file.source
     if not isinstance(kernel, gen9.Binary):
         kernel = to_program(kernel, launch.width, launch.shader, launch.device)
     return call_with(kernel, file, launch)
 
 
-def call_with(kernel: ir.Program | gen9.Binary, file: KernelFile, launch: LaunchOptions) -> Call:
-    """What the command line gives takes the place of what the file does."""
+def call_with(
+    kernel: ir.Program | gen9.Binary, file: KernelFile, launch: LaunchOptions
+) -> KernelCall:
+    """Reads the arguments for `kernel`. What the command line gives replaces what the file does."""
     saved = resolve_names(kernel, file.args)
     if launch.push_constants:
         saved = {name: saved[name] for name in buffer_types(kernel) if name in saved}
-    args = saved | read_arguments(kernel, launch.arguments)
-    require_all(kernel, args, launch.push_constants is not None)
+    args = saved | _read_arguments(kernel, launch.arguments)
+    _require_all(kernel, args, launch.push_constants is not None)
     keywords = {
         "workgroup_size": launch.workgroup_size,
         "max_steps": launch.max_steps,
         "push_constants": launch.push_constants.read_bytes() if launch.push_constants else None,
     }
-    return Call(kernel, args, launch.groups or file.groups, keywords)
+    return KernelCall(kernel, args, launch.groups or file.groups, keywords)
+
+
+SAVE = "--save NAME=FILE.npy"
+_ARGUMENT = "NAME=FILE.npy, NAME=zeros:COUNT or NAME=NUMBER"
+_ZEROS = re.compile(r"zeros:([0-9]{1,10})")
+_BINDING = re.compile(r"(?:([0-9]{1,10}):)?([0-9]{1,10})")
+
+
+def parse_named_pairs(
+    kernel: Kernel, pairs: Iterable[str], form: str = _ARGUMENT
+) -> dict[str, str]:
+    """Parses `KEY=TEXT` pairs, and keys the texts by declared name.
+
+    A key is a name, `BINDING`, `SET:BINDING`, or an OpenCL argument's `POSITION`.
+    """
+    return resolve_names(kernel, parse_pairs(pairs, form))
+
+
+def parse_pairs(pairs: Iterable[str], form: str) -> dict[object, str]:
+    """Parses `KEY=TEXT` pairs, and keeps their keys. An error says to write them as `form`."""
+    texts: dict[object, str] = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise ArgumentError(f"{pair!r} has no name; write {form}")
+        key: object = name
+        if binding := _BINDING.fullmatch(name):
+            key = (int(binding[1]), int(binding[2])) if binding[1] else int(binding[2])
+        if key in texts:
+            raise ArgumentError(f"argument {name!r} is given twice")
+        texts[key] = text
+    return texts
+
+
+def _read_arguments(kernel: ir.Program | gen9.Binary, pairs: Iterable[str]) -> dict[str, Any]:
+    types = buffer_types(kernel)
+    arguments = kernel.arguments if isinstance(kernel, gen9.Binary) else ()
+    local_pointers = {a.name for a in arguments if isinstance(a, gen9.SharedArgument)}
+    values: dict[str, Any] = {}
+    for name, text in parse_named_pairs(kernel, pairs).items():
+        if name in local_pointers:
+            values[name] = _byte_count(name, text)
+        elif name in types and (zeros := _ZEROS.fullmatch(text)):
+            type = types[name] or ir.u32
+            if int(zeros[1]) * type.size >= 2**32:
+                raise ArgumentError(f"{text} makes buffer {name!r} 4 GiB or more; ask for fewer")
+            with MemoryFor(f"{name}={text}"):
+                values[name] = np.zeros(int(zeros[1]), type.dtype)
+        elif name in types and not text.endswith(".npy") and not os.path.exists(text):
+            raise ArgumentError(
+                f"buffer {name!r} is given {text!r}, and there is no such file; "
+                f"write {_buffer_forms(name)}"
+            )
+        elif name in types or text.endswith(".npy"):
+            values[name] = read_array(name, text)
+        else:
+            values[name] = [_number(name, word) for word in text.split(",")]
+    return values
+
+
+def _require_all(kernel: Kernel, given: Container[str], has_push_constants: bool) -> None:
+    """Refuses a call with missing arguments, and names each as the command line spells it."""
+    forms: dict[str, str] = {}
+    buffers: Sequence[Buffer]
+    uniforms: Sequence[Uniform]
+    if isinstance(kernel, gen9.Binary):
+        from gen9.lift.dispatch import declared_buffers, declared_uniforms
+
+        buffers, uniforms = declared_buffers(kernel), declared_uniforms(kernel)
+        local = [a.name for a in kernel.arguments if isinstance(a, gen9.SharedArgument)]
+        forms = {name: f"{name}=BYTES" for name in local}
+    else:
+        buffers, uniforms = prepare(kernel).kernel.buffers, kernel.uniforms
+    for buffer in buffers:
+        if not buffer.contents and not buffer.optional:
+            forms[buffer.name] = _buffer_forms(buffer.name)
+    for uniform in () if has_push_constants else uniforms:
+        if not uniform.contents and not uniform.optional:
+            length = uniform.length - len(uniform.padding)
+            more = f",... ({length} of {uniform.type})" if length > 1 else f" ({uniform.type})"
+            forms[uniform.name] = f"{uniform.name}=NUMBER{more}"
+    if missing := [form for name, form in forms.items() if name not in given]:
+        headline = f"the kernel is missing {count(len(missing), 'argument')}; add"
+        raise ArgumentError("\n  ".join([headline, *missing]))
+
+
+def _buffer_forms(name: str) -> str:
+    return f"{name}=FILE.npy or {name}=zeros:COUNT"
+
+
+def _byte_count(name: str, text: str) -> int:
+    try:
+        return int(text, 0)
+    except ValueError:
+        raise ArgumentError(
+            f"{name!r} is a local pointer, and is given {text!r}; give its size in bytes"
+        ) from None
+
+
+def _number(name: str, word: str) -> int | float:
+    try:
+        return int(word, 0)
+    except ValueError:
+        try:
+            return float(word)
+        except ValueError:
+            raise ArgumentError(f"uniform {name!r} is {word!r}; give a number") from None
+
+
+def read_array(name: str, path: str) -> Array:
+    try:
+        # Mapped first, so that a damaged header cannot ask for more memory than the file has.
+        with MemoryFor(f"{name}={path}", os.path.getsize(path)):
+            return np.array(np.lib.format.open_memmap(path, mode="r"))
+    except MemoryError:
+        raise
+    except OSError as error:
+        raise ArgumentError(f"cannot read {path} for {name!r}: {error.strerror}") from None
+    except Exception as error:  # numpy lets through whatever parsing the header raises
+        raise ArgumentError(
+            f"{path}, given for {name!r}, is not a whole .npy file of numbers ({error}); "
+            "write one with numpy.save"
+        ) from None
+
+
+def as_npy(array: Array) -> memoryview:
+    """The contents of an array's `.npy` file."""
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getbuffer()

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-import warnings
 from collections.abc import Container, Iterator
-from contextlib import contextmanager
 from typing import Any, Literal
 
 import click
@@ -17,11 +15,19 @@ import ir
 from gen9 import files
 from ir.spirv.module import Module
 from sim import run_graph
-from sim.cli.arguments import SAVE, as_npy, keyed_texts, named_texts
-from sim.cli.exits import holding_lines, printed_field
 from sim.cli.kernels import is_graph, json_option
-from sim.cli.launching import LaunchOptions, call_of, launch_options, read_file
-from sim.errors import ArgumentError, OutOfBoundsWarning
+from sim.cli.launching import (
+    SAVE,
+    LaunchOptions,
+    as_npy,
+    call_of,
+    launch_options,
+    parse_named_pairs,
+    parse_pairs,
+    read_file,
+)
+from sim.cli.output import catching_warnings, holding_lines, printed_field
+from sim.errors import ArgumentError
 from sim.runtime import running
 from sim.runtime.engine_choice import ENGINES
 from sim.runtime.prepared import prepare
@@ -61,7 +67,7 @@ def run(
 
     KERNEL may also be a SPIR-V tensor graph. Give BINDING=FILE.npy for each input.
     """
-    files.check_outputs(list(keyed_texts(save, SAVE).values()), launch.source_files())
+    files.check_outputs(list(parse_pairs(save, SAVE).values()), launch.source_files())
     file = read_file(launch)
     source = file.source
     if isinstance(source, Module) and is_graph(source, launch.shader.entry):
@@ -73,7 +79,7 @@ def run(
         values = graphs.read_inputs(inputs, launch.arguments)
         targets = graphs.saved_outputs(outputs, save)
         lowered = gen9.lower_graph(graph, width=launch.width, device=launch.device)
-        with _noting(as_json) as caught:
+        with catching_warnings() as caught, holding_lines(as_json):
             results = run_graph(
                 lowered,
                 values,
@@ -82,27 +88,20 @@ def run(
                 threads=threads,
                 max_steps=launch.max_steps,
             )
-        values = written = graphs.stacked(results)
+        values = written = graphs.stack_outputs(results)
     else:
         if constant:
             raise click.UsageError(f"--constant is for graphs, and {launch.kernel} is a kernel")
         call = call_of(file, launch)
         program, values = call.kernel, call.args
         targets = list(_saved_buffers(program, save, values))
-        with _noting(as_json) as caught:
+        with catching_warnings() as caught, holding_lines(as_json):
             running.run(
                 program, values, call.groups, engine=engine, threads=threads, **call.keywords
             )
         written = {name: values[name] for name in _written(program) if name in values}
     files.write_all([(path, as_npy(values[name])) for name, path in targets])
     _show(written, [str(warning.message) for warning in caught], as_json)
-
-
-@contextmanager
-def _noting(as_json: bool) -> Iterator[list[warnings.WarningMessage]]:
-    with warnings.catch_warnings(record=True) as caught, holding_lines(as_json):
-        warnings.simplefilter("always", OutOfBoundsWarning)
-        yield caught
 
 
 def _show(written: dict[str, Any], notes: list[str], as_json: bool) -> None:
@@ -118,6 +117,7 @@ def _show(written: dict[str, Any], notes: list[str], as_json: bool) -> None:
 
 
 def _written(kernel: ir.Program | gen9.Binary) -> list[str]:
+    """The names of the buffers that a kernel may write."""
     if isinstance(kernel, gen9.Binary):
         # A store through a 64-bit pointer may land in any buffer, so the declaration decides.
         buffers = [a for a in kernel.arguments if isinstance(a, gen9.BufferArgument)]
@@ -129,7 +129,7 @@ def _written(kernel: ir.Program | gen9.Binary) -> list[str]:
 def _saved_buffers(
     program: ir.Program | gen9.Binary, pairs: tuple[str, ...], given: Container[str]
 ) -> Iterator[tuple[str, str]]:
-    for name, text in named_texts(program, pairs, SAVE).items():
+    for name, text in parse_named_pairs(program, pairs, SAVE).items():
         if name not in buffer_types(program):
             raise ArgumentError(f"cannot save {name!r}: it is not a buffer")
         if name not in given:
@@ -138,7 +138,7 @@ def _saved_buffers(
 
 
 def _as_json(array: np.ndarray[Any, Any]) -> list[Any]:
-    """Flat. JSON has no NaN or infinity, so those become strings."""
+    """Gives an array as a flat list. JSON has no NaN or infinity, so those become strings."""
     if array.dtype.kind not in "biuf":
         array = np.frombuffer(array.tobytes(), np.uint8)
     return [x if math.isfinite(x) else str(x) for x in array.ravel().tolist()]

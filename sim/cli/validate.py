@@ -15,7 +15,6 @@ from gen9.profiles import Profile
 from ir.spirv.enums import ExecutionModel, name_of
 from ir.spirv.module import Module, read_string
 from ir.wording import count
-from sim.cli.exits import EXPECTED_ERRORS, FAILED, WRONG_CALL, explained
 from sim.cli.kernels import (
     FILE,
     ShaderOptions,
@@ -31,6 +30,7 @@ from sim.cli.kernels import (
     to_program,
     width_option,
 )
+from sim.cli.output import EXPECTED_ERRORS, FAILED, WRONG_CALL, explain_error
 from sim.runtime.binaries import as_program
 
 _PROFILES = {"baseline": gen9.BASELINE, "hardware": gen9.HARDWARE}
@@ -38,6 +38,8 @@ _PROFILES = {"baseline": gen9.BASELINE, "hardware": gen9.HARDWARE}
 
 @attrs.frozen
 class _Verdict:
+    """What validation found for one kernel or file."""
+
     diagnostics: tuple[ir.Diagnostic, ...] = ()
     unsupported: str | None = None  # why a kernel that breaks no rule cannot run
     relaxed_only: bool = False
@@ -107,7 +109,7 @@ def validate(
             else:
                 found.append((path, _verdict(path, profile, width, shader, device, relaxations)))
         except EXPECTED_ERRORS as error:
-            found.append((path, _Verdict(unreadable=explained(error))))
+            found.append((path, _Verdict(unreadable=explain_error(error))))
 
     passed = all(verdict.passed for _, verdict in found)
     if as_json:

@@ -10,11 +10,13 @@ import click
 
 from ir.device import DISPATCH_WIDTHS
 from ir.wording import did_you_mean
+from sim.cli.kernels import jobs_option, json_option
+from sim.cli.output import FAILED
 
 _FAILURES_SHOWN = 20
 
 
-def _chosen(option: str, given: Iterable[str], known: Collection[str]) -> list[str]:
+def _parse_filter(option: str, given: Iterable[str], known: Collection[str]) -> list[str]:
     """The names given to a filter, which may repeat and may hold commas."""
     names = list(dict.fromkeys(name.strip() for value in given for name in value.split(",")))
     for name in names:
@@ -31,10 +33,8 @@ def _chosen(option: str, given: Iterable[str], known: Collection[str]) -> list[s
 @click.option("--width", "widths", multiple=True, metavar="N", help="Only these dispatch widths.")
 @click.option("--engine", "engines", multiple=True, metavar="NAME", help="Only these engines.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Seed of the random values.")
-@click.option(
-    "--jobs", type=click.IntRange(min=1), help="Processes; by default, one for each core."
-)
-@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@jobs_option
+@json_option
 def validate_ops(
     ops: tuple[str, ...],
     types: tuple[str, ...],
@@ -53,27 +53,27 @@ def validate_ops(
     from rich.progress import track
 
     from ir.types import Type
-    from sim.conformance.opcheck.columns import COLUMNS
-    from sim.conformance.opcheck.judge import Outcome, run_plan
-    from sim.conformance.opcheck.plan import filter_names, make_plan
+    from sim.conformance.opcheck.judge import COLUMNS, Outcome, run_opcode_cases, run_tensor_cases
+    from sim.conformance.opcheck.plan import filter_names, select_cases
     from sim.conformance.opcheck.report import Report
-    from sim.conformance.opcheck.tensor_judge import run_cases
     from sim.engines.processes import default_jobs
 
-    given_widths = _chosen("--width", widths, [*map(str, DISPATCH_WIDTHS)])
+    given_widths = _parse_filter("--width", widths, [*map(str, DISPATCH_WIDTHS)])
     chosen_widths = [*map(int, given_widths)] or DISPATCH_WIDTHS
-    columns = {name: COLUMNS[name] for name in _chosen("--engine", engines, COLUMNS) or COLUMNS}
+    columns = {
+        name: COLUMNS[name] for name in _parse_filter("--engine", engines, COLUMNS) or COLUMNS
+    }
     meanings = filter_names()
-    names = [name for given in _chosen("--op", ops, meanings) for name in meanings[given]]
-    plan = make_plan(names, _chosen("--type", types, Type.__members__))
+    names = [name for given in _parse_filter("--op", ops, meanings) for name in meanings[given]]
+    plan = select_cases(names, _parse_filter("--type", types, Type.__members__))
     if not (plan.cases or plan.tensor_cases or plan.missing):
         raise click.UsageError(f"{', '.join(ops)} cannot take {', '.join(types)}; widen a filter")
 
     total = sum(1 for _ in plan.kernels()) * len(chosen_widths) + len(plan.tensor_cases)
     jobs = jobs or default_jobs()
     kernels = itertools.chain(
-        run_plan(plan, chosen_widths, columns, seed, jobs),
-        run_cases(plan.tensor_cases, chosen_widths, columns, seed),
+        run_opcode_cases(plan, chosen_widths, columns, seed, jobs),
+        run_tensor_cases(plan.tensor_cases, chosen_widths, columns, seed),
     )
     progress = Console(stderr=True)
     bar = track(kernels, "Kernels", total, console=progress, disable=not progress.is_terminal)
@@ -95,4 +95,4 @@ def validate_ops(
             click.echo(f"... and {len(failures) - _FAILURES_SHOWN:,} more; --json lists them all")
         click.echo(report.summary())
     if not report.passed:
-        raise click.exceptions.Exit(1)
+        raise click.exceptions.Exit(FAILED)

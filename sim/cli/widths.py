@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import json
 import os
-import warnings
 from itertools import chain
 from pathlib import Path
 
@@ -17,7 +16,6 @@ import ir
 from gen9 import files
 from gen9.profiles import RUNNABLE
 from ir.device import DISPATCH_WIDTHS
-from sim.cli.exits import FAILED
 from sim.cli.kernels import (
     FILE,
     holds_binaries,
@@ -26,7 +24,7 @@ from sim.cli.kernels import (
     to_program,
 )
 from sim.cli.launching import KernelFile, LaunchOptions, call_with, launch_options, read_file
-from sim.errors import OutOfBoundsWarning
+from sim.cli.output import FAILED, showing_warnings
 from sim.tools.arguments import Kernel
 from sim.tools.widths import baseline as baselines
 from sim.tools.widths.candidates import REFUSALS, Kernels, no_legal_width
@@ -81,8 +79,7 @@ def widths(
     file = read_file(launch)
     kernels, example = _kernels(file, paths[1:], launch, chosen)
     call = call_with(example, file, launch)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", OutOfBoundsWarning)
+    with showing_warnings():
         report = compare_widths(
             kernels,
             call.args,
@@ -93,8 +90,6 @@ def widths(
             sample=sample,
             **call.keywords,
         )
-    for warning in caught:
-        click.echo(f"warning: {warning.message}", err=True)
     result = report.to_json()
     worse = baselines.regressions(saved, baselines.read_baseline(result), allowed) if saved else []
     outputs = [(html, report.to_html().encode(errors="replace"))] if html else []
@@ -113,7 +108,7 @@ def widths(
 
 
 def _paths_and_pairs(launch: LaunchOptions) -> tuple[list[Path], list[str]]:
-    """More binaries may follow the first, before the arguments."""
+    """Splits the words into the kernels' files and the arguments. Only binaries may be several."""
     paths, words = [launch.kernel], list(launch.arguments)
     while words and holds_binaries(launch.kernel) and _names_kernel(words[0]):
         paths.append(Path(words.pop(0)))
@@ -134,7 +129,7 @@ def _kernels(
     launch: LaunchOptions,
     chosen: tuple[int, ...],
 ) -> tuple[Kernels, Kernel]:
-    """Also one kernel that declares the arguments."""
+    """Gives what `compare_widths` takes, and one kernel of it that declares the arguments."""
     source = file.source
     if isinstance(source, gen9.Binary):
         binaries = [

@@ -126,7 +126,7 @@ SHIFTS = ("shl", "shr", "asr")
 
 
 def _extended(sources: Sequence[Source], *, negate_inverts: bool = False) -> list[Array]:
-    """Their exact values. Beside a u64, a source of another type is taken as one too."""
+    """The exact values of sources. Beside a u64, a source of another type is taken as one too."""
     values = [source.exact(negate_inverts=negate_inverts) for source in sources]
     if any(source.type is u64 for source in sources):
         return [wrapped(value, u64) for value in values]
@@ -154,7 +154,7 @@ def evaluate(
 
 
 def combine(opcode: Opcode, type: Type, a: Array, b: Array) -> Array:
-    """A two-source operation on plain arrays of any shape."""
+    """Applies a two-source operation to plain arrays of any shape."""
     return evaluate(opcode, type, (Source(a.ravel()), Source(b.ravel()))).reshape(a.shape)
 
 

@@ -1,4 +1,4 @@
-"""What `print` and `assert` say."""
+"""The text that `print` and `assert` give."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from sim.reference.numbers import Array
 
 
 class _Float(float):
-    """With no spec, it has the digits that numpy shows for its own type."""
+    """A float that, with no format spec, has the digits that numpy shows for its own type."""
 
     def __init__(self, value: np.generic) -> None:
         self._digits = str(value)
@@ -20,7 +20,7 @@ class _Float(float):
 
 
 def lines(format: str, columns: Sequence[Array], rows: Sequence[int] | Array) -> list[str]:
-    """The format, filled from each of these rows."""
+    """Fills the format from each of these rows."""
     return [
         format.format(*(_Float(c[row]) if c.dtype.kind == "f" else c[row].item() for c in columns))
         for row in rows

@@ -40,7 +40,7 @@ def store(memory: Array, offsets: Array, values: Array) -> None:
 
 
 def index(base: Array, indices: Array, length: Array, stride: Array) -> Array:
-    """In Python's integers, which do not wrap."""
+    """The offsets that `index` gives, worked out in Python's integers, which do not wrap."""
     a, b, c, d = (values.astype(object) for values in (base, indices, length, stride))
     exact = np.minimum(a + b * d, u32.all_ones)
     return np.where((b >= 0) & (b < c), exact, u32.all_ones).astype(np.uint32)
@@ -61,7 +61,7 @@ def _updated(opcode: Opcode, old: Array, data: Sequence[Array]) -> Array:
 def atomic(
     opcode: Opcode, type: Type, memory: Array, offsets: Array, data: Sequence[Array]
 ) -> Array:
-    """The value that each lane found."""
+    """Carries out an atomic, and gives the value that each lane found."""
     old = np.zeros(len(offsets), type.dtype)
     waiting = np.flatnonzero(_inside(memory, offsets, type) & (offsets % type.size == 0))
     while len(waiting):  # in each round, the earliest lane at each address acts
@@ -80,7 +80,7 @@ def access(
     offsets: Array,
     data: Sequence[Array],
 ) -> list[Array]:
-    """Any access but a message. It gives one array for each of the result `types`."""
+    """Carries out any access but a message, and gives an array for each of the result `types`."""
     if opcode.has(Trait.ATOMIC):
         type = type_of(data[0]) if data else types[0]
         return [atomic(opcode, type, memory, offsets, data)][: len(types)]
@@ -91,7 +91,9 @@ def access(
 
 
 def send(message: Message, memory: Array, payload: Array, lanes: Array) -> list[Array]:
-    """Each component of the response, for the `lanes` that act. `payload` is dwords.
+    """Carries out a message for these `lanes`, and gives each component of the response.
+
+    `payload` is dwords.
 
     A component is dwords, or qwords for a 64-bit atomic. Each register of a fill is a component.
     """

@@ -62,7 +62,7 @@ def wrapped(integers: Array, type: Type) -> Array:
 
 
 def nearest(numerator: int, denominator: int, type: Type) -> float:
-    """A fraction with a positive denominator, rounded once to a float type, ties to even."""
+    """Rounds a fraction with a positive denominator once to a float type, ties to even."""
     if numerator == 0:
         return 0.0
     limits = np.finfo(type.dtype)
@@ -81,7 +81,7 @@ def nearest(numerator: int, denominator: int, type: Type) -> float:
 
 
 def to_type(values: Array, type: Type, *, saturate: bool = False) -> Array:
-    """Exact values as a destination of `type` holds them."""
+    """Converts exact values to what a destination of `type` holds."""
     from_integers = values.dtype == object
     if type.is_integer:
         if not from_integers:

@@ -24,7 +24,7 @@ def _distinct(values: Array) -> Array:
 
 @functools.cache
 def edge_values(type: Type) -> Array:
-    """At most 32 values, the plainest first."""
+    """At most 32 values at the edges of a type, the plainest first."""
     if type.is_integer:
         top, root = 1 << type.bits - 1, 1 << type.bits // 2
         small = [0, 1, 2, 3, -1, -2, -3, 7, 10, -128]
@@ -64,7 +64,7 @@ def turning_points(type: Type) -> Array:
 
 
 def random_values(type: Type, count: int, rng: np.random.Generator) -> Array:
-    """Half are random bits; half are of modest size, so that their sums and powers are too."""
+    """Random values. Half are random bits, and half are modest, as are their sums and powers."""
     patterns = np.frombuffer(rng.bytes(count * type.size), type.dtype)
     if type.is_float:
         modest = (rng.standard_normal(count) * 2.0 ** rng.integers(-3, 6, count)).astype(type.dtype)

@@ -54,7 +54,7 @@ def _ballot(enabled: Array, a: Array) -> Array:
 
 
 def evaluate(opcode: Opcode, enabled: Array, *sources: Array) -> Array:
-    """The result in every channel; only the enabled ones are written."""
+    """The result of a subgroup operation in every channel. Only enabled ones are then written."""
     a = sources[0]
     for combiner, reduction in opcodes.REDUCTIONS.items():
         if opcode is reduction:

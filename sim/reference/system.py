@@ -1,4 +1,4 @@
-"""System values."""
+"""The system values that each invocation sees."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ def _position(index: Array, extent: Extent) -> list[Array]:
 def system_values(
     groups: Extent, workgroup_size: Extent, width: int, group: Array, index: Array
 ) -> dict[str, list[Array]]:
-    """By opcode, each component for invocation `index` of workgroup `group`, both x fastest."""
+    """The components of each system value, by opcode, for invocation `index` of `group`.
+
+    Both numbers count with x fastest.
+    """
     local, workgroup = _position(index, workgroup_size), _position(group, groups)
     values = {
         "global_id": [w * n + i for w, n, i in zip(workgroup, workgroup_size, local, strict=True)],

@@ -29,7 +29,7 @@ def _windows(
     dilation: Sequence[int],
     outside: float,
 ) -> Array:
-    """From [N, H, W, C] to [N, OH, OW, C, KH, KW]."""
+    """The sliding windows of an image, from [N, H, W, C] to [N, OH, OW, C, KH, KW]."""
     top, bottom, left, right = pad
     padded = np.pad(x, [(0, 0), (top, bottom), (left, right), (0, 0)], constant_values=outside)
     span = tuple((size - 1) * step + 1 for size, step in zip(kernel, dilation, strict=True))
@@ -75,7 +75,7 @@ DEFINITIONS: dict[str, Callable[..., Any]] = {
 
 
 def evaluate(name: str, operands: Sequence[Array], **attributes: Any) -> Array:
-    """Works in 64 bits, and rounds or wraps to the operands' type at the end."""
+    """Applies an operator in 64 bits, and rounds or wraps to the operands' type at the end."""
     dtype = operands[0].dtype
     wide = [x.astype(np.float64 if dtype.kind == "f" else np.int64) for x in operands]
     with np.errstate(all="ignore"):

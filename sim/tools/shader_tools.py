@@ -88,11 +88,11 @@ def compile_glsl(
         raise _glsl_error(log, name)
     if not isinstance(source, Path):
         binary = _with_file_name(binary, name)
-    return optimized(binary, ["-O"], name) if optimize else binary
+    return optimize_spirv(binary, ["-O"], name) if optimize else binary
 
 
 def included_files(source: Path, folders: Sequence[Path]) -> Iterator[Path]:
-    """Each file that the GLSL in `source` may include, at any depth, found without compiling it.
+    """Finds each file that the GLSL in `source` may include, at any depth, without compiling it.
 
     As in glslang, a name is looked for in `folders` and beside each file on the way to it.
     """
@@ -109,8 +109,8 @@ def included_files(source: Path, folders: Sequence[Path]) -> Iterator[Path]:
                         pending.append((path, tuple(dict.fromkeys((*places, path.parent)))))
 
 
-def optimized(binary: bytes, passes: Sequence[str], name: str) -> bytes:
-    """`passes` are flags of `spirv-opt`."""
+def optimize_spirv(binary: bytes, passes: Sequence[str], name: str) -> bytes:
+    """Runs `spirv-opt` on a module, with `passes` as its flags."""
     result, log = _run([_find("spirv-opt"), *passes, "-"], binary, name)
     if result is None:
         raise ir.ParseError(f"spirv-opt {' '.join(passes)} failed: {log}", ir.Location(name))
@@ -190,7 +190,7 @@ def _find(*names: str) -> str:
 
 
 def _run(command: Sequence[str], stdin: bytes, name: str) -> tuple[bytes | None, str]:
-    """The file that a tool writes, or None if it fails, and what it prints."""
+    """Runs a tool, and gives the file that it writes, or None if it fails, and what it prints."""
     with _room_for(command[0], len(stdin)):
         folder = Path(without_forks(partial(tempfile.mkdtemp, prefix="gen9sim-")))
     try:
@@ -221,6 +221,7 @@ def _run(command: Sequence[str], stdin: bytes, name: str) -> tuple[bytes | None,
 
 @contextmanager
 def _room_for(tool: str, size_bytes: int) -> Iterator[None]:
+    """Turns a failure to write a temporary file into an error that says how to make room."""
     try:
         yield
     except OSError as error:

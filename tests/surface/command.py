@@ -10,7 +10,7 @@ import attrs
 import click
 from click.testing import CliRunner
 
-from sim.cli import exits, main
+from sim.cli import main, output
 from sim.conformance.opcheck import report as opcheck
 
 HEAD = "gir 1\nkernel k workgroup_size={}\nbuffer @out: u32\nentry:\n"
@@ -44,7 +44,7 @@ MAPPINGS = {"buffers", "reads", "writes", "dumps", "blocks", "sources", "bounds"
 
 def flags():
     for meaning in ("FAILED", "WRONG_CALL", "INTERRUPTED"):
-        yield f"exit {getattr(exits, meaning)}: {meaning}"
+        yield f"exit {getattr(output, meaning)}: {meaning}"
     for title, verb in verbs().items():
         given = [_argument(each) for each in verb.params if isinstance(each, click.Argument)]
         yield " ".join([title, *given])

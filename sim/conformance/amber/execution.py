@@ -14,8 +14,7 @@ import numpy as np
 import gen9
 import ir
 import sim
-from sim.conformance.amber.checks import Bytes, check_comparison, check_pixels, check_probe
-from sim.conformance.amber.faults import ScriptError
+from sim.conformance.amber.expectations import Bytes, check_comparison, check_pixels, check_probe
 from sim.conformance.amber.script import (
     Buffer,
     Command,
@@ -27,6 +26,7 @@ from sim.conformance.amber.script import (
     Repeat,
     Run,
     Script,
+    ScriptError,
     Shader,
     View,
     Write,
@@ -53,7 +53,7 @@ _DEVICE_LIMITS = {
 
 @attrs.frozen
 class Setting:
-    """With no `width`, each pipeline takes the narrowest at which its workgroup fits."""
+    """A way to run a script. With no `width`, each pipeline takes the narrowest that fits."""
 
     width: int | None = None
     engine: Engine = "auto"
@@ -65,7 +65,7 @@ class Setting:
 
 
 class Execution:
-    """`notes` gathers what a reader may want to know, though it fails nothing."""
+    """One run of a script. `notes` gathers what fails nothing, but a reader may want to know."""
 
     def __init__(self, script: Script, path: str, setting: Setting, threads: int | None) -> None:
         self.script = script
@@ -79,7 +79,7 @@ class Execution:
         self._binaries: dict[Pipeline, gen9.Binary] = {}
 
     def run(self) -> None:
-        """Raises ScriptError at the first command that fails."""
+        """Runs the script. Raises ScriptError at the first command that fails."""
         for shader in self.script.shaders:
             with self._blaming(shader, shader.line):
                 module_of(shader, self.script.target_env)
@@ -128,6 +128,7 @@ class Execution:
 
     @contextlib.contextmanager
     def _blaming(self, shader: Shader, line: int) -> Iterator[None]:
+        """Turns an error of a shader into a ScriptError at its line."""
         try:
             yield
         except ir.Error as error:
@@ -147,7 +148,7 @@ class Execution:
         return self._programs[pipeline]
 
     def _dispatch(self, run: Run) -> None:
-        """The one place where a program runs."""
+        """Runs a pipeline. No other place runs a program."""
         pipeline, program = run.pipeline, self._program(run.pipeline)
         args = self._arguments(run, program)
         pushed = self._bytes(pipeline.push_constants).tobytes() if pipeline.push_constants else b""

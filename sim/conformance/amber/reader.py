@@ -1,13 +1,19 @@
-"""A cursor over the words of a script. Both formats share comments, continuations and numbers."""
+"""Reads the words of a script, and the files that it names.
+
+Both formats share comments, continuations and numbers.
+"""
 
 from __future__ import annotations
 
+import difflib
+import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import TypeVar
 
-from sim.conformance.amber.faults import ScriptError, UnsupportedScriptError, suggestion
-from sim.conformance.amber.script import Tolerance
+from sim.conformance.amber.script import ScriptError, Tolerance, UnsupportedScriptError
+from sim.tools.shader_tools import included_files
 
 T = TypeVar("T")
 
@@ -20,7 +26,7 @@ _ESCAPES = dict(zip("abtnvfr", "\a\b\t\n\v\f\r", strict=True))
 _MOST_SHOWN = 60
 
 
-def as_number(word: str) -> int | float | None:
+def _as_number(word: str) -> int | float | None:
     if _INTEGER.fullmatch(word):
         value = int(word, 16 if "x" in word.lower() else 10)
         # An integer has no negative zero, and a float buffer needs one.
@@ -33,12 +39,15 @@ def as_number(word: str) -> int | float | None:
         return None
 
 
-def quoted(word: str) -> str:
+def quote_word(word: str) -> str:
     return repr(word if len(word) <= _MOST_SHOWN else word[:_MOST_SHOWN] + "...")
 
 
 class Reader:
-    """`line` is where the current command starts; `first_line` numbers the text's first line."""
+    """A cursor over the words of a script, in either format.
+
+    `line` is where the current command starts, and `first_line` numbers the text's first line.
+    """
 
     def __init__(self, text: str, first_line: int = 1) -> None:
         self.line = first_line
@@ -71,7 +80,9 @@ class Reader:
 
     def end_line(self) -> None:
         if self._words:
-            raise self.error(f"unexpected {quoted(self.peek())}; the command should end before it")
+            raise self.error(
+                f"unexpected {quote_word(self.peek())}; the command should end before it"
+            )
 
     def inside(self, block: str, opened: int) -> bool:
         """Whether a block has more words, on this line or a later one. Takes its END."""
@@ -80,7 +91,7 @@ class Reader:
         return not self.accept("END")
 
     def text_block(self, block: str) -> tuple[str, int]:
-        """The lines up to END as they are, and the number of the first."""
+        """Reads the lines up to END as they are, and gives them with the number of the first."""
         self.end_line()
         start = self._lines_read
         for index in range(start, len(self._lines)):
@@ -100,7 +111,7 @@ class Reader:
         return True
 
     def _wanted(self, what: str, hint: str = "") -> ScriptError:
-        found = quoted(self.peek()) if self._words else "the end of the line"
+        found = quote_word(self.peek()) if self._words else "the end of the line"
         return self.error(f"expected {what}, found {found}{hint}")
 
     def word(self, what: str) -> str:
@@ -109,7 +120,7 @@ class Reader:
         return self._words.pop()
 
     def string(self, what: str) -> str:
-        """A word, which may be in quotes."""
+        """Reads a word, which may be in quotes."""
         word = self.word(what)
         if len(word) < 2 or word[0] != '"' or word[-1] != '"':
             return word
@@ -129,21 +140,21 @@ class Reader:
     def new_name(self, known: Collection[str], kind: str) -> str:
         name = self.word(f"a name for the {kind}")
         if name in known:
-            raise self.error(f"there is already a {kind} named {quoted(name)}; rename one")
+            raise self.error(f"there is already a {kind} named {quote_word(name)}; rename one")
         return name
 
     def at_number(self) -> bool:
-        return as_number(self.peek()) is not None
+        return _as_number(self.peek()) is not None
 
     def number(self, what: str) -> int | float:
-        value = as_number(self.peek())
+        value = _as_number(self.peek())
         if value is None or (isinstance(value, int) and abs(value) >= 2**1023):
             raise self._wanted(what)
         self._words.pop()
         return value
 
     def integer(self, what: str, lowest: int = 0, highest: int = 2**32 - 1) -> int:
-        value = as_number(self.peek())
+        value = _as_number(self.peek())
         if not isinstance(value, int) or not lowest <= value <= highest:
             raise self._wanted(f"{what} (a whole number from {lowest} to {highest})")
         self._words.pop()
@@ -160,10 +171,62 @@ class Reader:
         return float(value)
 
     def tolerances(self) -> tuple[Tolerance, ...]:
-        """One to four numbers, each of which may be a percentage."""
+        """Reads one to four numbers, each of which may be a percentage."""
         found: list[Tolerance] = []
         while not found or self.accept(",") or self.at_number():
             found.append(Tolerance(self.bound(), self.accept("%")))
         if len(found) > 4:
             raise self.error(f"there are {len(found)} tolerances; give at most 4")
         return tuple(found)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A clause to end a message with if a known word is near this one, or else nothing."""
+    by_lower_case = {name.lower(): name for name in known}
+    near = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    return f"; did you mean {by_lower_case[near[0]]!r}?" if near else ""
+
+
+_MOST_BUFFER_BYTES = 2**30
+
+
+def check_size(reader: Reader, size: int) -> None:
+    if size > _MOST_BUFFER_BYTES:
+        raise reader.unsupported(f"a buffer of {size:,} bytes; the limit is {_MOST_BUFFER_BYTES:,}")
+
+
+def as_text(data: bytes) -> str:
+    """Decodes a file. Bytes that are not UTF-8 are harmless in a comment and refused elsewhere."""
+    return data.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_named_file(reader: Reader, folder: Path) -> tuple[Path, bytes]:
+    """Reads the file that the next word names, from the script's folder."""
+    path = folder / reader.string("a file name")
+    try:
+        if not path.is_file():
+            raise reader.error(f"there is no file {path}; names start from the script's folder")
+        check_size(reader, path.stat().st_size)
+        return path, path.read_bytes()
+    except OSError as error:
+        raise reader.error(f"cannot read {path}: {error.strerror}") from None
+
+
+def source_files(script: Path) -> Iterator[Path]:
+    """A script, the files that it names, and those that its shaders include.
+
+    It goes by words alone, since a script that does not parse still has its files.
+    """
+    named = [script]
+    if os.access(script, os.R_OK) and script.is_file():  # a pipe can be read only once
+        reader = Reader(as_text(script.read_bytes()))
+        while reader.next_line():
+            while reader.peek():
+                if reader.word("a word") == "FILE":
+                    if reader.peek() in ("TEXT", "BINARY", "PNG"):
+                        reader.word("a kind of file")
+                    if reader.peek():
+                        named.append(script.parent / reader.string("a file name"))
+    for file in named:
+        yield file
+        yield from included_files(file, [Path(), file.parent])

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from sim.conformance.amber.faults import suggestion
-from sim.conformance.amber.reader import Reader, quoted
+from sim.conformance.amber.reader import Reader, quote_word, suggestion
 
 
 def _names(prefix: str, names: str) -> set[str]:
@@ -102,7 +101,7 @@ _EXTENSIONS = {
 
 
 class Requirements:
-    """Each method takes one name from the reader, and refuses it if the device lacks it."""
+    """What a script asks of the device. Each method reads a name, and refuses what is lacking."""
 
     def __init__(self) -> None:
         self.target_env = "spv1.0"
@@ -119,7 +118,7 @@ class Requirements:
         name = reader.word("the name of an extension")
         if not name.isidentifier() or not name.startswith("VK_"):
             hint = suggestion(name, FEATURES | _EXTENSIONS)
-            raise reader.error(f"{quoted(name)} is not a Vulkan extension{hint}")
+            raise reader.error(f"{quote_word(name)} is not a Vulkan extension{hint}")
         if name not in _EXTENSIONS:
             raise reader.unsupported(f"the simulated Gen9 lacks the extension {name}")
         if name in _NEED_SPIRV_1_4:

@@ -22,7 +22,10 @@ class Status(enum.Enum):
 
 @attrs.frozen
 class Problem:
-    """`settings` names the widths and engines that met it; it is empty if nothing ran."""
+    """A reason why a script did not pass.
+
+    `settings` names the widths and engines that met it, and is empty if nothing ran.
+    """
 
     status: Status
     message: str
@@ -32,6 +35,8 @@ class Problem:
 
 @attrs.frozen
 class Result:
+    """What became of one script."""
+
     path: str
     problems: tuple[Problem, ...] = ()
     notes: tuple[str, ...] = ()
@@ -81,7 +86,7 @@ def as_json(results: Sequence[Result]) -> dict[str, Any]:
 
 
 def as_junit(results: Sequence[Result]) -> bytes:
-    """One test case for each script. An unsupported one is skipped."""
+    """Gives JUnit XML with one test case for each script. An unsupported one is skipped."""
     count = counts(results)
     totals = {
         "name": "gen9sim amber",
@@ -94,18 +99,18 @@ def as_junit(results: Sequence[Result]) -> bytes:
     root = ElementTree.Element("testsuites", totals)
     suite = ElementTree.SubElement(root, "testsuite", totals)
     for result in results:
-        names = {"classname": "amber", "name": _legal(result.path)}
+        names = {"classname": "amber", "name": _as_xml_text(result.path)}
         case = ElementTree.SubElement(suite, "testcase", names, time=f"{result.seconds:.3f}")
         if result.problems:
             tag = "failure" if result.status is Status.failed else "skipped"
-            text = _legal(result.explanation())
+            text = _as_xml_text(result.explanation())
             ElementTree.SubElement(case, tag, message=text.partition("\n")[0]).text = text
         if result.notes:
-            ElementTree.SubElement(case, "system-out").text = _legal("\n".join(result.notes))
+            ElementTree.SubElement(case, "system-out").text = _as_xml_text("\n".join(result.notes))
     ElementTree.indent(root)
     document: bytes = ElementTree.tostring(root, "utf-8", xml_declaration=True)
     return document + b"\n"
 
 
-def _legal(text: str) -> str:
+def _as_xml_text(text: str) -> str:
     return _NOT_XML.sub("\ufffd", text)

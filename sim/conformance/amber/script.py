@@ -1,4 +1,4 @@
-"""What either format parses to: pipelines, and commands over buffers."""
+"""What a script of either format parses to: pipelines, and commands over buffers."""
 
 from __future__ import annotations
 
@@ -8,7 +8,24 @@ from typing import TypeAlias
 
 import attrs
 
+import ir
 from sim.conformance.amber.layout import Layout
+
+
+class ScriptError(ir.Error):
+    """A script is malformed, or one of its commands failed."""
+
+    def __init__(self, message: str, line: int) -> None:
+        super().__init__(message, line)
+        self.message = message
+        self.line = line
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.message}"
+
+
+class UnsupportedScriptError(ScriptError):
+    """A script needs something that Gen9 or gen9sim lacks."""
 
 
 class Language(enum.Enum):
@@ -20,7 +37,10 @@ class Language(enum.Enum):
 
 @attrs.frozen(eq=False)
 class Shader:
-    """`source` starts at line `first_line` of `file`, or of the script if there is no file."""
+    """The source of a shader.
+
+    It starts at line `first_line` of `file`, or of the script if there is no file.
+    """
 
     language: Language
     source: str | bytes
@@ -32,7 +52,7 @@ class Shader:
 
 @attrs.frozen(eq=False)
 class Buffer:
-    """`contents` is what it holds at the start. `shape` is a width and a height, in elements."""
+    """A buffer with its first `contents`. `shape` is a width and a height, in elements."""
 
     name: str
     layout: Layout
@@ -52,7 +72,7 @@ class View:
 
 @attrs.frozen(eq=False)
 class Pipeline:
-    """`bindings` maps a set and a binding to the descriptors there."""
+    """A shader and what is bound to it. `bindings` has the descriptors at each set and binding."""
 
     shader: Shader
     line: int
@@ -131,6 +151,8 @@ class Measure(enum.Enum):
 
 @attrs.frozen
 class Comparison:
+    """Compares two buffers by a `measure`."""
+
     line: int
     buffer: Buffer
     reference: Buffer
@@ -151,7 +173,7 @@ Command: TypeAlias = Run | Write | Copy | Repeat | Check
 
 @attrs.frozen
 class Script:
-    """`target_env` is for the shaders that name none."""
+    """A parsed script. `target_env` is for the shaders that name none."""
 
     shaders: tuple[Shader, ...]
     pipelines: tuple[Pipeline, ...]
@@ -159,6 +181,6 @@ class Script:
     target_env: str
 
     def each_command(self) -> Iterator[Command]:
-        """Those in a loop come once."""
+        """Gives every command, and those in a loop once."""
         for command in self.commands:
             yield from command.commands if isinstance(command, Repeat) else (command,)

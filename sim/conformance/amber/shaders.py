@@ -1,4 +1,4 @@
-"""From a pipeline to a program. Each shader is compiled once, whatever runs it."""
+"""Compiles the shader of a pipeline. Each is compiled once, whatever runs it."""
 
 from __future__ import annotations
 
@@ -9,9 +9,14 @@ import gen9
 import ir
 from ir.spirv.module import Module, read_module
 from ir.spirv.translate import specialization_ids
-from sim.conformance.amber.faults import ScriptError, UnsupportedScriptError
-from sim.conformance.amber.reader import quoted
-from sim.conformance.amber.script import Language, Pipeline, Shader
+from sim.conformance.amber.reader import quote_word
+from sim.conformance.amber.script import (
+    Language,
+    Pipeline,
+    ScriptError,
+    Shader,
+    UnsupportedScriptError,
+)
 from sim.tools import shader_tools
 
 # Every shader is compiled under one name, so that scripts which hold the same text share the work.
@@ -40,7 +45,7 @@ def binary_of(program: ir.Program) -> gen9.Binary:
 
 @functools.lru_cache(maxsize=64)
 def _machine_code(program: ir.Program, identity: int) -> gen9.Binary:
-    """By identity too: equal programs can differ in their locations, which notes show."""
+    """Compiles a program, cached by identity too: equal ones can differ in their locations."""
     return gen9.compile(program)
 
 
@@ -66,7 +71,7 @@ def _compile(
         return shader_tools.read_assembly(source, target_env=target_env, name=_NAME)
     binary = _binary(language, source, target_env)
     return read_module(
-        shader_tools.optimized(binary, optimizations, _NAME) if optimizations else binary,
+        shader_tools.optimize_spirv(binary, optimizations, _NAME) if optimizations else binary,
         file=_NAME,
     )
 
@@ -86,14 +91,14 @@ def _from_hex(source: str) -> bytes:
     for number, line in enumerate(source.split("\n"), 1):
         for word in line.partition("#")[0].replace(",", " ").split():
             if not _HEX_BYTE.fullmatch(word):
-                message = f"expected one byte in hexadecimal, found {quoted(word)}"
+                message = f"expected one byte in hexadecimal, found {quote_word(word)}"
                 raise ir.ParseError(message, ir.Location(_NAME, number))
             data.append(int(word, 16))
     return bytes(data)
 
 
 def with_script_places(text: str, shader: Shader, script: str) -> str:
-    """A message about a shader, with its lines turned into those of the file that holds it."""
+    """Turns the lines in a message about a shader into those of the file that holds it."""
 
     def place(match: re.Match[str]) -> str:
         file = shader.file or script
@@ -105,7 +110,7 @@ def with_script_places(text: str, shader: Shader, script: str) -> str:
 def script_error(
     error: ir.Error, shader: Shader, script: str, line: int, is_unsupported: bool
 ) -> ScriptError:
-    """An error in a shader, at its own line if the script holds that, and otherwise at `line`."""
+    """Places a shader's error at its own line if the script holds that, or else at `line`."""
     text = str(error)
     if (place := _PLACE.match(text)) and not shader.file and text.startswith(": ", place.end()):
         line = shader.first_line + int(place[1]) - 1 if place[1] else line

@@ -13,10 +13,17 @@ import attrs
 import ir
 from sim.conformance.amber.amberscript import parse_amberscript
 from sim.conformance.amber.execution import Execution, Setting
-from sim.conformance.amber.faults import ScriptError, UnsupportedScriptError
-from sim.conformance.amber.files import as_text
+from sim.conformance.amber.reader import as_text
 from sim.conformance.amber.results import Problem, Result, Status
-from sim.conformance.amber.script import Comparison, PixelProbe, Probe, Run, Script
+from sim.conformance.amber.script import (
+    Comparison,
+    PixelProbe,
+    Probe,
+    Run,
+    Script,
+    ScriptError,
+    UnsupportedScriptError,
+)
 from sim.conformance.amber.vkscript import parse_vkscript
 from sim.engines.processes import WorkerDiedError, map_in_processes
 from sim.errors import MemoryFor, OutOfMemoryError
@@ -27,7 +34,7 @@ _SCRIPTS_PER_JOB = 8  # fewer do not repay a worker's start
 
 
 def find_scripts(paths: Iterable[Path]) -> list[Path]:
-    """Each file that is named, and the scripts under each folder, once."""
+    """Lists each file that is named, and the scripts under each folder, once."""
     found: dict[Path, Path] = {}
     for path in paths:
         scripts = sorted(_scripts_under(path)) if path.is_dir() else [path]
@@ -73,7 +80,7 @@ def _refuse_vacuous(script: Script, last_line: int) -> None:
 def run_script(
     path: Path, settings: Sequence[Setting] = (Setting(),), threads: int | None = None
 ) -> Result:
-    """A script passes if it does under every setting."""
+    """Runs a script, which passes if it does under every setting."""
     started = time.perf_counter()
     try:
         script = read_script(path)
@@ -93,7 +100,7 @@ def run_script(
 
 
 def _problem(error: Exception) -> Problem:
-    """Whatever goes wrong with one script, the others still run."""
+    """Makes a problem of any error, so that the other scripts still run."""
     if isinstance(error, ScriptError):
         is_unsupported = isinstance(error, UnsupportedScriptError)
         status = Status.unsupported if is_unsupported else Status.failed
@@ -108,7 +115,7 @@ def _problem(error: Exception) -> Problem:
 
 
 def run_scripts(paths: Sequence[Path], settings: Sequence[Setting], jobs: int) -> Iterator[Result]:
-    """The results, in the order of the paths."""
+    """Runs scripts in up to `jobs` processes, and gives the results in the order of `paths`."""
     jobs = min(jobs, len(paths) // _SCRIPTS_PER_JOB)
     if jobs < 2:
         yield from (run_script(path, settings) for path in paths)

@@ -13,16 +13,11 @@ from sim.conformance.amber.reader import Reader
 
 Number: TypeAlias = int | float
 
-MOST_BUFFER_BYTES = 2**30
 _HALF_OVERFLOW = 65536
 
 
-def check_size(reader: Reader, size: int) -> None:
-    if size > MOST_BUFFER_BYTES:
-        raise reader.unsupported(f"a buffer of {size:,} bytes; the limit is {MOST_BUFFER_BYTES:,}")
-
-
-def typed(reader: Reader, value: Number, dtype: np.dtype[Any]) -> Number:
+def convert_number(reader: Reader, value: Number, dtype: np.dtype[Any]) -> Number:
+    """Converts a number of the script to the kind that `dtype` holds."""
     if dtype.kind == "f":
         return float(value)
     if isinstance(value, float) and not value.is_integer():
@@ -32,11 +27,11 @@ def typed(reader: Reader, value: Number, dtype: np.dtype[Any]) -> Number:
 
 def read_value(reader: Reader, layout: Layout, index: int) -> Number:
     dtype = layout.fields[index % len(layout.fields)].dtype
-    return typed(reader, reader.number(f"a value of type {dtype}"), dtype)
+    return convert_number(reader, reader.number(f"a value of type {dtype}"), dtype)
 
 
 def read_values(reader: Reader, layout: Layout) -> list[Number]:
-    """The rest of the line, which holds at least one."""
+    """Reads the rest of the line, which must hold at least one value."""
     values: list[Number] = []
     while not values or reader.peek():
         values.append(read_value(reader, layout, len(values)))
@@ -44,7 +39,7 @@ def read_values(reader: Reader, layout: Layout) -> list[Number]:
 
 
 def read_expected(reader: Reader, layout: Layout) -> tuple[Number, ...]:
-    """The rest of the line, as the values to compare a buffer's with."""
+    """Reads the rest of the line, as the values to compare a buffer's with."""
     values = read_values(reader, layout)
     return tuple(_expected(reader, v, layout.field(i).dtype) for i, v in enumerate(values))
 
@@ -62,26 +57,26 @@ def _expected(reader: Reader, value: Number, dtype: np.dtype[Any]) -> Number:
 
 
 def encode(layout: Layout, values: Sequence[Number]) -> bytes:
-    """Whole elements, with zeros for padding and for what the last one lacks."""
+    """Encodes values as whole elements, with zeros for padding and for what the last lacks."""
     step = len(layout.fields)
     data = np.zeros(-(-len(values) // step) * layout.stride, np.uint8)
     for index, (offset, dtype, _) in enumerate(layout.fields[: len(values)]):
-        _store(data, layout, offset, _narrowed(_widest(values[index::step], dtype), dtype))
+        _store(data, layout, offset, _narrow(_widen(values[index::step], dtype), dtype))
     return data.tobytes()
 
 
-def series(layout: Layout, start: Number, step: Number, count: int) -> bytes:
-    """Each value is the one before plus `step`, added in 64 bits."""
+def encode_series(layout: Layout, start: Number, step: Number, count: int) -> bytes:
+    """Encodes a series in which each value is the one before plus `step`, added in 64 bits."""
     ((offset, dtype, _),) = layout.fields
-    terms = np.repeat(_widest([start, step], dtype), [min(count, 1), max(count - 1, 0)])
+    terms = np.repeat(_widen([start, step], dtype), [min(count, 1), max(count - 1, 0)])
     data = np.zeros(count * layout.stride, np.uint8)
     with np.errstate(all="ignore"):
-        _store(data, layout, offset, _narrowed(np.cumsum(terms, out=terms), dtype))
+        _store(data, layout, offset, _narrow(np.cumsum(terms, out=terms), dtype))
     return data.tobytes()
 
 
 def column(data: NDArray[np.uint8], layout: Layout, index: int) -> NDArray[Any]:
-    """One field of every element."""
+    """A view of one field of every element."""
     offset, dtype, _ = layout.fields[index]
     return np.ndarray(len(data) // layout.stride, dtype, data, offset, (layout.stride,))
 
@@ -91,13 +86,13 @@ def _store(data: NDArray[np.uint8], layout: Layout, offset: int, values: NDArray
         np.ndarray(len(values), values.dtype, data, offset, (layout.stride,))[:] = values
 
 
-def _widest(values: Sequence[Number], dtype: np.dtype[Any]) -> NDArray[Any]:
+def _widen(values: Sequence[Number], dtype: np.dtype[Any]) -> NDArray[Any]:
     if dtype.kind == "f":
         return np.array(values, np.float64)
     return np.array([value % 2**64 for value in values], np.uint64)
 
 
-def _narrowed(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+def _narrow(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     with np.errstate(over="ignore"):
         if dtype != np.float16:
             return values.astype(dtype)

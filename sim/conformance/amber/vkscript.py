@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import attrs
 
-from sim.conformance.amber.faults import ScriptError, UnsupportedScriptError, suggestion
-from sim.conformance.amber.layout import Layout, lay_out
-from sim.conformance.amber.reader import Reader, quoted
+from sim.conformance.amber.layout import VKSCRIPT_TYPES, Layout, lay_out
+from sim.conformance.amber.reader import Reader, check_size, quote_word, suggestion
 from sim.conformance.amber.requirements import FEATURES, PROPERTIES, Requirements
 from sim.conformance.amber.script import (
     Buffer,
@@ -19,13 +18,14 @@ from sim.conformance.amber.script import (
     Probe,
     Run,
     Script,
+    ScriptError,
     Shader,
     Tolerance,
+    UnsupportedScriptError,
     View,
     Write,
 )
-from sim.conformance.amber.type_names import VKSCRIPT_TYPES
-from sim.conformance.amber.values import check_size, encode, read_expected, read_values
+from sim.conformance.amber.values import encode, read_expected, read_values
 
 _LANGUAGES = {
     "compute shader": Language.GLSL,
@@ -88,7 +88,7 @@ def _sections(text: str) -> list[_Section]:
                 raise UnsupportedScriptError(f"[{name}] needs graphics", number)
             if name not in _SECTIONS:
                 hint = suggestion(name, _SECTIONS)
-                raise ScriptError(f"there is no section {quoted(name)}{hint}", number)
+                raise ScriptError(f"there is no section {quote_word(name)}{hint}", number)
             sections.append(_Section(name, number, []))
         elif sections:
             sections[-1].lines.append(line)
@@ -118,7 +118,7 @@ def _require(reader: Reader, requirements: Requirements) -> None:
 
 
 class _Size(NamedTuple):
-    """A size counts elements of a type that a later line may give."""
+    """A buffer's size, in elements of a type that a later line may give."""
 
     line: int
     buffer: Buffer
@@ -126,6 +126,8 @@ class _Size(NamedTuple):
 
 
 class _TestParser:
+    """Parses the commands of the `[test]` sections."""
+
     def __init__(self, shader: Shader | None) -> None:
         self.push_constants = Buffer("the push constants", _CHAR)
         self.pipeline = shader and Pipeline(shader, shader.line, push_constants=self.push_constants)
@@ -159,7 +161,7 @@ class _TestParser:
     def _buffer(self, reader: Reader, may_create: bool = True) -> Buffer:
         word = reader.word("a binding")
         if not (match := _BINDING.fullmatch(word)):
-            raise reader.error(f"expected BINDING or SET:BINDING, found {quoted(word)}")
+            raise reader.error(f"expected BINDING or SET:BINDING, found {quote_word(word)}")
         key = int(match[1] or 0), int(match[2])
         if key not in self.bindings:
             if not may_create:
@@ -242,7 +244,7 @@ def _offset(reader: Reader, layout: Layout) -> int:
 
 
 def _check_count(reader: Reader, layout: Layout, count: int) -> None:
-    """Amber lets a matrix stop after any column."""
+    """Refuses values that do not make whole columns. Amber lets a matrix stop after any one."""
     rows = layout.fields[-1].component + 1
     if count % rows:
         raise reader.error(f"there are {count} values; {layout.name} takes a multiple of {rows}")

@@ -1,1 +1,1 @@
-"""Operation validation: every opcode, type, width and engine against `sim.reference`."""
+"""Checks every opcode, at every type and width and on every engine, against `sim.reference`."""

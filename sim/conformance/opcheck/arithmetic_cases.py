@@ -16,14 +16,20 @@ from ir.instruction import Condition
 from ir.opcode import Opcode, Role, Trait
 from ir.operands import Operand
 from ir.types import ALL_TYPES, INTEGER_TYPES, Type, u32
-from sim.conformance.opcheck.sheet import Case, Sheet, constant
-from sim.conformance.opcheck.tables import ROW_PER_GROUP, ROW_PER_LANE, source_table
+from sim.conformance.opcheck.sheet import (
+    ROW_PER_GROUP,
+    ROW_PER_LANE,
+    OpcodeCase,
+    Sheet,
+    constant,
+    source_table,
+)
 from sim.reference import arithmetic
 from sim.reference.numbers import Array, Source, bits_of, exact, to_type, type_of
 from sim.reference.samples import edge_values
 
 
-class Shape(enum.Enum):
+class SourceShape(enum.Enum):
     """What an engine can know of a source. The native one has other code for each."""
 
     lane = "per-lane"
@@ -34,7 +40,9 @@ class Shape(enum.Enum):
 
 @attrs.frozen
 class Form:
-    shapes: tuple[Shape, ...]
+    """One way to use an opcode: the shapes of its sources, its modifiers and its mask."""
+
+    shapes: tuple[SourceShape, ...]
     modifiers: tuple[str, ...] = ()  # for each source: "", "-", "abs" or "-abs"
     saturate: bool = False
     condition: Condition | None = None
@@ -63,7 +71,7 @@ _TELLING_CONSTANTS = {
 }
 
 
-def cases() -> Iterator[Case]:
+def cases() -> Iterator[OpcodeCase]:
     # Each condition meets every opcode and type in turn; `mov` and `cmp` take them all.
     conditions = itertools.cycle(Condition)
     for type in ALL_TYPES:
@@ -82,39 +90,43 @@ def cases() -> Iterator[Case]:
                 yield from _plain_cases(opcode, type, next(conditions))
 
 
-def _plain_cases(opcode: Opcode, type: Type, condition: Condition) -> Iterator[Case]:
+def _plain_cases(opcode: Opcode, type: Type, condition: Condition) -> Iterator[OpcodeCase]:
     types = tuple(type for role in opcode.sources if role is not Role.FLAG)
     for form in _forms(opcode, type, types, condition):
         yield _case(opcode, type, type, types, form)
     if opcode is opcodes.MOV:
         for each in Condition:
-            yield _case(opcode, type, type, types, Form((Shape.lane,), ("-",), condition=each))
+            yield _case(
+                opcode, type, type, types, Form((SourceShape.lane,), ("-",), condition=each)
+            )
     if Role.INTEGER in opcode.sources:
         for count in (t for t in INTEGER_TYPES if t.size != type.size and not t.is_signed):
-            yield _case(opcode, type, type, (type, count), Form((Shape.lane, Shape.lane)))
+            yield _case(
+                opcode, type, type, (type, count), Form((SourceShape.lane, SourceShape.lane))
+            )
 
 
 def _forms(
     opcode: Opcode, result: Type, types: tuple[Type, ...], condition: Condition
 ) -> Iterator[Form]:
     count = len(types)
-    lanes, uniforms = (Shape.lane,) * count, (Shape.uniform,) * count
+    lanes, uniforms = (SourceShape.lane,) * count, (SourceShape.uniform,) * count
     tested = condition if opcode.has(Trait.SETS_FLAG) else None
     saturates = opcode.has(Trait.SATURATES) and not (
         opcode is opcodes.MUL and result.is_integer and result.bits > 16
     )
     yield Form(lanes)
     yield Form(uniforms)
-    yield Form((Shape.constant,) * count)
+    yield Form((SourceShape.constant,) * count)
     yield Form(lanes, condition=tested, masked=True)
     if types[0].is_integer:
-        yield Form((Shape.stepping, *uniforms[1:]))
+        yield Form((SourceShape.stepping, *uniforms[1:]))
     if count > 1:
-        yield Form((Shape.uniform, *lanes[1:]))
-        yield Form((Shape.lane, Shape.uniform, *lanes[2:]))
-        yield Form((Shape.constant, *lanes[1:]))
+        yield Form((SourceShape.uniform, *lanes[1:]))
+        yield Form((SourceShape.lane, SourceShape.uniform, *lanes[2:]))
+        yield Form((SourceShape.constant, *lanes[1:]))
         for value in (None, *_TELLING_CONSTANTS.get(opcode.name, ())):
-            yield Form((Shape.lane, Shape.constant, *lanes[2:]), constant=value)
+            yield Form((SourceShape.lane, SourceShape.constant, *lanes[2:]), constant=value)
     if saturates:
         yield Form(lanes, saturate=True)
     if opcode.has(Trait.MODIFIERS):
@@ -133,34 +145,37 @@ def _case(
     types: tuple[Type, ...],
     form: Form,
     comparison: Condition | None = None,
-) -> Case:
+) -> OpcodeCase:
     form = attrs.evolve(form, condition=comparison or form.condition)
-    grid = ROW_PER_GROUP if set(form.shapes) == {Shape.uniform} else ROW_PER_LANE
+    grid = ROW_PER_GROUP if set(form.shapes) == {SourceShape.uniform} else ROW_PER_LANE
     other_type = {"convert": f"from {types[0]}, "}.get(opcode.name, "")
     if types[-1] is not types[0]:
         other_type = f"by {types[-1]}, "
     write = functools.partial(_write, opcode, result, types, form)
-    return Case(opcode, type, f"{other_type}{form}", grid, write)
+    return OpcodeCase(opcode, type, f"{other_type}{form}", grid, write)
 
 
 def _columns(sheet: Sheet, types: tuple[Type, ...], form: Form) -> list[Array]:
     # The column with one edge value in each workgroup goes to the source that is not per-lane.
-    if form.shapes[0] is Shape.lane and form.shapes[1:2] in ((Shape.uniform,), (Shape.constant,)):
+    if form.shapes[0] is SourceShape.lane and form.shapes[1:2] in (
+        (SourceShape.uniform,),
+        (SourceShape.constant,),
+    ):
         b, a, *rest = source_table((types[1], types[0], *types[2:]), sheet.seed)
         return [a, b, *rest]
     columns = source_table(types, sheet.seed)
-    if form.shapes[:2] == (Shape.stepping, Shape.uniform):
+    if form.shapes[:2] == (SourceShape.stepping, SourceShape.uniform):
         return [columns[0], np.roll(columns[0], 5 * sheet.invocations)]
     return [np.repeat(column, sheet.rows // len(column)) for column in columns]
 
 
-def _operand(sheet: Sheet, values: Array, shape: Shape, form: Form) -> tuple[Operand, Array]:
+def _operand(sheet: Sheet, values: Array, shape: SourceShape, form: Form) -> tuple[Operand, Array]:
     type = type_of(values)
-    if shape is Shape.lane:
+    if shape is SourceShape.lane:
         return sheet.per_lane(values), values
-    if shape is Shape.uniform:
+    if shape is SourceShape.uniform:
         return sheet.per_group(values), sheet.in_each_group(values)
-    if shape is Shape.constant:
+    if shape is SourceShape.constant:
         value = sheet.rng.choice(edge_values(type))
         if form.constant is not None:
             value = to_type(np.array([form.constant], object), type)[0]
@@ -179,7 +194,7 @@ def _sources(
     operands: list[Operand] = []
     sources: list[Source | Array] = []
     if opcode.sources[0] is Role.FLAG:
-        uniform = form.shapes[0] is Shape.uniform
+        uniform = form.shapes[0] is SourceShape.uniform
         bits = sheet.in_each_group(sheet.some_rows(3)) if uniform else sheet.some_rows(3)
         operands.append(sheet.flag(bits, uniform=uniform))
         sources.append(bits)
@@ -195,7 +210,7 @@ def _sources(
 
 
 def _ulp_allowed(opcode: Opcode, inputs: list[Array]) -> Array | int:
-    """Zeros, infinities and NaNs have exact results under every operation."""
+    """The error allowed in each row. Zeros, infinities and NaNs must give exact results."""
     if opcode.name not in arithmetic.ULP_ALLOWED:
         return 0
     ordinary = np.all([np.isfinite(v) & (v != 0) for v in map(exact, inputs)], axis=0)

@@ -14,7 +14,7 @@ from ir.instruction import PredicateMode
 from ir.opcode import Opcode, Trait, opcode_named
 from ir.operands import Flag, Operand
 from ir.types import ALL_TYPES, Type, u32
-from sim.conformance.opcheck.sheet import Case, Grid, Sheet, constant
+from sim.conformance.opcheck.sheet import Grid, OpcodeCase, Sheet, constant
 from sim.reference import arithmetic
 from sim.reference.numbers import Array
 from sim.reference.samples import mixed_values
@@ -30,25 +30,25 @@ _SYSTEM_GRIDS = (
 )
 
 
-def cases() -> Iterator[Case]:
+def cases() -> Iterator[OpcodeCase]:
     for grid, opcode in itertools.product(_SYSTEM_GRIDS, opcodes.OPCODES.values()):
         if opcode.has(Trait.SYSTEM_VALUE):
             form = f"{grid.groups} groups of {grid.workgroup_size}"
-            yield Case(opcode, None, form, grid, partial(_write_system_value, opcode))
+            yield OpcodeCase(opcode, None, form, grid, partial(_write_system_value, opcode))
     for opcode in map(opcode_named, arithmetic.FLAG_DEFINITIONS):
         for form in ("per-lane", "uniform", "constant", "physical", "masked"):
-            yield Case(opcode, None, form, _GRID, partial(_write_flags, opcode, form))
+            yield OpcodeCase(opcode, None, form, _GRID, partial(_write_flags, opcode, form))
     for mode, group in itertools.product((PredicateMode.any, PredicateMode.all), (2, 4, 8, 16, 32)):
         write = partial(_write_group_predicate, mode, group)
-        yield Case(opcodes.MOV, u32, f"predicate {mode.value}{group}", _GRID, write)
+        yield OpcodeCase(opcodes.MOV, u32, f"predicate {mode.value}{group}", _GRID, write)
     for type in (*ALL_TYPES, None):
         kind = "values" if type else "flags"
-        yield Case(opcodes.UNDEF, type, kind, _GRID, partial(_write_undef, type))
-        yield Case(opcodes.PARALLEL_COPY, type, kind, _GRID, partial(_write_copy, type))
-        yield Case(opcodes.CALL, type, kind, _GRID, partial(_write_call, type))
+        yield OpcodeCase(opcodes.UNDEF, type, kind, _GRID, partial(_write_undef, type))
+        yield OpcodeCase(opcodes.PARALLEL_COPY, type, kind, _GRID, partial(_write_copy, type))
+        yield OpcodeCase(opcodes.CALL, type, kind, _GRID, partial(_write_call, type))
     for opcode in (opcodes.BARRIER, opcodes.SUBGROUP_BARRIER, opcodes.FENCE):
         for space in ("shared", "buffer"):
-            yield Case(opcode, None, space, _GRID, partial(_write_exchange, opcode, space))
+            yield OpcodeCase(opcode, None, space, _GRID, partial(_write_exchange, opcode, space))
 
 
 def _write_system_value(opcode: Opcode, sheet: Sheet) -> None:
@@ -113,7 +113,7 @@ def _write_undef(type: Type | None, sheet: Sheet) -> None:
 
 
 def _write_copy(type: Type | None, sheet: Sheet) -> None:
-    """A cycle of three, a second reader of one of them, and a constant."""
+    """Writes a copy with a cycle of three, a second reader of one of them, and a constant."""
     items, old = zip(*(_item(sheet, type) for _ in range(5)), strict=True)
     fixed = constant(old[4][0]) if type else ir.FlagImm(bool(old[4][0]))
     origins = (1, 2, 0, 0)
@@ -126,7 +126,7 @@ def _write_copy(type: Type | None, sheet: Sheet) -> None:
 
 
 def _write_call(type: Type | None, sheet: Sheet) -> None:
-    """A function that swaps its arguments in some lanes, called twice on its own results."""
+    """Writes a function that swaps its arguments in some lanes, and calls it on its results."""
     builder = sheet.builder
     function = builder.add_function(sheet.name("swap_if"), (type, type))
     condition = builder.add_flag()
@@ -148,7 +148,7 @@ def _write_call(type: Type | None, sheet: Sheet) -> None:
 
 
 def _write_exchange(opcode: Opcode, space: str, sheet: Sheet) -> None:
-    """Each lane stores, then reads what the farthest lane that the opcode orders has stored."""
+    """Has each lane store, then read from the farthest lane that the opcode orders it with."""
     index = sheet.index_of_row
     if opcode is opcodes.BARRIER:
         partner = sheet.invocations - 1 - index

@@ -19,7 +19,7 @@ import sim
 from ir import opcodes
 from ir.opcode import Opcode
 from ir.types import ALL_TYPES, Type
-from sim.conformance.opcheck.sheet import Case, Expectation, Grid, Sheet
+from sim.conformance.opcheck.sheet import Expectation, Grid, OpcodeCase, Sheet
 from sim.reference.debugging import lines
 from sim.reference.numbers import Array
 from sim.reference.samples import mixed_values
@@ -30,7 +30,7 @@ _GRID = Grid.flat(10, 67)
 
 @attrs.frozen(eq=False, kw_only=True)
 class _Said(Expectation):
-    """It has a checksum for each line."""
+    """An expectation of what a kernel prints, as a checksum for each line."""
 
     said: Array
 
@@ -38,10 +38,10 @@ class _Said(Expectation):
         return self.said
 
 
-def cases() -> Iterator[Case]:
+def cases() -> Iterator[OpcodeCase]:
     for opcode in (opcodes.PRINT, opcodes.ASSERT):
         form = "silent here; its text from the engines alone"
-        yield Case(opcode, None, form, _GRID, partial(_write, opcode))
+        yield OpcodeCase(opcode, None, form, _GRID, partial(_write, opcode))
 
 
 def _write(opcode: Opcode, sheet: Sheet) -> None:
@@ -56,7 +56,7 @@ def _write(opcode: Opcode, sheet: Sheet) -> None:
 
 
 def _write_silent(opcode: Opcode, sheet: Sheet) -> None:
-    """An assert that is false only where it is not enabled, or a print that no lane reaches."""
+    """Writes an assert that is false only in disabled lanes, or a print that no lane reaches."""
     values, enabled = mixed_values(ir.u32, sheet.rows, sheet.rng), sheet.some_rows()
     register = sheet.variable(values)
     condition = [sheet.flag(enabled)] if opcode is opcodes.ASSERT else []
@@ -68,6 +68,7 @@ def _write_silent(opcode: Opcode, sheet: Sheet) -> None:
 def _speaking(
     opcode: Opcode, main: Sheet, types: tuple[Type, ...]
 ) -> tuple[ir.Program, dict[str, Any], list[str]]:
+    """Builds a kernel that prints or fails, with its arguments and the lines that it should say."""
     sheet, rng = Sheet(Grid.flat(2, 37), main.width, main.seed), main.rng
     enabled, truths = rng.random((2, sheet.rows)) < [[0.5], [0.8]]
     enabled[-1], truths[-1] = True, False

@@ -2,21 +2,63 @@
 
 from __future__ import annotations
 
+import itertools
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any, Literal, TypeAlias
 
 import attrs
 import numpy as np
 
+import gen9
+import ir
 import sim
 from ir.garbage import collection_paused
-from sim.conformance.opcheck.columns import Runner
-from sim.conformance.opcheck.plan import Plan
-from sim.conformance.opcheck.sheet import Case, Expectation, Sheet
-from sim.conformance.opcheck.tensor_cases import TensorCase
+from ir.graph import model
+from sim.conformance.opcheck.plan import CaseSelection
+from sim.conformance.opcheck.sheet import Expectation, OpcodeCase, Sheet
+from sim.conformance.opcheck.tensor_cases import SUMS, TensorCase
 from sim.engines.processes import map_in_processes
 from sim.reference.numbers import Array, bits_of, ulp_distance
+from sim.reference.tensors import evaluate
+
+# Runs a program on its arguments, in place, over a grid. Worker processes get it by pickle.
+Runner: TypeAlias = Callable[[ir.Program, dict[str, Any], tuple[int, int, int]], None]
+
+
+class NotCompiledError(ir.Error):
+    """The compiler refused a kernel, or crashed on it."""
+
+
+def _run_on(
+    engine: Literal["interpreter", "native"],
+    program: ir.Program,
+    arguments: dict[str, Any],
+    groups: tuple[int, int, int],
+) -> None:
+    sim.run(program, arguments, groups=groups, engine=engine)
+
+
+def _compile_and_run(
+    program: ir.Program, arguments: dict[str, Any], groups: tuple[int, int, int]
+) -> None:
+    try:
+        binary = gen9.compile(program)
+    except Exception as error:
+        reason = [f"{type(error).__name__}: {error}", *getattr(error, "__notes__", [])]
+        raise NotCompiledError("; ".join(reason)) from error
+    # The interpreter starts at once; the native engine would take longer to compile than to run.
+    sim.run(binary, arguments, groups=groups, engine="interpreter")
+
+
+# The ways to run a kernel. Each is a column of the report, and all must give the same bits.
+COLUMNS: dict[str, Runner] = {
+    "interpreter": partial(_run_on, "interpreter"),
+    "native": partial(_run_on, "native"),
+    "compiled": _compile_and_run,
+}
+
 
 SAME_BITS = "same bits"  # the column that compares the others with each other
 
@@ -25,7 +67,7 @@ SAME_BITS = "same bits"  # the column that compares the others with each other
 class Outcome:
     """How one case fared at one width in one column."""
 
-    case: Case | TensorCase
+    case: OpcodeCase | TensorCase
     width: int
     column: str
     values: int = 0
@@ -33,10 +75,14 @@ class Outcome:
     failure: str | None = None
 
 
-def run_plan(
-    plan: Plan, widths: Sequence[int], columns: Mapping[str, Runner], seed: int = 0, jobs: int = 1
+def run_opcode_cases(
+    plan: CaseSelection,
+    widths: Sequence[int],
+    columns: Mapping[str, Runner],
+    seed: int = 0,
+    jobs: int = 1,
 ) -> Iterator[list[Outcome]]:
-    """The outcomes of one kernel after another, in an order that `jobs` does not change."""
+    """Runs the cases of opcodes, and gives each kernel's outcomes in an order that never varies."""
     kernels = [(cases, width) for cases in plan.kernels() for width in widths]
     judge = partial(_judge_without_collecting, columns=columns, seed=seed)
     if not kernels:
@@ -50,16 +96,20 @@ def run_plan(
 
 
 def _judge_without_collecting(
-    cases: Sequence[Case], width: int, *, columns: Mapping[str, Runner], seed: int
+    cases: Sequence[OpcodeCase], width: int, *, columns: Mapping[str, Runner], seed: int
 ) -> list[Outcome]:
-    """Compiling makes many objects and few cycles; to look for them meanwhile costs a fifth."""
+    """Judges a kernel with the garbage collector paused.
+
+    Compiling makes many objects and few cycles, and to look for them meanwhile costs a fifth.
+    """
     with collection_paused():
-        return judge_kernel(cases, width, columns=columns, seed=seed)
+        return _judge_kernel(cases, width, columns=columns, seed=seed)
 
 
-def judge_kernel(
-    cases: Sequence[Case], width: int, *, columns: Mapping[str, Runner], seed: int
+def _judge_kernel(
+    cases: Sequence[OpcodeCase], width: int, *, columns: Mapping[str, Runner], seed: int
 ) -> list[Outcome]:
+    """Runs one kernel of cases in each column. If a run fails, it bisects for the case to blame."""
     sheet = Sheet(cases[0].grid, width, seed)
     for case in cases:
         sheet.add(case)
@@ -77,7 +127,7 @@ def judge_kernel(
     if errors and len(cases) > 1:  # find the cases to blame
         halves = (cases[: len(cases) // 2], cases[len(cases) // 2 :])
         parts = [
-            o for half in halves for o in judge_kernel(half, width, columns=columns, seed=seed)
+            o for half in halves for o in _judge_kernel(half, width, columns=columns, seed=seed)
         ]
         if errors.keys() <= {outcome.column for outcome in parts if outcome.failure}:
             return parts
@@ -142,3 +192,87 @@ def _show(values: Array, row: int) -> str:
     if values.dtype.kind == "f":
         return f"{values[row]} ({bits_of(values)[row]:#x})"
     return str(values[row])
+
+
+_ULP = 2.0**-23  # of 1
+_SMALLEST_NORMAL = 2.0**-126
+
+
+def run_tensor_cases(
+    cases: Sequence[TensorCase], widths: Sequence[int], columns: Collection[str], seed: int
+) -> Iterator[list[Outcome]]:
+    """Lowers and runs the cases of tensor operators, which take the widths in turn.
+
+    An engine gets a column only if `compiled` has none.
+    """
+    columns = ["compiled"] if "compiled" in columns else columns
+    for case, width in zip(cases, itertools.cycle(widths)):
+        with collection_paused():
+            outcomes = [_judge_tensor_case(case, width, column, seed) for column in columns]
+        yield outcomes
+
+
+def _build_graph(case: TensorCase) -> ir.Graph:
+    operator = model.Operator(case.operator, case.attributes)
+    types = tuple(model.TensorType(case.type, shape) for shape in case.shapes)
+    results = operator.output_types(types)
+    *sources, result = (model.Tensor(n, type) for n, type in enumerate(types + results))
+    ports = [model.Port(f"t{tensor.id}", tensor.type) for tensor in (*sources, result)]
+    return ir.Graph(
+        case.operator,
+        types,
+        results,
+        [model.Read(source, source.id) for source in sources],
+        [],
+        [model.Node(operator, sources, [result], case.operator)],
+        [model.Write(result, 0)],
+        [model.EntryPoint("main", ports)],
+    )
+
+
+def _judge_tensor_case(case: TensorCase, width: int, column: str, seed: int) -> Outcome:
+    outcome, operands = Outcome(case, width, column), case.operands(seed)
+    engine: Any = "interpreter" if column == "compiled" else column
+    try:
+        expected = evaluate(case.operator, operands, **dict(case.attributes))
+        lowered = gen9.lower_graph(_build_graph(case), width=width)
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", sim.OutOfBoundsWarning)
+            inputs = {f"t{n}": operand for n, operand in enumerate(operands)}
+            (found,) = sim.run_graph(lowered, inputs, engine=engine).values()
+    except Exception as error:  # a crash or a refusal is a result to report
+        return attrs.evolve(outcome, failure=f"{type(error).__name__}: {error}")
+    if (found.shape, found.dtype) != (expected.shape, expected.dtype):
+        kinds = f"got {found.dtype}{found.shape}, expected {expected.dtype}{expected.shape}"
+        return attrs.evolve(outcome, failure=kinds)
+    with np.errstate(all="ignore"):
+        allowed = _error_allowed(case, operands, np.abs(expected.astype(np.float64)))
+        right = ulp_distance(found, expected) == 0
+        if allowed is not None:
+            right |= np.isfinite(expected) & (np.abs(found - expected) <= allowed)
+    failure = None
+    if len(wrong := np.argwhere(~right)):
+        at = tuple(wrong[0].tolist())
+        failure = (
+            f"{len(wrong)} of {found.size} differ; first at element {at}: "
+            f"got {found[at]}, expected {expected[at]}"
+        )
+    return attrs.evolve(outcome, values=found.size, failure=failure)
+
+
+def _error_allowed(case: TensorCase, operands: list[Array], size: Array) -> Any:
+    """The absolute error allowed in results of this `size`, or None if the bits must match."""
+    name, attributes = case.operator, dict(case.attributes)
+    if not case.type.is_float:
+        return None
+    if "nan_mode" in attributes:
+        return 0.0  # either zero may win a tie
+    if name in SUMS:
+        terms = evaluate(name, [np.ones_like(x) for x in operands], **attributes)
+        return terms * _ULP / 2 * evaluate(name, [np.abs(x) for x in operands], **attributes)
+    if name in ("exp", "sigmoid", "tanh"):
+        ulps = 4 + 2 * np.minimum(np.abs(operands[0]), 128)
+        return ulps * _ULP * size + _SMALLEST_NORMAL
+    if name in ("log", "reciprocal", "rsqrt"):
+        return 4 * _ULP * size
+    return None

@@ -1,4 +1,4 @@
-"""Cases for loads, stores, surface accesses and atomics, in every kind of memory."""
+"""Cases for loads, stores, atomics and every kind of surface message, in every kind of memory."""
 
 from __future__ import annotations
 
@@ -10,23 +10,33 @@ import attrs
 import numpy as np
 
 import ir
+from gen9.machine.instruction import GRF_BYTES
 from ir import opcodes
+from ir.message import Message, MessageKind
 from ir.opcode import Opcode, Role, Trait
 from ir.operands import Operand
-from ir.types import INTEGER_TYPES, Type, u8, u32
-from sim.conformance.opcheck.sheet import Case, Grid, Sheet, constant
-from sim.conformance.opcheck.tables import ROW_PER_LANE, source_table
+from ir.types import INTEGER_TYPES, Type, u8, u16, u32
+from sim.conformance.opcheck.sheet import (
+    ROW_PER_LANE,
+    Grid,
+    OpcodeCase,
+    Sheet,
+    constant,
+    source_table,
+)
 from sim.reference import memory
 from sim.reference.numbers import Array
 from sim.reference.samples import edge_values, mixed_values
 
-GRID = Grid.flat(5, 40)  # the last thread is partial at SIMD16 and SIMD32
+_GRID = Grid.flat(5, 40)  # the last thread is partial at SIMD16 and SIMD32
 _PRIVATE_LENGTH = 2
 _NARROWEST_THREAD = 8
 
 
 @attrs.frozen
-class _Access:
+class _AccessForm:
+    """The memory that an access reaches, and the pattern of its addresses."""
+
     space: str
     addresses: str
     masked: bool = False
@@ -40,32 +50,36 @@ class _Access:
 
 
 _PLAIN = (
-    _Access("buffer", "stepping"),
-    _Access("buffer", "stepping", masked=True),
-    _Access("buffer", "scattered"),
-    _Access("buffer", "uniform", masked=True),
-    _Access("surface", "scattered", masked=True),
-    _Access("shared", "scattered", masked=True),
-    _Access("private", "scattered"),
-    _Access("private", "uniform", masked=True),
+    _AccessForm("buffer", "stepping"),
+    _AccessForm("buffer", "stepping", masked=True),
+    _AccessForm("buffer", "scattered"),
+    _AccessForm("buffer", "uniform", masked=True),
+    _AccessForm("surface", "scattered", masked=True),
+    _AccessForm("shared", "scattered", masked=True),
+    _AccessForm("private", "scattered"),
+    _AccessForm("private", "uniform", masked=True),
 )
 _SURFACE = (
-    _Access("surface", "stepping"),
-    _Access("surface", "scattered", components=2, masked=True),
-    _Access("surface", "uniform", components=3),
-    _Access("surface", "scattered", components=4),
+    _AccessForm("surface", "stepping"),
+    _AccessForm("surface", "scattered", components=2, masked=True),
+    _AccessForm("surface", "uniform", components=3),
+    _AccessForm("surface", "scattered", components=4),
 )
 _ATOMIC = (
-    _Access("buffer", "contended"),
-    _Access("buffer", "contended", masked=True, discards=True),
-    _Access("surface", "uniform", masked=True),
-    _Access("shared", "contended", masked=True),
+    _AccessForm("buffer", "contended"),
+    _AccessForm("buffer", "contended", masked=True, discards=True),
+    _AccessForm("surface", "uniform", masked=True),
+    _AccessForm("shared", "contended", masked=True),
 )
 
 
-def cases() -> Iterator[Case]:
-    families: dict[Opcode, tuple[_Access, ...]] = {
-        opcodes.LOAD: (*_PLAIN, _Access("uniform", "scattered"), _Access("buffer", "constant")),
+def cases() -> Iterator[OpcodeCase]:
+    families: dict[Opcode, tuple[_AccessForm, ...]] = {
+        opcodes.LOAD: (
+            *_PLAIN,
+            _AccessForm("uniform", "scattered"),
+            _AccessForm("buffer", "constant"),
+        ),
         opcodes.STORE: _PLAIN,
         opcodes.SURFACE_READ: _SURFACE,
         opcodes.SURFACE_WRITE: _SURFACE,
@@ -76,15 +90,18 @@ def cases() -> Iterator[Case]:
         for type in opcode.types:
             for access in accesses:
                 write = functools.partial(_write_access, opcode, type, access)
-                yield Case(opcode, type, str(access), GRID, write)
+                yield OpcodeCase(opcode, type, str(access), _GRID, write)
             if opcode in atomics:
                 write = functools.partial(_write_atomic_pairs, opcode, type)
-                yield Case(opcode, type, "all pairs", ROW_PER_LANE, write)
+                yield OpcodeCase(opcode, type, "all pairs", ROW_PER_LANE, write)
     for type in opcodes.UNIFORM.types:
-        yield Case(opcodes.UNIFORM, type, "edges", GRID, functools.partial(_write_uniform, type))
-    yield Case(opcodes.ARRAY_LENGTH, None, "starts and strides", GRID, _write_array_length)
+        yield OpcodeCase(
+            opcodes.UNIFORM, type, "edges", _GRID, functools.partial(_write_uniform, type)
+        )
+    yield OpcodeCase(opcodes.ARRAY_LENGTH, None, "starts and strides", _GRID, _write_array_length)
     for type in INTEGER_TYPES:
-        yield Case(opcodes.INDEX, type, "edges", GRID, functools.partial(_write_index, type))
+        yield OpcodeCase(opcodes.INDEX, type, "edges", _GRID, functools.partial(_write_index, type))
+    yield from _message_cases()
 
 
 class _Memory:
@@ -136,7 +153,7 @@ class _Memory:
             self.sheet.expect(self.sheet.compute("load", self.type, self.operand, offset), values)
 
 
-def scattered_offsets(sheet: Sheet, length: int, size: int, reach: int) -> Array:
+def _scattered_offsets(sheet: Sheet, length: int, size: int, reach: int) -> Array:
     """Unaligned byte offsets into `length` elements, for accesses of `reach` bytes.
 
     Some are out of bounds or astride the end. Accesses overlap only within one thread.
@@ -152,14 +169,14 @@ def scattered_offsets(sheet: Sheet, length: int, size: int, reach: int) -> Array
     return np.where(rng.random(sheet.rows) < 0.15, far, offsets).astype(np.uint32)
 
 
-def contended_offsets(sheet: Sheet, length: int, size: int) -> Array:
+def _contended_offsets(sheet: Sheet, length: int, size: int) -> Array:
     """A few addresses for all to share, among them a misaligned and two out-of-bounds ones."""
     places = [*range(0, 6 * size, size), (length - 1) * size, length * size, 2, 2**32 - size]
     return sheet.rng.choice(places, sheet.rows).astype(np.uint32)
 
 
 def _addresses(
-    sheet: Sheet, target: _Memory, access: _Access, stores: bool
+    sheet: Sheet, target: _Memory, access: _AccessForm, stores: bool
 ) -> tuple[Operand, Array]:
     size, length = target.type.size, target.length
     if access.addresses == "stepping":  # the last lanes run off the end
@@ -174,16 +191,16 @@ def _addresses(
         offsets = places[sheet.group_of_row].astype(np.uint32)
         return sheet.per_group(offsets), offsets
     if access.addresses == "contended":
-        offsets = contended_offsets(sheet, length, size)
+        offsets = _contended_offsets(sheet, length, size)
     else:
-        offsets = scattered_offsets(sheet, length, size, size * access.components)
+        offsets = _scattered_offsets(sheet, length, size, size * access.components)
         if stores and size == 8 and access.space != "private":
             # Compiled, it is two dwords, and lanes that overlap in part may interleave them.
             offsets = offsets // 8 * 8 + 3
     return sheet.per_lane(offsets), offsets
 
 
-def _write_access(opcode: Opcode, type: Type, access: _Access, sheet: Sheet) -> None:
+def _write_access(opcode: Opcode, type: Type, access: _AccessForm, sheet: Sheet) -> None:
     target = _Memory(sheet, access.space, type)
     address, offsets = _addresses(sheet, target, access, stores=opcode is opcodes.STORE)
     enabled = sheet.some_rows() if access.masked else np.ones(sheet.rows, bool)
@@ -237,7 +254,7 @@ def _write_uniform(type: Type, sheet: Sheet) -> None:
 
 
 def _write_index(type: Type, sheet: Sheet) -> None:
-    """Each of the base, the length and the stride is a constant or not."""
+    """Writes `index` with each of the base, the length and the stride a constant or not."""
     rng, most = sheet.rng, u32.all_ones
     indices = rng.choice(edge_values(type), sheet.rows)
     indices[::2] = rng.integers(0, 9, len(indices[::2]))
@@ -265,3 +282,98 @@ def _write_array_length(sheet: Sheet) -> None:
             result = sheet.compute("array_length", u32, sheet.buffer(content)[place % 2], *bounds)
             length = memory.array_length(content, start, stride)
             sheet.expect(result, np.full(sheet.rows, length, np.uint32))
+
+
+def _messages(lanes: int, headers: Iterator[bool]) -> Iterator[Message]:
+    for kind in (MessageKind.read, MessageKind.write):
+        for components in (0b0001, 0b1010, 0b0111, 0b1111):
+            yield Message(kind, lanes, components, header=next(headers))
+    for kind in (MessageKind.byte_read, MessageKind.byte_write):
+        for type in (u8, u16, u32):
+            yield Message(kind, lanes, type=type, header=next(headers))
+    for opcode in opcodes.OPCODES.values():
+        for type in opcode.types if opcode.has(Trait.ATOMIC) else ():
+            if type.size == 4 or lanes == 8:
+                kind, header = MessageKind.atomic, type.size == 4 and next(headers)
+                yield Message(kind, lanes, type=type, atomic=opcode.name, header=header)
+
+
+def _message_cases() -> Iterator[OpcodeCase]:
+    headers = itertools.cycle((False, False, True, False, True))
+    for lanes in (8, 16):
+        for message in _messages(lanes, headers):
+            name = message.atomic or f"{message.kind.value} {message.components:04b}"
+            form = f"{name}, {lanes} lanes{', header' * message.header}"
+            write = functools.partial(_write_message, message)
+            yield OpcodeCase(opcodes.SURFACE_MESSAGE, message.type, form, _GRID, write)
+
+
+def _registers(sheet: Sheet, count: int) -> ir.VReg:
+    return sheet.builder.add_register(u32, lanes=8 * count, alignment=GRF_BYTES)
+
+
+def _write_message(message: Message, sheet: Sheet) -> None:
+    rng, length = sheet.rng, sheet.rows
+    type = message.type if message.atomic else u32
+    element = type.unsigned  # of the addresses, the data and the response
+    content = mixed_values(type, length, rng)
+    buffer, surface = sheet.buffer(content)
+    if message.atomic:
+        offsets = _contended_offsets(sheet, length, type.size)
+    else:
+        offsets = _scattered_offsets(sheet, length, 4, 16)
+    columns = [offsets.astype(element.dtype)]
+    columns += [
+        rng.choice(content[:8], length).view(element.dtype) for _ in range(message.data_components)
+    ]
+    expected = [mixed_values(element, length, rng) for _ in range(message.response_components)]
+    results = [sheet.variable(old) for old in expected]
+    sources = [sheet.per_lane(column) for column in columns]
+    enabled, lanes = sheet.some_rows(), min(message.lanes, sheet.width)
+    with sheet.only(enabled):
+        for channel in range(0, sheet.width, lanes):
+            _emit_send(sheet, message, surface, sources, results, lanes, channel)
+
+    row_numbers = sheet.by_thread(np.arange(length)).reshape(-1, lanes)
+    for rows, acts in zip(row_numbers, sheet.by_thread(enabled).reshape(-1, lanes), strict=True):
+        parts = [np.resize(column[rows], message.lanes).view(np.uint32) for column in columns]
+        payload = np.concatenate([np.zeros(8 * message.header, np.uint32), *parts])
+        response = memory.send(message, content.view(np.uint8), payload, np.flatnonzero(acts))
+        for values, part in zip(expected, response, strict=True):
+            values[rows[acts]] = part
+    for result, values in zip(results, expected, strict=True):
+        sheet.expect(result.view(type), values.view(type.dtype), columns)
+    sheet.expect_buffer(buffer, content)
+
+
+def _emit_send(
+    sheet: Sheet,
+    message: Message,
+    surface: ir.Surface,
+    sources: list[ir.VReg],
+    results: list[ir.VReg],
+    lanes: int,
+    channel: int,
+) -> None:
+    """Emits one message for `lanes` channels, between the moves that pack and unpack it."""
+    emit = functools.partial(sheet.emit, exec_size=lanes, channel_offset=channel)
+    length, element = message.payload_length(GRF_BYTES), sources[0].type
+    component_bytes, start = element.size * message.lanes, element.size * channel
+    payload = _registers(sheet, length)
+    if message.header:
+        sheet.emit("mov", payload, ir.Imm.of(0xDEADBEEF), exec_size=8, no_mask=True)
+    for number, source in enumerate(sources):
+        offset = GRF_BYTES * message.header + number * component_bytes
+        emit("mov", payload.view(element, offset=offset), source.view(offset=start))
+    split = int(sheet.rng.integers(1, length + 1))
+    rest = ir.Span(payload.view(offset=split * GRF_BYTES), length - split)
+    spans = (ir.Span(payload, split), rest if rest.length else ir.Null())
+    if not results:
+        emit("surface_message", ir.Null(), surface, message, *spans)
+        return
+    response = _registers(sheet, message.response_length(GRF_BYTES))
+    span = ir.Span(response, message.response_length(GRF_BYTES))
+    emit("surface_message", span, surface, message, *spans)
+    for number, result in enumerate(results):
+        component = response.view(element, offset=number * component_bytes)
+        emit("mov", result.view(offset=start), component)

@@ -1,4 +1,4 @@
-"""Which cases there are, which a filter leaves, and how they are dealt to kernels."""
+"""Lists the cases that a filter leaves, and deals them to kernels."""
 
 from __future__ import annotations
 
@@ -13,34 +13,28 @@ from sim.conformance.opcheck import (
     control_cases,
     debugging_cases,
     memory_cases,
-    message_cases,
     subgroup_cases,
     tensor_cases,
 )
-from sim.conformance.opcheck.sheet import Case, Grid
+from sim.conformance.opcheck.sheet import Grid, OpcodeCase
 from sim.conformance.opcheck.tensor_cases import PREFIX, TensorCase
 
-FAMILIES = (
-    arithmetic_cases,
-    memory_cases,
-    message_cases,
-    subgroup_cases,
-    control_cases,
-    debugging_cases,
-)
+FAMILIES = (arithmetic_cases, memory_cases, subgroup_cases, control_cases, debugging_cases)
 
 # Enough to spread a compile's fixed cost, and few enough for one binding table.
 _CASES_PER_KERNEL = 40
 
 
 @attrs.frozen
-class Plan:
-    cases: tuple[Case, ...]
+class CaseSelection:
+    """The cases that a run will check."""
+
+    cases: tuple[OpcodeCase, ...]
     missing: tuple[tuple[str, str | None], ...]  # the opcodes and types that have no case
     tensor_cases: tuple[TensorCase, ...] = ()
 
-    def kernels(self) -> Iterator[tuple[Case, ...]]:
-        alike: dict[Grid, list[Case]] = {}
+    def kernels(self) -> Iterator[tuple[OpcodeCase, ...]]:
+        alike: dict[Grid, list[OpcodeCase]] = {}
         for case in self.cases:
             alike.setdefault(case.grid, []).append(case)
         for cases in alike.values():
@@ -48,7 +42,7 @@ class Plan:
                 yield tuple(cases[start : start + _CASES_PER_KERNEL])
 
 
-def all_cases() -> Iterable[Case]:
+def _all_cases() -> Iterable[OpcodeCase]:
     return (case for family in FAMILIES for case in family.cases())
 
 
@@ -59,13 +53,13 @@ def filter_names() -> dict[str, list[str]]:
     return {**names, "tensor": operators, **{name: [name] for name in [*OPCODES, *operators]}}
 
 
-def make_plan(opcodes: Collection[str] = (), types: Collection[str] = ()) -> Plan:
-    """The cases for these opcodes and types, by name. An empty filter leaves everything."""
+def select_cases(opcodes: Collection[str] = (), types: Collection[str] = ()) -> CaseSelection:
+    """Selects the cases of these opcodes and types, by name. An empty filter leaves them all."""
 
     def wanted(opcode: str, type: str | None) -> bool:
         return (not opcodes or opcode in opcodes) and (not types or type in types)
 
-    cases: list[Case | TensorCase] = [*all_cases(), *tensor_cases.cases()]
+    cases: list[OpcodeCase | TensorCase] = [*_all_cases(), *tensor_cases.cases()]
     keyed = [(case.opcode.name, case.type and case.type.name, case) for case in cases]
     covered = {(name, type) for name, type, _ in keyed} | {(name, None) for name, _, _ in keyed}
     needed = [
@@ -75,8 +69,8 @@ def make_plan(opcodes: Collection[str] = (), types: Collection[str] = ()) -> Pla
     ]
     needed += [(PREFIX + name, type.name) for name, row in OPERATORS.items() for type in row.types]
     chosen = [case for name, type, case in keyed if wanted(name, type)]
-    return Plan(
-        tuple(case for case in chosen if isinstance(case, Case)),
+    return CaseSelection(
+        tuple(case for case in chosen if isinstance(case, OpcodeCase)),
         tuple(pair for pair in needed if wanted(*pair) and pair not in covered),
         tuple(case for case in chosen if isinstance(case, TensorCase)),
     )

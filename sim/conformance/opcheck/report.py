@@ -18,7 +18,7 @@ from sim.conformance.opcheck.tensor_cases import PREFIX
 _Key = TypeVar("_Key", bound=Hashable)
 
 
-def _grouped(
+def _group_by(
     outcomes: Iterable[Outcome], key: Callable[[Outcome], _Key]
 ) -> dict[_Key, list[Outcome]]:
     groups: dict[_Key, list[Outcome]] = {}
@@ -76,7 +76,7 @@ class Report:
         for column in columns:
             table.add_column(column)
         table.columns[0].no_wrap = True
-        rows = _grouped(self.outcomes, lambda outcome: outcome.case.opcode.name)
+        rows = _group_by(self.outcomes, lambda outcome: outcome.case.opcode.name)
         for name in [*OPCODES, *(PREFIX + operator for operator in OPERATORS)]:
             if outcomes := rows.get(name):
                 cases, worst = {outcome.case for outcome in outcomes}, _worst_ulp(outcomes)
@@ -92,7 +92,7 @@ class Report:
         return table
 
     def as_json(self) -> dict[str, Any]:
-        groups = _grouped(
+        groups = _group_by(
             self.outcomes,
             lambda o: (o.case.opcode.name, o.case.type and o.case.type.name, o.width, o.column),
         )

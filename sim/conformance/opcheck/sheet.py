@@ -6,6 +6,7 @@ Arrays have one row for each invocation of the grid, workgroup after workgroup.
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +21,7 @@ from ir.opcode import Opcode
 from ir.operands import Flag, Operand
 from ir.types import Type, u32
 from sim.reference.numbers import Array, bits_of, type_of
+from sim.reference.samples import edge_values, mixed_values, random_values, turning_points
 from sim.reference.system import Extent
 
 
@@ -34,7 +36,7 @@ class Grid:
 
 
 @attrs.frozen
-class Case:
+class OpcodeCase:
     """One use of an opcode. Cases with the same grid may share a kernel."""
 
     opcode: Opcode
@@ -51,7 +53,7 @@ class Case:
 class Expectation:
     """What a buffer must hold from byte `offset` on. `inputs` are shown beside a wrong row."""
 
-    case: Case
+    case: OpcodeCase
     buffer: str
     offset: int
     values: Array
@@ -64,6 +66,8 @@ class Expectation:
 
 
 class Sheet:
+    """A kernel being built from cases. Each case emits its code here and says what it expects."""
+
     def __init__(self, grid: Grid, width: int, seed: int) -> None:
         self.grid, self.width, self.seed = grid, width, seed
         self.group_count = math.prod(grid.groups)
@@ -83,7 +87,7 @@ class Sheet:
         self.local_index = self.compute("local_index", u32)
         self._group, self._row = self._number_rows()
 
-    def add(self, case: Case) -> None:
+    def add(self, case: OpcodeCase) -> None:
         self.case = case
         # A case gets the same values whichever others share its kernel, so a filter repeats it.
         self.rng = np.random.default_rng([self.seed, self.width, zlib.crc32(str(case).encode())])
@@ -99,7 +103,13 @@ class Sheet:
             arguments[name] = np.frombuffer(content, np.uint8).copy()
         return arguments
 
-    def emit(self, opcode: str | Opcode, results: Any, *sources: Operand, **controls: Any) -> None:
+    def emit(
+        self,
+        opcode: str | Opcode,
+        results: Operand | Sequence[Operand],
+        *sources: Operand,
+        **controls: Any,
+    ) -> None:
         self.builder.emit(self.block, opcode, results, *sources, **controls)
 
     def compute(self, opcode: str | Opcode, type: Type, *sources: Operand) -> ir.VReg:
@@ -112,7 +122,7 @@ class Sheet:
         return f"{stem}{self._names}"
 
     def buffer(self, content: Array) -> tuple[ir.Symbol, ir.Surface]:
-        """A buffer of the case's own, by name and by binding-table index."""
+        """Adds a buffer of the case's own, and gives it by name and by binding-table index."""
         symbol = self.builder.add_buffer(self.name("buffer"))
         self._arguments[symbol.name] = content.copy().view(np.uint8)
         self._buffer_count += 1
@@ -128,7 +138,7 @@ class Sheet:
         return self._load(values, uniform=False)
 
     def per_group(self, values: Array) -> ir.VReg:
-        """The same for rows that are equal within a workgroup, so that an engine can tell."""
+        """A register for rows that are equal in a workgroup, loaded so that engines can tell."""
         return self._load(values[:: self.invocations], uniform=True)
 
     def variable(self, values: Array) -> ir.VReg:
@@ -152,7 +162,7 @@ class Sheet:
         return np.repeat(values[:: self.invocations], self.invocations)
 
     def by_thread(self, values: Array) -> Array:
-        """A row for each thread and a column for each channel, with zero in unused channels."""
+        """Reshapes rows to threads by channels, with zero in unused channels."""
         padding = ((0, 0), (0, -self.invocations % self.width))
         return np.pad(values.reshape(self.group_count, -1), padding).reshape(-1, self.width)
 
@@ -161,7 +171,7 @@ class Sheet:
 
     @contextlib.contextmanager
     def only(self, enabled: Array) -> Iterator[None]:
-        """What is emitted inside runs behind a branch that these rows take."""
+        """Emits the body behind a branch that only these rows take."""
         if enabled.all():
             yield
             return
@@ -183,7 +193,7 @@ class Sheet:
         inputs: Sequence[Array] = (),
         ulp_allowed: Array | int = 0,
     ) -> None:
-        """The register or flag must now hold these rows."""
+        """Records that a register or flag must now hold these rows."""
         if values.dtype == bool:
             operand = self.compute("select", u32, operand, ir.Imm.of(1), ir.Imm.of(0))
             values = values.astype(np.uint32)
@@ -236,3 +246,44 @@ class Sheet:
 def constant(value: np.generic) -> ir.Imm:
     array = np.array([value])
     return ir.Imm(int(bits_of(array)[0]), type_of(array))
+
+
+_SIDE = 32  # no type has more edge values
+_RANDOM_GROUPS = 12
+_TABLE_ROWS = (_SIDE + _RANDOM_GROUPS) * _SIDE
+
+ROW_PER_LANE = Grid.flat(_TABLE_ROWS // _SIDE, _SIDE)
+ROW_PER_GROUP = Grid.flat(_TABLE_ROWS, 2)
+
+
+@functools.lru_cache(maxsize=256)
+def source_table(types: tuple[Type, ...], seed: int) -> tuple[Array, ...]:
+    """Gives a column of values for each source, with all pairs of edge values.
+
+    On `ROW_PER_LANE`, the first of two sources has one edge value in each workgroup.
+    """
+    rng = np.random.default_rng(seed)
+    columns = [random_values(type, _TABLE_ROWS, rng) for type in types]
+    if len(types) == 1:
+        special = np.concatenate([edge_values(types[0]), turning_points(types[0])])
+        columns[0][: len(special)] = special
+        return tuple(columns)
+    first, second = (np.resize(edge_values(type), _SIDE) for type in types[:2])
+    columns[0][: _SIDE**2] = np.repeat(first, _SIDE)
+    columns[1][: _SIDE**2] = np.tile(second, _SIDE)
+    if len(types) == 3:
+        columns[2] = mixed_values(types[2], _TABLE_ROWS, rng)
+        if types[2].is_float:
+            _add_fused_rows(*columns)
+    return tuple(columns)
+
+
+def _add_fused_rows(a: Array, b: Array, c: Array) -> None:
+    """Adds rows on which a multiply-add that rounds twice goes wrong."""
+    with np.errstate(all="ignore"):
+        c[-4 * _SIDE :] = -(a * b)[-4 * _SIDE :]
+    info = np.finfo(a.dtype)
+    # Each product is a tie, which the tiny addend breaks.
+    a[-4:] = 48
+    b[-4:] = [1 + odd * float(info.eps) for odd in (1, 1, 3, 3)]
+    c[-4:] = [sign * float(info.smallest_subnormal) for sign in (1, -1, 1, -1)]

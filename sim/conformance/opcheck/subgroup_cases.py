@@ -13,7 +13,7 @@ from ir import opcodes
 from ir.opcode import Opcode, Role
 from ir.operands import Operand
 from ir.types import ALL_TYPES, Type, u32
-from sim.conformance.opcheck.sheet import Case, Grid, Sheet
+from sim.conformance.opcheck.sheet import Grid, OpcodeCase, Sheet
 from sim.reference import subgroups
 from sim.reference.numbers import Array
 from sim.reference.samples import edge_values, mixed_values
@@ -21,7 +21,7 @@ from sim.reference.samples import edge_values, mixed_values
 _GRID = Grid.flat(15, 67)  # full threads, then a partial one, at every width
 
 
-def cases() -> Iterator[Case]:
+def cases() -> Iterator[OpcodeCase]:
     clusters = itertools.cycle((1, 2, 4, 8, 16, 32, 2))
     scans = (*opcodes.SCANS.values(), *opcodes.EXCLUSIVE_SCANS.values())
     for type in ALL_TYPES:
@@ -43,14 +43,14 @@ def cases() -> Iterator[Case]:
 
 def _case(
     opcode: Opcode, type: Type | None, shape: str, second: str | int | None, *, masked: bool
-) -> Case:
+) -> OpcodeCase:
     form = ", ".join([shape] + [str(second)] * (second is not None) + ["masked"] * masked)
     write = functools.partial(_write, opcode, type, shape == "uniform", second, masked)
-    return Case(opcode, type, form, _GRID, write)
+    return OpcodeCase(opcode, type, form, _GRID, write)
 
 
 def _values(sheet: Sheet, type: Type) -> Array:
-    """Wild values, then mild ones whose totals stay finite and not zero, then signed zeros."""
+    """Gives wild values, mild ones whose totals stay finite and not zero, and signed zeros."""
     rng = np.random.default_rng(sheet.seed)
     if type.is_float:
         mild = (rng.uniform(0.5, 1.7, sheet.rows) * rng.choice([-1, 1], sheet.rows)).astype(

@@ -72,7 +72,7 @@ SUMS = ("reduce_sum", "matmul", "conv2d")
 
 @attrs.frozen
 class Subject:
-    """Takes the place of an opcode in the report."""
+    """The name of a tensor operator, which takes the place of an opcode in the report."""
 
     name: str
 
@@ -114,7 +114,7 @@ class TensorCase:
         return values.astype(self.type.dtype)
 
     def _limit(self) -> int:
-        """As large as can be with no result out of range, which TOSA leaves open."""
+        """The largest integer operand with no result out of range, which TOSA leaves open."""
         if self.operator == "mul":
             shift: int = dict(self.attributes)["shift"]
             return 1 << (15 + shift // 2 if shift else 30)  # with no shift, it wraps

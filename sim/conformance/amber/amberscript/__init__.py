@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from sim.conformance.amber.amberscript.buffers import BufferParser
-from sim.conformance.amber.amberscript.expectations import parse_expect
 from sim.conformance.amber.amberscript.pipelines import GRAPHICS_STAGES, PipelineParser, check_stage
-from sim.conformance.amber.files import as_text, named_file
-from sim.conformance.amber.reader import Reader
+from sim.conformance.amber.reader import Reader, as_text, read_named_file
 from sim.conformance.amber.requirements import Requirements
 from sim.conformance.amber.script import (
+    Buffer,
+    Check,
     Command,
+    Comparison,
     Copy,
     Language,
+    Measure,
     Pipeline,
+    PixelProbe,
+    Probe,
     Repeat,
     Run,
     Script,
     Shader,
 )
+from sim.conformance.amber.values import read_expected
 
 _UNSUPPORTED = {
     "IMAGE": "images",
@@ -48,7 +53,7 @@ class _Parser:
         self.actions: dict[str, Callable[[], Command]] = {
             "RUN": self._run,
             "COPY": self._copy,
-            "EXPECT": lambda: parse_expect(reader, self.buffers.declared),
+            "EXPECT": lambda: _parse_expect(reader, self.buffers.declared),
         }
         self.statements: dict[str, Callable[[], Command | None]] = {
             **self.actions,
@@ -84,7 +89,7 @@ class _Parser:
             raise self.reader.unsupported(f"{word} needs {_UNSUPPORTED[word]}, which gen9sim lacks")
 
     def _engine_data(self) -> None:
-        """The step limit stands in for the timeout, so that no result depends on the host."""
+        """Reads a timeout and ignores it. The step limit stands in, so the host decides nothing."""
         self.reader.keyword("ENGINE_DATA")
         self.reader.keyword("fence_timeout_ms")
         self.reader.integer("a time in milliseconds")
@@ -109,7 +114,7 @@ class _Parser:
         source: str | bytes
         file, first_line = None, 1
         if reader.accept("FILE"):
-            path, data = named_file(reader, self.folder)
+            path, data = read_named_file(reader, self.folder)
             file, source = str(path), data if language is Language.BINARY else as_text(data)
         elif language is Language.BINARY:
             raise reader.error("a SPIRV-BIN shader cannot be in the script; add FILE and its name")
@@ -166,3 +171,53 @@ class _Parser:
             commands.append(self.actions[reader.one_of(self.actions, "RUN, COPY, EXPECT or END")]())
             reader.end_line()
         return Repeat(line, count, tuple(commands))
+
+
+_RELATIONS = {"EQ": "==", "NE": "!=", "LT": "<", "LE": "<=", "GT": ">", "GE": ">="}
+
+
+def _parse_expect(reader: Reader, buffers: Mapping[str, Buffer]) -> Check:
+    buffer = reader.declared(buffers, "buffer")
+    form = reader.keyword("IDX", *(measure.value for measure in Measure))
+    if form != "IDX":
+        return _comparison(reader, buffer, reader.declared(buffers, "buffer"), Measure(form))
+    offset = reader.integer("an offset")
+    if reader.at_number():
+        return _pixel_probe(reader, buffer, offset)
+    layout = buffer.layout
+    if offset % layout.stride:
+        raise reader.error(
+            f"IDX counts bytes, and {offset} is inside an element; "
+            f"give a multiple of {layout.stride}, the size of {layout.name}"
+        )
+    tolerances = reader.tolerances() if reader.accept("TOLERANCE") else ()
+    relation = _RELATIONS[reader.keyword("EQ") if tolerances else reader.keyword(*_RELATIONS)]
+    values = read_expected(reader, layout)
+    return Probe(reader.line, buffer, layout, offset, relation, values, tolerances)
+
+
+def _comparison(reader: Reader, buffer: Buffer, reference: Buffer, measure: Measure) -> Comparison:
+    layout = buffer.layout
+    if layout != reference.layout:
+        raise reader.error(
+            f"{buffer.name} holds {layout.name} and {reference.name} holds "
+            f"{reference.layout.name}; give them the same type and layout"
+        )
+    if measure is Measure.BYTES:
+        return Comparison(reader.line, buffer, reference, measure)
+    if measure is Measure.HISTOGRAM and [f.dtype.name for f in layout.fields] != ["uint8"] * 4:
+        raise reader.error(f"histograms need four unsigned 8-bit channels, not {layout.name}")
+    reader.keyword("TOLERANCE")
+    return Comparison(reader.line, buffer, reference, measure, reader.bound())
+
+
+def _pixel_probe(reader: Reader, buffer: Buffer, x: int) -> PixelProbe:
+    corner = x, reader.integer("a row")
+    reader.keyword("SIZE")
+    size = reader.integer("a width", lowest=1), reader.integer("a height", lowest=1)
+    channels = reader.keyword("EQ_RGB", "EQ_RGBA").removeprefix("EQ_")
+    color = tuple(reader.integer(f"the value of {channel}", highest=255) for channel in channels)
+    tolerances = reader.tolerances() if reader.accept("TOLERANCE") else ()
+    if not set(buffer.layout.channels) & set(channels):
+        raise reader.unsupported(f"reading {buffer.layout.name} as colours")
+    return PixelProbe(reader.line, buffer, corner, size, color, tolerances)

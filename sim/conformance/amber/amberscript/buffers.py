@@ -1,16 +1,22 @@
-"""AmberScript's BUFFER and STRUCT."""
+"""Parses AmberScript's BUFFER and STRUCT."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
-from sim.conformance.amber.faults import ScriptError
-from sim.conformance.amber.files import as_text, named_file
-from sim.conformance.amber.layout import Layout, Member, Numbers, Struct, lay_out
-from sim.conformance.amber.reader import Reader
-from sim.conformance.amber.script import Buffer
-from sim.conformance.amber.type_names import AMBERSCRIPT_TYPES, format_layout, is_depth_stencil
-from sim.conformance.amber.values import Number, check_size, encode, read_value, series, typed
+from sim.conformance.amber.layout import (
+    AMBERSCRIPT_TYPES,
+    Layout,
+    Member,
+    Numbers,
+    Struct,
+    format_layout,
+    is_depth_stencil,
+    lay_out,
+)
+from sim.conformance.amber.reader import Reader, as_text, check_size, read_named_file
+from sim.conformance.amber.script import Buffer, ScriptError
+from sim.conformance.amber.values import Number, convert_number, encode, encode_series, read_value
 from sim.errors import MemoryFor
 
 _MOST_STRUCT_VALUES = 65536
@@ -121,13 +127,16 @@ class BufferParser:
         kind = reader.keyword("FILL", "SERIES_FROM", "FILE", "DATA")
         if kind == "FILL":
             value = reader.number("a value")
-            return encode(layout, [typed(reader, value, f.dtype) for f in layout.fields]) * count
+            return (
+                encode(layout, [convert_number(reader, value, f.dtype) for f in layout.fields])
+                * count
+            )
         if kind == "SERIES_FROM":
             if len(layout.fields) > 1:
                 raise reader.error(f"SERIES_FROM needs a scalar type, not {layout.name}")
             start = read_value(reader, layout, 0)
             reader.keyword("INC_BY")
-            return series(layout, start, read_value(reader, layout, 0), count)
+            return encode_series(layout, start, read_value(reader, layout, 0), count)
         contents = self._file(layout) if kind == "FILE" else self._data(layout)
         # As in Amber, a file's length overrules SIZE.
         if (kind == "DATA" or has_shape) and len(contents) != count * layout.stride:
@@ -158,7 +167,7 @@ class BufferParser:
         if reader.peek() == "PNG" or reader.peek().lower().endswith(".png"):
             raise reader.unsupported("a PNG file needs images")
         kind = reader.keyword("TEXT", "BINARY")
-        path, data = named_file(reader, self.folder)
+        path, data = read_named_file(reader, self.folder)
         if kind == "BINARY":
             if len(data) % layout.stride:
                 raise reader.error(

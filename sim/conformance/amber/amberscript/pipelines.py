@@ -1,4 +1,4 @@
-"""The body of AmberScript's PIPELINE and DERIVE_PIPELINE."""
+"""Parses the body of AmberScript's PIPELINE and DERIVE_PIPELINE."""
 
 from __future__ import annotations
 
@@ -8,11 +8,9 @@ from collections.abc import Mapping
 import attrs
 
 from ir.device import DISPATCH_WIDTHS
-from sim.conformance.amber.faults import ScriptError
-from sim.conformance.amber.layout import lay_out
-from sim.conformance.amber.reader import Reader, quoted
-from sim.conformance.amber.script import Buffer, Pipeline, Shader, View
-from sim.conformance.amber.type_names import AMBERSCRIPT_TYPES
+from sim.conformance.amber.layout import AMBERSCRIPT_TYPES, lay_out
+from sim.conformance.amber.reader import Reader, quote_word
+from sim.conformance.amber.script import Buffer, Pipeline, ScriptError, Shader, View
 from sim.conformance.amber.values import encode, read_value
 
 GRAPHICS_STAGES = (
@@ -80,7 +78,7 @@ class PipelineParser:
         return attrs.evolve(self.pipeline, bindings=self.bindings, push_constants=push_constants)
 
     def _framebuffer_size(self) -> None:
-        """Amber allows it in a compute pipeline, where it does nothing."""
+        """Reads a size and ignores it, as Amber does in a compute pipeline."""
         self.reader.integer("a width")
         self.reader.integer("a height")
 
@@ -118,11 +116,16 @@ class PipelineParser:
         while reader.inside("SHADER_OPTIMIZATION", line):
             passes.append(reader.word("a pass"))
             if not _PASS.fullmatch(passes[-1]):
-                raise reader.error(f"expected a spirv-opt pass or END, found {quoted(passes[-1])}")
+                raise reader.error(
+                    f"expected a spirv-opt pass or END, found {quote_word(passes[-1])}"
+                )
         self.pipeline = attrs.evolve(pipeline, optimizations=tuple(passes))
 
     def _subgroup(self) -> None:
-        """Subgroups never vary in size, and only a workgroup's last one can be partial."""
+        """Reads a SUBGROUP block, in which only REQUIRED_SIZE matters.
+
+        Subgroups never vary in size, and only a workgroup's last one can be partial.
+        """
         reader, line, pipeline = self.reader, self.reader.line, self._attached()
         while reader.inside("SUBGROUP", line):
             option = reader.keyword("FULLY_POPULATED", "VARYING_SIZE", "REQUIRED_SIZE")

@@ -11,7 +11,7 @@ import ir
 from ir import opcodes
 from ir.graph.operators import OPERATORS
 from sim.cli.validate_ops import validate_ops
-from sim.conformance.opcheck import columns, plan
+from sim.conformance.opcheck import judge, plan
 from sim.reference import arithmetic, tensors
 
 
@@ -27,7 +27,7 @@ def failed_columns(result):
 
 
 def test_every_opcode_and_type_has_a_case_of_its_own_name():
-    whole = plan.make_plan()
+    whole = plan.select_cases()
     assert not whole.missing
     assert len(set(whole.cases)) == len(whole.cases)
 
@@ -86,7 +86,7 @@ def test_an_opcode_with_no_case_fails(monkeypatch):
 
 
 def test_a_column_that_writes_nothing_fails_alone(monkeypatch):
-    monkeypatch.setitem(columns.COLUMNS, "idle", lambda program, arguments, groups: None)
+    monkeypatch.setitem(judge.COLUMNS, "idle", lambda program, arguments, groups: None)
     result = invoke("--op mov --type f32 --width 8 --engine interpreter,idle --json")
     assert failed_columns(result) == {"idle", "same bits"}
 
@@ -95,9 +95,9 @@ def test_a_crash_is_blamed_on_its_own_case(monkeypatch):
     def fragile(program, arguments, groups):
         if any(instruction.saturate for instruction in program.instructions()):
             raise RuntimeError("cannot saturate")
-        columns.COLUMNS["interpreter"](program, arguments, groups)
+        judge.COLUMNS["interpreter"](program, arguments, groups)
 
-    monkeypatch.setitem(columns.COLUMNS, "fragile", fragile)
+    monkeypatch.setitem(judge.COLUMNS, "fragile", fragile)
     result = invoke("--op sqrt --type f32 --width 8 --engine fragile")
     assert result.exit_code == 1
     blamed = [line for line in result.stdout.splitlines() if "cannot saturate" in line]

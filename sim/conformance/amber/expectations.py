@@ -10,9 +10,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.conformance.amber.faults import ScriptError
 from sim.conformance.amber.layout import Layout
-from sim.conformance.amber.script import Comparison, Measure, PixelProbe, Probe, Tolerance
+from sim.conformance.amber.script import (
+    Comparison,
+    Measure,
+    PixelProbe,
+    Probe,
+    ScriptError,
+    Tolerance,
+)
 from sim.conformance.amber.values import Number, column
 
 Bytes: TypeAlias = NDArray[np.uint8]
@@ -37,8 +43,8 @@ def check_probe(probe: Probe, data: Bytes) -> None:
             relation = "" if probe.relation == "==" else f"{probe.relation} "
             within = f" within {tolerance}" if tolerance else ""
             wrong.append(
-                f"byte {probe.offset + offset}: expected {relation}{_shown(expected, dtype)}"
-                f"{within}, actual {_shown(actual.item(), dtype)}"
+                f"byte {probe.offset + offset}: expected {relation}{_format_value(expected, dtype)}"
+                f"{within}, actual {_format_value(actual.item(), dtype)}"
             )
     if wrong:
         heading = f"{name} fails in {len(wrong)} of {len(probe.values)} values"
@@ -71,8 +77,8 @@ def _allowance(tolerance: Tolerance, expected: Number) -> float:
     return tolerance.amount / 100 * abs(expected) if tolerance.is_percent else tolerance.amount
 
 
-def _shown(value: Number, dtype: np.dtype[Any]) -> str:
-    """The fewest digits that tell a value from its neighbours, as the script must spell it."""
+def _format_value(value: Number, dtype: np.dtype[Any]) -> str:
+    """Spells a value with the fewest digits that tell it from its neighbours, as a script must."""
     return str(np.float32(value) if dtype.kind == "f" and dtype.itemsize < 8 else value)
 
 
@@ -118,7 +124,7 @@ def _differences(heading: str, layout: Layout, data: Bytes, reference: Bytes) ->
         wrong = np.flatnonzero(actual.view(bits) != expected.view(bits))
         total += len(wrong)
         for i in wrong[:_MOST_SHOWN]:
-            sides = [_shown(side[i].item(), dtype) for side in (expected, actual)]
+            sides = [_format_value(side[i].item(), dtype) for side in (expected, actual)]
             if sides[0] == sides[1]:
                 sides = [f"nan ({side.view(bits)[i]:#x})" for side in (expected, actual)]
             first.append((i * layout.stride + offset, *sides))
@@ -147,7 +153,7 @@ def _gaps(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def _earth_movers_distance(pairs: _Pairs) -> float:
-    """The largest over the channels, on a scale of 0 to 1."""
+    """The earth mover's distance of the histograms, from 0 to 1, in the worst channel."""
     distances = []
     for a, b in pairs:
         first, second = (np.bincount(x, minlength=_HISTOGRAM_BINS) for x in (a, b))
