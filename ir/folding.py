@@ -11,23 +11,43 @@ from typing import Any
 from ir.operands import Imm
 from ir.types import Type
 
-_EXACT: dict[str, Callable[..., int]] = {
-    "mov": operator.pos,
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "min": min,
-    "max": max,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "not": operator.invert,
-}
-_ON_DIGITS: dict[str, Callable[[str], int]] = {
-    "count_ones": lambda digits: digits.count("1"),
-    "leading_zeros": lambda digits: len(digits) - len(digits.lstrip("0")),
-    "trailing_zeros": lambda digits: len(digits) - len(digits.rstrip("0")),
-    "reverse_bits": lambda digits: int(digits[::-1], 2),
+
+def _quotient(type: Type, a: int, b: int) -> int:
+    if not b:
+        return int(type.lowest if a < 0 else type.highest)
+    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+def _count(type: Type, count: int) -> int:
+    return count & (63 if type.size == 8 else 31)
+
+
+def _digits(type: Type, a: int) -> str:
+    return format(a & type.all_ones, f"0{type.bits}b")
+
+
+# Each takes the operation's type and its sources' numbers. The caller wraps or clamps the result.
+ON_INTEGERS: dict[str, Callable[..., int]] = {
+    "mov": lambda _, a: a,
+    "add": lambda _, a, b: a + b,
+    "sub": lambda _, a, b: a - b,
+    "mul": lambda _, a, b: a * b,
+    "mul_high": lambda type, a, b: a * b >> type.bits,
+    "quotient": _quotient,
+    "remainder": lambda type, a, b: a - _quotient(type, a, b) * b if b else -1,
+    "min": lambda _, a, b: min(a, b),
+    "max": lambda _, a, b: max(a, b),
+    "and": lambda _, a, b: a & b,
+    "or": lambda _, a, b: a | b,
+    "xor": lambda _, a, b: a ^ b,
+    "not": lambda _, a: ~a,
+    "shl": lambda type, a, b: (a & type.all_ones) << _count(type, b),
+    "shr": lambda type, a, b: (a & type.all_ones) >> _count(type, b),
+    "asr": lambda type, a, b: type.signed.from_bits(a) >> _count(type, b),
+    "count_ones": lambda type, a: _digits(type, a).count("1"),
+    "leading_zeros": lambda type, a: type.bits - len(_digits(type, a).lstrip("0")),
+    "trailing_zeros": lambda type, a: type.bits - len(_digits(type, a).rstrip("0")),
+    "reverse_bits": lambda type, a: int(_digits(type, a)[::-1], 2),
 }
 
 
@@ -65,7 +85,7 @@ def fold(name: str, type: Type, sources: Sequence[Imm], saturate: bool = False) 
     if name == "convert":
         result = _converted(values[0], type)
     elif type.is_integer:
-        result = _on_integers(name, type, sources)
+        result = ON_INTEGERS[name](type, *values) if name in ON_INTEGERS else None
     elif name == "fma":
         result = _fma(type, *values)
     else:
@@ -80,35 +100,17 @@ def fold(name: str, type: Type, sources: Sequence[Imm], saturate: bool = False) 
 
 
 def fold_comparison(condition: str, a: Imm, b: Imm) -> bool:
+    return compare(condition, a.value, b.value)
+
+
+def compare(condition: str, a: float, b: float) -> bool:
     if condition == "un":
-        return math.isnan(a.value) or math.isnan(b.value)
-    return bool(getattr(operator, condition)(a.value, b.value))
+        return math.isnan(a) or math.isnan(b)
+    return bool(getattr(operator, condition)(a, b))
 
 
 def shift_count(count: Imm, type: Type) -> int:
-    return count.bits & (63 if type.size == 8 else 31)
-
-
-def _on_integers(name: str, type: Type, sources: Sequence[Imm]) -> int | None:
-    values = [int(source.value) for source in sources]
-    if name in _EXACT:
-        return _EXACT[name](*values)
-    if name in _ON_DIGITS:
-        return _ON_DIGITS[name](format(sources[0].bits, f"0{type.bits}b"))
-    if name == "mul_high":
-        return values[0] * values[1] >> type.bits
-    if name in ("shl", "shr", "asr"):
-        count = shift_count(sources[1], type)
-        value = int((type.signed if name == "asr" else type.unsigned).from_bits(sources[0].bits))
-        return value << count if name == "shl" else value >> count
-    if name in ("quotient", "remainder"):
-        a, b = values
-        if not b:
-            extreme = type.lowest if a < 0 else type.highest
-            return extreme if name == "quotient" else -1
-        quotient = abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-        return quotient if name == "quotient" else a - quotient * b
-    return None
+    return _count(type, count.bits)
 
 
 def _converted(value: float, type: Type) -> float:

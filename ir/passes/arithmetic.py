@@ -8,11 +8,12 @@ from typing import Any
 import attrs
 
 from ir.instruction import Instruction
+from ir.mixed_types import SHIFTS, is_modified, shift_types, working_type
 from ir.opcode import Role, Trait
-from ir.opcodes import CMP, CONVERT, OPCODES, SELECT
-from ir.operands import Imm, Null, RegisterOperand, VFlag, VReg
+from ir.opcodes import CMP, OPCODES, SELECT
+from ir.operands import Imm, Null, Register, VFlag, VReg
 from ir.passes.editor import Editor
-from ir.types import Type, i32, i64, u64
+from ir.types import Type
 
 _LANE_ROLES = {Role.VALUE, Role.ANY, Role.INTEGER, Role.FLAG}
 ARITHMETIC = frozenset(
@@ -20,15 +21,6 @@ ARITHMETIC = frozenset(
     for opcode in OPCODES.values()
     if opcode.types and _LANE_ROLES.issuperset(opcode.sources) and not opcode.has(Trait.CROSS_LANE)
 )
-
-# The low bits of their results depend only on the low bits of their sources.
-_WRAPPING = frozenset(("mov", "convert", "select", "add", "sub", "mul", "and", "or", "xor", "not"))
-_SHIFTS = frozenset(("shl", "shr", "asr"))
-_GROW_A_BIT_AT_MOST = frozenset(("mov", "convert", "select", "add", "sub", "min", "max", "cmp"))
-
-
-def is_modified(operand: object) -> bool:
-    return isinstance(operand, RegisterOperand) and (operand.negate or operand.absolute)
 
 
 def mixes_types(instruction: Instruction) -> bool:
@@ -49,8 +41,9 @@ def evaluate(editor: Editor, instruction: Instruction) -> tuple[VReg | None, VFl
     if modifier is None:
         return _result(editor, instruction, target.type) if wanted else None, None
     if instruction.opcode is CMP:
-        working = _working_type(instruction, instruction.sources, target.type)
-        a, b = (_exact(editor, source, working) for source in instruction.sources)
+        sources = [s for s in instruction.sources if isinstance(s, Register | Imm)]
+        working = working_type(instruction, sources, target.type)
+        a, b = (_exact(editor, source, working) for source in sources)
         truth = editor.compare(modifier.condition.name, a, b)
         if not wanted:
             return None, truth
@@ -65,9 +58,9 @@ def _result(editor: Editor, instruction: Instruction, type: Type) -> VReg:
     opcode, name, saturate = instruction.opcode, instruction.opcode.name, instruction.saturate
     flags = instruction.sources[: opcode is SELECT]
     sources: Sequence[Any] = instruction.sources[len(flags) :]
-    if name in _SHIFTS:
+    if name in SHIFTS:
         return _shift(editor, name, sources[0], sources[1], type)
-    start, working = len(editor.code), _working_type(instruction, sources, type)
+    start, working = len(editor.code), working_type(instruction, sources, type)
     args = [_exact(editor, source, working, opcode.has(Trait.INVERTS)) for source in sources]
     value = args[0]
     if name not in ("mov", "convert"):
@@ -92,27 +85,6 @@ def _can_exceed(working: Type, result: Type) -> bool:
     if working.is_float or result.is_float:
         return False
     return working.lowest < result.lowest or working.highest > result.highest
-
-
-def _working_type(instruction: Instruction, sources: Sequence[Any], result: Type) -> Type:
-    """A type in which the operation gives the exact result, or all of it that is kept."""
-    opcode, name = instruction.opcode, instruction.opcode.name
-    types: list[Type] = [source.type for source in sources]
-    widest = max(types, key=lambda type: type.size)
-    if widest.is_float:
-        return result if opcode not in (CONVERT, CMP) and result.size > widest.size else widest
-    if name in _WRAPPING and result.is_integer and not instruction.saturate:
-        return result
-    modified = any(map(is_modified, sources))
-    overflows = instruction.saturate and (
-        name == "mul" or (name in ("add", "sub") and result is not widest)
-    )
-    widens = name in ("quotient", "remainder") and result.size > widest.size
-    if name == "mul_high" or (len(set(types)) == 1 and not (modified or overflows or widens)):
-        return widest
-    if widest.size <= 2 and name in _GROW_A_BIT_AT_MOST:
-        return i32
-    return u64 if u64 in types else i64
 
 
 def _exact(editor: Editor, source: Any, working: Type, inverts: bool = False) -> Any:
@@ -147,8 +119,7 @@ def _shift(editor: Editor, name: str, value: Any, count: Any, type: Type) -> VRe
     own = value.type
     if own is type:
         return editor.value(name, type, value, count)
-    taken_as = {"shl": own, "shr": own.unsigned, "asr": own.signed}[name]
-    working = type if type.size >= own.size else taken_as
+    taken_as, working = shift_types(name, own, type)
     value = _converted(editor, attrs.evolve(value, type=taken_as), working)
     if working.size == 8 and type.size < 8:
         count = editor.value("and", count.type, count, 31)

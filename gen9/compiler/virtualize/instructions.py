@@ -18,6 +18,7 @@ from ir import opcodes
 from ir.analysis.lanes import is_plain
 from ir.declarations import VirtualRegister
 from ir.instruction import Instruction, PredicateMode
+from ir.mixed_types import is_modified
 from ir.opcode import Role, Trait
 from ir.operands import (
     PACKED,
@@ -32,7 +33,7 @@ from ir.operands import (
     VFlag,
     VReg,
 )
-from ir.passes.arithmetic import ARITHMETIC, evaluate, is_modified, mixes_types
+from ir.passes.arithmetic import ARITHMETIC, evaluate, mixes_types
 from ir.passes.editor import Editor
 from ir.program import Program
 from ir.types import Type, u32

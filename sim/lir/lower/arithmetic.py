@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from ir.instruction import Instruction
+from ir.mixed_types import SHIFTS, shift_types, working_type
 from ir.opcode import Trait
-from ir.operands import Imm, Null, Operand, RegisterOperand
-from ir.types import Type, i64, u64
+from ir.operands import Imm, Null, Operand, Register, RegisterOperand
+from ir.types import Type
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Value
 from sim.lir.lower.lanes import Lanes
-
-# The low bits of their results depend only on the low bits of their sources.
-_WRAPPING = frozenset(("mov", "convert", "select", "add", "sub", "mul", "and", "or", "xor", "not"))
-_SHIFTS = frozenset(("shl", "shr", "asr"))
 
 
 def type_of(operand: Operand) -> Type:
@@ -22,16 +19,16 @@ def type_of(operand: Operand) -> Type:
 
 def lower_arithmetic(instruction: Instruction, lanes: Lanes) -> None:
     name, emitter, target = instruction.opcode.name, lanes.emitter, instruction.results[0]
-    sources = instruction.sources[1:] if name == "select" else instruction.sources
+    sources = [s for s in instruction.sources if isinstance(s, Register | Imm)]
     discarded = isinstance(target, Null) and name != "convert"
     result_type = type_of(target)
     if discarded and (not instruction.modifier or _differ_in_kind(result_type, sources[0])):
         result_type = type_of(sources[0])
-    if name in _SHIFTS:
+    if name in SHIFTS:
         _finish(instruction, lanes, _shift(name, lanes, sources, result_type))
         return
 
-    working = _working_type(instruction, sources, result_type)
+    working = working_type(instruction, sources, result_type)
     inverts = instruction.opcode.has(Trait.INVERTS)
     args = [_modified(lanes, source, working, inverts) for source in sources]
     if name == "cmp":
@@ -60,26 +57,6 @@ def _differ_in_kind(type: Type, source: Operand) -> bool:
     return type.is_float != type_of(source).is_float
 
 
-def _working_type(instruction: Instruction, sources: tuple[Operand, ...], result: Type) -> Type:
-    """A type in which the operation gives the exact result, or all of it that is kept."""
-    name = instruction.opcode.name
-    types = [type_of(source) for source in sources]
-    if types[0].is_float:
-        if name not in ("convert", "cmp"):
-            types.append(result)
-        return max(types, key=lambda type: type.size)
-    if name in _WRAPPING and result.is_integer and not instruction.saturate:
-        return result
-    modified = any(isinstance(s, RegisterOperand) and (s.negate or s.absolute) for s in sources)
-    may_overflow = instruction.saturate and name in ("add", "sub", "mul")
-    widens = name in ("quotient", "remainder") and result.size > types[0].size
-    if len(set(types)) == 1 and not (modified or may_overflow or widens):
-        return types[0]
-    if name == "mul_high":
-        return max(types, key=lambda type: type.size)
-    return u64 if u64 in types else i64
-
-
 def _modified(lanes: Lanes, source: Operand, working: Type, inverts: bool) -> Value:
     emitter, value = lanes.emitter, lanes.read(source)
     if not isinstance(source, RegisterOperand):
@@ -93,10 +70,9 @@ def _modified(lanes: Lanes, source: Operand, working: Type, inverts: bool) -> Va
     return emitter.alu(lir.NOT if inverts else lir.NEG, value) if source.negate else value
 
 
-def _shift(name: str, lanes: Lanes, sources: tuple[Operand, ...], result: Type) -> Value:
-    emitter, own = lanes.emitter, type_of(sources[0])
-    taken_as = {"shl": own, "shr": own.unsigned, "asr": own.signed}[name]
-    working = result if result.size >= own.size else taken_as
+def _shift(name: str, lanes: Lanes, sources: list[Register | Imm], result: Type) -> Value:
+    emitter = lanes.emitter
+    taken_as, working = shift_types(name, sources[0].type, result)
     value = emitter.convert(emitter.reinterpret(lanes.read(sources[0]), taken_as), working)
     count = emitter.convert(lanes.read(sources[1]), working)
     if working.size == 8 and result.size < 8:
