@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from gen9.compiler.atomics import expand_atomics
 from gen9.compiler.emulation import emulate_arithmetic
+from gen9.compiler.flag_allocation import allocate_flags
 from gen9.compiler.flag_logic import lower_flag_logic
-from gen9.compiler.flags import allocate_flags
-from gen9.compiler.fusion import fuse_modifiers
 from gen9.compiler.hazards import avoid_hazards
 from gen9.compiler.legal_regions import legalize_regions
 from gen9.compiler.legal_types import legalize_types
@@ -14,9 +13,10 @@ from gen9.compiler.legal_widths import legalize_widths
 from gen9.compiler.merging import merge_accesses
 from gen9.compiler.message_copies import remove_message_copies
 from gen9.compiler.messages import lower_messages
-from gen9.compiler.registers import allocate_registers
+from gen9.compiler.modifier_folding import fuse_modifiers
+from gen9.compiler.register_allocation import allocate_registers
 from gen9.compiler.resources import bind_resources
-from gen9.compiler.schedule import schedule
+from gen9.compiler.scheduling import schedule
 from gen9.compiler.subgroups import lower_subgroups
 from gen9.compiler.system_values import lower_system_values
 from gen9.compiler.virtualize import virtualize

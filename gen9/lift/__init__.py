@@ -10,9 +10,9 @@ import ir
 from gen9.binary.model import Binary
 from gen9.lift.dispatch import Dispatch, Resources
 from gen9.lift.emitter import LiftEmitter
-from gen9.lift.flow import Flow
 from gen9.lift.operands import Operands
 from gen9.lift.routines import RoutineLifter
+from gen9.machine.control_flow import Flow
 from ir.build.builder import PlacedBuilder
 
 

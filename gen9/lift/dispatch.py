@@ -14,12 +14,27 @@ from gen9.binary.arguments import (
 )
 from gen9.binary.model import Binary
 from gen9.lift.emitter import LiftEmitter
-from gen9.lift.memory_map import SCRATCH_BASE, Memory, MemoryMap
 from gen9.lift.operands import Operands
 from gen9.machine.instruction import GRF_BYTES
 from ir.addresses import SCRATCH_BASE_BYTE
 from ir.declarations import Buffer, PrivateArray, SharedArray, Uniform
 from ir.operands import SCALAR
+
+# Every thread sees its own scratch memory here: in r0.5, and so for 32-bit stateless messages.
+SCRATCH_BASE = 0x10000
+
+
+class Memory(NamedTuple):
+    symbol: ir.Symbol
+    read_only: bool = False
+
+
+class MemoryMap(NamedTuple):
+    surfaces: dict[int, Memory]  # buffers, by binding-table index
+    addressed: dict[int, Memory]  # by the high dword of an address; the low dword is the offset
+    shared: ir.Symbol | None  # all of shared local memory
+    scratch: ir.Symbol | None  # one copy for each thread; it takes loads and stores only
+
 
 _DISPATCH_MASK_OFFSETS = (8, 12)  # sr0.2 and sr0.3
 

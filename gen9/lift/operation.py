@@ -5,9 +5,8 @@ from __future__ import annotations
 from functools import cached_property
 
 import ir
-from gen9.lift.control_register import KnownBits
 from gen9.lift.emitter import LiftEmitter, NotModelledError, Number
-from gen9.lift.float_modes import FloatModes
+from gen9.lift.float_modes import FloatModes, KnownBits
 from gen9.lift.operands import Operands
 from gen9.machine.instruction import GRF_BYTES, Instruction
 from ir.opcode import Trait

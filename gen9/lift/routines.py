@@ -6,14 +6,14 @@ import attrs
 
 import ir
 from gen9.lift.alu import ALU
-from gen9.lift.control_register import track_cr0
+from gen9.lift.dispatch import MemoryMap
 from gen9.lift.emitter import LiftEmitter, NotModelledError
-from gen9.lift.flow import Exit, Flow
-from gen9.lift.memory_map import MemoryMap
+from gen9.lift.float_modes import track_cr0
+from gen9.lift.messages import lift_send
 from gen9.lift.operands import Operands
 from gen9.lift.operation import Operation
-from gen9.lift.sends import lift_send
 from gen9.machine.align1 import as_align1, is_macro, uses_channel
+from gen9.machine.control_flow import Exit, Flow
 from gen9.machine.instruction import Instruction
 from ir.blocks import Terminator
 from ir.instruction import Predicate, PredicateMode

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import ir
-from gen9.machine import compaction, layout
-from gen9.machine.bits import FormatError
-from gen9.machine.instruction import Instruction
+from gen9.machine import compaction, formats
+from gen9.machine.bits import Field, FormatError
+from gen9.machine.instruction import Instruction, Register
+from gen9.machine.opcodes import FORMS, Form
 from gen9.machine.pack import pack
 from gen9.machine.unpack import unpack
 
@@ -41,7 +44,7 @@ def checked_code(code: object) -> bytes:
 def decode_one(code: bytes, offset: int) -> Instruction:
     """The instruction that starts at a byte offset."""
     raw = bytes(code[offset : offset + 16]) if offset >= 0 else b""
-    size = 8 if layout.COMPACTED.read(int.from_bytes(raw, "little")) else 16
+    size = 8 if formats.COMPACTED.read(int.from_bytes(raw, "little")) else 16
     raw = raw[:size]
     try:
         if len(raw) < size:
@@ -95,3 +98,40 @@ def _encoded(inst: Instruction) -> bytes:
     if inst.compacted:
         word = compaction.compact(word, bits.meaningful)
     return word.to_bytes(inst.size, "little")
+
+
+_PLAIN = (formats.DST[False].number, *(source.place[False].number for source in formats.SOURCES))
+_NUMBER_FIELDS: dict[Form, Sequence[Field]] = {
+    Form.TERNARY: (formats.TERNARY_DST_REGISTER, *(s.register for s in formats.TERNARY_SOURCES)),
+    Form.SPLIT_SEND: (*_PLAIN[:2], formats.SECOND_REGISTER),
+}
+
+
+class Template(NamedTuple):
+    word: int  # with every general register as r0
+    size: int
+    places: tuple[tuple[int, int], ...]  # each one's own number, and the lowest bit of its field
+
+    def encode(self, numbers: Sequence[int]) -> bytes:
+        """With `numbers[n]`, which is below 128, in place of register n."""
+        word = self.word
+        for own, lowest_bit in self.places:
+            word |= numbers[own] * lowest_bit
+        return word.to_bytes(self.size, "little")
+
+
+def template_of(instruction: Instruction) -> Template:
+    """Of anything but a branch; compacted if it can be. Raises FormatError if it does not fit."""
+    bits = pack(instruction)
+    operands = (instruction.destination, *instruction.sources)
+    fields = _NUMBER_FIELDS.get(FORMS[instruction.opcode], _PLAIN)
+    word, size, places = bits.word, 16, []
+    for operand, field in zip(operands, fields, strict=False):
+        if isinstance(operand, Register) and operand.arf is None and operand.address is None:
+            word &= ~field.mask
+            places.append((operand.number, field.holding(1)))
+    with contextlib.suppress(FormatError):
+        short = compaction.compact(word, bits.meaningful)
+        places = [(own, compaction.copied_bit(word, bit)) for own, bit in places]
+        word, size = short, 8
+    return Template(word, size, tuple(places))

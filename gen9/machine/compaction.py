@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
-from gen9.machine import layout
+from gen9.machine import formats
 from gen9.machine.bits import Field, FormatError, Span, check_disjoint
 from gen9.machine.opcodes import FORMS, Form
 
@@ -79,8 +79,8 @@ class _Link:
 
 
 def _form(*links: _Link) -> tuple[_Link, ...]:
-    check_disjoint(layout.COMPACTED, [link.short for link in links])
-    check_disjoint(layout.COMPACTED, [link.full for link in links])
+    check_disjoint(formats.COMPACTED, [link.short for link in links])
+    check_disjoint(formats.COMPACTED, [link.full for link in links])
     return links
 
 
@@ -130,10 +130,10 @@ _TERNARY = _form(
 
 def _links(word: int) -> tuple[_Link, ...]:
     """The form that a word's opcode and register files choose."""
-    if FORMS[layout.OPCODE.read(word)] is Form.TERNARY:
+    if FORMS[formats.OPCODE.read(word)] is Form.TERNARY:
         return _TERNARY
-    files = [source.file for source in layout.SOURCES]
-    if any(word & file.mask == file.holding(layout.IMMEDIATE) for file in files):
+    files = [source.file for source in formats.SOURCES]
+    if any(word & file.mask == file.holding(formats.IMMEDIATE) for file in files):
         return _WITH_IMMEDIATE
     return _WITH_REGISTERS
 
@@ -148,8 +148,8 @@ def expand(short: int) -> int:
 
 def compact(word: int, meaningful: int) -> int:
     """The 64 bits that stand for an instruction. Raises FormatError if there are none."""
-    free = layout.SRC1.place[False].offset.mask & ~meaningful  # if there is only one source
-    short = layout.COMPACTED.mask
+    free = formats.SRC1.place[False].offset.mask & ~meaningful  # if there is only one source
+    short = formats.COMPACTED.mask
     for link in _links(word):
         short |= link.compact(word, free)
     if (expand(short) ^ word) & ~free:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import attrs
 
 import ir
-from gen9.machine import layout, opcodes
+from gen9.machine import formats, opcodes
 from gen9.machine.align1 import ALL_CHANNELS, IDENTITY, ternary_as_align16
 from gen9.machine.bits import FormatError, Writer
 from gen9.machine.instruction import ArfKind, Instruction, Register, Source, VectorImm
@@ -39,24 +39,24 @@ _LACKS = {form: sorted(_BODY - set(names)) for form, names in _HOLDS.items()}
 def pack(inst: Instruction) -> Writer:
     """The uncompacted bits, with Intel's values in those that mean nothing."""
     out = Writer()
-    out.put(layout.OPCODE, inst.opcode)
+    out.put(formats.OPCODE, inst.opcode)
     form = opcodes.FORMS[inst.opcode]
     _lacks(inst, *_LACKS[form])
     if form is Form.TERNARY and not inst.align16:
         inst = ternary_as_align16(inst)
-    out.put(layout.ALIGN16, inst.align16)
-    out.put(layout.EXEC_SIZE, inst.exec_size)
-    out.put(layout.CHANNEL_OFFSET, inst.channel_offset)
-    out.put(layout.NO_MASK, inst.no_mask)
-    out.put(layout.PREDICATE[inst.align16], inst.predicate)
-    out.put(layout.PREDICATE_INVERTED, inst.predicate_inverted)
-    out.put(layout.FLAG, inst.flag)
-    out.put(layout.SATURATE, inst.saturate)
-    switches = [*layout.OPTIONS, *([layout.NO_SOURCE_DEPENDENCY] if inst.send else [])]
+    out.put(formats.ALIGN16, inst.align16)
+    out.put(formats.EXEC_SIZE, inst.exec_size)
+    out.put(formats.CHANNEL_OFFSET, inst.channel_offset)
+    out.put(formats.NO_MASK, inst.no_mask)
+    out.put(formats.PREDICATE[inst.align16], inst.predicate)
+    out.put(formats.PREDICATE_INVERTED, inst.predicate_inverted)
+    out.put(formats.FLAG, inst.flag)
+    out.put(formats.SATURATE, inst.saturate)
+    switches = [*formats.OPTIONS, *([formats.NO_SOURCE_DEPENDENCY] if inst.send else [])]
     for option in switches:
         out.put(option, option.name in inst.options)
     others = sorted(set(inst.options) - {option.name for option in switches})
-    out.put(layout.THREAD_CONTROL, ",".join(others) or None)
+    out.put(formats.THREAD_CONTROL, ",".join(others) or None)
     _BODIES[form](out, inst)
     return out
 
@@ -85,9 +85,9 @@ def _sources(inst: Instruction, count: int) -> tuple[Source, ...]:
     return inst.sources
 
 
-def _register(out: Writer, place: layout.Place, register: Register) -> None:
+def _register(out: Writer, place: formats.Place, register: Register) -> None:
     if place.file:
-        out.put(place.file, layout.GRF if register.arf is None else layout.ARF)
+        out.put(place.file, formats.GRF if register.arf is None else formats.ARF)
     else:
         _plain(register, place.name, "arf")
     if place.type:
@@ -114,18 +114,18 @@ def _write_mask(register: Register) -> int:
 def _destination(out: Writer, operand: Register | None, align16: bool) -> None:
     register = _as_register(operand, "dst")
     _plain(register, "dst", "negate", "absolute", "per_row", "swizzle")
-    _register(out, layout.DST[align16], register)
+    _register(out, formats.DST[align16], register)
     if align16:
-        out.put(layout.WRITE_MASK, _write_mask(register))
+        out.put(formats.WRITE_MASK, _write_mask(register))
         return
     _plain(register, "dst", "write_mask")
     if register.region != ir.Region.stride(register.region.vstride):
         raise FormatError("dst region must be ir.Region.stride(n)")
-    out.put(layout.DST_STRIDE, register.region.vstride)
+    out.put(formats.DST_STRIDE, register.region.vstride)
 
 
 def _register_source(
-    out: Writer, fields: layout.SourceFields, operand: Source, align16: bool
+    out: Writer, fields: formats.SourceFields, operand: Source, align16: bool
 ) -> None:
     register = _as_register(operand, fields.name)
     region = register.region
@@ -133,7 +133,7 @@ def _register_source(
     _register(out, fields.place[align16], register)
     out.put(fields.negate, register.negate)
     out.put(fields.absolute, register.absolute)
-    out.put(fields.vstride, layout.PER_ROW if register.per_row else region.vstride)
+    out.put(fields.vstride, formats.PER_ROW if register.per_row else region.vstride)
     if not align16:
         _plain(register, fields.name, "swizzle")
         out.put(fields.width, region.width)
@@ -144,39 +144,39 @@ def _register_source(
         raise FormatError(f"{fields.name} region must be <n;4,1> in Align16")
 
 
-def _last_source(out: Writer, fields: layout.SourceFields, source: Source, align16: bool) -> None:
+def _last_source(out: Writer, fields: formats.SourceFields, source: Source, align16: bool) -> None:
     if isinstance(source, Register):
         _register_source(out, fields, source, align16)
         return
     type, size = (
         (source.kind, 4) if isinstance(source, VectorImm) else (source.type, source.type.size)
     )
-    if size == 8 and fields is layout.SRC1:
+    if size == 8 and fields is formats.SRC1:
         raise FormatError("src1 cannot be a 64-bit immediate; move it to a register first")
-    out.put(fields.file, layout.IMMEDIATE)
+    out.put(fields.file, formats.IMMEDIATE)
     out.put(fields.immediate_type, type)
-    out.put(layout.IMMEDIATES[size], source.bits)
+    out.put(formats.IMMEDIATES[size], source.bits)
     if size == 2:
-        out.fill(layout.IMMEDIATE_COPY, source.bits)
+        out.fill(formats.IMMEDIATE_COPY, source.bits)
 
 
 def _operands(out: Writer, inst: Instruction, sources: tuple[Source, ...]) -> None:
-    out.put(layout.WRITES_ACCUMULATOR, inst.writes_accumulator)
+    out.put(formats.WRITES_ACCUMULATOR, inst.writes_accumulator)
     _destination(out, inst.destination, inst.align16)
     if len(sources) == 2:
-        _register_source(out, layout.SRC0, sources[0], inst.align16)
-    _last_source(out, layout.SOURCES[len(sources) - 1], sources[-1], inst.align16)
+        _register_source(out, formats.SRC0, sources[0], inst.align16)
+    _last_source(out, formats.SOURCES[len(sources) - 1], sources[-1], inst.align16)
 
 
 def _alu(out: Writer, inst: Instruction) -> None:
-    out.put(layout.CONDITION, inst.condition)
+    out.put(formats.CONDITION, inst.condition)
     _operands(out, inst, _sources(inst, 1 if opcodes.FORMS[inst.opcode] is Form.UNARY else 2))
     if inst.align16:
-        out.fill(layout.DST_STRIDE, 1)
+        out.fill(formats.DST_STRIDE, 1)
 
 
 def _math(out: Writer, inst: Instruction) -> None:
-    out.put(layout.FUNCTION, inst.function)
+    out.put(formats.FUNCTION, inst.function)
     if inst.condition != "eo" or inst.function not in opcodes.MACRO_FUNCTIONS:
         _lacks(inst, "condition")
     count = 2 if inst.function in opcodes.BINARY_FUNCTIONS else 1
@@ -188,18 +188,18 @@ def _math(out: Writer, inst: Instruction) -> None:
 
 
 def _ternary(out: Writer, inst: Instruction) -> None:
-    out.put(layout.CONDITION, inst.condition)
-    out.put(layout.WRITES_ACCUMULATOR, inst.writes_accumulator)
+    out.put(formats.CONDITION, inst.condition)
+    out.put(formats.WRITES_ACCUMULATOR, inst.writes_accumulator)
     dst = _as_register(inst.destination, "dst")
     _plain(dst, "dst", "arf", "address", "per_row", "negate", "absolute", "swizzle")
-    out.put(layout.TERNARY_DST_TYPE, dst.type)
-    out.put(layout.TERNARY_DST_REGISTER, dst.number)
-    out.put(layout.TERNARY_DST_OFFSET, dst.offset)
-    out.put(layout.TERNARY_WRITE_MASK, _write_mask(dst))
+    out.put(formats.TERNARY_DST_TYPE, dst.type)
+    out.put(formats.TERNARY_DST_REGISTER, dst.number)
+    out.put(formats.TERNARY_DST_OFFSET, dst.offset)
+    out.put(formats.TERNARY_WRITE_MASK, _write_mask(dst))
     sources = [_as_register(source, f"src{n}") for n, source in enumerate(_sources(inst, 3))]
     first = sources[0].type
-    out.put(layout.TERNARY_SRC_TYPE, first)
-    for n, (fields, source) in enumerate(zip(layout.TERNARY_SOURCES, sources, strict=True)):
+    out.put(formats.TERNARY_SRC_TYPE, first)
+    for n, (fields, source) in enumerate(zip(formats.TERNARY_SOURCES, sources, strict=True)):
         _plain(source, f"src{n}", "arf", "address", "per_row", "write_mask")
         if fields.half and first in (ir.f32, ir.f16):
             out.put(fields.half, source.type)
@@ -227,31 +227,31 @@ def _send(out: Writer, inst: Instruction) -> None:
     if send is None:
         raise FormatError("it has no `send` to give its descriptors")
     split = opcodes.FORMS[inst.opcode] is Form.SPLIT_SEND
-    fields = layout.SPLIT_SEND if split else layout.SEND
+    fields = formats.SPLIT_SEND if split else formats.SEND
     sources = _sources(inst, 1 + split)
     _register(out, fields.destination, _whole_registers(inst.destination, "dst"))
     _register(out, fields.payload, _whole_registers(sources[0], "src0"))
-    out.put(layout.UNIT, send.unit)
-    out.put(layout.END_OF_THREAD, send.end_of_thread)
+    out.put(formats.UNIT, send.unit)
+    out.put(formats.END_OF_THREAD, send.end_of_thread)
     out.put(fields.descriptor_in_a0, send.descriptor is None)
     if send.descriptor is not None:
-        out.put(layout.DESCRIPTOR, send.descriptor)
+        out.put(formats.DESCRIPTOR, send.descriptor)
     if split:
         _second_payload(out, _whole_registers(sources[1], "src1"))
-        out.put(layout.EXTENDED_IN_A0, send.extended is None)
+        out.put(formats.EXTENDED_IN_A0, send.extended is None)
     else:
-        out.fill(layout.DST_STRIDE, 1)
+        out.fill(formats.DST_STRIDE, 1)
         if send.descriptor is None:
-            out.fill(layout.SRC1.place[False].arf, (ArfKind.a, 0))
+            out.fill(formats.SRC1.place[False].arf, (ArfKind.a, 0))
     if send.extended is None:
         if not split:
             raise FormatError("only sends takes its extended descriptor from a0")
-        out.put(layout.EXTENDED_ADDRESS, send.extended_address)
+        out.put(formats.EXTENDED_ADDRESS, send.extended_address)
         return
     out.put(fields.extended_high, send.extended >> 16)
-    free = layout.EXTENDED_EOT_BIT * send.end_of_thread
+    free = formats.EXTENDED_EOT_BIT * send.end_of_thread
     if split:
-        out.put(layout.SECOND_LENGTH, send.extended >> 6 & 0xF)
+        out.put(formats.SECOND_LENGTH, send.extended >> 6 & 0xF)
         free |= 0xF << 6
     if stray := (send.extended & 0xFFFF & ~free) ^ send.unit:
         raise FormatError(
@@ -262,38 +262,38 @@ def _send(out: Writer, inst: Instruction) -> None:
 
 def _second_payload(out: Writer, register: Register) -> None:
     _plain(register, "src1", "address", "offset")
-    out.put(layout.SECOND_FILE, layout.GRF if register.arf is None else layout.ARF)
+    out.put(formats.SECOND_FILE, formats.GRF if register.arf is None else formats.ARF)
     if register.arf is None:
-        out.put(layout.SECOND_REGISTER, register.number)
+        out.put(formats.SECOND_REGISTER, register.number)
     else:
-        out.put(layout.SECOND_ARF, (register.arf, register.number))
+        out.put(formats.SECOND_ARF, (register.arf, register.number))
 
 
 def _branch(out: Writer, inst: Instruction) -> None:
-    out.put(layout.BRANCH_CONTROL, inst.branch_control)
+    out.put(formats.BRANCH_CONTROL, inst.branch_control)
     if inst.opcode in opcodes.CALLS:
         _destination(out, inst.destination, inst.align16)
     else:
         _lacks(inst, "destination")
     out.word |= _implied_operands(inst.opcode)
     chosen = opcodes.TARGET_SOURCE.get(inst.opcode)
-    fields = layout.SOURCES[inst.opcode not in opcodes.WITH_UIP if chosen is None else chosen]
+    fields = formats.SOURCES[inst.opcode not in opcodes.WITH_UIP if chosen is None else chosen]
     if chosen is not None and (inst.sources or inst.opcode in ("ret", "calla")):
         _lacks(inst, "jip", "uip")
         (target,) = _sources(inst, 1)
         if inst.opcode != "calla" or not isinstance(target, ir.Imm):
             _register_source(out, fields, target, inst.align16)
             return
-        out.put(layout.IMMEDIATES[4], target.bits)
+        out.put(formats.IMMEDIATES[4], target.bits)
     else:
         _lacks(inst, "sources")
         from_next = inst.opcode == "jmpi" and inst.jip is not None
-        out.put(layout.JIP, (inst.jip or 0) - inst.size if from_next else inst.jip)
+        out.put(formats.JIP, (inst.jip or 0) - inst.size if from_next else inst.jip)
         if inst.opcode in opcodes.WITH_UIP:
-            out.put(layout.UIP, inst.uip)
+            out.put(formats.UIP, inst.uip)
         else:
             _lacks(inst, "uip")
-    (out.fill if chosen is None else out.put)(fields.file, layout.IMMEDIATE)
+    (out.fill if chosen is None else out.put)(fields.file, formats.IMMEDIATE)
     out.fill(fields.immediate_type, ir.i32)
 
 
@@ -301,10 +301,10 @@ def _implied_operands(opcode: str) -> int:
     """The operands that a branch's text leaves out."""
     out = Writer()
     if opcode in opcodes.CALLS:
-        _register_source(out, layout.SRC0, attrs.evolve(_NULL, region=_RETURN_ADDRESS), False)
+        _register_source(out, formats.SRC0, attrs.evolve(_NULL, region=_RETURN_ADDRESS), False)
     elif opcode == "jmpi":
         _destination(out, attrs.evolve(_IP, region=PACKED), False)
-        _register_source(out, layout.SRC0, _IP, False)
+        _register_source(out, formats.SRC0, _IP, False)
     elif opcode in ("brd", "brc"):
         _destination(out, attrs.evolve(_IP, type=ir.i32, region=PACKED), False)
     else:
@@ -314,11 +314,11 @@ def _implied_operands(opcode: str) -> int:
 
 def _wait(out: Writer, inst: Instruction) -> None:
     register = _as_register(_sources(inst, 1)[0], "src0")
-    _register_source(out, layout.SRC0, register, inst.align16)
+    _register_source(out, formats.SRC0, register, inst.align16)
     echo = Writer()  # the destination repeats the source
-    _register(echo, layout.DST[False], register)
+    _register(echo, formats.DST[False], register)
     out.word |= echo.word
-    out.fill(layout.DST_STRIDE, 1)
+    out.fill(formats.DST_STRIDE, 1)
 
 
 _BODIES: dict[Form, Callable[[Writer, Instruction], None]] = {

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Container, Iterator
 
 import attrs
 
 import ir
-from gen9.machine import operand_text as spell
-from gen9.machine.align1 import as_align1, is_macro
+from gen9.machine.align1 import FIRST_MME, as_align1, is_macro, mme_number
 from gen9.machine.codec import checked_code, decode
-from gen9.machine.instruction import Instruction, Register, Send
+from gen9.machine.instruction import ArfKind, Instruction, Register, Send, Source, VectorImm
 from gen9.machine.messages import explain
 from gen9.machine.opcodes import FORMS, Form
 from ir.operands import PACKED, SCALAR
@@ -89,10 +89,10 @@ def _line(inst: Instruction, offset: int, labels: Container[int]) -> Line:
     shown = inst if is_macro(inst) else as_align1(inst)
     if shown is None:
         shown = _without_swizzles(inst)
-        operands = " ".join(map(spell.align16_operand, _registers(inst)))
+        operands = " ".join(map(_align16_operand_text, _registers(inst)))
         notes.append(f"in Align16, which this syntax cannot show: {operands}")
     notes += [
-        f"{spell.name(register)} is used from byte {register.offset}"
+        f"{_name(register)} is used from byte {register.offset}"
         for register in _registers(shown)
         if register.address is None and register.offset % _step(shown, register)
     ]
@@ -156,25 +156,122 @@ def _operands(inst: Instruction) -> Iterator[str]:
         return
     if dst := inst.destination:
         if form is Form.BRANCH:
-            yield spell.start(dst)
+            yield _start_text(dst)
         else:
-            yield spell.macro_operand(dst) if is_macro(inst) else spell.destination(dst)
+            yield _macro_operand_text(dst) if is_macro(inst) else _destination_text(dst)
     for index, source in enumerate(inst.sources):
         if not isinstance(source, Register):
-            yield str(source.bits) if form is Form.BRANCH else spell.immediate(source)
+            yield str(source.bits) if form is Form.BRANCH else _immediate_text(source)
         elif form is Form.BRANCH:
-            yield spell.start(source)
+            yield _start_text(source)
         elif is_macro(inst):
-            yield spell.macro_operand(source)
+            yield _macro_operand_text(source)
         elif form is Form.TERNARY:
-            yield spell.ternary_source(source, last=index == 2)
+            yield _ternary_source_text(source, last=index == 2)
         else:
-            yield spell.source(source, bitwise=inst.opcode in _BITWISE)
+            yield _source_text(source, bitwise=inst.opcode in _BITWISE)
 
 
 def _message_operands(inst: Instruction, send: Send) -> Iterator[str]:
     for register in _registers(inst):
         implied = register.type is ir.u32 and register is not inst.destination
-        yield spell.name(register) if implied else spell.typed(spell.name(register), register)
+        yield _name(register) if implied else _with_type(_name(register), register)
     yield f"a0.{send.extended_address}" if send.extended is None else f"0x{send.extended:X}"
     yield "a0.0" if send.descriptor is None else f"0x{send.descriptor:08X}"
+
+
+# fmt: off
+TYPE_NAMES = {
+    ir.u8: "ub", ir.i8: "b", ir.u16: "uw", ir.i16: "w", ir.f16: "hf", ir.u32: "ud", ir.i32: "d",
+    ir.f32: "f", ir.u64: "uq", ir.i64: "q", ir.f64: "df",
+}
+# fmt: on
+_UNNUMBERED = (ArfKind.null, ArfKind.ce, ArfKind.sp, ArfKind.ip)
+_UNDIVIDED = (ArfKind.null, ArfKind.ce, ArfKind.ip)
+_NO_MME = 8
+_SMALLEST_NORMAL = {ir.f16: 2.0**-14, ir.f32: 2.0**-126, ir.f64: 2.0**-1022}
+
+
+def _name(register: Register) -> str:
+    """`r5`, `acc0` or `r[a0.1,64]`."""
+    kind, number = register.arf, register.number
+    if register.address is not None:
+        return f"r[a0.{register.address}{f',{register.offset}' if register.offset else ''}]"
+    if kind is None:
+        return f"r{number}"
+    if kind is ArfKind.acc and number >= FIRST_MME:
+        return f"mme{number - FIRST_MME}"
+    return kind.name if kind in _UNNUMBERED and not number else f"{kind.name}{number}"
+
+
+def _start_text(register: Register) -> str:
+    """The name, and the first element."""
+    if register.address is not None or (register.arf in _UNDIVIDED and not register.offset):
+        return _name(register)
+    return f"{_name(register)}.{register.offset // register.type.size}"
+
+
+def _with_type(text: str, register: Register) -> str:
+    return f"{text}:{TYPE_NAMES[register.type]}"
+
+
+def _modifiers_text(register: Register, *, bitwise: bool = False) -> str:
+    return ("~" if bitwise else "-") * register.negate + "(abs)" * register.absolute
+
+
+def _destination_text(register: Register) -> str:
+    return _with_type(f"{_start_text(register)}<{register.region.vstride}>", register)
+
+
+def _source_text(operand: Source, *, bitwise: bool = False) -> str:
+    if not isinstance(operand, Register):
+        return _immediate_text(operand)
+    region = operand.region
+    rows = "" if operand.per_row else f"{region.vstride};"
+    shape = f"<{rows}{region.width},{region.hstride}>"
+    return _with_type(
+        _modifiers_text(operand, bitwise=bitwise) + _start_text(operand) + shape, operand
+    )
+
+
+def _ternary_source_text(register: Register, *, last: bool) -> str:
+    scalar, packed = ("<0>", "<1>") if last else ("<0;0>", "<2;1>")
+    shape = scalar if register.region == SCALAR else packed
+    return _with_type(_modifiers_text(register) + _start_text(register) + shape, register)
+
+
+def _macro_operand_text(register: Register) -> str:
+    number = mme_number(register)
+    mme = "nomme" if number == _NO_MME else f"mme{number}"
+    return _with_type(f"{_modifiers_text(register)}{_name(register)}.{mme}", register)
+
+
+def _align16_operand_text(register: Register) -> str:
+    """A spelling of our own, for comments: `iga64` has none."""
+    if register.swizzle is not None:
+        channels = "".join("xyzw"[channel] for channel in register.swizzle)
+        rows = "" if register.per_row else register.region.vstride
+        return f"{_start_text(register)}<{rows}>.{channels}"
+    mask = register.write_mask or 0
+    channels = "".join(channel for n, channel in enumerate("xyzw") if mask >> n & 1)
+    return f"{_start_text(register)}.{channels or 'none'}"
+
+
+def _immediate_text(operand: ir.Imm | VectorImm) -> str:
+    if isinstance(operand, VectorImm):
+        return f"0x{operand.bits:X}:{operand.kind}"
+    type = operand.type
+    number = _decimal(operand) if type.is_float else str(operand.value) if type.is_signed else None
+    return f"{number or f'0x{operand.bits:X}'}:{TYPE_NAMES[type]}"
+
+
+def _decimal(operand: ir.Imm) -> str | None:
+    """A short decimal that gives these bits, if there is one."""
+    value = operand.value
+    if math.isinf(value):
+        return str(value)
+    if math.isnan(value) or 0 < abs(value) < _SMALLEST_NORMAL[operand.type]:
+        return None
+    short = float(f"{value:.6g}")
+    exact = short == value or (operand.type is ir.f32 and ir.f32.to_bits(short) == operand.bits)
+    return repr(short) if exact else None

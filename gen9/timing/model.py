@@ -12,12 +12,11 @@ import attrs
 import ir
 from gen9.binary.model import Binary
 from gen9.binary.statistics import bytes_at_start, registers_in
+from gen9.machine.control_flow import Graph, graph_of
 from gen9.machine.messages import Kind, message_of
-from gen9.timing import constants, memory
+from gen9.timing import constants
 from gen9.timing.activity import Activity
-from gen9.timing.costs import Cost, cost
-from gen9.timing.graph import Graph, graph_of
-from gen9.timing.longest import longest_counts
+from gen9.timing.costs import Cost, cost, find_misses
 from gen9.timing.occupancy import Residency, TimingError, has_barrier, residency
 from gen9.timing.scoreboard import thread_cycles
 
@@ -135,7 +134,7 @@ class _Run:
     def charges(self, dram_bytes_per_cycle: float) -> Charges:
         activity, fit = self.activity, self.fit
         resident = min(fit.workgroups, activity.workgroups)
-        misses = memory.misses(
+        misses = find_misses(
             self.code,
             activity,
             self.binary.width,
@@ -194,3 +193,24 @@ class _Run:
         """The cycles at each instruction, of a thread that issues each so often."""
         cycles = thread_cycles(self.graph, costs, counts, 1)
         return {at: each * counts[at] for at, each in cycles.items()}
+
+
+def longest_counts(
+    graph: Graph, mean: Mapping[int, float], threads: int, over_mean: float
+) -> dict[int, float]:
+    """It issues what the mean thread does, then what others skip, and the rest in loops."""
+    extra = (max(over_mean, 1) - 1) * sum(mean.values())
+    loops = [(to, at) for at in mean for to in graph.thread_successors(at) if to <= at]
+    repeated = {
+        at: count
+        for at, count in mean.items()
+        if count > 1 or any(top <= at <= end for top, end in loops)
+    }
+    skipped = {at: 1 - count for at, count in mean.items() if at not in repeated}
+    in_skipped = min(extra, sum(skipped.values()))
+    counts = dict(mean)
+    for weights, share in ((skipped, in_skipped), (repeated, extra - in_skipped)):
+        if total := sum(weights.values()):
+            for at, weight in weights.items():
+                counts[at] = min(mean[at] + share * weight / total, mean[at] * threads)
+    return counts

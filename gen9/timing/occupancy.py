@@ -10,11 +10,11 @@ import attrs
 
 import ir
 from gen9.binary.model import Binary
+from gen9.machine.control_flow import graph_of
 from gen9.machine.messages import Kind, message_of
 from gen9.timing import constants
-from gen9.timing.graph import graph_of
 from gen9.timing.pressure import pressure
-from gen9.validation.dispatch import wrong_generation
+from gen9.validation.programs import wrong_generation
 from ir.build.builder import three_dimensions
 
 

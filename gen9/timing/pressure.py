@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Mapping
 
 from gen9.binary.model import Binary
 from gen9.binary.statistics import bytes_at_start, bytes_read, bytes_written, registers_in, union
+from gen9.machine.control_flow import Graph, graph_of
 from gen9.machine.instruction import Instruction, Register
-from gen9.timing.graph import Graph, graph_of
 
 Masks = dict[int, int]  # by byte offset
 

@@ -11,11 +11,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from gen9.binary.statistics import bytes_read, bytes_written, registers_in
+from gen9.machine.control_flow import Graph
 from gen9.machine.instruction import ArfKind, Instruction, Register, Source
 from gen9.machine.opcodes import FORMS, Form
 from gen9.timing import constants
 from gen9.timing.costs import Cost
-from gen9.timing.graph import Graph
 
 Name = int | tuple[ArfKind, int]  # a general register, or an architecture register
 InFlight = dict[Name, float]  # the cycles until each is ready

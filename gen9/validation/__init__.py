@@ -5,30 +5,30 @@ from __future__ import annotations
 import ir
 from gen9.binary.model import Binary
 from gen9.profiles import BASELINE, HARDWARE, Profile
-from gen9.validation import binaries, dispatch, lines, physical, resources
+from gen9.validation import binaries, physical, programs
 from gen9.validation.rule import Fault, LineRules, ProgramRule
 from ir.graph.model import Graph
 from ir.validation.sites import Listing
 
 RULES: tuple[ProgramRule | LineRules, ...] = (
-    ProgramRule("UnsupportedGeneration", dispatch.generation),
-    ProgramRule("UnsupportedWorkgroupSize", dispatch.workgroup_size),
-    ProgramRule("UnsupportedDispatchWidth", dispatch.dispatch_width),
-    ProgramRule("UnsupportedGrfSize", dispatch.grf_size),
+    ProgramRule("UnsupportedGeneration", programs.generation),
+    ProgramRule("UnsupportedWorkgroupSize", programs.workgroup_size),
+    ProgramRule("UnsupportedDispatchWidth", programs.dispatch_width),
+    ProgramRule("UnsupportedGrfSize", programs.grf_size),
     LineRules(
-        UnsupportedExecutionSize=lines.execution_size,
-        InvalidPhysicalFlag=lines.physical_flags,
-        InvalidBindingTableIndex=lines.binding_table_indices,
-        UnsupportedDataType=lines.operand_types,
+        UnsupportedExecutionSize=programs.execution_size,
+        InvalidPhysicalFlag=programs.physical_flags,
+        InvalidBindingTableIndex=programs.binding_table_indices,
+        UnsupportedDataType=programs.operand_types,
     ),
-    ProgramRule("UnsupportedDataType", resources.register_types),
-    ProgramRule("InvalidPayloadLayout", dispatch.payload_header),
-    ProgramRule("UnsupportedDevice", dispatch.device_limits),
-    ProgramRule("SharedMemoryTooLarge", resources.shared_memory),
-    ProgramRule("PrivateMemoryTooLarge", resources.private_memory),
-    ProgramRule("RegisterTooLarge", resources.register_sizes),
-    ProgramRule("PushConstantsTooLarge", resources.push_constants),
-    ProgramRule("ProgramTooLarge", resources.program_size),
+    ProgramRule("UnsupportedDataType", programs.register_types),
+    ProgramRule("InvalidPayloadLayout", programs.payload_header),
+    ProgramRule("UnsupportedDevice", programs.device_limits),
+    ProgramRule("SharedMemoryTooLarge", programs.shared_memory),
+    ProgramRule("PrivateMemoryTooLarge", programs.private_memory),
+    ProgramRule("RegisterTooLarge", programs.register_sizes),
+    ProgramRule("PushConstantsTooLarge", programs.push_constants),
+    ProgramRule("ProgramTooLarge", programs.program_size),
 )
 
 _HARDWARE_NOTE = " (the hardware profile, gen9.HARDWARE, accepts this program)"

@@ -5,7 +5,7 @@ import pytest
 
 import gen9
 import ir
-from gen9.parts import FAMILIES
+from gen9.devices import FAMILIES
 from ir.device import DEFAULT_DEVICE
 
 PARTS = [

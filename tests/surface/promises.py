@@ -11,7 +11,7 @@ from pathlib import Path
 
 import gen9
 from gen9.binary.arguments import FieldKind
-from gen9.compiler.checker.codes import Code as AllocationCode
+from gen9.compiler.checker.translation import Code as AllocationCode
 from gen9.validation import RULES, binaries, eu, metadata, physical
 from ir.graph.validation.codes import GraphCode
 from ir.opcode import Role

@@ -5,9 +5,8 @@ from __future__ import annotations
 import ir
 from gen9 import devices
 from gen9.binary.model import Binary
-from gen9.binary.ocloc.container import device_binary, is_container
+from gen9.binary.ocloc.container import Module, device_binary, is_container, read_module
 from gen9.binary.ocloc.kernel import to_binary
-from gen9.binary.ocloc.module import Module, read_module
 from gen9.files import Source, read
 
 __all__ = ["is_container", "kernel_names", "load_all", "load_ocloc"]

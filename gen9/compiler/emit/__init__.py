@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ir
 from gen9.compiler.emit import sequences
+from gen9.compiler.emit.assembler import Line, Listing
 from gen9.compiler.emit.branches import plan_branches
+from gen9.compiler.emit.encoding import computes_in_floats, spell
 from gen9.compiler.emit.fences import barriers_to_fence
 from gen9.compiler.emit.graph import Node, flow_graph
-from gen9.compiler.emit.listing import Line, Listing
-from gen9.compiler.emit.spelling import computes_in_floats, spell
 from ir.opcodes import BARRIER, FENCE, SUBGROUP_BARRIER
 
 __all__ = ["Line", "emit"]

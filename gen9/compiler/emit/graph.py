@@ -14,7 +14,7 @@ from collections import Counter
 import attrs
 
 import ir
-from gen9.compiler.emit.spelling import refusal
+from gen9.compiler.emit.encoding import refusal
 from ir.analysis.waiting import is_uniform, waiting_sets
 from ir.blocks import Terminator
 from ir.text.printer import format_terminator

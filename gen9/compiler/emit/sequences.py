@@ -7,10 +7,10 @@ from typing import NamedTuple
 import attrs
 
 import ir
+from gen9.machine.codec import template_of
 from gen9.machine.flag_use import FLAG_REGISTERS, FlagUse, flag_use
 from gen9.machine.instruction import GRF_COUNT, ArfKind, Instruction, Register, Source
 from gen9.machine.messages import Kind, Message, Unit, encode_message
-from gen9.machine.template import template_of
 from ir.operands import SCALAR
 
 _DENORMAL_BITS = 0x4C0  # of cr0.0: f64, f32 and f16

@@ -8,13 +8,42 @@ from typing import TypeAlias
 
 import attrs
 
-from gen9.compiler.emulation import bits, conversions, doubles, integers, rounding
+from gen9.compiler.emulation import bits, floats, integers
 from ir.build.term import Comparison, Term
 from ir.instruction import Instruction
 from ir.opcode import Opcode
 from ir.opcodes import ASR, CMP, CONVERT, MOV, OPCODES, SELECT, SHL, SHR, SUB
 from ir.operands import Imm, RegisterOperand
-from ir.types import INTEGER_TYPES, Type, f16, f64, i8, i16, i64, u8, u16, u32, u64
+from ir.types import INTEGER_TYPES, Type, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+
+_BELOW_F32 = (1 << 29) - 1  # the bits of an f64's fraction that an f32 lacks
+
+
+def _converts_directly(source: Type, result: Type) -> bool:
+    if source.size == 1 or result.size == 1:
+        other = result if source.size == 1 else source
+        return other.size in (2, 4) and other is not f16
+    return not (f16 in (source, result) and 8 in (source.size, result.size))
+
+
+def _rounded_to_odd(a: Term) -> Term:
+    """An f64 at f32's precision, with its last bit set if any was lost: safe to round again."""
+    bits = a.view(u64)
+    return (((bits & _BELOW_F32) + _BELOW_F32 | bits) & ~_BELOW_F32).view(f64)
+
+
+def convert(a: Term, result: Type, saturate: bool) -> Term:
+    source = a.type
+    if f16 in (source, result):
+        # An integer that f32 must round is past f16's range already.
+        return (_rounded_to_odd(a) if source is f64 else a).convert(f32).convert(result)
+    if source.size == result.size:
+        return a.convert(i16).convert(result, saturate=True) if saturate else a.view(result)
+    if source.size == 1:
+        return a.convert(i32 if source.is_signed else u32).convert(result, saturate=saturate)
+    dword = a.convert(i32 if result.is_signed else u32, saturate=saturate)
+    return dword.convert(result, saturate=saturate or source.is_float)
+
 
 # From the instruction's sources, flags aside, to its result.
 Expansion: TypeAlias = Callable[..., Term]
@@ -82,12 +111,12 @@ _ROWS: list[tuple[str, Iterable[Type], Expansion]] = [
     ("leading_zeros", _NOT_U32, bits.leading_zeros),
     ("reverse_bits", _NOT_U32, bits.reverse_bits),
     ("trailing_zeros", INTEGER_TYPES, bits.trailing_zeros),
-    ("div", [f64], doubles.divide),
-    ("rcp", [f64], doubles.reciprocal),
-    ("sqrt", [f64], doubles.square_root),
-    ("rsqrt", [f64], doubles.reciprocal_square_root),
-    *((name, [f16], partial(rounding.round_half, name)) for name in _ROUNDINGS),
-    *((name, [f64], partial(rounding.round_double, name)) for name in _ROUNDINGS),
+    ("div", [f64], floats.divide),
+    ("rcp", [f64], floats.reciprocal),
+    ("sqrt", [f64], floats.square_root),
+    ("rsqrt", [f64], floats.reciprocal_square_root),
+    *((name, [f16], partial(floats.round_half, name)) for name in _ROUNDINGS),
+    *((name, [f64], partial(floats.round_double, name)) for name in _ROUNDINGS),
     *((name, _BYTES, partial(_in_words, name)) for name in _BYTE_ARITHMETIC),
 ]
 _BY_TYPE = {(name, type.name): expansion for name, types, expansion in _ROWS for type in types}
@@ -125,9 +154,9 @@ def expansion_of(instruction: Instruction) -> Expansion | None:
         return partial(_select_in_words, instruction) if type.size == 1 else None
     if opcode is CONVERT:
         result = instruction.results[0].type  # type: ignore[union-attr]
-        if conversions.is_direct(type, result):
+        if _converts_directly(type, result):
             return None
-        return partial(conversions.convert, result=result, saturate=instruction.saturate)
+        return partial(convert, result=result, saturate=instruction.saturate)
     if opcode in SHIFTS:
         value = _type(instruction.sources[0])
         is_direct = value.size > 1 and value is _shifted_type(opcode, value)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gen9.compiler.emulation.doubles import rough_reciprocal
+from gen9.compiler.emulation.floats import rough_reciprocal
 from ir.build.term import Term
 from ir.types import f64, i16, i32, i64, u32, u64
 

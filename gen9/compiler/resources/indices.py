@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import ir
-from gen9.compiler.resources.layout import Place, is_access
+from gen9.compiler.resources.surfaces import Place, is_access
 from ir.addresses import NOWHERE, OUTSIDE, UNBOUNDED
 from ir.analysis.bounds import Bounds, split_constant
 from ir.analysis.indices import OFFSETS, Indices, Reach, Tests

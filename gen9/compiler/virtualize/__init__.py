@@ -16,17 +16,24 @@ Afterwards:
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from typing import Any
+
 import attrs
 
-from gen9.compiler.virtualize.edges import with_regular_edges
-from gen9.compiler.virtualize.entry import with_plain_entry
 from gen9.compiler.virtualize.instructions import has_packed_lanes, with_regular_instructions
-from ir.analysis.lanes import is_own_element, is_plain
-from ir.blocks import Branch
+from gen9.compiler.virtualize.operands import in_write_order
+from gen9.compiler.virtualize.storage import Owner, locate, uses
+from ir.analysis.lanes import LaneVariables, is_own_element, is_plain
+from ir.blocks import Block, Branch, Edge, Jump
+from ir.declarations import PayloadLayout, PayloadValue, RegisterClass
+from ir.errors import UnsupportedError
 from ir.instruction import Predicate, PredicateMode
-from ir.operands import FlagImm, Format, Imm, Null, Operand, Symbol, VFlag, VReg
+from ir.operands import PACKED, Flag, FlagImm, Format, Grf, Imm, Null, Operand, Symbol, VFlag, VReg
 from ir.passes.base import Pass
+from ir.passes.editor import Editor
 from ir.program import Program, Property
+from ir.types import u8, u16, u32
 
 __all__ = ["virtualize"]
 
@@ -73,3 +80,155 @@ def _is_high_level(program: Program) -> bool:
 
 
 virtualize = Pass("virtualize", _virtualize, needs=Property.CALLS)
+
+
+_WORKGROUP_ID_BYTES = (4, 24, 28)  # of the header
+
+
+def with_plain_entry(program: Program) -> Program:
+    """With no payload, and an entry block that runs once."""
+    entry = program.blocks[0].name
+    if any(edge.target == entry for block in program.blocks for edge in block.edges):
+        jump = Jump(entry, location=program.location)
+        start = Block(Editor(program).block_name("start"), (), (), jump)
+        program = attrs.evolve(program, blocks=(start, *program.blocks))
+    given = [i for i, r in enumerate(program.registers) if r.kind is RegisterClass.payload]
+    if not given and program.payload == PayloadLayout():
+        return program
+    editor = Editor(program)
+    for index in given:
+        register = editor.registers[index]
+        editor.registers[index] = attrs.evolve(register, kind=RegisterClass.general)
+        if register.size >= program.width * register.type.size:
+            editor.emit("mov", VReg(index, register.type), Imm(0, register.type))
+    _Payload(editor).fill()
+    editor.prologue = editor.code
+    return editor.finish(program.blocks, payload=PayloadLayout(), registers=editor.registers)
+
+
+class _Payload:
+    """Leaves out what the program never looks at."""
+
+    def __init__(self, editor: Editor) -> None:
+        self.editor, self.program = editor, editor.program
+        self.touched: dict[Owner, int] = {}  # a bit for each byte
+        for use in uses(self.program, virtual=True):
+            bits = (1 << use.end) - (1 << use.start)
+            self.touched[use.owner] = self.touched.get(use.owner, 0) | bits
+
+    def fill(self) -> None:
+        editor, payload = self.editor, self.program.payload
+        for axis, ids in enumerate(payload.local_ids):
+            if ids is not None and self._is_touched(ids, editor.width * u16.size):
+                editor.emit("convert", ids.view(u16), editor.value("local_id", u32, axis))
+        editor.use_lanes(1, no_mask=True)
+        if payload.header is not None:
+            for axis, byte in enumerate(_WORKGROUP_ID_BYTES):
+                self._set(payload.header.view(u32, offset=byte), "workgroup_id", Imm.of(axis))
+        if payload.uniforms is not None:
+            for target, name, byte in self._uniform_pieces(payload.uniforms):
+                self._set(target, "load", Symbol(name), Imm.of(byte))
+        for value in payload.values:
+            self._set_value(value)
+
+    def _uniform_pieces(self, block: VReg | Grf) -> Iterator[tuple[VReg | Grf, str, int]]:
+        for uniform in self.program.uniforms:
+            start = block.offset + uniform.offset
+            type = u8 if (start | uniform.size) % u32.size else u32
+            for byte in range(0, uniform.size, type.size):
+                yield block.view(type, offset=start + byte), uniform.name, byte
+
+    def _set_value(self, value: PayloadValue) -> None:
+        target, name, index = value.register, Symbol(value.name), Imm.of(value.index)
+        if value.kind == "uniform":
+            self._set(target, "load", name, index)
+        elif value.kind == "num_workgroups":
+            self._set(target.view(u32), "num_workgroups", index)
+        elif value.kind == "buffer_size":
+            self._set(target.view(u32), "array_length", name, Imm.of(0), Imm.of(1))
+        elif self._is_touched(target, target.type.size):
+            place = f"{self.program.location}: " if self.program.location else ""
+            raise UnsupportedError(
+                f"{place}cannot compile a read of the payload's {value.kind} of {value.name!r}; "
+                "reach the buffer by its name or its surface"
+            )
+
+    def _set(self, target: VReg | Grf, opcode: str, *sources: Operand) -> None:
+        if self._is_touched(target, target.type.size):
+            self.editor.emit(opcode, target, *sources)
+
+    def _is_touched(self, register: VReg | Grf, size: int) -> bool:
+        owner, start = locate(register)
+        return bool(self.touched.get(owner, 0) >> start & (1 << size) - 1)
+
+
+def with_regular_edges(program: Program) -> Program:
+    edges = _Edges(program)
+    return edges.editor.finish([edges.rewritten(block) for block in program.blocks])
+
+
+class _Edges:
+    """Any other parameter is written before the edge is taken, where NoMask code can see it."""
+
+    def __init__(self, program: Program) -> None:
+        self.editor = Editor(program)
+        self.variables = LaneVariables(program)
+        self.parameters = {block.name: block.parameters for block in program.blocks}
+
+    def rewritten(self, block: Block) -> Block:
+        if not all(map(self._is_regular, block.parameters)):
+            block = attrs.evolve(block, parameters=filter(self._is_regular, block.parameters))
+        editor, terminator = self.editor, block.terminator
+        if not isinstance(terminator, Jump | Branch):
+            return block
+        editor.code, editor.location = [], terminator.location
+        sides: list[Predicate | None] = [None]
+        if isinstance(terminator, Branch):
+            predicate = terminator.predicate
+            by_lane = predicate.mode is PredicateMode.lane and isinstance(predicate.flag, VFlag)
+            if by_lane and self._is_regular(predicate.flag) and self._has_regular_edges(block):
+                return block
+            truth = self._truth(predicate)
+            sides = [Predicate(truth), Predicate(truth, invert=True)]
+            taken, otherwise = self._edges(terminator.edges, sides)
+            terminator = attrs.evolve(terminator, predicate=truth, taken=taken, otherwise=otherwise)
+        elif self._has_regular_edges(block):
+            return block
+        else:
+            terminator = attrs.evolve(terminator, edge=self._edges(terminator.edges, sides)[0])
+        instructions = (*block.instructions, *editor.code)
+        return attrs.evolve(block, instructions=instructions, terminator=terminator)
+
+    def _is_regular(self, operand: Operand) -> bool:
+        if isinstance(operand, VReg) and operand.region != PACKED:
+            return False
+        return isinstance(operand, Imm | FlagImm) or self.variables.key(operand) is not None
+
+    def _has_regular_edges(self, block: Block) -> bool:
+        return all(
+            self._is_regular(operand)
+            for edge in block.edges
+            for operand in (*edge.arguments, *self.parameters[edge.target])
+        )
+
+    def _truth(self, predicate: Predicate) -> VFlag:
+        truth = self.editor.logic("mov", FlagImm(False))
+        self.editor.emit("flag_mov", truth, FlagImm(True), predicate=predicate)
+        return truth
+
+    def _edges(self, edges: Sequence[Edge], sides: Sequence[Predicate | None]) -> list[Edge]:
+        values = [[self._copy(argument) for argument in edge.arguments] for edge in edges]
+        kept = []
+        for edge, side, arguments in zip(edges, sides, values, strict=True):
+            pairs = list(zip(self.parameters[edge.target], arguments, strict=True))
+            for parameter, value in in_write_order(pairs):
+                if not self._is_regular(parameter):
+                    opcode = "flag_mov" if isinstance(value, VFlag) else "mov"
+                    self.editor.emit(opcode, parameter, value, predicate=side)
+            kept.append(Edge(edge.target, [v for p, v in pairs if self._is_regular(p)]))
+        return kept
+
+    def _copy(self, argument: Any) -> VReg | VFlag:
+        if isinstance(argument, Flag | FlagImm):
+            return self.editor.logic("mov", argument)
+        return self.editor.value("mov", argument.type, argument)

@@ -7,13 +7,12 @@ from typing import Any
 
 import attrs
 
-from gen9.compiler.virtualize.accesses import Access, operation_of
+from gen9.compiler.virtualize.accesses import Access, Serializer, operation_of
 from gen9.compiler.virtualize.frames import Frame, Masked, Unmasked
-from gen9.compiler.virtualize.homes import Homes
 from gen9.compiler.virtualize.memories import Memories
 from gen9.compiler.virtualize.moves import at_entry
 from gen9.compiler.virtualize.operands import Operands, in_write_order
-from gen9.compiler.virtualize.serial import Serializer
+from gen9.compiler.virtualize.storage import Homes
 from ir import opcodes
 from ir.analysis.lanes import is_plain
 from ir.declarations import VirtualRegister

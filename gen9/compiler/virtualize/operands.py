@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import attrs
 
 from gen9.compiler.virtualize.frames import Frame, enabled_channels
-from gen9.compiler.virtualize.homes import Home, Homes
 from gen9.compiler.virtualize.moves import running_in
+from gen9.compiler.virtualize.storage import Home, Homes
 from ir.instruction import Predicate, PredicateMode
 from ir.operands import (
     Arf,

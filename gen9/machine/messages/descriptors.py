@@ -3,18 +3,183 @@
 from __future__ import annotations
 
 import functools
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import attrs
 
 import ir
-from gen9.machine.instruction import Instruction, Send
-from gen9.machine.messages.forms import (
-    END_OF_THREAD,
-    FORMS,
-    PAYLOAD_LENGTH,
-    RESPONSE_LENGTH,
-    SECOND_PAYLOAD_LENGTH,
+from gen9.machine.instruction import GRF_BYTES, Instruction, Send
+from gen9.machine.messages.message import AtomicOp, Kind, Message, Unit
+
+
+class Bits(NamedTuple):
+    high: int
+    low: int
+
+    @property
+    def mask(self) -> int:
+        return (2 << self.high) - (1 << self.low)
+
+    def of(self, word: int) -> int:
+        return (word & self.mask) >> self.low
+
+
+PAYLOAD_LENGTH, RESPONSE_LENGTH = Bits(28, 25), Bits(24, 20)
+HEADER, TYPE, SURFACE = Bits(19, 19), Bits(18, 14), Bits(7, 0)
+SECOND_PAYLOAD_LENGTH, END_OF_THREAD = Bits(9, 6), Bits(5, 5)  # in the extended descriptor
+
+
+class _Field(NamedTuple):
+    """`values[n]` is what the bits mean when they hold n; None if n is reserved."""
+
+    name: str  # an attribute of `Message`
+    bits: Bits
+    values: Sequence[object]
+
+
+@attrs.frozen
+class _Form:
+    """The messages that differ from `base` only in `fields`. Other bits are hints, and ignored."""
+
+    base: Message
+    fixed: Mapping[Bits, int]
+    fields: tuple[_Field, ...] = ()
+    hints: int = 0  # the ignored bits that encoding sets
+
+    def __attrs_post_init__(self) -> None:
+        masks = [bits.mask for bits in (*self.fixed, *(field.bits for field in self.fields))]
+        assert sum(masks).bit_count() == sum(map(int.bit_count, masks)), "fields overlap"
+
+    def decode(self, descriptor: int) -> Message | None:
+        if any(bits.of(descriptor) != value for bits, value in self.fixed.items()):
+            return None
+        changes: dict[str, Any] = {}
+        for name, bits, values in self.fields:
+            code = bits.of(descriptor)
+            if code >= len(values) or values[code] is None:
+                return None
+            changes[name] = values[code]
+        return attrs.evolve(self.base, **changes)
+
+    def encode(self, message: Message) -> int | None:
+        """The descriptor without its lengths, if the message has this form."""
+        descriptor = self.hints | sum(value << bits.low for bits, value in self.fixed.items())
+        for name, bits, values in self.fields:
+            if getattr(message, name) not in values:
+                return None
+            descriptor |= values.index(getattr(message, name)) << bits.low
+        return descriptor if self.decode(descriptor) == message else None
+
+
+def _flag(name: str, bit: int) -> _Field:
+    return _Field(name, Bits(bit, bit), (False, True))
+
+
+def _lanes(bit: int) -> _Field:
+    return _Field("lanes", Bits(bit, bit), (8, 16))
+
+
+_SURFACE, _HEADER = _Field("surface", SURFACE, range(256)), _flag("header", HEADER.low)
+_RETURNS = _flag("returns", 13)
+_UNTYPED = (
+    _SURFACE,
+    _Field("lanes", Bits(13, 12), (None, 16, 8)),
+    # A set bit disables its component.
+    _Field(
+        "components",
+        Bits(11, 8),
+        [tuple(c for c in range(4) if not disabled >> c & 1) for disabled in range(15)],
+    ),
 )
-from gen9.machine.messages.message import Kind, Message
+_INTEGER_OP = _Field("atomic", Bits(11, 8), (None, *list(AtomicOp)[:15]))
+_FLOAT_OP = _Field("atomic", Bits(10, 8), (None, AtomicOp.fmax, AtomicOp.fmin, AtomicOp.fcmpwr))
+_BLOCK_SIZE = Bits(10, 8)
+
+
+def _block_forms(base: Message, fixed: Mapping[Bits, int]) -> Iterator[_Form]:
+    base, fixed = attrs.evolve(base, header=True), {**fixed, HEADER: 1}
+    yield _Form(base, fixed, (_SURFACE, _Field("size", _BLOCK_SIZE, (16, None, 32, 64, 128))))
+    yield _Form(attrs.evolve(base, size=16, high=True), {**fixed, _BLOCK_SIZE: 1}, (_SURFACE,))
+
+
+def _dword_form(unit: Unit, type: int, writes: bool) -> _Form:
+    base = Message(unit, Kind.dword_scattered, writes)
+    return _Form(base, {TYPE: type, Bits(11, 9): 1}, (_SURFACE, _HEADER, _lanes(8)))
+
+
+def _data_port_0(writes: bool) -> Iterator[_Form]:
+    unit, direction = Unit.data_port_0, 8 * writes
+    yield _Form(
+        Message(unit, Kind.byte_scattered, writes),
+        {TYPE: 4 | direction},
+        (_SURFACE, _HEADER, _lanes(8), _Field("size", Bits(11, 10), (1, 2, 4))),
+    )
+    yield _dword_form(unit, 3 | direction, writes)
+    yield from _block_forms(Message(unit, Kind.block, writes, aligned=True), {TYPE: direction})
+    yield _Form(
+        Message(unit, Kind.scratch, writes, header=True),
+        {HEADER: 1, Bits(18, 17): 2 | writes},
+        (
+            _flag("dword_mode", 16),
+            _Field("size", Bits(13, 12), (32, 64, 128, 256)),
+            _Field("offset", Bits(11, 0), range(0, 4096 * GRF_BYTES, GRF_BYTES)),
+        ),
+    )
+
+
+def _data_port_1(writes: bool) -> Iterator[_Form]:
+    def a64(kind: Kind, size: int = 4, aligned: bool = False) -> Message:
+        return Message(Unit.data_port_1, kind, writes, a64=True, size=size, aligned=aligned)
+
+    untyped = Message(Unit.data_port_1, Kind.untyped, writes)
+    yield _Form(untyped, {TYPE: 9 if writes else 1}, (*_UNTYPED, _HEADER))
+    yield _Form(a64(Kind.untyped), {HEADER: 0, TYPE: 0x19 if writes else 0x11}, _UNTYPED)
+
+    count = _Field("components", Bits(11, 10), [tuple(range(n)) for n in (1, 2, 4, 8)])
+    for subtype, (base, amount) in enumerate(
+        (
+            (a64(Kind.byte_scattered), _Field("size", count.bits, (1, 2, 4, 8))),
+            (a64(Kind.dword_scattered), count),
+            (a64(Kind.qword_scattered, 8), count),
+        )
+    ):
+        fixed = {HEADER: 0, TYPE: 0x1A if writes else 0x10, Bits(9, 8): subtype}
+        yield _Form(base, fixed, (_SURFACE, _lanes(12), amount))
+
+    # iga64 has "aligned" and "unaligned" the other way round from Mesa and from Intel's compiler.
+    type, subtypes = 0x14 | writes, Bits(12, 11)
+    yield from _block_forms(a64(Kind.block, aligned=True), {TYPE: type, subtypes: 0})
+    yield from _block_forms(a64(Kind.block), {TYPE: type, subtypes: 1})
+
+
+def _atomics() -> Iterator[_Form]:
+    base = Message(Unit.data_port_1, Kind.atomic)
+    lanes = _Field("lanes", Bits(12, 12), (16, 8))
+    for type, op in ((0x02, _INTEGER_OP), (0x1B, _FLOAT_OP)):
+        yield _Form(base, {TYPE: type}, (_SURFACE, _HEADER, _RETURNS, lanes, op))
+    base, size = attrs.evolve(base, a64=True), _Field("size", Bits(12, 12), (4, 8))
+    yield _Form(base, {HEADER: 0, TYPE: 0x12}, (_SURFACE, _RETURNS, size, _INTEGER_OP))
+    yield _Form(base, {HEADER: 0, TYPE: 0x1D}, (_SURFACE, _RETURNS, _FLOAT_OP))
+
+
+def _forms() -> Iterator[_Form]:
+    for writes in (False, True):
+        yield from _data_port_0(writes)
+        yield from _data_port_1(writes)
+    yield from _atomics()
+    for unit in (Unit.data_port_0, Unit.constant_cache):
+        yield from _block_forms(Message(unit, Kind.block), {TYPE: 1})
+    yield from _block_forms(Message(Unit.constant_cache, Kind.block, aligned=True), {TYPE: 0})
+    yield _dword_form(Unit.constant_cache, 3, writes=False)
+    yield _Form(Message(Unit.data_port_0, Kind.fence), {TYPE: 7}, (_SURFACE, _HEADER, _RETURNS))
+    yield _Form(Message(Unit.gateway, Kind.barrier), {Bits(2, 0): 4})
+    # The hint keeps the spawner from freeing a URB handle, which a compute thread does not own.
+    yield _Form(Message(Unit.spawner, Kind.end_of_thread), {Bits(0, 0): 0}, hints=0x10)
+
+
+FORMS = tuple(_forms())
+
 
 _MOST_RESPONSE = 16
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from gen9.machine.instruction import Instruction, Send
-from gen9.machine.messages.descriptors import decode_message, lengths
-from gen9.machine.messages.forms import HEADER, SURFACE, TYPE, Bits
+from gen9.machine.messages.descriptors import HEADER, SURFACE, TYPE, Bits, decode_message, lengths
 from gen9.machine.messages.message import BINDLESS_SURFACE, STATELESS_SURFACES, Kind, Message, Unit
 from ir.operands import SHARED_SURFACE
 

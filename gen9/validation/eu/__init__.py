@@ -13,12 +13,9 @@ from gen9.validation.eu import (
     controls,
     low_power,
     math,
+    messages,
     mixed_float,
-    modifiers,
     operands,
-    sends,
-    sources,
-    three_source,
     types,
 )
 from gen9.validation.eu.subject import THREE_SOURCE, Operand, OperandRule, Rule, Subject
@@ -52,13 +49,13 @@ _PLACE: dict[str, OperandRule] = {
     "IndirectAddressRange": operands.indirect_address,
 }
 _ARITHMETIC: dict[str, Rule] = {
-    "NullSource": sources.not_null,
-    "ArchitectureRegisterInSrc1": sources.architecture_register,
-    "ImmediatePosition": sources.immediate_position,
-    "ImmediateType": sources.immediate_type,
-    "VectorImmediateDestination": sources.vector_immediate,
-    "IndirectRowsInSrc1": sources.indirect_rows,
-    "AccumulatorSource": sources.accumulator,
+    "NullSource": operands.not_null,
+    "ArchitectureRegisterInSrc1": operands.architecture_source,
+    "ImmediatePosition": operands.immediate_position,
+    "ImmediateType": operands.immediate_type,
+    "VectorImmediateDestination": operands.vector_immediate,
+    "IndirectRowsInSrc1": operands.indirect_rows,
+    "AccumulatorSource": operands.accumulator,
     "ExecutionTooWide": types.execution_width,
     "OpcodeType": types.opcode_types,
     "SourceTypeMix": types.source_mix,
@@ -74,9 +71,9 @@ _ARITHMETIC: dict[str, Rule] = {
     "ConditionRequired": controls.condition_needed,
     "ConditionNotAllowed": controls.condition_allowed,
     "ControlWriteWithoutSwitch": controls.control_register,
-    "SaturatedNegation": modifiers.saturated_negation,
-    "UnreliableSaturation": modifiers.saturation,
-    "UnreliableCondition": modifiers.condition,
+    "SaturatedNegation": controls.saturated_negation,
+    "UnreliableSaturation": controls.unreliable_saturation,
+    "UnreliableCondition": controls.unreliable_condition,
 }
 _MIXED_FLOAT: dict[str, Rule] = {
     "MixedFloatLimit": mixed_float.arithmetic,
@@ -85,16 +82,16 @@ _MIXED_FLOAT: dict[str, Rule] = {
     "MixedFloatOperand": mixed_float.operands,
 }
 _ALIGN16: dict[str, Rule] = {
-    "Align16Region": align16.regions,
+    "Align16Region": align16.row_strides,
     "Align16Conversion": align16.conversion,
 }
 _THREE_SOURCE: dict[str, Rule] = {
-    "ThreeSourceOperand": three_source.operands,
-    "ThreeSourceRegion": three_source.regions,
-    "ThreeSourceType": three_source.types,
-    "ThreeSourceScalar": three_source.wide_scalars,
-    "ThreeSourceChannel": three_source.channel,
-    "ThreeSourceLimit": three_source.limits,
+    "ThreeSourceOperand": align16.operands,
+    "ThreeSourceRegion": align16.regions,
+    "ThreeSourceType": align16.types,
+    "ThreeSourceScalar": align16.wide_scalars,
+    "ThreeSourceChannel": align16.channel,
+    "ThreeSourceLimit": align16.limits,
 }
 _MATH: dict[str, Rule] = {
     "MathType": math.types,
@@ -104,12 +101,12 @@ _MATH: dict[str, Rule] = {
     "MathRegion": math.regions,
 }
 _SEND: dict[str, Rule] = {
-    "SendOperand": sends.operands,
-    "SendLength": sends.lengths,
-    "SendPastRegisterFile": sends.inside_file,
-    "SendOverlap": sends.overlap,
-    "NarrowBlockMessage": sends.block_channels,
-    "EndOfThreadPayload": sends.end_of_thread,
+    "SendOperand": messages.operands,
+    "SendLength": messages.lengths,
+    "SendPastRegisterFile": messages.inside_file,
+    "SendOverlap": messages.overlap,
+    "NarrowBlockMessage": messages.block_channels,
+    "EndOfThreadPayload": messages.end_of_thread,
 }
 _LOW_POWER: dict[str, Rule] = {
     "LowPowerRegion": low_power.regions,

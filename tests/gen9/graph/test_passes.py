@@ -4,8 +4,8 @@ import pytest
 import gen9
 import ir
 from gen9.graph import Compiled
-from gen9.graph.compiling import compile_placeholders
 from gen9.graph.grouping import group_operators
+from gen9.graph.lowering import compile_placeholders
 from gen9.graph.target import Target
 from ir.graph.model import Dispatch, TensorType
 from tests.gen9.graph.sketch import Sketch, run_checked

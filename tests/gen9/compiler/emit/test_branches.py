@@ -8,7 +8,7 @@ import pytest
 import gen9
 import ir
 from gen9.compiler.emit import emit
-from gen9.lift.flow import Flow
+from gen9.machine.control_flow import Flow
 from tests.gen9.compiler.emit import eu_model, graphs
 from tests.gen9.machine import iga_judge
 from tests.gen9.opencl import corpus

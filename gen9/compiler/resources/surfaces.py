@@ -1,0 +1,163 @@
+"""Which surface holds each buffer, uniform and array, and where in it."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import attrs
+
+import ir
+from gen9.binary.arguments import STAND_IN
+from gen9.profiles import HARDWARE
+from gen9.validation.programs import MAX_SCRATCH_BYTES
+from ir.addresses import NOWHERE
+from ir.analysis.indices import Indices
+from ir.declarations import Buffer, PrivateArray, SharedArray, Uniform
+from ir.message import DWORD_BYTES, QWORD_BYTES
+from ir.opcode import Trait
+from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE, RegisterOperand
+from ir.program import array_offsets
+
+SCRATCH = "scratch"
+SHARED_ADDRESSES = 1 << 16  # the chip ignores higher bits
+
+
+class Place(NamedTuple):
+    """Byte b of channel c's copy is at `start + b * scale + c * lane_step` of the surface."""
+
+    surface: ir.Surface
+    size: int | None  # None for a buffer, whose size comes with each run
+    start: int = 0
+    ends_surface: bool = True  # whether the surface's own bound is this one's too
+    lane_step: int = 0
+    scale: int = 1
+
+
+def is_access(instruction: ir.Instruction) -> bool:
+    return instruction.opcode.name in ("load", "store") or instruction.opcode.has(Trait.ATOMIC)
+
+
+def moved_type(instruction: ir.Instruction) -> ir.Type:
+    operand = (*instruction.sources[2:], *instruction.results)[0]
+    assert isinstance(operand, RegisterOperand | ir.Imm | ir.Null)
+    return operand.type
+
+
+class Layout:
+    def __init__(self, program: ir.Program, indices: Indices) -> None:
+        self._program = program
+        self._buffers = {buffer.name: n for n, buffer in enumerate(program.buffers)}
+        self.uniforms = {uniform.name: uniform for uniform in program.uniforms}
+        self._places: dict[str, Place] = {}
+        # By array, the size of each kind of access; 0 for one that may be misaligned.
+        self._sizes: dict[str, set[int]] = {}
+        self._channels, names_shared_surface = program.width, False
+        for instruction in filter(is_access, program.instructions()):
+            memory, size = instruction.sources[0], moved_type(instruction).size
+            names_shared_surface |= memory == ir.Surface(SHARED_SURFACE)
+            if isinstance(memory, ir.Symbol):
+                is_aligned = 1 << indices.chain_tests(instruction.sources[1])[1].zeros >= size
+                self._sizes.setdefault(memory.name, set()).update((size, size * is_aligned))
+                if instruction.no_mask:
+                    end = instruction.channel_offset + instruction.exec_size
+                    self._channels = max(self._channels, end)
+        self._shared = self._lay_out_shared(may_pad=not names_shared_surface)
+        self._is_full = array_offsets(self._shared)[-1] > NOWHERE.bits % SHARED_ADDRESSES
+        self._stand_in: tuple[Buffer, ...] = ()
+        self._surface_count = len(program.buffers) + self._is_full
+        self._scratch_bytes = self._lay_out_scratch()
+
+    def buffer(self, memory: ir.Symbol | ir.Surface) -> Buffer:
+        index = memory.index if isinstance(memory, ir.Surface) else self._buffers[memory.name]
+        return self._program.buffers[index]
+
+    def place(self, memory: ir.Symbol | ir.Surface) -> Place:
+        if isinstance(memory, ir.Surface):
+            is_shared = memory.index == SHARED_SURFACE
+            return Place(memory, array_offsets(self._shared)[-1] if is_shared else None)
+        if memory.name in self._buffers:
+            return Place(self._surface(self._buffers[memory.name], self.buffer(memory)), None)
+        if memory.name not in self._places:
+            uniform = self.uniforms[memory.name]
+            surface = self._surface(self._surface_count, uniform)
+            self._surface_count += 1
+            self.uniforms[memory.name] = attrs.evolve(uniform, surface=surface.index)
+            self._places[memory.name] = Place(surface, uniform.size)
+        return self._places[memory.name]
+
+    def has_no_room(self, place: Place) -> bool:
+        """Whether `NOWHERE`, as the chip sees it, is a byte that the place's surface uses."""
+        return self._is_full and place.surface.index == SHARED_SURFACE
+
+    def stand_in(self) -> ir.Surface:
+        """A surface of one dword, for a shared memory that `has_no_room`."""
+        buffers, name = self._program.buffers, _unused(self._program, STAND_IN)
+        binding = max((buffer.binding for buffer in buffers), default=-1) + 1
+        self._stand_in = (Buffer(name, ir.u32, binding, contents=(0,) * DWORD_BYTES),)
+        return self._surface(len(buffers), self._stand_in[0])
+
+    def declarations(self) -> dict[str, Any]:
+        scratch = scratch_array(self._program, self._scratch_bytes)
+        return {
+            "buffers": self._program.buffers + self._stand_in,
+            "uniforms": tuple(self.uniforms.values()),
+            "shared_arrays": self._shared,
+            "private_arrays": scratch,
+        }
+
+    def _surface(self, index: int, owner: Buffer | Uniform) -> ir.Surface:
+        if index >= HARDWARE.binding_table_size:
+            place = f"{owner.location}: " if owner.location else ""
+            raise ir.UnsupportedError(
+                f"{place}{owner.name!r} would be surface {index}, and a binding table has "
+                f"{HARDWARE.binding_table_size}; use fewer buffers and indexed uniforms"
+            )
+        return ir.Surface(index)
+
+    def _lay_out_shared(self, may_pad: bool) -> tuple[SharedArray, ...]:
+        arrays: list[SharedArray] = []
+        end = 0
+        for array in self._program.shared_arrays:
+            end += -end % array.type.size
+            if gap := may_pad and -end % max(self._sizes.get(array.name, {1})):
+                arrays.append(SharedArray(_unused(self._program, f"{array.name}.gap"), ir.u8, gap))
+                end += gap
+            is_last = array is self._program.shared_arrays[-1]
+            self._places[array.name] = Place(ir.Surface(SHARED_SURFACE), array.size, end, is_last)
+            arrays.append(array)
+            end += array.size
+        return tuple(arrays)
+
+    def _lay_out_scratch(self) -> int:
+        end, surface = 0, ir.Surface(SCRATCH_SURFACE)
+        for array in self._program.private_arrays:
+            if sizes := self._sizes.get(array.name):
+                end += -end % QWORD_BYTES
+                padded = array.size + -array.size % max(sizes)
+                if array.per_thread:
+                    lane_step, scale = 0, 1
+                elif len(sizes) == 1:  # interleaved, so that one index is one stretch of memory
+                    lane_step, scale = max(sizes), self._channels
+                else:
+                    lane_step, scale = padded, 1
+                self._places[array.name] = Place(surface, array.size, end, False, lane_step, scale)
+                end += padded * (self._channels if lane_step else 1)
+        return end
+
+
+def scratch_array(program: ir.Program, size: int) -> tuple[PrivateArray, ...]:
+    """The private arrays of a program whose threads have so many bytes of scratch."""
+    if size > MAX_SCRATCH_BYTES:
+        raise ir.UnsupportedError(
+            f"kernel {program.name!r} needs {size} bytes of scratch memory for its private arrays "
+            f"and spills, and a thread has {MAX_SCRATCH_BYTES}; use a narrower width or a buffer"
+        )
+    name = _unused(attrs.evolve(program, private_arrays=()), SCRATCH)
+    return (PrivateArray(name, ir.u8, size, per_thread=True),) if size else ()
+
+
+def _unused(program: ir.Program, name: str) -> str:
+    taken = {declaration.name for declaration in program.declarations()}
+    while name in taken:
+        name += "_"
+    return name

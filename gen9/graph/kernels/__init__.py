@@ -1,1 +1,0 @@
-"""The kernels of the tensor operators. Each invocation computes one element of the result."""

@@ -1,0 +1,245 @@
+"""Lifts a `send` to loads, stores and atomics."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import ir
+from gen9.lift.dispatch import MemoryMap
+from gen9.lift.emitter import LiftEmitter, NotModelledError, Number
+from gen9.lift.messages.payload import MessageRegisters
+from gen9.lift.messages.routes import (
+    GLOBAL_OFFSET,
+    Route,
+    When,
+    access,
+    lane_numbers,
+    lane_routes,
+    routes_by_address,
+    surface_memory,
+    surface_offset,
+)
+from gen9.machine.instruction import Instruction
+from gen9.machine.messages import AtomicOp, Kind, Message, describe, lengths, message_of
+from gen9.machine.messages.message import OWORD_BYTES
+from ir.addresses import NOWHERE
+from ir.instruction import Predicate, PredicateMode
+from ir.operands import SCALAR
+
+
+def lift_send(e: LiftEmitter, instruction: Instruction, memory: MemoryMap) -> None:
+    """The caller ends the thread, and puts a barrier at the `wait` that follows its message."""
+    send, stated, message = instruction.send, lengths(instruction), message_of(instruction)
+    assert send is not None
+    if stated is None:
+        raise NotModelledError("a message descriptor that comes from a0")
+    if message is None:
+        raise NotModelledError(f"the message '{describe(send)}'")
+    if message.kind is Kind.end_of_thread and not send.end_of_thread:
+        raise NotModelledError("a spawner message without {EOT}")
+    if message.kind is Kind.fence:
+        e.use_lanes(e.builder.width)
+        e.emit("fence", ())
+    if not message.accesses_memory:
+        return
+
+    registers = MessageRegisters(e, instruction, message, stated)
+    if message.is_block:
+        lift_block(e, message, registers, memory)
+        return
+    e.use_lanes(min(e.exec_size, message.lanes), e.channel_offset, e.no_mask)
+    lift = lift_atomic if message.atomic else lift_write if message.writes else lift_read
+    lift(e, message, registers, memory)
+
+
+def lift_read(
+    e: LiftEmitter, message: Message, registers: MessageRegisters, memory: MemoryMap
+) -> None:
+    type = element_type(message)
+    routes, offset = lane_routes(e, message, registers, memory, once=len(message.components) == 1)
+    if type.size < ir.u32.size:
+        narrow = e.register(type)
+        access(e, routes, "load", narrow, offset)
+        e.emit("convert", registers.response(0, ir.u32), narrow, predicate=e.predicate)
+        return
+    for position, component in enumerate(message.components):
+        place = _advanced(e, message, offset, component)
+        access(e, routes, "load", registers.response(position, type), place)
+
+
+def lift_write(
+    e: LiftEmitter, message: Message, registers: MessageRegisters, memory: MemoryMap
+) -> None:
+    routes, offset = lane_routes(e, message, registers, memory, once=False)
+    for position, component in enumerate(message.components):
+        data = registers.data(position, element_type(message))
+        access(e, routes, "store", (), _advanced(e, message, offset, component), data)
+
+
+def element_type(message: Message) -> ir.Type:
+    return ir.Type(f"u{8 * message.size}")
+
+
+def _advanced(e: LiftEmitter, message: Message, offset: Number, component: int) -> Number:
+    if not component:
+        return offset
+    # The low half of a 64-bit address must not wrap to the start of the buffer below.
+    place, step = e.register(ir.u32), ir.Imm.of(component * message.size)
+    e.emit("add", place, offset, step, saturate=message.a64)
+    return place
+
+
+_ATOMIC_OPCODES = {
+    AtomicOp.and_: "atomic_and",
+    AtomicOp.or_: "atomic_or",
+    AtomicOp.xor: "atomic_xor",
+    AtomicOp.mov: "atomic_exchange",
+    AtomicOp.inc: "atomic_add",
+    AtomicOp.dec: "atomic_sub",
+    AtomicOp.add: "atomic_add",
+    AtomicOp.sub: "atomic_sub",
+    AtomicOp.imax: "atomic_max",
+    AtomicOp.imin: "atomic_min",
+    AtomicOp.umax: "atomic_max",
+    AtomicOp.umin: "atomic_min",
+    AtomicOp.cmpwr: "atomic_compare_exchange",
+    AtomicOp.fmax: "atomic_max",
+    AtomicOp.fmin: "atomic_min",
+}
+
+
+def lift_atomic(
+    e: LiftEmitter, message: Message, registers: MessageRegisters, memory: MemoryMap
+) -> None:
+    op, type = message.atomic, _atomic_type(message)
+    assert op is not None
+    routes, offset = lane_routes(e, message, registers, memory, once=op in _ATOMIC_OPCODES)
+    operands: list[Number] = [registers.data(n, type) for n in range(op.operand_count)]
+    operands = operands or [ir.Imm.of(1, type)]
+    result = registers.response(0, type)
+    if op in _ATOMIC_OPCODES:
+        access(e, routes, _ATOMIC_OPCODES[op], result, offset, *operands)
+    else:
+        _lane_by_lane(e, op, routes, result, offset, operands)
+
+
+def _atomic_type(message: Message) -> ir.Type:
+    if message.atomic in (AtomicOp.fmax, AtomicOp.fmin, AtomicOp.fcmpwr):
+        return ir.f32
+    type = element_type(message)
+    return type.signed if message.atomic in (AtomicOp.imax, AtomicOp.imin) else type
+
+
+def _lane_by_lane(
+    e: LiftEmitter,
+    op: AtomicOp,
+    routes: Sequence[Route],
+    result: ir.Grf | ir.Null,
+    offset: Number,
+    operands: Sequence[Number],
+) -> None:
+    """For operations that the IR lacks.
+
+    Nothing can come between a lane's two atomics: a kernel that uses an atomic's result runs its
+    workgroups in order, and threads take turns only at barriers.
+    """
+    first, lanes, type = e.channel_offset, e.exec_size, result.type
+    e.use_lanes(1, first, e.no_mask)
+    old, new, equal = e.register(type), e.register(type), e.flag()
+    for lane in range(lanes):
+        e.use_lanes(1, first + lane, e.no_mask)
+        place, values = _of_lane(offset, lane), [_of_lane(operand, lane) for operand in operands]
+        target = result if isinstance(result, ir.Null) else _of_lane(result, lane)
+        if op is AtomicOp.predec:  # the new value is read back, so that out of bounds it is zero
+            access(e, routes, "atomic_sub", ir.Null(type), place, *values)
+            access(e, routes, "atomic_load", target, place)
+            continue
+        access(e, routes, "atomic_load", old, place)
+        if op is AtomicOp.revsub:
+            e.emit("sub", new, values[0], old)
+        else:
+            modifier = ir.ConditionalModifier("eq", equal)
+            e.emit("cmp", ir.Null(type), old, values[0], modifier=modifier)
+            e.emit("select", new, equal, values[1], old)
+        access(e, routes, "atomic_exchange", target, place, new)
+
+
+def _of_lane(operand: Number, lane: int) -> Number:
+    if isinstance(operand, ir.Imm):
+        return operand
+    return operand.view(offset=operand.byte_offsets(lane + 1)[lane], region=SCALAR)
+
+
+_OWORD_DWORDS = OWORD_BYTES // 4
+
+
+def lift_block(
+    e: LiftEmitter, message: Message, registers: MessageRegisters, memory: MemoryMap
+) -> None:
+    lanes = e.exec_size, e.channel_offset, e.no_mask
+    e.use_lanes(1, no_mask=True)
+    start = _block_start(e, message, registers).view(region=SCALAR)
+    high = e.value("mov", ir.u32, registers.header(1)).view(region=SCALAR) if message.a64 else None
+    e.use_lanes(*lanes)
+
+    when = _use_block_lanes(e, message)
+    if high is None:
+        routes = [Route(surface_memory(message, memory), when)]
+    else:
+        routes = routes_by_address(e, message, memory, high, when)
+    first = e.value("add", ir.u32, e.value("shl", ir.u32, lane_numbers(e), 2), start)
+    block = registers.data(0, ir.u32) if message.writes else registers.response(0, ir.u32)
+    for byte in range(0, message.size, 4 * e.exec_size):
+        offset = e.value("add", ir.u32, first, byte) if byte else first
+        part = block
+        if not isinstance(block, ir.Null):
+            part = block.view(offset=byte + message.high * message.size)
+        if message.writes:
+            access(e, routes, "store", (), offset, part)
+        else:
+            access(e, routes, "load", part, offset)
+
+
+def _block_start(e: LiftEmitter, message: Message, registers: MessageRegisters) -> ir.VReg:
+    """The block's byte offset, where the response cannot overwrite it."""
+    if message.a64:  # clamped, so that no dword wraps to the start of the buffer below
+        return e.value("min", ir.u32, registers.header(0), NOWHERE)
+    address: Number = registers.header(GLOBAL_OFFSET)
+    if message.kind is Kind.scratch:
+        address = ir.Imm.of(message.offset)
+    elif message.aligned:
+        address = e.value("mul", ir.u32, address, OWORD_BYTES)
+    offset = surface_offset(e, message, registers, address)
+    return offset if isinstance(offset, ir.VReg) else e.value("mov", ir.u32, offset)
+
+
+def _use_block_lanes(e: LiftEmitter, message: Message) -> When:
+    """Sets lanes that take a dword each of one part of the block. Gives those that act.
+
+    Every part has the same channels: 16 of them if the instruction has as many, and else 8.
+    """
+    dwords, skipped = message.size // 4, _OWORD_DWORDS * message.high
+    if e.no_mask and e.predicate is None:
+        e.use_lanes(min(dwords, 16), no_mask=True)
+        return None
+    lanes = e.exec_size, e.channel_offset, e.no_mask
+    period = 16 if e.exec_size >= 16 else 8
+    base, group = e.channel_offset - e.channel_offset % period, _channel_group(message, period)
+    if group == 1 and e.exec_size >= period:
+        e.use_lanes(min(dwords, period), base + skipped, e.no_mask)
+        return e.predicate
+    e.use_lanes(period, base, no_mask=True)
+    enabled = e.logic("mov", ir.FlagImm(False))
+    e.use_lanes(*lanes)
+    e.emit("flag_mov", enabled, ir.FlagImm(True), predicate=e.predicate)
+    e.use_lanes(min(dwords, period), base + skipped, no_mask=True)
+    return enabled if group == 1 else Predicate(enabled, False, PredicateMode.any, group)
+
+
+def _channel_group(message: Message, period: int) -> int:
+    """How many dwords move together if any of their channels is enabled."""
+    if message.kind is Kind.scratch:
+        return 1 if message.dword_mode else _OWORD_DWORDS
+    if message.writes:
+        return 1
+    return _OWORD_DWORDS if message.aligned else period

@@ -1,0 +1,157 @@
+"""Which memory each lane of a message reaches, and at what offset."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import ir
+from gen9.lift.dispatch import SCRATCH_BASE, MemoryMap
+from gen9.lift.emitter import LiftEmitter, NotModelledError, Number
+from gen9.lift.messages.payload import MessageRegisters
+from gen9.machine.messages import Kind, Message
+from gen9.machine.messages.message import BINDLESS_SURFACE, STATELESS_SURFACES
+from ir.addresses import NOWHERE, SCRATCH_BASE_BITS, SCRATCH_BASE_DWORD
+from ir.instruction import Predicate, as_predicate
+from ir.operands import SHARED_SURFACE, Operand
+
+GLOBAL_OFFSET, SAMPLE_MASK = 2, 7  # dwords of a header
+# Intel's compiler sets this to tell offset 0 from a null pointer. The chip ignores it along with
+# every bit above 15. We keep the others, so that the engines can report an access that wraps.
+_SHARED_POINTER_TAG = 1 << 28
+
+When: TypeAlias = Predicate | ir.VFlag | None
+
+
+class Route(NamedTuple):
+    """No lane takes two of a message's routes."""
+
+    symbol: ir.Symbol
+    when: When
+    stray: bool = False  # its lanes have addresses in no memory, and go out of bounds of this one
+
+
+def access(
+    e: LiftEmitter,
+    routes: Sequence[Route],
+    opcode: str,
+    results: Operand | Sequence[Operand],
+    offset: Number,
+    *values: Operand,
+) -> None:
+    for symbol, when, stray in routes:
+        e.emit(opcode, results, symbol, NOWHERE if stray else offset, *values, predicate=when)
+
+
+def lane_routes(
+    e: LiftEmitter, message: Message, registers: MessageRegisters, memory: MemoryMap, once: bool
+) -> tuple[list[Route], Number]:
+    """With each lane's offset. `once` says that each route will be taken just once."""
+    addresses = registers.addresses(outlast_response=message.a64 or not once)
+    if message.a64:
+        low = addresses.view(region=ir.Region.stride(2))
+        return routes_by_address(e, message, memory, low.view(offset=4), e.predicate), low
+
+    offset: Number = addresses
+    when: When = e.predicate
+    if message.header and message.kind in (Kind.untyped, Kind.atomic):
+        when = _in_sample_mask(e, registers)
+    elif message.header:
+        offset = e.value("add", ir.u32, offset, registers.header(GLOBAL_OFFSET))
+    if message.kind is Kind.dword_scattered:
+        offset = e.value("shl", ir.u32, offset, 2)
+    route = Route(surface_memory(message, memory), when)
+    return [route], surface_offset(e, message, registers, offset)
+
+
+def surface_memory(message: Message, memory: MemoryMap) -> ir.Symbol:
+    """What a message with 32-bit addresses reaches."""
+    index = message.surface
+    if _is_stateless(message):
+        if message.atomic:
+            raise NotModelledError("an atomic with a 32-bit stateless address")
+        if memory.scratch is None:
+            raise NotModelledError("scratch memory in a binary with no scratch_bytes")
+        return memory.scratch
+    if index == SHARED_SURFACE:
+        if memory.shared is None:
+            raise NotModelledError("shared memory in a binary with no shared_bytes")
+        return memory.shared
+    if index == BINDLESS_SURFACE:
+        raise NotModelledError("a bindless surface")
+    if index not in memory.surfaces:
+        raise NotModelledError(f"surface {index}, to which no buffer is bound")
+    symbol, read_only = memory.surfaces[index]
+    if read_only and (message.writes or message.atomic):
+        raise NotModelledError(f"a write to surface {index}, the read-only buffer {symbol.name!r}")
+    return symbol
+
+
+def surface_offset(
+    e: LiftEmitter, message: Message, registers: MessageRegisters, address: Number
+) -> Number:
+    """Where a 32-bit byte address lies in the message's `surface_memory`."""
+    if message.surface == SHARED_SURFACE:
+        return e.value("and", ir.u32, address, ~_SHARED_POINTER_TAG)
+    if not _is_stateless(message):
+        return address
+    if message.header:
+        base: Number = registers.header(SCRATCH_BASE_DWORD)
+        if message.is_block:  # the others take the low bits too, where r0 has the thread's id
+            base = e.value("and", ir.u32, base, SCRATCH_BASE_BITS)
+        address = e.value("add", ir.u32, address, base)
+    return e.value("add", ir.u32, address, -SCRATCH_BASE)
+
+
+def routes_by_address(
+    e: LiftEmitter, message: Message, memory: MemoryMap, high: Number, when: When
+) -> list[Route]:
+    """`high` is the upper dword of each lane's 64-bit address."""
+    if not _is_stateless(message):
+        raise NotModelledError(f"a 64-bit address on surface {message.surface}")
+    changes = message.writes or message.atomic
+    reachable = {
+        key: symbol
+        for key, (symbol, read_only) in memory.addressed.items()
+        if not (changes and read_only) and not (message.atomic and symbol == memory.scratch)
+    }
+    if not reachable:
+        raise NotModelledError(
+            f"a 64-bit address in a binary with no {'writable ' if changes else ''}buffer"
+        )
+    flags = [e.compare("eq", high, key) for key in reachable]
+    found = flags[0]
+    for flag in flags[1:]:
+        found = e.logic("or", found, flag)
+    flags.append(e.logic("not", found))
+    if when is not None:
+        chosen = _as_flag(e, when)
+        flags = [e.logic("and", flag, chosen) for flag in flags]
+    routes = [Route(*pair) for pair in zip(reachable.values(), flags, strict=False)]
+    blamed = min(reachable.values(), key=lambda symbol: symbol == memory.scratch)
+    return [*routes, Route(blamed, flags[-1], stray=True)]
+
+
+def _as_flag(e: LiftEmitter, when: Predicate | ir.VFlag) -> Operand:
+    predicate = as_predicate(when)
+    if predicate == Predicate(predicate.flag):
+        return predicate.flag
+    flag = e.logic("mov", ir.FlagImm(False))
+    e.emit("flag_mov", flag, ir.FlagImm(True), predicate=predicate)
+    return flag
+
+
+def lane_numbers(e: LiftEmitter) -> Number:
+    """0, 1, 2, ..., whatever the channel offset."""
+    channel = e.value("subgroup_lane", ir.u32)
+    return e.value("sub", ir.u32, channel, e.channel_offset) if e.channel_offset else channel
+
+
+def _in_sample_mask(e: LiftEmitter, registers: MessageRegisters) -> ir.VFlag:
+    shifted = e.value("shr", ir.u32, registers.header(SAMPLE_MASK), lane_numbers(e))
+    flag = e.compare("ne", e.value("and", ir.u32, shifted, 1), 0)
+    return flag if e.predicate is None else e.logic("and", flag, e.chosen_lanes())
+
+
+def _is_stateless(message: Message) -> bool:
+    return message.kind is Kind.scratch or message.surface in STATELESS_SURFACES
