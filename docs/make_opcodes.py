@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from ir.opcode import Opcode, Role, Trait
-from ir.opcodes import OPCODES
+from ir.opcodes import OPCODES, Opcode, Role, Trait
 from ir.types import ALL_TYPES, FLOAT_TYPES, INTEGER_TYPES
 
 PAGE = Path(__file__).parent.joinpath("reference/opcodes.md")

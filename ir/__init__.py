@@ -39,12 +39,11 @@ from ir.operands import (
     VFlag,
     VReg,
 )
-from ir.passes.base import Pass
+from ir.passes.base import Pass, Pipeline
 from ir.passes.inline import inline_calls
-from ir.passes.pipeline import Pipeline
 from ir.passes.width import with_width
 from ir.program import Program, Property
-from ir.spirv.graphs.reader import graph_from_spirv
+from ir.spirv.graph_reader import graph_from_spirv
 from ir.spirv.translate import from_spirv
 from ir.spirv.validation import validate_spirv
 from ir.text.parser import parse

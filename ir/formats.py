@@ -7,8 +7,8 @@ import string
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ir.phrases import count
 from ir.types import Type
-from ir.wording import count
 
 _LONG_NUMBER = re.compile(r"\d{4}")  # as a width or a precision
 

@@ -9,7 +9,7 @@ import attrs
 
 from ir.fields import as_tuple
 from ir.location import Location
-from ir.opcode import Opcode, opcode_named
+from ir.opcodes import Opcode, opcode_named
 from ir.operands import Flag, FlagImm, Operand
 
 

@@ -23,6 +23,10 @@ from ir.fields import as_tuple
 from ir.instruction import Instruction
 from ir.location import Location
 
+# Instructions and terminators, with every call replaced by its callee's body.
+MAX_INLINED_INSTRUCTIONS = 1_000_000
+
+
 Declaration: TypeAlias = Buffer | Uniform | SharedArray | PrivateArray | Function
 
 

@@ -15,7 +15,7 @@ from ir.declarations import SharedArray
 from ir.errors import UnsupportedError
 from ir.instruction import Instruction, Predicate
 from ir.message import QWORD_BYTES
-from ir.opcode import Trait
+from ir.opcodes import Trait
 from ir.operands import SHARED_SURFACE, Imm, Null, Operand, RegisterOperand, Surface, Symbol, VReg
 from ir.passes.base import Pass
 from ir.passes.editor import Editor

@@ -12,8 +12,8 @@ import ir
 from gen9.binary.model import Binary
 from gen9.validation.incremental import Revalidator
 from ir.garbage import collection_paused
-from ir.opcode import Trait
-from ir.wording import how_to_get_a_kernel
+from ir.opcodes import Trait
+from ir.phrases import how_to_get_a_kernel
 
 INPUT, ENCODE = "input", "encode"
 

@@ -7,7 +7,7 @@ from gen9.compiler.operands import Register
 from gen9.machine.instruction import GRF_BYTES
 from ir.opcodes import DIV, POW
 from ir.passes.editor import Editor
-from ir.validation.registers import extent
+from ir.validation.operands import extent
 
 
 def _writes_two_registers(instruction: ir.Instruction) -> bool:

@@ -13,8 +13,7 @@ from gen9.machine.selection import MATH_FUNCTIONS
 from ir.analysis.waiting import loop_depths
 from ir.instruction import Condition
 from ir.message import DWORD_BYTES, QWORD_BYTES
-from ir.opcode import Trait
-from ir.opcodes import FMA, OPCODES, SURFACE_MESSAGE
+from ir.opcodes import FMA, OPCODES, SURFACE_MESSAGE, Trait
 from ir.operands import PACKED, SCALAR, Operand, RegisterOperand
 from ir.passes.editor import Editor
 from ir.passes.rewrite import same

@@ -12,8 +12,7 @@ from ir.analysis.bounds import split_constant
 from ir.analysis.lanes import is_plain
 from ir.analysis.values import Values
 from ir.message import DWORD_BYTES
-from ir.opcode import Trait
-from ir.opcodes import SURFACE_READ, SURFACE_WRITE
+from ir.opcodes import SURFACE_READ, SURFACE_WRITE, Trait
 from ir.operands import Operand
 from ir.passes.editor import Editor
 

@@ -13,7 +13,7 @@ import attrs
 import ir
 from gen9.compiler.operands import is_raw_move, stride_of
 from gen9.machine.instruction import GRF_BYTES
-from ir.analysis.footprints import accesses, byte_range
+from ir.analysis.footprints import byte_range, footprints_of
 from ir.opcodes import SURFACE_MESSAGE
 from ir.operands import Operand
 from ir.passes.rewrite import with_reads, with_writes
@@ -48,7 +48,7 @@ class _Forwarder:
         for number, block in enumerate(program.blocks):
             for position, instruction in enumerate(block.instructions):
                 for found, table in zip(
-                    accesses(instruction), (self.reads, self.writes), strict=True
+                    footprints_of(instruction), (self.reads, self.writes), strict=True
                 ):
                     for key, bytes, _ in found:
                         table.setdefault(key, []).append(_Touch(number, position, bytes))

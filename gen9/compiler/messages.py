@@ -10,8 +10,7 @@ from gen9.compiler.operands import Value, from_lane, halves, low_part, retyped
 from gen9.compiler.payload import Payload
 from gen9.machine.instruction import GRF_BYTES
 from ir.message import DWORD_BYTES, QWORD_BYTES, MessageKind
-from ir.opcode import Trait
-from ir.opcodes import SURFACE_MESSAGE
+from ir.opcodes import SURFACE_MESSAGE, Trait
 from ir.operands import PACKED
 from ir.passes.editor import Editor
 

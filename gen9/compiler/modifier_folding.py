@@ -13,7 +13,6 @@ import attrs
 from ir.analysis.lanes import key_of
 from ir.analysis.values import PURE, Values, is_bare
 from ir.instruction import Condition, Instruction
-from ir.opcode import Trait
 from ir.opcodes import (
     ADD,
     CMP,
@@ -28,6 +27,7 @@ from ir.opcodes import (
     MUL,
     NOT,
     SUB,
+    Trait,
 )
 from ir.operands import Imm, Null, Operand, VFlag, VReg
 from ir.passes.base import Pass

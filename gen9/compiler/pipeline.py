@@ -20,23 +20,22 @@ from gen9.compiler.scheduling import schedule
 from gen9.compiler.subgroups import lower_subgroups
 from gen9.compiler.system_values import lower_system_values
 from gen9.compiler.virtualize import virtualize
+from ir.passes.base import Pipeline
 from ir.passes.coalesce import coalesce_copies
-from ir.passes.constants import fold_constants, fold_lowered_constants
+from ir.passes.constant_folding import fold_constants, fold_lowered_constants
 from ir.passes.contraction import contract
-from ir.passes.control_flow import simplify_control_flow
-from ir.passes.copies import propagate_copies
-from ir.passes.dead_code import remove_dead_code
+from ir.passes.copy_propagation import propagate_copies
+from ir.passes.dce import remove_dead_code
 from ir.passes.debugging import strip_debugging
+from ir.passes.gvn import share_subexpressions
 from ir.passes.inline import inline_calls
-from ir.passes.invariants import hoist_invariants
-from ir.passes.parallel_copies import lower_parallel_copies
-from ir.passes.parameters import lower_parameters
-from ir.passes.pipeline import Pipeline
-from ir.passes.rotation import rotate_loops
-from ir.passes.scalars import keep_scalars
+from ir.passes.licm import hoist_invariants
+from ir.passes.loop_rotation import rotate_loops
+from ir.passes.out_of_ssa import lower_parallel_copies, lower_parameters
+from ir.passes.scalarization import keep_scalars
 from ir.passes.simplify import simplify_instructions
+from ir.passes.simplify_cfg import simplify_control_flow
 from ir.passes.ssa import build_ssa
-from ir.passes.subexpressions import share_subexpressions
 
 # fmt: off
 PIPELINE = Pipeline([

@@ -29,7 +29,7 @@ from ir.opcodes import SURFACE_MESSAGE
 from ir.operands import SCALAR, SCRATCH_SURFACE, Operand
 from ir.passes.rewrite import with_reads, with_writes
 from ir.program import array_offsets
-from ir.validation.registers import extent
+from ir.validation.operands import extent
 
 _PAIR_BYTES = 2 * GRF_BYTES
 _LOOP_WEIGHT, _DEEPEST_WEIGHED = 8, 6

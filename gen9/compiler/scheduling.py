@@ -14,8 +14,7 @@ from gen9.machine.instruction import FLAG_HALF_BITS, GRF_BYTES
 from gen9.timing.latencies import cycles
 from ir.analysis.thread_liveness import Step, ThreadLiveness
 from ir.message import DWORD_BYTES, MessageKind
-from ir.opcode import Trait
-from ir.opcodes import SURFACE_MESSAGE
+from ir.opcodes import SURFACE_MESSAGE, Trait
 from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE, Operand
 
 # A store of state, and a mask of the parts of it that are touched.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ir
 from gen9.compiler.payload import Payload
 from ir.addresses import WORKGROUP_ID_DWORDS
-from ir.opcode import Trait
+from ir.opcodes import Trait
 from ir.operands import PACKED, SCALAR, Operand
 from ir.passes.editor import Editor
 

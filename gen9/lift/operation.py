@@ -9,8 +9,7 @@ from gen9.lift.emitter import LiftEmitter, NotModelledError, Number
 from gen9.lift.float_modes import FloatModes, KnownBits
 from gen9.lift.operands import Operands
 from gen9.machine.instruction import GRF_BYTES, Instruction
-from ir.opcode import Trait
-from ir.opcodes import OPCODES
+from ir.opcodes import OPCODES, Trait
 from ir.operands import Operand
 
 _ROUNDED = ("add", "mul", "fma", "convert")

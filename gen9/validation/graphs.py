@@ -9,8 +9,7 @@ from gen9.binary.arguments import BufferArgument
 from gen9.binary.model import Binary
 from gen9.graph.compiled import Compiled, Launch
 from ir.graph.model import Dispatch, Graph, Node, TensorArrayType, TensorType
-from ir.graph.validation import nodes_within
-from ir.graph.validation.built import Place
+from ir.graph.validation import GraphSite, nodes_within
 
 
 def diagnostics(
@@ -49,7 +48,7 @@ def _unset_elements(graph: Graph) -> Iterator[ir.Diagnostic]:
         if len(written) < (array.length or max(written) + 1):
             first = min(set(range(len(written) + 1)) - written)
             text = f"element {first} of output {index} is never set; to run it, set each one"
-            yield Place(graph.name).diagnostic("OutputElementNotSet", text)
+            yield GraphSite(graph.name).diagnostic("OutputElementNotSet", text)
 
 
 def _launch_faults(node: Node, operation: Compiled) -> Iterator[str]:

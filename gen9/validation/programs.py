@@ -12,7 +12,6 @@ from gen9.validation.rule import Finding, Line, one_of
 from ir.declarations import PrivateArray, SharedArray
 from ir.device import DeviceInfo
 from ir.instruction import PredicateMode
-from ir.limits import MAX_INLINED_INSTRUCTIONS
 from ir.operands import (
     MAX_CHANNELS,
     Grf,
@@ -24,7 +23,7 @@ from ir.operands import (
     Surface,
     VReg,
 )
-from ir.program import Program, array_offsets
+from ir.program import MAX_INLINED_INSTRUCTIONS, Program, array_offsets
 from ir.text.printer import format_operand
 from ir.types import ALL_TYPES, Type
 from ir.validation.calls import inlined_size

@@ -11,15 +11,15 @@ from gen9.profiles import Profile
 from ir.instruction import Instruction
 from ir.operands import Operand
 from ir.program import Program
-from ir.validation.sites import Place, Site, sites
+from ir.validation.sites import FaultSite, Site, sites
 
-Finding: TypeAlias = tuple[str, Place]
+Finding: TypeAlias = tuple[str, FaultSite]
 
 
 class Fault(NamedTuple):
     code: str
     message: str
-    place: Place
+    place: FaultSite
 
 
 @attrs.frozen

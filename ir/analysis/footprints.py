@@ -12,7 +12,7 @@ from ir.opcodes import SURFACE_MESSAGE
 from ir.operands import Operand, Span, VFlag, VReg
 
 
-class Access(NamedTuple):
+class Footprint(NamedTuple):
     """`bytes` and `channels` have a byte for each of the register's. A flag's bit is a byte."""
 
     key: int  # a register's index, or the complement of a flag's
@@ -20,12 +20,14 @@ class Access(NamedTuple):
     channels: int | None  # the channel that touches each; None under NoMask, or if several do
 
 
-def accesses(instruction: Instruction, grf_bytes: int = 32) -> tuple[list[Access], list[Access]]:
+def footprints_of(
+    instruction: Instruction, grf_bytes: int = 32
+) -> tuple[list[Footprint], list[Footprint]]:
     """What it reads, and what it writes."""
     lanes = instruction.exec_size
     first = None if instruction.no_mask else instruction.channel_offset
-    reads: list[Access] = []
-    writes: list[Access] = []
+    reads: list[Footprint] = []
+    writes: list[Footprint] = []
     if instruction.opcode is SURFACE_MESSAGE:
         _message(instruction, first, grf_bytes, reads, writes)
     for operands, found in ((instruction.sources, reads), (instruction.results, writes)):
@@ -33,7 +35,7 @@ def accesses(instruction: Instruction, grf_bytes: int = 32) -> tuple[list[Access
             if type(operand) is VReg:
                 r = operand.region
                 shape = operand.offset, r.vstride, r.width, r.hstride, operand.type.size
-                found.append(Access(operand.index, *_elements(*shape, lanes, first)))
+                found.append(Footprint(operand.index, *_elements(*shape, lanes, first)))
             elif type(operand) is VFlag:
                 found.append(_flag(operand, lanes, instruction.channel_offset, first))
     if instruction.predicate is not None:
@@ -43,7 +45,7 @@ def accesses(instruction: Instruction, grf_bytes: int = 32) -> tuple[list[Access
     return reads, writes
 
 
-def terminator_reads(terminator: Terminator | None, width: int) -> list[Access]:
+def terminator_reads(terminator: Terminator | None, width: int) -> list[Footprint]:
     """Of a block with no edge arguments."""
     return _predicate(terminator.predicate, width, 0, 0) if isinstance(terminator, Branch) else []
 
@@ -72,11 +74,11 @@ def _elements(
     return touched, None if is_shared else channels
 
 
-def _flag(flag: VFlag, lanes: int, offset: int, first: int | None) -> Access:
-    return Access(~flag.index, *_elements(offset, 1, 1, 0, 1, lanes, first))
+def _flag(flag: VFlag, lanes: int, offset: int, first: int | None) -> Footprint:
+    return Footprint(~flag.index, *_elements(offset, 1, 1, 0, 1, lanes, first))
 
 
-def _predicate(predicate: Predicate, lanes: int, offset: int, first: int | None) -> list[Access]:
+def _predicate(predicate: Predicate, lanes: int, offset: int, first: int | None) -> list[Footprint]:
     flag, group = predicate.flag, predicate.group
     if not isinstance(flag, VFlag):
         return []
@@ -92,15 +94,15 @@ def _message(
     instruction: Instruction,
     first: int | None,
     grf_bytes: int,
-    reads: list[Access],
-    writes: list[Access],
+    reads: list[Footprint],
+    writes: list[Footprint],
 ) -> None:
     _, message, *payload = instruction.sources
     assert isinstance(message, Message)
     is_block, slot = message.moves_registers, message.lane_bytes
     per_grf, per_row = grf_bytes // slot, message.registers_per_component(grf_bytes)
 
-    def add(spans: list[Operand], found: list[Access], position: int) -> None:
+    def add(spans: list[Operand], found: list[Footprint], position: int) -> None:
         for span in spans:
             if not isinstance(span, Span):
                 continue
@@ -116,7 +118,7 @@ def _message(
                     channels = None if channels is None or owners is None else channels | owners
             position += span.length
             if isinstance(span.start, VReg) and touched:
-                found.append(Access(span.start.index, touched, channels))
+                found.append(Footprint(span.start.index, touched, channels))
 
     add(payload, reads, -message.header)
     add(list(instruction.results), writes, 0)

@@ -15,7 +15,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ir.analysis.footprints import Access, accesses, terminator_reads
+from ir.analysis.footprints import Footprint, footprints_of, terminator_reads
 from ir.analysis.liveness import BlockUse, Liveness
 from ir.analysis.waiting import held_for_waiting, successors, thread_successors, waiting_sets
 from ir.program import Program
@@ -24,8 +24,8 @@ from ir.program import Program
 class Step(NamedTuple):
     """An instruction, or a terminator."""
 
-    reads: list[Access]
-    writes: list[Access]
+    reads: list[Footprint]
+    writes: list[Footprint]
     no_mask: bool = False
     is_predicated: bool = False
 
@@ -41,7 +41,7 @@ class ThreadLiveness:
         self.steps = [
             [
                 *(
-                    Step(*accesses(i, grf_bytes), i.no_mask, i.predicate is not None)
+                    Step(*footprints_of(i, grf_bytes), i.no_mask, i.predicate is not None)
                     for i in block.instructions
                 ),
                 Step(terminator_reads(block.terminator, program.width), []),

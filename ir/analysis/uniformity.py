@@ -13,8 +13,7 @@ from ir.analysis.liveness import BlockUse, Liveness
 from ir.analysis.waiting import held_for_waiting, is_uniform, successors, waiting_sets
 from ir.blocks import Block, Branch
 from ir.instruction import Instruction
-from ir.opcode import Trait
-from ir.opcodes import CMP, PARALLEL_COPY
+from ir.opcodes import CMP, PARALLEL_COPY, Trait
 from ir.operands import SCALAR, FlagImm, Imm, Indirect, Null, Operand, RegisterOperand, Surface
 from ir.program import Program
 

@@ -6,19 +6,40 @@ which is *invariant*. Passes treat every other register and flag as memory.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
 
 from ir import opcodes
-from ir.analysis.cached import PerProgram
-from ir.analysis.dominators import flow_graph
+from ir.analysis.cfg import flow_graph
 from ir.analysis.lanes import NO_KEY, is_own_element, is_plain, key_of
+from ir.analysis.liveness import BlockUse, Liveness
 from ir.blocks import Block, Branch
 from ir.declarations import RegisterClass
+from ir.garbage import forget_with
 from ir.instruction import Instruction, PredicateMode
-from ir.opcode import Role, Trait
+from ir.opcodes import Role, Trait
 from ir.operands import FlagImm, Format, Imm, Operand, Span, Surface, Symbol, VFlag, VReg
 from ir.program import Program
+
+# By identity: hashing a program costs more than analysing it.
+_ANALYSES: dict[int, dict[type, Any]] = {}
+
+
+class PerProgram(type):
+    """`Analysis(program)` gives one object for each program object.
+
+    An analysis must not refer to its program, or neither would ever be freed.
+    """
+
+    def __call__(cls, program: Program) -> Any:
+        known = _ANALYSES.get(id(program))
+        if known is None:
+            forget_with(program, _ANALYSES)
+            known = _ANALYSES[id(program)] = {}
+        if cls not in known:
+            known[cls] = super().__call__(program)
+        return known[cls]
+
 
 _IMPURE = Trait.READS_MEMORY | Trait.WRITES_MEMORY | Trait.ORDERS | Trait.CROSS_LANE
 # A lane's results depend on its sources alone.
@@ -160,3 +181,20 @@ class Values(metaclass=PerProgram):
                 if key in self.definitions or self.graph.rank[block] < 0:
                     self._spoilt.add(key)
                 self.definitions[key], self.homes[key] = writer, block
+
+
+def liveness_of(blocks: Sequence[Block], wanted: Container[int]) -> Liveness:
+    def keys(operands: Iterable[Operand]) -> list[int]:
+        return [key for key in map(key_of, operands) if key in wanted]
+
+    def steps(block: Block) -> Iterator[tuple[list[int], list[int]]]:
+        yield [], keys(block.parameters)
+        for step in block.instructions:
+            if step.predicate:
+                yield keys(step.reads()), []
+            else:
+                yield keys(step.sources), keys(step.writes() if step.modifier else step.results)
+        yield keys(block.terminator.reads() if block.terminator else ()), []
+
+    successors = flow_graph(blocks).successors
+    return Liveness([BlockUse(steps(b), s) for b, s in zip(blocks, successors, strict=True)])

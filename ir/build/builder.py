@@ -23,8 +23,7 @@ from ir.device import DEFAULT_DEVICE, DeviceInfo
 from ir.errors import BuildError
 from ir.instruction import ConditionalModifier, Instruction, Predicate, as_predicate
 from ir.location import Location, caller_location
-from ir.opcode import Opcode
-from ir.opcodes import OPCODES
+from ir.opcodes import OPCODES, Opcode
 from ir.operands import Flag, Operand, Symbol, VFlag, VReg
 from ir.program import Program, Property
 from ir.types import Type

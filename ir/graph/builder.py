@@ -12,7 +12,15 @@ import attrs
 from ir.build.builder import three_dimensions
 from ir.build.kernel.draft import misuse
 from ir.errors import BuildError
-from ir.graph.expressions import ExpressionBuilder, Sizes, as_shape
+from ir.graph.expressions import (
+    ArrayValue,
+    ExpressionBuilder,
+    Operand,
+    Sizes,
+    TensorValue,
+    as_shape,
+    plain,
+)
 from ir.graph.model import (
     Dispatch,
     EntryPoint,
@@ -27,8 +35,7 @@ from ir.graph.model import (
     Write,
     listed,
 )
-from ir.graph.shapes import check_tensor_type, is_integer
-from ir.graph.values import ArrayValue, Operand, TensorValue, plain
+from ir.graph.operators import check_tensor_type, is_integer
 from ir.program import Program
 from ir.types import Type
 from ir.validation import validate

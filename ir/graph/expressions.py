@@ -5,17 +5,121 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+import attrs
 
 from ir.build.kernel.draft import misuse
 from ir.errors import BuildError
-from ir.graph import shapes
-from ir.graph.dispatches import check_number
-from ir.graph.model import Constant, Node, Operation, Operator, Tensor, TensorType, ValueType
-from ir.graph.values import ArrayValue, Operand, TensorValue, plain
+from ir.graph import operators
+from ir.graph.model import (
+    Constant,
+    Node,
+    Operation,
+    Operator,
+    Tensor,
+    TensorArrayType,
+    TensorType,
+    ValueType,
+)
+from ir.graph.operators import check_number
 from ir.location import caller_location
 from ir.types import Type, f32, i32
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+Operand: TypeAlias = "TensorValue | ArrayLike"
+
+
+def _operator(name: str, *, reflected: bool = False) -> Callable[[Any, Operand], TensorValue]:
+    def method(self: TensorValue, other: Operand) -> TensorValue:
+        operands = (other, self) if reflected else (self, other)
+        result: TensorValue = getattr(self.owner, name)(*operands)
+        return result
+
+    return method
+
+
+@attrs.frozen(eq=False, repr=False)
+class TensorValue:
+    """A tensor of a graph that is being built."""
+
+    owner: ExpressionBuilder
+    id: int
+    type: TensorType
+
+    __array_ufunc__ = None  # so that numpy leaves `array + tensor` to us
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Its size along each axis."""
+        return self.type.shape
+
+    @property
+    def tensor(self) -> Tensor:
+        return Tensor(self.id, self.type)
+
+    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", reflected=True)
+    __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", reflected=True)
+
+    def __neg__(self) -> TensorValue:
+        return self.owner.negate(self)
+
+    def __abs__(self) -> TensorValue:
+        return self.owner.abs(self)
+
+    def __truediv__(self, other: object) -> NoReturn:
+        raise misuse("there is no operator for division; write x * g.reciprocal(y)")
+
+    __rtruediv__ = __truediv__
+
+    def __bool__(self) -> NoReturn:
+        raise misuse("a tensor has no value until its graph runs; branch in a kernel of your own")
+
+    def __repr__(self) -> str:
+        return f"<tensor %{self.id}: {self.type}>"
+
+
+@attrs.frozen(eq=False, repr=False)
+class ArrayValue:
+    """An input that is an array of tensors. Index it, or iterate over it."""
+
+    owner: ExpressionBuilder
+    type: TensorArrayType
+    read: Callable[[int | None], Tensor]  # gives an element, or the whole for None
+
+    def __getitem__(self, index: int) -> TensorValue:
+        length, element = self.type.length, plain(index)
+        if not isinstance(element, int) or not (
+            element >= 0 if length is None else -length <= element < length
+        ):
+            limit = "up" if length is None else f"to {length - 1}"
+            raise misuse(f"{self.type} has no element {index!r}; use an integer from 0 {limit}")
+        try:
+            tensor = self.read(element if length is None else element % length)
+        except BuildError as error:
+            raise misuse(str(error)) from None
+        return TensorValue(self.owner, tensor.id, self.type.tensor)
+
+    def __iter__(self) -> Iterator[TensorValue]:
+        if self.type.length is None:
+            raise misuse(f"{self.type} has no fixed length; take elements by number, as in x[0]")
+        return (self[index] for index in range(self.type.length))
+
+    def __repr__(self) -> str:
+        return f"<{self.type}>"
+
+
+def plain(value: Any) -> Any:
+    """With Python's numbers for numpy's, and tuples for lists and arrays, so that it hashes."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    return tuple(map(plain, value)) if isinstance(value, list | tuple | range) else value
+
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -36,7 +140,7 @@ class ExpressionBuilder:
         """A copy of an array. Python's floats become f32 and its ints i32."""
         id = plain(id)
         with self._step():
-            if id is not None and not (shapes.is_integer(id) and 0 <= id < 2**32):
+            if id is not None and not (operators.is_integer(id) and 0 <= id < 2**32):
                 raise BuildError(f"the id is {id!r}; give an integer from 0 to 2**32 - 1, or None")
             if id in self._constant_ids:
                 raise BuildError(f"another constant has id {id}; choose another")
@@ -155,7 +259,7 @@ class ExpressionBuilder:
             first = _padded(left.shape, rank)
             second = _padded(right.shape if columns else (*right.shape, 1), rank)
             try:
-                batch = shapes.broadcast(Operator("matmul"), first[:-2], second[:-2])
+                batch = operators.broadcast(Operator("matmul"), first[:-2], second[:-2])
             except BuildError as error:
                 raise BuildError(f"{about}: {error}") from None
             if math.prod(second[:-2]) == 1:  # one matrix for all, so the batch is more rows
@@ -204,7 +308,7 @@ class ExpressionBuilder:
         """The same elements in another shape. One size may be -1, for what is left."""
         with self._step():
             (value,), sizes = self._operands(x), as_shape(shape)
-            if all(map(shapes.is_integer, sizes)) and sizes.count(-1) == 1:
+            if all(map(operators.is_integer, sizes)) and sizes.count(-1) == 1:
                 count, known = value.type.count, -math.prod(sizes)
                 if known <= 0 or count % known:
                     raise BuildError(
@@ -298,10 +402,12 @@ class ExpressionBuilder:
                 return result
             return self._reshaped(result, value.shape[:axis] + value.shape[axis + 1 :])
 
-    def _reshaped(self, value: TensorValue, shape: shapes.Shape) -> TensorValue:
+    def _reshaped(self, value: TensorValue, shape: operators.Shape) -> TensorValue:
         return value if shape == value.shape else self._apply("reshape", (value,), shape=shape)
 
-    def _batched(self, value: TensorValue, shape: shapes.Shape, batch: shapes.Shape) -> TensorValue:
+    def _batched(
+        self, value: TensorValue, shape: operators.Shape, batch: operators.Shape
+    ) -> TensorValue:
         """As [N, rows, columns]. TOSA's matmul does not broadcast, but a product with ones does."""
         if shape[:-2] != batch:
             element = value.type.element
@@ -316,13 +422,13 @@ def as_shape(sizes: object) -> tuple[Any, ...]:
     return sizes if isinstance(sizes, tuple) else (sizes,)
 
 
-def _padded(shape: shapes.Shape, rank: int) -> shapes.Shape:
+def _padded(shape: operators.Shape, rank: int) -> operators.Shape:
     return (1,) * (rank - len(shape)) + shape
 
 
 def _axis(axis: Any, rank: int) -> Any:
     """One that is out of range is left for the operator to refuse."""
-    return axis + rank if shapes.is_integer(axis) and -rank <= axis < 0 else axis
+    return axis + rank if operators.is_integer(axis) and -rank <= axis < 0 else axis
 
 
 def _pair(sizes: Sizes) -> tuple[Any, ...]:
@@ -340,7 +446,7 @@ def _encoded(value: Any, element: Type | None) -> tuple[TensorType, bytes]:
     import numpy as np  # not at the top, to keep `import ir` quick
 
     if isinstance(value, ArrayValue):
-        shapes.check_tensor_type(value.type)
+        operators.check_tensor_type(value.type)
     try:
         array = np.asarray(value)
     except ValueError:
@@ -354,5 +460,5 @@ def _encoded(value: Any, element: Type | None) -> tuple[TensorType, bytes]:
         element = element or (f32 if array.dtype.kind == "f" else i32)
         for number in array.ravel().tolist():
             check_number("a constant", number, element)
-    type = shapes.check_tensor_type(TensorType(element, array.shape))
+    type = operators.check_tensor_type(TensorType(element, array.shape))
     return type, array.astype(element.dtype).tobytes()

@@ -141,7 +141,7 @@ class Dispatch:
     uniforms: tuple[tuple[str, Any], ...] = ()
 
     def output_types(self, input_types: Sequence[ValueType]) -> tuple[TensorType, ...]:
-        from ir.graph.dispatches import check_dispatch  # it imports this module
+        from ir.graph.operators import check_dispatch  # it imports this module
 
         check_dispatch(self, input_types)
         return self.types

@@ -9,8 +9,7 @@ import attrs
 
 from ir.instruction import Instruction
 from ir.mixed_types import SHIFTS, is_modified, shift_types, working_type
-from ir.opcode import Role, Trait
-from ir.opcodes import CMP, OPCODES, SELECT
+from ir.opcodes import CMP, OPCODES, SELECT, Role, Trait
 from ir.operands import Imm, Null, Register, VFlag, VReg
 from ir.passes.editor import Editor
 from ir.types import Type

@@ -8,8 +8,8 @@ from __future__ import annotations
 from typing import Any
 
 from ir import opcodes
+from ir.analysis.cfg import loops_of
 from ir.analysis.lanes import key_of
-from ir.analysis.loops import loops_of
 from ir.analysis.values import Values, is_bare
 from ir.instruction import Instruction
 from ir.operands import Imm

@@ -5,7 +5,7 @@ from __future__ import annotations
 import attrs
 
 from ir.blocks import Block
-from ir.opcode import Trait
+from ir.opcodes import Trait
 from ir.passes.base import Pass
 from ir.program import Program
 

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 
+from ir.analysis.cfg import is_cycle
 from ir.blocks import (
     Block,
     Branch,
@@ -25,13 +26,11 @@ from ir.blocks import (
 )
 from ir.errors import BuildError, UnsupportedError
 from ir.instruction import Instruction
-from ir.limits import MAX_INLINED_INSTRUCTIONS
 from ir.opcodes import CALL, PARALLEL_COPY
 from ir.operands import Null, Operand, Symbol
 from ir.passes.base import Pass
-from ir.program import Program, Property
+from ir.program import MAX_INLINED_INSTRUCTIONS, Program, Property
 from ir.validation.calls import CallGraph, inlined_size
-from ir.validation.graphs import is_cycle
 
 
 @attrs.frozen

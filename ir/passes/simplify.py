@@ -26,7 +26,7 @@ from ir.declarations import RegisterClass
 from ir.instruction import Instruction, Predicate, PredicateMode
 from ir.message import DWORD_BYTES
 from ir.mixed_types import is_modified
-from ir.opcode import Trait
+from ir.opcodes import Trait
 from ir.operands import Arf, Flag, FlagImm, Imm, Indirect, Null, Operand, VFlag, VReg
 from ir.passes.arithmetic import ARITHMETIC, evaluate
 from ir.passes.base import Pass

@@ -12,13 +12,12 @@ import attrs
 
 from ir import opcodes
 from ir.analysis.lanes import key_of
-from ir.analysis.values import Values
-from ir.analysis.variables import liveness_of
+from ir.analysis.values import Values, liveness_of
 from ir.blocks import Block, Edge
 from ir.instruction import Instruction
 from ir.operands import Null, Operand, VFlag, VReg
 from ir.passes.base import Pass
-from ir.passes.copies import propagate_values, zero_like
+from ir.passes.copy_propagation import propagate_values, zero_like
 from ir.passes.editor import Editor
 from ir.passes.rewrite import terminator_with_reads, with_code, with_edges, with_reads, with_writes
 from ir.passes.unreachable import finish_reachable

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
 
-from ir.analysis.dominators import flow_graph
+from ir.analysis.cfg import flow_graph
 from ir.analysis.lanes import key_of
 from ir.analysis.values import Values
 from ir.bit_sets import members

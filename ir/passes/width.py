@@ -20,11 +20,11 @@ from ir.errors import BuildError
 from ir.instruction import Instruction, PredicateMode
 from ir.message import Message
 from ir.operands import Arf, Grf, Imm, Indirect, Operand, PhysicalFlag, Region, Span, VReg
+from ir.phrases import how_to_get_a_kernel
 from ir.program import Program, Property
 from ir.text.printer import format_operand
 from ir.validation import validate
 from ir.validation.sites import Listing, Site, sites
-from ir.wording import how_to_get_a_kernel
 
 _BAKES_IN_WIDTH = Property.SYSTEM_VALUES | Property.REGIONS
 _REDUCTIONS = frozenset(opcodes.REDUCTIONS.values())

@@ -13,9 +13,16 @@ import attrs
 
 from ir.errors import Error, ParseError
 from ir.location import Location
-from ir.spirv.grammar import OPCODES, Opcode, OperandError, check_count, id_positions, string_end
-from ir.spirv.literals import LITERAL_CHECKS
-from ir.wording import COMPILE_GLSL, GLSL_SUFFIXES
+from ir.phrases import COMPILE_GLSL, GLSL_SUFFIXES
+from ir.spirv.grammar import (
+    LITERAL_CHECKS,
+    OPCODES,
+    Opcode,
+    OperandError,
+    check_count,
+    id_positions,
+    string_end,
+)
 
 MAX_MODULE_BYTES = 16 << 20
 MAX_INSTRUCTIONS = 1_000_000

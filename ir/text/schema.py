@@ -12,7 +12,7 @@ import attrs
 
 from ir.blocks import LoopMerge, SelectionMerge
 from ir.declarations import Buffer, PrivateArray, SharedArray, Uniform
-from ir.opcode import Role
+from ir.opcodes import Role
 from ir.operands import Operand
 from ir.types import Type
 

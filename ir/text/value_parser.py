@@ -11,9 +11,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from ir.declarations import Member, PayloadValue
-from ir.text.lines import Line, suggest
-from ir.text.literals import is_name, read_integer, read_name, shorten
 from ir.text.schema import REQUIRED, Field, fields_of, record_name
+from ir.text.tokens import Line, is_name, read_integer, read_name, shorten, suggest
 from ir.types import Type
 
 _T = TypeVar("_T")

@@ -8,16 +8,15 @@ from __future__ import annotations
 from ir.errors import BuildError, ValidationError
 from ir.graph import validation as graph_rules
 from ir.graph.model import Dispatch, Graph
+from ir.phrases import how_to_get_a_kernel
 from ir.program import Program
 from ir.validation.blocks import check_bodies
 from ir.validation.calls import check_recursion
 from ir.validation.context import Context
-from ir.validation.declarations import check_declarations
+from ir.validation.declarations import check_declarations, check_payload
 from ir.validation.field_types import malformed_fields
 from ir.validation.lowered import check_lowered
-from ir.validation.payload import check_payload
 from ir.validation.unwritten import check_reads
-from ir.wording import how_to_get_a_kernel
 
 _CHECKS = (
     check_declarations,

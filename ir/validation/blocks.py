@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ir.blocks import Block, Branch, Function, LoopMerge, Return, Terminator
-from ir.opcode import Role
+from ir.opcodes import Role
 from ir.operands import Grf, Operand, PhysicalFlag, VFlag, VReg
 from ir.validation.codes import Code
 from ir.validation.context import Context
-from ir.validation.controls import check_predicate
-from ir.validation.copies import check_copy
-from ir.validation.instructions import check_instruction
-from ir.validation.operands import check_destination, check_source, repeated
+from ir.validation.instructions import check_instruction, check_predicate
+from ir.validation.operands import check_copy, check_destination, check_source, repeated
 from ir.validation.sites import HEADER, Site
 
 _EDGE_CODES = Code.EdgeArgumentCount, Code.EdgeArgumentKind, Code.EdgeArgumentType

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ir.analysis.cfg import components, is_cycle
 from ir.blocks import Function
 from ir.instruction import Instruction
 from ir.opcodes import CALL
@@ -9,8 +10,7 @@ from ir.operands import Symbol
 from ir.program import Program
 from ir.validation.codes import Code
 from ir.validation.context import Context
-from ir.validation.copies import check_copy
-from ir.validation.graphs import components, is_cycle
+from ir.validation.operands import check_copy
 from ir.validation.sites import Site
 
 KERNEL = 0

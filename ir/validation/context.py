@@ -11,7 +11,7 @@ from ir.operands import Operand
 from ir.program import Declaration, Program
 from ir.text.printer import format_operand
 from ir.validation.codes import Code
-from ir.validation.sites import Listing, Place
+from ir.validation.sites import FaultSite, Listing
 
 EXECUTION_SIZES = (1, 2, 4, 8, 16, 32)
 
@@ -21,7 +21,7 @@ class Context:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.place: Place = None
+        self.place: FaultSite = None
         self.diagnostics: list[Diagnostic] = []
         self.symbols: dict[str, Declaration] = {}
         self.uniform_surfaces: dict[int, Uniform] = {}
@@ -32,7 +32,7 @@ class Context:
         self._width_reported = False
         self._listing = Listing(program)
         self._subject = ""
-        self._last_place: Place = None
+        self._last_place: FaultSite = None
         self._said_there: set[str] = set()
 
     def fault(self, code: Code, message: str) -> None:

@@ -14,7 +14,7 @@ import attrs
 from ir.errors import Diagnostic
 from ir.instruction import ConditionalModifier, Predicate
 from ir.location import Location
-from ir.opcode import Opcode
+from ir.opcodes import Opcode
 from ir.operands import Operand
 from ir.program import Program
 from ir.validation.codes import Code

@@ -9,30 +9,51 @@ from ir.bit_sets import is_power_of_two
 from ir.blocks import Function
 from ir.declarations import Buffer, PrivateArray, SharedArray, Uniform
 from ir.formats import FormatError, pieces
-from ir.instruction import Instruction
+from ir.instruction import Instruction, Predicate, PredicateMode
 from ir.message import Message, MessageKind
-from ir.opcode import Opcode, Role, Trait
-from ir.opcodes import ARRAY_LENGTH, OPCODES, PARALLEL_COPY, REDUCTIONS, SURFACE_MESSAGE
-from ir.operands import SCRATCH_SURFACE, Format, Imm, Null, Operand, Surface, Symbol, VReg
+from ir.opcodes import (
+    ADD,
+    ARRAY_LENGTH,
+    CMP,
+    MUL,
+    OPCODES,
+    PARALLEL_COPY,
+    REDUCTIONS,
+    SUB,
+    SURFACE_MESSAGE,
+    Opcode,
+    Role,
+    Trait,
+)
+from ir.operands import (
+    MAX_CHANNELS,
+    SCRATCH_SURFACE,
+    Format,
+    Imm,
+    Null,
+    Operand,
+    Surface,
+    Symbol,
+    VReg,
+)
+from ir.phrases import count
 from ir.program import Property
 from ir.types import Type, u32
-from ir.validation import controls
 from ir.validation.calls import check_call
 from ir.validation.codes import Code
-from ir.validation.context import Context
-from ir.validation.copies import check_parallel_copy
+from ir.validation.context import EXECUTION_SIZES, Context
 from ir.validation.declarations import describe
 from ir.validation.messages import check_message
 from ir.validation.operands import (
     REGISTERS,
     TYPED,
     check_destination,
+    check_parallel_copy,
     check_source,
+    is_plainly_inside,
     repeated,
     role_words,
 )
-from ir.validation.registers import is_plainly_inside
-from ir.wording import count
 
 _DECLARATIONS: dict[Role, tuple[type, ...]] = {
     Role.MEMORY: (Buffer, Uniform, SharedArray, PrivateArray),
@@ -77,16 +98,16 @@ def check_instruction(context: Context, instruction: Instruction) -> None:
     if OPCODES.get(opcode.name) is not opcode:
         context.fault(Code.UnknownOpcode, f"{opcode!r} is not a row of the opcode table")
         return
-    lanes = controls.check_channels(context, instruction)
+    lanes = check_channels(context, instruction)
     if instruction.predicate is not None:
-        controls.check_predicate(context, instruction.predicate)
-    controls.check_modifier(context, instruction)
+        check_predicate(context, instruction.predicate)
+    check_modifier(context, instruction)
     if instruction.saturate:
-        controls.check_saturate(context, instruction)
+        check_saturate(context, instruction)
     if instruction.contract:
-        controls.check_contract(context, instruction)
+        check_contract(context, instruction)
     if instruction.volatile:
-        controls.check_volatile(context, instruction)
+        check_volatile(context, instruction)
     kinds_fit = _check_operands(context, instruction, lanes)
     if len(instruction.results) > 1:
         for result in repeated(context, instruction.results, lanes, instruction.channel_offset):
@@ -267,3 +288,94 @@ def _check_surface(context: Context, instruction: Instruction, surface: Surface)
             "atomics work on buffers and shared memory, not on "
             + (describe(uniform) if uniform else "scratch memory"),
         )
+
+
+def check_channels(context: Context, instruction: Instruction) -> int:
+    """Returns the lanes at which to check its operands: 1 if the execution size is at fault."""
+    size, offset, width = instruction.exec_size, instruction.channel_offset, context.program.width
+    lanes = 1
+    if size in EXECUTION_SIZES:
+        lanes = size
+    elif size == width:
+        context.dispatch_lanes()
+    else:
+        context.fault(
+            Code.InvalidExecutionSize, f"the execution size is {size}; use 1, 2, 4, 8, 16 or 32"
+        )
+    if not 0 <= offset <= MAX_CHANNELS - lanes:
+        context.fault(
+            Code.InvalidChannelOffset,
+            f"it runs in channels {offset} to {offset + lanes - 1}; "
+            f"a thread has channels 0 to {MAX_CHANNELS - 1}",
+        )
+    elif instruction.opcode.has(Trait.WHOLE_THREAD) and (
+        lanes == size != width or offset or instruction.no_mask or instruction.predicate
+    ):
+        context.fault(
+            Code.WholeThreadRequired,
+            f"{instruction.opcode.name} runs at the dispatch width, {width}, "
+            "with no predicate, channel offset or NoMask",
+        )
+    return lanes
+
+
+def check_predicate(context: Context, predicate: Predicate) -> None:
+    check_source(context, predicate.flag, Role.FLAG, 1)
+    is_single = predicate.mode in (PredicateMode.lane, PredicateMode.first)
+    if predicate.group not in (EXECUTION_SIZES[:1] if is_single else EXECUTION_SIZES[1:]):
+        context.fault(
+            Code.InvalidPredicateGroup,
+            f"the predicate's group is {predicate.group}; mode {predicate.mode.name} takes "
+            + ("1" if is_single else "2, 4, 8, 16 or 32"),
+        )
+
+
+def check_modifier(context: Context, instruction: Instruction) -> None:
+    opcode, modifier = instruction.opcode, instruction.modifier
+    if modifier is None:
+        if opcode is CMP:
+            context.fault(
+                Code.MissingConditionalModifier,
+                "cmp needs a condition and a flag, as in modifier=ir.ConditionalModifier('lt', f)",
+            )
+    elif not opcode.has(Trait.SETS_FLAG):
+        context.fault(
+            Code.InvalidConditionalModifier,
+            f"{opcode.name} cannot set a flag; follow it with a cmp",
+        )
+    elif isinstance(modifier.flag, Null):
+        context.fault(Code.InvalidConditionalModifier, "a conditional modifier needs a flag")
+    else:
+        check_destination(context, modifier.flag, Role.FLAG, 1)
+
+
+def check_saturate(context: Context, instruction: Instruction) -> None:
+    opcode = instruction.opcode
+    if not opcode.has(Trait.SATURATES):
+        context.fault(Code.InvalidSaturate, f"{opcode.name} cannot saturate; use min and max")
+    elif opcode is MUL and any(
+        isinstance(source, TYPED) and source.type.is_integer and source.type.bits > 16
+        for source in instruction.sources
+    ):
+        context.fault(
+            Code.InvalidSaturate, "an integer mul saturates only with sources of at most 16 bits"
+        )
+
+
+def check_contract(context: Context, instruction: Instruction) -> None:
+    if instruction.opcode not in (ADD, SUB, MUL) or any(
+        isinstance(source, TYPED) and source.type.is_integer for source in instruction.sources
+    ):
+        context.fault(Code.InvalidContract, "only a float add, sub or mul can contract")
+
+
+def check_volatile(context: Context, instruction: Instruction) -> None:
+    opcode, memory = instruction.opcode, next(iter(instruction.sources), None)
+    if not opcode.is_access:
+        context.fault(
+            Code.InvalidVolatile, f"only an access to memory can be volatile, and not {opcode.name}"
+        )
+    elif (isinstance(memory, Symbol) and isinstance(context.symbols.get(memory.name), Uniform)) or (
+        isinstance(memory, Surface) and memory.index in context.uniform_surfaces
+    ):
+        context.fault(Code.InvalidVolatile, "a uniform never changes; use a buffer or a plain load")

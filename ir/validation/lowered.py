@@ -6,16 +6,15 @@ import functools
 from collections.abc import Iterable, Iterator
 
 from ir.blocks import Function
-from ir.opcode import Opcode, Trait
-from ir.opcodes import CALL, PARALLEL_COPY, SURFACE_MESSAGE
+from ir.opcodes import CALL, PARALLEL_COPY, SURFACE_MESSAGE, Opcode, Trait
 from ir.operands import Arf, Grf, Indirect, Operand, Register, Span, Symbol, VFlag, VReg
+from ir.phrases import count
 from ir.program import Program, Property
 from ir.validation.codes import Code
 from ir.validation.context import EXECUTION_SIZES, Context
-from ir.validation.payload import payload_entries
-from ir.validation.registers import extent, is_well_formed
+from ir.validation.declarations import payload_entries
+from ir.validation.operands import extent, is_well_formed
 from ir.validation.sites import HEADER, Site, sites
-from ir.wording import count
 
 _ACCESSES_MEMORY = Trait.READS_MEMORY | Trait.WRITES_MEMORY
 _OF_OPERANDS = Property.REGISTERS | Property.REGIONS | Property.FLAGS | Property.RESOURCES

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from ir.instruction import Instruction
 from ir.message import DWORD_BYTES, QWORD_BYTES, Message, MessageKind
-from ir.opcode import Trait
-from ir.opcodes import OPCODES
+from ir.opcodes import OPCODES, Trait
 from ir.operands import PACKED, SCRATCH_SURFACE, Operand, Span, Surface
+from ir.phrases import count
 from ir.validation.codes import Code
 from ir.validation.context import EXECUTION_SIZES, Context
-from ir.validation.registers import check_bytes
-from ir.wording import count
+from ir.validation.operands import check_bytes
 
 _SPILL_LANES = 8
 _SPILL_OFFSETS = range(0, 128 << 10, 32)

@@ -54,7 +54,7 @@ class Site(NamedTuple):
         return self.block.terminator.reads() if self.block.terminator else ()
 
 
-Place: TypeAlias = Site | Location | None
+FaultSite: TypeAlias = Site | Location | None
 
 
 def sites(program: Program) -> Iterator[Site]:
@@ -71,7 +71,7 @@ class Listing:
         self._program = program
         self._lines: dict[tuple[int, int], str] = {}
 
-    def diagnostic(self, code: str, message: str, place: Place) -> Diagnostic:
+    def diagnostic(self, code: str, message: str, place: FaultSite) -> Diagnostic:
         location = (place.location if isinstance(place, Site) else place) or self._program.location
         lines = self._excerpt(place) if isinstance(place, Site) else []
         return Diagnostic(code, message, location, "\n".join([*_source_line(location), *lines]))

@@ -11,6 +11,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ir.analysis.cfg import components, is_cycle
 from ir.analysis.lanes import is_own_element
 from ir.blocks import Block
 from ir.declarations import RegisterClass
@@ -21,8 +22,7 @@ from ir.program import Program
 from ir.validation.calls import KERNEL, CallGraph
 from ir.validation.codes import Code
 from ir.validation.context import Context
-from ir.validation.graphs import components, is_cycle
-from ir.validation.payload import payload_entries
+from ir.validation.declarations import payload_entries
 from ir.validation.sites import Site, sites
 
 

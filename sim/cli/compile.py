@@ -11,7 +11,7 @@ import gen9
 import ir
 from gen9 import files
 from gen9.profiles import RUNNABLE
-from ir.wording import did_you_mean
+from ir.phrases import did_you_mean
 from sim.cli.kernels import (
     FILE,
     ShaderOptions,

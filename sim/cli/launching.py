@@ -17,8 +17,8 @@ import numpy as np
 import gen9
 import ir
 from ir.declarations import Buffer, Uniform
+from ir.phrases import count
 from ir.spirv.module import Module
-from ir.wording import count
 from sim.cli.kernels import (
     FILE,
     ShaderOptions,

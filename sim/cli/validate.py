@@ -12,9 +12,9 @@ import click
 import gen9
 import ir
 from gen9.profiles import Profile
+from ir.phrases import count
 from ir.spirv.enums import ExecutionModel, name_of
 from ir.spirv.module import Module, read_string
-from ir.wording import count
 from sim.cli.kernels import (
     FILE,
     ShaderOptions,

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 import click
 
 from ir.device import DISPATCH_WIDTHS
-from ir.wording import did_you_mean
+from ir.phrases import did_you_mean
 from sim.cli.kernels import jobs_option, json_option
 from sim.cli.output import FAILED
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ir.instruction import Condition, Predicate, PredicateMode
-from ir.opcode import Opcode, Trait
+from ir.opcodes import Opcode, Trait
 from ir.types import Type, u64
 from sim.reference.numbers import Array, Source, exact, nearest, to_type, wrapped
 

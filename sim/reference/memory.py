@@ -11,7 +11,7 @@ import numpy as np
 
 from ir import opcodes
 from ir.message import Message, MessageKind
-from ir.opcode import Opcode, Trait, opcode_named
+from ir.opcodes import Opcode, Trait, opcode_named
 from ir.types import Type, u32
 from sim.reference.arithmetic import combine
 from sim.reference.numbers import Array, type_of

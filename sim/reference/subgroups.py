@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from ir import opcodes
-from ir.opcode import Opcode
+from ir.opcodes import Opcode
 from ir.types import Type
 from sim.reference.arithmetic import combine
 from sim.reference.numbers import Array, type_of

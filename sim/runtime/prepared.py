@@ -9,7 +9,7 @@ import ir
 from gen9.profiles import RUNNABLE
 from ir.garbage import forget_with
 from ir.opcodes import PRINT
-from ir.wording import how_to_get_a_kernel
+from ir.phrases import how_to_get_a_kernel
 from sim.errors import ArgumentError, MemoryFor
 from sim.lir import opcodes as lir
 from sim.lir.atomics import AtomicUse, atomic_use

@@ -15,8 +15,8 @@ import numpy as np
 
 import ir
 from gen9 import files
+from ir.phrases import how_to_get_a_kernel
 from ir.types import ALL_TYPES
-from ir.wording import how_to_get_a_kernel
 from sim.errors import ArgumentError, MemoryFor
 from sim.runtime.binaries import Grid, dimensions
 from sim.runtime.binding.buffers import Array, check_layout

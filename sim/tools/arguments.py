@@ -11,7 +11,7 @@ import numpy as np
 import gen9
 import ir
 from ir.device import DISPATCH_WIDTHS
-from ir.wording import how_to_get_a_kernel
+from ir.phrases import how_to_get_a_kernel
 from sim.errors import ArgumentError, MemoryFor
 from sim.runtime.binaries import argument_names
 from sim.runtime.binding.buffers import Array

@@ -21,8 +21,8 @@ from ir.build.kernel.arrays import Array
 from ir.build.kernel.functions import KernelFunction
 from ir.build.kernel.values import Value, Variable
 from ir.graph import model
-from ir.graph.values import ArrayValue, TensorValue
-from ir.opcode import Opcode
+from ir.graph.expressions import ArrayValue, TensorValue
+from ir.opcodes import Opcode
 from sim.tools.debugger import stops
 from sim.tools.widths.sampling import Sample
 

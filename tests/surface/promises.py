@@ -13,10 +13,9 @@ import gen9
 from gen9.binary.arguments import FieldKind
 from gen9.compiler.checker.translation import Code as AllocationCode
 from gen9.validation import RULES, binaries, eu, metadata, physical
-from ir.graph.validation.codes import GraphCode
-from ir.opcode import Role
-from ir.opcodes import OPCODES
-from ir.spirv.validation.codes import Code as SpirvCode
+from ir.graph.rules import GraphCode
+from ir.opcodes import OPCODES, Role
+from ir.spirv.validation.context import Code as SpirvCode
 from ir.validation.codes import Code
 from sim.testing.drawing import FEATURES
 from sim.tools.checks.findings import Kind

@@ -26,7 +26,7 @@ from gen9.compiler.checker.translation import Code, Mismatch, Translation, same_
 from ir import opcodes
 from ir.operands import SCRATCH_SURFACE, Grf, Indirect, Span, VReg
 from ir.text.printer import format_operand
-from ir.validation.payload import payload_entries
+from ir.validation.declarations import payload_entries
 
 _PAST_ALL_PLACES = 1 << 32
 

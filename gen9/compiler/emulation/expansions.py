@@ -11,8 +11,7 @@ import attrs
 from gen9.compiler.emulation import bits, floats, integers
 from ir.build.term import Comparison, Term
 from ir.instruction import Instruction
-from ir.opcode import Opcode
-from ir.opcodes import ASR, CMP, CONVERT, MOV, OPCODES, SELECT, SHL, SHR, SUB
+from ir.opcodes import ASR, CMP, CONVERT, MOV, OPCODES, SELECT, SHL, SHR, SUB, Opcode
 from ir.operands import Imm, RegisterOperand
 from ir.types import INTEGER_TYPES, Type, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 

@@ -20,7 +20,7 @@ from gen9.compiler.flag_logic.plan import (
 from ir import opcodes
 from ir.blocks import Block, Branch, Edge, Jump, Terminator
 from ir.instruction import Condition, ConditionalModifier, Instruction, Predicate
-from ir.opcode import Trait
+from ir.opcodes import Trait
 from ir.operands import Flag, Imm, Null, Operand, RegisterOperand, VFlag, VReg
 from ir.passes.editor import Editor
 from ir.program import Program

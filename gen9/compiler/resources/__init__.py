@@ -17,7 +17,7 @@ from gen9.compiler.payload import Payload
 from gen9.compiler.resources.indices import Offsets, all_of, guarded
 from gen9.compiler.resources.surfaces import SHARED_ADDRESSES, Layout, Place, is_access, moved_type
 from ir.addresses import NOWHERE, SCRATCH_BASE_BITS, SCRATCH_BASE_DWORD
-from ir.analysis.indices import Indices
+from ir.analysis.bounds import Indices
 from ir.analysis.lanes import is_plain
 from ir.declarations import Uniform
 from ir.message import DWORD_BYTES, QWORD_BYTES

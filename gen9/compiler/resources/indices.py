@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import ir
 from gen9.compiler.resources.surfaces import Place, is_access
 from ir.addresses import NOWHERE, OUTSIDE, UNBOUNDED
-from ir.analysis.bounds import Bounds, split_constant
-from ir.analysis.indices import OFFSETS, Indices, Reach, Tests
+from ir.analysis.bounds import OFFSETS, Bounds, Indices, Reach, Tests, split_constant
 from ir.analysis.lanes import NO_KEY, key_of
 from ir.analysis.values import Values
 from ir.opcodes import INDEX

@@ -11,10 +11,10 @@ from gen9.binary.arguments import STAND_IN
 from gen9.profiles import HARDWARE
 from gen9.validation.programs import MAX_SCRATCH_BYTES
 from ir.addresses import NOWHERE
-from ir.analysis.indices import Indices
+from ir.analysis.bounds import Indices
 from ir.declarations import Buffer, PrivateArray, SharedArray, Uniform
 from ir.message import DWORD_BYTES, QWORD_BYTES
-from ir.opcode import Trait
+from ir.opcodes import Trait
 from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE, RegisterOperand
 from ir.program import array_offsets
 

@@ -17,8 +17,16 @@ from ir.addresses import SCRATCH_BASE_BITS, SCRATCH_BASE_BYTE
 from ir.blocks import Branch, Jump
 from ir.instruction import Instruction, Predicate
 from ir.message import DWORD_BYTES, Message, MessageKind
-from ir.opcode import Opcode, Trait
-from ir.opcodes import LOAD, OPCODES, STORE, SURFACE_MESSAGE, SURFACE_READ, SURFACE_WRITE
+from ir.opcodes import (
+    LOAD,
+    OPCODES,
+    STORE,
+    SURFACE_MESSAGE,
+    SURFACE_READ,
+    SURFACE_WRITE,
+    Opcode,
+    Trait,
+)
 from ir.operands import MAX_CHANNELS, Imm, Null, Operand, Span, Symbol, VReg
 from ir.types import Type, u32
 

@@ -18,7 +18,7 @@ from ir.analysis.lanes import is_plain
 from ir.declarations import VirtualRegister
 from ir.instruction import Instruction, PredicateMode
 from ir.mixed_types import is_modified
-from ir.opcode import Role, Trait
+from ir.opcodes import Role, Trait
 from ir.operands import (
     PACKED,
     SHARED_SURFACE,

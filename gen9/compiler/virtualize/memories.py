@@ -11,7 +11,7 @@ from gen9.compiler.virtualize.frames import Frame
 from ir.declarations import Buffer, PrivateArray
 from ir.errors import UnsupportedError
 from ir.instruction import Instruction
-from ir.opcode import Opcode, Trait
+from ir.opcodes import Opcode, Trait
 from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE, Imm, Operand, Surface, Symbol, VReg
 from ir.program import Program, array_offsets
 from ir.types import Type, u32, u64

@@ -30,7 +30,7 @@ from ir.operands import (
 from ir.passes.editor import Editor
 from ir.program import Program
 from ir.types import Type, u32
-from ir.validation.registers import extent
+from ir.validation.operands import extent
 
 Owner: TypeAlias = int | str  # a virtual register's index, or the name of a physical file
 GENERAL_FILE = "r"

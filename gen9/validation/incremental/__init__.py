@@ -17,16 +17,15 @@ from gen9.profiles import HARDWARE
 from gen9.validation import RULES, eu, physical, validate
 from gen9.validation.incremental.shapes import Shape, Shapes
 from gen9.validation.rule import LineRules, ProgramRule
+from ir.analysis.cfg import components, is_cycle
 from ir.declarations import RegisterClass, VirtualRegister
 from ir.validation.blocks import Body
 from ir.validation.context import Context
-from ir.validation.copies import ItemType, item_type
-from ir.validation.declarations import check_declarations, check_registers
+from ir.validation.declarations import check_declarations, check_payload, check_registers
 from ir.validation.field_types import quick_test
-from ir.validation.graphs import components, is_cycle
 from ir.validation.instructions import MIXES_TYPES, check_instruction
 from ir.validation.lowered import check_lowered, ruled_out
-from ir.validation.payload import check_payload
+from ir.validation.operands import ItemType, item_type
 from ir.validation.sites import HEADER, Site
 from ir.validation.unwritten import check_reads, keys_of
 

@@ -12,8 +12,7 @@ from typing import Any, TypeAlias
 
 from ir.blocks import Branch, Terminator
 from ir.instruction import Instruction, Predicate
-from ir.opcode import Role
-from ir.opcodes import OPCODES, SUB
+from ir.opcodes import OPCODES, SUB, Role
 from ir.operands import PACKED, Grf, Imm, Null, Operand, Span, Surface, Symbol, VFlag, VReg
 from ir.validation.context import Context
 

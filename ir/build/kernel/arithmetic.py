@@ -8,15 +8,23 @@ from typing import TypeAlias
 from ir import opcodes
 from ir.bit_sets import is_power_of_two
 from ir.build.kernel.draft import Draft, Source, Use, ValueType, misuse, spell
-from ir.build.kernel.literals import plain
-from ir.build.kernel.terms import Term, common_type, constant_of, fresh, read, type_for, viewed_as
+from ir.build.kernel.operands import (
+    BaseValue,
+    common_type,
+    constant_of,
+    fresh,
+    plain,
+    read,
+    type_for,
+    viewed_as,
+)
 from ir.instruction import Condition
 from ir.location import caller_location
-from ir.opcode import Opcode
+from ir.opcodes import Opcode
 from ir.operands import Imm
 from ir.types import Type, u32
 
-Operator: TypeAlias = Callable[[Draft, object, object], Term]
+Operator: TypeAlias = Callable[[Draft, object, object], BaseValue]
 
 
 def compute(
@@ -25,15 +33,15 @@ def compute(
     type: ValueType,
     *sources: Source,
     condition: Condition | None = None,
-) -> Term:
+) -> BaseValue:
     """Emits one instruction into a fresh temporary."""
     location = caller_location()
     result = fresh(type, location)
     draft.emit(opcode, (result,), sources, location, condition)
-    return Term(draft, type, result, draft.scope)
+    return BaseValue(draft, type, result, draft.scope)
 
 
-def apply(draft: Draft, opcode: Opcode, *operands: object) -> Term:
+def apply(draft: Draft, opcode: Opcode, *operands: object) -> BaseValue:
     """An opcode whose result and sources have one type."""
     type = type_for(opcode, operands)
     return compute(draft, opcode, type, *(read(draft, operand, type) for operand in operands))
@@ -43,14 +51,14 @@ def copy_opcode(type: ValueType) -> Opcode:
     return opcodes.FLAG_MOV if type is bool else opcodes.MOV
 
 
-def snapshot(draft: Draft, operand: object, type: ValueType) -> Term:
+def snapshot(draft: Draft, operand: object, type: ValueType) -> BaseValue:
     """What an operand holds now, as a value that never changes."""
     draft.guard.check_operands()  # as this may emit nothing
     source = read(draft, operand, type)
     if not isinstance(source, Use):
-        return Term(draft, type, source)
-    if isinstance(operand, Term) and not operand._changes:
-        return Term(draft, type, source, operand._scope or draft.scope)
+        return BaseValue(draft, type, source)
+    if isinstance(operand, BaseValue) and not operand._changes:
+        return BaseValue(draft, type, source, operand._scope or draft.scope)
     return compute(draft, copy_opcode(type), type, source)
 
 
@@ -58,8 +66,8 @@ def plain_operator(opcode: Opcode) -> Operator:
     return lambda draft, a, b: apply(draft, opcode, a, b)
 
 
-def _logic(on_integers: Opcode, on_flags: Opcode) -> Callable[..., Term]:
-    def operate(draft: Draft, *operands: object) -> Term:
+def _logic(on_integers: Opcode, on_flags: Opcode) -> Callable[..., BaseValue]:
+    def operate(draft: Draft, *operands: object) -> BaseValue:
         if common_type(operands) is not bool:
             return apply(draft, on_integers, *operands)
         return compute(draft, on_flags, bool, *(read(draft, o, bool) for o in operands))
@@ -73,7 +81,7 @@ xor = _logic(opcodes.XOR, opcodes.FLAG_XOR)
 invert = _logic(opcodes.NOT, opcodes.FLAG_NOT)
 
 
-def compare(draft: Draft, condition: Condition, a: object, b: object) -> Term:
+def compare(draft: Draft, condition: Condition, a: object, b: object) -> BaseValue:
     if common_type((a, b)) is bool and condition in (Condition.eq, Condition.ne):
         differ = xor(draft, a, b)
         return differ if condition is Condition.ne else invert(draft, differ)
@@ -82,27 +90,29 @@ def compare(draft: Draft, condition: Condition, a: object, b: object) -> Term:
     return compute(draft, opcodes.CMP, bool, *sources, condition=condition)
 
 
-def select(draft: Draft, condition: object, a: object, b: object) -> Term:
+def select(draft: Draft, condition: object, a: object, b: object) -> BaseValue:
     type, flag = common_type((a, b)), read(draft, condition, bool)
     if type is bool:
         return xor(draft, b, and_(draft, condition, xor(draft, a, b)))
     return compute(draft, opcodes.SELECT, type, flag, read(draft, a, type), read(draft, b, type))
 
 
-def change_sign(draft: Draft, operand: object, *, absolute: bool) -> Term:
+def change_sign(draft: Draft, operand: object, *, absolute: bool) -> BaseValue:
     """`-x` or `abs(x)`. It takes a move: a later source modifier would see the unwrapped value."""
     type = type_for(opcodes.MOV, (operand,))
     source = read(draft, operand, type)
     if isinstance(source, Imm):
-        return Term(draft, type, Imm.of(abs(source.value) if absolute else -source.value, type))
+        return BaseValue(
+            draft, type, Imm.of(abs(source.value) if absolute else -source.value, type)
+        )
     assert isinstance(source, Use)
     changed = Use(source.cell, type, negate=not absolute, absolute=absolute)
     return compute(draft, opcodes.MOV, type, changed)
 
 
-def shift(draft: Draft, opcode: Opcode, a: object, count: object) -> Term:
-    type = type_for(opcode, (a,) if isinstance(a, Term) else (a, count))
-    if isinstance(count, Term):
+def shift(draft: Draft, opcode: Opcode, a: object, count: object) -> BaseValue:
+    type = type_for(opcode, (a,) if isinstance(a, BaseValue) else (a, count))
+    if isinstance(count, BaseValue):
         by = read(draft, count, type_for(opcode, (count,)))
     else:
         if isinstance(plain(count), int) and not 0 <= plain(count) < type.bits:
@@ -111,16 +121,16 @@ def shift(draft: Draft, opcode: Opcode, a: object, count: object) -> Term:
     return compute(draft, opcode, type, read(draft, a, type), by)
 
 
-def shift_left(draft: Draft, a: object, count: object) -> Term:
+def shift_left(draft: Draft, a: object, count: object) -> BaseValue:
     return shift(draft, opcodes.SHL, a, count)
 
 
-def shift_right(draft: Draft, a: object, count: object) -> Term:
-    type = type_for(opcodes.SHR, (a if isinstance(a, Term) else count,))
+def shift_right(draft: Draft, a: object, count: object) -> BaseValue:
+    type = type_for(opcodes.SHR, (a if isinstance(a, BaseValue) else count,))
     return shift(draft, opcodes.ASR if type.is_signed else opcodes.SHR, a, count)
 
 
-def divide(draft: Draft, a: object, b: object) -> Term:
+def divide(draft: Draft, a: object, b: object) -> BaseValue:
     type = common_type((a, b))
     if isinstance(type, Type) and type.is_integer:
         raise misuse(f"/ divides floats, not {spell(type)}; write a // b, or a.cast(ir.f32) / ...")
@@ -139,7 +149,7 @@ def _divisor(draft: Draft, a: object, b: object, for_floats: str) -> tuple[Type,
     return type, None if divisor is None else int(divisor)
 
 
-def _rounded_up(draft: Draft, remainder: Term, b: object, divisor: int | None) -> Term:
+def _rounded_up(draft: Draft, remainder: BaseValue, b: object, divisor: int | None) -> BaseValue:
     """Whether truncation gave more than the floor: the remainder's sign is not the divisor's."""
     if divisor is not None:
         return compare(draft, Condition.lt if divisor > 0 else Condition.gt, remainder, 0)
@@ -147,7 +157,7 @@ def _rounded_up(draft: Draft, remainder: Term, b: object, divisor: int | None) -
     return and_(draft, signs_differ, compare(draft, Condition.ne, remainder, 0))
 
 
-def floor_divide(draft: Draft, a: object, b: object) -> Term:
+def floor_divide(draft: Draft, a: object, b: object) -> BaseValue:
     type, divisor = _divisor(draft, a, b, "k.floor(a / b)")
     if divisor and is_power_of_two(divisor):
         return shift_right(draft, typed(draft, a, type), divisor.bit_length() - 1)
@@ -158,7 +168,7 @@ def floor_divide(draft: Draft, a: object, b: object) -> Term:
     return select(draft, too_high, apply(draft, opcodes.SUB, quotient, 1), quotient)
 
 
-def modulo(draft: Draft, a: object, b: object) -> Term:
+def modulo(draft: Draft, a: object, b: object) -> BaseValue:
     type, divisor = _divisor(draft, a, b, "a - b * k.floor(a / b)")
     if divisor and is_power_of_two(divisor):
         return and_(draft, typed(draft, a, type), divisor - 1)
@@ -169,12 +179,12 @@ def modulo(draft: Draft, a: object, b: object) -> Term:
     return select(draft, too_high, apply(draft, opcodes.ADD, remainder, b), remainder)
 
 
-def typed(draft: Draft, operand: object, type: Type) -> Term:
+def typed(draft: Draft, operand: object, type: Type) -> BaseValue:
     """A value as it is, or a number as a constant."""
-    return operand if isinstance(operand, Term) else snapshot(draft, operand, type)
+    return operand if isinstance(operand, BaseValue) else snapshot(draft, operand, type)
 
 
-def power(draft: Draft, base: object, exponent: object) -> Term:
+def power(draft: Draft, base: object, exponent: object) -> BaseValue:
     type = type_for(opcodes.MUL, (base, exponent))
     if type.is_float:
         if constant_of(read(draft, exponent, type)) == 2:
@@ -196,7 +206,7 @@ def power(draft: Draft, base: object, exponent: object) -> Term:
     return result
 
 
-def bitcast(draft: Draft, value: Term, type: ValueType) -> Term:
+def bitcast(draft: Draft, value: BaseValue, type: ValueType) -> BaseValue:
     old = value.type
     if not isinstance(old, Type) or not isinstance(type, Type) or old.size != type.size:
         raise misuse(
@@ -204,10 +214,10 @@ def bitcast(draft: Draft, value: Term, type: ValueType) -> Term:
             f"write x.cast({spell(type)}) to convert the value"
         )
     fixed = snapshot(draft, value, old)
-    return Term(draft, type, viewed_as(fixed._source, type), fixed._scope)
+    return BaseValue(draft, type, viewed_as(fixed._source, type), fixed._scope)
 
 
-def cast(draft: Draft, value: Term, type: ValueType) -> Term:
+def cast(draft: Draft, value: BaseValue, type: ValueType) -> BaseValue:
     old = value.type
     if old is type:
         return snapshot(draft, value, type)

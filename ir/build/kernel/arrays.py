@@ -8,13 +8,11 @@ from typing import TYPE_CHECKING, NoReturn
 from ir import opcodes
 from ir.addresses import UNBOUNDED
 from ir.build.kernel.arithmetic import compute
-from ir.build.kernel.attributes import cannot_set, no_attribute
 from ir.build.kernel.draft import Draft, Source, misuse, spell
-from ir.build.kernel.literals import plain
-from ir.build.kernel.terms import Term, is_visible, read
-from ir.build.kernel.values import Operand, Value, wrap
+from ir.build.kernel.operands import BaseValue, is_visible, plain, read
+from ir.build.kernel.values import Operand, Value, cannot_set, no_attribute, wrap
 from ir.location import caller_location
-from ir.opcode import Opcode
+from ir.opcodes import Opcode
 from ir.operands import Imm, Symbol
 from ir.types import Type, i32, u32
 
@@ -103,7 +101,7 @@ class Array:
 
     def _access(self, index: Operand, *values: Operand) -> list[Source]:
         data = [read(self._draft, value, self.type) for value in values]
-        offset = self._offset(index) if isinstance(index, Term) else self._fixed_offset(index)
+        offset = self._offset(index) if isinstance(index, BaseValue) else self._fixed_offset(index)
         return [self._symbol, offset, *data]
 
     def _fixed_offset(self, number: object) -> Imm:
@@ -118,7 +116,7 @@ class Array:
             raise misuse(f"index {index} is outside {self.name!r}; give 0 to {limit - 1}")
         return Imm.of(index * self.type.size)
 
-    def _offset(self, index: Term) -> Source:
+    def _offset(self, index: BaseValue) -> Source:
         if index.type not in (u32, i32):
             raise misuse(f"an index is u32 or i32, not {spell(index.type)}; write i.cast(ir.u32)")
         draft, size = self._draft, self.type.size

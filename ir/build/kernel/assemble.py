@@ -21,7 +21,7 @@ from ir.build.builder import Builder
 from ir.build.kernel.draft import Cell, Draft, Exit, Node, Routine, Source, Step, Use
 from ir.instruction import ConditionalModifier
 from ir.location import Location
-from ir.opcode import Trait
+from ir.opcodes import Trait
 from ir.operands import FlagImm, Null, Operand, VFlag, VReg
 from ir.program import Program
 from ir.types import FLOAT_TYPES, Type

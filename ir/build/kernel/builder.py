@@ -11,15 +11,21 @@ from ir.build.builder import Builder
 from ir.build.kernel import arithmetic, control
 from ir.build.kernel.arrays import Array
 from ir.build.kernel.assemble import assemble
-from ir.build.kernel.attributes import RECIPES, no_attribute
-from ir.build.kernel.control import Construct
+from ir.build.kernel.control import Construct, counted_loop
 from ir.build.kernel.draft import Draft, ValueType, misuse
 from ir.build.kernel.functions import KernelFunction, emit_return, require_complete
-from ir.build.kernel.literals import number_type, value_type, whole_number
+from ir.build.kernel.operands import common_type, number_type, value_type, whole_number
 from ir.build.kernel.operations import Operations
-from ir.build.kernel.ranges import counted_loop
-from ir.build.kernel.terms import common_type
-from ir.build.kernel.values import Operand, UniformValue, Value, Variable, new_variable, wrap
+from ir.build.kernel.values import (
+    RECIPES,
+    Operand,
+    UniformValue,
+    Value,
+    Variable,
+    new_variable,
+    no_attribute,
+    wrap,
+)
 from ir.device import DISPATCH_WIDTHS, DeviceInfo
 from ir.location import Location, caller_location
 from ir.program import Program

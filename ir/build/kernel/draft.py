@@ -15,7 +15,7 @@ from ir.build.kernel.slips.guard import Guard
 from ir.errors import BuildError
 from ir.instruction import Condition
 from ir.location import Location, caller_location
-from ir.opcode import Opcode
+from ir.opcodes import Opcode
 from ir.operands import FlagImm, Format, Imm, Symbol
 from ir.types import Type
 

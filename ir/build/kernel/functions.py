@@ -8,7 +8,7 @@ from typing import Any
 
 from ir import opcodes
 from ir.build.kernel.draft import Draft, Routine, ValueType, misuse
-from ir.build.kernel.terms import fresh, read
+from ir.build.kernel.operands import fresh, read
 from ir.build.kernel.values import Operand, Value
 from ir.location import caller_location
 from ir.operands import Symbol

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from ir import opcodes
 from ir.build.kernel import arithmetic
 from ir.build.kernel.arithmetic import apply, compute
-from ir.build.kernel.debugging import formatted
-from ir.build.kernel.draft import Draft, ValueType, misuse
-from ir.build.kernel.literals import whole_number
-from ir.build.kernel.terms import Term, read, type_for, viewed_as
+from ir.build.kernel.draft import Draft, Source, ValueType, misuse
+from ir.build.kernel.operands import BaseValue, common_type, read, type_for, viewed_as, whole_number
 from ir.build.kernel.values import Operand, Value, wrap
+from ir.formats import FormatError, pieces
 from ir.location import caller_location
-from ir.opcode import Opcode
-from ir.operands import MAX_CHANNELS, Imm
-from ir.types import i32, u32
+from ir.opcodes import Opcode
+from ir.operands import MAX_CHANNELS, Format, Imm
+from ir.types import Type, i32, u32
 
 Method = TypeVar("Method", bound=Callable[..., object])
 
@@ -103,7 +102,7 @@ class Operations:
     def shuffle(self, a: Operand, /, lane: Operand) -> Value:
         """a as another lane has it, modulo the width; zero if that lane is not enabled."""
         draft, type = self._draft, type_for(opcodes.SHUFFLE, (a,))
-        signed = isinstance(lane, Term) and lane.type is i32
+        signed = isinstance(lane, BaseValue) and lane.type is i32
         source = viewed_as(read(draft, lane, i32 if signed else u32), u32)
         return wrap(compute(draft, opcodes.SHUFFLE, type, read(draft, a, type), source))
 
@@ -182,3 +181,16 @@ class Operations:
     exclusive_scan_and = _unary(opcodes.EXCLUSIVE_SCANS[opcodes.AND])
     exclusive_scan_or = _unary(opcodes.EXCLUSIVE_SCANS[opcodes.OR])
     exclusive_scan_xor = _unary(opcodes.EXCLUSIVE_SCANS[opcodes.XOR])
+
+
+def formatted(draft: Draft, text: object, values: Sequence[object]) -> list[Source]:
+    """A format and the values that it shows, as sources."""
+    if not isinstance(text, str):
+        raise misuse(f'the format is {text!r}; give a string first, as in "x = {{}}", x')
+    types = [common_type((value,)) for value in values]
+    sources = [read(draft, value, type) for value, type in zip(values, types, strict=True)]
+    try:
+        pieces(text, [type if isinstance(type, Type) else None for type in types])
+    except FormatError as error:
+        raise misuse(str(error)) from None
+    return [Format(str(text)), *sources]

@@ -2,27 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NoReturn, TypeAlias
 
 from ir import opcodes
 from ir.build.kernel import arithmetic
 from ir.build.kernel.arithmetic import Operator
-from ir.build.kernel.attributes import cannot_set, no_attribute
 from ir.build.kernel.draft import Draft, Source, Step, Use, ValueType, misuse, spell
-from ir.build.kernel.literals import value_type
-from ir.build.kernel.terms import Term, fresh, read
+from ir.build.kernel.operands import BaseValue, fresh, read, value_type
+from ir.errors import BuildError
 from ir.instruction import Condition
 from ir.location import Location, caller_location
 from ir.operands import Symbol
+from ir.phrases import did_you_mean
 from ir.types import Type
+
+# Functions that numpy or GLSL has, and Gen9 does not.
+RECIPES = {
+    "exp": "write k.exp2(x * math.log2(math.e))",
+    "log": "write k.log2(x) * math.log(2)",
+    "tan": "write k.sin(x) / k.cos(x)",
+    "tanh": "write 1 - 2 / (k.exp2(x * 2 * math.log2(math.e)) + 1)",
+    "where": "write k.select(c, a, b)",
+    "round": "write k.round_even(x)",
+    "clip": "write k.clamp(x, low, high)",
+    "cast": "write x.cast(type)",
+    "for_": "write `with k.range(n) as i:`",
+}
+
+
+class NoAttributeError(BuildError, AttributeError):
+    """Also an AttributeError, which `hasattr`, `copy` and numpy rely on."""
+
+
+def no_attribute(
+    owner: object, what: str, name: str, hints: Mapping[str, str], otherwise: str
+) -> AttributeError:
+    if name.startswith("_"):
+        return AttributeError(name)
+    public = (known for known in dir(owner) if not known.startswith("_"))
+    hint = hints.get(name) or did_you_mean(name, public) or otherwise
+    return NoAttributeError(*misuse(f"{what} has no attribute {name!r}; {hint}").args)
+
+
+def cannot_set(what: str, name: str, hint: str) -> AttributeError:
+    return NoAttributeError(*misuse(f"cannot set attribute {name!r} of {what}; {hint}").args)
+
 
 Operand: TypeAlias = "Value | float"
 
 _HINTS = {"astype": "write x.cast(type)", "view": "write x.bitcast(type)", "dtype": "write x.type"}
 
 
-def wrap(term: Term) -> Value:
+def wrap(term: BaseValue) -> Value:
     return Value(term._draft, term.type, term._source, term._scope)
 
 
@@ -43,7 +75,7 @@ _sub = arithmetic.plain_operator(opcodes.SUB)
 _mul = arithmetic.plain_operator(opcodes.MUL)
 
 
-class Value(Term):
+class Value(BaseValue):
     """One number or truth value for each invocation. `type` is an `ir.Type`, or `bool`."""
 
     # numpy then leaves `np.float32(2) * x` to `__rmul__`, and `np.sqrt(x)` reaches `__array__`.

@@ -11,20 +11,17 @@ from ir.device import DeviceInfo
 from ir.errors import BuildError, ValidationError
 from ir.garbage import collection_paused
 from ir.operands import Symbol
-from ir.passes.copies import without_copies
-from ir.passes.dead_code import remove_dead_code
-from ir.passes.renumbering import renumber
+from ir.passes.copy_propagation import eliminate_copies
+from ir.passes.dce import remove_dead_code, renumber
 from ir.program import Program, Property
 from ir.spirv.module import Module, Source, read_module
 from ir.spirv.translate.access import Usage
 from ir.spirv.translate.annotations import Annotations, EntryPoint
 from ir.spirv.translate.context import Context
-from ir.spirv.translate.contraction import Contraction
 from ir.spirv.translate.definitions import Specialization, read_definitions, spec_ids
-from ir.spirv.translate.entry import workgroup_size
-from ir.spirv.translate.functions import Inliner
+from ir.spirv.translate.functions import Inliner, SourceFunction, check_inlined_size, read_functions
 from ir.spirv.translate.memory import CodeContext
-from ir.spirv.translate.structure import SourceFunction, check_inlined_size, read_functions
+from ir.spirv.translate.modes import Contraction, workgroup_size
 from ir.spirv.validation import validate_module
 from ir.validation import validate
 
@@ -74,7 +71,7 @@ def _program_of(
         if not (usage.indexed or usage.escaping or context.variables.large):
             break
     _check(module, program, point)
-    program = renumber(remove_dead_code(without_copies(program, keep_undef=True)))
+    program = renumber(remove_dead_code(eliminate_copies(program, keep_undef=True)))
     return _with_optional_uniforms(program)
 
 

@@ -55,7 +55,7 @@ class Usage:
         return next(iter(stored)) if len(stored) == 1 else 0
 
 
-class Access:
+class PointerAccess:
     def __init__(self, context: Context, usage: Usage, fresh_name: Callable[[str], str]) -> None:
         self.context, self.s, self.usage = context, context.s, usage
         self.numbered: dict[int, Memory] = {}

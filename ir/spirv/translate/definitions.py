@@ -14,8 +14,7 @@ from ir.spirv.module import Inst
 from ir.spirv.translate import types
 from ir.spirv.translate.annotations import Annotations
 from ir.spirv.translate.context import PURE, Context, whole
-from ir.spirv.translate.features import feature_of
-from ir.spirv.translate.limits import MAX_CONSTANT_SCALARS, MAX_TYPE_DEPTH
+from ir.spirv.translate.limits import MAX_CONSTANT_SCALARS, MAX_TYPE_DEPTH, feature_of
 from ir.spirv.translate.scalars import FeatureError, MalformedError
 from ir.spirv.translate.types import Kind, Layout, Repeated, ScalarType
 from ir.spirv.translate.values import Unavailable, Value, conformed, zero

@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
+from collections.abc import Iterator, Sequence
 
 import attrs
 
-from ir.declarations import Buffer
+from ir.declarations import Buffer, Member
 from ir.operands import Imm, Symbol
 from ir.spirv.enums import Decoration, StorageClass
 from ir.spirv.module import Inst
 from ir.spirv.translate.context import Context, whole
-from ir.spirv.translate.limits import MAX_ARRAY_BUFFERS, MAX_BUFFERS
-from ir.spirv.translate.members import block_layout, members_of
+from ir.spirv.translate.limits import MAX_ARRAY_BUFFERS, MAX_BUFFERS, MAX_LAYOUT_PARTS
 from ir.spirv.translate.scalars import FeatureError, MalformedError
-from ir.spirv.translate.types import Kind, Layout, PointerType, Repeated, Struct, leaves, sole_type
+from ir.spirv.translate.types import (
+    Kind,
+    Layout,
+    PointerType,
+    Repeated,
+    ScalarType,
+    Struct,
+    leaves,
+    sole_type,
+)
 from ir.spirv.translate.values import Memory, Pointer
-from ir.types import Type, u8
+from ir.types import Type, u8, u32
 
 BUFFER_CLASSES = (StorageClass.StorageBuffer, StorageClass.Uniform)
 _UNSIZED_ARRAY_BUFFERS = 32
@@ -165,3 +175,44 @@ def _as_descriptors(type: Layout) -> Layout:
     element = _as_descriptors(type.element)
     stride = element.stride * (element.length or 1) if isinstance(element, Repeated) else 1
     return Repeated(Kind.descriptors, element, type.length, stride)
+
+
+def block_layout(blocks: Sequence[Struct]) -> tuple[Member, ...]:
+    """The layout of a binding that has these blocks. One packed array of scalars needs none."""
+    members: list[Member] = []
+    for number, block in enumerate(dict.fromkeys(blocks)):
+        own = members_of(block, Member.plain_name(block.name) + (f"#{number}" if number else ""))
+        match own:
+            case [Member(type=type, offset=0, strides=[stride])] if stride == type.size:
+                return ()
+            case []:
+                return ()
+        members += own
+    return tuple(members)
+
+
+def members_of(type: Layout, path: str = "") -> tuple[Member, ...]:
+    """The scalar members of a type, or none if it has too many parts to list."""
+    parts = list(itertools.islice(_parts(type, path, 0, (), ()), MAX_LAYOUT_PARTS + 1))
+    return tuple(filter(None, parts)) if len(parts) <= MAX_LAYOUT_PARTS else ()
+
+
+def _parts(
+    type: Layout, path: str, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]
+) -> Iterator[Member | None]:
+    """A None for each struct lets the caller stop in a vast nest of empty ones."""
+    if isinstance(type, ScalarType):
+        yield Member(path, type.type or u32, offset, shape, strides)
+    elif isinstance(type, Repeated):
+        shape, strides = (*shape, type.length or 0), (*strides, max(type.stride, 1))
+        yield from _parts(type.element, path + "[]", offset, shape, strides)
+    elif isinstance(type, Struct):
+        yield None
+        taken: set[str] = set()
+        for number, member in enumerate(type.members):
+            name = Member.plain_name(type.member_names[number])
+            if not name or name in taken:
+                name = f"{name}#{number}"
+            taken.add(name)
+            start = offset + type.offsets[number]
+            yield from _parts(member, f"{path}.{name}", start, shape, strides)

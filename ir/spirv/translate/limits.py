@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ir.limits import MAX_INLINED_INSTRUCTIONS
+from ir.program import MAX_INLINED_INSTRUCTIONS
 
 MAX_TYPE_DEPTH = 64
 MAX_CALL_DEPTH = 64
@@ -14,3 +14,25 @@ MAX_BUFFERS = 16_384
 MAX_LAYOUT_PARTS = 4096  # structs and members in one block; a larger one binds as raw bytes
 # An instruction counts once for each scalar of its result, and once for each call of its function.
 MAX_INLINED_SCALARS = MAX_INLINED_INSTRUCTIONS // 2
+
+
+_BY_WORD = (
+    ("Sampler", "samplers"),
+    ("Image", "images and samplers"),
+    ("Cooperative", "cooperative matrices and vectors, which Gen9 lacks"),
+    ("VectorId", "long vectors, which Gen9 lacks"),
+    ("Ray", "ray tracing"),
+    ("AccelerationStructure", "ray tracing"),
+    ("Untyped", "untyped pointers"),
+    ("Tensor", "tensors in a shader"),
+    ("ConvertUToPtr", "buffer device addresses"),
+    ("ConvertPtrToU", "buffer device addresses"),
+    ("ForwardPointer", "buffer device addresses"),
+    ("DPd", "derivatives"),
+    ("Fwidth", "derivatives"),
+    ("Clock", "shader clocks"),
+)
+
+
+def feature_of(opcode: str) -> str:
+    return next((feature for word, feature in _BY_WORD if word in opcode), f"Op{opcode}")

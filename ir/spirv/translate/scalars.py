@@ -9,8 +9,8 @@ from ir.build.builder import PlacedBuilder
 from ir.build.emitter import SHIFTS, BlockEmitter
 from ir.folding import fold, fold_comparison
 from ir.instruction import ConditionalModifier, Instruction
-from ir.limits import MAX_INLINED_INSTRUCTIONS
 from ir.operands import FlagImm, Imm, Null, Operand, Register, VFlag, VReg
+from ir.program import MAX_INLINED_INSTRUCTIONS
 from ir.types import Type
 
 Number: TypeAlias = VReg | Imm  # never with a source modifier

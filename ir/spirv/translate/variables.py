@@ -9,17 +9,26 @@ import attrs
 
 from ir.blocks import Branch, Jump, LoopMerge
 from ir.declarations import Uniform
+from ir.location import Location
 from ir.operands import FlagImm, Format, Imm, Symbol, VFlag, VReg
-from ir.spirv.enums import Decoration, StorageClass
-from ir.spirv.module import Inst
-from ir.spirv.translate.access import Access, Usage
-from ir.spirv.translate.builtins import builtin_value
+from ir.spirv.enums import BuiltIn, Decoration, StorageClass
+from ir.spirv.module import Inst, read_string
+from ir.spirv.translate.access import PointerAccess, Usage
 from ir.spirv.translate.context import Context
-from ir.spirv.translate.declarations import Declarations, scalar_paths
 from ir.spirv.translate.interface import BUFFER_CLASSES, Interface, Names
 from ir.spirv.translate.limits import MAX_REGISTER_SCALARS
-from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalar
-from ir.spirv.translate.types import Layout, PointerType, Struct, leaves, sole_type
+from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalar, Scalars
+from ir.spirv.translate.subgroup import lane_mask
+from ir.spirv.translate.types import (
+    Layout,
+    PointerType,
+    Repeated,
+    Struct,
+    leaves,
+    member_path,
+    parts,
+    sole_type,
+)
 from ir.spirv.translate.values import Memory, Pointer, Registers, Value, conformed, flat
 from ir.types import Type, u32
 
@@ -37,7 +46,7 @@ class Variables:
     def __init__(self, context: Context, usage: Usage) -> None:
         self.context, self.s, self.usage = context, context.s, usage
         self._names = Names()
-        self.access = Access(context, usage, self._names.fresh)
+        self.access = PointerAccess(context, usage, self._names.fresh)
         self.prologue = [context.s.block]
         self.large: set[int] = set()  # in memory for their size alone
         self._globals: dict[int, Inst] = {}
@@ -250,3 +259,102 @@ def _bits(constant: Value) -> int:
 def _as_array(type: Layout) -> tuple[Type, int]:
     element = sole_type(type) or Type(f"u{8 * type.alignment}")
     return element, max(1, -(-type.size // element.size))
+
+
+_NAMES = {builtin.value: builtin.name for builtin in BuiltIn}
+_VECTORS = {
+    "GlobalInvocationId": "global_id",
+    "LocalInvocationId": "local_id",
+    "WorkgroupId": "workgroup_id",
+    "NumWorkgroups": "num_workgroups",
+}
+_SCALARS = {
+    "LocalInvocationIndex": "local_index",
+    "SubgroupId": "subgroup_id",
+    "SubgroupLocalInvocationId": "subgroup_lane",
+    "SubgroupSize": "subgroup_size",
+    "NumSubgroups": "num_subgroups",
+}
+
+
+def builtin_value(s: Scalars, number: int | None) -> Value:
+    if number is None:
+        raise FeatureError("stage inputs")
+    name = _NAMES.get(number, f"number {number}")
+    if name in _VECTORS:
+        return tuple(s.value(_VECTORS[name], u32, Imm.of(axis)) for axis in range(3))
+    if name in _SCALARS:
+        return s.value(_SCALARS[name], u32)
+    if name == "WorkgroupSize":
+        return tuple(map(Imm.of, s.builder.workgroup_size))
+    if name == "DeviceIndex":
+        return Imm.of(0)
+    if name.startswith("Subgroup") and name.endswith("Mask"):
+        return lane_mask(s, name)
+    raise FeatureError(f"the built-in {name}")
+
+
+DEBUG_INFO = "NonSemantic.Shader.DebugInfo."  # then its version
+_DEBUG_GLOBAL_VARIABLE, _DEBUG_DECLARE = 18, 28
+_ARGUMENT_COPY = "param"  # glslang's name for the variable through which it passes an argument
+
+
+class Declarations:
+    """By a variable's id. Without debug information, a local has the line of its function."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.names = dict(context.annotations.names)
+        self.locations: dict[int, Location] = {}
+        line: Location | None = None
+        parameters: dict[int, list[int]] = {}
+        function, calls, current = 0, [], context.current
+        for inst in context.module.instructions:
+            context.current = inst
+            if inst.name == "Line":
+                line = Location(self._string(inst.operands[0]), inst.operands[1])
+            elif inst.name in ("NoLine", "FunctionEnd"):
+                line = None
+            elif inst.name == "Function":
+                function = inst.result_id
+            elif inst.name == "FunctionParameter":
+                parameters.setdefault(function, []).append(inst.result_id)
+            elif inst.name == "FunctionCall":
+                calls.append((inst, line))
+            elif inst.name == "Variable" and line:
+                self.locations.setdefault(inst.result_id, line)
+            elif inst.name == "ExtInst" and self._string(inst.operands[0]).startswith(DEBUG_INFO):
+                self._read_debug_info(inst)
+        context.current = current
+        for call, line in calls:
+            callee, *arguments = call.operands
+            for argument, parameter in zip(arguments, parameters.get(callee, ()), strict=False):
+                if self.names.get(argument) == _ARGUMENT_COPY and parameter in self.names:
+                    self.names[argument] = self.names[parameter]
+                    if place := self.locations.get(parameter, line):
+                        self.locations[argument] = place
+
+    def _string(self, id: int) -> str:
+        return read_string(self._context.module.definitions[id].operands, 0)[0]
+
+    def _read_debug_info(self, inst: Inst) -> None:
+        definitions = self._context.module.definitions
+        if inst.operands[1] == _DEBUG_DECLARE:
+            described, variable = definitions[inst.operands[2]], inst.operands[3]
+        elif inst.operands[1] == _DEBUG_GLOBAL_VARIABLE:
+            described, variable = inst, inst.operands[9]
+        else:
+            return
+        source, line = described.operands[4:6]
+        file = self._string(definitions[source].operands[2])
+        if isinstance(number := self._context.constants.get(line), Imm):
+            self.locations[variable] = Location(file, number.bits)
+
+
+def scalar_paths(path: str, type: Layout) -> Iterator[str]:
+    """In the order of `leaves`."""
+    if isinstance(type, Struct | Repeated):
+        for position, member in enumerate(parts(type)):
+            yield from scalar_paths(member_path(path, type, position), member)
+    else:
+        yield from (path for _ in leaves(type))

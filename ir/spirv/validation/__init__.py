@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from ir.spirv.module import Module, Source, read_module
-from ir.spirv.validation.callbacks import check_callbacks
-from ir.spirv.validation.calls import check_calls
+from ir.spirv.validation.calls import check_callbacks, check_calls
 from ir.spirv.validation.context import Context
-from ir.spirv.validation.flow import check_flow
-from ir.spirv.validation.functions import check_functions
+from ir.spirv.validation.functions import check_flow, check_functions
 from ir.spirv.validation.graphs import check_graphs
 from ir.spirv.validation.ids import check_ids
-from ir.spirv.validation.layout import read_layout
+from ir.spirv.validation.sections import read_layout
 
 
 def validate_spirv(

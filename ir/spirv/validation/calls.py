@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from ir.spirv.enums import AddressingModel, Capability, StorageClass, name_of
 from ir.spirv.module import Inst
-from ir.spirv.validation.codes import Code
-from ir.spirv.validation.context import POINTER_TYPES, Body, Context
-from ir.spirv.validation.matching import LogicalMatcher
+from ir.spirv.validation.context import POINTER_TYPES, Body, Code, Context
 
 _LOGICAL_MODELS = (AddressingModel.Logical, AddressingModel.PhysicalStorageBuffer64)
 _ARGUMENT_CLASSES = (
@@ -119,3 +119,116 @@ class _Checker:
             message = f"{pointer} and comes from Op{argument.name}; pass a variable or a parameter"
             return Code.PointerArgumentNotVariable, message
         return None
+
+
+_Decorations = set[tuple[int | None, tuple[int, ...]]]  # each with its member, if it has one
+
+
+class LogicalMatcher:
+    """Arrays and structs match part by part, if the given one has the wanted one's decorations."""
+
+    def __init__(self, context: Context) -> None:
+        self._definitions = context.definitions
+        self._decorations = _decorations(context)
+        self._known: dict[tuple[int, int], bool] = {}
+
+    def pointers(self, given: int, wanted: int) -> bool:
+        if (given, wanted) not in self._known:
+            self._known[given, wanted] = self._pointers(given, wanted)
+        return self._known[given, wanted]
+
+    def _pointers(self, given: int, wanted: int) -> bool:
+        a, b = self._definitions[given], self._definitions[wanted]
+        if not (a.name == b.name == "TypePointer" and self._is_decorated_as(given, wanted)):
+            return False
+        pending = [(a.operands[1], b.operands[1])]
+        seen = set()
+        while pending:
+            given, wanted = pair = pending.pop()
+            if given == wanted or pair in seen:
+                continue
+            seen.add(pair)
+            a, b = self._definitions[given], self._definitions[wanted]
+            if a.name != b.name or not self._is_decorated_as(given, wanted):
+                return False
+            if a.name == "TypeArray" and a.operands[1] == b.operands[1]:
+                pending.append((a.operands[0], b.operands[0]))
+            elif a.name == "TypeStruct" and len(a.operands) == len(b.operands):
+                pending += zip(a.operands, b.operands, strict=True)
+            else:
+                return False
+        return True
+
+    def _is_decorated_as(self, given: int, wanted: int) -> bool:
+        return self._decorations[given] >= self._decorations[wanted]
+
+
+def _decorations(context: Context) -> defaultdict[int, _Decorations]:
+    found: defaultdict[int, _Decorations] = defaultdict(set)
+    for name in ("Decorate", "DecorateId", "DecorateString"):
+        for inst in context.by_name[name]:
+            found[inst.operands[0]].add((None, inst.operands[1:]))
+    for name in ("MemberDecorate", "MemberDecorateString", "MemberDecorateIdEXT"):
+        for inst in context.by_name[name]:
+            found[inst.operands[0]].add((inst.operands[1], inst.operands[2:]))
+    for inst in context.by_name["GroupDecorate"]:
+        for target in inst.operands[1:]:
+            found[target] |= found[inst.operands[0]]
+    for inst in context.by_name["GroupMemberDecorate"]:
+        for target, member in zip(inst.operands[1::2], inst.operands[2::2], strict=True):
+            found[target] |= {(member, words) for _, words in found[inst.operands[0]]}
+    return found
+
+
+_INDEXES = (("first", Code.CallbackRowType), ("second", Code.CallbackColumnType))
+
+
+def check_callbacks(context: Context) -> None:
+    for inst in context.by_name["CooperativeMatrixPerElementOpEXT"]:
+        _check(context, inst)
+
+
+def _check(context: Context, inst: Inst) -> None:
+    show = context.show
+    operand, callback = (context.definitions[id_] for id_ in inst.operands[:2])
+    if callback.name != "Function":
+        message = f"the callback {show(callback.result_id)} is an Op{callback.name}, not a function"
+        context.report(inst, Code.CallbackNotFunction, message)
+    matrix = context.definitions.get(operand.type_id)
+    if matrix is None or matrix.name != "TypeCooperativeMatrixKHR":
+        message = f"{show(operand.result_id)} is not a KHR cooperative matrix"
+        context.report(inst, Code.PerElementOperand, message)
+        return
+    if inst.type_id != matrix.result_id:
+        message = f"its Result Type is {show(inst.type_id)}, not its operand's type"
+        context.report(inst, Code.PerElementResultType, f"{message} {show(matrix.result_id)}")
+    if callback.name == "Function" and (signature := context.signature(callback)):
+        _check_signature(context, inst, matrix, signature)
+
+
+def _check_signature(
+    context: Context, inst: Inst, matrix: Inst, signature: tuple[int, ...]
+) -> None:
+    show, component = context.show, matrix.operands[0]
+    if signature[0] != component:
+        message = f"the callback returns {show(signature[0])}, not the component type"
+        context.report(inst, Code.CallbackReturnType, f"{message} {show(component)}")
+    if len(signature) < 4:
+        message = "the callback needs at least three parameters: row, column and element"
+        context.report(inst, Code.CallbackParameterCount, message)
+        return
+    for (ordinal, code), type_id in zip(_INDEXES, signature[1:3], strict=True):
+        type_ = context.definitions[type_id]
+        if type_.name != "TypeInt" or type_.operands[0] != 32:
+            message = f"the callback's {ordinal} parameter is {show(type_id)}, not a 32-bit integer"
+            context.report(inst, code, message)
+    if signature[3] != component:
+        message = f"the callback's third parameter is {show(signature[3])}, not the component type"
+        context.report(inst, Code.CallbackElementType, f"{message} {show(component)}")
+
+    # A further operand is passed whole, unless it is a matrix like the first.
+    types = [context.definitions[id_].type_id for id_ in inst.operands[2:]]
+    passed = [component if type_id == matrix.result_id else type_id for type_id in types]
+    if len(signature) != 4 + len(passed) or list(signature[4:]) != passed:
+        message = "the operands after the callback do not match its parameters after the third"
+        context.report(inst, Code.CallbackExtraOperands, message)

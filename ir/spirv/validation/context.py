@@ -2,17 +2,70 @@
 
 from __future__ import annotations
 
+import enum
 from collections import defaultdict
 from functools import cached_property
 
 import attrs
 
 from ir.errors import Diagnostic, ValidationError
-from ir.graph.validation.codes import GraphCode
+from ir.graph.rules import GraphCode
 from ir.location import Location
 from ir.spirv.enums import StorageClass, name_of
 from ir.spirv.module import Inst, Module, read_string
-from ir.spirv.validation.codes import Code
+
+
+class Code(enum.Enum):
+    """A diagnostic's `code` is the member's name."""
+
+    UndefinedId = enum.auto()
+    IdUsedBeforeDefinition = enum.auto()
+    IdOfWrongKind = enum.auto()
+    IdOfAnotherFunction = enum.auto()
+    UseNotDominated = enum.auto()
+    MemberIndex = enum.auto()
+
+    BranchToFirstBlock = enum.auto()
+    BlockBeforeDominator = enum.auto()
+    PhiParents = enum.auto()
+    PhiType = enum.auto()
+
+    FunctionTypeKind = enum.auto()
+    FunctionResultType = enum.auto()
+    FunctionAsValue = enum.auto()
+    StrayParameter = enum.auto()
+    TooManyParameters = enum.auto()
+    TooFewParameters = enum.auto()
+    ParameterType = enum.auto()
+    ReturnValueType = enum.auto()
+    FunctionWithoutBody = enum.auto()
+    EntryPointSignature = enum.auto()
+    EntryPointCalled = enum.auto()
+    RecursiveFunction = enum.auto()
+
+    CalleeNotFunction = enum.auto()
+    CallResultType = enum.auto()
+    StorageBufferPointerResult = enum.auto()
+    WorkgroupPointerResult = enum.auto()
+    PointerResultStorageClass = enum.auto()
+    CalleeTypeKind = enum.auto()
+    ArgumentCount = enum.auto()
+    ArgumentWithoutType = enum.auto()
+    ArgumentType = enum.auto()
+    StorageBufferPointerArgument = enum.auto()
+    PointerArgumentStorageClass = enum.auto()
+    PointerArgumentNotVariable = enum.auto()
+
+    CallbackNotFunction = enum.auto()
+    PerElementOperand = enum.auto()
+    PerElementResultType = enum.auto()
+    CallbackReturnType = enum.auto()
+    CallbackParameterCount = enum.auto()
+    CallbackRowType = enum.auto()
+    CallbackColumnType = enum.auto()
+    CallbackElementType = enum.auto()
+    CallbackExtraOperands = enum.auto()
+
 
 POINTER_TYPES = ("TypePointer", "TypeUntypedPointerKHR")
 TERMINATORS = frozenset(

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from ir.graph.validation import description as graph
-from ir.graph.validation.rules import faults
+from collections.abc import Iterator
+
+from ir.graph import rules as graph
+from ir.graph.rules import GraphCode, faults
+from ir.spirv import tosa
 from ir.spirv.enums import StorageClass
 from ir.spirv.module import Inst, read_string
 from ir.spirv.validation.context import Body, Context
@@ -17,9 +20,6 @@ def check_graphs(context: Context, bodies: list[Body]) -> None:
         context.report(inst, code, message)
     # Decoding an operator relies on every other rule.
     if graphs and not context.has_faults:
-        # The reader, which knows the operators, imports this package.
-        from ir.spirv.validation.operators import check_operators
-
         check_operators(context)
 
 
@@ -53,9 +53,9 @@ class _Describer:
         type_ = signatures.get(body.head.type_id) or self._type(body.head.type_id)
         return graph.Body(body.head, type_, reads, writes)
 
-    def _access(self, inst: Inst, type_id: int, *indices: int) -> graph.Access[Inst]:
+    def _access(self, inst: Inst, type_id: int, *indices: int) -> graph.PortAccess[Inst]:
         index, *elements = map(self._index, indices)
-        return graph.Access(inst, self._type(type_id) if type_id else None, index, elements)
+        return graph.PortAccess(inst, self._type(type_id) if type_id else None, index, elements)
 
     def _entry(self, inst: Inst, bodies: dict[int, graph.Body[Inst]]) -> graph.Entry[Inst]:
         target = inst.operands[0]
@@ -92,3 +92,37 @@ class _Describer:
         if inst.name not in ("Constant", "ConstantNull") or self._integer_bits(id_) is None:
             return None
         return sum(word << 32 * at for at, word in enumerate(inst.operands[:2]))
+
+
+_LIKE_OPERANDS = ("input", "input1", "input2", "A", "B")
+_WIDENING = ("MUL", "MATMUL", "CONV2D")
+
+
+def check_operators(context: Context) -> None:
+    found = dict(tosa.tosa_faults(context.module))
+    for inst in context.by_name["ExtInst"]:
+        if inst not in found and context.imports[inst.operands[0]] == tosa.INSTRUCTION_SET:
+            found.update((inst, text) for text in _mixed_elements(context, inst))
+    for inst, text in found.items():
+        context.report(inst, GraphCode.OperandTypes, text)
+
+
+def _mixed_elements(context: Context, inst: Inst) -> Iterator[str]:
+    """A fault even where a shape is unknown, or an element type is one that we do not read."""
+    definitions = context.definitions
+    name = tosa.NAMES.get(inst.operands[1], "")
+    operands = zip(tosa.OPERANDS.get(name, ()), inst.operands[2:], strict=False)
+    types = {role: definitions[id_].type_id for role, id_ in operands if role in _LIKE_OPERANDS}
+    if name not in _WIDENING:
+        types["the result"] = inst.type_id
+    elements = {
+        role: definitions[definitions[id_].operands[0]]
+        for role, id_ in types.items()
+        if definitions[id_].name == "TypeTensorARM"
+    }
+    # TOSA takes no notice of an integer type's sign.
+    if len({(element.name, element.operands[:1]) for element in elements.values()}) > 1:
+        held = ", ".join(
+            f"{role} holds {context.show(e.result_id)}" for role, e in elements.items()
+        )
+        yield f"{name}: {held}; give them one element type"

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ir.spirv.grammar import OPCODES, OPCODES_BY_NAME, OperandError, id_positions
 from ir.spirv.module import Inst
-from ir.spirv.validation.codes import Code
-from ir.spirv.validation.context import POINTER_TYPES, Body, Context
+from ir.spirv.validation.context import POINTER_TYPES, Body, Code, Context
 
 
 class Need(enum.Enum):

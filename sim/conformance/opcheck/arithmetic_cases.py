@@ -13,7 +13,7 @@ import numpy as np
 import ir
 from ir import opcodes
 from ir.instruction import Condition
-from ir.opcode import Opcode, Role, Trait
+from ir.opcodes import Opcode, Role, Trait
 from ir.operands import Operand
 from ir.types import ALL_TYPES, INTEGER_TYPES, Type, u32
 from sim.conformance.opcheck.sheet import (

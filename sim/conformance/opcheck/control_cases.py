@@ -11,7 +11,7 @@ import numpy as np
 import ir
 from ir import opcodes
 from ir.instruction import PredicateMode
-from ir.opcode import Opcode, Trait, opcode_named
+from ir.opcodes import Opcode, Trait, opcode_named
 from ir.operands import Flag, Operand
 from ir.types import ALL_TYPES, Type, u32
 from sim.conformance.opcheck.sheet import Grid, OpcodeCase, Sheet, constant

@@ -17,7 +17,7 @@ import numpy as np
 import ir
 import sim
 from ir import opcodes
-from ir.opcode import Opcode
+from ir.opcodes import Opcode
 from ir.types import ALL_TYPES, Type
 from sim.conformance.opcheck.sheet import Expectation, Grid, OpcodeCase, Sheet
 from sim.reference.debugging import lines

@@ -13,7 +13,7 @@ import ir
 from gen9.machine.instruction import GRF_BYTES
 from ir import opcodes
 from ir.message import Message, MessageKind
-from ir.opcode import Opcode, Role, Trait
+from ir.opcodes import Opcode, Role, Trait
 from ir.operands import Operand
 from ir.types import INTEGER_TYPES, Type, u8, u16, u32
 from sim.conformance.opcheck.sheet import (

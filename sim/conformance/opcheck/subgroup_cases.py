@@ -10,7 +10,7 @@ import numpy as np
 
 import ir
 from ir import opcodes
-from ir.opcode import Opcode, Role
+from ir.opcodes import Opcode, Role
 from ir.operands import Operand
 from ir.types import ALL_TYPES, Type, u32
 from sim.conformance.opcheck.sheet import Grid, OpcodeCase, Sheet

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ir.instruction import Instruction
 from ir.mixed_types import SHIFTS, shift_types, working_type
-from ir.opcode import Trait
+from ir.opcodes import Trait
 from ir.operands import Imm, Null, Operand, Register, RegisterOperand
 from ir.types import Type
 from sim.lir import opcodes as lir

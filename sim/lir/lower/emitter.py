@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ir.analysis.indices import Reach
+from ir.analysis.bounds import Reach
 from ir.blocks import Terminator
 from ir.instruction import Instruction
 from ir.types import Type, u32

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 
 from ir.addresses import OUTSIDE
-from ir.analysis.indices import Indices
+from ir.analysis.bounds import Indices
 from ir.analysis.lanes import key_of
 from ir.instruction import Instruction
 from ir.operands import Imm

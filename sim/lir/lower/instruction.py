@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from ir import opcodes
 from ir.instruction import Instruction
-from ir.opcode import Opcode, Trait
+from ir.opcodes import Opcode, Trait
 from ir.program import Program
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, as_volatile

@@ -6,7 +6,7 @@ import math
 
 from ir import opcodes
 from ir.instruction import Instruction
-from ir.opcode import Opcode
+from ir.opcodes import Opcode
 from ir.operands import Imm, Null
 from ir.types import Type
 from sim.lir import opcodes as lir

@@ -12,7 +12,7 @@ import ir
 from ir import opcodes
 from ir.addresses import WORKGROUP_ID_DWORDS
 from ir.instruction import Instruction, Predicate, PredicateMode
-from ir.opcode import Trait
+from ir.opcodes import Trait
 from ir.operands import SCALAR, Arf, ArfName, Flag, Grf, Indirect, PhysicalFlag, Register
 from sim.lir.promote.places import GROUP, Located, Place, Places
 

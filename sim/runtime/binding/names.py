@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ir.declarations import Buffer, Uniform
-from ir.wording import did_you_mean
+from ir.phrases import did_you_mean
 from sim.errors import ArgumentError
 
 Arguments: TypeAlias = Mapping[Any, Any]

@@ -9,7 +9,7 @@ import attrs
 import ir
 from ir import opcodes
 from ir.instruction import Condition
-from ir.opcode import Opcode, Role, Trait
+from ir.opcodes import Opcode, Role, Trait
 from ir.operands import Operand, RegisterOperand
 from ir.types import Type, u32
 from sim.reference.arithmetic import ULP_ALLOWED

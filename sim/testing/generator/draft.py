@@ -12,7 +12,7 @@ import numpy as np
 
 import ir
 from ir.instruction import Condition
-from ir.opcode import Opcode
+from ir.opcodes import Opcode
 from ir.operands import Flag, Operand
 from ir.types import Type, u32
 from sim.reference.numbers import Array, bits_of

@@ -9,7 +9,7 @@ from gen9.machine.instruction import GRF_BYTES
 from ir import opcodes
 from ir.addresses import WORKGROUP_ID_DWORDS
 from ir.instruction import Condition, PredicateMode
-from ir.opcode import Opcode, Role, Trait
+from ir.opcodes import Opcode, Role, Trait
 from ir.operands import PACKED, SCALAR, Flag, Operand, Register
 from ir.types import Type, u8, u16, u32
 from sim.testing.generator import arithmetic, memory

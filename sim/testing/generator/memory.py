@@ -11,7 +11,7 @@ import ir
 from ir import opcodes
 from ir.addresses import UNBOUNDED
 from ir.instruction import Condition
-from ir.opcode import Opcode, Role, Trait
+from ir.opcodes import Opcode, Role, Trait
 from ir.operands import SHARED_SURFACE, Operand
 from ir.program import array_offsets
 from ir.types import Type, u32

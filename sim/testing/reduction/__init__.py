@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
-from ir.wording import count
+from ir.phrases import count
 from sim.errors import ArgumentError
 from sim.testing.case import Case
 from sim.testing.under_hypothesis import is_reported_run

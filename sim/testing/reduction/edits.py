@@ -16,7 +16,7 @@ import ir
 from ir.blocks import Terminator
 from ir.declarations import Buffer
 from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE, Operand, RegisterOperand
-from ir.passes.renumbering import renumber
+from ir.passes.dce import renumber
 from ir.passes.rewrite import with_code, with_edges, with_sources, without_parameters
 from ir.passes.unreachable import with_valid_merges
 from sim.testing.case import Case

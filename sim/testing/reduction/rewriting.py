@@ -12,7 +12,7 @@ from typing import TypeAlias
 import attrs
 
 import ir
-from ir.analysis.dominators import flow_graph
+from ir.analysis.cfg import flow_graph
 from ir.declarations import RegisterClass
 from ir.operands import Operand
 from ir.passes.rewrite import terminator_with_reads, with_code, with_reads, without_parameters

@@ -10,7 +10,7 @@ from typing import Any, Literal, NoReturn, TypeAlias
 import attrs
 
 import ir
-from ir.wording import count
+from ir.phrases import count
 from sim.runtime.places import Triple
 
 Kind: TypeAlias = Literal[

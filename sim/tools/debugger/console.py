@@ -10,7 +10,7 @@ import click
 import numpy as np
 
 import ir
-from ir.text.lines import suggest
+from ir.text.tokens import suggest
 from sim.errors import ArgumentError
 from sim.lir.code import SpaceKind
 from sim.tools.debugger import display

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import ir
-from ir.text.lines import suggest
+from ir.text.tokens import suggest
 from sim.engines.interpreter.executable import Worker
 from sim.engines.interpreter.layout import Word
 from sim.errors import ArgumentError

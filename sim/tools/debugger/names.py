@@ -10,9 +10,8 @@ import attrs
 import ir
 from ir.declarations import VirtualRegister
 from ir.operands import MAX_CHANNELS, Flag, Indirect, Operand, Register, RegisterOperand
-from ir.text.lines import Line, suggest
-from ir.text.numbering import Flags, Registers
-from ir.text.operand_parser import OperandParser
+from ir.text.operand_parser import Flags, OperandParser, Registers
+from ir.text.tokens import Line, suggest
 from sim.errors import ArgumentError
 from sim.tools.debugger.sources import source_line
 from sim.tools.debugger.steps import Piece, Steps

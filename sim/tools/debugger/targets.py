@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 import ir
-from ir.text.lines import suggest
+from ir.text.tokens import suggest
 from sim.errors import ArgumentError
 from sim.runtime.binaries import Grid
 from sim.runtime.launch import Launch

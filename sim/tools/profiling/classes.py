@@ -13,7 +13,7 @@ from gen9.machine.opcodes import FORMS, Form
 from ir import opcodes
 from ir.blocks import Terminator
 from ir.message import MessageKind
-from ir.opcode import Trait
+from ir.opcodes import Trait
 
 # fmt: off
 _MOVES = frozenset((

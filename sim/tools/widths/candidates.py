@@ -9,7 +9,7 @@ import attrs
 
 import gen9
 import ir
-from ir.wording import how_to_get_a_kernel
+from ir.phrases import how_to_get_a_kernel
 from sim.errors import ArgumentError, ExecutionError
 from sim.tools.arguments import Kernel, require_kernel, require_width
 

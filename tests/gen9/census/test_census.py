@@ -12,8 +12,7 @@ import ir
 from gen9.binary.ocloc import load_all
 from gen9.machine.text import format_instruction
 from ir.garbage import collection_paused
-from ir.opcode import Role, Trait
-from ir.opcodes import OPCODES
+from ir.opcodes import OPCODES, Role, Trait
 from ir.passes.arithmetic import ARITHMETIC
 from ir.types import ALL_TYPES
 from tests.gen9.census.allowances import ALLOWANCES, excuse

@@ -4,7 +4,7 @@ import collections
 
 import ir
 from ir.analysis.lanes import LaneVariables, is_plain
-from ir.opcode import Role, Trait
+from ir.opcodes import Role, Trait
 from ir.operands import PACKED
 
 STRIDES = [ir.Region.stride(n) for n in (0, 1, 2, 4)]

@@ -9,8 +9,7 @@ import attrs
 import numpy as np
 
 import ir
-from ir.opcode import Role, Trait
-from ir.opcodes import OPCODES
+from ir.opcodes import OPCODES, Role, Trait
 from ir.passes.arithmetic import ARITHMETIC
 from ir.types import INTEGER_TYPES
 from sim.testing.generator.programs import RandomLaunch

@@ -7,7 +7,7 @@ import gen9
 import ir
 import sim
 from gen9.machine.messages import message_of
-from ir.passes.parallel_copies import lower_parallel_copies
+from ir.passes.out_of_ssa import lower_parallel_copies
 from tests.gen9.compiler.expansion import kernel, opcodes_of, run
 
 WIDTHS = (8, 16, 32)

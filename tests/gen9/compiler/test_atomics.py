@@ -6,7 +6,7 @@ import pytest
 import ir
 import sim
 from gen9.compiler.atomics import expand_atomics
-from ir.opcode import Trait
+from ir.opcodes import Trait
 from ir.passes.simplify import is_simple, simplify_instructions
 from sim.testing.generator.choices import Choices, Feature
 from sim.testing.generator.programs import random_launch

@@ -9,7 +9,7 @@ import ir
 from gen9.compiler.flag_logic import lower_flag_logic
 from gen9.compiler.subgroups import lower_subgroups
 from gen9.compiler.virtualize import virtualize
-from ir.opcode import Trait
+from ir.opcodes import Trait
 from ir.passes.simplify import simplify_instructions
 from ir.passes.ssa import build_ssa
 from sim.testing.generator.choices import Choices

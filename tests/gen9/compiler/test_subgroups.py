@@ -11,7 +11,7 @@ from gen9.compiler.subgroups import lower_subgroups
 from ir import opcodes
 from ir.analysis.lanes import LaneVariables
 from ir.analysis.thread_liveness import ThreadLiveness
-from ir.opcode import Trait
+from ir.opcodes import Trait
 from ir.operands import SCALAR
 from ir.passes.simplify import simplify_instructions
 from ir.types import ALL_TYPES

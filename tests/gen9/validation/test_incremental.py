@@ -43,7 +43,7 @@ def paths(node, path=()):
     if isinstance(node, tuple):
         for position, item in enumerate(node):
             yield from paths(item, (*path, position))
-    elif attrs.has(type(node)) and not isinstance(node, ir.opcode.Opcode | ir.Location):
+    elif attrs.has(type(node)) and not isinstance(node, ir.opcodes.Opcode | ir.Location):
         for field in attrs.fields(type(node)):
             yield from paths(getattr(node, field.name), (*path, field.name))
 

@@ -7,9 +7,8 @@ import weakref
 import pytest
 
 import ir
-from ir.analysis.dominators import FlowGraph
+from ir.analysis.cfg import FlowGraph, Loops
 from ir.analysis.lanes import LaneVariables, key_of
-from ir.analysis.loops import Loops
 from ir.analysis.values import Values
 from ir.operands import VFlag, VReg
 from sim.testing.generator.choices import Choices

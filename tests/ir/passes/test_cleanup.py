@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import ir
-from ir.passes.copies import propagate_copies, without_copies
-from ir.passes.dead_code import remove_dead_code
+from ir.passes.copy_propagation import eliminate_copies, propagate_copies
+from ir.passes.dce import remove_dead_code
 from sim.reference.numbers import bits_of
 from sim.testing.generator.choices import Choices
 from sim.testing.generator.programs import random_launch
@@ -50,7 +50,7 @@ def test_a_variables_round_trip_leaves_only_its_arithmetic():
 def test_an_undef_is_zero_unless_it_is_kept():
     program = ir.inline_calls(kernel("%x:u32 = undef\n%y = mov %x\nstore @out, 0, %y"))
     assert cleaned(program).blocks == kernel("store @out, 0, 0:u32").blocks
-    kept = without_copies(program, keep_undef=True)
+    kept = eliminate_copies(program, keep_undef=True)
     assert kept.blocks == kernel("%x:u32 = undef\nstore @out, 0, %x").blocks
 
 

@@ -10,9 +10,9 @@ import ir
 from ir.folding import fold
 from ir.opcodes import OPCODES
 from ir.operands import Imm
-from ir.passes.constants import fold_constants, fold_lowered_constants
-from ir.passes.dead_code import remove_dead_code
-from ir.passes.subexpressions import share_subexpressions
+from ir.passes.constant_folding import fold_constants, fold_lowered_constants
+from ir.passes.dce import remove_dead_code
+from ir.passes.gvn import share_subexpressions
 from ir.types import ALL_TYPES, INTEGER_TYPES
 from sim.reference.arithmetic import DEFINITIONS, ULP_ALLOWED, evaluate
 from sim.reference.numbers import Source, bits_of, ulp_distance

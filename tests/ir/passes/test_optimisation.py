@@ -8,15 +8,15 @@ import ir
 from ir.analysis.values import Values
 from ir.declarations import PayloadLayout, PayloadValue, VirtualRegister
 from ir.operands import SCALAR, Null, VReg
-from ir.passes.constants import fold_constants
+from ir.passes.constant_folding import fold_constants
 from ir.passes.contraction import contract
-from ir.passes.control_flow import simplify_control_flow
-from ir.passes.copies import propagate_copies
-from ir.passes.dead_code import remove_dead_code
-from ir.passes.invariants import hoist_invariants
+from ir.passes.copy_propagation import propagate_copies
+from ir.passes.dce import remove_dead_code
+from ir.passes.gvn import share_subexpressions
+from ir.passes.licm import hoist_invariants
 from ir.passes.simplify import simplify_instructions
+from ir.passes.simplify_cfg import simplify_control_flow
 from ir.passes.ssa import build_ssa
-from ir.passes.subexpressions import share_subexpressions
 from tests.ir.passes.optimising import check_random_program, kernel, names, run, through
 
 PASSES = (

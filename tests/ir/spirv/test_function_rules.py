@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import ir
-from ir.graph.validation.codes import GraphCode
+from ir.graph.rules import GraphCode
 from ir.spirv.module import read_module
-from ir.spirv.validation.codes import Code
+from ir.spirv.validation.context import Code
 from sim.tools.shader_tools import compile_glsl
 from tests import oracles
 from tests.ir.spirv.assembly import binary, codes, module, spirv_val_accepts

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ir
-from ir.analysis.dominator_search import Dominators
+from ir.analysis.cfg import Dominators
 from tests.ir.spirv.assembly import binary, codes, module, spirv_val_accepts
 
 DIAMOND = """

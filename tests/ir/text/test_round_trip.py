@@ -16,8 +16,7 @@ from hypothesis import strategies as st
 
 import ir
 from ir.declarations import VirtualRegister
-from ir.opcode import Opcode
-from ir.opcodes import OPCODES
+from ir.opcodes import OPCODES, Opcode
 from ir.operands import Operand
 from ir.text import printer
 

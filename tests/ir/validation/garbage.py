@@ -5,8 +5,7 @@ import contextlib
 import numpy as np
 
 import ir
-from ir.opcode import Role, Trait
-from ir.opcodes import CMP, OPCODES
+from ir.opcodes import CMP, OPCODES, Role, Trait
 
 _ODD_NUMBERS = (-1, 0, 1, 2, 3, 4, 7, 8, 16, 31, 32, 33, 64, 127, 128, 254, 1 << 32, 1 << 70)
 _FOREIGN = (None, "8", 1.5, True, (), [1], np.int8(100), 1 << 20000, ir.u32, object())

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ir
-from ir.validation.registers import extent
+from ir.validation.operands import extent
 from tests.ir.validation.bench import Bench, codes
 
 DEPTH = 2000

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 import ir
-from ir.opcode import Trait
+from ir.opcodes import Trait
 from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE
 from ir.program import array_offsets
 from sim.reference import arithmetic, debugging, memory, subgroups

@@ -6,8 +6,7 @@ import pytest
 import gen9
 import ir
 import sim
-from ir.opcode import Trait
-from ir.opcodes import OPCODES
+from ir.opcodes import OPCODES, Trait
 from sim.testing.generator.choices import EVERYTHING, SHAPES, Choices, Feature
 from sim.testing.generator.programs import random_launch
 from tests.sim.testing.evaluator import evaluate

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import ir
-from ir.spirv.translate.glsl.numbering import NUMBERED
+from ir.spirv.translate.glsl import NUMBERED
 from tests.ir.spirv.glsl.cases import CASES, wide
 from tests.ir.spirv.glsl.running import everyday, run, translate
 

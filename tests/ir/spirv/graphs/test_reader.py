@@ -10,8 +10,8 @@ import gen9
 import ir
 import sim
 from ir.graph.model import TensorType
-from ir.spirv.graphs.tosa import NAMES, OPERANDS
 from ir.spirv.module import read_module
+from ir.spirv.tosa import NAMES, OPERANDS
 from tests import oracles
 from tests.ir.spirv.assembly import binary, module, spirv_val_accepts
 from tests.ir.spirv.graphs.modules import GraphModule

@@ -1,0 +1,448 @@
+"""Comparisons, logic on flags, and selects."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from typing import Any, NamedTuple
+
+from ir.analysis.bounds import SWAPPED, Bound, Bounds
+from ir.analysis.cfg import loops_of
+from ir.analysis.lanes import key_of
+from ir.folding import fold_comparison, shift_count
+from ir.instruction import Instruction
+from ir.opcodes import OPCODES
+from ir.operands import FlagImm, Imm, Operand, VReg
+from ir.passes.editor import Walk
+from ir.passes.rewrite import seen_as
+from ir.program import Program
+from ir.types import Type
+
+
+class Form(NamedTuple):
+    """A rule's answer: the operation that should give the result instead."""
+
+    name: str
+    sources: tuple[Any, ...]
+
+
+def form(name: str, *sources: Any) -> Form:
+    return Form(name, sources)
+
+
+class Folder(Walk):
+    """A rule takes it, the result's type and the sources. It gives an operand, a `Form` or None."""
+
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.steps: dict[int, Instruction] = {}  # what now gives each value from stable sources
+        self.homes = dict(self.values.homes)
+        self.reads = dict(self.values.reads)  # it guides choices, and need not be exact
+        self.scalings: dict[tuple[int, int, int], int] = {}  # the block that has each product
+
+    def step(self, operand: Operand, *names: str) -> Instruction | None:
+        """The bare instruction that gives a value, if it is one of these and of a like type."""
+        step = self.steps.get(key_of(operand))
+        if step is None or step.opcode.name not in names:
+            return None
+        if isinstance(operand, VReg) and operand.type.is_float != step.results[0].type.is_float:  # type: ignore[union-attr]
+            return None
+        return step
+
+    def with_constant(self, operand: Any, *names: str) -> tuple[str, Any, Imm] | None:
+        """The opcode, first source and constant that give an integer value."""
+        step = self.step(operand, *names)
+        if step is None or not isinstance(step.sources[1], Imm):
+            return None
+        return step.opcode.name, seen_as(step.sources[0], operand.type), step.sources[1]
+
+    def is_read_once(self, operand: Operand) -> bool:
+        return self.reads.get(key_of(operand), 1) <= 1
+
+    def is_here(self, operand: Operand) -> bool:
+        return self.homes.get(key_of(operand)) == self.block
+
+    def is_in_this_loop(self, operand: Operand) -> bool:
+        head = self._loop_heads[self.block]
+        return head is None or self.graph.dominates(head, self.homes.get(key_of(operand), 0))
+
+    @functools.cached_property
+    def _loop_heads(self) -> list[int | None]:
+        return loops_of(self.graph).innermost
+
+    def bound(self, operand: Operand) -> Bound:
+        return Bounds(self.program).of(operand, self.block)
+
+    def compute(self, name: str, type: Type, *sources: Any) -> Any:
+        """A new value, folded in its turn. Registers are seen as `type`, as are Python numbers."""
+        result = self.register(type, self.width)
+        operands = [Imm.of(s, type) if isinstance(s, int) else seen_as(s, type) for s in sources]
+        self.homes[result.index] = self.block
+        self.visit(
+            Instruction(OPCODES[name], [result], operands, self.width, location=self.location)
+        )
+        return self.current(result)
+
+
+def _add(f: Folder, type: Type, a: Any, b: Any) -> Any:
+    if isinstance(b, Imm):
+        if inner := f.with_constant(a, "add"):
+            return form("add", inner[1], Imm.of(inner[2].bits + b.bits, type))
+        return None if b.bits else a
+    for total, other in ((a, b), (b, a)):
+        if loose := _loose_sum(f, total, other):
+            return form("add", f.compute("add", type, loose[0], other), loose[1])
+    return None
+
+
+def _sub(f: Folder, type: Type, a: Any, b: Any) -> Any:
+    if isinstance(b, Imm):
+        return form("add", a, Imm.of(-b.bits, type))
+    if a == b:
+        return Imm(0, type)
+    if isinstance(a, Imm):
+        return None if a.bits else form("mov", -b)
+    if inner := _loose_sum(f, a, b):
+        return form("add", f.compute("sub", type, inner[0], b), inner[1])
+    return None
+
+
+def _loose_sum(f: Folder, total: Any, other: Any) -> tuple[Any, Imm] | None:
+    """`total` as x + constant, if to add the constant last costs no more."""
+    inner = f.with_constant(total, "add")
+    if not (inner and f.is_read_once(total) and f.is_here(total)):
+        return None
+    if f.is_in_this_loop(other) and not f.is_in_this_loop(inner[1]):
+        return None  # as it is, it can leave the loop
+    return inner[1], seen_as(inner[2], total.type)
+
+
+def _factor(name: str, constant: Imm, type: Type) -> int:
+    return (1 << shift_count(constant, type) if name == "shl" else constant.bits) & type.all_ones
+
+
+def _scaled(f: Folder, name: str, type: Type, a: Any, constant: Imm) -> Any:
+    factor = _factor(name, constant, type)
+    if factor in (0, 1):
+        return a if factor else Imm(0, type)
+    if name == "mul" and factor.bit_count() == 1:
+        return form("shl", a, Imm.of(factor.bit_length() - 1, type))
+    if factor == type.all_ones:
+        return form("mov", -a)
+    # A shift of a product that stays is cheaper than a second product.
+    inner = f.with_constant(a, "mul", "shl")
+    if inner and (inner[0] == "shl" or name == "mul" or f.is_read_once(a)):
+        return form("mul", inner[1], Imm.of(factor * _factor(inner[0], inner[2], type), type))
+    if inner := f.with_constant(a, "add"):
+        _, x, offset = inner
+        if (f.is_read_once(a) and f.is_here(a)) or _is_at_hand(f, type, x, factor):
+            return form(
+                "add", f.compute("mul", type, x, factor), Imm.of(offset.bits * factor, type)
+            )
+    f.scalings[key_of(a), a.offset, factor] = f.block
+    return None
+
+
+def _is_at_hand(f: Folder, type: Type, x: Any, factor: int) -> bool:
+    """Whether x * factor has been computed on the way here."""
+    products = [(key_of(x), x.offset, factor)]
+    if inner := f.with_constant(x, "mul", "shl"):
+        whole = factor * _factor(inner[0], inner[2], type) & type.all_ones
+        products.append((key_of(inner[1]), inner[1].offset, whole))
+    return any(p in f.scalings and f.graph.dominates(f.scalings[p], f.block) for p in products)
+
+
+def _mul(f: Folder, type: Type, a: Any, b: Any) -> Any:
+    return _scaled(f, "mul", type, a, b) if isinstance(b, Imm) else None
+
+
+def _shl(f: Folder, type: Type, a: Any, b: Any) -> Any:
+    return (
+        _scaled(f, "shl", type, a, b) if isinstance(b, Imm) else _by_variable(f, "shl", type, a, b)
+    )
+
+
+def _by_variable(f: Folder, name: str, type: Type, a: Any, count: Any) -> Any:
+    """A shift masks its count anyway."""
+    inner, mask = f.with_constant(count, "and"), 63 if type.size == 8 else 31
+    return form(name, a, inner[1]) if inner and inner[2].bits & mask == mask else None
+
+
+def _shift_right(f: Folder, name: str, type: Type, a: Any, b: Any) -> Any:
+    if not isinstance(b, Imm):
+        return _by_variable(f, name, type, a, b)
+    count = shift_count(b, type)
+    if not count:
+        return a
+    if name == "shr" and count >= type.bits:
+        return Imm(0, type)
+    if inner := f.with_constant(a, name):
+        count += shift_count(inner[2], type)
+        if name == "shr" and count >= type.bits:
+            return Imm(0, type)
+        return form(name, inner[1], Imm.of(min(count, type.bits - 1), type))
+    return None
+
+
+def _logic(f: Folder, name: str, type: Type, a: Any, b: Any) -> Any:
+    if not isinstance(b, Imm):
+        return (Imm(0, type) if name == "xor" else a) if a == b else None
+    if not b.bits:
+        return b if name == "and" else a
+    if b.bits == type.all_ones:
+        return {"and": a, "or": b, "xor": form("not", a)}[name]
+    if inner := f.with_constant(a, name):
+        combine = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}[name]
+        return form(name, inner[1], Imm(combine(inner[2].bits, b.bits), type))
+    greatest, zeros = f.bound(a)
+    possible = (1 << greatest.bit_length()) - 1 >> zeros << zeros
+    if name == "and":
+        return a if not possible & ~b.bits else None if possible & b.bits else Imm(0, type)
+    return None if b.bits >> zeros else form("add", a, b)
+
+
+def _not(f: Folder, type: Type, a: Any) -> Any:
+    inner = f.step(a, "not")
+    return inner and inner.sources[0]
+
+
+def _extreme(f: Folder, name: str, type: Type, a: Any, b: Any) -> Any:
+    if a == b:
+        return a
+    if isinstance(a, Imm):
+        return form(name, b, a)
+    if isinstance(b, Imm):
+        lowest, highest = value_range(f, a)
+        if highest <= b.value:
+            return a if name == "min" else b
+        if lowest >= b.value:
+            return b if name == "min" else a
+    return None
+
+
+def value_range(f: Folder, operand: Any) -> tuple[int, int]:
+    type, greatest = operand.type, f.bound(operand).greatest
+    return (0, greatest) if greatest <= type.highest else (type.lowest, type.highest)
+
+
+def _convert(f: Folder, type: Type, a: Any) -> Any:
+    if a.type.is_float:
+        return None
+    if a.type.size == type.size:
+        return a
+    inner: Any = f.step(a, "convert")
+    if inner and (x := inner.sources[0]).type.is_integer and x.type.size == type.size < a.type.size:
+        return x  # it was widened, and is cut again
+    return None
+
+
+INTEGER_RULES: dict[str, Any] = {
+    "add": _add,
+    "sub": _sub,
+    "mul": _mul,
+    "shl": _shl,
+    "shr": lambda f, *rest: _shift_right(f, "shr", *rest),
+    "asr": lambda f, *rest: _shift_right(f, "asr", *rest),
+    "and": lambda f, *rest: _logic(f, "and", *rest),
+    "or": lambda f, *rest: _logic(f, "or", *rest),
+    "xor": lambda f, *rest: _logic(f, "xor", *rest),
+    "not": _not,
+    "min": lambda f, *rest: _extreme(f, "min", *rest),
+    "max": lambda f, *rest: _extreme(f, "max", *rest),
+    "convert": _convert,
+}
+
+
+def _reciprocal(divisor: int, greatest: int, bits: int) -> tuple[int, int]:
+    """The least m and s with n * m >> bits + s == n // divisor for every n up to `greatest`.
+
+    m is rounded up by e / divisor, which changes no quotient while n * e < 2**(bits + s).
+    """
+    shift = 0
+    while greatest * (-(1 << bits + shift) % divisor) >= 1 << bits + shift:
+        shift += 1
+    return -(-(1 << bits + shift) // divisor), shift
+
+
+def _unsigned(f: Folder, type: Type, n: Any, divisor: int, greatest: int) -> Any:
+    if divisor.bit_count() == 1:
+        return f.compute("shr", type, n, divisor.bit_length() - 1)
+    factor, shift = _reciprocal(divisor, greatest, type.bits)
+    if factor <= type.all_ones:
+        return f.compute("shr", type, f.compute("mul_high", type, n, factor), shift)
+    if not divisor & 1:
+        return _unsigned(f, type, f.compute("shr", type, n, 1), divisor >> 1, greatest >> 1)
+    # The factor has a bit too many, so n is added back, halved first so that nothing wraps.
+    high = f.compute("mul_high", type, n, factor)
+    half = f.compute("shr", type, f.compute("sub", type, n, high), 1)
+    return f.compute("shr", type, f.compute("add", type, half, high), shift - 1)
+
+
+def _signed(f: Folder, type: Type, n: Any, divisor: int) -> Any:
+    """`divisor` is positive."""
+    top = type.bits - 1
+    if divisor == 1:
+        return n
+    if divisor.bit_count() == 1:
+        shift = divisor.bit_length() - 1
+        bias = f.compute("shr", type.unsigned, f.compute("asr", type, n, top), type.bits - shift)
+        return f.compute("asr", type, f.compute("add", type, n, bias), shift)
+    factor, shift = _reciprocal(divisor, 1 << top, type.bits)
+    high = f.compute("mul_high", type, n, factor)
+    if factor > type.highest:
+        high = f.compute("add", type, high, n)
+    is_negative = f.compute("shr", type.unsigned, n, top)
+    return f.compute("add", type, f.compute("asr", type, high, shift), is_negative)
+
+
+def divide(f: Folder, name: str, type: Type, n: Any, by: Any, *, may_multiply: bool) -> Any:
+    """`name` is quotient or remainder."""
+    if not isinstance(by, Imm) or not by.bits:
+        return None
+    divisor, greatest = abs(int(by.value)), f.bound(n).greatest
+    is_natural = greatest <= type.highest
+    if is_natural and greatest < divisor:
+        return Imm(0, type) if name == "quotient" else n
+    if divisor.bit_count() != 1 and not may_multiply:
+        return None
+    if name == "remainder" and divisor.bit_count() == 1 and (is_natural or divisor == 1):
+        return form("and", n, Imm.of(divisor - 1, type))
+    if is_natural:
+        quotient = seen_as(_unsigned(f, type.unsigned, n, divisor, greatest), type)
+    else:
+        quotient = _signed(f, type, n, divisor)
+    if name == "remainder":
+        return form("sub", n, f.compute("mul", type, quotient, divisor))
+    return quotient if by.value > 0 else form("sub", Imm(0, type), quotient)
+
+
+def _float_add(f: Folder, type: Type, a: Any, b: Any) -> Any:
+    return a if b == Imm.of(-0.0, type) else None
+
+
+def _float_sub(f: Folder, type: Type, a: Any, b: Any) -> Any:
+    return a if b == Imm(0, type) else None
+
+
+def _float_mul(f: Folder, type: Type, a: Any, b: Any) -> Any:
+    if isinstance(b, Imm) and abs(b.value) == 1:
+        return a if b.value > 0 else form("mov", -a)
+    return None
+
+
+def _float_div(f: Folder, type: Type, a: Any, b: Any) -> Any:
+    if isinstance(b, Imm) and abs(math.frexp(b.value)[0]) == 0.5:
+        inverse = Imm.of(1 / b.value, type)
+        if inverse.value * b.value == 1:
+            return form("mul", a, inverse)
+    return None
+
+
+def _float_fma(f: Folder, type: Type, a: Any, b: Any, c: Any) -> Any:
+    if isinstance(a, Imm) and not isinstance(b, Imm):
+        return form("fma", b, a, c)
+    if b == Imm.of(1, type):
+        return form("add", a, c)
+    return form("mul", a, b) if c == Imm.of(-0.0, type) else None
+
+
+def _float_extreme(name: str) -> Any:
+    def rule(f: Folder, type: Type, a: Any, b: Any) -> Any:
+        # Between zeros of both signs, the order of the sources decides.
+        if isinstance(a, Imm) and a.value != 0:
+            return form(name, b, a)
+        return a if a == b else None
+
+    return rule
+
+
+FLOAT_RULES: dict[str, Any] = {
+    "add": _float_add,
+    "sub": _float_sub,
+    "mul": _float_mul,
+    "div": _float_div,
+    "fma": _float_fma,
+    "min": _float_extreme("min"),
+    "max": _float_extreme("max"),
+    "convert": lambda f, type, a: a if a.type is type else None,
+}
+
+
+_NEGATED = {"gt": "le", "ge": "lt", "lt": "ge", "le": "gt", "eq": "ne", "ne": "eq"}
+
+
+def compare(f: Folder, condition: str, a: Any, b: Any) -> Any:
+    """The form of a comparison has its condition for a name."""
+    if isinstance(a, Imm):
+        if isinstance(b, Imm):
+            return FlagImm(fold_comparison(condition, a, b))
+        return form(SWAPPED.get(condition, condition), b, a)
+    if a.type.is_integer and (a == b or condition == "un"):
+        return FlagImm(condition in ("eq", "ge", "le"))
+    if not isinstance(b, Imm):
+        return None
+    # A truth value that went through a number; from afar, that is cheaper than a flag.
+    choice: Any = f.step(a, "select")
+    if choice and f.is_here(a) and all(isinstance(arm, Imm) for arm in choice.sources[1:]):
+        flag, *arms = choice.sources
+        yes, no = (fold_comparison(condition, seen_as(arm, a.type), b) for arm in arms)
+        return FlagImm(yes) if yes == no else flag if yes else form("flag_not", flag)
+    if a.type.is_float:
+        return None
+    lowest, highest = value_range(f, a)
+    if condition in ("eq", "ne"):
+        return None if lowest <= b.value <= highest else FlagImm(condition == "ne")
+    first, last = (fold_comparison(condition, Imm.of(end, a.type), b) for end in (lowest, highest))
+    return FlagImm(first) if first == last else None
+
+
+def _negated(f: Folder, flag: Any) -> Any:
+    step = f.step(flag, "flag_not")
+    return step and step.sources[0]
+
+
+def _flag_not(f: Folder, a: Any) -> Any:
+    if isinstance(a, FlagImm):
+        return FlagImm(not a.value)
+    test: Any = f.step(a, "cmp")
+    if test and f.is_read_once(a) and f.is_here(a):
+        condition = test.modifier.condition.value
+        if condition in (_NEGATED if test.sources[0].type.is_integer else ("eq", "ne")):
+            return form(_NEGATED[condition], *test.sources)
+    return _negated(f, a)
+
+
+def _flag_logic(f: Folder, name: str, a: Any, b: Any) -> Any:
+    if isinstance(a, FlagImm):
+        a, b = b, a
+    if isinstance(b, FlagImm):
+        if name == "xor":
+            return form("flag_not", a) if b.value else a
+        return a if b.value == (name == "and") else b
+    if a == b:
+        return FlagImm(False) if name == "xor" else a
+    return FlagImm(name != "and") if _negated(f, a) == b or _negated(f, b) == a else None
+
+
+def select(f: Folder, flag: Any, a: Any, b: Any) -> Any:
+    if isinstance(flag, FlagImm):
+        return a if flag.value else b
+    if a == b:
+        return a
+    if plain := _negated(f, flag):
+        return form("select", plain, b, a)
+    if (inner := f.step(a, "select")) and inner.sources[0] == flag:
+        return form("select", flag, seen_as(inner.sources[1], a.type), b)
+    if (inner := f.step(b, "select")) and inner.sources[0] == flag:
+        return form("select", flag, a, seen_as(inner.sources[2], b.type))
+    return None
+
+
+FLAG_RULES: dict[str, Any] = {
+    "flag_not": _flag_not,
+    "flag_and": lambda f, a, b: _flag_logic(f, "and", a, b),
+    "flag_or": lambda f, a, b: _flag_logic(f, "or", a, b),
+    "flag_xor": lambda f, a, b: _flag_logic(f, "xor", a, b),
+    "select": select,
+}

@@ -1,0 +1,176 @@
+"""Folds constants and applies identities, with no change to any result.
+
+A constant goes last among sources that commute. What it leaves unread is dead code.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from ir import opcodes
+from ir.analysis.lanes import key_of
+from ir.analysis.values import PURE, is_bare
+from ir.blocks import Branch, Jump, Terminator
+from ir.folding import fold
+from ir.instruction import Condition, ConditionalModifier, Instruction, Predicate, PredicateMode
+from ir.opcodes import Trait
+from ir.operands import FlagImm, Imm, Null, Operand
+from ir.passes import algebra
+from ir.passes.algebra import Folder, Form, divide, form
+from ir.passes.base import Pass
+from ir.passes.copy_propagation import may_stand_in, zero_like
+from ir.passes.unreachable import finish_reachable
+from ir.program import Program, Property
+
+__all__ = ["fold_constants", "fold_lowered_constants"]
+
+_COMMUTATIVE = frozenset(opcode for opcode in PURE if opcode.has(Trait.COMMUTATIVE))
+_ON_NUMBERS = frozenset(opcode for opcode in PURE if opcode.types) - {opcodes.UNIFORM}
+
+
+class _Constants(Folder):
+    def __init__(self, program: Program, may_multiply: bool) -> None:
+        super().__init__(program)
+        self._may_multiply = may_multiply
+
+    def visit(self, instruction: Instruction) -> None:
+        step = instruction
+        while (result := self._sole_value(step)) is not None:
+            bare = is_bare(step)
+            answer = self._answer(step, result) if bare else self._with_modifiers(step, result)
+            if answer is None:
+                if bare:
+                    self.steps[key_of(result)] = step
+                break
+            if not isinstance(answer, Form):
+                if may_stand_in(self.values, answer) or self._is_value(answer):
+                    key = key_of(answer)
+                    self.reads[key] = self.reads.get(key, 1) + self.reads.get(key_of(result), 1) - 1
+                    self.replace(result, answer)
+                    return
+                break
+            step = self._instruction(answer, result, step)
+        self.code.append(step)
+
+    def leave(self, terminator: Terminator) -> Terminator:
+        if not isinstance(terminator, Branch):
+            return terminator
+        test, (taken, otherwise) = terminator.predicate, terminator.edges
+        if isinstance(test.flag, FlagImm):
+            edge = taken if test.flag.value != test.invert else otherwise
+            return Jump(edge, location=terminator.location)
+        if test.mode is PredicateMode.lane and (step := self.step(test.flag, "flag_not")):
+            test = Predicate(step.sources[0], not test.invert)  # type: ignore[arg-type]
+            return Branch(test, taken, otherwise, location=terminator.location)
+        return terminator
+
+    def _is_value(self, operand: Operand) -> bool:
+        key = key_of(operand)
+        return key in self.values.definitions or len(self.program.registers) <= key < len(
+            self.registers
+        )
+
+    def _sole_value(self, step: Instruction) -> Any:
+        """All that a pure instruction writes, if that is a value and its sources are stable."""
+        if step.opcode not in PURE or len(step.results) != 1:
+            return None
+        result: Operand = step.results[0]
+        if step.modifier:
+            if step.opcode is not opcodes.CMP or not isinstance(result, Null):
+                return None
+            result = step.modifier.flag
+        if not self._is_value(result):
+            return None
+        for source in step.sources:
+            if not (self._is_value(source) or self.values.is_stable(source)):
+                return None
+        return result
+
+    def _answer(self, step: Instruction, result: Any) -> Any:
+        opcode, name = step.opcode, step.opcode.name
+        sources: Any = step.sources
+        if opcode is opcodes.MOV or opcode is opcodes.FLAG_MOV:
+            return sources[0]
+        if step.modifier:
+            return algebra.compare(self, step.modifier.condition.value, *sources)
+        if name in algebra.FLAG_RULES:
+            return algebra.FLAG_RULES[name](self, *sources)
+        if opcode not in _ON_NUMBERS:
+            return self._known(step, result)
+        if isinstance(sources[0], Imm):
+            if all(isinstance(source, Imm) for source in sources):
+                return fold(name, result.type, sources)
+            if opcode in _COMMUTATIVE:
+                return form(name, sources[1], sources[0])
+        if name in ("quotient", "remainder"):
+            return divide(self, name, result.type, *sources, may_multiply=self._may_multiply)
+        rule = (algebra.FLOAT_RULES if result.type.is_float else algebra.INTEGER_RULES).get(name)
+        return rule and rule(self, result.type, *sources)
+
+    def _known(self, step: Instruction, result: Any) -> Operand | None:
+        program, name = self.program, step.opcode.name
+        if name == "undef":
+            return zero_like(result)
+        if name == "subgroup_size":
+            return Imm.of(program.width)
+        if name == "num_subgroups":
+            return Imm.of(-(-program.invocations // program.width))
+        if name in ("local_id", "local_index", "subgroup_id") and not self.bound(result).greatest:
+            return Imm.of(0)
+        return None
+
+    def _with_modifiers(self, step: Instruction, result: Any) -> Any:
+        """Folds the forms that simple form has: a modified `mov`, and saturation."""
+        sources: Any = step.sources
+        if step.opcode not in _ON_NUMBERS or step.modifier or step.opcode is opcodes.SELECT:
+            return None
+        if step.opcode is not opcodes.CONVERT and any(s.type is not result.type for s in sources):
+            return None
+        if all(isinstance(source, Imm) for source in sources):
+            return fold(step.opcode.name, result.type, sources, step.saturate)
+        if step.opcode is not opcodes.MOV or step.saturate:
+            return None
+        (source,), type = sources, result.type
+        constant = self.replacements.get(key_of(source))
+        if isinstance(constant, Imm):
+            bits, sign = constant.bits, 1 << type.bits - 1
+            if type.is_float:
+                return Imm((bits & ~sign if source.absolute else bits) ^ sign * source.negate, type)
+            number = abs(type.from_bits(bits)) if source.absolute else bits
+            return Imm.of(-number if source.negate else number, type)
+        return None
+
+    def _instruction(self, answer: Form, result: Any, old: Instruction) -> Instruction:
+        if answer.name in opcodes.OPCODES:
+            opcode, results, modifier = opcodes.OPCODES[answer.name], (result,), None
+        else:
+            opcode, results = opcodes.CMP, (Null(answer.sources[0].type),)
+            modifier = ConditionalModifier(Condition(answer.name), result)
+        return Instruction(
+            opcode,
+            results,
+            answer.sources,
+            self.width,
+            modifier=modifier,
+            contract=old.contract and opcode in (opcodes.ADD, opcodes.SUB, opcodes.MUL),
+            location=old.location,
+        )
+
+
+def _fold(program: Program, may_multiply: bool) -> Program:
+    walk = _Constants(program, may_multiply)
+    blocks = walk.walked_blocks()
+    pairs = zip(blocks, program.blocks, strict=True)
+    if all(type(new.terminator) is type(old.terminator) for new, old in pairs):
+        return walk.finish(blocks)
+    return finish_reachable(walk, blocks)
+
+
+fold_constants = Pass(
+    "fold-constants", functools.partial(_fold, may_multiply=True), needs=Property.CALLS
+)
+# For code in which a target has already replaced `mul_high`, and so must get no new one.
+fold_lowered_constants = Pass(
+    "fold-lowered-constants", functools.partial(_fold, may_multiply=False), needs=Property.CALLS
+)

@@ -1,0 +1,127 @@
+"""Reuses a value in place of a later instruction that would give the same."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from ir import opcodes
+from ir.analysis.values import PURE, is_bare
+from ir.blocks import Block
+from ir.instruction import Instruction
+from ir.opcodes import Trait
+from ir.operands import PACKED, Imm, Null, Operand, Surface, Symbol, VFlag, VReg
+from ir.passes.base import Pass
+from ir.passes.editor import Walk
+from ir.program import Program, Property
+
+_MOST_FLAGS_BETWEEN = 2  # past that, to compare again is cheaper than to hold a flag
+_ALL = opcodes.OPCODES.values()
+_LOADS = (opcodes.LOAD, opcodes.SURFACE_READ)
+_CLOBBERS = frozenset(op for op in _ALL if op.has_side_effects or op.has(Trait.ATOMIC))
+_SUBGROUP = frozenset(op for op in _ALL if op.has(Trait.CROSS_LANE))
+_COMMUTATIVE = frozenset(op for op in _ALL if op.has(Trait.COMMUTATIVE))
+_SHARED = (PURE | _SUBGROUP | set(_LOADS)) - {opcodes.UNDEF, opcodes.PARALLEL_COPY}
+# Their bits are the same for signed and unsigned integers.
+_SIGNLESS = frozenset(opcodes.OPCODES[n] for n in ("add", "sub", "mul", "shl", "and", "or", "xor"))
+
+
+class _Earlier(NamedTuple):
+    results: list[Operand]
+    block: int
+    flags: int  # how many had been written
+
+
+def read_only_memory(program: Program) -> set[Operand]:
+    surfaces = [Surface(u.surface) for u in program.uniforms if u.surface is not None]
+    return {*surfaces, *(Symbol(uniform.name) for uniform in program.uniforms)}
+
+
+class _Numbering(Walk):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self._known: dict[Hashable, _Earlier] = {}
+        self._read_only = read_only_memory(program)
+        self._flags = 0
+        self._epoch = 0  # memory does not change within one
+        self._epochs = self._first_epochs()
+
+    def _first_epochs(self) -> list[int]:
+        """A thread moves down the layout until it meets a backward edge, so layout order serves."""
+        graph, epochs, epoch = self.graph, [], 0
+        orderly = all(above < block for block, above in graph.immediate.items())
+        for number, block in enumerate(self.program.blocks):
+            epoch += not orderly or any(source >= number for source in graph.predecessors[number])
+            epochs.append(epoch)
+            epoch += sum(step.opcode in _CLOBBERS or step.volatile for step in block.instructions)
+            epoch += any(target <= number for target in graph.successors[number])
+        return epochs
+
+    def enter(self, block: Block) -> None:
+        self._epoch = self._epochs[self.block]
+
+    def visit(self, instruction: Instruction) -> None:
+        self._epoch += instruction.opcode in _CLOBBERS or instruction.volatile
+        results = [result for result in instruction.writes() if type(result) is not Null]
+        has_flag = bool(results) and type(results[-1]) is VFlag
+        if results and (key := self._key(instruction, results)) is not None:
+            earlier = self._known.get(key)
+            if earlier and self._serves(
+                earlier, has_flag or instruction.opcode in _SUBGROUP, has_flag
+            ):
+                for result, same in zip(results, earlier.results, strict=True):
+                    self.replace(result, same)
+                return
+            # The blocks that the earlier one dominates are done, or a later one serves as well.
+            self._known[key] = _Earlier(results, self.block, self._flags + has_flag)
+        self._flags += has_flag
+        self.code.append(instruction)
+
+    def _serves(self, earlier: _Earlier, is_local: bool, has_flag: bool) -> bool:
+        if has_flag and self._flags - earlier.flags > _MOST_FLAGS_BETWEEN:
+            return False
+        if is_local:
+            return earlier.block == self.block
+        return self.graph.dominates(earlier.block, self.block)
+
+    def _key(self, step: Instruction, results: list[Operand]) -> Hashable | None:
+        opcode, values = step.opcode, self.values
+        if opcode not in _SHARED or step.volatile or not all(map(values.is_value, results)):
+            return None
+        if not all(map(values.is_stable, step.sources)):
+            return None
+        kinds: list[Any] = [getattr(result, "type", None) for result in step.results]
+        signless = opcode in _SIGNLESS and kinds[0].is_integer and is_bare(step)
+        sources = [_source_key(source, signless) for source in step.sources]
+        if opcode in _COMMUTATIVE:
+            sources.sort()
+        return (
+            opcode,
+            kinds[0].size if signless else tuple(kind and kind._value_ for kind in kinds),
+            tuple(type(result) is Null for result in step.results),
+            tuple(sources),
+            step.saturate,
+            step.contract,
+            step.modifier and step.modifier.condition,
+            self._epoch if opcode in _LOADS and step.sources[0] not in self._read_only else None,
+        )
+
+
+def _source_key(source: Any, signless: bool) -> tuple[Any, ...]:
+    """Plain data, since operands are slow to hash. Any two can be ordered."""
+    if type(source) is VReg:
+        region = source.region
+        shape = () if region is PACKED else (region.vstride, region.width, region.hstride)
+        kind = source.type.size if signless else source.type._value_
+        return 0, source.index, source.offset, shape, kind, source.negate, source.absolute
+    if type(source) is Imm:
+        return 1, source.bits, "" if signless else source.type._value_
+    return (2, source.index) if type(source) is VFlag else (3, repr(source))
+
+
+def _share(program: Program) -> Program:
+    walk = _Numbering(program)
+    return walk.finish(walk.walked_blocks())
+
+
+share_subexpressions = Pass("share-subexpressions", _share, needs=Property.CALLS)

@@ -1,0 +1,135 @@
+"""Parallel copies become moves, in an order that overwrites nothing still to be read."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable
+
+import attrs
+
+from ir.blocks import Block, Branch, Edge, Jump, Terminator
+from ir.instruction import Instruction
+from ir.opcodes import PARALLEL_COPY
+from ir.operands import FlagImm, Imm, Null, Operand, RegisterOperand, VFlag, VReg
+from ir.passes.base import Pass
+from ir.passes.editor import Editor
+from ir.program import Program, Property
+
+
+class _Parameters:
+    def __init__(self, program: Program) -> None:
+        self.e = Editor(program)
+        self.incoming = {
+            block.name: [self._twin(parameter) for parameter in block.parameters]
+            for block in program.blocks
+        }
+
+    def lowered(self, block: Block) -> Block:
+        e, terminator = self.e, block.terminator
+        if not block.parameters and not any(edge.arguments for edge in block.edges):
+            return block
+        e.code, e.location = [], block.location
+        if block.parameters:
+            e.emit("parallel_copy", block.parameters, *self.incoming[block.name])
+        e.code += block.instructions
+        if terminator and any(edge.arguments for edge in block.edges):
+            e.location = terminator.location
+            terminator = self._leave(terminator)
+        return attrs.evolve(block, parameters=(), instructions=e.code, terminator=terminator)
+
+    def _twin(self, parameter: Operand) -> Operand:
+        if not isinstance(parameter, RegisterOperand):
+            return self.e.flag()
+        name = self.e.registers[parameter.index].name if isinstance(parameter, VReg) else ""
+        return self.e.register(parameter.type, name=name)
+
+    def _leave(self, terminator: Terminator) -> Terminator:
+        e, edges = self.e, terminator.edges
+        is_one_target = len(edges) == 2 and edges[0].target == edges[1].target
+        copied = edges[1:] if is_one_target else edges
+        targets = [twin for edge in copied for twin in self.incoming[edge.target]]
+        e.emit("parallel_copy", targets, *(value for edge in copied for value in edge.arguments))
+        if isinstance(terminator, Jump):
+            return attrs.evolve(terminator, edge=Edge(edges[0].target))
+        assert isinstance(terminator, Branch)
+        if is_one_target:
+            for twin, value in zip(targets, edges[0].arguments, strict=True):
+                opcode = "mov" if isinstance(twin, VReg) else "flag_mov"
+                e.emit(opcode, twin, value, predicate=terminator.predicate)
+        return attrs.evolve(terminator, taken=edges[0].target, otherwise=edges[1].target)
+
+
+def _lower_parameters(program: Program) -> Program:
+    parameters = _Parameters(program)
+    blocks = [parameters.lowered(block) for block in program.blocks]
+    return parameters.e.finish(blocks, properties=program.properties & ~Property.PARALLEL_COPIES)
+
+
+lower_parameters = Pass(
+    "lower-parameters", _lower_parameters, needs=Property.CALLS, gives=Property.BLOCK_PARAMETERS
+)
+
+
+def _storage(operand: Operand) -> Hashable:
+    """Operands with different answers cannot overlap."""
+    if isinstance(operand, VReg):
+        return operand.index
+    if isinstance(operand, VFlag):
+        return ~operand.index
+    return "constant" if isinstance(operand, Imm | FlagImm) else "physical"
+
+
+def _move(e: Editor, target: Operand, source: Operand) -> None:
+    e.emit("mov" if isinstance(target, RegisterOperand) else "flag_mov", target, source)
+
+
+def _saved(e: Editor, source: Operand) -> Operand:
+    spare = e.register(source.type) if isinstance(source, RegisterOperand) else e.flag()
+    _move(e, spare, source)
+    return spare
+
+
+def _sequence(e: Editor, copy: Instruction) -> None:
+    pairs = zip(copy.results, copy.sources, strict=True)
+    moves = [[to, source] for to, source in pairs if to != source and not isinstance(to, Null)]
+    readers = Counter(_storage(source) for _, source in moves)
+    blocked: dict[Hashable, list[list[Operand]]] = {}
+    for move in moves:
+        blocked.setdefault(_storage(move[0]), []).append(move)
+    free = [storage for storage in reversed(blocked) if not readers[storage]]
+
+    def release(source: Operand) -> None:
+        readers[storage := _storage(source)] -= 1
+        if not readers[storage] and storage in blocked:
+            free.append(storage)
+
+    unsaved = iter(moves)
+    while blocked:
+        if free:
+            for target, source in blocked.pop(free.pop()):
+                _move(e, target, source)
+                release(source)
+        else:  # only cycles are left: a spare register opens one
+            move = next(move for move in unsaved if _storage(move[0]) in blocked)
+            source, move[1] = move[1], _saved(e, move[1])
+            readers[_storage(move[1])] += 1
+            release(source)
+
+
+def _lower_parallel_copies(program: Program) -> Program:
+    e = Editor(program)
+
+    def expand(instruction: Instruction) -> bool:
+        if instruction.opcode is PARALLEL_COPY:
+            _sequence(e, instruction)
+        return instruction.opcode is PARALLEL_COPY
+
+    return e.rewrite(expand)
+
+
+lower_parallel_copies = Pass(
+    "lower-parallel-copies",
+    _lower_parallel_copies,
+    needs=Property.CALLS,
+    gives=Property.PARALLEL_COPIES,
+)

@@ -1,0 +1,88 @@
+"""Which of a shader's float operations a compiler may fuse."""
+
+from __future__ import annotations
+
+from ir.spirv.enums import BuiltIn, Decoration, ExecutionMode
+from ir.spirv.module import Inst
+from ir.spirv.translate.annotations import EntryPoint
+from ir.spirv.translate.context import Context
+from ir.spirv.translate.scalars import FeatureError, MalformedError
+from ir.spirv.translate.types import number_type
+from ir.types import Type
+
+_REFUSED = {
+    ExecutionMode.DenormFlushToZero: "flushing denormals (DenormFlushToZero)",
+    ExecutionMode.RoundingModeRTZ: "arithmetic that rounds toward zero (RoundingModeRTZ)",
+}
+
+
+def workgroup_size(context: Context, entry: EntryPoint) -> tuple[int, int, int]:
+    """Also refuses the modes that would change results."""
+    size: list[int] = []
+    for inst in context.annotations.modes:
+        context.visit(inst)
+        function, mode, *operands = inst.operands
+        if function != entry.function:
+            continue
+        if mode in _REFUSED:
+            raise FeatureError(_REFUSED[ExecutionMode(mode)])
+        if mode in (ExecutionMode.LocalSize, ExecutionMode.LocalSizeId):
+            size = (
+                operands if mode == ExecutionMode.LocalSize else [*map(context.integer, operands)]
+            )
+    for id in context.constants:
+        if context.annotations.literal(id, Decoration.BuiltIn) == BuiltIn.WorkgroupSize:
+            context.visit(context.module.definitions[id])
+            size = [component.bits for component in context.value(id)]
+    if len(size) != 3 or min(size) < 1:
+        context.visit(entry.inst)
+        raise MalformedError(f"the workgroup size is {size or 'not given'}; it needs three above 0")
+    return size[0], size[1], size[2]
+
+
+_FAST, _ALLOW_CONTRACT = 0x10, 0x10000
+
+# Nothing else contracts, since other expansions may count on how each step rounds.
+_SUMS_AND_PRODUCTS = frozenset(
+    {
+        "FAdd",
+        "FSub",
+        "FMul",
+        "Dot",
+        "OuterProduct",
+        "VectorTimesScalar",
+        "VectorTimesMatrix",
+        "MatrixTimesScalar",
+        "MatrixTimesVector",
+        "MatrixTimesMatrix",
+    }
+)
+
+
+class Contraction:
+    def __init__(self, definitions: Context, entry: EntryPoint) -> None:
+        self._definitions = definitions
+        self._is_off = False
+        self._defaults: dict[Type, int] = {}
+        for inst in definitions.annotations.modes:
+            definitions.visit(inst)
+            function, mode, *operands = inst.operands
+            if function != entry.function:
+                continue
+            self._is_off |= mode == ExecutionMode.ContractionOff
+            if mode == ExecutionMode.FPFastMathDefault:
+                type, mask = operands
+                self._defaults[number_type(definitions.type(type))] = definitions.integer(mask)
+
+    def allows(self, inst: Inst) -> bool:
+        annotations, id = self._definitions.annotations, inst.result_id
+        if inst.name not in _SUMS_AND_PRODUCTS or self._is_off:
+            return False
+        if annotations.has(id, Decoration.NoContraction):
+            return False
+        mask = annotations.literal(id, Decoration.FPFastMathMode)
+        if mask is None:
+            if not self._defaults:
+                return True
+            mask = self._defaults.get(number_type(self._definitions.result_type(inst)), 0)
+        return bool(mask & (_FAST | _ALLOW_CONTRACT))
