@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import functools
+import operator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ir.opcodes import OPCODES, Opcode, Role, Trait
@@ -15,8 +17,8 @@ INTRODUCTION = """\
 
 # Opcodes
 
-Each form gives the results, the opcode and the sources as [the text form](text-form.md) orders
-them, with a [role](#roles) in place of each operand. In a meaning, a, b, c and d are the sources.
+Each form shows an opcode as [the text form](text-form.md) writes it, with a [role](#roles) in place
+of each operand. Column T lists the types that it takes, and a, b, c and d are its sources in order.
 [The IR reference](ir.md) has the rules for rounding, overflow, memory and subgroups."""
 
 ROLES = {
@@ -36,13 +38,13 @@ ROLES = {
     Role.FUNCTION: "a function",
     Role.MESSAGE: "a data-port request",
     Role.FORMAT: "a quoted [format](ir.md#prints-and-asserts), with a field for each later source",
-    Role.NAME: "quoted text, which may be left out: what a finding calls the array or variable",
+    Role.NAME: "an optional quoted name for the array or variable, which findings show",
     Role.SPAN: "whole registers",
     Role.OPTIONAL_SPAN: "whole registers, or `null`",
 }
 
 TRAITS = {
-    Trait.COMMUTATIVE: "Its sources may change places.",
+    Trait.COMMUTATIVE: "Its sources may be swapped.",
     Trait.MODIFIERS: "Its `T` and `any` sources take negate and absolute.",
     Trait.INVERTS: "Its `T` sources take negate, which means bitwise not.",
     Trait.SATURATES: "It takes `.sat`.",
@@ -70,37 +72,62 @@ OTHERS = "Values and arithmetic"
 TYPE_SETS = {ALL_TYPES: "all", INTEGER_TYPES: "integers", FLOAT_TYPES: "floats"}
 
 
-def trait_name(trait: Trait) -> str:
-    return str(trait.name).lower().replace("_", " ")
+def trait_names(traits: Trait) -> str:
+    return ", ".join(str(trait.name).lower().replace("_", " ") for trait in traits)
 
 
-def form(opcode: Opcode) -> str:
+def form(opcode: Opcode, name: str) -> str:
     def side(fixed: tuple[Role, ...], more: Role | None) -> str:
         return ", ".join([role.value for role in fixed] + ([f"{more.value}..."] if more else []))
 
     results = side(opcode.results, opcode.more_results)
-    operation = f"{opcode.name} {side(opcode.sources, opcode.more_sources)}".strip()
+    operation = f"{name} {side(opcode.sources, opcode.more_sources)}".strip()
     return f"`{results} = {operation}`" if results else f"`{operation}`"
 
 
-def table(heading: str, columns: list[str], rows: Iterable[list[str]]) -> str:
-    lines = ["| " + " | ".join(row) + " |" for row in (columns, *rows)]
-    return "\n".join([f"## {heading}", "", lines[0], "|---" * len(columns) + "|", *lines[1:]])
+def table(columns: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    head, *lines = ["| " + " | ".join(row) + " |" for row in (columns, *rows)]
+    return "\n".join([head, "|---" * (head.count("|") - 1) + "|", *lines])
+
+
+def rows(opcodes: list[Opcode], shared: Trait) -> Iterator[dict[str, str]]:
+    """A row for each opcode, but one for a family such as `scan_add`, `scan_mul` and so on."""
+    families: dict[tuple[str, ...], list[str]] = {}
+    for opcode in opcodes:
+        name, meaning = opcode.name, opcode.summary
+        stem, _, combiner = name.rpartition("_")
+        if f"`{combiner}`" in meaning:
+            name, meaning = f"{stem}_OP", meaning.replace(f"`{combiner}`", "`OP`")
+        types = TYPE_SETS.get(opcode.types, " ".join(map(str, opcode.types)))
+        row = form(opcode, name), types, meaning, trait_names(opcode.traits & ~shared)
+        families.setdefault(row, []).append(opcode.name)
+    for (shape, types, meaning, traits), names in families.items():
+        members = ": " + ", ".join(f"`{name}`" for name in names) if "_OP" in shape else ""
+        yield {"form": shape + members, "T": types, "meaning": meaning, "traits": traits}
+
+
+def section(heading: str, opcodes: list[Opcode]) -> str:
+    """Traits that all of the opcodes have stand above the table, which has no empty column."""
+    shared = functools.reduce(operator.and_, (opcode.traits for opcode in opcodes))
+    body = list(rows(opcodes, shared))
+    columns = [column for column in body[0] if any(row[column] for row in body)]
+    note = f"Common [traits](#traits): {trait_names(shared)}.\n\n" if shared else ""
+    return f"## {heading}\n\n{note}" + table(columns, ([row[c] for c in columns] for row in body))
 
 
 def page() -> str:
-    sections: dict[str, list[list[str]]] = {name: [] for name in (OTHERS, *HEADINGS.values())}
+    sections: dict[str, list[Opcode]] = {name: [] for name in (OTHERS, *HEADINGS.values())}
     for opcode in OPCODES.values():
         heading = next((name for traits, name in HEADINGS.items() if opcode.has(traits)), OTHERS)
-        types = TYPE_SETS.get(opcode.types, " ".join(map(str, opcode.types)))
-        traits = ", ".join(map(trait_name, opcode.traits))
-        sections[heading].append([form(opcode), types, opcode.summary, traits])
+        sections[heading].append(opcode)
     parts = [
         INTRODUCTION,
-        *(table(name, ["form", "T", "meaning", "traits"], rows) for name, rows in sections.items()),
-        table("Roles", ["role", "operand"], ([f"`{role.value}`", ROLES[role]] for role in Role)),
+        *(section(heading, opcodes) for heading, opcodes in sections.items()),
+        "## Roles",
         "A role that ends in `...` may repeat, or be absent.",
-        table("Traits", ["trait", "meaning"], ([trait_name(t), TRAITS[t]] for t in Trait)),
+        table(["role", "operand"], ([f"`{role.value}`", ROLES[role]] for role in Role)),
+        "## Traits",
+        table(["trait", "meaning"], ([trait_names(trait), TRAITS[trait]] for trait in Trait)),
     ]
     return "\n\n".join(parts) + "\n"
 

@@ -14,7 +14,17 @@ from tests import oracles
 from tests.ir.spirv.assembly import binary, codes, module, spirv_val_accepts
 
 PAGE = (Path(__file__).parents[3] / "docs/reference/spirv.md").read_text()
-CODE_OF_RULE = dict(re.findall(r"^\| (F\d+) \| `(\w+)`", PAGE, re.MULTILINE))
+# The rules that spirv-val checks, by the numbers that the cases give them.
+RULES = """
+    F1=FunctionTypeKind F2=FunctionResultType F3=FunctionAsValue F4=StrayParameter F5=UndefinedId
+    F6=TooManyParameters F7=ParameterType F8=CalleeNotFunction F9=CallResultType
+    F10=StorageBufferPointerResult F11=WorkgroupPointerResult F12=PointerResultStorageClass
+    F13=CalleeTypeKind F14=ArgumentCount F15=UndefinedId F16=ArgumentWithoutType F17=ArgumentType
+    F18=StorageBufferPointerArgument F19=PointerArgumentStorageClass F20=PointerArgumentNotVariable
+    F21=CallbackNotFunction F22=PerElementOperand F23=PerElementResultType F24=CallbackReturnType
+    F25=CallbackParameterCount F26=CallbackRowType F27=CallbackColumnType F28=CallbackElementType
+"""
+CODE_OF_RULE = dict(rule.split("=") for rule in RULES.split())
 OPTIONS = ("relax_logical_pointer", "before_hlsl_legalization")
 
 
@@ -70,7 +80,8 @@ def test_the_assembly_of_the_conformance_tests_is_accepted():
 
 
 def test_every_code_is_documented():
-    assert set(re.findall(r"\| `([A-Z]\w+)` \|", PAGE)) == {
+    cells = re.findall(r"^\| ([^|]*)", PAGE.partition("## Function rules")[2], re.MULTILINE)
+    assert set(re.findall(r"`([A-Z]\w+)`", " ".join(cells))) == {
         *Code.__members__,
         *GraphCode.__members__,
     }

@@ -1,7 +1,6 @@
 """The graph rules on modules, against the shared cases."""
 
 import re
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -10,8 +9,17 @@ from sim.cli import main
 from tests import oracles
 from tests.ir.spirv.assembly import binary, codes, spirv_val_accepts
 
-PAGE = (Path(__file__).parents[3] / "docs/reference/spirv.md").read_text()
-CODE_OF_RULE = dict(re.findall(r"^\| (G\d+) \| `(\w+)`", PAGE, re.MULTILINE))
+# The rules that spirv-val checks, by the numbers that the cases give them.
+RULES = """
+    G1=GraphInputCount G2=GraphWithoutOutput G3=GraphInterfaceKind G4=GraphConstantType
+    G5=DuplicateGraphConstantId G6=EntryPointNotGraph G7=InterfaceCount G8=InterfaceNotVariable
+    G9=InterfaceType G10=GraphTypeKind G11=InputIndexType G12=InputElementIndexType
+    G13=InputIndexRange G14=InputNotArray G15=InputElementRange G16=InputElementType G17=InputType
+    G18=OutputIndexType G19=OutputElementIndexType G20=OutputIndexRange G21=OutputNotArray
+    G22=OutputElementRange G23=OutputElementType G24=OutputType G25=InputReadTwice
+    G26=OutputSetTwice
+"""
+CODE_OF_RULE = dict(rule.split("=") for rule in RULES.split())
 
 
 def test_each_case_breaks_its_own_rule_and_no_other(tmp_path):

@@ -451,4 +451,5 @@ def test_each_code_is_tested_and_documented():
     page = (Path(__file__).parents[3] / "docs/reference/diagnostics.md").read_text()
     structural = page.partition("## Gen9 rules")[0]
     assert list(FAULTS) == [code.name for code in Code]
-    assert re.findall(r"^\| `(\w+)` \|", structural, re.MULTILINE) == list(FAULTS)
+    first_cells = re.findall(r"^\| ([^|]*)", structural, re.MULTILINE)
+    assert re.findall(r"`(\w+)`", " ".join(first_cells)) == list(FAULTS)
