@@ -10,13 +10,14 @@ from sim.errors import (
     StepLimitError,
 )
 from sim.runtime.running import run
-from sim.tools.checks.entry import check
+from sim.tools.checks import check
 from sim.tools.checks.findings import CheckReport, Event, Finding
 from sim.tools.debugger import Debugger, trace
-from sim.tools.graphs.running import GraphReport, check_graph, profile_graph, run_graph
-from sim.tools.profiling import Counters, Profile, profile
+from sim.tools.graphs import GraphReport, check_graph, profile_graph, run_graph
+from sim.tools.profiling import profile
+from sim.tools.profiling.counters import Counters, Profile
+from sim.tools.widths import compare_widths
 from sim.tools.widths.baseline import BaselineError
-from sim.tools.widths.comparison import compare_widths
 from sim.tools.widths.report import WidthReport
 from sim.tools.widths.results import WidthDifference, WidthRow
 

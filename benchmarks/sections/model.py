@@ -18,6 +18,7 @@ from benchmarks.workloads.workload import Arguments, Grid
 from gen9 import timing
 from sim.runtime.launch import Launch
 from sim.tools import profiling
+from sim.tools.profiling.counters import Measurement
 
 _FIGURES = ["SIMD", "published", "estimated", "estimated / published", "estimated limit"]
 _MAD, _FMA, _PLAIN = "mad({a}, {b}, {a})", "fma({a}, {b}, {a})", "{a} * {b} + {a}"
@@ -118,7 +119,7 @@ def matrix_product(settings: Settings) -> Table:
 
 
 @functools.cache
-def _run_product(binary: gen9.Binary, size: int) -> profiling.Measurement:
+def _run_product(binary: gen9.Binary, size: int) -> Measurement:
     args: Arguments = {name: np.ones((size, size), np.float32) for name in "abc"}
     run = _run(binary, {**args, "n": size}, (size // _PRODUCT_GROUP, size), _PRODUCT_GROUP)
     np.testing.assert_array_equal(args["c"], size, "the product is wrong")
@@ -137,7 +138,7 @@ def _build(
         return {}
 
 
-def _run(binary: gen9.Binary, args: Arguments, groups: Grid, size: int) -> profiling.Measurement:
+def _run(binary: gen9.Binary, args: Arguments, groups: Grid, size: int) -> Measurement:
     return profiling.measure(Launch(binary, args, groups, None, None, None, size))
 
 

@@ -9,7 +9,7 @@ import click
 from sim.cli.kernels import json_option
 from sim.cli.launching import LaunchOptions, launch_options, read_call
 from sim.cli.output import FAILED, holding_lines, in_command_terms, printed_field, to_json
-from sim.tools.checks import entry
+from sim.tools import checks
 
 
 @click.command()
@@ -37,7 +37,7 @@ def check(
     """
     call = read_call(launch)
     with holding_lines(as_json):
-        report = entry.check(
+        report = checks.check(
             call.kernel,
             call.args,
             call.groups,

@@ -15,8 +15,8 @@ import ir
 from sim.cli.kernels import json_option
 from sim.cli.launching import LaunchOptions, launch_options, read_call
 from sim.cli.output import FAILED, WRONG_CALL, error_as_json, showing_warnings, to_json
-from sim.tools.debugger import Debugger, Trace, trace
-from sim.tools.debugger.tracing import DEFAULT_LIMIT
+from sim.tools.debugger import DEFAULT_LIMIT, Debugger, trace
+from sim.tools.debugger.results import Trace
 
 if TYPE_CHECKING:
     from sim.tools.debugger.console import Console

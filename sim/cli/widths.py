@@ -27,8 +27,8 @@ from sim.cli.launching import KernelFile, LaunchOptions, call_with, launch_optio
 from sim.cli.output import FAILED, showing_warnings
 from sim.tools.arguments import Kernel
 from sim.tools.widths import baseline as baselines
+from sim.tools.widths import compare_widths
 from sim.tools.widths.candidates import REFUSALS, Kernels, no_legal_width
-from sim.tools.widths.comparison import compare_widths
 from sim.tools.widths.report import as_file
 
 

@@ -21,7 +21,7 @@ from sim.runtime.running import execute, run
 from sim.testing.case import Case
 from sim.testing.under_hypothesis import untraced
 from sim.tools.arguments import Kernel, as_array, buffer_types, copy_arguments, resolve_names
-from sim.tools.checks.entry import check
+from sim.tools.checks import check
 from sim.tools.checks.findings import Finding
 from sim.tools.differences import Tolerance, mark_differences
 
@@ -123,7 +123,7 @@ class Trial:
     @untraced()
     def explain(self, wrong: list[Mismatch]) -> str:
         """Describes the first wrong elements of each buffer, and who last wrote them."""
-        from sim.testing.writers.search import Bytes, last_writers
+        from sim.testing.writers import Bytes, last_writers
 
         watched = [
             Bytes(name, int(element) * found.itemsize, found.itemsize)

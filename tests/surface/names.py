@@ -23,7 +23,7 @@ from ir.build.kernel.values import Value, Variable
 from ir.graph import model
 from ir.graph.expressions import ArrayValue, TensorValue
 from ir.opcodes import Opcode
-from sim.tools.debugger import stops
+from sim.tools.debugger import results
 from sim.tools.widths.sampling import Sample
 
 PACKAGES = (ir, gen9, sim, sim.testing)
@@ -54,13 +54,13 @@ GIVEN = {
     "decoded.destination.arf": machine.ArfKind,
     "decoded.sources[n]": machine.VectorImm,
     "decoded.send": machine.Send,
-    "debugger.break_at()": stops.Breakpoint,
-    "debugger.stop": stops.Stop,
-    "debugger.stop.changes[n]": stops.Change,
-    "debugger.stop.calls[n]": stops.Call,
-    "debugger.stop.waiting[n]": stops.Waiting,
-    "sim.trace()": stops.Trace,
-    "sim.trace().entries[n]": stops.TraceEntry,
+    "debugger.break_at()": results.Breakpoint,
+    "debugger.stop": results._StoppedRun,
+    "debugger.stop.changes[n]": results.Change,
+    "debugger.stop.calls[n]": results.Call,
+    "debugger.stop.waiting[n]": results.Waiting,
+    "sim.trace()": results.Trace,
+    "sim.trace().entries[n]": results.TraceEntry,
     "report.sample": Sample,
     "report.rows[n].resources": Resources,
     "report.rows[n].estimate": Estimate,

@@ -19,7 +19,7 @@ from ir.spirv.validation.context import Code as SpirvCode
 from ir.validation.codes import Code
 from sim.testing.drawing import FEATURES
 from sim.tools.checks.findings import Kind
-from sim.tools.debugger.stops import Reason
+from sim.tools.debugger.results import Reason
 from tests.surface import command, names
 
 ROOT = Path(__file__).parents[2]

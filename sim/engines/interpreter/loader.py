@@ -68,7 +68,8 @@ def load_work() -> Callable[..., None]:
 def load(module: str, title: str) -> compat.LoadedFunction:
     """numba's compile result from the `compiled()` of a module, which only a cold cache imports.
 
-    The code may depend on the module's own package and on the interpreter.
+    A hook is a module or package named `jit`. Its code may depend on the `abi.py` beside it, and on
+    `_SOURCES`.
     """
     if module not in _loaded:
         stored = _read_or_compile(module, title)
@@ -100,9 +101,11 @@ def _read_or_compile(module: str, title: str) -> bytes:
 def source_paths(module: str) -> list[Path]:
     """The files and folders whose text decides the machine code of a module's `compiled()`."""
     root = Path(__file__).parents[3]
-    package = root.joinpath(*module.split(".")[:-1])
-    paths = [*(root / path for path in _SOURCES), package, compat.numba_version_file()]
-    return list(dict.fromkeys(paths))
+    paths = [root / path for path in _SOURCES]
+    if module != _SCHEDULE:
+        hook = root.joinpath(*module.split("."))
+        paths += hook if hook.is_dir() else hook.with_suffix(".py"), hook.with_name("abi.py")
+    return [*paths, compat.numba_version_file()]
 
 
 @functools.cache

@@ -12,7 +12,7 @@ from sim.testing.case import Case
 from sim.testing.generator.choices import SHAPES, Choices
 from sim.testing.generator.programs import RandomLaunch, random_launch
 from sim.testing.under_hypothesis import untraced
-from sim.tools.checks.entry import check
+from sim.tools.checks import check
 
 _SEEDS = 1 << 24
 

@@ -17,7 +17,7 @@ from sim.testing.case import Case
 from sim.testing.reduction import edits, rewriting
 from sim.testing.reduction.edits import Candidate
 from sim.tools.arguments import copy_arguments, overlapping_arrays
-from sim.tools.checks.entry import check
+from sim.tools.checks import check
 from sim.tools.profiling import profile
 
 _MOST_GROWTH, _SPARE_STEPS = 4, 1000

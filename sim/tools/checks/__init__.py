@@ -1,1 +1,55 @@
-"""`sim.check`: a run on the interpreter, with hooks that watch for faults."""
+"""`sim.check`: a run on the interpreter, with hooks that watch for faults.
+
+The checks and the interpreter are imported only once it is called.
+"""
+
+from __future__ import annotations
+
+import math
+
+import gen9
+import ir
+from sim.runtime.binaries import Grid
+from sim.runtime.binding.names import Arguments
+from sim.runtime.launch import Launch
+from sim.tools.checks.findings import CheckReport
+
+
+def check(
+    kernel: ir.Program | gen9.Binary,
+    args: Arguments | None = None,
+    groups: Grid = 1,
+    *,
+    threads: int | None = None,
+    max_steps: int | None = None,
+    push_constants: bytes | None = None,
+    workgroup_size: Grid | None = None,
+    non_finite: bool = False,
+    same_value_writes: bool = False,
+    lockstep: bool | None = None,
+) -> CheckReport:
+    """Runs a kernel as `run` does, and reports its faults instead of raising or warning.
+
+    `non_finite` also reports where a NaN or an infinity first appears. `same_value_writes` counts
+    two unordered writes of one value as a race. `lockstep` takes the lanes of one thread as in
+    order with each other, which by default holds only for machine code that is known to rely on it.
+    A check uses one host thread, whatever `threads` is.
+    """
+    from sim.tools.checks.base import Options
+    from sim.tools.checks.running import run_checks
+
+    launch = Launch(kernel, args, groups, threads, max_steps, push_constants, workgroup_size)
+    binary = launch.binary
+    in_order = bool(binary and _relies_on_lockstep(binary) if lockstep is None else lockstep)
+    options = Options(bool(non_finite), bool(same_value_writes), in_order, binary is not None)
+    return run_checks(launch, options)
+
+
+def _relies_on_lockstep(binary: gen9.Binary) -> bool:
+    """Whether a binary counts on the lanes of a thread being in order with each other.
+
+    Intel's compiler drops the barriers of a workgroup that it knows to be one thread.
+    """
+    if binary.producer == "gen9sim" or not binary.lockstep:
+        return binary.lockstep
+    return binary.workgroup_size is not None and math.prod(binary.workgroup_size) <= binary.width

@@ -1,4 +1,4 @@
-"""What `sim.check` gives."""
+"""What `sim.check` gives: a report of findings."""
 
 from __future__ import annotations
 
@@ -99,14 +99,14 @@ class CheckReport:
 def _lines(finding: Finding) -> Iterator[str]:
     headline, *rest = str(finding).split("\n")
     yield headline
-    yield from _quoted(finding.location)
+    yield from _quote_source(finding.location)
     yield from rest
     if finding.related:
-        yield from _quoted(finding.related.location)
+        yield from _quote_source(finding.related.location)
 
 
-def _quoted(location: ir.Location | None) -> Iterator[str]:
-    """The source line, if its file can be read. A kernel may name any file, such as a pipe."""
+def _quote_source(location: ir.Location | None) -> Iterator[str]:
+    """Quotes the source line, if its file can be read. A kernel may name any, such as a pipe."""
     if location is None or not location.line or location.line < 1:
         return
     try:

@@ -1,4 +1,4 @@
-"""gdb's commands, on a `Debugger`."""
+"""The console of `gen9sim debug`: gdb's commands on a `Debugger`, and their answers."""
 
 from __future__ import annotations
 
@@ -8,18 +8,23 @@ from typing import Any, NamedTuple
 
 import click
 import numpy as np
+from numpy.typing import NDArray
 
 import ir
 from ir.text.tokens import suggest
 from sim.errors import ArgumentError
 from sim.lir.code import SpaceKind
-from sim.tools.debugger import display
-from sim.tools.debugger.sources import source_line, source_lines
-from sim.tools.debugger.stepping import Debugger
+from sim.tools.debugger import DEFAULT_LIMIT, Debugger
+from sim.tools.debugger.results import (
+    Stop,
+    Trace,
+    format_lanes,
+    format_place,
+    source_line,
+    source_lines,
+)
 from sim.tools.debugger.steps import Line, line_of
-from sim.tools.debugger.stops import Stop, Trace, placed
 from sim.tools.debugger.targets import at_line
-from sim.tools.debugger.tracing import DEFAULT_LIMIT
 
 _LISTED = 10
 _WHO = re.compile(r"(.*?)\s*\b(?:(?:if|in)\s+)?(invocation|workgroup)\s+(?:==\s*)?(\S.*)")
@@ -27,6 +32,8 @@ _ELEMENTS = re.compile(r"(.+?)(?::([uif]\d+))?(?:\[([^\[\]]*)\])?")
 
 
 class Command(NamedTuple):
+    """A command of the console, with its names and its help."""
+
     names: tuple[str, ...]
     usage: str
     help: str
@@ -86,7 +93,10 @@ def _split_who(text: str) -> tuple[str, dict[str, Any]]:
 
 
 class Console:
-    """`tracer(invocation, limit)` makes a trace from the arguments as they were at first."""
+    """Carries out commands on a debugger.
+
+    `tracer(invocation, limit)` makes a trace from the arguments as they were at first.
+    """
 
     def __init__(
         self, debugger: Debugger, tracer: Callable[[list[int], int], Trace], dims: bool
@@ -98,7 +108,7 @@ class Console:
         self.has_quit = False
 
     def execute(self, line: str) -> None:
-        """Raises `ir.Error` for a command that cannot be carried out."""
+        """Carries out one line. Raises `ir.Error` for a command that cannot be carried out."""
         line = line.strip() or self._repeat
         if not line or line.startswith("#"):
             return
@@ -113,7 +123,7 @@ class Console:
 
     def show_stop(self) -> None:
         self._listed = None
-        click.echo(display.stop_text(self._debugger.stop))
+        click.echo(_format_stop(self._debugger.stop))
 
     def _break(self, text: str) -> None:
         place, options = _split_who(text)
@@ -202,13 +212,15 @@ class Console:
         else:
             is_scalar = memory.space.kind is SpaceKind.UNIFORM and values.size == 1
             click.echo(
-                display.memory_text(
+                _format_memory(
                     text, values[0] if is_scalar and values.ndim else values, bool(format)
                 )
             )
 
-    def _print_lanes(self, name: str, values: Any, as_hex: bool = False) -> None:
-        click.echo(display.lanes_text(name, values, as_hex, self._dims), color=self._dims)
+    def _print_lanes(
+        self, name: str, values: np.ma.MaskedArray[Any, Any], as_hex: bool = False
+    ) -> None:
+        click.echo(format_lane_values(name, values, as_hex, self._dims), color=self._dims)
 
     def _list(self, text: str) -> None:
         here, steps = line_of(self._debugger.stop.location), self._control.steps
@@ -239,10 +251,10 @@ class Console:
         start = max(session.step - _LISTED // 2, 0)
         for number, step in enumerate(self._control.steps.all[start:][:_LISTED], start):
             mark = "=>" if number == session.step and session.stop.reason != "end" else ""
-            click.echo(f"{mark:2} {placed(step.place.location, step.place.instruction)}")
+            click.echo(f"{mark:2} {format_place(step.place.location, step.place.instruction)}")
 
     def _where(self, _: str) -> None:
-        click.echo(display.backtrace_text(self._debugger.stop, self._control.launch.program.name))
+        click.echo(_format_backtrace(self._debugger.stop, self._control.launch.program.name))
 
     def _info(self, text: str) -> None:
         debugger = self._debugger
@@ -257,7 +269,7 @@ class Console:
             if not names:
                 click.echo("no named variables" if topic == "locals" else "it uses no registers")
         elif topic == "lanes":
-            click.echo(display.lane_table(debugger.stop))
+            click.echo(_format_lane_table(debugger.stop))
         elif topic == "memory":
             for name, (space, dtype) in self._control.memories.items():
                 length = space.size // dtype.itemsize
@@ -288,3 +300,95 @@ def _subscript(name: str, text: str, length: int) -> int | slice:
     if not 0 <= low < high <= length:
         raise ArgumentError(f"{name} has no [{text}]; it has {length} elements, counted from 0")
     return slice(low, high) if is_range else low
+
+
+_LANES_PER_ROW = 8
+_MOST_ELEMENTS = 256
+
+
+def _format_value(value: Any, as_hex: bool) -> str:
+    """Spells one value. In hexadecimal, a float shows its bits."""
+    if isinstance(value, np.bool_):
+        return str(int(value))
+    if as_hex and isinstance(value, np.generic):
+        return f"{int.from_bytes(value.tobytes(), 'little'):#0{2 + 2 * value.itemsize}x}"
+    return str(value)
+
+
+def format_lane_values(
+    name: str, values: np.ma.MaskedArray[Any, Any], as_hex: bool, dims: bool
+) -> str:
+    if values.ndim > 1:
+        rows = (
+            format_lane_values(f"{name}[{n}]", row, as_hex, dims) for n, row in enumerate(values)
+        )
+        return "\n".join(rows)
+    inactive = np.ma.getmaskarray(values).tolist()
+    texts = [_format_value(value, as_hex) for value in values.data]
+    if not dims:
+        texts = [f"({text})" if off else text for text, off in zip(texts, inactive, strict=True)]
+    width = max(map(len, texts))
+    cells = [
+        click.style(text.rjust(width), dim=True) if dims and off else text.rjust(width)
+        for text, off in zip(texts, inactive, strict=True)
+    ]
+    lines = (" ".join(cells[n:][:_LANES_PER_ROW]) for n in range(0, len(cells), _LANES_PER_ROW))
+    return f"{name} = " + f"\n{' ' * len(name)}   ".join(lines)
+
+
+def _format_memory(name: str, values: NDArray[Any], as_hex: bool) -> str:
+    if not values.ndim:
+        return f"{name} = {_format_value(values[()], as_hex)}"
+    prefix = f"{name} = "
+    return prefix + np.array2string(
+        values,
+        threshold=_MOST_ELEMENTS,
+        prefix=prefix,
+        formatter={"all": lambda value: _format_value(value, as_hex)},
+    )
+
+
+def _format_thread(stop: Stop) -> str:
+    return f"workgroup {stop.workgroup}, thread {stop.thread}, {format_lanes(stop.active)}"
+
+
+def _format_stop(stop: Stop) -> str:
+    if stop.reason == "end":
+        return str(stop)
+    lines = [*map(str, stop.changes)]
+    if stop.error:
+        lines.append(f"error: {stop.error}")
+    heading = {"interrupt": "interrupted in ", "start": "at the start of "}.get(stop.reason, "")
+    if stop.breakpoint:
+        heading = f"{stop.reason} {stop.breakpoint.number}, "
+    lines.append(heading + _format_thread(stop))
+    if line := line_of(stop.location):
+        lines.append(f"{line[0]}:{line[1]}: {source_line(*line).strip()}".rstrip())
+    offset = stop.location.byte_offset if stop.location else None
+    lines.append(f"=> {'' if offset is None else f'{offset:#06x}  '}{stop.instruction}")
+    return "\n".join(lines)
+
+
+def _format_backtrace(stop: Stop, kernel: str) -> str:
+    if stop.reason == "end":
+        return str(stop)
+    functions = [kernel, *(call.function for call in stop.calls)]
+    locations = [*(call.location for call in stop.calls), stop.location]
+    frames = zip(reversed(functions), reversed(locations), strict=True)
+    lines = [f"#{n} {name}" + f" at {at}" * bool(at) for n, (name, at) in enumerate(frames)]
+    lines.append(f"{_format_thread(stop)} at {stop.instruction}, in block {stop.block}")
+    lines += map(str, stop.waiting)
+    return "\n".join(lines)
+
+
+def _format_lane_table(stop: Stop) -> str:
+    if stop.reason == "end":
+        return str(stop)
+    states = dict.fromkeys(stop.active, "active")
+    for waiting in stop.waiting:
+        place = format_place(waiting.location, waiting.instruction)
+        states |= dict.fromkeys(waiting.lanes, f"waiting at {place}")
+    return "\n".join(
+        f"lane {lane:2}  invocation {id}  {states.get(lane, 'ended')}"
+        for lane, id in enumerate(stop.invocations)
+    )

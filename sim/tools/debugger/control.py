@@ -1,4 +1,4 @@
-"""What lasts from one run to the next: the steps, the breakpoints and the buffers' first state."""
+"""Carries out the debugger's commands, over any number of runs."""
 
 from __future__ import annotations
 
@@ -18,21 +18,23 @@ from sim.lir.code import SpaceKind
 from sim.runtime.binaries import Grid
 from sim.runtime.launch import Launch
 from sim.tools.debugger import targets
-from sim.tools.debugger.gate.layout import ANY
-from sim.tools.debugger.memory import elements_of, find_memory, memories
+from sim.tools.debugger.abi import ANY
 from sim.tools.debugger.names import Names, operands_of, unmodified
-from sim.tools.debugger.session import Break, Goal, Session, Watch
+from sim.tools.debugger.results import Breakpoint, Stop
+from sim.tools.debugger.session import Goal, ResolvedBreakpoint, Session, Watchpoint
+from sim.tools.debugger.state import elements_of, find_memory, memories
 from sim.tools.debugger.steps import Steps, line_of
-from sim.tools.debugger.stops import Breakpoint, Stop
 
 _NO_LINE = 0
 
 
 class Control:
+    """What lasts from run to run: the steps, the breakpoints and the buffers' first state."""
+
     def __init__(self, launch: Launch) -> None:
         self.launch, self.steps = launch, Steps(launch)
         self.memories = memories(self.steps)
-        self.points: dict[int, Break | Watch] = {}
+        self.points: dict[int, ResolvedBreakpoint | Watchpoint] = {}
         self._numbers = itertools.count(1)
         with MemoryFor("the debugger's copy of a buffer"):
             self._at_first = {i: launch.buffers.arrays[i].copy() for i in launch.prepared.written}
@@ -81,7 +83,7 @@ class Control:
         invocation: Grid | None,
         workgroup: Grid | None,
     ) -> Breakpoint:
-        who, whom = targets.find_who(self.launch, invocation, workgroup)
+        who, whom = targets.find_lanes(self.launch, invocation, workgroup)
         if sum(place is not None for place in (line, block, offset)) > 1:
             raise ArgumentError("a breakpoint has one place; give a line, a block or an offset")
         if line is not None:
@@ -99,7 +101,7 @@ class Control:
                 "say where to break: a line, block, offset, invocation or workgroup"
             )
         handle = Breakpoint(next(self._numbers), f"break at {place}{whom}")
-        self.points[handle.number] = Break(handle, steps, who)
+        self.points[handle.number] = ResolvedBreakpoint(handle, steps, who)
         return handle
 
     def add_watch(
@@ -111,9 +113,9 @@ class Control:
             raise ArgumentError(f"cannot watch {name!r}; give a buffer or a shared array")
         if not 0 <= index < (length := memory.space.size // memory.dtype.itemsize):
             raise ArgumentError(f"{name} has no element {index}; it has {length}, counted from 0")
-        who, whom = targets.find_who(self.launch, None, workgroup)
+        who, whom = targets.find_lanes(self.launch, None, workgroup)
         handle = Breakpoint(next(self._numbers), f"watch {name}[{index}]{whom}")
-        self.points[handle.number] = Watch(handle, name, memory, index, who)
+        self.points[handle.number] = Watchpoint(handle, name, memory, index, who)
         return handle
 
     def delete(self, which: Breakpoint | int | None) -> None:
@@ -145,11 +147,11 @@ class Control:
             chosen &= self._depths <= self._depths[here]
         return self._advance(Goal(chosen, self.session.here(lanes)))
 
-    def _breaks(self) -> list[Break]:
-        return [point for point in self.points.values() if isinstance(point, Break)]
+    def _breaks(self) -> list[ResolvedBreakpoint]:
+        return [point for point in self.points.values() if isinstance(point, ResolvedBreakpoint)]
 
     def _advance(self, goal: Goal | None) -> Stop:
-        watches = [point for point in self.points.values() if isinstance(point, Watch)]
+        watches = [point for point in self.points.values() if isinstance(point, Watchpoint)]
         return self.session.advance(self._breaks(), watches, goal)
 
     def read(self, name: str) -> np.ma.MaskedArray[Any, Any]:

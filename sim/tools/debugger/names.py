@@ -13,7 +13,7 @@ from ir.operands import MAX_CHANNELS, Flag, Indirect, Operand, Register, Registe
 from ir.text.operand_parser import Flags, OperandParser, Registers
 from ir.text.tokens import Line, suggest
 from sim.errors import ArgumentError
-from sim.tools.debugger.sources import source_line
+from sim.tools.debugger.results import source_line
 from sim.tools.debugger.steps import Piece, Steps
 
 _VIRTUAL = re.compile(r"(%?)([^\W\d][\w.]*?)?(?:(?(2)\.)(\d{1,9}))?([+<:].*)?")
@@ -37,7 +37,7 @@ def unmodified(operand: Operand) -> Operand:
 
 
 class Names:
-    """A variable is a list of registers: several for a GLSL vector or struct."""
+    """The variables of a kernel. Each is a list of registers: several for a vector or struct."""
 
     def __init__(self, steps: Steps) -> None:
         self._steps, self._program = steps, steps.launch.program
@@ -60,7 +60,10 @@ class Names:
         self.variables = {name: list(each.values()) for name, each in found.items()}
 
     def find(self, text: str, step: int) -> list[Register | Flag]:
-        """Of several variables with one name, the one that was last mentioned before `step`."""
+        """Finds the registers that `text` names.
+
+        Of several variables with one name, it takes the one that was last mentioned before `step`.
+        """
         text = text.strip()
         if flag := re.fullmatch(r"\$(\d{1,9})", text):
             if int(flag[1]) >= self._program.flag_count:
@@ -136,7 +139,7 @@ class Names:
 
 
 def _python_name(register: VirtualRegister) -> str:
-    """A name that was given to `k.var` comes first."""
+    """The name that Python has for a variable. One that was given to `k.var` comes first."""
     location = register.location
     if location is None or location.line is None:
         return ""

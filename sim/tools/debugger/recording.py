@@ -17,19 +17,20 @@ from sim.runtime.printing import printing_to
 from sim.tools.debugger import targets
 from sim.tools.debugger.control import Control
 from sim.tools.debugger.names import unmodified
+from sim.tools.debugger.results import Trace, TraceEntry
 from sim.tools.debugger.steps import Piece
-from sim.tools.debugger.stops import Trace, TraceEntry
 
 
 @MemoryFor("the trace")
-def record(launch: Launch, invocation: Grid, workgroup: Grid | None, limit: int) -> Trace:
+def record_trace(launch: Launch, invocation: Grid, workgroup: Grid | None, limit: int) -> Trace:
+    """Runs a launch until one invocation has ended, and gives its trace."""
     id = targets.global_id(launch, invocation, workgroup)
     if targets.whole_number(limit, "limit") < 1:
         raise ArgumentError(f"limit is {limit}; give a positive int")
     with printing_to(lambda _: None):
         control = Control(launch)
     try:
-        follower = _Follower(control, targets.find_who(launch, id, None)[0])
+        follower = _Follower(control, targets.find_lanes(launch, id, None)[0])
         control.add_break(None, None, None, id, None)
         control.resume()
         _heed_ctrl_c(control)
@@ -51,7 +52,9 @@ def _heed_ctrl_c(control: Control) -> None:
 
 
 class _Follower:
-    def __init__(self, control: Control, who: targets.Who) -> None:
+    """Steps through the instructions of one invocation."""
+
+    def __init__(self, control: Control, who: targets.LaneSet) -> None:
         self._control, self._session, self._who = control, control.session, who
         self._program, self._registers = control.launch.program, control.session.registers
         self._channel = who.lanes.bit_length() - 1
@@ -74,7 +77,7 @@ class _Follower:
                 for operand in piece.reads():
                     reads.update(() if operand in stale else self._values(piece, operand))
                 written += ((piece, operand) for operand in self._targets(piece))
-            self._step(targets.Who().lanes)
+            self._step(targets.LaneSet().lanes)
             in_thread = session.stop.reason == "step" and self._is_in_thread()
             writes = dict(pair for each in written if in_thread for pair in self._values(*each))
             # A machine instruction that ends a block comes with a jump, whichever lanes it has.
@@ -148,7 +151,7 @@ class _Follower:
                 yield name, values[lane]
 
     def _parts(self, piece: Piece, operand: Operand) -> Iterator[Register | Flag]:
-        """A message's span has a part for each component."""
+        """The registers of an operand. A message's span has one for each component."""
         if isinstance(operand, Register | Flag) and self._control.steps.is_users(operand):
             yield operand
         elif isinstance(operand, ir.Span) and isinstance(piece, ir.Instruction):

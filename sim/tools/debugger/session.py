@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import threading
 from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,45 +24,48 @@ from sim.engines.interpreter.layout import (
     Word,
     stored_type,
 )
+from sim.engines.threads import SIGNAL_POLL_SECONDS, start_thread
 from sim.errors import ExecutionError
 from sim.runtime.hooks import PythonHook, jitted_hook
 from sim.runtime.outcome import conclude
 from sim.runtime.places import Triple, local_id
 from sim.runtime.printing import Printer
-from sim.tools.debugger.gate.layout import Kind, Own, Row
-from sim.tools.debugger.memory import Memory, bytes_of
-from sim.tools.debugger.registers import RegisterFile
-from sim.tools.debugger.runner import Runner
-from sim.tools.debugger.steps import Steps, Write
-from sim.tools.debugger.stops import Breakpoint, Change, Reason, Stop, Waiting
-from sim.tools.debugger.targets import Who
+from sim.tools.debugger.abi import Own, Row, SiteRole
+from sim.tools.debugger.results import Breakpoint, Change, Reason, Stop, Waiting
+from sim.tools.debugger.state import NamedMemory, RegisterFile, bytes_of
+from sim.tools.debugger.steps import Steps, WatchedWrite
+from sim.tools.debugger.targets import LaneSet
 
 _ALL_LANES = (1 << MAX_LANES) - 1
 
 
-class Break(NamedTuple):
+class ResolvedBreakpoint(NamedTuple):
+    """A breakpoint, as the steps and the lanes at which it stops."""
+
     handle: Breakpoint
     steps: Collection[int]
-    who: Who
+    who: LaneSet
 
 
-class Watch(NamedTuple):
+class Watchpoint(NamedTuple):
+    """A watchpoint, as the element that it watches and the lanes whose writes count."""
+
     handle: Breakpoint
     name: str
-    memory: Memory
+    memory: NamedMemory
     position: int
-    who: Who
+    who: LaneSet
 
 
 class Goal(NamedTuple):
-    """Stops these lanes of one thread at a chosen step or, once it has ended, the next thread."""
+    """Where a step ends: these lanes at a chosen step or, once they have ended, the next thread."""
 
     steps: NDArray[np.bool_]
-    who: Who
+    who: LaneSet
 
 
 class _Worker(Worker):
-    """Lets a failed assert be looked at, before it ends the run."""
+    """A worker that lets a failed assert be looked at, before it ends the run."""
 
     before_abandon: Callable[[], None]
 
@@ -69,7 +75,7 @@ class _Worker(Worker):
 
 
 class Session:
-    """It holds no reference to its `Debugger`, so that one can be dropped."""
+    """One run under the debugger. It does not refer to its `Debugger`, which can be dropped."""
 
     def __init__(self, steps: Steps) -> None:
         self.steps, launch = steps, steps.launch
@@ -78,15 +84,15 @@ class Session:
         self.worker = worker = _Worker(steps.kernel, steps.hooked.packed, control)
         worker.before_abandon = self._at_assertion
         self.registers = RegisterFile(steps, worker)
-        self._gate = jitted_hook("sim.tools.debugger.gate.hook", "debugger")
+        self._jit_hook = jitted_hook("sim.tools.debugger.jit", "debugger")
         self._hook = PythonHook(worker, self._reached)
         self._printer = Printer(launch)
         self._printer.arm(worker)
         sites = [worker.packed.sites[number] for number in range(len(steps.all))]
         self._sites = np.array(sites, np.int64) // WORD_BYTES
         worker.frame[self._sites + Own.CALLBACK] = self._hook.address
-        self._breaks: list[Break] = []
-        self._watches: list[Watch] = []
+        self._breaks: list[ResolvedBreakpoint] = []
+        self._watches: list[Watchpoint] = []
         self._goal: Goal | None = None
         self._rows: list[Words] = []  # that sites point to
         self._watch_rows = np.zeros((0, Row.COUNT), np.int64)
@@ -103,7 +109,9 @@ class Session:
         if self.was_interrupted:
             raise KeyboardInterrupt
 
-    def advance(self, breaks: list[Break], watches: list[Watch], goal: Goal | None) -> Stop:
+    def advance(
+        self, breaks: list[ResolvedBreakpoint], watches: list[Watchpoint], goal: Goal | None
+    ) -> Stop:
         self._breaks, self._goal, self._hurried = breaks, goal, None
         self._arm_steps()
         if watches != self._watches:
@@ -114,13 +122,13 @@ class Session:
     def close(self) -> None:
         self._runner.close()
 
-    def here(self, lanes: int) -> Who:
+    def here(self, lanes: int) -> LaneSet:
         """These lanes of the thread that has stopped."""
         frame = self.worker.frame
         x, y, z = frame[Word.WORKGROUP_ID :][:3].tolist()
-        return Who((x, y, z), int(frame[Word.FIRST_INVOCATION]), lanes)
+        return LaneSet((x, y, z), int(frame[Word.FIRST_INVOCATION]), lanes)
 
-    def hit(self, breaks: list[Break], step: int, lanes: int) -> Breakpoint | None:
+    def hit(self, breaks: list[ResolvedBreakpoint], step: int, lanes: int) -> Breakpoint | None:
         here = self.here(lanes)
         return next((b.handle for b in breaks if step in b.steps and b.who.includes(here)), None)
 
@@ -144,6 +152,7 @@ class Session:
         self._hurry("interrupt")
 
     def _hurry(self, reason: Reason) -> None:
+        """Makes the very next step stop."""
         self._hurried = self._hurried or reason
         self.worker.frame[self._sites + Site.FUNCTION] = self._hook.address
 
@@ -151,10 +160,10 @@ class Session:
         frame, goal = self.worker.frame, self._goal
         frame[self._sites + Site.FUNCTION] = 0
         self._rows.clear()
-        wanted: dict[int, list[Who]] = {}
+        wanted: dict[int, list[LaneSet]] = {}
         if goal:
             self._arm(self._sites[goal.steps], [goal.who])
-            wanted = {step: [Who()] for step in self.steps.entries}
+            wanted = {step: [LaneSet()] for step in self.steps.entries}
         for each in self._breaks:
             for step in each.steps:
                 wanted.setdefault(step, [goal.who] if goal and goal.steps[step] else [])
@@ -162,28 +171,31 @@ class Session:
         for step, whos in wanted.items():
             self._arm(self._sites[step], whos)
 
-    def _arm(self, sites: Words, whos: list[Who]) -> None:
+    def _arm(self, sites: Words, whos: list[LaneSet]) -> None:
         frame, rows = self.worker.frame, np.array([who.row() for who in whos], np.int64)
         self._rows.append(rows)
         frame[sites + Own.ROWS], frame[sites + Own.ROW_COUNT] = rows.ctypes.data, len(rows)
-        frame[sites + Site.FUNCTION] = self._gate
+        frame[sites + Site.FUNCTION] = self._jit_hook
 
-    def _arm_writes(self, watches: list[Watch]) -> None:
+    def _arm_writes(self, watches: list[Watchpoint]) -> None:
         steps, worker = self.steps, self.worker
         rows = np.array([watch.who.row() for watch in watches], np.int64).reshape(-1, Row.COUNT)
         for row, watch in zip(rows, watches, strict=True):
             element = self._element(watch)
             row[Row.ADDRESS], row[Row.BYTES] = element.ctypes.data, element.size
         self._watches, self._watch_rows = watches, rows
-        gate, own = self._gate if watches else 0, (self._hook.address, rows.ctypes.data, len(rows))
+        hook, own = (
+            self._jit_hook if watches else 0,
+            (self._hook.address, rows.ctypes.data, len(rows)),
+        )
         for op, before, after in steps.writes.values():
             assert op.space is not None
             space = bytes_of(steps, worker, op.space).ctypes.data
             size = stored_type(op.args[-1].type).size
-            worker.arm(before, gate, Kind.BEFORE_WRITE, *own, space, size)
-            worker.arm(after, gate, Kind.AFTER_WRITE, *own)
+            worker.arm(before, hook, SiteRole.BEFORE_WRITE, *own, space, size)
+            worker.arm(after, hook, SiteRole.AFTER_WRITE, *own)
 
-    def _element(self, watch: Watch) -> NDArray[np.uint8]:
+    def _element(self, watch: Watchpoint) -> NDArray[np.uint8]:
         size, whole = watch.memory.dtype.itemsize, watch.memory.space
         return bytes_of(self.steps, self.worker, whole)[watch.position * size :][:size]
 
@@ -214,7 +226,7 @@ class Session:
         is_at_barrier = self.worker.waiting[who.first_invocation // self.registers.width, 0] > 0
         return here.workgroup != who.workgroup or not is_at_barrier
 
-    def _note_changes(self, write: Write, running: int) -> None:
+    def _note_changes(self, write: WatchedWrite, running: int) -> None:
         steps, origin = self.steps, write.op.origin
         instruction, ids = steps.kernel.origins[origin], self._invocations()
         assert isinstance(instruction, ir.Instruction)
@@ -259,7 +271,7 @@ class Session:
             self._stop_at("fault", step, self.registers.running(), error=error)
 
     def _enter_thread_at_barrier(self) -> None:
-        """The frame has the thread that ran last, which may be one that has ended."""
+        """Loads a thread that waits at a barrier, since the one that ran last may have ended."""
         worker, width = self.worker, self.registers.width
         thread = int(np.flatnonzero(worker.waiting[:, 0])[0])
         lanes = int(worker.waiting[thread, worker.waiting[thread, 0]])
@@ -297,7 +309,10 @@ class Session:
         self._changes.clear()
 
     def _waiting(self, thread: int, running: int) -> Iterator[Waiting]:
-        """A running thread's count is stale, but its entries end at the one that it took last."""
+        """The lanes of a thread that wait at later steps.
+
+        A running thread's count is stale, but its entries end at the one that it took last.
+        """
         count, *entries = self.worker.waiting[thread].tolist()
         for entry in entries[:count] if self._has_ended else entries:
             if entry & running:
@@ -314,3 +329,86 @@ class Session:
         indices = range(first, min(first + kernel.width, kernel.invocations))
         local_ids = (local_id(self.steps.launch, index) for index in indices)
         return tuple((gx + x, gy + y, gz + z) for x, y, z in local_ids)
+
+
+class Runner:
+    """The second thread on which a debugged run lives. Only one of the two ever goes ahead."""
+
+    def __init__(self, run: Callable[[], None]) -> None:
+        self._turn = threading.Condition()
+        self._goes = False  # whether it is the run's turn
+        self._closed = False
+        self._crash: BaseException | None = None
+        self._process = os.getpid()
+        try:
+            self._thread = start_thread(partial(self._main, run), "gen9sim-debugger")
+        except BaseException:  # Ctrl-C may come when it has started
+            self._dismiss()
+            raise
+
+    def _main(self, run: Callable[[], None]) -> None:
+        try:
+            if self._await_turn():
+                run()
+        except BaseException as error:
+            self._crash = error
+        with self._turn:
+            self._goes, self._closed = False, True
+            self._turn.notify_all()
+
+    def _await_turn(self) -> bool:
+        with self._turn:
+            self._turn.wait_for(lambda: self._goes or self._closed)
+            return not self._closed
+
+    def park(self) -> bool:
+        """Hands over from the run's thread, waits, and says whether to go on."""
+        with self._turn:
+            self._goes = False
+            self._turn.notify_all()
+            return self._await_turn()
+
+    def go(self, interrupt: Callable[[], None]) -> None:
+        """Waits for the run to park or end. On Ctrl-C, `interrupt` must make it do so soon."""
+        if self._process != os.getpid():
+            raise ir.Error(
+                "this debugger's run stayed in the process that forked; "
+                "call restart(), or make a new Debugger"
+            )
+        try:
+            with self._turn:
+                self._goes = not self._closed
+                self._await_run()
+        except BaseException as error:
+            self._hurry(interrupt)
+            if not isinstance(error, KeyboardInterrupt):
+                raise
+        if self._crash:
+            raise self._crash
+
+    def _await_run(self) -> None:
+        self._turn.notify_all()
+        while self._goes:
+            self._turn.wait(SIGNAL_POLL_SECONDS)
+
+    def _hurry(self, interrupt: Callable[[], None]) -> None:
+        while True:
+            try:
+                with self._turn:
+                    interrupt()
+                    return self._await_run()
+            except KeyboardInterrupt:
+                continue  # the run's state must not be read while it moves
+
+    def close(self) -> None:
+        if self._process != os.getpid():
+            return
+        self._dismiss()
+        # The garbage collector may close a debugger from any thread, even its own.
+        if self._thread is not threading.current_thread():
+            self._thread.join()
+
+    def _dismiss(self) -> None:
+        with self._turn:
+            self._closed = True
+            self._turn.notify_all()

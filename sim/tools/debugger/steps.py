@@ -18,7 +18,7 @@ from sim.lir.lower.program import lower_stepwise
 from sim.runtime.hooks import HookedKernel
 from sim.runtime.launch import Launch
 from sim.runtime.places import Place, place_of
-from sim.tools.debugger.stops import Call
+from sim.tools.debugger.results import Call
 
 Piece: TypeAlias = ir.Instruction | Terminator
 Line: TypeAlias = tuple[str, int]
@@ -29,7 +29,7 @@ def line_of(location: ir.Location | None) -> Line | None:
 
 
 class Step(NamedTuple):
-    """Its number is also its hook's."""
+    """One instruction as the user sees it. Its number is also its hook's."""
 
     place: Place
     pieces: list[Piece]  # the IR that it runs
@@ -42,7 +42,7 @@ class Step(NamedTuple):
         return line_of(self.place.location)
 
 
-class Write(NamedTuple):
+class WatchedWrite(NamedTuple):
     """A store or an atomic, with a hook on either side."""
 
     op: Op
@@ -51,12 +51,14 @@ class Write(NamedTuple):
 
 
 class Steps:
+    """The steps of a kernel, and a copy of its lane code with a hook before each."""
+
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         kernel, self.storage = lower_stepwise(launch.program, launch.prepared.issued)
         self.all: list[Step] = []
         self.of_origin: dict[int, int] = {}
-        self.writes: dict[int, Write] = {}  # by the hook after each
+        self.writes: dict[int, WatchedWrite] = {}  # by the hook after each
         sources = list(_before_inlining(launch.program, launch.program.blocks, ()))
         payload_blocks = len(kernel.blocks) - len(sources)
         self._silent = _silent_instructions(launch, kernel.origins)
@@ -117,13 +119,13 @@ class Steps:
                 yield op
                 continue
             before = len(self.all) + 2 * len(self.writes)
-            self.writes[before + 1] = Write(op, before, before + 1)
+            self.writes[before + 1] = WatchedWrite(op, before, before + 1)
             yield Op(lir.HOOK, None, op.args[:1], op.origin, enable=op.enable, site=before)
             yield op
             yield Op(lir.HOOK, None, (), op.origin, site=before + 1)
 
     def _find_segment_starts(self) -> None:
-        """`next_in_segment` is the step that lanes come to first from each, if they come to any."""
+        """Finds the step that lanes come to first from each segment, if they come to any."""
         segments, rows = list(split_at_barriers(self.kernel)), self.hooked.packed.segments
         own = [
             next((op.site for op in segment.ops if self._is_step(op)), None) for segment in segments
@@ -146,7 +148,7 @@ class Steps:
 def _before_inlining(
     program: ir.Program, blocks: Sequence[ir.Block], calls: tuple[Call, ...]
 ) -> Iterator[tuple[str, tuple[Call, ...]]]:
-    """For each block of the inlined program, as `ir.passes.inline` lays them out."""
+    """The name and the calls of each block of the inlined program, in `inline_calls` order."""
     functions = {function.name: function for function in program.functions}
     stack = [_halves(blocks, calls)]
     while stack:
@@ -162,7 +164,7 @@ def _before_inlining(
 def _halves(
     blocks: Sequence[ir.Block], calls: tuple[Call, ...]
 ) -> Iterator[tuple[str | None, tuple[Call, ...]]]:
-    """A name of None stands for the blocks of the innermost call."""
+    """The parts of blocks around their calls. A name of None stands for the innermost call."""
     for block in blocks:
         yield block.name, calls
         for instruction in block.instructions:

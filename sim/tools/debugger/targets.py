@@ -14,18 +14,18 @@ from sim.errors import ArgumentError
 from sim.runtime.binaries import Grid
 from sim.runtime.launch import Launch
 from sim.runtime.places import Triple
-from sim.tools.debugger.gate.layout import ANY, Row
+from sim.tools.debugger.abi import ANY, Row
 from sim.tools.debugger.steps import Line, Step, Steps, line_of
 
 
-class Who(NamedTuple):
+class LaneSet(NamedTuple):
     """Some lanes of some threads; by default, all."""
 
     workgroup: Triple | None = None
     first_invocation: int = ANY
     lanes: int = ANY
 
-    def includes(self, other: Who) -> bool:
+    def includes(self, other: LaneSet) -> bool:
         return (
             self.workgroup in (None, other.workgroup)
             and self.first_invocation in (ANY, other.first_invocation)
@@ -67,18 +67,20 @@ def global_id(launch: Launch, invocation: Grid, workgroup: Grid | None) -> Tripl
     return x, y, z
 
 
-def find_who(launch: Launch, invocation: Grid | None, workgroup: Grid | None) -> tuple[Who, str]:
-    """With the words for it."""
+def find_lanes(
+    launch: Launch, invocation: Grid | None, workgroup: Grid | None
+) -> tuple[LaneSet, str]:
+    """The lanes that an invocation or a workgroup stands for, and words that name them."""
     if invocation is None and workgroup is not None:
         group = _position(workgroup, launch.groups, "workgroup")
-        return Who(group), f" in workgroup {group}"
+        return LaneSet(group), f" in workgroup {group}"
     if invocation is None:
-        return Who(), ""
+        return LaneSet(), ""
     id, size = global_id(launch, invocation, workgroup), launch.program.workgroup_size
     (gx, x), (gy, y), (gz, z) = map(divmod, id, size)
     index = x + size[0] * (y + size[1] * z)
     lane = index % launch.program.width
-    return Who((gx, gy, gz), index - lane, 1 << lane), f" in invocation {id}"
+    return LaneSet((gx, gy, gz), index - lane, 1 << lane), f" in invocation {id}"
 
 
 def line_stops(steps: Steps) -> list[Line | None]:

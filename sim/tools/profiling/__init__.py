@@ -1,10 +1,214 @@
-"""Counts exactly what a run does.
+"""`sim.profile`, which counts exactly what a run does.
 
 A hook at the end of each block counts its runs, lanes and splits, and one before each access counts
 lines and conflicts. Everything else follows from those and from the instructions themselves.
 """
 
-from sim.tools.profiling.counters import CLASSES, Counters, Measurement, Profile
-from sim.tools.profiling.measuring import measure, profile
+from __future__ import annotations
 
-__all__ = ["CLASSES", "Counters", "Measurement", "Profile", "measure", "profile"]
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+import gen9
+import ir
+from sim.engines.abi import Words
+from sim.engines.interpreter.executable import Worker
+from sim.engines.interpreter.layout import WORD_BYTES, Site, stored_type
+from sim.errors import MemoryFor
+from sim.lir import opcodes as lir
+from sim.lir.code import SpaceKind
+from sim.runtime.binaries import Grid
+from sim.runtime.binding.names import Arguments
+from sim.runtime.dispatch import dispatch
+from sim.runtime.hooks import jitted_hook
+from sim.runtime.launch import Launch
+from sim.runtime.outcome import conclude
+from sim.runtime.printing import Printer
+from sim.tools.profiling.abi import LINE_BYTES, TAG_SHIFT, THREAD_SHIFT, Own, State
+from sim.tools.profiling.counters import Footprint, Measurement, Profile
+from sim.tools.profiling.probes import Probe, ProbePlan, plan_for
+from sim.tools.profiling.summary import Counts, counters, counts_by_piece, profile_of
+
+if TYPE_CHECKING:
+    from gen9.timing import Activity
+
+
+def profile(
+    kernel: ir.Program | gen9.Binary,
+    args: Arguments | None = None,
+    groups: Grid = 1,
+    *,
+    threads: int | None = None,
+    max_steps: int | None = None,
+    push_constants: bytes | None = None,
+    workgroup_size: Grid | None = None,
+) -> Profile:
+    """Runs a kernel as `run` does, on the interpreter, and counts what it does."""
+    launch = Launch(kernel, args, groups, threads, max_steps, push_constants, workgroup_size)
+    with MemoryFor("the profile"):
+        return measure(launch).profile
+
+
+def measure(
+    launch: Launch,
+    groups: Sequence[range] | None = None,
+    progress: Callable[[int], None] | None = None,
+    *,
+    in_halves: bool = False,
+) -> Measurement:
+    """Runs a launch as `sim.run` would, with its errors and warnings, and counts.
+
+    `groups` has the numbers of the workgroups to run, x fastest, if not all. They keep their ids in
+    the whole grid. `progress` gets the number done so far, now and then, on the caller's thread.
+    With `in_halves`, the first half of `groups` ends before the rest starts, to give `halfway`.
+    """
+    parts = [groups]
+    if groups and in_halves:
+        parts = [groups[: len(groups) // 2], groups[len(groups) // 2 :]]
+    selections = [None if part is None else launch.selection(part) for part in parts]
+    prepared, plan, printer = launch.prepared, plan_for(launch), None
+    if prepared.prints or prepared.asserts:
+        printer, launch.workers = Printer(launch), 1  # for the order of lines, and of failures
+    counting, workgroups, footprints = _CountingRun(plan, launch, printer), 0, []
+
+    def tell(done: int) -> None:
+        if progress:
+            progress(workgroups + done)
+
+    for chosen in selections:
+        if count := launch.group_count if chosen is None else sum(map(len, chosen)):
+            try:
+                report = dispatch(counting, launch, launch.max_steps, chosen, progress and tell)
+            finally:
+                launch.buffers.write_back()
+            if printer and (failure := printer.finish(report)):
+                raise failure
+            conclude(launch, report)
+        workgroups += count
+        footprints.append(Footprint(workgroups, counting.bytes_read(), counting.bytes_written()))
+    by_piece = counts_by_piece(plan, counting.totals())
+    profile = profile_of(launch, plan, by_piece)
+    if launch.binary is None:
+        return Measurement(profile, None, {})
+    by_offset = {at: counters([counts], launch.program.width) for at, counts in by_piece.items()}
+    activity = _activity(launch, footprints[-1], by_piece, counting)
+    return Measurement(profile, activity, by_offset, footprints[0] if in_halves else None)
+
+
+def _activity(
+    launch: Launch, footprint: Footprint, by_offset: Mapping[int, Counts], counting: _CountingRun
+) -> Activity:
+    from gen9.timing import Activity, Executed
+
+    kernel = launch.prepared.kernel
+    issued = sum(counts["instructions"] for counts in by_offset.values())
+    threads = footprint.workgroups * kernel.threads
+    return Activity(
+        workgroups=footprint.workgroups,
+        workgroup_size=kernel.workgroup_size,
+        shared_bytes=kernel.shared_bytes,
+        instructions={
+            offset: Executed(
+                issued=counts["instructions"],
+                active_lanes=counts["lanes"],
+                cache_lines=counts["cache_lines"],
+                bank_conflicts=counts["bank_conflicts"],
+                atomic_collisions=counts["atomic_collisions"],
+            )
+            for offset, counts in by_offset.items()
+        },
+        bytes_read=footprint.bytes_read,
+        bytes_written=footprint.bytes_written,
+        longest_thread=counting.longest_thread() * threads / issued if issued else 1.0,
+    )
+
+
+_Marks: TypeAlias = NDArray[np.uint8]
+_READ, _WRITE = 1, 2
+_USES = {lir.LOAD: _READ, lir.ATOMIC_LOAD: _READ, lir.STORE: _WRITE, lir.ATOMIC_STORE: _WRITE}
+
+
+class _CountingRun:
+    """The `Executable` of one counted run. Each worker has its own counts."""
+
+    def __init__(self, plan: ProbePlan, launch: Launch, printer: Printer | None) -> None:
+        self._plan, self._launch, self._printer = plan, launch, printer
+        self._workers: list[tuple[Worker, Words]] = []
+        self._tags: dict[object, int] = {}
+        # By an array's address and size, so that one bound twice counts once; then by use.
+        self._marks: dict[tuple[int, int], dict[int, _Marks]] = defaultdict(dict)
+        self._function = jitted_hook("sim.tools.profiling.jit", "counters")
+        self._rows = np.array([self._row(probe) for probe in plan.probes], np.int64)
+        sites = plan.hooked.packed.sites
+        self._sites = np.array([sites[n] // WORD_BYTES for n in range(len(plan.probes))])
+        self._words = self._sites[:, None] + Site.OWN + np.arange(len(Own))
+
+    def worker(self, control: Words) -> Callable[[Words], None]:
+        self._workers.append(self._armed(control))
+        return self._workers[-1][0].run
+
+    def totals(self) -> list[list[int]]:
+        """The words of each probe, summed over workers. Only the counts among them mean much."""
+        total = np.zeros_like(self._rows)
+        for worker, _ in self._workers:
+            total += worker.frame[self._words]
+        return [list(row) for row in total.tolist()]
+
+    def longest_thread(self) -> int:
+        """The most instructions that one thread of a binary issued."""
+        return max((int(s[State.LONGEST :].max()) for _, s in self._workers), default=0)
+
+    def bytes_read(self) -> int:
+        return self._marked_bytes(_READ)
+
+    def bytes_written(self) -> int:
+        return self._marked_bytes(_WRITE)
+
+    def _marked_bytes(self, use: int) -> int:
+        lines = 0
+        for by_use in self._marks.values():
+            if chosen := [marks for uses, marks in by_use.items() if uses & use]:
+                lines += int(np.count_nonzero(np.bitwise_or.reduce(chosen)))
+        return lines * LINE_BYTES
+
+    def _armed(self, control: Words) -> tuple[Worker, Words]:
+        hooked = self._plan.hooked
+        worker, lanes = Worker(hooked.kernel, hooked.packed, control), hooked.kernel.invocations
+        state = np.zeros(State.THREADS + (lanes >> THREAD_SHIFT) + 1, np.int64)
+        worker.frame[self._sites + Site.FUNCTION] = self._function
+        worker.frame[self._words] = self._rows
+        worker.frame[self._words[:, Own.STATE]] = state.ctypes.data
+        if self._printer:
+            self._printer.arm(worker)
+        return worker, state
+
+    def _row(self, probe: Probe) -> list[int]:
+        row, op = [0] * len(Own), probe.access
+        row[Own.ROLE], row[Own.SIZE] = probe.role, len(probe.pieces)
+        if op is None or (space := op.space) is None:
+            return row
+        room, size = space.size, stored_type((op.result or op.args[-1]).type).size
+        if space.kind is SpaceKind.BUFFER:
+            room = self._launch.buffers.arrays[space.start].nbytes
+            row[Own.MARKS] = self._marks_for(space.start, _USES.get(op.opcode, _READ | _WRITE))
+        row[Own.SIZE], row[Own.LIMIT] = size, max(room - size + 1, 0)
+        bases = {SpaceKind.SHARED: space.start, SpaceKind.PRIVATE: op.first_channel}
+        row[Own.BASE] = bases.get(space.kind, 0)
+        row[Own.TAG] = self._tags.setdefault(space, len(self._tags)) << TAG_SHIFT
+        row[Own.IS_WHOLE] = probe.is_whole
+        row[Own.IS_ATOMIC] = op.opcode.is_atomic and space.kind is not SpaceKind.PRIVATE
+        return row
+
+    def _marks_for(self, buffer: int, use: int) -> int:
+        buffers = self._launch.buffers
+        size = buffers.arrays[buffer].nbytes
+        by_use = self._marks[buffers.addresses[buffer], size]
+        if use not in by_use:
+            name = self._launch.prepared.kernel.buffers[buffer].name
+            with MemoryFor(f"the profile of buffer {name!r}"):
+                by_use[use] = np.zeros(size // LINE_BYTES + 1, np.uint8)
+        return int(by_use[use].ctypes.data)

@@ -51,7 +51,7 @@ class Profile(Counters):
 
 
 class Measurement(NamedTuple):
-    """A program has no `activity`, and nothing in `by_offset`."""
+    """All that a counted run gives. A program has no `activity`, and nothing in `by_offset`."""
 
     profile: Profile
     activity: Activity | None

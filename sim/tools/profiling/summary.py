@@ -10,9 +10,9 @@ import attrs
 
 import ir
 from sim.runtime.launch import Launch
+from sim.tools.profiling.abi import Count, Own, ProbeRole
 from sim.tools.profiling.counters import CLASSES, Counters, Profile
-from sim.tools.profiling.jitted.layout import Count, Own, Role
-from sim.tools.profiling.plan import Plan
+from sim.tools.profiling.probes import ProbePlan
 
 # By the names of the fields of `Counters` and of the classes, and "lanes".
 Counts: TypeAlias = Counter[str]
@@ -20,8 +20,8 @@ Counts: TypeAlias = Counter[str]
 _SUMMED = [field.name for field in attrs.fields(Counters) if isinstance(field.default, int)]
 
 
-def counts_by_piece(plan: Plan, totals: Sequence[Sequence[int]]) -> dict[int, Counts]:
-    """Of those that were issued. Inlining can give one machine instruction several probes."""
+def counts_by_piece(plan: ProbePlan, totals: Sequence[Sequence[int]]) -> dict[int, Counts]:
+    """The counts of each issued instruction. Inlining can give one several probes."""
     by_piece: dict[int, Counts] = defaultdict(Counter)
     for probe, words in zip(plan.probes, totals, strict=True):
         if probe.access:
@@ -33,18 +33,18 @@ def counts_by_piece(plan: Plan, totals: Sequence[Sequence[int]]) -> dict[int, Co
         for piece in probe.pieces:
             by_piece[piece]["instructions"] += words[Own.RUNS]
             by_piece[piece]["lanes"] += words[Own.LANES]
-        if probe.role is Role.BRANCH:
+        if probe.role is ProbeRole.BRANCH:
             by_piece[probe.pieces[-1]]["branches"] += words[Own.RUNS]
             by_piece[probe.pieces[-1]]["divergent_branches"] += words[Own.SPLITS]
     for piece, counts in by_piece.items():
-        nature, issued = plan.natures[piece], counts["instructions"]
-        counts[nature.class_name] = issued
-        if nature.class_name == "memory":
+        kind, issued = plan.classes[piece], counts["instructions"]
+        counts[kind.class_name] = issued
+        if kind.class_name == "memory":
             counts["messages"] = issued
             counts["global_messages"] = issued * (piece in plan.global_messages)
-            counts["spill_bytes"] = issued * nature.spill_bytes
-            counts["fill_bytes"] = issued * nature.fill_bytes
-        elif nature.barriers:
+            counts["spill_bytes"] = issued * kind.spill_bytes
+            counts["fill_bytes"] = issued * kind.fill_bytes
+        elif kind.barriers:
             counts["barriers"] = issued
     return {piece: by_piece[piece] for piece in sorted(by_piece) if by_piece[piece]["instructions"]}
 
@@ -53,7 +53,7 @@ def counters(parts: Iterable[Counts], width: int) -> Counters:
     return Counters(**_fields(parts, width))
 
 
-def profile_of(launch: Launch, plan: Plan, by_piece: Mapping[int, Counts]) -> Profile:
+def profile_of(launch: Launch, plan: ProbePlan, by_piece: Mapping[int, Counts]) -> Profile:
     lines: dict[ir.Location, list[Counts]] = defaultdict(list)
     blocks: dict[str, list[Counts]] = defaultdict(list)
     leaders = {

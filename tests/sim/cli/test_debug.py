@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 import gen9
 from sim.cli import main
-from sim.tools.debugger.display import lanes_text
+from sim.tools.debugger.console import format_lane_values
 from tests.sim.tools.debugger import kernels
 
 ODD = """gir 1
@@ -70,7 +70,7 @@ def test_a_session():
 
 def test_inactive_lanes_are_dim_on_a_terminal():
     values = np.ma.MaskedArray([1, 2], [False, True])
-    assert lanes_text("x", values, False, True) == f"x = 1 {click.style('2', dim=True)}"
+    assert format_lane_values("x", values, False, True) == f"x = 1 {click.style('2', dim=True)}"
 
 
 def test_bad_commands_get_messages_and_the_session_goes_on():

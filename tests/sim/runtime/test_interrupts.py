@@ -17,7 +17,7 @@ from sim.engines import processes
 from sim.engines.native import jit
 from sim.engines.threads import sheltered
 from sim.runtime import prepared
-from sim.tools.debugger.runner import Runner
+from sim.tools.debugger.session import Runner
 from tests.sim.scripts import check_way, children, dividing, multiplying, output_of, start
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

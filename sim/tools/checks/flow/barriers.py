@@ -1,4 +1,4 @@
-"""Barriers that only part of a workgroup reaches."""
+"""Finds the barriers that only part of a workgroup reaches."""
 
 from __future__ import annotations
 
@@ -15,21 +15,24 @@ from sim.lir.code import Kernel, Op
 from sim.runtime.hooks import jitted_hook
 from sim.runtime.launch import Launch
 from sim.runtime.places import Place, local_id, place_of
-from sim.tools.checks.findings import Event, Finding
-from sim.tools.checks.flow.jitted.layout import MOST_LOOPS, Arrival, Meeting
+from sim.tools.checks.base import event_at, finding_at, format_invocations, lane_numbers
+from sim.tools.checks.findings import Finding
+from sim.tools.checks.flow.abi import MOST_LOOPS, Arrival, Meeting
 from sim.tools.checks.flow.loops import Loop
-from sim.tools.checks.flow.wording import named, numbered
 
 
 class Barrier(NamedTuple):
+    """A barrier with a hook before it."""
+
     site: int
     origin: int
     loops: int  # how many turn counts its hook gets
 
 
-def with_barrier_hooks(
+def add_barrier_hooks(
     kernel: Kernel, loops: Sequence[Loop], sites: Iterator[int]
 ) -> tuple[Kernel, list[Barrier]]:
+    """Puts a hook before each barrier, with the turn counts of the loops around it."""
     blocks, barriers = [], []
     for number, block in enumerate(kernel.blocks):
         ops = []
@@ -53,6 +56,8 @@ class _Waiting(NamedTuple):
 
 
 class BarrierWatch:
+    """The state of the barrier hooks for one run."""
+
     def __init__(self, barriers: Sequence[Barrier], launch: Launch, worker: Worker) -> None:
         self._barriers, self._launch, self._kernel = barriers, launch, worker.kernel
         size = Meeting.ARRIVALS + worker.kernel.threads * Arrival.COUNT
@@ -61,12 +66,12 @@ class BarrierWatch:
         addresses = self._meeting.ctypes.data, self._first_faults.ctypes.data
         identities: dict[Hashable, int] = {}
         for number, barrier in enumerate(barriers):
-            hook = jitted_hook("sim.tools.checks.flow.jitted.barriers", "barrier check")
+            hook = jitted_hook("sim.tools.checks.flow.jit", "barrier check")
             identity = identities.setdefault(self._identity(number), number)
             worker.arm(barrier.site, hook, *addresses, number, identity, barrier.loops)
 
     def _identity(self, number: int) -> Hashable:
-        """What tells barriers apart. Ours copies none, but another compiler's may all be one."""
+        """What tells barriers apart. Our compiler copies none; another's may all be copies."""
         binary = self._launch.binary
         return number if binary is None or binary.producer == "gen9sim" else None
 
@@ -78,7 +83,7 @@ class BarrierWatch:
                 yield self._finding(meeting)
 
     def _note_deadlock(self, workgroup: tuple[int, int, int]) -> None:
-        """The hook judges a meeting when the last thread comes, and that one may have ended."""
+        """Notes a meeting that the hook did not judge, since its last thread ended instead."""
         meeting = self._meeting
         if meeting[Meeting.FAULTS] and _workgroup(meeting) == workgroup:
             return
@@ -94,7 +99,7 @@ class BarrierWatch:
             if row[Arrival.LANES]:
                 barrier = row[Arrival.BARRIER]
                 turns = row[Arrival.TURNS :][: self._barriers[barrier].loops]
-                invocations = numbered(row[Arrival.LANES], thread * self._kernel.width)
+                invocations = lane_numbers(row[Arrival.LANES], thread * self._kernel.width)
                 yield _Waiting(barrier, turns, row[Arrival.IDENTITY], invocations)
 
     def _finding(self, meeting: Words) -> Finding:
@@ -109,22 +114,15 @@ class BarrierWatch:
             action = "another barrier reached"
             if other.barrier == first.barrier:
                 action = f"reached in turn {_turn(other)} of the loop, not turn {_turn(first)},"
-            place = self._place(other.barrier)
-            related = Event(
-                action=action,
-                location=place.location,
-                instruction=place.instruction,
-                workgroup=workgroup,
-                invocation=local_id(launch, other.invocations[0]),
-            )
-        place = self._place(first.barrier)
-        return Finding(
-            kind="barrier-divergence",
-            message=f"{named(arrived)} reached this barrier, and {named(missing)} did not",
-            location=place.location,
-            instruction=place.instruction,
-            workgroup=workgroup,
-            invocation=local_id(launch, arrived[0]),
+            who = local_id(launch, other.invocations[0])
+            related = event_at(action, self._place(other.barrier), workgroup, who)
+        came, absent = format_invocations(arrived), format_invocations(missing)
+        return finding_at(
+            "barrier-divergence",
+            f"{came} reached this barrier, and {absent} did not",
+            self._place(first.barrier),
+            workgroup,
+            local_id(launch, arrived[0]),
             count=int(meeting[Meeting.FAULTS]),
             related=related,
             details={"arrived": arrived, "missing": missing},

@@ -14,19 +14,19 @@ from sim.lir.code import Const, Kernel, Op, Var
 
 
 class Loop(NamedTuple):
-    """Blocks are given by their numbers."""
+    """A loop of the lane code. Blocks are given by their numbers."""
 
     head: int
-    latch: int  # has the last back edge
+    latch: int  # the block with the last back edge
     body: frozenset[int]
-    # Where all lanes count turns alike: no other way in, and no back edge that bypasses the block.
+    # The blocks where all lanes count alike: the loop has one way in, and no back edge skips them.
     counted: frozenset[int]
-    turns: Var  # that a lane has begun in its present visit
-    turns_before: Var  # in all its earlier visits
+    turns: Var  # the turns that a lane has begun in its present visit
+    turns_before: Var  # those of all its earlier visits
 
 
-def with_turn_counts(kernel: Kernel) -> tuple[Kernel, list[Loop]]:
-    """Outer loops come before the ones inside them."""
+def add_turn_counts(kernel: Kernel) -> tuple[Kernel, list[Loop]]:
+    """Finds a kernel's loops, outer ones first, and makes each lane count its turns in them."""
     blocks, variables, loops = kernel.blocks, list(kernel.variables), []
     sources: defaultdict[int, list[int]] = defaultdict(list)
     for number, block in enumerate(blocks):

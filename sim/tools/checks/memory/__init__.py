@@ -1,5 +1,310 @@
 """Finds accesses that are out of bounds, misaligned or in a race."""
 
-from sim.tools.checks.memory.check import MemoryCheck
+from __future__ import annotations
 
-__all__ = ["MemoryCheck"]
+import collections
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import attrs
+import numpy as np
+
+import ir
+from ir.opcodes import INDEX, SUBGROUP_BARRIER
+from sim.engines.abi import Words
+from sim.engines.interpreter.executable import Worker
+from sim.engines.interpreter.layout import MAX_LANES, WORD_BYTES, stored_type
+from sim.lir import opcodes as lir
+from sim.lir.code import Const, Kernel, Op, SpaceKind, Value, Var
+from sim.runtime.hooks import jitted_hook
+from sim.runtime.launch import Launch
+from sim.tools.checks.base import Options
+from sim.tools.checks.findings import Finding
+from sim.tools.checks.memory import messages
+from sim.tools.checks.memory.abi import (
+    INVOCATION_BITS,
+    INVOCATION_SHIFT,
+    RELEASE_SLOTS,
+    SITE_SHIFT,
+    WHOLE_THREAD,
+    Clock,
+    Record,
+    Row,
+    SiteRole,
+    Stray,
+    Use,
+)
+from sim.tools.checks.memory.shadow import (
+    buffer_regions,
+    lazy_zeros,
+    may_race,
+    new_region,
+    require_byte_cells,
+)
+from sim.tools.checks.memory.sites import MemorySite
+
+
+class MemoryCheck:
+    """Puts a hook before each access, and at each thing that orders accesses."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._sites: list[MemorySite] = []
+        self._table: _SiteTable | None = None
+
+    def instrument(self, kernel: Kernel, sites: Iterator[int]) -> Kernel:
+        # A subgroup barrier has no op, so its place is found from the order of origins.
+        meetings = collections.deque(
+            origin
+            for origin, piece in enumerate(kernel.origins)
+            if isinstance(piece, ir.Instruction) and piece.opcode is SUBGROUP_BARRIER
+        )
+
+        def meetings_before(origin: int) -> Iterator[Op]:
+            while meetings and meetings[0] < origin:
+                meeting = Op(lir.HOOK, None, (), meetings.popleft())
+                yield self._hook(SiteRole.SUBGROUP_BARRIER, meeting, sites)
+
+        blocks, indices = [], _IndexSources(kernel)
+        for number, block in enumerate(kernel.blocks):
+            ops: list[Op] = []
+            if number == 0:
+                ops.append(self._hook(SiteRole.START, Op(lir.HOOK, None, (), block.origin), sites))
+            for op in block.ops:
+                if op.opcode in (lir.BARRIER, lir.FENCE) or _is_watched_access(op):
+                    ops += meetings_before(op.origin)
+                    ops += self._watched(op, sites, indices)
+                elif op.opcode is lir.STRAY:
+                    ops.append(self._hook(SiteRole.INDEX, op, sites))
+                else:
+                    ops.append(op)
+            ops += meetings_before(block.origin)
+            blocks.append(block._replace(ops=tuple(ops)))
+        return attrs.evolve(kernel, blocks=tuple(blocks))
+
+    def watch(self, launch: Launch, worker: Worker) -> _MemoryWatch:
+        if self._table is None:
+            self._table = _SiteTable(self._sites, launch, self._options.lockstep)
+        return _MemoryWatch(self._table, self._options, launch, worker)
+
+    def _watched(self, op: Op, sites: Iterator[int], indices: _IndexSources) -> list[Op]:
+        if op.opcode is lir.BARRIER:
+            return [op, self._hook(SiteRole.AFTER_BARRIER, op, sites)]
+        if op.opcode is lir.FENCE:
+            return [op, self._hook(SiteRole.FENCE, op, sites)]
+        # Shared-memory messages finish in order, so Intel's code frees its locks with no fence.
+        unlocks = (
+            op.opcode is lir.ATOMIC_EXCHANGE and op.space and op.space.kind is SpaceKind.SHARED
+        )
+        fences = [op._replace(opcode=lir.FENCE, args=())] * bool(
+            unlocks and self._options.is_machine_code
+        )
+        return [
+            *(self._hook(SiteRole.FENCE, f, sites) for f in fences),
+            self._hook(SiteRole.ACCESS, op, sites, indices.of(op.args[0])),
+            op,
+        ]
+
+    def _hook(
+        self, role: SiteRole, op: Op, sites: Iterator[int], indices: frozenset[int] = frozenset()
+    ) -> Op:
+        self._sites.append(site := MemorySite(next(sites), role, op, indices))
+        args = op.args if role is SiteRole.INDEX else op.args[:2]
+        return Op(lir.HOOK, None, args, op.origin, enable=op.enable, site=site.number)
+
+
+def _is_watched_access(op: Op) -> bool:
+    """Whether an op is an access that needs a hook.
+
+    One needs none at a fixed, sound place in memory that no other invocation writes.
+    """
+    if op.space is None or not op.opcode.is_access:
+        return False
+    space, offsets, size = op.space, op.args[0], MemorySite(0, SiteRole.ACCESS, op).size
+    if space.kind in (SpaceKind.BUFFER, SpaceKind.SHARED) or not isinstance(offsets, Const):
+        return True
+    if space.kind is SpaceKind.REGISTERS:
+        return False
+    each = offsets.each
+    return any(at + size > space.size or at % size for at in each)
+
+
+_COPIES = (lir.MOV, lir.SELECT)
+
+
+class _IndexSources:
+    """Follows an access's offset back to the `index` instructions that may have refused it."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._indices = {
+            origin
+            for origin, piece in enumerate(kernel.origins)
+            if isinstance(piece, ir.Instruction) and piece.opcode is INDEX
+        }
+        self._writers: dict[int, list[Op]] = defaultdict(list)
+        for op in kernel.ops() if self._indices else ():
+            if op.result is not None and (op.origin in self._indices or op.opcode in _COPIES):
+                self._writers[op.result.number].append(op)
+
+    def of(self, offset: Value) -> frozenset[int]:
+        """The origins of the `index` instructions behind an offset."""
+        return frozenset(op.origin for op in self._behind(offset)) & self._indices
+
+    def _behind(self, offset: Value) -> Iterator[Op]:
+        pending, seen = [offset], set()
+        while pending:
+            value = pending.pop()
+            if isinstance(value, Var) and value.number not in seen:
+                seen.add(value.number)
+                for op in self._writers.get(value.number, ()):
+                    pending += op.args
+                    yield op
+
+
+_STAMP_BITS = 62
+_LEAST_CLOCK_BITS = 4
+
+
+class _SiteTable:
+    """What the hook is told of each site, as far as that is the same for every run."""
+
+    def __init__(self, sites: Sequence[MemorySite], launch: Launch, lockstep: bool) -> None:
+        self.sites, self.lockstep = sites, lockstep
+        self.roles = {site.role for site in sites}
+        self.rows = np.zeros((len(sites), Row.OUTSIDE), np.int64)
+        self.buffer_uses: dict[int, int] = defaultdict(int)
+        self.shared_uses = 0
+        for index, (site, row) in enumerate(zip(sites, self.rows, strict=True)):
+            row[Row.ROLE] = site.role
+            if instruction := site.instruction(launch):
+                row[Row.FIRST_CHANNEL] = instruction.channel_offset
+                row[Row.NO_MASK] = instruction.no_mask
+            if site.role is SiteRole.INDEX:
+                row[Row.SIZE] = stored_type(site.op.args[0].type).size
+                row[Row.STRAY + Stray.ORIGIN] = site.op.origin
+            if site.role is not SiteRole.ACCESS:
+                continue
+            self._describe(index, row, launch)
+            uses = 1 << site.use | int(row[Row.ZERO_READS]) << Use.ATOMIC_READ
+            if site.space.kind is SpaceKind.BUFFER:
+                self.buffer_uses[site.space.start] |= uses
+            elif site.space.kind is SpaceKind.SHARED:
+                self.shared_uses |= uses
+
+    def _describe(self, index: int, row: Words, launch: Launch) -> None:
+        site = self.sites[index]
+        op = site.op
+        row[Row.LANES], row[Row.SIZE], row[Row.USE] = op.args[0].lanes, site.size, site.use
+        row[Row.MISALIGNED] = site.alignment(launch) - 1
+        row[Row.TAG] = index << SITE_SHIFT | WHOLE_THREAD * bool(self.lockstep or row[Row.NO_MASK])
+        if row[Row.NO_MASK] and not self.lockstep:
+            row[Row.FOR_EACH_LANE] = not site.may_be_subgroup_block(launch)
+        row[Row.ACQUIRES] = op.result is not None
+        # Gen9 has no atomic load, so machine code uses an `or` with zero.
+        row[Row.ZERO_READS] = bool(launch.binary) and op.opcode is lir.ATOMIC_OR
+
+
+class _MemoryWatch:
+    """Arms the hooks for one run, and reads their records after it."""
+
+    def __init__(self, table: _SiteTable, options: Options, launch: Launch, worker: Worker) -> None:
+        self._table, self._launch = table, launch
+        hook = jitted_hook("sim.tools.checks.memory.jit", "memory check")
+        has_fences = SiteRole.FENCE in table.roles
+        self._clock = self._new_clock(options)
+        self._regions = buffer_regions(launch, table.buffer_uses, has_fences)
+        shared, self._shared = worker.shared.ctypes.data, None
+        if may_race(table.shared_uses, has_fences):
+            self._shared = new_region(
+                shared,
+                shared + worker.shared.size,
+                table.shared_uses,
+                "shared memory",
+                is_shared=True,
+            )
+        self._rows = np.zeros((len(table.sites), Row.COUNT), np.int64)
+        self._rows[:, : Row.OUTSIDE] = table.rows
+        self._rows[:, Row.CLOCK] = self._clock.ctypes.data
+        self._link_indices()
+        for site, row in zip(table.sites, self._rows, strict=True):
+            if site.role is SiteRole.ACCESS:
+                self._bind(site, row, shared)
+            worker.arm(site.number, hook, row.ctypes.data)
+
+    def _link_indices(self) -> None:
+        """Gives each `index` a table of strays, and each access a list of the tables behind it."""
+        sites, rows = self._table.sites, self._rows
+        indices = [n for n, site in enumerate(sites) if site.role is SiteRole.INDEX]
+        words = (int(self._clock[Clock.INVOCATIONS]) + MAX_LANES) * Stray.COUNT
+        self._strays = lazy_zeros(len(indices) * words, "the check of indices")
+        tables = self._strays.ctypes.data + np.arange(len(indices)) * words * WORD_BYTES
+        rows[indices, Row.STRAYS] = tables
+        by_origin = {
+            sites[n].op.origin: table for n, table in zip(indices, tables.tolist(), strict=True)
+        }
+        lists, starts = list[int](), {}
+        for n, site in enumerate(sites):
+            if site.role is SiteRole.ACCESS:
+                starts[n] = len(lists) * WORD_BYTES
+                lists += (*(by_origin[o] for o in site.indices if o in by_origin), 0)
+        self._lists = np.array(lists, np.int64)
+        rows[list(starts), Row.STRAYS] = np.array([*starts.values()]) + self._lists.ctypes.data
+
+    def _new_clock(self, options: Options) -> Words:
+        table, launch, kernel = self._table, self._launch, self._launch.prepared.kernel
+        clock, invocations = np.zeros(Clock.COUNT, np.int64), kernel.threads * kernel.width
+        tick_shift = SITE_SHIFT + len(table.sites).bit_length()
+        group_shift = _STAMP_BITS - launch.group_count.bit_length()
+        clock[Clock.GROUP], clock[Clock.TICK] = -1, 1 << tick_shift
+        clock[Clock.GROUP_SHIFT] = max(group_shift, tick_shift + _LEAST_CLOCK_BITS)
+        clock[Clock.WIDTH], clock[Clock.INVOCATIONS] = kernel.width, invocations
+        clock[Clock.LOCKSTEP] = table.lockstep
+        clock[Clock.SAME_VALUE_WRITES] = options.same_value_writes
+        clock[Clock.ONLY_BARRIERS] = not table.roles & {SiteRole.FENCE, SiteRole.SUBGROUP_BARRIER}
+        if SiteRole.FENCE in table.roles:
+            slots = min(launch.group_count * (invocations + 1), RELEASE_SLOTS)
+            self._released = lazy_zeros(slots, "the record of what each invocation released")
+            clock[Clock.HAS_FENCES], clock[Clock.RELEASED] = True, self._released.ctypes.data
+        return clock
+
+    def _bind(self, site: MemorySite, row: Words, shared: int) -> None:
+        space, buffers = site.space, self._launch.buffers
+        size, region = space.size, None
+        if space.kind is SpaceKind.BUFFER:
+            size, region = buffers.arrays[space.start].nbytes, self._regions.get(space.start)
+            row[Row.ADDRESS] = buffers.addresses[space.start]
+        elif space.kind is SpaceKind.SHARED:
+            row[Row.ADDRESS], region = shared + space.start, self._shared
+        row[Row.LIMIT] = max(size - site.size + 1, 0)
+        row[Row.REGION] = 0 if region is None else region.ctypes.data
+
+    def findings(self, report: Words) -> list[Finding]:
+        require_byte_cells(self._launch, self._regions)
+        self._regions, self._shared = {}, None
+        return list(self._recorded())
+
+    def _recorded(self) -> Iterator[Finding]:
+        records = self._rows[:, Row.OUTSIDE :].reshape(len(self._rows), -1, Record.COUNT)
+        used = np.argwhere(records[:, :, Record.TIMES]).tolist()
+        for index, slot in sorted(used, key=lambda at: int(records[at[0], at[1], Record.ORDER])):
+            times, _, offset, group, invocation, rival = records[index, slot].tolist()
+            access = messages.RecordedAccess(
+                self._launch, self._table.sites[index], group, invocation
+            )
+            record = Row.OUTSIDE + slot * Record.COUNT
+            order, *stray = self._rows[index, Row.STRAY : Row.OUTSIDE].tolist()
+            if record == Row.OUTSIDE and order:
+                yield messages.stray_index(access, times, *stray)
+            elif record == Row.OUTSIDE:
+                yield messages.out_of_bounds(access, offset, times)
+            elif record == Row.ASKEW:
+                yield messages.misaligned(access, offset, times)
+            else:
+                yield messages.race(access, self._access(rival), offset, times)
+
+    def _access(self, stamp: int) -> messages.RecordedAccess:
+        site = self._table.sites[stamp % int(self._clock[Clock.TICK]) >> SITE_SHIFT]
+        group = stamp >> int(self._clock[Clock.GROUP_SHIFT])
+        return messages.RecordedAccess(
+            self._launch, site, group, (stamp & INVOCATION_BITS) >> INVOCATION_SHIFT
+        )

@@ -13,7 +13,7 @@ from sim.engines.abi import Words
 from sim.engines.interpreter.layout import WORD_BYTES
 from sim.errors import MemoryFor
 from sim.runtime.launch import Launch
-from sim.tools.checks.memory.hook.layout import CELLS_PER_DWORD, Region, Use
+from sim.tools.checks.memory.abi import CELLS_PER_DWORD, Region, Use
 
 _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
 _SMALL_WORDS = 1 << 13  # clearing these costs less than mapping them
@@ -23,7 +23,10 @@ _ATOMIC = 1 << Use.ATOMIC_WRITE | 1 << Use.ATOMIC_READ
 
 
 def lazy_zeros(count: int, what: str, dense: Iterable[range] = ()) -> Words:
-    """Only the `dense` words get huge pages. With numpy, a scattered access would cost 2 MiB."""
+    """Allocates zero words that cost nothing until they are touched.
+
+    Only the `dense` words get huge pages. With numpy, a scattered access would cost 2 MiB.
+    """
     with MemoryFor(what, count * WORD_BYTES):
         if count <= _SMALL_WORDS or sys.platform == "win32":
             return np.zeros(count, np.int64)
@@ -36,7 +39,10 @@ def lazy_zeros(count: int, what: str, dense: Iterable[range] = ()) -> Words:
 
 
 def may_race(uses: int, has_fences: bool) -> bool:
-    """With fences, atomics are followed even where they cannot race, as they may order others."""
+    """Whether memory with these `uses` needs a shadow.
+
+    With fences, atomics are followed even where they cannot race, as they may order others.
+    """
     mixes = uses >> Use.ATOMIC_WRITE & 1 and (uses & _PLAIN or has_fences)
     return bool(uses >> Use.WRITE & 1 or mixes)
 
@@ -51,7 +57,7 @@ def new_region(
     is_dense: bool = False,
     cells: int = CELLS_PER_DWORD,
 ) -> Words:
-    """For the bytes between two addresses. With one cell for each dword, it cannot split them."""
+    """Makes the shadow of the bytes between two addresses. With one cell a dword, none splits."""
     start -= start % 4
     dwords = -(-(end - start) // 4)
     plane = dwords * cells
@@ -67,7 +73,7 @@ def new_region(
 
 
 def buffer_regions(launch: Launch, uses: Mapping[int, int], has_fences: bool) -> dict[int, Words]:
-    """By buffer, for those in which a race is possible. Buffers that overlap share a region.
+    """Makes a region for each buffer in which a race is possible. Those that overlap share one.
 
     Few kernels need the cells for single bytes, so it does without them if address space is short.
     """
@@ -77,7 +83,7 @@ def buffer_regions(launch: Launch, uses: Mapping[int, int], has_fences: bool) ->
 
 
 def require_byte_cells(launch: Launch, regions: Mapping[int, Words]) -> None:
-    """After a run: refuses to give findings if an access went unchecked for lack of them."""
+    """Refuses to give findings if an access of the run went unchecked for lack of byte cells."""
     for buffer, region in regions.items():
         dwords = int(region[Region.DWORDS])
         if region[Region.HAS_SPLIT] and region[Region.PLANE] == dwords:

@@ -1,26 +1,31 @@
-"""What an access is, in the source and in machine code."""
+"""Describes an access: what it does, and which element of which array it reaches."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
+import gen9
 import ir
+from gen9.binary.arguments import STAND_IN, simulated_address
 from gen9.machine.codec import decode_one
 from gen9.machine.messages import Kind, Message, message_of
+from ir.addresses import NOWHERE
 from ir.message import Message as SurfaceMessage
 from ir.message import MessageKind
 from sim.engines.interpreter.layout import stored_type
 from sim.lir import opcodes as lir
-from sim.lir.code import Op, Space, SpaceKind
+from sim.lir.code import Const, Op, Space, SpaceKind
 from sim.runtime.launch import Launch
-from sim.tools.checks.memory.hook.layout import Role, Use
+from sim.tools.checks.memory.abi import SiteRole, Use
 
 _USES = {lir.LOAD: Use.READ, lir.STORE: Use.WRITE, lir.ATOMIC_LOAD: Use.ATOMIC_READ}
 
 
-class Site(NamedTuple):
+class MemorySite(NamedTuple):
+    """A place where the memory check has a hook: an access, or something that orders accesses."""
+
     number: int
-    role: Role
+    role: SiteRole
     op: Op
     indices: frozenset[int] = frozenset()  # the origins of the `index`es behind an access's offset
 
@@ -42,7 +47,7 @@ class Site(NamedTuple):
         return piece if isinstance(piece, ir.Instruction) else None
 
     def message(self, launch: Launch) -> Message | None:
-        """Of the machine instruction, if it is a `send`."""
+        """The message of the machine instruction, if it is a `send`."""
         location = launch.prepared.kernel.origins[self.op.origin].location
         if launch.binary is None or location is None or location.byte_offset is None:
             return None
@@ -50,14 +55,14 @@ class Site(NamedTuple):
         return message_of(instruction) if instruction.send else None
 
     def may_be_subgroup_block(self, launch: Launch) -> bool:
-        """In OpenCL's subgroup block reads and writes, each lane has only its own part."""
+        """Whether it may be an OpenCL subgroup block access, where each lane has its own part."""
         if launch.binary is None or launch.binary.producer == "gen9sim":
             return False
         message = self.message(launch)
         return message is not None and "block" in message.kind.name
 
     def alignment(self, launch: Launch) -> int:
-        """Messages that move bytes may start anywhere."""
+        """The bytes to which its offsets must be aligned. Byte messages may start anywhere."""
         if launch.binary:
             message = self.message(launch)
             return 1 if message is None or message.kind is Kind.byte_scattered else self.size
@@ -68,3 +73,120 @@ class Site(NamedTuple):
             for source in instruction.sources
         )
         return 1 if moves_bytes or self.space.kind is SpaceKind.REGISTERS else self.size
+
+
+_ADDRESSES = 1 << 32
+_GUARDED_BYTES = 128  # from `NOWHERE` on; an offset that is nearer to zero is a negative index
+
+
+class Element(NamedTuple):
+    """An element of an array, as the user knows it. Machine code may lose its name or index."""
+
+    noun: str
+    name: str | None = None
+    index: int | None = None  # type: ignore[assignment]
+    length: int | None = None
+
+    def __str__(self) -> str:
+        if self.name is None:
+            return self.noun
+        return f"{self.noun} {self.name!r}" if self.index is None else f"{self.name}[{self.index}]"
+
+
+IN_NO_BUFFER = Element("a 64-bit address that is in no buffer")
+
+
+def signed(offset: int) -> int:
+    return offset - _ADDRESSES if offset >= _ADDRESSES // 2 else offset
+
+
+def element_at(launch: Launch, site: MemorySite, offset: int) -> Element:
+    """Names the element that an access reaches at a byte offset."""
+    space, program = site.space, launch.program
+    if launch.binary and is_stand_in(launch, site):
+        return _in_shared_memory(launch.binary, site, NOWHERE.bits)
+    if space.kind is SpaceKind.BUFFER:
+        return _in_buffer(launch, site, offset)
+    if launch.binary and space.kind is SpaceKind.SHARED:
+        return _in_shared_memory(launch.binary, site, offset)
+    if launch.binary and any(array.name == space.name for array in program.private_arrays):
+        # Lanes' copies are interleaved in scratch memory, so an offset does not tell an index.
+        return Element("a private array in scratch memory")
+    for noun, declarations in (
+        ("uniform", program.uniforms),
+        ("shared array", program.shared_arrays),
+        ("private array", program.private_arrays),
+    ):
+        for declared in declarations:
+            if declared.name == space.name:
+                index = signed(offset) // declared.type.size
+                return Element(noun, space.name, index, declared.length)
+    return _element_by_offset("memory", space.name, signed(offset), space.size, site.size)
+
+
+def is_stand_in(launch: Launch, site: MemorySite) -> bool:
+    """Whether `gen9.compile` put this write in place of some access outside shared memory."""
+    buffers = launch.prepared.kernel.buffers
+    is_own = site.space.kind is SpaceKind.BUFFER and buffers[site.space.start].contents
+    return bool(launch.binary and is_own) and site.space.name.startswith(STAND_IN)
+
+
+def _element_by_offset(noun: str, name: str, offset: int, size: int, element_bytes: int) -> Element:
+    return Element(noun, name, offset // element_bytes, size // element_bytes)
+
+
+def _is_guarded(binary: gen9.Binary, offset: int) -> bool:
+    """Whether `gen9.compile` put this offset in place of one that left its array."""
+    return binary.producer == "gen9sim" and (offset - NOWHERE.bits) % _ADDRESSES < _GUARDED_BYTES
+
+
+def _in_buffer(launch: Launch, site: MemorySite, offset: int) -> Element:
+    position, binary, message = site.space.start, launch.binary, site.message(launch)
+    buffers = launch.prepared.kernel.buffers
+    if offset >= launch.buffers.arrays[position].nbytes:
+        offset = signed(offset)
+    if binary and message and message.a64 and offset < 0:
+        above = _buffer_above(binary, site.space.name)
+        if isinstance(site.op.args[0], Const) or above is None:
+            return IN_NO_BUFFER
+        position = [buffer.name for buffer in buffers].index(above)
+    buffer, array = buffers[position], launch.buffers.arrays[position]
+    untyped_bytes = array.itemsize if array.itemsize > 1 else site.size
+    element_bytes = buffer.type.size if buffer.type else untyped_bytes
+    element = _element_by_offset("buffer", buffer.name, offset, array.nbytes, element_bytes)
+    if binary and _is_guarded(binary, offset):
+        return element._replace(index=None)
+    return element
+
+
+def _buffer_above(binary: gen9.Binary, name: str) -> str | None:
+    """The buffer next above the named one, which a negative index may have been meant for.
+
+    Such an index borrows from the high dword of an address, and that dword picks the buffer.
+    """
+    addresses = {
+        argument.name: simulated_address(position)
+        for position, argument in enumerate(binary.arguments)
+        if isinstance(argument, gen9.BufferArgument)
+    }
+    return next((n for n, at in addresses.items() if at == addresses[name] + _ADDRESSES), None)
+
+
+def _in_shared_memory(binary: gen9.Binary, site: MemorySite, offset: int) -> Element:
+    if signed(offset) < 0:
+        offset |= 1 << 28  # lifting clears this bit, with which Intel's compiler tags a pointer
+    arrays = sorted(binary.debug.shared_arrays, key=lambda array: array.offset)
+    if _is_guarded(binary, offset) and arrays:
+        if len(arrays) > 1:
+            return Element(f"one of the shared arrays {', '.join(repr(a.name) for a in arrays)}")
+        return Element("shared array", arrays[0].name, None, arrays[0].size // arrays[0].type.size)
+    if arrays:  # only the last has no guard
+        name, type, start, size = next(
+            (a for a in arrays if offset < a.offset + a.size), arrays[-1]
+        )
+        return _element_by_offset(
+            "shared array", name, signed((offset - start) % _ADDRESSES), size, type.size
+        )
+    pointers = [a.name for a in binary.arguments if isinstance(a, gen9.SharedArgument)]
+    name = pointers[0] if len(pointers) == 1 and not binary.shared_bytes else site.space.name
+    return _element_by_offset("shared array", name, signed(offset), site.space.size, site.size)

@@ -1,5 +1,108 @@
-"""Unset values, division by zero, shuffles from inactive lanes, NaN and infinity."""
+"""Finds unset values, division by zero, shuffles from inactive lanes, NaN and infinity."""
 
-from sim.tools.checks.values.check import ValueCheck, noted_kernel
+from __future__ import annotations
 
-__all__ = ["ValueCheck", "noted_kernel"]
+from collections.abc import Iterator
+
+import numpy as np
+
+import gen9
+from ir.types import u32
+from sim.engines.abi import Words
+from sim.engines.interpreter.executable import Worker
+from sim.lir.code import Kernel, SpaceKind
+from sim.lir.lower import lower
+from sim.lir.lower.notes import Noting
+from sim.runtime.hooks import jitted_hook
+from sim.runtime.launch import Launch
+from sim.tools.checks.base import Options
+from sim.tools.checks.findings import Finding
+from sim.tools.checks.values.abi import Record
+from sim.tools.checks.values.instrument import Instrumenter
+from sim.tools.checks.values.messages import Reporter
+from sim.tools.checks.values.sites import Origins, ValueFault, ValueSite
+
+
+def noted_kernel(launch: Launch, options: Options) -> Kernel:
+    """The lane code that the checks start from, with notes of what may be unset or undefined.
+
+    Its blocks and origins have the same numbers as in a plain run.
+    """
+    given = _payload_bytes(launch.binary) if launch.binary else 0
+    return lower(launch.program, launch.prepared.issued, Noting(options.non_finite, given))
+
+
+def _payload_bytes(binary: gen9.Binary) -> int:
+    """How many bytes at the start of the register file a thread is given."""
+    ends = {field: field.offset + field.size_at(binary.width) for field in binary.payload}
+    end = max(ends.values(), default=0)
+    if binary.producer == "gen9sim":
+        return end
+    # Intel's code also reads a global offset, in the register after the local ids, and an offset
+    # for each buffer. They are zero, so the binary has no fields for them.
+    ids = max((stop for field, stop in ends.items() if field.kind == "local_id"), default=0)
+    grf_bytes = binary.device.grf_bytes
+    offsets = sum(isinstance(argument, gen9.BufferArgument) for argument in binary.arguments)
+    return max(end, max(ids + -ids % grf_bytes, grf_bytes) + grf_bytes) + offsets * u32.size
+
+
+class ValueCheck:
+    """Gives values their shadows. It takes the `noted_kernel`, and must be the last check."""
+
+    def __init__(self, options: Options) -> None:
+        self._non_finite = options.non_finite
+        self._sites: dict[int, ValueSite] = {}
+        self._origins = Origins()
+
+    def instrument(self, kernel: Kernel, sites: Iterator[int]) -> Kernel:
+        instrumenter = Instrumenter(kernel, sites, self._non_finite)
+        self._sites, self._origins = instrumenter.sites.by_number, instrumenter.origins
+        return instrumenter.kernel()
+
+    def watch(self, launch: Launch, worker: Worker) -> _ValueWatch:
+        return _ValueWatch(self._sites, self._origins, launch, worker)
+
+
+class _ValueWatch:
+    """The state of one run: a record for each shuffle, and then one for each site."""
+
+    def __init__(
+        self, sites: dict[int, ValueSite], origins: Origins, launch: Launch, worker: Worker
+    ) -> None:
+        self._sites, self._origins, self._launch = sites, origins, launch
+        self._reporter = Reporter(launch, worker.kernel, origins)
+        shuffles = len(origins.shuffles)
+        self._records = records = np.zeros((shuffles + len(sites), Record.WORDS), np.int64)
+        self._clock = np.zeros(1, np.int64)
+        function = jitted_hook("sim.tools.checks.values.jit", "check of values") if sites else 0
+        start, clock = records.ctypes.data, self._clock.ctypes.data
+        for row, (number, site) in enumerate(sites.items(), shuffles):
+            if not self._loads_constants(site):
+                sizes = sum(type.size << 8 * n for n, type in enumerate(site.types))
+                record, others = start + row * records.strides[0], start * site.fault.is_use
+                worker.arm(number, function, record, sizes, others, shuffles, clock)
+
+    def findings(self, report: Words) -> Iterator[Finding]:
+        records, shuffles, has_appeared = self._records, self._origins.shuffles, False
+        for row in sorted(np.flatnonzero(records[:, Record.COUNT]).tolist(), key=self._time):
+            record = records[row].tolist()
+            site = self._sites[record[Record.SITE]]
+            if row < len(shuffles):
+                yield self._reporter.shuffle(shuffles[row], site, record)
+            elif not (has_appeared and self._may_load_own_output(site)):
+                yield self._reporter.finding(site, record)
+            has_appeared |= site.fault in (ValueFault.COMPUTED, ValueFault.LOADED)
+
+    def _time(self, row: int) -> int:
+        return int(self._records[row, Record.TIME])
+
+    def _loads_constants(self, site: ValueSite) -> bool:
+        if site.fault is not ValueFault.LOADED:
+            return False
+        program, name = self._launch.program, site.space.name
+        in_buffer = any(b.contents and b.name == name for b in program.buffers)
+        return in_buffer or any(u.contents and u.name == name for u in program.uniforms)
+
+    def _may_load_own_output(self, site: ValueSite) -> bool:
+        is_buffer = site.fault is ValueFault.LOADED and site.space.kind is SpaceKind.BUFFER
+        return is_buffer and site.space.start in self._launch.prepared.written

@@ -11,13 +11,12 @@ from ir.types import u32
 from sim.lir import opcodes as lir
 from sim.lir.code import Block, Const, Kernel, Op, Space, SpaceKind, Value, Var
 from sim.tools.checks.values import rules
+from sim.tools.checks.values.abi import INVOCATION_SHIFT
 from sim.tools.checks.values.code import Code, Shadow, all_unset, bits_type, like
-from sim.tools.checks.values.jitted.layout import INVOCATION_SHIFT
 from sim.tools.checks.values.memory import ShadowMemory
-from sim.tools.checks.values.numbering import Numbering, Operand
-from sim.tools.checks.values.origins import UNKNOWN, Origins
-from sim.tools.checks.values.reach import SHADOWED, Reach, file_bytes
-from sim.tools.checks.values.sites import Fault, Sites
+from sim.tools.checks.values.reach import SHADOWED, UnsetAnalysis, file_bytes
+from sim.tools.checks.values.rules import ShadowedValue, ValueNumbering
+from sim.tools.checks.values.sites import UNKNOWN, HookEmitter, Origins, ValueFault
 
 GENERAL_REGISTERS = "the general registers"
 _SIZES = {
@@ -33,8 +32,8 @@ class Instrumenter:
     def __init__(self, kernel: Kernel, numbers: Iterator[int], non_finite: bool) -> None:
         self._kernel, self._non_finite = kernel, non_finite
         self._code = code = Code(kernel)
-        self.origins, self.sites = Origins(), Sites(code, numbers)
-        self._reach, self._memory = Reach(kernel), ShadowMemory(kernel, code, self.origins)
+        self.origins, self.sites = Origins(), HookEmitter(code, numbers)
+        self._reach, self._memory = UnsetAnalysis(kernel), ShadowMemory(kernel, code, self.origins)
         self._kept: dict[int, tuple[Var, Var]] = {}
         for block in range(len(kernel.blocks)):
             for number in self._reach.unset_inputs(block):
@@ -43,7 +42,7 @@ class Instrumenter:
                     bits = code.variable(bits_type(type), lanes)
                     self._kept[number] = bits, code.variable(u32, lanes)
         self._shadows: dict[int, Shadow | None] = {}
-        self._numbering = Numbering()
+        self._numbering = ValueNumbering()
         self._sure_jumps = set(_sure_jumps(kernel))
 
     def kernel(self) -> Kernel:
@@ -59,7 +58,7 @@ class Instrumenter:
 
     def _block(self, number: int, block: Block) -> list[Op]:
         code = self._code
-        code.ops, code.origin, self._numbering = [], block.origin, Numbering()
+        code.ops, code.origin, self._numbering = [], block.origin, ValueNumbering()
         if number == 0:
             self._start(block)
         self._shadows = {n: Shadow(*self._kept[n]) for n in self._reach.unset_inputs(number)}
@@ -71,7 +70,7 @@ class Instrumenter:
                 written[op.result.number] = None
         code.origin = block.origin
         if number not in self._sure_jumps:
-            self.sites.use(Fault.BRANCH, self._shadow(block.condition))
+            self.sites.use(ValueFault.BRANCH, self._shadow(block.condition))
         self._keep(list(written))
         return code.ops
 
@@ -106,7 +105,9 @@ class Instrumenter:
 
     def _op(self, op: Op, may_load_unset: bool) -> None:
         code, shadow = self._code, None
-        args = [Operand(arg, self._shadow(arg), self._numbering.identity(arg)) for arg in op.args]
+        args = [
+            ShadowedValue(arg, self._shadow(arg), self._numbering.identity(arg)) for arg in op.args
+        ]
         if op.opcode is lir.DIVIDED:
             self.sites.division(op, args[1].shadow)
         elif op.opcode is lir.COMPUTED:
@@ -125,7 +126,7 @@ class Instrumenter:
         if op.result is not None:
             self._shadows[op.result.number] = shadow
 
-    def _source(self, op: Op, args: list[Operand]) -> Shadow | None:
+    def _source(self, op: Op, args: list[ShadowedValue]) -> Shadow | None:
         if op.opcode is lir.UNDEF:
             return all_unset(op.args[0], self.origins.add(op))
         code, (value, found, indices) = self._code, op.args
@@ -140,7 +141,7 @@ class Instrumenter:
         return rules.lost_with(code, value, args[2].shadow, shadow)
 
     def _access(
-        self, op: Op, space: Space, args: list[Operand], may_load_unset: bool
+        self, op: Op, space: Space, args: list[ShadowedValue], may_load_unset: bool
     ) -> Shadow | None:
         code, memory, shadow = self._code, self._memory, None
         address, predicate = args[0].shadow, self._shadow(op.enable)
@@ -150,12 +151,14 @@ class Instrumenter:
             or (space.name == GENERAL_REGISTERS and op.opcode is lir.LOAD)
         )
         if not is_register:
-            self.sites.use(Fault.PREDICATE, predicate, op)
-            self.sites.use(Fault.ADDRESS, address, op)
+            self.sites.use(ValueFault.PREDICATE, predicate, op)
+            self.sites.use(ValueFault.ADDRESS, address, op)
         if space.kind not in SHADOWED:
             for operand in args[1:]:
                 self.sites.use(
-                    Fault.STORED if op.opcode is lir.STORE else Fault.OPERAND, operand.shadow, op
+                    ValueFault.STORED if op.opcode is lir.STORE else ValueFault.OPERAND,
+                    operand.shadow,
+                    op,
                 )
         elif op.opcode is lir.LOAD:
             shadow = memory.load(op, space) if may_load_unset else None

@@ -10,8 +10,8 @@ from ir.types import Type, u32
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Kernel, Op, Space, SpaceKind, Value
 from sim.tools.checks.values.code import Code, Shadow, like
-from sim.tools.checks.values.numbering import Operand
-from sim.tools.checks.values.origins import UNKNOWN, Origins
+from sim.tools.checks.values.rules import ShadowedValue
+from sim.tools.checks.values.sites import UNKNOWN, Origins
 
 _ALIGNMENT = 32
 _DWORD = u32.size
@@ -19,6 +19,8 @@ _MASKS, _ORIGINS = 1, 2
 
 
 class ShadowMemory:
+    """Emits the accesses to shadow memory that go with each load, store and atomic."""
+
     def __init__(self, kernel: Kernel, code: Code, origins: Origins) -> None:
         self._code, self._origins = code, origins
         sizes = {
@@ -38,8 +40,8 @@ class ShadowMemory:
         code.access(op, lir.STORE, self._masks(space), None, offsets, self._set_bits(op, shadow))
         self._store_origin(op, space, shadow)
 
-    def atomic(self, op: Op, space: Space, operands: list[Operand]) -> Shadow:
-        """The same lanes update the mask in the same order, so each finds what it should."""
+    def atomic(self, op: Op, space: Space, operands: list[ShadowedValue]) -> Shadow:
+        """Shadows an atomic. The same lanes update the mask in the same order as the data."""
         code, offsets, masks, type = self._code, op.args[0], self._masks(space), _type(op)
         shadows = [operand.shadow for operand in operands if operand.shadow]
         unset = None
@@ -91,7 +93,7 @@ class ShadowMemory:
         return Shadow(bits, code.alu(lir.SELECT, code.any(stored), stored, fresh))
 
     def _store_origin(self, op: Op, space: Space, shadow: Shadow | None) -> None:
-        """Only where something is unset, so that a set byte leaves its neighbours' origin alone."""
+        """Stores an origin only where something is unset, so a set byte spares its neighbours'."""
         if shadow is not None:
             code = self._code
             where = op._replace(enable=code.among(code.any(shadow.bits), op.enable))
@@ -114,7 +116,7 @@ class ShadowMemory:
         ]
 
     def _plus(self, offsets: Value, addend: int, keep: int = -1) -> Value:
-        """Constants stay so, which makes accesses to the register file plain moves."""
+        """Adds to offsets. Constants stay so, which makes register accesses plain moves."""
         if isinstance(offsets, Const):
             keep &= u32.all_ones
             if isinstance(offsets.bits, int):

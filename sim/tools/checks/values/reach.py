@@ -19,7 +19,7 @@ SHADOWED = (SpaceKind.SHARED, SpaceKind.PRIVATE, SpaceKind.REGISTERS)
 
 
 class _State(NamedTuple):
-    """Sets, as the bits of ints."""
+    """What may be unset at one point. Each field is a set, as the bits of an int."""
 
     variables: int  # that may be unset
     unwritten: int  # bytes of the register file
@@ -27,7 +27,7 @@ class _State(NamedTuple):
 
 
 def file_bytes(op: Op) -> int:
-    """Those of the register file that an access can touch."""
+    """The bytes of the register file that an access can touch, as the bits of an int."""
     space, offsets, type = op.space, op.args[0], (op.result or op.args[-1]).type
     assert space is not None and type is not None
     if isinstance(offsets, Const):
@@ -35,15 +35,17 @@ def file_bytes(op: Op) -> int:
     return (1 << space.size) - 1 << space.start
 
 
-class Reach:
+class UnsetAnalysis:
+    """Finds the variables and the loads that may be unset."""
+
     def __init__(self, kernel: Kernel) -> None:
         self._blocks = blocks = kernel.blocks
         self._inputs = [_inputs(block) for block in blocks]
         self._bit = {n: bit for bit, n in enumerate(set().union(*self._inputs))}
         self._entry: dict[int, _State] = {0: _State((1 << len(self._bit)) - 1, -1, -1)}
         self._suspect = 0
-        self.loads: set[tuple[int, int]] = set()  # by block and position: may give unset bits
-        self.loaded_bytes = 0  # of the register file, by those
+        self.loads: set[tuple[int, int]] = set()  # those that may be unset, by block and position
+        self.loaded_bytes = 0  # the bytes of the register file that those loads read
         while True:
             suspect = self._suspect
             self._settle()
@@ -51,7 +53,7 @@ class Reach:
                 break
 
     def unset_inputs(self, block: int) -> list[int]:
-        """The variables that it reads from earlier blocks, and that may be unset."""
+        """The variables that a block reads from earlier ones, and that may be unset."""
         variables = self._entry[block].variables if block in self._entry else 0
         return sorted(n for n in self._inputs[block] if variables >> self._bit[n] & 1)
 
@@ -101,7 +103,7 @@ class Reach:
 
 
 def _inputs(block: Block) -> set[int]:
-    """The variables that it reads before it writes them."""
+    """The variables that a block reads before it writes them."""
     written: set[int] = set()
     inputs: set[int] = set()
     for op in block.ops:

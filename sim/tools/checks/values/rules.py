@@ -6,21 +6,91 @@ A rule may call a bit unset that is not; each is exact where programs use it to 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
 
 from ir.types import u32
 from sim.lir import opcodes as lir
-from sim.lir.code import Const, Op, Value, Var
+from sim.lir.code import Const, Op, Space, SpaceKind, Value, Var
 from sim.tools.checks.values.code import Code, Shadow, bits_type, like
-from sim.tools.checks.values.numbering import Numbering, Operand
 
-_Rule = Callable[[Code, Var, list[Operand]], Value]
+_ROW_BYTES = 32
+
+
+class ShadowedValue(NamedTuple):
+    """An operand of an op, with its shadow and its value number."""
+
+    value: Value
+    shadow: Shadow | None
+    identity: Hashable  # equal for operands with equal bits
+
+
+class ValueNumbering:
+    """Tells which values of a block are the same, since some idioms cancel an unset value out."""
+
+    def __init__(self) -> None:
+        self._identities: dict[int, Hashable] = {}
+        self._definitions: dict[Hashable, tuple[lir.Opcode, list[ShadowedValue]]] = {}
+        self._rows: dict[Space, dict[int, object]] = defaultdict(dict)  # each one's last store
+
+    def identity(self, value: Value) -> Hashable:
+        if isinstance(value, Const):
+            return value.bits, value.lanes
+        return self._identities.get(value.number, value.number)
+
+    def note(self, op: Op, operands: list[ShadowedValue]) -> None:
+        identity: Hashable = object()
+        if op.space and op.space.kind is SpaceKind.REGISTERS and op.opcode in (lir.LOAD, lir.STORE):
+            identity = self._access(op, op.space) or identity
+        elif op.opcode in (lir.MOV, lir.BITCAST):
+            identity = operands[0].identity
+        elif op.opcode in (lir.AND, lir.XOR):
+            self._definitions[identity] = op.opcode, operands
+        if op.result is not None:
+            self._identities[op.result.number] = identity
+
+    def merge(
+        self, a: ShadowedValue, b: ShadowedValue
+    ) -> tuple[ShadowedValue, ShadowedValue, ShadowedValue] | None:
+        """The mask, field and base, if `a ^ b` is `base ^ ((base ^ field) & mask)`."""
+        for base, change in ((a, b), (b, a)):
+            for mask, difference in self._either_way(lir.AND, change):
+                for field, same in self._either_way(lir.XOR, difference):
+                    if same.identity == base.identity and self._still_holds(mask):
+                        return mask, field, base
+        return None
+
+    def _still_holds(self, operand: ShadowedValue) -> bool:
+        return self.identity(operand.value) == operand.identity
+
+    def _either_way(self, opcode: lir.Opcode, operand: ShadowedValue) -> list[list[ShadowedValue]]:
+        found, operands = self._definitions.get(operand.identity, (None, []))
+        return [operands, operands[::-1]] if found is opcode else []
+
+    def _access(self, op: Op, space: Space) -> Hashable:
+        offsets, type, rows = op.args[0], (op.result or op.args[-1]).type, self._rows[space]
+        assert type is not None
+        if not isinstance(offsets, Const):
+            if op.result is None:
+                rows[-1] = object()
+            return None
+        each = offsets.each
+        touched = range(min(each) // _ROW_BYTES, (max(each) + type.size - 1) // _ROW_BYTES + 1)
+        if op.result is None:
+            rows.update(dict.fromkeys(touched, object()))
+        return space, offsets, type.size, *map(rows.get, (-1, *touched))
+
+
+_Rule = Callable[[Code, Var, list[ShadowedValue]], Value]
 _ORDERINGS = (lir.CMP_LT, lir.CMP_LE, lir.CMP_GT, lir.CMP_GE)
 _CANCELLING = frozenset((lir.XOR, lir.SUB, lir.CMP_EQ, lir.CMP_NE, *_ORDERINGS))
 
 
-def propagate(code: Code, numbering: Numbering, op: Op, args: list[Operand]) -> Shadow | None:
-    """Call it before the op runs, which may overwrite an operand."""
+def propagate(
+    code: Code, numbering: ValueNumbering, op: Op, args: list[ShadowedValue]
+) -> Shadow | None:
+    """Emits the shadow of an op's result. Call it before the op, which may overwrite an operand."""
     result, opcode, type = op.result, op.opcode, args[-1].value.type
     assert result is not None
     is_float = type is not None and type.is_float
@@ -39,7 +109,7 @@ def propagate(code: Code, numbering: Numbering, op: Op, args: list[Operand]) -> 
     return Shadow(rule(code, result, args), code.first_origin(*(arg.shadow for arg in args)))
 
 
-def _unset(operand: Operand) -> Value:
+def _unset(operand: ShadowedValue) -> Value:
     value = operand.value
     return operand.shadow.bits if operand.shadow else Const(0, bits_type(value.type), value.lanes)
 
@@ -48,24 +118,26 @@ def _union(code: Code, values: list[Value]) -> Value:
     return functools.reduce(lambda a, b: code.alu(lir.OR, a, b), values)
 
 
-def _either(code: Code, _: Var, args: list[Operand]) -> Value:
+def _either(code: Code, _: Var, args: list[ShadowedValue]) -> Value:
     return _union(code, [arg.shadow.bits for arg in args if arg.shadow])
 
 
-def _everything(code: Code, result: Var, args: list[Operand]) -> Value:
+def _everything(code: Code, result: Var, args: list[ShadowedValue]) -> Value:
     return code.spread(code.any(_either(code, result, args)), result.type)
 
 
 def _upward(code: Code, bits: Value) -> Value:
-    """A carry can reach every bit above the lowest unset one."""
+    """Spreads unset bits upward, since a carry can reach every bit above the lowest."""
     return code.alu(lir.OR, bits, code.alu(lir.NEG, bits))
 
 
-def _sum(code: Code, result: Var, args: list[Operand]) -> Value:
+def _sum(code: Code, result: Var, args: list[ShadowedValue]) -> Value:
     return _upward(code, _either(code, result, args))
 
 
-def _crossed(code: Code, opcode: lir.Opcode, args: list[Operand], inverted: bool = False) -> Value:
+def _crossed(
+    code: Code, opcode: lir.Opcode, args: list[ShadowedValue], inverted: bool = False
+) -> Value:
     """Each operand's unset bits, combined with the other's bits that may be one (or zero)."""
     terms: list[Value] = []
     for own, other in (args, args[::-1]):
@@ -77,13 +149,15 @@ def _crossed(code: Code, opcode: lir.Opcode, args: list[Operand], inverted: bool
     return _union(code, terms)
 
 
-def _moved(code: Code, opcode: lir.Opcode, operand: Operand, result: Var, *others: Value) -> Value:
-    """The op itself, on the unset bits."""
+def _moved(
+    code: Code, opcode: lir.Opcode, operand: ShadowedValue, result: Var, *others: Value
+) -> Value:
+    """Applies the op itself to the unset bits."""
     bits = _unset(operand)._replace(type=operand.value.type)
     return code.bits(code.value(opcode, result.type, result.lanes, bits, *others))
 
 
-def _shift(opcode: lir.Opcode, code: Code, result: Var, args: list[Operand]) -> Value:
+def _shift(opcode: lir.Opcode, code: Code, result: Var, args: list[ShadowedValue]) -> Value:
     value, count = args
     assert result.type is not None
     terms = [_moved(code, opcode, value, result, count.value)] if value.shadow else []
@@ -93,16 +167,16 @@ def _shift(opcode: lir.Opcode, code: Code, result: Var, args: list[Operand]) -> 
     return _union(code, terms)
 
 
-def _equality(code: Code, result: Var, args: list[Operand]) -> Value:
-    """One set bit that differs decides it."""
+def _equality(code: Code, result: Var, args: list[ShadowedValue]) -> Value:
+    """The rule for equality, which one set bit that differs decides."""
     unset = _either(code, result, args)
     differing = code.alu(lir.XOR, *(code.bits(arg.value) for arg in args))
     undecided = code.compare(lir.CMP_EQ, code.alu(lir.OR, differing, unset), unset)
     return code.alu(lir.AND, undecided, code.any(unset))
 
 
-def _ordering(condition: lir.Opcode, code: Code, _: Var, args: list[Operand]) -> Value:
-    """It is decided if the operands' extremes agree on it."""
+def _ordering(condition: lir.Opcode, code: Code, _: Var, args: list[ShadowedValue]) -> Value:
+    """The rule for an ordering, which is decided if the operands' extremes agree on it."""
     extremes = []
     for arg in args:
         type, bits = arg.value.type, code.bits(arg.value)
@@ -117,7 +191,7 @@ def _ordering(condition: lir.Opcode, code: Code, _: Var, args: list[Operand]) ->
     )
 
 
-def _select(code: Code, condition: Operand, a: Operand, b: Operand) -> Shadow:
+def _select(code: Code, condition: ShadowedValue, a: ShadowedValue, b: ShadowedValue) -> Shadow:
     shadow = None
     if a.shadow or b.shadow:
         origins = [side.shadow.origin for side in (a, b) if side.shadow]
@@ -135,7 +209,9 @@ def _select(code: Code, condition: Operand, a: Operand, b: Operand) -> Shadow:
     )
 
 
-def _merge(code: Code, mask: Operand, field: Operand, base: Operand) -> Shadow | None:
+def _merge(
+    code: Code, mask: ShadowedValue, field: ShadowedValue, base: ShadowedValue
+) -> Shadow | None:
     chosen = code.bits(mask.value)
     parts = [mask.shadow] if mask.shadow else []
     for shadow, kept in ((field.shadow, chosen), (base.shadow, code.alu(lir.NOT, chosen))):
@@ -146,7 +222,7 @@ def _merge(code: Code, mask: Operand, field: Operand, base: Operand) -> Shadow |
     return Shadow(_union(code, [part.bits for part in parts]), code.first_origin(*parts))
 
 
-def _ballot(code: Code, result: Var, truths: Operand) -> Shadow:
+def _ballot(code: Code, result: Var, truths: ShadowedValue) -> Shadow:
     assert truths.shadow is not None
     bits, origin = (
         code.value(lir.BALLOT, u32, result.lanes, truths.shadow.bits),
@@ -161,7 +237,9 @@ def _ballot(code: Code, result: Var, truths: Operand) -> Shadow:
     return Shadow(bits, code.value(lir.SHUFFLE, u32, result.lanes, origin, lane))
 
 
-def _shuffle(code: Code, result: Var, values: Operand, indices: Operand) -> Shadow | None:
+def _shuffle(
+    code: Code, result: Var, values: ShadowedValue, indices: ShadowedValue
+) -> Shadow | None:
     def moved(value: Value) -> Value:
         return code.value(lir.SHUFFLE, value.type, result.lanes, value, indices.value)
 

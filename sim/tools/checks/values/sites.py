@@ -1,7 +1,8 @@
-"""The hooks. Each is enabled only in faulty lanes, so a clean run calls none."""
+"""The places that a record can name: the sites of hooks, and the origins of unset values."""
 
 from __future__ import annotations
 
+import bisect
 import enum
 import math
 from collections.abc import Iterator
@@ -10,18 +11,20 @@ from typing import NamedTuple
 from ir.types import Type
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, Space, Value
+from sim.tools.checks.values.abi import MOST_SHUFFLES, MOST_VALUES, SHUFFLE_SHIFT, SHUFFLED
 from sim.tools.checks.values.code import Code, Shadow
-from sim.tools.checks.values.jitted.layout import MOST_VALUES
 
 
-class Fault(enum.Enum):
-    # Those that use an unset value, which is the site's first:
+class ValueFault(enum.Enum):
+    """What a site looks for. The text of one that uses an unset value goes into its message."""
+
+    # These use an unset value, whose origin is the first that the site records.
     STORED = "is stored to"
     OPERAND = "is the operand of an atomic on"
     ADDRESS = "is used as an address in"
     PREDICATE = "decides whether to access"
     BRANCH = "decides a branch"
-    # The others:
+    # These have nothing to do with unset values.
     DIVISION = 1
     COMPUTED = 2
     LOADED = 3
@@ -31,8 +34,10 @@ class Fault(enum.Enum):
         return isinstance(self.value, str)
 
 
-class Site(NamedTuple):
-    fault: Fault
+class ValueSite(NamedTuple):
+    """A place where the value check has a hook."""
+
+    fault: ValueFault
     origin: int
     op: Op | None  # the access, if it is at one
     types: tuple[Type, ...]  # of the values that it records
@@ -43,29 +48,32 @@ class Site(NamedTuple):
         return self.op.space
 
 
-class Sites:
+class HookEmitter:
+    """Emits the hooks. Each is enabled only in faulty lanes, so a clean run calls none."""
+
     def __init__(self, code: Code, numbers: Iterator[int]) -> None:
         self._code, self._numbers = code, numbers
-        self.by_number: dict[int, Site] = {}
+        self.by_number: dict[int, ValueSite] = {}
 
-    def use(self, fault: Fault, shadow: Shadow | None, op: Op | None = None) -> None:
-        """Of a value by an access, or by the block's branch."""
+    def use(self, fault: ValueFault, shadow: Shadow | None, op: Op | None = None) -> None:
+        """Watches the use of a value by an access or, with no `op`, by the block's branch."""
         if shadow is None:
             return
         code = self._code
         unset, enable = code.any(shadow.bits), op and op.enable
-        if fault is not Fault.PREDICATE:
+        if fault is not ValueFault.PREDICATE:
             unset = code.among(unset, enable)
-        offsets = op.args[:1] if op and fault in (Fault.STORED, Fault.OPERAND) else ()
+        offsets = op.args[:1] if op and fault in (ValueFault.STORED, ValueFault.OPERAND) else ()
         self._hook(fault, unset, op, shadow.origin, *offsets)
 
     def division(self, op: Op, shadow: Shadow | None) -> None:
-        """An unset divisor is no zero, but it makes the result unset."""
+        """Watches a divisor for zero. An unset one is no zero, but it makes the result unset."""
         divisor = op.args[1]
         by_zero = self._code.compare(lir.CMP_EQ, divisor, Const(0, divisor.type, divisor.lanes))
-        self._hook(Fault.DIVISION, self._where(by_zero, op, shadow), None, *op.args)
+        self._hook(ValueFault.DIVISION, self._where(by_zero, op, shadow), None, *op.args)
 
     def computed(self, op: Op, shadow: Shadow | None) -> None:
+        """Watches for a NaN or an infinity that is computed from operands which are none."""
         code, (result, *operands) = self._code, op.args
         is_new = code.alu(lir.NOT, self._finite(result))
         is_nan: Value = code.compare(lir.CMP_UN, result, result)
@@ -74,17 +82,17 @@ class Sites:
                 is_new = code.alu(lir.AND, is_new, self._finite(operand))
                 is_nan = code.alu(lir.AND, is_nan, code.compare(lir.CMP_EQ, operand, operand))
         where = self._where(code.alu(lir.OR, is_new, is_nan), op, shadow)
-        self._hook(Fault.COMPUTED, where, None, *op.args[:MOST_VALUES])
+        self._hook(ValueFault.COMPUTED, where, None, *op.args[:MOST_VALUES])
 
     def loaded(self, op: Op, type: Type, offsets: Value) -> None:
-        """After the load."""
+        """Watches for a NaN or an infinity that is loaded. Call it after emitting the load."""
         code, result = self._code, op.result
         assert result is not None
         value = (
             result if result.type is type else code.value(lir.BITCAST, type, result.lanes, result)
         )
         where = self._where(code.alu(lir.NOT, self._finite(value)), op, None)
-        self._hook(Fault.LOADED, where, op, value, offsets)
+        self._hook(ValueFault.LOADED, where, op, value, offsets)
 
     def _finite(self, value: Value) -> Value:
         assert value.type is not None
@@ -97,8 +105,47 @@ class Sites:
             truths = code.alu(lir.AND, truths, code.alu(lir.NOT, code.any(shadow.bits)))
         return code.among(truths, op.enable)
 
-    def _hook(self, fault: Fault, lanes: Value, op: Op | None, *values: Value) -> None:
+    def _hook(self, fault: ValueFault, lanes: Value, op: Op | None, *values: Value) -> None:
         code, number = self._code, next(self._numbers)
         types = tuple(value.type for value in values if value.type)
-        self.by_number[number] = Site(fault, code.origin, op, types)
+        self.by_number[number] = ValueSite(fault, code.origin, op, types)
         code.ops.append(Op(lir.HOOK, None, values, code.origin, enable=lanes, site=number))
+
+
+UNKNOWN = 0  # in memory, it means that nothing unset was ever stored there
+
+
+class Origins:
+    """Numbers the places that unset values come from.
+
+    An `undef` or a variable has one number. A load has one for each byte that it can read.
+    """
+
+    def __init__(self) -> None:
+        self.shuffles: list[Op] = []
+        self._ops: list[Op] = []
+        self._starts: list[int] = []
+        self._end = UNKNOWN + 1
+
+    def add(self, op: Op) -> int:
+        """Numbers an op, and gives the first of its numbers."""
+        start, count = self._end, op.space.size if op.space else 1
+        if start + count > SHUFFLED:
+            return UNKNOWN
+        self._ops.append(op)
+        self._starts.append(start)
+        self._end += count
+        return start
+
+    def add_shuffle(self, op: Op) -> int:
+        if len(self.shuffles) == MOST_SHUFFLES:
+            return UNKNOWN
+        self.shuffles.append(op)
+        return SHUFFLED | len(self.shuffles) - 1 << SHUFFLE_SHIFT
+
+    def find(self, origin: int) -> tuple[Op, int] | None:
+        """The op that has a number, and for a load the byte offset."""
+        if not UNKNOWN < origin < self._end:
+            return None
+        position = bisect.bisect_right(self._starts, origin) - 1
+        return self._ops[position], origin - self._starts[position]

@@ -11,7 +11,7 @@ import ir
 import sim
 from benchmarks.peers import compile_glsl
 from gen9.binary.debug import DebugInfo
-from sim.tools.checks.flow.wording import named
+from sim.tools.checks.base import format_invocations
 from tests import oracles
 
 FORMS = pytest.mark.parametrize("form", [lambda p: p, gen9.compile], ids=["ir", "compiled"])
@@ -215,6 +215,6 @@ def test_unreachable(form):
 
 
 def test_ranges_in_words():
-    assert named([4]) == "invocation 4"
-    assert named([0, 1, 2, 5, 7, 8]) == "invocations 0-2, 5, 7-8"
-    assert named(range(0, 22, 2)) == "invocations 0, 2, 4, 6, 8, 10, 12, 14 and 3 more"
+    assert format_invocations([4]) == "invocation 4"
+    assert format_invocations([0, 1, 2, 5, 7, 8]) == "invocations 0-2, 5, 7-8"
+    assert format_invocations(range(0, 22, 2)) == "invocations 0, 2, 4, 6, 8, 10, 12, 14 and 3 more"

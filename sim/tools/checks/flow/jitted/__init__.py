@@ -1,1 +1,0 @@
-"""The barrier hook and the arrays that it fills. Its cache key is this package's source."""

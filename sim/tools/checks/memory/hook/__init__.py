@@ -1,1 +1,0 @@
-"""The memory check's hook. Every module but `layout` imports numba."""

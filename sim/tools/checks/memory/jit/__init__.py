@@ -1,0 +1,278 @@
+"""The hook of the memory check. Importing this imports numba.
+
+A site's own word is the address of its `Row`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ir.addresses import OUTSIDE
+from sim.engines.interpreter.hook_tools import (
+    argument,
+    bytes_at,
+    compile_hook,
+    dwords_at,
+    helper,
+    lowest_lane,
+    words_at,
+)
+from sim.engines.interpreter.layout import CHUNK_LANES, MASK, WORD_BYTES, Site, Word
+from sim.tools.checks.memory.abi import (
+    INVOCATION_SHIFT,
+    RIVALS,
+    SITE_SHIFT,
+    WHOLE_THREAD,
+    Clock,
+    Record,
+    Region,
+    Row,
+    SiteRole,
+    Stray,
+    Use,
+)
+from sim.tools.checks.memory.jit import ordering
+from sim.tools.checks.memory.jit.cells import check_access, check_plain_dwords
+
+_OUTSIDE = OUTSIDE.bits
+
+
+@helper
+def _invocation(frame: int, row: Any, lane: int) -> Any:
+    """The invocation of a lane. A NoMask access is put down to the first that runs its block."""
+    channel = row[Row.FIRST_CHANNEL.value] + lane
+    if row[Row.NO_MASK.value]:
+        channel = 0
+        while not dwords_at(frame + MASK)[channel]:
+            channel += 1
+    return words_at(frame)[Word.FIRST_INVOCATION.value] + channel
+
+
+@helper
+def _enabled_channels(frame: int) -> Any:
+    channels = 0
+    for channel in range(words_at(frame)[Word.WIDTH.value]):
+        channels |= (dwords_at(frame + MASK)[channel] != 0) << channel
+    return channels
+
+
+@helper
+def _note(row: Any, record: int, offset: int, invocation: int, rival: int) -> None:
+    """Counts a fault in a record, and describes it there if it is the first."""
+    if not row[record + Record.TIMES.value]:
+        clock = words_at(row[Row.CLOCK.value])
+        clock[Clock.FAULTS.value] += 1
+        row[record + Record.ORDER.value] = clock[Clock.FAULTS.value]
+        row[record + Record.GROUP.value] = clock[Clock.GROUP.value]
+        row[record + Record.OFFSET.value], row[record + Record.RIVAL.value] = offset, rival
+        row[record + Record.INVOCATION.value] = invocation
+    row[record + Record.TIMES.value] += 1
+
+
+@helper
+def _site_bits(clock: Any) -> Any:
+    return clock[Clock.TICK.value] - (1 << SITE_SHIFT)
+
+
+@helper
+def _race_record(clock: Any, row: Any, rival: int) -> Any:
+    """The record in which a site counts its races with the site of `rival`."""
+    record = Row.RACES.value
+    for _ in range(RIVALS - 1):
+        is_free = row[record + Record.TIMES.value] == 0
+        if is_free or not (row[record + Record.RIVAL.value] ^ rival) & _site_bits(clock):
+            break
+        record += Record.COUNT.value
+    return record
+
+
+@helper
+def _keep_strays(frame: int, site: int, row: Any, lanes: int) -> None:
+    """Keeps each lane's index that was out of bounds, in case an access follows."""
+    clock, indices = words_at(row[Row.CLOCK.value]), argument(frame, site, 0)
+    clock[Clock.STRAYS.value] += 1
+    while lanes:
+        lane = lowest_lane(lanes)
+        lanes &= lanes - 1
+        at = _invocation(frame, row, lane) * Stray.COUNT.value
+        stray = words_at(row[Row.STRAYS.value] + at * WORD_BYTES)
+        stray[Stray.ORDER.value] = clock[Clock.STRAYS.value]
+        stray[Stray.ORIGIN.value] = row[Row.STRAY.value + Stray.ORIGIN.value]
+        if row[Row.SIZE.value] == WORD_BYTES:
+            stray[Stray.INDEX.value] = words_at(indices)[lane]
+        else:
+            stray[Stray.INDEX.value] = dwords_at(indices)[lane]
+        stray[Stray.LENGTH.value] = dwords_at(argument(frame, site, 1))[lane]
+        stray[Stray.WRAPPED.value] = dwords_at(argument(frame, site, 2))[lane]
+
+
+@helper
+def _blame_index(row: Any, invocation: int) -> None:
+    """Copies to an access's row the index behind it that was last out of bounds."""
+    tables, n = words_at(row[Row.STRAYS.value]), 0
+    while tables[n]:
+        stray = words_at(tables[n] + invocation * Stray.COUNT.value * WORD_BYTES)
+        if stray[Stray.ORDER.value] > row[Row.STRAY.value + Stray.ORDER.value]:
+            for field in range(Stray.COUNT.value):
+                row[Row.STRAY.value + field] = stray[field]
+        n += 1
+
+
+@helper
+def _in_bounds(frame: int, row: Any, offsets: Any, lanes: int) -> Any:
+    """Notes the lanes at fault, and gives those that reach memory."""
+    left = lanes
+    while left:
+        lane = lowest_lane(left)
+        left &= left - 1
+        is_outside = offsets[lane] >= row[Row.LIMIT.value]
+        if is_outside or offsets[lane] & row[Row.MISALIGNED.value]:
+            record = Row.OUTSIDE.value if is_outside else Row.ASKEW.value
+            invocation = _invocation(frame, row, lane)
+            if offsets[lane] == _OUTSIDE and not row[record + Record.TIMES.value]:
+                _blame_index(row, invocation)
+            _note(row, record, offsets[lane], invocation, 0)
+            if is_outside or row[Row.USE.value] & 1:  # a misaligned atomic is dropped
+                lanes ^= 1 << lane
+    return lanes
+
+
+@helper
+def _clash(row: Any, offsets: Any, values: int, lanes: int, lane: int) -> Any:
+    """A lower lane of this store that writes something else to the same place, or -1."""
+    size, clock = row[Row.SIZE.value], words_at(row[Row.CLOCK.value])
+    for other in range(lane - 1, -1, -1):
+        if lanes >> other & 1 and offsets[other] == offsets[lane]:
+            differs = clock[Clock.SAME_VALUE_WRITES.value]
+            for n in range(size):
+                differs |= bytes_at(values)[lane * size + n] ^ bytes_at(values)[other * size + n]
+            return other if differs else -1
+    return -1
+
+
+@helper
+def _synchronize(row: Any, address: int, use: int, first: int, channels: int) -> bool:
+    """Acquires and releases for these channels of an atomic, and says whether it acquired."""
+    clock, region = words_at(row[Row.CLOCK.value]), words_at(row[Row.REGION.value])
+    releases = words_at(region[Region.RELEASES.value])
+    dword = address - region[Region.START.value] >> 2
+    oldest = clock[Clock.GROUP_START.value] * region[Region.IS_SHARED.value]
+    acquires = row[Row.ACQUIRES.value] != 0 and releases[dword] > oldest
+    while channels:
+        me = first + lowest_lane(channels)
+        channels &= channels - 1
+        if acquires:
+            ordering.acquire(clock, me)
+        elif use == Use.ATOMIC_READ.value:
+            ordering.poll(clock, me)
+        if use == Use.ATOMIC_WRITE.value and ordering.release(clock, me):
+            releases[dword] = clock[Clock.NOW.value]
+    return bool(acquires)
+
+
+@helper
+def _are_one_store(of_first: int, of_last: int, first: int, last: int) -> Any:
+    """Whether a uniform load's first and last lanes race only with each other, in one store."""
+    return (
+        of_first >> SITE_SHIFT == of_last >> SITE_SHIFT
+        and ordering.invocation_of(of_first) == last
+        and ordering.invocation_of(of_last) == first
+    )
+
+
+@helper
+def _each_lane(frame: int, row: Any, offsets: Any, values: int, lanes: int, left: int) -> None:
+    """Checks the lanes in `left` one by one, which is the slow way."""
+    clock, region = words_at(row[Row.CLOCK.value]), words_at(row[Row.REGION.value])
+    size, acquired = row[Row.SIZE.value], False
+    stamp = clock[Clock.NOW.value] | row[Row.TAG.value]
+    first = last = words_at(frame)[Word.FIRST_INVOCATION.value]
+    channels = _enabled_channels(frame) if row[Row.NO_MASK.value] else 0
+    while channels >> last - first > 1:
+        last += 1
+    reads_for_several = False
+    if row[Row.FOR_EACH_LANE.value]:
+        if not channels & channels - 1:
+            stamp &= ~WHOLE_THREAD
+        elif row[Row.USE.value] == Use.READ.value:
+            stamp, reads_for_several = stamp & ~WHOLE_THREAD, True
+    while left:
+        lane = lowest_lane(left)
+        left &= left - 1
+        use, value = row[Row.USE.value], values + lane * size
+        if row[Row.ZERO_READS.value] and not dwords_at(value)[0] | dwords_at(value + size - 4)[0]:
+            use = Use.ATOMIC_READ.value
+        me, address = _invocation(frame, row, lane), row[Row.ADDRESS.value] + offsets[lane]
+        if use & 1 and clock[Clock.HAS_FENCES.value]:
+            actors = channels or 1 << me - first
+            acquired |= _synchronize(row, address, use, first, actors)
+        rival, byte = check_access(
+            clock, region, address, size, use, stamp | me << INVOCATION_SHIFT, value
+        )
+        if reads_for_several:  # whoever else comes, it differs from the first lane or the last
+            mine = stamp | last << INVOCATION_SHIFT
+            its_rival, its_byte = check_access(clock, region, address, size, use, mine, value)
+            if _are_one_store(rival, its_rival, me, last):
+                rival = 0
+            elif its_rival and not rival:
+                rival, byte, me = its_rival, its_byte, last
+        if not rival and use == Use.WRITE.value and clock[Clock.LOCKSTEP.value]:
+            other = -1 if row[Row.NO_MASK.value] else _clash(row, offsets, values, lanes, lane)
+            if other >= 0:
+                rival = stamp | _invocation(frame, row, other) << INVOCATION_SHIFT
+        if rival:
+            _note(row, _race_record(clock, row, rival), offsets[lane] + byte, me, rival)
+    if acquired:
+        ordering.tick(clock)
+
+
+@helper
+def _keep_time(frame: Any, row: Any, lanes: int) -> None:
+    """Advances the clock at the start of a thread, a barrier or a fence."""
+    clock, role = words_at(row[Row.CLOCK.value]), row[Row.ROLE.value]
+    first = frame[Word.FIRST_INVOCATION.value]
+    if role == SiteRole.START.value:
+        if first == 0:
+            ordering.start_thread(clock, frame)
+    elif role == SiteRole.AFTER_BARRIER.value:
+        if first == 0:  # threads go on in order, once all have arrived
+            ordering.pass_barrier(clock)
+    elif role == SiteRole.FENCE.value:
+        ordering.fence(clock, first, lanes)
+    else:
+        present = min(frame[Word.WIDTH.value], frame[Word.INVOCATIONS.value] - first)
+        ordering.meet(clock, first, lanes, present)
+
+
+def _hook(frame: int, site: int, lanes: int) -> None:
+    row = words_at(words_at(site)[Site.OWN.value])
+    if row[Row.ROLE.value] == SiteRole.INDEX.value:
+        _keep_strays(frame, site, row, lanes)
+        return
+    if row[Row.ROLE.value] != SiteRole.ACCESS.value:
+        _keep_time(words_at(frame), row, lanes)
+        return
+    offsets = dwords_at(argument(frame, site, 0))
+    greatest, bits = np.uint32(0), np.uint32(0)
+    for chunk in range(0, row[Row.LANES.value], CHUNK_LANES):
+        for lane in range(CHUNK_LANES):
+            offset = offsets[chunk + lane] if lanes >> chunk + lane & 1 else np.uint32(0)
+            greatest, bits = max(greatest, offset), np.uint32(bits | offset)
+    if greatest >= row[Row.LIMIT.value] or bits & row[Row.MISALIGNED.value]:
+        lanes = _in_bounds(frame, row, offsets, lanes)
+    if not row[Row.REGION.value] or not lanes:
+        return
+    values, left = argument(frame, site, 1), lanes
+    if row[Row.SIZE.value] == 4 and not (bits & 3 or row[Row.NO_MASK.value]):
+        clock, region = words_at(row[Row.CLOCK.value]), words_at(row[Row.REGION.value])
+        first = words_at(frame)[Word.FIRST_INVOCATION.value] + row[Row.FIRST_CHANNEL.value]
+        stamp = clock[Clock.NOW.value] | row[Row.TAG.value] | first << INVOCATION_SHIFT
+        left = check_plain_dwords(clock, row, region, offsets, dwords_at(values), lanes, stamp)
+    if left:
+        _each_lane(frame, row, offsets, values, lanes, left)
+
+
+def compiled() -> Any:
+    return compile_hook(_hook)

@@ -1,0 +1,143 @@
+"""Turns the records of the memory check's hook into findings."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import ir
+from ir.addresses import OUTSIDE, UNBOUNDED
+from ir.operands import Register
+from sim.runtime.launch import Launch
+from sim.runtime.places import Place, Triple, local_id, place_of
+from sim.tools.checks.base import event_at, finding_at
+from sim.tools.checks.findings import Event, Finding, Kind
+from sim.tools.checks.memory.sites import (
+    IN_NO_BUFFER,
+    Element,
+    MemorySite,
+    element_at,
+    is_stand_in,
+    signed,
+)
+
+
+class RecordedAccess(NamedTuple):
+    """One invocation's access at a site, as a record of the hook gives it."""
+
+    launch: Launch
+    site: MemorySite
+    group: int
+    invocation: int
+
+    @property
+    def action(self) -> str:
+        if is_stand_in(self.launch, self.site):
+            return "access"
+        return self.site.use.name.lower().replace("_", " ")
+
+    @property
+    def where(self) -> tuple[Place, Triple, Triple]:
+        """Its place, its workgroup and its local id."""
+        launch = self.launch
+        place = place_of(launch, launch.prepared.kernel.origins[self.site.op.origin])
+        return place, launch.group_id(self.group), local_id(launch, self.invocation)
+
+
+def out_of_bounds(access: RecordedAccess, offset: int, count: int) -> Finding:
+    element = element_at(access.launch, access.site, offset)
+    is_lost = offset == OUTSIDE.bits and not access.launch.binary and access.site.size > 1
+    return _outside(access, element._replace(index=None) if is_lost else element, count)
+
+
+def _outside(access: RecordedAccess, element: Element, count: int) -> Finding:
+    if element.index is not None:
+        message = (
+            f"{access.action} of {element}, but the {element.noun} has length {element.length}"
+        )
+        if element.length is not None and 0 <= element.index < element.length:
+            message += f" and the access takes {access.site.size} bytes"
+    elif element == IN_NO_BUFFER:
+        message = f"{access.action} at {element}"
+    elif access.launch.binary:
+        message = f"{access.action} outside {element}; machine code does not keep the index"
+    else:
+        message = f"{access.action} outside {element}, through a null pointer or a stray index"
+    details = {"index": element.index, "length": element.length}
+    return _finding("out-of-bounds", message, access, element, count, details)
+
+
+def stray_index(
+    access: RecordedAccess, count: int, origin: int, bits: int, length: int, wrapped: int
+) -> Finding:
+    """The finding for an access whose offset the `index` at `origin` put out of bounds."""
+    step = access.launch.prepared.kernel.origins[origin]
+    assert isinstance(step, ir.Instruction)
+    _, source, _, stride, *name = step.sources
+    assert isinstance(source, Register | ir.Imm)
+    index = bits if source.type.size == ir.i64.size else signed(bits)
+    array, is_bounded = access.site.space.name, length != UNBOUNDED.bits
+    is_near = isinstance(stride, ir.Imm) and ir.i32.lowest <= index * stride.bits < 0
+    if is_near and not is_bounded and signed(wrapped) < 0:
+        element = element_at(access.launch, access.site, wrapped)
+        return _outside(access, element, count)
+    path = next((each.text for each in name if isinstance(each, ir.Format)), array)
+    if is_bounded and not 0 <= index < length:
+        why = f", which has length {length}"
+    else:
+        why = "" if index < 0 else ": its byte offset does not fit 32 bits"
+    known = length if is_bounded else None
+    details = {"access": "index", "index": index, "length": known, "indexed": path}
+    element = Element("array", array, index, known)
+    message = f"index {index} is outside {path}{why}"
+    return _finding("out-of-bounds", message, access, element, count, details)
+
+
+def misaligned(access: RecordedAccess, offset: int, count: int) -> Finding:
+    element, size = element_at(access.launch, access.site, offset), access.site.size
+    message = (
+        f"misaligned {access.action} of {size} bytes in {element}: "
+        f"byte offset {offset} is not a multiple of {size}"
+    )
+    details = {"offset": signed(offset), "size": size, "operands": (offset,)}
+    return _finding("undefined", message, access, element, count, details)
+
+
+def race(access: RecordedAccess, earlier: RecordedAccess, offset: int, count: int) -> Finding:
+    element, width = element_at(access.launch, access.site, offset), access.launch.program.width
+    if access.group != earlier.group:
+        between, who = "workgroups", "another workgroup, which no barrier can order"
+    elif access.invocation // width != earlier.invocation // width:
+        between, who = "threads", "another invocation, with no barrier between"
+    else:
+        between, who = "lanes", "another lane of its subgroup, with no barrier between"
+        if access.launch.binary and access.launch.binary.producer != "gen9sim":
+            who += " (machine code does not show sub_group_barrier; if it has one, give lockstep)"
+    rival = f"{'an' if earlier.action.startswith('a') else 'a'} {earlier.action}"
+    details = {"between": between}
+    if earlier.site.space.name != access.site.space.name:
+        details["alias"] = earlier.site.space.name
+        rival += f" of the same memory, as {details['alias']!r},"
+    message = f"{access.action} of {element} races with {rival} by {who}"
+    related = event_at(earlier.action, *earlier.where)
+    return _finding("data-race", message, access, element, count, details, related)
+
+
+def _finding(
+    kind: Kind,
+    message: str,
+    access: RecordedAccess,
+    element: Element,
+    count: int,
+    details: dict[str, Any],
+    related: Event | None = None,
+) -> Finding:
+    return finding_at(
+        kind,
+        message,
+        *access.where,
+        buffer=element.name,
+        element=element.index,
+        count=count,
+        related=related,
+        details={"access": access.action, **details},
+    )

@@ -1,0 +1,151 @@
+"""Reads the memory and the registers of a run that has stopped."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+import ir
+from ir.instruction import Predicate, PredicateMode
+from ir.operands import MAX_CHANNELS, Arf, ArfName, Flag, FlagImm, Indirect, Register
+from ir.text.tokens import suggest
+from ir.types import u16
+from sim.engines.interpreter.executable import Worker
+from sim.engines.interpreter.layout import MASK, Word, stored_type
+from sim.errors import ArgumentError
+from sim.lir.code import Space, SpaceKind, Var
+from sim.tools.debugger.steps import Steps
+
+
+class NamedMemory(NamedTuple):
+    """A buffer, uniform or array, with the type of its elements."""
+
+    space: Space
+    dtype: np.dtype[Any]
+
+
+def memories(steps: Steps) -> dict[str, NamedMemory]:
+    """Each buffer, uniform and array of a kernel, by the user's names."""
+    launch, program = steps.launch, steps.launch.program
+    found: dict[str, NamedMemory] = {}
+    for index, buffer in enumerate(steps.kernel.buffers):
+        dtype = buffer.type.dtype if buffer.type else launch.buffers.arrays[index].dtype
+        size = launch.buffers.arrays[index].nbytes
+        space = Space(SpaceKind.BUFFER, index, size, buffer.name)
+        memory = NamedMemory(space, dtype if dtype.kind in "iuf" else ir.u8.dtype)
+        found |= dict.fromkeys((buffer.name, *buffer.aliases), memory)
+    for group in (program.uniforms, program.shared_arrays, program.private_arrays):
+        for item in group:
+            found[item.name] = NamedMemory(
+                steps.storage.memory(ir.Symbol(item.name)), item.type.dtype
+            )
+    whole = Space(SpaceKind.SHARED, 0, steps.kernel.shared_bytes, "shared")
+    if launch.binary:
+        for name, type, offset, size in launch.binary.debug.shared_arrays:
+            found[name] = NamedMemory(Space(SpaceKind.SHARED, offset, size, name), type.dtype)
+    if whole.size:
+        found.setdefault("shared", NamedMemory(whole, ir.u8.dtype))
+    return found
+
+
+def find_memory(known: dict[str, NamedMemory], name: str, type: ir.Type | None) -> NamedMemory:
+    if type is not None and not isinstance(type, ir.Type):
+        raise ArgumentError(f"type is {type!r}; give one such as ir.f32")
+    memory = known.get(str(name)) or known.get(str(name).removeprefix("@"))
+    if memory is None:
+        hint = suggest(str(name), known) if known else "it has none"
+        raise ArgumentError(f"the kernel has no buffer, uniform or array {name!r}; {hint}")
+    return memory._replace(dtype=type.dtype) if type else memory
+
+
+def bytes_of(steps: Steps, worker: Worker, space: Space) -> NDArray[np.uint8]:
+    """The bytes of a space, as a view unless the kernel never touches it.
+
+    Private memory has a row for each lane.
+    """
+    if space.kind is SpaceKind.BUFFER:
+        return steps.launch.buffers.arrays[space.start].reshape(-1).view(np.uint8)
+    kernel, shape = steps.kernel, [space.size]
+    if space.kind is SpaceKind.PRIVATE:
+        thread = int(worker.frame[Word.FIRST_INVOCATION]) // kernel.width
+        own = worker.private[thread if len(worker.private) > 1 else 0]
+        whole = own.reshape(kernel.private_channels, kernel.private_bytes)[: kernel.width]
+        shape.insert(0, kernel.width)
+    elif space.kind is SpaceKind.REGISTERS:
+        whole = worker.frame.view(np.uint8)[worker.packed.registers :][: kernel.register_bytes]
+    else:
+        whole = worker.shared if space.kind is SpaceKind.SHARED else steps.launch.uniforms
+    part = whole[..., space.start : space.start + space.size]
+    return part if part.shape[-1] == space.size else np.zeros(shape, np.uint8)
+
+
+def elements_of(steps: Steps, worker: Worker, memory: NamedMemory) -> NDArray[Any]:
+    raw = bytes_of(steps, worker, memory.space)
+    whole_elements = raw.shape[-1] - raw.shape[-1] % memory.dtype.itemsize
+    return np.ascontiguousarray(raw[..., :whole_elements]).view(memory.dtype)
+
+
+class RegisterFile:
+    """Reads the operands of the stopped thread. What a kernel never mentions is zero."""
+
+    def __init__(self, steps: Steps, worker: Worker) -> None:
+        self._steps, self._worker, self._storage = steps, worker, steps.storage
+        self._frame = worker.frame.view(np.uint8)
+        self.width = steps.kernel.width
+
+    def running(self) -> int:
+        """A bit for each channel that runs the block."""
+        truths = self._frame[MASK:][: 4 * self.width].view(np.uint32)
+        return sum(1 << int(lane) for lane in np.flatnonzero(truths))
+
+    def flag(self, flag: Flag | FlagImm) -> NDArray[np.bool_]:
+        """The bit of a flag in each channel."""
+        if isinstance(flag, FlagImm):
+            return np.full(MAX_CHANNELS, flag.value)
+        if (variable := self._storage.variable(flag)) is not None:
+            return np.asarray(self._variable(variable).view(np.uint32) != 0)
+        space, first_bit = self._storage.locate_flag(flag)
+        bits = np.unpackbits(bytes_of(self._steps, self._worker, space), bitorder="little")
+        return bits[first_bit:].astype(bool)
+
+    def deciding_bits(self, predicate: Predicate, channel: int) -> NDArray[np.bool_]:
+        first = 0 if predicate.mode is PredicateMode.first else channel - channel % predicate.group
+        return self.flag(predicate.flag)[first:][: predicate.group]
+
+    def holds(self, predicate: Predicate, channel: int) -> bool:
+        bits = self.deciding_bits(predicate, channel)
+        truth = bits.all() if predicate.mode is PredicateMode.all else bits.any()
+        return bool(truth) != predicate.invert
+
+    def register(self, register: Register, lanes: int) -> NDArray[Any]:
+        """The lanes of a register, before source modifiers, up to the register's end."""
+        if (variable := self._storage.variable(register)) is not None:
+            raw, start = self._variable(variable), 0
+        elif isinstance(register, Arf) and register.name is ArfName.ce0:
+            raw, start = np.array([self.running()], np.uint32).view(np.uint8), 0
+        else:
+            space, start = self._storage.locate(register)
+            raw = bytes_of(self._steps, self._worker, space)
+        size, found = register.type.size, bytearray()
+        for offset in self._offsets(register, lanes):
+            if not 0 <= start + offset <= len(raw) - size:
+                break
+            found += raw[start + offset :][:size].tobytes()
+        return np.frombuffer(found, register.type.dtype)
+
+    def _offsets(self, register: Register, lanes: int) -> list[int]:
+        if not isinstance(register, Indirect):
+            return list(register.byte_offsets(lanes))
+        words = self.register(Arf(ArfName.a0, u16), lanes=16).tolist()[register.address :]
+        if not register.per_row:
+            return [base + o for base in words[:1] for o in register.byte_offsets(lanes)]
+        step = register.region.hstride * register.type.size
+        row = [register.offset + n * step for n in range(min(register.region.width, lanes))]
+        return [base + offset for base in words for offset in row][:lanes]
+
+    def _variable(self, variable: Var) -> NDArray[np.uint8]:
+        size = stored_type(variable.type).size * variable.lanes
+        offset = self._worker.packed.state.get(variable.number)
+        return np.zeros(size, np.uint8) if offset is None else self._frame[offset:][:size]
