@@ -27,7 +27,10 @@ _SHARED_TABLES = ("### Setup", "### Targets")
     help="The page to rewrite. The chart goes beside it.",
 )
 def main(run: Path, page: Path) -> None:
-    """RUN is the output of `python -m benchmarks --json`. Tables that it lacks are kept."""
+    """RUN is the output of `python -m benchmarks --json`. Tables that it lacks are kept.
+
+    The page gets every target, and each other table for which it has a heading.
+    """
     try:
         saved = json.loads(run.read_text(encoding="utf-8"))
         setup, tables = report.setup(saved["setup"]), [_table(each) for each in saved["tables"]]
@@ -37,9 +40,8 @@ def main(run: Path, page: Path) -> None:
     if not heading:
         raise click.UsageError(f"{page} has no heading {_FIGURES.strip()!r}")
     blocks = [report.markdown(table) for table in [setup, report.summary(tables), *tables]]
-    if panels := chart.speedups(tables):
-        page.with_name(_CHART).write_text(chart.svg(panels), encoding="utf-8")
-        blocks.insert(2, f"### Chart\n\n![{chart.TITLE}]({_CHART})\n")
+    if ratios := chart.speedups(tables):
+        page.with_name(_CHART).write_text(chart.svg(ratios), encoding="utf-8")
     page.write_text(method + heading + _merged(figures, blocks), encoding="utf-8")
 
 
@@ -52,18 +54,14 @@ def _table(saved: dict[str, Any]) -> report.Table:
 
 
 def _merged(figures: str, blocks: list[str]) -> str:
-    """A block replaces the one with its heading. A new one follows the block before it."""
+    """A block replaces the one with its heading."""
     introduction, *kept = re.split(r"^(?=### )", figures, flags=re.MULTILINE)
-    position = -1
+    headings = [each.partition("\n")[0] for each in kept]
     for block in blocks:
-        headings = [each.partition("\n")[0] for each in kept]
         heading = block.partition("\n")[0]
         if heading in headings:
             position = headings.index(heading)
             kept[position] = _updated(kept[position], block) if heading in _SHARED_TABLES else block
-        else:
-            position += 1
-            kept.insert(position, block)
     return "\n\n".join(part.rstrip("\n") for part in [introduction, *kept]) + "\n"
 
 

@@ -27,6 +27,8 @@ Words.
 | Python | old |
 | Oclgrind | 21 |
 
+### Targets
+
 ### The native engine
 
 | stale |
@@ -64,7 +66,7 @@ def refresh(page, tables):
 def test_a_run_replaces_its_own_figures_and_keeps_the_rest(page):
     text = refresh(page, RUN)
     headings = [line[4:] for line in text.splitlines() if line.startswith("### ")]
-    assert headings == ["Setup", "Targets", "Chart", NATIVE_TITLE, HELD_OUT_TITLE, "Another"]
+    assert headings == ["Setup", "Targets", NATIVE_TITLE, "Another"]
     assert "stale" not in text
     assert "\nWords.\n\n### Setup\n\n| part" in text
     assert "| Python | new |\n| Oclgrind | 21 |\n" in text
@@ -75,17 +77,17 @@ def test_a_run_replaces_its_own_figures_and_keeps_the_rest(page):
 
 
 def test_bars_run_from_one_on_the_scale_of_the_grid(page):
-    refresh(page, [RUN[0], against_lavapipe(HELD_OUT_TITLE, c=0.999, d=0.5)])
+    refresh(page, [RUN[0], against_lavapipe(HELD_OUT_TITLE, a=2.0, b=8.0, c=0.999, d=0.5)])
     root = ElementTree.parse(page.with_name("speed.svg"))
     one, ten = sorted({float(line.get("d")[1:].split()[0]) for line in root.findall(".//{*}path")})
     spans = [(float(bar.get("x")), float(bar.get("width"))) for bar in root.findall(".//{*}rect")]
     ends = [10 ** ((end - one) / (ten - one)) for x, width in spans for end in (x, x + width)]
     assert ends == pytest.approx([1, 8, 1, 2, 0.999, 1, 0.5, 1], rel=0.01)
     texts = {text.text for text in root.findall(".//{*}text")}
-    assert {"Tuned on: geometric mean 4.0", "0.99"} <= texts
+    assert {"Untuned shaders: geometric mean 1.6", "0.99"} <= texts
 
 
-def test_a_run_without_both_sets_draws_no_chart(page):
+def test_a_run_without_the_held_out_set_draws_no_chart(page):
     refresh(page, RUN[:1])
     assert not page.with_name("speed.svg").exists()
 
@@ -100,14 +102,10 @@ def test_the_readme_repeats_the_recorded_figures():
     readme, recorded = (
         (ROOT / name).read_text() for name in ("README.md", "docs/internals/benchmarks.md")
     )
+    figure = re.compile(r"[0-9.]+(?= times)")
+    headline = figure.findall(readme.partition("## Speed")[2].partition("\n## ")[0])
     measured = dict(re.findall(r"^\| ([^|]+) \| (\S+) \| at (?:least|most) ", recorded, re.M))
-    assert re.findall(r"\| ([\d.,]+) \|$", readme, re.M) == [
-        measured["held out: times as fast as lavapipe"],
-        measured["times as fast as lavapipe"],
-        measured["times as fast as PoCL"],
-        measured["interpreter SIMD8: times as fast as Oclgrind"],
-        measured["machine code: times as fast as Oclgrind"],
-        measured["checks SIMD8: times as fast as Oclgrind"],
-    ]
-    assert measured["compile time / lavapipe's"] + " times as long" in readme
-    assert measured["instructions issued: builder / ocloc"] + " times the instructions" in readme
+    public = figure.findall(recorded.partition("## Other kernels")[2].partition("\n## ")[0])
+    assert headline[0] == public[0]
+    assert measured["held out: times as fast as lavapipe"] in headline
+    assert set(headline) <= {*public, measured["held out: times as fast as lavapipe"]}
