@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Sequence
 from typing import Self, TypeAlias
 
 import attrs
@@ -205,6 +206,12 @@ class Span:
 
 Flag: TypeAlias = VFlag | PhysicalFlag
 Register: TypeAlias = VReg | Grf | Arf | Indirect
+Typed: TypeAlias = Register | Imm  # an operand that holds a number in each lane
 Operand: TypeAlias = (
     Register | Imm | Null | Flag | FlagImm | Symbol | Surface | Span | Message | Format
 )
+
+
+def typed(operands: Sequence[Operand]) -> Sequence[Typed]:
+    """Tells the type checker that operands hold numbers, as their roles in a valid program say."""
+    return operands  # type: ignore[return-value]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 from ir import opcodes
 from ir.analysis.lanes import key_of
@@ -11,16 +11,16 @@ from ir.analysis.values import PerProgram, Values, is_bare
 from ir.analysis.worklist import Worklist
 from ir.blocks import Branch
 from ir.folding import shift_count
+from ir.identities import NEGATED, SWAPPED
 from ir.instruction import Instruction, PredicateMode
+from ir.mixed_types import is_modified
 from ir.opcodes import INDEX
-from ir.operands import PACKED, Imm, Operand, VReg
+from ir.operands import PACKED, Imm, Operand, Typed, VReg, typed
 from ir.program import Program
 from ir.types import Type, i32, u32
 
 _EXACT_ROUNDS = 2  # how often a block parameter may grow before it is widened
 _MOST_LIMITS = 8  # that are kept for one value
-SWAPPED = {"gt": "lt", "ge": "le", "lt": "gt", "le": "ge"}  # the condition with its sides swapped
-_NEGATED = {"gt": "le", "ge": "lt", "lt": "ge", "le": "gt"}
 
 
 class Bound(NamedTuple):
@@ -42,12 +42,12 @@ def split_constant(values: Values, operand: Operand) -> tuple[Operand | None, in
 
     With a base, the constant is signed. With none, it is the operand's unsigned value.
     """
-    base: Any = operand
+    base = cast("Typed", operand)
     type, constant = base.type, 0
-    if getattr(base, "negate", False) or getattr(base, "absolute", False):
+    if is_modified(base):
         return operand, 0
     while (step := values.definition(base)) and is_bare(step):
-        sources: Any = step.sources
+        sources = typed(step.sources)
         if not all(map(values.is_stable, sources)):
             break
         if step.opcode is opcodes.MOV:
@@ -78,13 +78,15 @@ class Bounds(metaclass=PerProgram):
         }
         self._bounds: dict[int, Bound] = {}
         self._limits: dict[int, list[_Limit]] = {}
-        self._arguments: dict[int, list[tuple[Any, int]]] = {}  # with the block that passes each
+        self._arguments: dict[
+            int, list[tuple[Operand, int]]
+        ] = {}  # with the block that passes each
         self._find_edges(program)
         self._solve(program)
 
     def of(self, operand: Operand, block: int | None = None) -> Bound:
         """With `block`, a place in the layout, it heeds the comparisons on the way there."""
-        seen: Any = operand
+        seen = cast("Typed", operand)
         type = seen.type
         if isinstance(seen, Imm):
             return Bound(seen.bits, (seen.bits & -seen.bits or 1 << type.bits).bit_length() - 1)
@@ -143,7 +145,7 @@ class Bounds(metaclass=PerProgram):
             value, limit = test.sources
             if isinstance(value, Imm):
                 value, limit, condition = limit, value, SWAPPED[condition]
-            condition = condition if holds else _NEGATED[condition]
+            condition = condition if holds else NEGATED[condition]
             if isinstance(value, VReg) and isinstance(limit, Imm) and limit.type.is_integer:
                 greatest = int(limit.value) - (condition == "lt")
                 if condition in ("lt", "le") and greatest >= 0 and self._values.is_value(value):
@@ -190,7 +192,7 @@ class Bounds(metaclass=PerProgram):
         type, home = parameter.type, self._values.homes[parameter.index]
         greatest, zeros, stops = 0, type.bits, [type.all_ones >> 1, type.all_ones]
         for argument, block in self._arguments[parameter.index]:
-            if not self._values.is_value(argument):
+            if not (isinstance(argument, VReg) and self._values.is_value(argument)):
                 bound = self.of(argument)
             elif argument.index in self._bounds:
                 bound = self._limited(argument, self._bounds[argument.index], block, home)
@@ -205,16 +207,16 @@ class Bounds(metaclass=PerProgram):
     def _computed(self, step: Instruction, result: VReg) -> tuple[int, int]:
         """The greatest value may be past the type's, which means that it may wrap."""
         name, type = step.opcode.name, result.type
-        sources: Any = step.sources
+        sources = typed(step.sources)
         if name in _RULES and is_bare(step):
             home = self._values.homes[result.index]
-            typed = sources[1:] if name == "select" else sources
-            return _RULES[name](type, typed[-1], *[self.of(source, home) for source in typed])
+            numbers = sources[1:] if name == "select" else sources
+            return _RULES[name](type, numbers[-1], *[self.of(source, home) for source in numbers])
         if name == "index" and is_bare(step):
             return self._indexed(self._values.homes[result.index], *sources[:4])
         threads = -(-self._invocations // self._width)
         if name == "local_id":
-            return self._size[sources[0].bits] - 1, 0
+            return self._size[cast("Imm", sources[0]).bits] - 1, 0
         greatest = {
             "local_index": self._invocations - 1,
             "subgroup_id": threads - 1,
@@ -226,7 +228,7 @@ class Bounds(metaclass=PerProgram):
         return greatest.get(name, type.all_ones), 0
 
     def _indexed(
-        self, home: int, base: Any, index: Any, length: Any, stride: Any
+        self, home: int, base: Typed, index: Typed, length: Typed, stride: Typed
     ) -> tuple[int, int]:
         a, b, d = (self.of(source, home) for source in (base, index, stride))
         greatest = a.greatest + b.greatest * d.greatest
@@ -297,12 +299,11 @@ def _remainder(type: Type, last: Operand, a: Bound, b: Bound) -> tuple[int, int]
 
 
 def _mul_high(type: Type, last: Operand, a: Bound, b: Bound) -> tuple[int, int]:
-    return type.all_ones if _may_be_negative(
-        type, a, b
-    ) else a.greatest * b.greatest >> type.bits, 0
+    greatest = a.greatest * b.greatest >> type.bits
+    return type.all_ones if _may_be_negative(type, a, b) else greatest, 0
 
 
-def _convert(type: Type, last: Any, a: Bound) -> tuple[int, int]:
+def _convert(type: Type, last: Typed, a: Bound) -> tuple[int, int]:
     if last.type.is_float:
         return type.all_ones, 0
     return type.all_ones if _may_be_negative(last.type, a) else a.greatest, a.zeros
@@ -387,14 +388,13 @@ class Indices:
 
     def greatest_index(self, step: Instruction) -> int:
         """As the tests take it."""
-        index: Any = step.sources[1]
+        index = typed(step.sources)[1]
         greatest = self._bounds.of(index, self._values.homes.get(key_of(step.results[0]))).greatest
         return u32.all_ones if greatest > index.type.highest else min(greatest, u32.all_ones)
 
     def tests(self, step: Instruction, base: Reach, end: int = OFFSETS) -> Tests:
         """They may also refuse any result from `end` on."""
-        sources: Any = step.sources
-        index, length, stride = sources[1:4]
+        index, length, stride = typed(step.sources)[1:4]
         limit = self._bounds.of(length).greatest
         if index.type.is_signed and index.type.size <= i32.size:
             limit = min(limit, int(i32.highest) + 1)

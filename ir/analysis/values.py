@@ -18,7 +18,7 @@ from ir.declarations import RegisterClass
 from ir.garbage import forget_with
 from ir.instruction import Instruction, PredicateMode
 from ir.opcodes import Role, Trait
-from ir.operands import FlagImm, Format, Imm, Operand, Span, Surface, Symbol, VFlag, VReg
+from ir.operands import FlagImm, Format, Imm, Operand, Span, Surface, Symbol, VFlag, VReg, typed
 from ir.program import Program
 
 # By identity: hashing a program costs more than analysing it.
@@ -61,14 +61,14 @@ def is_bare(instruction: Instruction) -> bool:
         return False
     if instruction.modifier and opcode is not opcodes.CMP:
         return False
-    sources: Any = instruction.sources
+    sources = typed(instruction.sources)
     for source in sources:
         if getattr(source, "negate", False) or getattr(source, "absolute", False):
             return False
-    if typed := _TYPED_SOURCES[opcode]:
-        first: Any = instruction.results[0] if opcode.results == (Role.VALUE,) else None
-        wanted = (first or sources[typed[0]]).type
-        for at in typed:
+    if positions := _TYPED_SOURCES[opcode]:
+        has_result = opcode.results == (Role.VALUE,)
+        wanted = (typed(instruction.results)[0] if has_result else sources[positions[0]]).type
+        for at in positions:
             if sources[at].type is not wanted:
                 return False
     return True

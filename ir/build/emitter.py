@@ -6,13 +6,14 @@ import abc
 from collections.abc import Sequence
 
 from ir.build.builder import PlacedBuilder
+from ir.identities import apply_modifiers
 from ir.instruction import ConditionalModifier, Instruction, Predicate, as_predicate
 from ir.location import Location
+from ir.mixed_types import SHIFTS
 from ir.opcodes import OPCODES
 from ir.operands import Flag, FlagImm, Imm, Null, Operand, Register, VFlag, VReg
 from ir.types import Type, u32
 
-SHIFTS = ("shl", "shr", "asr")
 _CONTRACTIBLE = ("add", "sub", "mul")
 
 
@@ -87,6 +88,13 @@ class Emitter(abc.ABC):
         self.emit(opcode, result, *operands, saturate=saturate, contract=contract)
         return result
 
+    def copy(
+        self, target: Operand, source: Operand, predicate: Predicate | Flag | None = None
+    ) -> None:
+        """Emits a move to a register or to a flag."""
+        opcode = "flag_mov" if isinstance(target, Flag) else "mov"
+        self.emit(opcode, target, source, predicate=predicate)
+
     def compare(self, condition: str, a: Register | Imm, b: Operand | float) -> VFlag:
         """Emits a `cmp` into a new flag."""
         flag = self.flag()
@@ -133,12 +141,12 @@ class Emitter(abc.ABC):
 
     def negate(self, a: Register | Imm) -> VReg | Imm:
         if isinstance(a, Imm):
-            return modified_constant(a, negate=True)
+            return apply_modifiers(a, negate=True)
         return self.value("mov", a.type, -a)
 
     def absolute(self, a: Register | Imm) -> VReg | Imm:
         if isinstance(a, Imm):
-            return modified_constant(a, absolute=True)
+            return apply_modifiers(a, absolute=True)
         return self.value("mov", a.type, a.__abs__())
 
 
@@ -166,13 +174,3 @@ class BlockEmitter(Emitter):
 def as_operand(source: Operand | float, type: Type) -> Operand:
     """An operand as it is, or a Python number as a constant of `type`."""
     return Imm.of(source, type) if isinstance(source, (int, float)) else source
-
-
-def modified_constant(constant: Imm, *, negate: bool = False, absolute: bool = False) -> Imm:
-    """A constant with source modifiers applied. Of a float, they change only the sign bit."""
-    type, bits = constant.type, constant.bits
-    if type.is_float:
-        sign = 1 << type.bits - 1
-        return Imm((bits & ~sign if absolute else bits) ^ sign * negate, type)
-    number = abs(constant.value) if absolute else bits
-    return Imm.of(-number if negate else number, type)

@@ -5,30 +5,36 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import TypeAlias, cast
 
-from ir.analysis.bounds import SWAPPED, Bound, Bounds
+from ir.analysis.bounds import Bound, Bounds
 from ir.analysis.cfg import loops_of
 from ir.analysis.lanes import key_of
 from ir.folding import fold_comparison, shift_count
+from ir.identities import (
+    NEGATED,
+    SWAPPED,
+    Form,
+    Number,
+    Truth,
+    form,
+    simplify_logic,
+    simplify_not,
+    simplify_select,
+)
 from ir.instruction import Instruction
 from ir.opcodes import OPCODES
-from ir.operands import FlagImm, Imm, Operand, VReg
+from ir.operands import FlagImm, Imm, Operand, VReg, typed
 from ir.passes.editor import Walk
 from ir.passes.rewrite import seen_as
 from ir.program import Program
 from ir.types import Type
 
-
-class Form(NamedTuple):
-    """A rule's answer: the operation that should give the result instead."""
-
-    name: str
-    sources: tuple[Any, ...]
-
-
-def form(name: str, *sources: Any) -> Form:
-    return Form(name, sources)
+# What a rule gives: an operand that has the result already, a simpler operation, or nothing.
+Answer: TypeAlias = Operand | Form | None
+# A rule takes the folder, the result's type unless it is a flag, and the sources.
+_Rule: TypeAlias = Callable[..., Answer]
 
 
 class Folder(Walk):
@@ -46,11 +52,12 @@ class Folder(Walk):
         step = self.steps.get(key_of(operand))
         if step is None or step.opcode.name not in names:
             return None
-        if isinstance(operand, VReg) and operand.type.is_float != step.results[0].type.is_float:  # type: ignore[union-attr]
+        (result,) = typed(step.results)
+        if isinstance(operand, VReg) and operand.type.is_float != result.type.is_float:
             return None
         return step
 
-    def with_constant(self, operand: Any, *names: str) -> tuple[str, Any, Imm] | None:
+    def with_constant(self, operand: Number, *names: str) -> tuple[str, Number, Imm] | None:
         """The opcode, first source and constant that give an integer value."""
         step = self.step(operand, *names)
         if step is None or not isinstance(step.sources[1], Imm):
@@ -74,7 +81,7 @@ class Folder(Walk):
     def bound(self, operand: Operand) -> Bound:
         return Bounds(self.program).of(operand, self.block)
 
-    def compute(self, name: str, type: Type, *sources: Any) -> Any:
+    def compute(self, name: str, type: Type, *sources: Number | int) -> Number:
         """A new value, folded in its turn. Registers are seen as `type`, as are Python numbers."""
         result = self.register(type, self.width)
         operands = [Imm.of(s, type) if isinstance(s, int) else seen_as(s, type) for s in sources]
@@ -82,21 +89,23 @@ class Folder(Walk):
         self.visit(
             Instruction(OPCODES[name], [result], operands, self.width, location=self.location)
         )
-        return self.current(result)
+        return cast("Number", self.current(result))
 
 
-def _add(f: Folder, type: Type, a: Any, b: Any) -> Any:
+# Integers. Constants move out of sums and products, so that addresses share a base.
+
+
+def _add(f: Folder, type: Type, a: Number, b: Number) -> Answer:
     if isinstance(b, Imm):
-        if inner := f.with_constant(a, "add"):
-            return form("add", inner[1], Imm.of(inner[2].bits + b.bits, type))
-        return None if b.bits else a
+        inner = f.with_constant(a, "add")
+        return inner and form("add", inner[1], Imm.of(inner[2].bits + b.bits, type))
     for total, other in ((a, b), (b, a)):
         if loose := _loose_sum(f, total, other):
             return form("add", f.compute("add", type, loose[0], other), loose[1])
     return None
 
 
-def _sub(f: Folder, type: Type, a: Any, b: Any) -> Any:
+def _sub(f: Folder, type: Type, a: Number, b: Number) -> Answer:
     if isinstance(b, Imm):
         return form("add", a, Imm.of(-b.bits, type))
     if a == b:
@@ -108,27 +117,25 @@ def _sub(f: Folder, type: Type, a: Any, b: Any) -> Any:
     return None
 
 
-def _loose_sum(f: Folder, total: Any, other: Any) -> tuple[Any, Imm] | None:
+def _loose_sum(f: Folder, total: Number, other: Number) -> tuple[Number, Imm] | None:
     """`total` as x + constant, if to add the constant last costs no more."""
     inner = f.with_constant(total, "add")
     if not (inner and f.is_read_once(total) and f.is_here(total)):
         return None
     if f.is_in_this_loop(other) and not f.is_in_this_loop(inner[1]):
         return None  # as it is, it can leave the loop
-    return inner[1], seen_as(inner[2], total.type)
+    return inner[1], Imm(inner[2].bits, total.type)
 
 
 def _factor(name: str, constant: Imm, type: Type) -> int:
     return (1 << shift_count(constant, type) if name == "shl" else constant.bits) & type.all_ones
 
 
-def _scaled(f: Folder, name: str, type: Type, a: Any, constant: Imm) -> Any:
+def _scaled(f: Folder, name: str, type: Type, a: Number, constant: Imm) -> Answer:
     factor = _factor(name, constant, type)
-    if factor in (0, 1):
-        return a if factor else Imm(0, type)
-    if name == "mul" and factor.bit_count() == 1:
-        return form("shl", a, Imm.of(factor.bit_length() - 1, type))
-    if factor == type.all_ones:
+    if not factor:
+        return Imm(0, type)
+    if factor == type.all_ones and isinstance(a, VReg):
         return form("mov", -a)
     # A shift of a product that stays is cheaper than a second product.
     inner = f.with_constant(a, "mul", "shl")
@@ -140,41 +147,44 @@ def _scaled(f: Folder, name: str, type: Type, a: Any, constant: Imm) -> Any:
             return form(
                 "add", f.compute("mul", type, x, factor), Imm.of(offset.bits * factor, type)
             )
-    f.scalings[key_of(a), a.offset, factor] = f.block
+    f.scalings[_product(a, factor)] = f.block
     return None
 
 
-def _is_at_hand(f: Folder, type: Type, x: Any, factor: int) -> bool:
+def _product(x: Number, factor: int) -> tuple[int, int, int]:
+    """The key of x * factor in `Folder.scalings`."""
+    return key_of(x), x.offset if isinstance(x, VReg) else 0, factor
+
+
+def _is_at_hand(f: Folder, type: Type, x: Number, factor: int) -> bool:
     """Whether x * factor has been computed on the way here."""
-    products = [(key_of(x), x.offset, factor)]
+    products = [_product(x, factor)]
     if inner := f.with_constant(x, "mul", "shl"):
         whole = factor * _factor(inner[0], inner[2], type) & type.all_ones
-        products.append((key_of(inner[1]), inner[1].offset, whole))
+        products.append(_product(inner[1], whole))
     return any(p in f.scalings and f.graph.dominates(f.scalings[p], f.block) for p in products)
 
 
-def _mul(f: Folder, type: Type, a: Any, b: Any) -> Any:
+def _mul(f: Folder, type: Type, a: Number, b: Number) -> Answer:
     return _scaled(f, "mul", type, a, b) if isinstance(b, Imm) else None
 
 
-def _shl(f: Folder, type: Type, a: Any, b: Any) -> Any:
+def _shl(f: Folder, type: Type, a: Number, b: Number) -> Answer:
     return (
         _scaled(f, "shl", type, a, b) if isinstance(b, Imm) else _by_variable(f, "shl", type, a, b)
     )
 
 
-def _by_variable(f: Folder, name: str, type: Type, a: Any, count: Any) -> Any:
+def _by_variable(f: Folder, name: str, type: Type, a: Number, count: Number) -> Answer:
     """A shift masks its count anyway."""
     inner, mask = f.with_constant(count, "and"), 63 if type.size == 8 else 31
     return form(name, a, inner[1]) if inner and inner[2].bits & mask == mask else None
 
 
-def _shift_right(f: Folder, name: str, type: Type, a: Any, b: Any) -> Any:
+def _shift_right(f: Folder, name: str, type: Type, a: Number, b: Number) -> Answer:
     if not isinstance(b, Imm):
         return _by_variable(f, name, type, a, b)
     count = shift_count(b, type)
-    if not count:
-        return a
     if name == "shr" and count >= type.bits:
         return Imm(0, type)
     if inner := f.with_constant(a, name):
@@ -185,13 +195,13 @@ def _shift_right(f: Folder, name: str, type: Type, a: Any, b: Any) -> Any:
     return None
 
 
-def _logic(f: Folder, name: str, type: Type, a: Any, b: Any) -> Any:
+def _logic(f: Folder, name: str, type: Type, a: Number, b: Number) -> Answer:
     if not isinstance(b, Imm):
         return (Imm(0, type) if name == "xor" else a) if a == b else None
     if not b.bits:
-        return b if name == "and" else a
+        return b  # of `and`; for the others zero is neutral
     if b.bits == type.all_ones:
-        return {"and": a, "or": b, "xor": form("not", a)}[name]
+        return form("not", a) if name == "xor" else a if name == "and" else b
     if inner := f.with_constant(a, name):
         combine = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}[name]
         return form(name, inner[1], Imm(combine(inner[2].bits, b.bits), type))
@@ -202,12 +212,12 @@ def _logic(f: Folder, name: str, type: Type, a: Any, b: Any) -> Any:
     return None if b.bits >> zeros else form("add", a, b)
 
 
-def _not(f: Folder, type: Type, a: Any) -> Any:
+def _not(f: Folder, type: Type, a: Number) -> Answer:
     inner = f.step(a, "not")
-    return inner and inner.sources[0]
+    return inner.sources[0] if inner else None
 
 
-def _extreme(f: Folder, name: str, type: Type, a: Any, b: Any) -> Any:
+def _extreme(f: Folder, name: str, type: Type, a: Number, b: Number) -> Answer:
     if a == b:
         return a
     if isinstance(a, Imm):
@@ -221,23 +231,27 @@ def _extreme(f: Folder, name: str, type: Type, a: Any, b: Any) -> Any:
     return None
 
 
-def value_range(f: Folder, operand: Any) -> tuple[int, int]:
+def value_range(f: Folder, operand: Number) -> tuple[int, int]:
     type, greatest = operand.type, f.bound(operand).greatest
     return (0, greatest) if greatest <= type.highest else (type.lowest, type.highest)
 
 
-def _convert(f: Folder, type: Type, a: Any) -> Any:
+def _convert(f: Folder, type: Type, a: Number) -> Answer:
     if a.type.is_float:
         return None
     if a.type.size == type.size:
         return a
-    inner: Any = f.step(a, "convert")
-    if inner and (x := inner.sources[0]).type.is_integer and x.type.size == type.size < a.type.size:
+    inner = f.step(a, "convert")
+    if (
+        inner
+        and (x := typed(inner.sources)[0]).type.is_integer
+        and x.type.size == type.size < a.type.size
+    ):
         return x  # it was widened, and is cut again
     return None
 
 
-INTEGER_RULES: dict[str, Any] = {
+INTEGER_RULES: dict[str, _Rule] = {
     "add": _add,
     "sub": _sub,
     "mul": _mul,
@@ -254,6 +268,9 @@ INTEGER_RULES: dict[str, Any] = {
 }
 
 
+# Integer division by a constant, as shifts and a product with its scaled reciprocal.
+
+
 def _reciprocal(divisor: int, greatest: int, bits: int) -> tuple[int, int]:
     """The least m and s with n * m >> bits + s == n // divisor for every n up to `greatest`.
 
@@ -265,7 +282,7 @@ def _reciprocal(divisor: int, greatest: int, bits: int) -> tuple[int, int]:
     return -(-(1 << bits + shift) // divisor), shift
 
 
-def _unsigned(f: Folder, type: Type, n: Any, divisor: int, greatest: int) -> Any:
+def _unsigned(f: Folder, type: Type, n: Number, divisor: int, greatest: int) -> Number:
     if divisor.bit_count() == 1:
         return f.compute("shr", type, n, divisor.bit_length() - 1)
     factor, shift = _reciprocal(divisor, greatest, type.bits)
@@ -279,7 +296,7 @@ def _unsigned(f: Folder, type: Type, n: Any, divisor: int, greatest: int) -> Any
     return f.compute("shr", type, f.compute("add", type, half, high), shift - 1)
 
 
-def _signed(f: Folder, type: Type, n: Any, divisor: int) -> Any:
+def _signed(f: Folder, type: Type, n: Number, divisor: int) -> Number:
     """`divisor` is positive."""
     top = type.bits - 1
     if divisor == 1:
@@ -296,7 +313,9 @@ def _signed(f: Folder, type: Type, n: Any, divisor: int) -> Any:
     return f.compute("add", type, f.compute("asr", type, high, shift), is_negative)
 
 
-def divide(f: Folder, name: str, type: Type, n: Any, by: Any, *, may_multiply: bool) -> Any:
+def divide(
+    f: Folder, name: str, type: Type, n: Number, by: Number, *, may_multiply: bool
+) -> Answer:
     """`name` is quotient or remainder."""
     if not isinstance(by, Imm) or not by.bits:
         return None
@@ -317,21 +336,24 @@ def divide(f: Folder, name: str, type: Type, n: Any, by: Any, *, may_multiply: b
     return quotient if by.value > 0 else form("sub", Imm(0, type), quotient)
 
 
-def _float_add(f: Folder, type: Type, a: Any, b: Any) -> Any:
+# Floats. Each rule holds for every input, signed zeros and infinities too.
+
+
+def _float_add(f: Folder, type: Type, a: Number, b: Number) -> Answer:
     return a if b == Imm.of(-0.0, type) else None
 
 
-def _float_sub(f: Folder, type: Type, a: Any, b: Any) -> Any:
+def _float_sub(f: Folder, type: Type, a: Number, b: Number) -> Answer:
     return a if b == Imm(0, type) else None
 
 
-def _float_mul(f: Folder, type: Type, a: Any, b: Any) -> Any:
-    if isinstance(b, Imm) and abs(b.value) == 1:
+def _float_mul(f: Folder, type: Type, a: Number, b: Number) -> Answer:
+    if isinstance(a, VReg) and isinstance(b, Imm) and abs(b.value) == 1:
         return a if b.value > 0 else form("mov", -a)
     return None
 
 
-def _float_div(f: Folder, type: Type, a: Any, b: Any) -> Any:
+def _float_div(f: Folder, type: Type, a: Number, b: Number) -> Answer:
     if isinstance(b, Imm) and abs(math.frexp(b.value)[0]) == 0.5:
         inverse = Imm.of(1 / b.value, type)
         if inverse.value * b.value == 1:
@@ -339,7 +361,7 @@ def _float_div(f: Folder, type: Type, a: Any, b: Any) -> Any:
     return None
 
 
-def _float_fma(f: Folder, type: Type, a: Any, b: Any, c: Any) -> Any:
+def _float_fma(f: Folder, type: Type, a: Number, b: Number, c: Number) -> Answer:
     if isinstance(a, Imm) and not isinstance(b, Imm):
         return form("fma", b, a, c)
     if b == Imm.of(1, type):
@@ -347,8 +369,8 @@ def _float_fma(f: Folder, type: Type, a: Any, b: Any, c: Any) -> Any:
     return form("mul", a, b) if c == Imm.of(-0.0, type) else None
 
 
-def _float_extreme(name: str) -> Any:
-    def rule(f: Folder, type: Type, a: Any, b: Any) -> Any:
+def _float_extreme(name: str) -> _Rule:
+    def rule(f: Folder, type: Type, a: Number, b: Number) -> Answer:
         # Between zeros of both signs, the order of the sources decides.
         if isinstance(a, Imm) and a.value != 0:
             return form(name, b, a)
@@ -357,7 +379,7 @@ def _float_extreme(name: str) -> Any:
     return rule
 
 
-FLOAT_RULES: dict[str, Any] = {
+FLOAT_RULES: dict[str, _Rule] = {
     "add": _float_add,
     "sub": _float_sub,
     "mul": _float_mul,
@@ -369,10 +391,10 @@ FLOAT_RULES: dict[str, Any] = {
 }
 
 
-_NEGATED = {"gt": "le", "ge": "lt", "lt": "ge", "le": "gt", "eq": "ne", "ne": "eq"}
+# Comparisons, logic on flags, and selects.
 
 
-def compare(f: Folder, condition: str, a: Any, b: Any) -> Any:
+def compare(f: Folder, condition: str, a: Number, b: Number) -> Answer:
     """The form of a comparison has its condition for a name."""
     if isinstance(a, Imm):
         if isinstance(b, Imm):
@@ -383,10 +405,11 @@ def compare(f: Folder, condition: str, a: Any, b: Any) -> Any:
     if not isinstance(b, Imm):
         return None
     # A truth value that went through a number; from afar, that is cheaper than a flag.
-    choice: Any = f.step(a, "select")
+    choice = f.step(a, "select")
     if choice and f.is_here(a) and all(isinstance(arm, Imm) for arm in choice.sources[1:]):
         flag, *arms = choice.sources
-        yes, no = (fold_comparison(condition, seen_as(arm, a.type), b) for arm in arms)
+        constants = (Imm(arm.bits, a.type) for arm in arms if isinstance(arm, Imm))
+        yes, no = (fold_comparison(condition, constant, b) for constant in constants)
         return FlagImm(yes) if yes == no else flag if yes else form("flag_not", flag)
     if a.type.is_float:
         return None
@@ -397,37 +420,31 @@ def compare(f: Folder, condition: str, a: Any, b: Any) -> Any:
     return FlagImm(first) if first == last else None
 
 
-def _negated(f: Folder, flag: Any) -> Any:
+def _negated(f: Folder, flag: Operand) -> Operand | None:
     step = f.step(flag, "flag_not")
-    return step and step.sources[0]
+    return step.sources[0] if step else None
 
 
-def _flag_not(f: Folder, a: Any) -> Any:
-    if isinstance(a, FlagImm):
-        return FlagImm(not a.value)
-    test: Any = f.step(a, "cmp")
-    if test and f.is_read_once(a) and f.is_here(a):
+def _flag_not(f: Folder, a: Truth) -> Answer:
+    test = f.step(a, "cmp")
+    if test and test.modifier and f.is_read_once(a) and f.is_here(a):
         condition = test.modifier.condition.value
-        if condition in (_NEGATED if test.sources[0].type.is_integer else ("eq", "ne")):
-            return form(_NEGATED[condition], *test.sources)
-    return _negated(f, a)
+        if condition in (NEGATED if typed(test.sources)[0].type.is_integer else ("eq", "ne")):
+            return form(NEGATED[condition], *test.sources)
+    return simplify_not(a) or _negated(f, a)
 
 
-def _flag_logic(f: Folder, name: str, a: Any, b: Any) -> Any:
-    if isinstance(a, FlagImm):
-        a, b = b, a
-    if isinstance(b, FlagImm):
-        if name == "xor":
-            return form("flag_not", a) if b.value else a
-        return a if b.value == (name == "and") else b
+def _flag_logic(f: Folder, name: str, a: Truth, b: Truth) -> Answer:
+    if simpler := simplify_logic(name, a, b):
+        return simpler
     if a == b:
         return FlagImm(False) if name == "xor" else a
     return FlagImm(name != "and") if _negated(f, a) == b or _negated(f, b) == a else None
 
 
-def select(f: Folder, flag: Any, a: Any, b: Any) -> Any:
-    if isinstance(flag, FlagImm):
-        return a if flag.value else b
+def select(f: Folder, flag: Truth, a: Number, b: Number) -> Answer:
+    if picked := simplify_select(flag, a, b):
+        return picked
     if a == b:
         return a
     if plain := _negated(f, flag):
@@ -439,7 +456,7 @@ def select(f: Folder, flag: Any, a: Any, b: Any) -> Any:
     return None
 
 
-FLAG_RULES: dict[str, Any] = {
+FLAG_RULES: dict[str, _Rule] = {
     "flag_not": _flag_not,
     "flag_and": lambda f, a, b: _flag_logic(f, "and", a, b),
     "flag_or": lambda f, a, b: _flag_logic(f, "or", a, b),

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
 import attrs
 
 from ir.instruction import Instruction
 from ir.mixed_types import SHIFTS, is_modified, shift_types, working_type
 from ir.opcodes import CMP, OPCODES, SELECT, Role, Trait
-from ir.operands import Imm, Null, Register, VFlag, VReg
+from ir.operands import Imm, Null, Register, Typed, VFlag, VReg, typed
 from ir.passes.editor import Editor
 from ir.types import Type
 
@@ -26,7 +23,7 @@ def mixes_types(instruction: Instruction) -> bool:
     """Whether the operands with role T of an arithmetic instruction differ in type."""
     opcode = instruction.opcode
     roles = (*opcode.results, *opcode.sources)
-    operands: Sequence[Any] = (*instruction.results, *instruction.sources)
+    operands = typed((*instruction.results, *instruction.sources))
     return len({o.type for o, r in zip(operands, roles, strict=True) if r is Role.VALUE}) > 1
 
 
@@ -35,12 +32,13 @@ def evaluate(editor: Editor, instruction: Instruction) -> tuple[VReg | None, VFl
 
     Gives the result, unless that is Null, and the conditional modifier's truth, if there is one.
     """
-    target: Any = instruction.results[0]
+    (target,) = instruction.results
+    assert isinstance(target, Register | Null)
     modifier, wanted = instruction.modifier, not isinstance(target, Null)
     if modifier is None:
         return _result(editor, instruction, target.type) if wanted else None, None
     if instruction.opcode is CMP:
-        sources = [s for s in instruction.sources if isinstance(s, Register | Imm)]
+        sources = typed(instruction.sources)
         working = working_type(instruction, sources, target.type)
         a, b = (_exact(editor, source, working) for source in sources)
         truth = editor.compare(modifier.condition.name, a, b)
@@ -56,7 +54,7 @@ def _result(editor: Editor, instruction: Instruction, type: Type) -> VReg:
     """The last instruction that this emits writes the result."""
     opcode, name, saturate = instruction.opcode, instruction.opcode.name, instruction.saturate
     flags = instruction.sources[: opcode is SELECT]
-    sources: Sequence[Any] = instruction.sources[len(flags) :]
+    sources = typed(instruction.sources[len(flags) :])
     if name in SHIFTS:
         return _shift(editor, name, sources[0], sources[1], type)
     start, working = len(editor.code), working_type(instruction, sources, type)
@@ -86,26 +84,27 @@ def _can_exceed(working: Type, result: Type) -> bool:
     return working.lowest < result.lowest or working.highest > result.highest
 
 
-def _exact(editor: Editor, source: Any, working: Type, inverts: bool = False) -> Any:
+def _exact(editor: Editor, source: Typed, working: Type, inverts: bool = False) -> Typed:
     """A source in the working type, with its modifiers applied."""
-    if not is_modified(source):
+    if isinstance(source, Imm) or not is_modified(source):
         return _converted(editor, source, working)
     own = source.type
     absolute = source.absolute and (own.is_float or own.is_signed)
     if own is working and not inverts:
         return editor.value("mov", own, attrs.evolve(source, absolute=absolute))
-    value = attrs.evolve(source, negate=False, absolute=absolute)
+    value: Register = attrs.evolve(source, negate=False, absolute=absolute)
     if absolute:
         value = editor.value("mov", own, value)
         if own.is_signed and own.size < working.size:
             value = value.view(own.unsigned)  # exact for the least value too
-    value = _converted(editor, value, working)
+    if value.type is not working:
+        value = editor.value("convert", working, value)
     if not source.negate:
         return value
     return editor.value("not", working, value) if inverts else editor.value("mov", working, -value)
 
 
-def _converted(editor: Editor, value: Any, type: Type) -> Any:
+def _converted(editor: Editor, value: Typed, type: Type) -> Typed:
     """Between integers, or to a float type that is no narrower."""
     if value.type is type:
         return value
@@ -114,13 +113,13 @@ def _converted(editor: Editor, value: Any, type: Type) -> Any:
     return editor.value("convert", type, value)
 
 
-def _shift(editor: Editor, name: str, value: Any, count: Any, type: Type) -> VReg:
+def _shift(editor: Editor, name: str, value: Typed, count: Typed, type: Type) -> VReg:
     own = value.type
     if own is type:
         return editor.value(name, type, value, count)
     taken_as, working = shift_types(name, own, type)
-    value = _converted(editor, attrs.evolve(value, type=taken_as), working)
+    value = _converted(editor, editor.view(value, taken_as), working)
     if working.size == 8 and type.size < 8:
         count = editor.value("and", count.type, count, 31)
-    result: VReg = _converted(editor, editor.value(name, working, value, count), type)
-    return result
+    result = editor.value(name, working, value, count)
+    return result if working is type else editor.value("convert", type, result)

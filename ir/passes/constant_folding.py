@@ -6,24 +6,25 @@ A constant goes last among sources that commute. What it leaves unread is dead c
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Sequence
+from typing import cast
 
 from ir import opcodes
 from ir.analysis.lanes import key_of
 from ir.analysis.values import PURE, is_bare
 from ir.blocks import Branch, Jump, Terminator
 from ir.folding import fold
+from ir.identities import Form, Number, apply_modifiers, form, simplify_integer
 from ir.instruction import Condition, ConditionalModifier, Instruction, Predicate, PredicateMode
 from ir.opcodes import Trait
-from ir.operands import FlagImm, Imm, Null, Operand
+from ir.operands import FlagImm, Imm, Null, Operand, VFlag, VReg, typed
 from ir.passes import algebra
-from ir.passes.algebra import Folder, Form, divide, form
+from ir.passes.algebra import Answer, Folder, divide
 from ir.passes.base import Pass
-from ir.passes.copy_propagation import may_stand_in, zero_like
+from ir.passes.copy_propagation import may_stand_in
+from ir.passes.rewrite import zero_like
 from ir.passes.unreachable import finish_reachable
 from ir.program import Program, Property
-
-__all__ = ["fold_constants", "fold_lowered_constants"]
 
 _COMMUTATIVE = frozenset(opcode for opcode in PURE if opcode.has(Trait.COMMUTATIVE))
 _ON_NUMBERS = frozenset(opcode for opcode in PURE if opcode.types) - {opcodes.UNIFORM}
@@ -71,7 +72,7 @@ class _Constants(Folder):
             self.registers
         )
 
-    def _sole_value(self, step: Instruction) -> Any:
+    def _sole_value(self, step: Instruction) -> VReg | VFlag | None:
         """All that a pure instruction writes, if that is a value and its sources are stable."""
         if step.opcode not in PURE or len(step.results) != 1:
             return None
@@ -80,35 +81,42 @@ class _Constants(Folder):
             if step.opcode is not opcodes.CMP or not isinstance(result, Null):
                 return None
             result = step.modifier.flag
-        if not self._is_value(result):
+        if not (isinstance(result, (VReg, VFlag)) and self._is_value(result)):
             return None
         for source in step.sources:
             if not (self._is_value(source) or self.values.is_stable(source)):
                 return None
         return result
 
-    def _answer(self, step: Instruction, result: Any) -> Any:
+    def _answer(self, step: Instruction, result: VReg | VFlag) -> Answer:
         opcode, name = step.opcode, step.opcode.name
-        sources: Any = step.sources
+        sources = cast("Sequence[Number]", step.sources)
         if opcode is opcodes.MOV or opcode is opcodes.FLAG_MOV:
             return sources[0]
         if step.modifier:
             return algebra.compare(self, step.modifier.condition.value, *sources)
         if name in algebra.FLAG_RULES:
             return algebra.FLAG_RULES[name](self, *sources)
-        if opcode not in _ON_NUMBERS:
+        if opcode not in _ON_NUMBERS or not isinstance(result, VReg):
             return self._known(step, result)
         if isinstance(sources[0], Imm):
-            if all(isinstance(source, Imm) for source in sources):
-                return fold(name, result.type, sources)
+            if constants := _constants(sources):
+                return fold(name, result.type, constants)
             if opcode in _COMMUTATIVE:
                 return form(name, sources[1], sources[0])
+        first, last = sources[0], sources[-1]
+        if (
+            isinstance(last, Imm)
+            and result.type.is_integer
+            and (simpler := simplify_integer(name, result.type, first, last))
+        ):
+            return simpler
         if name in ("quotient", "remainder"):
-            return divide(self, name, result.type, *sources, may_multiply=self._may_multiply)
+            return divide(self, name, result.type, first, last, may_multiply=self._may_multiply)
         rule = (algebra.FLOAT_RULES if result.type.is_float else algebra.INTEGER_RULES).get(name)
         return rule and rule(self, result.type, *sources)
 
-    def _known(self, step: Instruction, result: Any) -> Operand | None:
+    def _known(self, step: Instruction, result: VReg | VFlag) -> Operand | None:
         program, name = self.program, step.opcode.name
         if name == "undef":
             return zero_like(result)
@@ -120,32 +128,31 @@ class _Constants(Folder):
             return Imm.of(0)
         return None
 
-    def _with_modifiers(self, step: Instruction, result: Any) -> Any:
+    def _with_modifiers(self, step: Instruction, result: VReg | VFlag) -> Answer:
         """Folds the forms that simple form has: a modified `mov`, and saturation."""
-        sources: Any = step.sources
+        sources = cast("Sequence[Number]", step.sources)
         if step.opcode not in _ON_NUMBERS or step.modifier or step.opcode is opcodes.SELECT:
             return None
+        assert isinstance(result, VReg)
         if step.opcode is not opcodes.CONVERT and any(s.type is not result.type for s in sources):
             return None
-        if all(isinstance(source, Imm) for source in sources):
-            return fold(step.opcode.name, result.type, sources, step.saturate)
+        if constants := _constants(sources):
+            return fold(step.opcode.name, result.type, constants, step.saturate)
         if step.opcode is not opcodes.MOV or step.saturate:
             return None
-        (source,), type = sources, result.type
-        constant = self.replacements.get(key_of(source))
-        if isinstance(constant, Imm):
-            bits, sign = constant.bits, 1 << type.bits - 1
-            if type.is_float:
-                return Imm((bits & ~sign if source.absolute else bits) ^ sign * source.negate, type)
-            number = abs(type.from_bits(bits)) if source.absolute else bits
-            return Imm.of(-number if source.negate else number, type)
-        return None
+        constant = self.replacements.get(key_of(source := sources[0]))
+        if not (isinstance(constant, Imm) and isinstance(source, VReg)):
+            return None
+        seen = Imm(constant.bits, result.type)
+        return apply_modifiers(seen, negate=source.negate, absolute=source.absolute)
 
-    def _instruction(self, answer: Form, result: Any, old: Instruction) -> Instruction:
+    def _instruction(self, answer: Form, result: VReg | VFlag, old: Instruction) -> Instruction:
+        results: tuple[Operand]
         if answer.name in opcodes.OPCODES:
             opcode, results, modifier = opcodes.OPCODES[answer.name], (result,), None
         else:
-            opcode, results = opcodes.CMP, (Null(answer.sources[0].type),)
+            opcode, results = opcodes.CMP, (Null(typed(answer.sources)[0].type),)
+            assert isinstance(result, VFlag)
             modifier = ConditionalModifier(Condition(answer.name), result)
         return Instruction(
             opcode,
@@ -156,6 +163,12 @@ class _Constants(Folder):
             contract=old.contract and opcode in (opcodes.ADD, opcodes.SUB, opcodes.MUL),
             location=old.location,
         )
+
+
+def _constants(sources: Sequence[Number]) -> list[Imm] | None:
+    """The sources, if all of them are constants."""
+    constants = [source for source in sources if isinstance(source, Imm)]
+    return constants if len(constants) == len(sources) else None
 
 
 def _fold(program: Program, may_multiply: bool) -> Program:

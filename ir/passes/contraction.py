@@ -5,14 +5,14 @@ The product is then not rounded, so this is the one pass that may change a resul
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 from ir import opcodes
 from ir.analysis.cfg import loops_of
 from ir.analysis.lanes import key_of
 from ir.analysis.values import Values, is_bare
 from ir.instruction import Instruction
-from ir.operands import Imm
+from ir.operands import Imm, Typed, typed
 from ir.passes.base import Pass
 from ir.passes.editor import Editor
 from ir.passes.rewrite import with_code
@@ -30,9 +30,9 @@ class _Contraction(Editor):
             return False
         if not (is_bare(step) and self.values.is_value(step.results[0])):
             return False
-        sources: Any = step.sources
+        sources = typed(step.sources)
         for at in (1, 0):
-            found, addend = self._product(sources[at], step.results[0]), sources[1 - at]
+            found, addend = self._product(sources[at], typed(step.results)[0]), sources[1 - at]
             if not found:
                 continue
             (a, b), negated, spent = found
@@ -41,24 +41,26 @@ class _Contraction(Editor):
             a, b = (b, a) if isinstance(a, Imm) else (a, b)
             subtracts = step.opcode is opcodes.SUB
             if negated != (subtracts and at == 1):
-                b = self._negated(b)
+                b = self.negate(b)
             self.emit(
-                "fma", step.results, a, b, self._negated(addend) if subtracts and not at else addend
+                "fma", step.results, a, b, self.negate(addend) if subtracts and not at else addend
             )
             self.fused.update(spent)
             return True
         return False
 
-    def _product(self, operand: Any, result: Any) -> tuple[Any, bool, list[int]] | None:
+    def _product(
+        self, operand: Typed, result: Typed
+    ) -> tuple[Sequence[Typed], bool, list[int]] | None:
         """Its factors, whether it is negated on the way, and the values that go with it."""
         values, negated, spent = self.values, False, []
         innermost = loops_of(values.graph).innermost
         while (step := values.definition(operand)) and values.uses(operand) == 1:
-            sources: Any = step.sources
+            sources = typed(step.sources)
             spent.append(key_of(operand))
             if step.opcode not in (opcodes.MUL, opcodes.MOV) or step.saturate or step.modifier:
                 break
-            if any(item.type is not result.type for item in (*step.results, *sources)):  # type: ignore[union-attr]
+            if any(item.type is not result.type for item in (*typed(step.results), *sources)):
                 break
             if innermost[values.homes[spent[-1]]] != innermost[values.homes[key_of(result)]]:
                 break  # it would hold two registers through a loop, and save nothing
@@ -69,11 +71,6 @@ class _Contraction(Editor):
                 break
             operand, negated = sources[0], negated != getattr(sources[0], "negate", False)
         return None
-
-    def _negated(self, operand: Any) -> Any:
-        if isinstance(operand, Imm):
-            return Imm(operand.bits ^ 1 << operand.type.bits - 1, operand.type)
-        return self.value("mov", operand.type, -operand)
 
 
 def _contract(program: Program) -> Program:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ir import opcodes
 from ir.analysis.lanes import NO_KEY, key_of
 from ir.analysis.values import Values, is_bare
@@ -19,14 +17,11 @@ from ir.passes.rewrite import (
     with_reads,
     with_writes,
     without_parameters,
+    zero_like,
 )
 from ir.program import Program, Property
 
 COPIES = (opcodes.MOV, opcodes.FLAG_MOV, opcodes.UNDEF)
-
-
-def zero_like(operand: Operand) -> Imm | FlagImm:
-    return Imm(0, operand.type) if isinstance(operand, VReg) else FlagImm(False)
 
 
 def may_stand_in(values: Values, operand: Operand) -> bool:
@@ -46,7 +41,7 @@ def copied(values: Values, instruction: Instruction) -> Operand | None:
     return None
 
 
-def identity(operand: Any) -> object:
+def identity(operand: Operand) -> object:
     """It is equal for two views of the same bits that have one size and no modifier."""
     if type(operand) is VReg:
         return operand.index, operand.offset, operand.region.vstride == 0

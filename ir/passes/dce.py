@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import attrs
 
@@ -15,7 +15,7 @@ from ir.analysis.values import Values, liveness_of
 from ir.blocks import Block, Branch
 from ir.declarations import PayloadLayout
 from ir.instruction import Instruction
-from ir.operands import Null, Operand, Span, VFlag, VReg
+from ir.operands import Grf, Null, Operand, Span, VFlag, VReg
 from ir.passes.base import Pass
 from ir.passes.rewrite import (
     terminator_with_reads,
@@ -182,7 +182,7 @@ def renumber(program: Program) -> Program:
     flags: dict[int, int] = {}
     done: dict[int, VReg] = {}  # by identity, since readers tend to share their writer's operand
 
-    def renamed(operand: Any) -> Any:
+    def renamed(operand: Operand) -> Operand:
         if isinstance(operand, VReg):
             if id(operand) not in done:
                 index = registers.setdefault(operand.index, len(registers))
@@ -204,7 +204,10 @@ def renumber(program: Program) -> Program:
 
     layout = program.payload
     entries: dict[str, Any] = {name: renamed(getattr(layout, name)) for name in PAYLOAD_ENTRIES}
-    values = [attrs.evolve(value, register=renamed(value.register)) for value in layout.values]
+    values = [
+        attrs.evolve(value, register=cast("VReg | Grf", renamed(value.register)))
+        for value in layout.values
+    ]
     payload = attrs.evolve(layout, values=values, **entries)
     blocks = [
         with_code(

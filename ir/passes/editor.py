@@ -146,7 +146,7 @@ class Walk(Editor):
         self.values = Values(program)
         self.graph = self.values.graph
         self.block = 0  # the one being visited
-        self.replacements: dict[int, Any] = {}
+        self.replacements: dict[int, Operand] = {}
 
     def visit(self, instruction: Instruction) -> None:
         """Appends to `code` what stays of an instruction. Its reads are already replaced."""
@@ -170,7 +170,7 @@ class Walk(Editor):
             self.code.append(old if old is not None and old == copy else copy)
         self.replacements[key] = stable
 
-    def current(self, operand: Any) -> Any:
+    def current(self, operand: Operand) -> Operand:
         new = self.replacements.get(key_of(operand))
         if new is None:
             return operand
@@ -178,7 +178,7 @@ class Walk(Editor):
             return new
         if not (operand.negate or operand.absolute):
             return seen_as(new, operand.type)
-        if isinstance(new, Imm):
+        if not isinstance(new, VReg):
             return operand
         return VReg(
             new.index,

@@ -107,7 +107,7 @@ class _Numbering(Walk):
         )
 
 
-def _source_key(source: Any, signless: bool) -> tuple[Any, ...]:
+def _source_key(source: Operand, signless: bool) -> tuple[int | str | tuple[int, ...], ...]:
     """Plain data, since operands are slow to hash. Any two can be ordered."""
     if type(source) is VReg:
         region = source.region

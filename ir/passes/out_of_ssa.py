@@ -54,8 +54,7 @@ class _Parameters:
         assert isinstance(terminator, Branch)
         if is_one_target:
             for twin, value in zip(targets, edges[0].arguments, strict=True):
-                opcode = "mov" if isinstance(twin, VReg) else "flag_mov"
-                e.emit(opcode, twin, value, predicate=terminator.predicate)
+                e.copy(twin, value, predicate=terminator.predicate)
         return attrs.evolve(terminator, taken=edges[0].target, otherwise=edges[1].target)
 
 
@@ -79,13 +78,9 @@ def _storage(operand: Operand) -> Hashable:
     return "constant" if isinstance(operand, Imm | FlagImm) else "physical"
 
 
-def _move(e: Editor, target: Operand, source: Operand) -> None:
-    e.emit("mov" if isinstance(target, RegisterOperand) else "flag_mov", target, source)
-
-
 def _saved(e: Editor, source: Operand) -> Operand:
     spare = e.register(source.type) if isinstance(source, RegisterOperand) else e.flag()
-    _move(e, spare, source)
+    e.copy(spare, source)
     return spare
 
 
@@ -107,7 +102,7 @@ def _sequence(e: Editor, copy: Instruction) -> None:
     while blocked:
         if free:
             for target, source in blocked.pop(free.pop()):
-                _move(e, target, source)
+                e.copy(target, source)
                 release(source)
         else:  # only cycles are left: a spare register opens one
             move = next(move for move in unsaved if _storage(move[0]) in blocked)

@@ -4,30 +4,39 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias, cast
 
 import attrs
 
 from ir.blocks import Block, Branch, Edge, Jump, Return, Terminator
+from ir.identities import Number
 from ir.instruction import ConditionalModifier, Instruction, Predicate
-from ir.operands import Imm, Operand, VReg
+from ir.operands import Flag, FlagImm, Imm, Operand, RegisterOperand, VReg
 from ir.program import Program
 from ir.types import Type
 
-Replace: TypeAlias = Callable[[Any], Any]  # gives an operand that may stand in the same place
+Replace: TypeAlias = Callable[
+    [Operand], Operand
+]  # gives an operand that may stand in the same place
 
 
 def same(new: Sequence[object], old: Sequence[object]) -> bool:
     return len(new) == len(old) and all(map(operator.is_, new, old))
 
 
-def seen_as(operand: Any, type: Type) -> Any:
+def seen_as(operand: Operand, type: Type) -> Number:
     """A constant's or virtual register's bits as another type of the same size."""
-    if operand.type is type:
-        return operand
-    if isinstance(operand, Imm):
-        return Imm(operand.bits, type)
-    return VReg(operand.index, type, offset=operand.offset, region=operand.region)
+    number = cast("Number", operand)
+    if number.type is type:
+        return number
+    if isinstance(number, Imm):
+        return Imm(number.bits, type)
+    return VReg(number.index, type, offset=number.offset, region=number.region)
+
+
+def zero_like(operand: Operand) -> Imm | FlagImm:
+    """The zero that a register or a flag could hold."""
+    return Imm(0, operand.type) if isinstance(operand, RegisterOperand) else FlagImm(False)
 
 
 def _rebuilt(
@@ -55,7 +64,7 @@ def _rebuilt(
 
 
 def _predicate_with(old: Predicate, replace: Replace) -> Predicate:
-    flag = replace(old.flag)
+    flag = cast("Flag | FlagImm", replace(old.flag))
     return old if flag is old.flag else Predicate(flag, old.invert, old.mode, old.group)
 
 
@@ -79,7 +88,7 @@ def with_writes(instruction: Instruction, replace: Replace) -> Instruction:
     old = instruction
     results, modifier = tuple(map(replace, old.results)), old.modifier
     if modifier is not None and (flag := replace(modifier.flag)) is not modifier.flag:
-        modifier = ConditionalModifier(modifier.condition, flag)
+        modifier = ConditionalModifier(modifier.condition, cast("Flag", flag))
     elif same(results, old.results):
         return old
     return _rebuilt(old, results, old.sources, old.predicate, modifier)
@@ -96,11 +105,12 @@ def with_operands(instruction: Instruction, replace: Replace) -> Instruction:
     return _rebuilt(old, results, sources, None, None)
 
 
-def with_edges(terminator: Any, edges: Sequence[Edge]) -> Any:
+def with_edges(terminator: Terminator, edges: Sequence[Edge]) -> Terminator:
     if same(edges, terminator.edges):
         return terminator
     if isinstance(terminator, Jump):
         return Jump(edges[0], location=terminator.location)
+    assert isinstance(terminator, Branch)
     return Branch(terminator.predicate, edges[0], edges[1], location=terminator.location)
 
 
@@ -118,8 +128,7 @@ def terminator_with_reads(terminator: Terminator, replace: Replace) -> Terminato
         predicate = _predicate_with(terminator.predicate, replace)
         if predicate is not terminator.predicate:
             terminator = Branch(predicate, *terminator.edges, location=terminator.location)
-    changed: Terminator = with_edges(terminator, [edge(old) for old in terminator.edges])
-    return changed
+    return with_edges(terminator, [edge(old) for old in terminator.edges])
 
 
 def with_code(
@@ -143,7 +152,9 @@ def with_blocks(program: Program, blocks: Sequence[Block]) -> Program:
     return program if same(blocks, program.blocks) else attrs.evolve(program, blocks=blocks)
 
 
-def without_parameters(blocks: Sequence[Block], is_dropped: Callable[[Any], bool]) -> list[Block]:
+def without_parameters(
+    blocks: Sequence[Block], is_dropped: Callable[[Operand], bool]
+) -> list[Block]:
     """Drops block parameters, and the arguments that go to them."""
     kept: dict[str, list[int]] = {}
     for block in blocks:
@@ -160,7 +171,9 @@ def without_parameters(blocks: Sequence[Block], is_dropped: Callable[[Any], bool
         parameters = (
             [block.parameters[at] for at in kept[block.name]] if block.name in kept else None
         )
-        terminator = with_edges(block.terminator, [edge(old) for old in block.edges])
+        terminator = block.terminator and with_edges(
+            block.terminator, [edge(old) for old in block.edges]
+        )
         return with_code(block, block.instructions, terminator, parameters)
 
     return [trimmed(block) for block in blocks] if kept else list(blocks)

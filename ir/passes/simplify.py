@@ -27,10 +27,21 @@ from ir.instruction import Instruction, Predicate, PredicateMode
 from ir.message import DWORD_BYTES
 from ir.mixed_types import is_modified
 from ir.opcodes import Trait
-from ir.operands import Arf, Flag, FlagImm, Imm, Indirect, Null, Operand, VFlag, VReg
+from ir.operands import (
+    Arf,
+    Flag,
+    Indirect,
+    Null,
+    Operand,
+    Register,
+    VFlag,
+    VReg,
+    typed,
+)
 from ir.passes.arithmetic import ARITHMETIC, evaluate
 from ir.passes.base import Pass
 from ir.passes.editor import Editor
+from ir.passes.rewrite import zero_like
 from ir.program import Program, Property
 from ir.types import u32
 
@@ -58,7 +69,7 @@ def is_simple(instruction: Instruction, width: int) -> bool:
 
 
 def _may_saturate(instruction: Instruction) -> bool:
-    operands: Any = (instruction.results[0], instruction.sources[-1])
+    operands = typed((instruction.results[0], instruction.sources[-1]))
     if any(operand.type.is_float for operand in operands):
         return instruction.opcode is opcodes.MOV
     return instruction.opcode in (opcodes.CONVERT, opcodes.ADD, opcodes.SUB)
@@ -100,16 +111,16 @@ class _Simplifier:
         if truth is not None and instruction.modifier is not None:
             self._write(instruction, instruction.modifier.flag, truth)
 
-    def _other(self, instruction: Instruction, target: Any) -> Any:
+    def _other(self, instruction: Instruction, target: Operand) -> Operand:
         """The value of an instruction that has one result, and neither computes nor loads."""
         editor = self.editor
         if instruction.opcode is opcodes.UNDEF:
-            return _zero(target)
-        value = editor.flag() if isinstance(target, Flag) else editor.register(target.type)
+            return zero_like(target)
+        value = editor.register(target.type) if isinstance(target, Register) else editor.flag()
         editor.emit(instruction.opcode.name, value, *instruction.sources)
         return value
 
-    def _write(self, instruction: Instruction, target: Any, value: Any) -> None:
+    def _write(self, instruction: Instruction, target: Operand, value: Operand) -> None:
         editor, predicate = self.editor, instruction.predicate
         if predicate and is_plain(instruction, editor.width):
             self._merge(predicate, target, value)
@@ -118,7 +129,7 @@ class _Simplifier:
         controls: dict[str, Any] = {"no_mask": instruction.no_mask, "predicate": predicate}
         if last and last.results and last.results[0] is value and not instruction.modifier:
             editor.code[-1] = attrs.evolve(last, results=(target,), **controls)
-        elif last and last.modifier and last.modifier.flag is value:
+        elif last and last.modifier and last.modifier.flag is value and isinstance(target, Flag):
             modifier = attrs.evolve(last.modifier, flag=target)
             editor.code[-1] = attrs.evolve(last, modifier=modifier, **controls)
         else:
@@ -134,7 +145,7 @@ class _Simplifier:
                 )
             )
 
-    def _merge(self, predicate: Predicate, target: Any, value: Operand) -> None:
+    def _merge(self, predicate: Predicate, target: Operand, value: Operand) -> None:
         editor = self.editor
         self._zero_at_entry(target)
         chosen, other = (target, value) if predicate.invert else (value, target)
@@ -160,7 +171,7 @@ class _Simplifier:
             self.zeroed.add(key)
             editor.prologue.append(
                 Instruction(
-                    opcode, (target,), (_zero(target),), editor.width, location=editor.location
+                    opcode, (target,), (zero_like(target),), editor.width, location=editor.location
                 )
             )
 
@@ -191,10 +202,6 @@ class _Simplifier:
             )
             accesses.append(attrs.evolve(instruction, **changes))
         return accesses
-
-
-def _zero(like: Any) -> Operand:
-    return FlagImm(False) if isinstance(like, Flag) else Imm(0, like.type)
 
 
 def _simplify(program: Program) -> Program:

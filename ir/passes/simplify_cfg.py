@@ -8,14 +8,13 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
 
 from ir import opcodes
 from ir.analysis.lanes import key_of
 from ir.analysis.values import PURE, Values
-from ir.blocks import Block, Branch, Edge, Jump
+from ir.blocks import Block, Branch, Edge, Jump, Terminator
 from ir.instruction import Instruction, PredicateMode
-from ir.operands import FlagImm, Null, Operand, VReg
+from ir.operands import FlagImm, Imm, Null, Operand, VReg
 from ir.passes.base import Pass
 from ir.passes.copy_propagation import propagate_values
 from ir.passes.editor import Editor
@@ -38,7 +37,8 @@ class _Node:
     def __init__(self, block: Block, place: int) -> None:
         self.block, self.place = block, place
         self.code = deque(block.instructions)
-        self.terminator: Any = block.terminator
+        assert block.terminator is not None
+        self.terminator: Terminator = block.terminator
         self.merge = block.merge
         self.entries = 0  # edges that lead here
         self.heads_loop = False
@@ -79,7 +79,7 @@ class _Flow(Editor):
     def _is_stable(self, operand: Operand) -> bool:
         return self.values.is_stable(operand) or key_of(operand) in self._made
 
-    def _end_with(self, node: _Node, terminator: Any) -> None:
+    def _end_with(self, node: _Node, terminator: Terminator) -> None:
         """Blocks that nothing then leads to go."""
         for edge in terminator.edges:
             self._named[edge.target].entries += 1
@@ -119,7 +119,7 @@ class _Flow(Editor):
         if not self.values.leaves_home.isdisjoint(given):
             return edge
 
-        def passed(operand: Any) -> Any:
+        def passed(operand: Operand) -> Operand:
             argument = given.get(key_of(operand), operand)
             return seen_as(argument, operand.type) if isinstance(operand, VReg) else argument
 
@@ -200,10 +200,10 @@ class _Flow(Editor):
             and all(map(self._is_stable, (*step.reads(), *written)))
         )
 
-    def _choice(self, flag: Any, yes: Any, no: Any) -> Any:
+    def _choice(self, flag: Operand, yes: Operand, no: Operand) -> Operand:
         if yes == no:
             return yes
-        if hasattr(yes, "type"):
+        if isinstance(yes, VReg | Imm):
             chosen: Operand = self.value("select", yes.type, flag, yes, no)
             self._made.add(key_of(chosen))
             return chosen
@@ -237,7 +237,7 @@ class _Flow(Editor):
             return False
         self.code, self.location = list(node.code), node.terminator.location
         for parameter, argument in zip(parameters, edge.arguments, strict=True):
-            self.emit("mov" if isinstance(parameter, VReg) else "flag_mov", parameter, argument)
+            self.copy(parameter, argument)
         below.code.extendleft(reversed(self.code))
         node.code, node.terminator, below.entries = below.code, below.terminator, 0
         if not (node.heads_loop and node.merge):

@@ -6,26 +6,28 @@ A variable that is written under a predicate stays as it is; simple form has non
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 import attrs
 
 from ir import opcodes
 from ir.analysis.lanes import key_of
 from ir.analysis.values import Values, liveness_of
-from ir.blocks import Block, Edge
+from ir.blocks import Block, Edge, Jump
 from ir.instruction import Instruction
 from ir.operands import Null, Operand, VFlag, VReg
 from ir.passes.base import Pass
-from ir.passes.copy_propagation import propagate_values, zero_like
+from ir.passes.copy_propagation import propagate_values
 from ir.passes.editor import Editor
-from ir.passes.rewrite import terminator_with_reads, with_code, with_edges, with_reads, with_writes
+from ir.passes.rewrite import (
+    terminator_with_reads,
+    with_code,
+    with_edges,
+    with_reads,
+    with_writes,
+    zero_like,
+)
 from ir.passes.unreachable import finish_reachable
 from ir.program import Program, Property
-
-
-def _copy(editor: Editor, result: Operand, source: Operand) -> None:
-    editor.emit("mov" if isinstance(result, VReg) else "flag_mov", result, source)
 
 
 class _Renamer(Editor):
@@ -41,7 +43,7 @@ class _Renamer(Editor):
         blocks, graph = list(self.program.blocks), self.graph
         for key in self.liveness.variables(self.liveness.live_in[0]):
             variable = self._written(self._operand(key))
-            _copy(self, variable, zero_like(variable))
+            self.copy(variable, zero_like(variable))
         self.prologue = self.code
         start = self._arguments(0)
         path: list[tuple[int, int]] = []  # dominators, with the length of `_undo` before each
@@ -54,7 +56,7 @@ class _Renamer(Editor):
             blocks[number] = self._renamed_block(blocks[number], number)
         if start:  # the entry block has parameters, so the prologue has a block of its own
             first, *blocks = self._with_prologue(blocks)
-            jump = with_edges(first.terminator, [Edge(blocks[0].name, start)])
+            jump = Jump(Edge(blocks[0].name, start))
             blocks.insert(0, with_code(first, first.instructions, jump))
             self.prologue = []
         properties = self.program.properties
@@ -102,25 +104,26 @@ class _Renamer(Editor):
     def _arguments(self, block: int) -> list[Operand]:
         return [self._operand(self._current[key]) for key in self._joins[block]]
 
-    def _read(self, operand: Any) -> Any:
+    def _read(self, operand: Operand) -> Operand:
         old = key_of(operand)
         key = self._current.get(old, old)
         if key == old:
             return operand
-        if key < 0:
+        if not isinstance(operand, VReg):
             return VFlag(~key)
         return VReg(key, operand.type, negate=operand.negate, absolute=operand.absolute)
 
-    def _written(self, operand: Any) -> Any:
+    def _written(self, operand: Operand) -> Operand:
         key = key_of(operand)
         if key not in self.variables:
             return operand
         self._undo.append((key, self._current.get(key, key)))
-        if key in self._current and key < 0:
-            operand = self.flag()
-        elif key in self._current:  # the first write keeps the register
-            self.registers.append(self.registers[key])
-            operand = VReg(len(self.registers) - 1, operand.type)
+        if key in self._current:  # the first write keeps the register
+            if isinstance(operand, VReg):
+                self.registers.append(self.registers[key])
+                operand = VReg(len(self.registers) - 1, operand.type)
+            else:
+                operand = self.flag()
         self._current[key] = key_of(operand)
         return operand
 
@@ -135,7 +138,7 @@ def _split_parallel_copies(program: Program) -> Program:
         rest = []
         for result, source in zip(step.results, step.sources, strict=True):
             if values.is_value(result):
-                _copy(editor, result, source)
+                editor.copy(result, source)
             elif not isinstance(result, Null):
                 rest.append((result, source))
         if rest:

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 import attrs
 
 from ir.analysis.cfg import flow_graph
-from ir.analysis.lanes import key_of
+from ir.analysis.lanes import storage_key
 from ir.analysis.values import Values
 from ir.bit_sets import members
 from ir.blocks import Block, Branch, LoopMerge, SelectionMerge
 from ir.declarations import RegisterClass
-from ir.operands import FlagImm, Imm, Operand, Span, VFlag, VReg
+from ir.operands import FlagImm, Imm, Operand, VFlag, VReg
 from ir.passes.editor import Editor
 from ir.passes.rewrite import same
 from ir.program import Program
@@ -83,7 +83,7 @@ def _unwritten(blocks: Sequence[Block], keys: list[int]) -> list[int]:
     def mask(operands: Iterable[Operand]) -> int:
         found = 0
         for operand in operands:
-            found |= bits.get(key_of(operand.start if type(operand) is Span else operand), 0)
+            found |= bits.get(storage_key(operand), 0)
         return found
 
     exposed, written = [], []

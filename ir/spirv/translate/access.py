@@ -9,10 +9,11 @@ from functools import partial
 import attrs
 
 from ir.addresses import OUTSIDE, UNBOUNDED
+from ir.identities import Number, Truth
 from ir.operands import FlagImm, Format, Imm, Operand, Symbol, VFlag, VReg
 from ir.spirv.enums import StorageClass
 from ir.spirv.translate.context import Context, whole
-from ir.spirv.translate.scalars import FALSE, TRUE, MalformedError, Number, Scalar, Truth, view
+from ir.spirv.translate.scalars import FALSE, TRUE, MalformedError, Scalar, view
 from ir.spirv.translate.types import (
     Kind,
     Layout,
@@ -187,8 +188,7 @@ class PointerAccess:
 
     def move(self, target: Scalar, source: Scalar, when: Truth = TRUE) -> None:
         if when != FALSE:
-            opcode = "flag_mov" if isinstance(target, VFlag) else "mov"
-            self.s.emit(opcode, target, source, predicate=when if isinstance(when, VFlag) else None)
+            self.s.copy(target, source, when if isinstance(when, VFlag) else None)
 
     def load(self, pointer: Pointer) -> Value:
         type = whole(pointer.type)

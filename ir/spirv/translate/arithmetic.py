@@ -5,19 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+from ir.identities import Number, Truth
 from ir.operands import FlagImm, Imm, VFlag
 from ir.spirv.enums import Decoration
 from ir.spirv.module import Inst
 from ir.spirv.translate.context import PURE, Context
-from ir.spirv.translate.scalars import (
-    FeatureError,
-    MalformedError,
-    Number,
-    Scalar,
-    Scalars,
-    Truth,
-    view,
-)
+from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalar, Scalars, view
 from ir.spirv.translate.types import Kind, Repeated, number_type, parts
 from ir.spirv.translate.values import Value, components, each, zero
 from ir.types import Type, f16, f32, u32

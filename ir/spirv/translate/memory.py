@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import attrs
 
 from ir.build.builder import PlacedBuilder
+from ir.identities import Number
 from ir.operands import FlagImm, Imm
 from ir.spirv.enums import Decoration, Scope, StorageClass
 from ir.spirv.module import Inst
@@ -16,7 +17,7 @@ from ir.spirv.translate.access import Usage
 from ir.spirv.translate.arithmetic import chosen, select
 from ir.spirv.translate.context import Context, Handlers
 from ir.spirv.translate.modes import Contraction
-from ir.spirv.translate.scalars import FeatureError, MalformedError, Number, view
+from ir.spirv.translate.scalars import FeatureError, MalformedError, view
 from ir.spirv.translate.types import PointerType, Repeated, Struct, number_type
 from ir.spirv.translate.values import ZERO, Pointer, Registers, Value, conformed, flat, zero
 from ir.spirv.translate.variables import PushConstants, Variables

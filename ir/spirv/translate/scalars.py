@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias, cast
 
 from ir.build.builder import PlacedBuilder
-from ir.build.emitter import SHIFTS, BlockEmitter
+from ir.build.emitter import BlockEmitter
 from ir.folding import fold, fold_comparison
+from ir.identities import (
+    Form,
+    Number,
+    Truth,
+    simplify_integer,
+    simplify_logic,
+    simplify_not,
+    simplify_select,
+)
 from ir.instruction import ConditionalModifier, Instruction
+from ir.mixed_types import SHIFTS
+from ir.opcodes import OPCODES, Trait
 from ir.operands import FlagImm, Imm, Null, Operand, Register, VFlag, VReg
 from ir.program import MAX_INLINED_INSTRUCTIONS
 from ir.types import Type
 
-Number: TypeAlias = VReg | Imm  # never with a source modifier
-Truth: TypeAlias = VFlag | FlagImm
 Scalar: TypeAlias = Number | Truth
 
 TRUE, FALSE = FlagImm(True), FlagImm(False)
 
-# For these, x op identity is x, on integers.
-_IDENTITIES = {"add": 0, "sub": 0, "mul": 1, "shl": 0, "shr": 0, "asr": 0, "or": 0, "xor": 0}
-_COMMUTATIVE = ("add", "mul", "and", "or", "xor")
 _PYTHON_NUMBERS = (int, float)
 
 
@@ -74,14 +80,13 @@ class Scalars(BlockEmitter):
         if len(constants) == len(sources) and (folded := fold(name, type, constants)):
             return folded
         if type.is_integer and len(sources) == 2:
-            if name in _COMMUTATIVE and isinstance(sources[0], Imm):
+            if isinstance(sources[0], Imm) and OPCODES[name].has(Trait.COMMUTATIVE):
                 sources.reverse()
-            if isinstance(sources[1], Imm):
-                bits = sources[1].bits
-                if _IDENTITIES.get(name) == bits:
-                    return sources[0]
-                if name == "mul" and bits.bit_count() == 1:
-                    name, sources[1] = "shl", Imm.of(bits.bit_length() - 1, type)
+            first, last = sources
+            if isinstance(last, Imm) and (simpler := simplify_integer(name, type, first, last)):
+                if not isinstance(simpler, Form):
+                    return simpler
+                return self.value(simpler.name, type, *simpler.sources)
         return self.value(name, type, *sources)
 
     def view(self, a: Register | Imm, type: Type) -> Number:
@@ -112,22 +117,17 @@ class Scalars(BlockEmitter):
         self, condition: Operand, a: Register | Imm | float, b: Register | Imm | float
     ) -> Number:
         x, y = _alike((a, b))
-        if isinstance(condition, FlagImm):
-            return x if condition.value else y
-        return self.value("select", x.type, condition, x, y)
+        return simplify_select(condition, x, y) or self.value("select", x.type, condition, x, y)
 
     def invert(self, a: Truth) -> Truth:
-        return FlagImm(not a.value) if isinstance(a, FlagImm) else self.logic("not", a)
+        return simplify_not(a) or self.logic("not", a)
 
     def combine(self, name: str, a: Truth, b: Truth) -> Truth:
         """`name` is and, or or xor."""
-        if isinstance(a, FlagImm):
-            a, b = b, a
-        if not isinstance(b, FlagImm):
-            return self.logic(name, a, b)
-        if name == "xor":
-            return self.invert(a) if b.value else a
-        return a if b.value == (name == "and") else b
+        simpler = simplify_logic(name, a, b)
+        if isinstance(simpler, Form):
+            return self.truth(simpler.name, *simpler.sources)
+        return simpler or self.logic(name, a, b)
 
     def dot(self, a: Sequence[Number], b: Sequence[Number]) -> Number:
         """Of floats, summed from the first component on, with each step rounded."""
@@ -137,10 +137,11 @@ class Scalars(BlockEmitter):
         return total
 
 
-def _alike(operands: Sequence[Any], keep_last: bool = False) -> list[Number]:
+def _alike(operands: Sequence[Register | Imm | float], keep_last: bool = False) -> list[Number]:
     """Numbers, or Python's, as numbers of the first one's type."""
     type = next(x.type for x in operands if not isinstance(x, _PYTHON_NUMBERS))
-    numbers = [Imm.of(x, type) if isinstance(x, _PYTHON_NUMBERS) else x for x in operands]
+    given = [Imm.of(x, type) if isinstance(x, _PYTHON_NUMBERS) else x for x in operands]
+    numbers = cast("list[Number]", given)
     for number in numbers:
         if number.type.is_float != type.is_float:
             raise MalformedError("its operands mix integers and floats")

@@ -4,18 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
+from ir.identities import Number, Truth
 from ir.operands import MAX_CHANNELS, FlagImm, Imm, VFlag, VReg
-from ir.spirv.translate.scalars import (
-    FeatureError,
-    MalformedError,
-    Number,
-    Scalar,
-    Scalars,
-    Truth,
-    view,
-)
+from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalar, Scalars, view
+from ir.spirv.translate.values import Value, components, each
 from ir.types import u32
 
 _REDUCE, _INCLUSIVE_SCAN, _EXCLUSIVE_SCAN, _CLUSTERED_REDUCE = range(4)
@@ -24,31 +17,27 @@ _QUAD = 4
 _ZERO, _ONE, _ALL_ONES = Imm.of(0), Imm.of(1), Imm.of(-1)
 
 
-def _truth(operand: Any) -> Truth:
+def _truth(operand: object) -> Truth:
     if not isinstance(operand, VFlag | FlagImm):
         raise MalformedError("an operand is not a boolean where one is needed")
     return operand
 
 
-def _integer(operand: Any) -> Number:
+def _integer(operand: object) -> Number:
     if not isinstance(operand, VReg | Imm) or operand.type.is_float:
         raise MalformedError("an operand is not an integer where one is needed")
     return operand
 
 
-def _index(s: Scalars, operand: Any) -> Number:
+def _index(s: Scalars, operand: Value) -> Number:
     """A lane's number, or a distance between lanes, of any width."""
     return s.convert(view(_integer(operand), operand.type.unsigned), u32)
 
 
-def _cluster_size(operand: Any) -> int:
+def _cluster_size(operand: Value) -> int:
     if not isinstance(_integer(operand), Imm) or operand.bits.bit_count() != 1:
         raise MalformedError("its cluster size must be a constant power of two")
     return int(min(operand.bits, MAX_CHANNELS))
-
-
-def _each(function: Callable[[Any], Scalar], value: Any) -> Any:
-    return tuple(_each(function, x) for x in value) if isinstance(value, tuple) else function(value)
 
 
 def _as_number(s: Scalars, function: Callable[[Number], Number], x: Scalar) -> Scalar:
@@ -69,39 +58,39 @@ def _first_lane(s: Scalars) -> Number:
 # Shuffles
 
 
-def _read(s: Scalars, value: Any, lane: Number) -> Any:
-    return _each(lambda x: _as_number(s, lambda n: s.value("shuffle", n.type, n, lane), x), value)
+def _read(s: Scalars, value: Value, lane: Number) -> Value:
+    return each(lambda x: _as_number(s, lambda n: s.value("shuffle", n.type, n, lane), x), value)
 
 
-def _shuffle(s: Scalars, value: Any, lane: Any) -> Any:
+def _shuffle(s: Scalars, value: Value, lane: Value) -> Value:
     return _read(s, value, _index(s, lane))
 
 
-def _broadcast_first(s: Scalars, value: Any) -> Any:
+def _broadcast_first(s: Scalars, value: Value) -> Value:
     return _read(s, value, _first_lane(s))
 
 
-def _relative(opcode: str) -> Callable[[Scalars, Any, Any], Any]:
+def _relative(opcode: str) -> Callable[[Scalars, Value, Value], Value]:
     return lambda s, value, distance: _read(s, value, s.op(opcode, _lane(s), _index(s, distance)))
 
 
-def _read_in_cluster(s: Scalars, value: Any, position: Number, size: int) -> Any:
+def _read_in_cluster(s: Scalars, value: Value, position: Number, size: int) -> Value:
     start = s.op("and", _lane(s), -size)
     return _read(s, value, s.op("or", start, s.op("and", position, size - 1)))
 
 
-def _rotate(s: Scalars, value: Any, distance: Any, cluster: Any = None) -> Any:
+def _rotate(s: Scalars, value: Value, distance: Value, cluster: Value = None) -> Value:
     source = s.op("add", _lane(s), _index(s, distance))
     if cluster is None:
         return _read(s, value, source)  # a shuffle wraps at the width
     return _read_in_cluster(s, value, source, _cluster_size(cluster))
 
 
-def _quad_broadcast(s: Scalars, value: Any, position: Any) -> Any:
+def _quad_broadcast(s: Scalars, value: Value, position: Value) -> Value:
     return _read_in_cluster(s, value, _index(s, position), _QUAD)
 
 
-def _quad_swap(s: Scalars, value: Any, direction: Any) -> Any:
+def _quad_swap(s: Scalars, value: Value, direction: Value) -> Value:
     if not isinstance(_integer(direction), Imm) or direction.bits > 2:
         raise MalformedError("its direction must be the constant 0, 1 or 2")
     return _read(s, value, s.op("xor", _lane(s), direction.bits + 1))
@@ -114,19 +103,19 @@ def _elect(s: Scalars) -> Truth:
     return s.test("eq", _lane(s), _first_lane(s))
 
 
-def _all(s: Scalars, predicate: Any) -> Truth:
+def _all(s: Scalars, predicate: Value) -> Truth:
     return s.truth("vote_all", _truth(predicate))
 
 
-def _any(s: Scalars, predicate: Any) -> Truth:
+def _any(s: Scalars, predicate: Value) -> Truth:
     return s.truth("vote_any", _truth(predicate))
 
 
-def _all_equal(s: Scalars, value: Any) -> Truth:
+def _all_equal(s: Scalars, value: Value) -> Truth:
     """Floats compare as numbers: -0 equals +0, and a NaN equals nothing."""
-    components = value if isinstance(value, tuple) else (value,)
+    scalars = components(value)
     same: Truth = FlagImm(True)
-    for own, first in zip(components, _broadcast_first(s, components), strict=True):
+    for own, first in zip(scalars, _broadcast_first(s, scalars), strict=True):
         if isinstance(own, VReg | Imm):
             same = s.combine("and", same, s.test("eq", own, first))
         else:
@@ -134,7 +123,7 @@ def _all_equal(s: Scalars, value: Any) -> Truth:
     return _all(s, same)
 
 
-def _quad_vote(name: str) -> Callable[[Scalars, Any], Any]:
+def _quad_vote(name: str) -> Callable[[Scalars, Value], Value]:
     return lambda s, predicate: _combine(name, s, _CLUSTERED_REDUCE, predicate, Imm.of(_QUAD))
 
 
@@ -160,27 +149,27 @@ def lane_mask(s: Scalars, builtin_name: str) -> tuple[Number, ...]:
     return _mask(s, builtin_name.removesuffix("KHR")), _ZERO, _ZERO, _ZERO
 
 
-def _ballot(s: Scalars, predicate: Any) -> tuple[Number, ...]:
+def _ballot(s: Scalars, predicate: Value) -> tuple[Number, ...]:
     return s.value("ballot", u32, _truth(predicate)), _ZERO, _ZERO, _ZERO
 
 
-def _ballot_bits(s: Scalars, ballot: Any, mask: Number) -> Number:
+def _ballot_bits(s: Scalars, ballot: Value, mask: Number) -> Number:
     if not isinstance(ballot, tuple) or len(ballot) != 4:
         raise MalformedError("a ballot must be a vector of four 32-bit integers")
     return s.op("and", view(_integer(ballot[0]), u32), mask)
 
 
-def _inverse_ballot(s: Scalars, ballot: Any) -> Truth:
+def _inverse_ballot(s: Scalars, ballot: Value) -> Truth:
     return s.test("ne", _ballot_bits(s, ballot, _mask(s, "SubgroupEqMask")), 0)
 
 
-def _bit_extract(s: Scalars, ballot: Any, index: Any) -> Truth:
+def _bit_extract(s: Scalars, ballot: Value, index: Value) -> Truth:
     lane = _index(s, index)
     is_set = s.test("ne", _ballot_bits(s, ballot, s.op("shl", _ONE, lane)), 0)
     return s.combine("and", is_set, s.test("lt", lane, s.value("subgroup_size", u32)))
 
 
-def _bit_count(s: Scalars, group_operation: int, ballot: Any) -> Number:
+def _bit_count(s: Scalars, group_operation: int, ballot: Value) -> Number:
     if group_operation == _CLUSTERED_REDUCE:
         raise MalformedError("a ballot's bits cannot be counted by clusters")
     scans = {_INCLUSIVE_SCAN: "SubgroupLeMask", _EXCLUSIVE_SCAN: "SubgroupLtMask"}
@@ -188,12 +177,12 @@ def _bit_count(s: Scalars, group_operation: int, ballot: Any) -> Number:
     return s.op("count_ones", _ballot_bits(s, ballot, mask))
 
 
-def _find_lsb(s: Scalars, ballot: Any) -> Number:
+def _find_lsb(s: Scalars, ballot: Value) -> Number:
     bits = _ballot_bits(s, ballot, _whole_subgroup(s))
     return s.select(s.test("eq", bits, 0), _ALL_ONES, s.op("trailing_zeros", bits))
 
 
-def _find_msb(s: Scalars, ballot: Any) -> Number:
+def _find_msb(s: Scalars, ballot: Value) -> Number:
     return s.op("sub", 31, s.op("leading_zeros", _ballot_bits(s, ballot, _whole_subgroup(s))))
 
 
@@ -206,7 +195,7 @@ _COMBINERS = {
 }
 
 
-def _as_combined(name: str, x: Any) -> Scalar:
+def _as_combined(name: str, x: Value) -> Scalar:
     """An operand in the type that the operation works in."""
     if name.startswith("Logical"):
         return _truth(x)
@@ -217,7 +206,9 @@ def _as_combined(name: str, x: Any) -> Scalar:
     return x
 
 
-def _combine(name: str, s: Scalars, group_operation: int, value: Any, cluster: Any = None) -> Any:
+def _combine(
+    name: str, s: Scalars, group_operation: int, value: Value, cluster: Value = None
+) -> Value:
     if (cluster is not None) != (group_operation == _CLUSTERED_REDUCE):
         raise MalformedError("a cluster size goes with ClusteredReduce, and with nothing else")
     scans = {_INCLUSIVE_SCAN: "scan", _EXCLUSIVE_SCAN: "exclusive_scan"}
@@ -228,15 +219,15 @@ def _combine(name: str, s: Scalars, group_operation: int, value: Any, cluster: A
         size = 0 if cluster is None else _cluster_size(cluster)
         return s.value(f"reduce_{_COMBINERS[name]}", x.type, x, Imm.of(size))
 
-    return _each(lambda x: _as_number(s, across_lanes, _as_combined(name, x)), value)
+    return each(lambda x: _as_number(s, across_lanes, _as_combined(name, x)), value)
 
 
 # Each function takes the emitter, then the group operation if there is one, then the id operands.
-_GROUPED: dict[str, Callable[..., Any]] = {
+_GROUPED: dict[str, Callable[..., Value]] = {
     "GroupNonUniformBallotBitCount": _bit_count,
     **{f"GroupNonUniform{name}": functools.partial(_combine, name) for name in _COMBINERS},
 }
-_UNSCOPED: dict[str, Callable[..., Any]] = {
+_UNSCOPED: dict[str, Callable[..., Value]] = {
     "GroupNonUniformQuadAllKHR": _quad_vote("LogicalAnd"),
     "GroupNonUniformQuadAnyKHR": _quad_vote("LogicalOr"),
     "SubgroupBallotKHR": _ballot,
@@ -246,7 +237,7 @@ _UNSCOPED: dict[str, Callable[..., Any]] = {
     "SubgroupAnyKHR": _any,
     "SubgroupAllEqualKHR": _all_equal,
 }
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+_FUNCTIONS: dict[str, Callable[..., Value]] = {
     "GroupNonUniformElect": _elect,
     "GroupNonUniformAll": _all,
     "GroupNonUniformAny": _any,
@@ -274,7 +265,9 @@ TAKES_GROUP_OPERATION = frozenset(_GROUPED)
 WITHOUT_SCOPE = frozenset(_UNSCOPED)
 
 
-def subgroup_operation(s: Scalars, name: str, group_operation: int | None, args: list[Any]) -> Any:
+def subgroup_operation(
+    s: Scalars, name: str, group_operation: int | None, args: list[Value]
+) -> Value:
     """Emits the operation `Op<name>`. `args` are its id operands after the scope."""
     if name not in TAKES_GROUP_OPERATION:
         return _FUNCTIONS[name](s, *args)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import attrs
 
+from ir.identities import Number
 from ir.operands import FlagImm, Imm, Symbol, VFlag, VReg
-from ir.spirv.translate.scalars import FeatureError, MalformedError, Number, Scalar, view
+from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalar, view
 from ir.spirv.translate.types import VOID, Layout, PointerType, ScalarType, parts
 
 # Which shapes fit where is known only from the module, and `conformed` checks it.

@@ -185,7 +185,9 @@ def _skip_block(blocks: _Blocks, number: int) -> _Blocks:
 
     def past(block: ir.Block) -> ir.Block:
         edges = [empty.edges[0] if edge.target == empty.name else edge for edge in block.edges]
-        return with_code(block, block.instructions, with_edges(block.terminator, edges))
+        return with_code(
+            block, block.instructions, block.terminator and with_edges(block.terminator, edges)
+        )
 
     return [*map(past, blocks)]
 
