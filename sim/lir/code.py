@@ -1,22 +1,26 @@
-"""Lane code: the small language that both engines run.
+"""The values of the lane IR ("lane code"), and the text that `str` gives for each.
 
 Lowering takes away calls, regions, modifiers, predicates, mixed types, messages and subgroup
-operations, so each is written once. What is left are operations on typed vectors of lanes.
+operations, so each of those is written once for both engines. What is left are blocks of ops on
+typed vectors of lanes. `sim.lir.opcodes` defines the ops, and `sim.lir.verifier` lists the rules.
 """
 
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 import attrs
 
+from ir.addresses import OUTSIDE
 from ir.blocks import Terminator
 from ir.declarations import Buffer
 from ir.instruction import Instruction
 from ir.types import Type, u32
-from sim.lir.opcodes import MOV, LaneType, Opcode
+from sim.lir import opcodes as lir
+from sim.lir.opcodes import LaneType
 
 WIDEST_FUSED = 32  # lanes, where the native engine runs several threads as one vector
 SHARED_ADDRESS_BITS = 0xFFFF  # a chip ignores the others
@@ -33,9 +37,15 @@ class Var(NamedTuple):
     type: LaneType
     lanes: int
 
+    def as_type(self, type: LaneType) -> Var:
+        return Var(self.number, type, self.lanes)
+
+    def __str__(self) -> str:
+        return f"v{self.number}:{self.type or 'bool'}"
+
 
 class Const(NamedTuple):
-    """Bit patterns: one for all lanes, or one for each. A truth value is 0 or 1."""
+    """A constant vector: one bit pattern for all lanes, or one for each. A truth is 0 or 1."""
 
     bits: int | tuple[int, ...]
     type: LaneType
@@ -44,7 +54,15 @@ class Const(NamedTuple):
 
     @property
     def each(self) -> tuple[int, ...]:
+        """The bits of each lane."""
         return self.bits if isinstance(self.bits, tuple) else (self.bits,) * self.lanes
+
+    def as_type(self, type: LaneType) -> Const:
+        return Const(self.bits, type, self.lanes)
+
+    def __str__(self) -> str:
+        numbers = [self.type.from_bits(bits) if self.type else bits for bits in self.each]
+        return f"{numbers if isinstance(self.bits, tuple) else numbers[0]}:{self.type or 'bool'}"
 
 
 Value: TypeAlias = Var | Const
@@ -52,8 +70,19 @@ Value: TypeAlias = Var | Const
 
 def table(values: Iterable[int], type: LaneType = u32) -> Const:
     """A constant with one value for each lane."""
-    bits = tuple(value & (type.all_ones if type else 1) for value in values)
+    all_ones = type.all_ones if type else 1
+    bits = tuple([value & all_ones for value in values])
     return Const(bits if len(set(bits)) > 1 else bits[0], type, len(bits))
+
+
+def like(value: Value, bits: int) -> Const:
+    """A constant of the value's type and lane count, with these bits in every lane."""
+    return Const(bits & (value.type.all_ones if value.type else 1), value.type, value.lanes)
+
+
+def constant_bits(value: Value) -> int | None:
+    """The bits of a value that is one constant in all lanes; None for any other."""
+    return value.bits if isinstance(value, Const) and isinstance(value.bits, int) else None
 
 
 class SpaceKind(enum.IntEnum):
@@ -62,7 +91,7 @@ class SpaceKind(enum.IntEnum):
     SHARED = 2  # bytes of the workgroup's shared memory
     PRIVATE = 3  # bytes of each channel's own memory
     REGISTERS = 4  # bytes of the thread's register file
-    CONSTANT = 5  # bytes of `Kernel.constants`; only the native engine's own passes make these
+    CONSTANT = 5  # bytes of `Kernel.constants`; only the passes for native code make these
 
 
 class Space(NamedTuple):
@@ -78,6 +107,22 @@ class Space(NamedTuple):
     name: str
     wraps: bool = False
 
+    def holds(self, offsets: Value, type: LaneType) -> bool:
+        """Whether the offsets are constant, and an element at each of them is in bounds."""
+        if not isinstance(offsets, Const) or type is None:
+            return False
+        return max(offsets.each) + type.size <= self.size
+
+    def __str__(self) -> str:
+        end = "" if self.kind is SpaceKind.BUFFER else f":{self.start + self.size}"
+        return f"{self.kind.name.lower()}[{self.start}{end}] {self.name!r}" + " wraps" * self.wraps
+
+
+@lru_cache(maxsize=4096)
+def touched_bytes(offsets: Const, size: int) -> int:
+    """The bytes that elements of `size` bytes at these offsets cover, as the bits of an int."""
+    return sum({1 << byte for offset in offsets.each for byte in range(offset, offset + size)})
+
 
 class Op(NamedTuple):
     """One operation, which its row in `sim.lir.opcodes` defines.
@@ -85,7 +130,7 @@ class Op(NamedTuple):
     Its arguments and its result have the same lane count, unless the row says otherwise.
     """
 
-    opcode: Opcode
+    opcode: lir.Opcode
     result: Var | None
     args: tuple[Value, ...]
     origin: int  # index into `Kernel.origins`
@@ -99,22 +144,64 @@ class Op(NamedTuple):
     variable: int = 0  # the number of the variable that `entering` reads
     moved_down: int = 0  # bytes by which packing the register file has lowered the fixed offsets
 
-    def as_move(self, source: Value) -> Op:
-        """A `mov` that gives the same result the value of `source`."""
-        return Op(MOV, self.result, (source,), self.origin, self.masked)
-
     @property
     def access_type(self) -> Type:
-        """Of a load, a store or an atomic."""
+        """The type of the elements that a load, a store or an atomic moves."""
         type = (self.result or self.args[-1]).type
         assert type is not None
         return type
+
+    @property
+    def fixed_register_bytes(self) -> int | None:
+        """The `touched_bytes` of an access to the register file at constant offsets; else None."""
+        if self.space is None or self.space.kind is not SpaceKind.REGISTERS or not self.args:
+            return None
+        offsets = self.args[0]
+        return touched_bytes(offsets, self.access_type.size) if isinstance(offsets, Const) else None
+
+    def reads(self) -> list[int]:
+        """The numbers of the variables among its arguments and its `enable`."""
+        return [value.number for value in (*self.args, self.enable) if isinstance(value, Var)]
+
+    def map_reads(self, change: Callable[[Value], Value]) -> Op:
+        """The same op, with its arguments and its `enable` changed."""
+        args, enable = tuple(map(change, self.args)), self.enable and change(self.enable)
+        # This is several times as fast as `_replace`, and passes call it for every op.
+        return tuple.__new__(Op, (*self[:2], args, *self[3:5], enable, *self[6:]))
+
+    def with_result(self, result: Var | None, masked: bool) -> Op:
+        return tuple.__new__(Op, (self[0], result, *self[2:4], masked, *self[5:]))
+
+    def as_move(self, source: Value) -> Op:
+        """A `mov` that gives the same result the value of `source`."""
+        return Op(lir.MOV, self.result, (source,), self.origin, self.masked)
+
+    def __str__(self) -> str:
+        first = self.result or next(iter(self.args), self.enable)
+        head = f"{self.opcode}({first.lanes})" if first else str(self.opcode)
+        words = [f"{self.result} = {head}" if self.result else head, ", ".join(map(str, self.args))]
+        for name, default in Op._field_defaults.items():
+            value = getattr(self, name)
+            if value != default or (name == self.opcode.field and name != "first_channel"):
+                words.append(name if value is True else f"{name}={value}")
+        return " ".join(filter(None, words))
 
 
 def as_volatile(op: Op) -> Op:
     """The op marked volatile, if it is an access to memory that threads share."""
     is_shared = op.space is not None and op.space.kind in (SpaceKind.BUFFER, SpaceKind.SHARED)
-    return op._replace(volatile=True) if is_shared and op.args else op
+    return op._replace(volatile=True) if is_shared and op.opcode.is_access else op
+
+
+def is_bounding(op: Op) -> bool:
+    """Whether an op is a select that puts the offsets of some lanes `OUTSIDE` all memory."""
+    last = op.args[-1] if op.opcode is lir.SELECT else None
+    return isinstance(last, Const) and last.type is u32 and last.bits == OUTSIDE.bits
+
+
+def count_ops(ops: Iterable[Op]) -> int:
+    """How many ops there are, but for bounding selects and their tests, which accesses absorb."""
+    return sum(-1 if is_bounding(op) else 1 for op in ops)
 
 
 class Exit(enum.IntEnum):
@@ -125,6 +212,8 @@ class Exit(enum.IntEnum):
 
 
 class Block(NamedTuple):
+    """Ops that run in order, and the way out. A target is a position in `Kernel.blocks`."""
+
     ops: tuple[Op, ...]
     steps: int  # IR instructions that it stands for, with the terminator
     exit: Exit
@@ -136,6 +225,13 @@ class Block(NamedTuple):
     @property
     def targets(self) -> tuple[int, ...]:
         return tuple(target for target in (self.taken, self.otherwise) if target >= 0)
+
+    def __str__(self) -> str:
+        operands = [self.condition] if self.condition else []
+        way_out = ", ".join((*map(str, operands), *(f"block {n}" for n in self.targets)))
+        lines = [(str(op), op.origin) for op in self.ops]
+        lines.append((f"{self.exit.name.lower()} {way_out}", self.origin))
+        return "\n".join(f"  {text:<70} ; origin {origin}" for text, origin in lines)
 
 
 @attrs.frozen(kw_only=True, cache_hash=True)
@@ -160,6 +256,9 @@ class Kernel:
         for block in self.blocks:
             yield from block.ops
 
+    def with_blocks(self, blocks: Iterable[Block]) -> Kernel:
+        return attrs.evolve(self, blocks=tuple(blocks))
+
     @property
     def invocations(self) -> int:
         x, y, z = self.workgroup_size
@@ -167,5 +266,12 @@ class Kernel:
 
     @property
     def threads(self) -> int:
-        """In one workgroup."""
+        """The number of threads in one workgroup."""
         return -(-self.invocations // self.width)
+
+    def __str__(self) -> str:
+        head = f"kernel width={self.width} workgroup={'x'.join(map(str, self.workgroup_size))}"
+        for name in ("shared_bytes", "private_bytes", "register_bytes"):
+            head += f" {name}={size}" if (size := getattr(self, name)) else ""
+        blocks = (f"block {n}: steps={block.steps}\n{block}" for n, block in enumerate(self.blocks))
+        return "\n".join((head + " width_matters" * self.width_matters, *blocks))

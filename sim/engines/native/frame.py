@@ -13,7 +13,7 @@ from sim.engines.native.shapes import CONSECUTIVE, UNIFORM, Shape
 from sim.engines.native.vectors import Code, Vec
 from sim.lir import opcodes as lir
 from sim.lir.code import Space, SpaceKind
-from sim.lir.editing import loop_depths
+from sim.lir.flow import loop_depths
 
 ALIGNMENT = 64
 _WINDOW_PADDING = 512  # a region of the last register may be read as a wider vector

@@ -6,10 +6,10 @@ import math
 
 from sim.engines.native.plan import Plan
 from sim.lir.atomics import atomic_use
-from sim.lir.code import WIDEST_FUSED, Kernel
-from sim.lir.editing import count_ops, loop_depths
-from sim.lir.passes import simplified, with_steps_up_front
-from sim.lir.passes.serial import serialised
+from sim.lir.code import WIDEST_FUSED, Kernel, count_ops
+from sim.lir.flow import loop_depths
+from sim.lir.passes import Stage, run_passes
+from sim.lir.passes.barrier_elimination import widen_threads
 
 _NARROWEST = 8
 _VECTOR_REGISTER_BYTES = 16 * 32  # what AVX2 and NEON both have
@@ -19,13 +19,15 @@ _OPS_PER_GATHER = 100  # twice the lanes save a gather's time in about so many o
 
 def choose_plan(kernel: Kernel, may_fuse: bool) -> Plan:
     """Unless it `may_fuse`, the plan keeps the kernel's threads and counts their steps exactly."""
-    kernel = simplified(kernel, exact_steps=not may_fuse)
     if not may_fuse:
-        return Plan(kernel, kernel.width)
-    kernel = with_steps_up_front(kernel)
+        return Plan(run_passes(kernel, Stage.EXACT), kernel.width)
+    kernel = run_passes(kernel, Stage.FAST)
     plan = _fused(kernel) or Plan(kernel, kernel.width)
-    serial = serialised(kernel, plan.lanes) if plan.barriers else None
-    return Plan(with_steps_up_front(serial), plan.lanes) if serial else plan
+    if not plan.barriers:
+        return plan
+    wide = widen_threads(kernel, plan.lanes)
+    serial = run_passes(wide, Stage.SERIAL)
+    return plan if serial is wide else Plan(serial, plan.lanes)
 
 
 def _fused(kernel: Kernel) -> Plan | None:

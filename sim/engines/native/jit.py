@@ -25,15 +25,20 @@ from sim.lir.code import Kernel
 
 # All the source that decides a kernel's object code, from the folder that holds the packages.
 GENERATOR = (
+    "ir/addresses.py",
     "ir/analysis/liveness.py",
     "ir/analysis/worklist.py",
     "ir/bit_sets.py",
+    "ir/folding.py",
+    "ir/message.py",
+    "ir/operands.py",
     "ir/types.py",
     "sim/lir/atomics.py",
-    "sim/lir/constants.py",
+    "sim/lir/builder.py",
     "sim/lir/code.py",
+    "sim/lir/flow.py",
+    "sim/lir/folding.py",
     "sim/lir/opcodes.py",
-    "sim/lir/editing.py",
     "sim/lir/passes",
     "sim/engines/llvm",
     "sim/engines/native",

@@ -22,7 +22,7 @@ from sim.engines.native.shapes import (
     result_shape,
 )
 from sim.lir.code import Const, Exit, Kernel, Op, Value
-from sim.lir.editing import liveness_of, split_at_barriers
+from sim.lir.flow import liveness_of, split_at_barriers
 
 
 class Plan:

@@ -7,33 +7,16 @@ wait until something overlaps them or the block ends, so one that is overwritten
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from functools import lru_cache
 from typing import TypeAlias
 
 import attrs
 
-from sim.lir.code import Const, Space, Value
-from sim.lir.opcodes import LaneType
+from sim.lir.code import Space, Value
 
 # The channels whose lanes hold the truth, as (first, count); None for every lane.
 Channels: TypeAlias = tuple[int, int] | None
 
 _MOST_ENTRIES = 48
-
-
-def fits(space: Space, offsets: Value, type: LaneType) -> bool:
-    """Whether the offsets are constant and in bounds."""
-    if not isinstance(offsets, Const) or type is None:
-        return False
-    last = max(offsets.each)
-    return last + type.size <= space.size
-
-
-@lru_cache(maxsize=4096)
-def touched_bytes(offsets: Const, size: int) -> int:
-    """As bits of an int."""
-    each = offsets.each
-    return sum({1 << byte for offset in each for byte in range(offset, offset + size)})
 
 
 @attrs.frozen

@@ -12,15 +12,9 @@ from ir.operands import Imm
 from ir.program import Program
 from ir.types import i32, u32, u64
 from sim.lir import opcodes as lir
-from sim.lir.code import Const, Op, Value
+from sim.lir.code import Const, Value
 from sim.lir.lower.emitter import Offset
 from sim.lir.lower.lanes import Lanes
-
-
-def is_bounding(op: Op) -> bool:
-    """Whether it gives its second argument where its first holds, and `OUTSIDE` elsewhere."""
-    last = op.args[-1] if op.opcode is lir.SELECT else None
-    return isinstance(last, Const) and last.type is u32 and last.bits == OUTSIDE.bits
 
 
 def lower_index(instruction: Instruction, lanes: Lanes, program: Program) -> None:
@@ -37,7 +31,7 @@ def lower_index(instruction: Instruction, lanes: Lanes, program: Program) -> Non
         if (key := (index, opcode, bits)) not in known:
             type = None if opcode is lir.CMP_LT else u32
             value = emitter.value(opcode, type, lanes.count, narrow, lanes.constant(bits))
-            known[key] = emitter.pinned(value)
+            known[key] = emitter.pin(value)
         return known[key]
 
     if not isinstance(step := instruction.sources[3], Imm):
@@ -67,7 +61,7 @@ def lower_index(instruction: Instruction, lanes: Lanes, program: Program) -> Non
     if within is not None:
         result = emitter.alu(lir.SELECT, within, wrapped, lanes.constant(OUTSIDE.bits))
     if indices.is_written_once(target):
-        emitter.offsets[key_of(target)] = Offset(emitter.pinned(wrapped), within, tests.reach)
+        emitter.offsets[key_of(target)] = Offset(emitter.pin(wrapped), within, tests.reach)
     lanes.write(target, result)
 
 

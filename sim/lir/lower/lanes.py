@@ -20,9 +20,9 @@ from ir.operands import (
 )
 from ir.types import Type, u16, u32
 from sim.lir import opcodes as lir
-from sim.lir.code import Const, Space, SpaceKind, Value, table
+from sim.lir.code import Const, Space, SpaceKind, Value, table, touched_bytes
 from sim.lir.lower.emitter import Emitter
-from sim.lir.lower.file_cache import Channels, Place, fits, touched_bytes
+from sim.lir.lower.file_cache import Channels, Place
 from sim.lir.lower.storage import Storage
 
 if TYPE_CHECKING:
@@ -162,7 +162,7 @@ class Lanes:
             space=space,
             first_channel=self.first,
         )
-        is_fixed = space.kind is SpaceKind.REGISTERS and fits(space, offsets, value.type)
+        is_fixed = space.kind is SpaceKind.REGISTERS and space.holds(offsets, value.type)
         if is_fixed and isinstance(offsets, Const) and value.type:
             self._write_file(_place(space, offsets, value.type), value, write)
         else:
@@ -184,7 +184,7 @@ class Lanes:
                 spread = emitter.shuffle(scalar, Const(0, u32, offsets.lanes))
                 return emitter.reinterpret(spread, type)
         emitter.file.settle(space, place.bytes, forget=False)
-        value = emitter.pinned(self._load_fixed(space, offsets, type))
+        value = emitter.pin(self._load_fixed(space, offsets, type))
         emitter.file.keep(place, value, None)
         return value
 
@@ -195,7 +195,7 @@ class Lanes:
     def _write_file(self, place: Place, value: Value, write: Callable[[Value], None]) -> None:
         file = self.emitter.file
         if self.guard is None:
-            value = self.emitter.pinned(value)
+            value = self.emitter.pin(value)
             file.keep(place, value, self._channels, partial(write, value))
         else:
             file.settle(place.space, place.bytes, forget=True)

@@ -57,12 +57,12 @@ class Notes:
         opcode = lir.OPCODES[instruction.opcode.name]
         is_float = self.floats and result.type is not None and result.type.is_float
         if opcode in (lir.QUOTIENT, lir.REMAINDER) and not _is_never_zero(args[1]):
-            self._division = [emitter.pinned(arg) for arg in args]
+            self._division = [emitter.pin(arg) for arg in args]
         if is_float:
             self._computes |= opcode not in _COPIES or any(a.type is not result.type for a in args)
             for source, arg in zip(instruction.sources[-len(args) :], args, strict=True):
                 if not (isinstance(source, VReg) and source.index in self._temporaries):
-                    self._operands.setdefault(source, emitter.pinned(arg))
+                    self._operands.setdefault(source, emitter.pin(arg))
         if self._lifted and isinstance(target, VReg) and id(instruction) not in self._lasts:
             self._temporaries.add(target.index)
             return

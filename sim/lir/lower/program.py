@@ -11,11 +11,12 @@ from ir.operands import FlagImm, Imm
 from ir.passes.inline import inline_calls
 from sim.lir import opcodes as lir
 from sim.lir.code import Block, Exit, Kernel, SpaceKind
+from sim.lir.dead_code import remove_dead_code
 from sim.lir.lower.emitter import Emitter
 from sim.lir.lower.instruction import lower_instruction
 from sim.lir.lower.lanes import Lanes
 from sim.lir.lower.notes import Notes, Noting
-from sim.lir.lower.pruning import pruned
+from sim.lir.lower.pruning import pack_register_file
 from sim.lir.lower.storage import Storage
 from sim.lir.lower.system import fill_payload
 
@@ -74,7 +75,8 @@ class _Lowering:
             blocks.extend(self._block(block))
         register_bytes = storage.register_bytes
         if register_bytes and not emitter.stepwise:
-            blocks, register_bytes = pruned(blocks, traceable=self.notes is not None)
+            blocks = remove_dead_code(blocks)
+            blocks, register_bytes = pack_register_file(blocks, traceable=self.notes is not None)
         if self.notes:
             blocks[0] = blocks[0]._replace(
                 ops=self.notes.unwritten(emitter, storage) + blocks[0].ops

@@ -1,33 +1,61 @@
-"""Rewrites of lane code that make native code faster. The interpreter runs none of them."""
+"""The passes that make native code faster, in order. The interpreter runs none of them."""
 
 from __future__ import annotations
 
-import attrs
+import enum
+from collections.abc import Callable
+from typing import NamedTuple
 
 from sim.lir.code import Kernel
-from sim.lir.editing import loop_depths
-from sim.lir.passes.merging import merged
-from sim.lir.passes.predication import without_short_branches
-from sim.lir.passes.propagation import propagated
-from sim.lir.passes.tables import with_constant_tables
+from sim.lir.passes.barrier_elimination import eliminate_barriers
+from sim.lir.passes.constant_tables import pool_constant_tables
+from sim.lir.passes.control_flow import (
+    convert_ifs,
+    hoist_step_counts,
+    merge_blocks,
+    straighten_fixed_branches,
+)
+from sim.lir.passes.propagation import propagate_constants, unroll_loops
+from sim.lir.passes.shared_memory import promote_shared_memory
 
 
-def simplified(kernel: Kernel, exact_steps: bool) -> Kernel:
-    """With `exact_steps`, the step limit is passed at the same place as on the interpreter."""
-    kernel = merged(propagated(merged(kernel), unrolls=not exact_steps))
-    if not exact_steps:
-        kernel = without_short_branches(kernel)
-    return with_constant_tables(kernel)
+class Stage(enum.Flag):
+    """A run through the list, which takes the passes that are marked for it."""
+
+    EXACT = enum.auto()  # the step limit is still passed at the same place as on the interpreter
+    FAST = enum.auto()  # in place of `EXACT`, where that need not be so
+    SERIAL = enum.auto()  # after `FAST` and `widen_threads`, for a kernel with barriers
 
 
-def with_steps_up_front(kernel: Kernel) -> Kernel:
-    """Counts the steps of all blocks outside loops as one constant, as if each ran."""
-    depths = loop_depths(kernel.blocks)
-    once = [position for position, depth in enumerate(depths) if not depth]
-    if not once:
-        return kernel
-    blocks = [
-        b if depth else b._replace(steps=0) for b, depth in zip(kernel.blocks, depths, strict=True)
-    ]
-    blocks[once[0]] = blocks[once[0]]._replace(steps=sum(kernel.blocks[p].steps for p in once))
-    return attrs.evolve(kernel, blocks=tuple(blocks))
+class Pass(NamedTuple):
+    run: Callable[[Kernel], Kernel | None]  # it gives None to abandon its whole stage
+    stages: Stage
+
+
+PASSES = (
+    Pass(merge_blocks, Stage.EXACT | Stage.FAST),
+    Pass(propagate_constants, Stage.EXACT),
+    Pass(unroll_loops, Stage.FAST),
+    Pass(merge_blocks, Stage.EXACT | Stage.FAST),
+    Pass(convert_ifs, Stage.FAST),
+    Pass(pool_constant_tables, Stage.EXACT | Stage.FAST),
+    # A small workgroup becomes one thread, whose branches and addresses are then mostly constant.
+    Pass(eliminate_barriers, Stage.SERIAL),
+    Pass(straighten_fixed_branches, Stage.SERIAL),
+    Pass(merge_blocks, Stage.SERIAL),
+    Pass(unroll_loops, Stage.SERIAL),
+    Pass(merge_blocks, Stage.SERIAL),
+    Pass(promote_shared_memory, Stage.SERIAL),
+    Pass(hoist_step_counts, Stage.FAST | Stage.SERIAL),
+)
+
+
+def run_passes(kernel: Kernel, stage: Stage) -> Kernel:
+    """Runs one stage. If a pass abandons it, the result is the very kernel that was given."""
+    result = kernel
+    for run, stages in PASSES:
+        if stage in stages:
+            if (changed := run(result)) is None:
+                return kernel
+            result = changed
+    return result

@@ -9,12 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-import attrs
-
 from sim.lir import opcodes as lir
-from sim.lir.code import Block, Const, Exit, Kernel, Op, SpaceKind, Value, Var
-from sim.lir.editing import count_ops, liveness_of, predecessors, with_reads
-from sim.lir.passes.folding import folded
+from sim.lir.code import Block, Const, Exit, Kernel, Op, SpaceKind, Value, Var, count_ops
+from sim.lir.flow import liveness_of, predecessors
+from sim.lir.folding import fold
 
 Known: TypeAlias = dict[int, Const]  # by variable
 
@@ -26,47 +24,59 @@ _LONGEST_LOOP = 64  # blocks; of longer ones, nothing is known at the head
 
 
 class _Edge(NamedTuple):
+    """An edge from a copy to a block that is yet to be copied."""
+
     source: int  # among the copies
-    field: str
+    is_taken: bool  # else it is the `otherwise` of a branch
     known: Known
 
 
-def propagated(
-    kernel: Kernel,
-    given: Callable[[Op], Op] | None = None,
-    barrier_budget: int = 0,
-    unrolls: bool = True,
+def propagate_constants(kernel: Kernel) -> Kernel:
+    """Replaces variables by the constants that they hold, and folds ops and branches on them."""
+    return _Propagation(kernel, trial_ops=0).run()
+
+
+def unroll_loops(
+    kernel: Kernel, given: Callable[[Op], Op] | None = None, barrier_budget: int = 0
 ) -> Kernel:
-    """`given` may replace each op. A loop with a barrier may grow to `barrier_budget` ops."""
-    propagation = _Propagation(kernel, given, barrier_budget)
-    propagation.trial_ops_left = _MOST_TRIAL_OPS if unrolls else 0
-    propagation.walk(0, len(kernel.blocks))
-    return attrs.evolve(kernel, blocks=tuple(propagation.copies))
+    """Propagates constants, and unrolls each short loop whose count that reveals.
+
+    `given` may replace each op first. A loop with a barrier may grow to `barrier_budget` ops.
+    """
+    return _Propagation(kernel, _MOST_TRIAL_OPS, given, barrier_budget).run()
 
 
 class _Propagation:
     def __init__(
-        self, kernel: Kernel, given: Callable[[Op], Op] | None, barrier_budget: int
+        self,
+        kernel: Kernel,
+        trial_ops: int,
+        given: Callable[[Op], Op] | None = None,
+        barrier_budget: int = 0,
     ) -> None:
-        self.blocks, self.variables = kernel.blocks, kernel.variables
+        self.kernel, self.blocks = kernel, kernel.blocks
         self.given, self.barrier_budget = given, barrier_budget
         self.liveness = liveness_of(self.blocks)
         self.before = predecessors(self.blocks)
         self.copies: list[Block] = []
-        self.edges: dict[int, list[_Edge]] = {0: [_Edge(-1, "", {})]}  # into blocks yet to copy
+        self.edges: dict[int, list[_Edge]] = {0: [_Edge(-1, True, {})]}  # into blocks yet to copy
         self.heads: dict[int, int] = {}  # the latest copy of each loop's head
         self.unrolling: set[int] = set()
         self.decided: set[int] = set()  # blocks whose branch has a constant condition
-        self.trial_ops_left = 0
+        self.trial_ops_left = trial_ops
 
-    def walk(self, position: int, end: int) -> None:
+    def run(self) -> Kernel:
+        self._walk(0, len(self.blocks))
+        return self.kernel.with_blocks(self.copies)
+
+    def _walk(self, position: int, end: int) -> None:
         while position < end:
             latch = max(self.before[position], default=-1)
             if latch < position or position in self.unrolling:
-                self._copy(position, self._joined(position))
+                self._copy(position, self._known_at(position))
             elif not self._has_one_entry(position, latch):
                 self._copy(position, {})
-            elif (known := self._joined(position)) is None or self._unroll(position, latch):
+            elif (known := self._known_at(position)) is None or self._unroll(position, latch):
                 position = latch
             else:
                 loop = self.blocks[position : latch + 1]
@@ -80,11 +90,11 @@ class _Propagation:
         )
 
     def _unroll(self, head: int, latch: int) -> bool:
-        """Leaves no trace if it fails."""
+        """Copies a loop pass by pass, and says whether it could. If not, it leaves no trace."""
         # A second way back would let some lanes run ahead of others, which copies would not.
         loop = range(head, latch + 1)
         ways_back = [p for p in loop for target in self.blocks[p].targets if target <= head]
-        if ways_back != [latch] or self.trial_ops_left <= 0 or not self._joined(head):
+        if ways_back != [latch] or self.trial_ops_left <= 0 or not self._known_at(head):
             return False
         outer, start = self.edges, len(self.copies)
         self.edges = {head: outer[head]}
@@ -107,7 +117,7 @@ class _Propagation:
         start = len(self.copies)
         for passes in range(1, _MOST_PASSES + 2):
             self.decided -= exits
-            self.walk(loop.start, loop.stop)
+            self._walk(loop.start, loop.stop)
             has_ended = loop.start not in self.edges
             # The last time round may only test, and leave.
             budget = (
@@ -121,8 +131,8 @@ class _Propagation:
                 return True
         return False
 
-    def _joined(self, position: int) -> Known | None:
-        """None if no lane can get there."""
+    def _known_at(self, position: int) -> Known | None:
+        """What is known on every edge into a block; None if no lane can get there."""
         if position not in self.edges:
             return None
         first, *others = (edge.known for edge in self.edges[position])
@@ -138,19 +148,19 @@ class _Propagation:
         if known is None:
             return
         self.heads[position] = here = len(self.copies)
-        for source, field, _ in self.edges.pop(position, ()):
+        for source, is_taken, _ in self.edges.pop(position, ()):
             if source >= 0:
-                self.copies[source] = self.copies[source]._replace(**{field: here})  # type: ignore[arg-type]
-        block = self._evaluated(position, known)
-        for field, target in (("taken", block.taken), ("otherwise", block.otherwise)):
+                self.copies[source] = _lead_to(self.copies[source], is_taken, here)
+        block = self._fold_block(position, known)
+        for is_taken, target in ((True, block.taken), (False, block.otherwise)):
             if target > position or target in self.unrolling:
-                self.edges.setdefault(target, []).append(_Edge(here, field, known))
+                self.edges.setdefault(target, []).append(_Edge(here, is_taken, known))
             elif target >= 0:
-                block = block._replace(**{field: self.heads[target]})  # type: ignore[arg-type]
+                block = _lead_to(block, is_taken, self.heads[target])
         self.copies.append(block)
 
-    def _evaluated(self, position: int, known: Known) -> Block:
-        """Leaves in `known` what holds after the block."""
+    def _fold_block(self, position: int, known: Known) -> Block:
+        """The block with its constants folded. It leaves in `known` what holds after the block."""
         block, ops = self.blocks[position], []
         unmade: dict[int, Op] = {}  # constants are assigned last, and only if they are read later
         self.trial_ops_left -= len(block.ops) + 1 if self.unrolling else 0
@@ -161,7 +171,7 @@ class _Propagation:
             return read
 
         for original in block.ops:
-            op = with_reads(original, value) if known else original
+            op = original.map_reads(value) if known else original
             op = self.given(op) if self.given else op
             if op.space and op.space.kind is SpaceKind.REGISTERS and op.args:
                 # Constant offsets into the register file are trusted to be in bounds.
@@ -171,7 +181,7 @@ class _Propagation:
             if (result := op.result) is not None:
                 known.pop(result.number, None)
                 unmade.pop(result.number, None)
-                if (same := folded(op)) is not None:
+                if (same := fold(op.opcode, result.type, result.lanes, op.args)) is not None:
                     op = op.as_move(same)
                 if isinstance(same, Const):
                     known[result.number], unmade[result.number] = same, op
@@ -186,3 +196,7 @@ class _Propagation:
                 target = block.taken if condition.bits else block.otherwise
                 return Block(tuple(ops), block.steps, Exit.JUMP, block.origin, target)
         return block._replace(ops=tuple(ops), condition=condition)
+
+
+def _lead_to(block: Block, is_taken: bool, target: int) -> Block:
+    return block._replace(taken=target) if is_taken else block._replace(otherwise=target)

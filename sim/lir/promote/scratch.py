@@ -7,8 +7,8 @@ from typing import NamedTuple
 from ir.addresses import NOWHERE
 from ir.types import u32, u64
 from sim.lir import opcodes as lir
-from sim.lir.code import Const, Space, SpaceKind, Value, table
-from sim.lir.promote.known_bits import constant_bits, shift_count
+from sim.lir.code import Const, Space, SpaceKind, Value, constant_bits, like, table
+from sim.lir.folding import shift_count
 from sim.lir.promote.values import Values
 
 _DEEPEST = 8
@@ -71,38 +71,36 @@ class Scratch:
 
     def _split(self, value: Value, added: int | None, space: Space, depth: int) -> _Address | None:
         """The address `value + added`. With None, more is still to be added."""
-        v, maker = self._v, self._v.maker(value)
-        if maker is None or not depth:
+        v, op = self._v, self._v.def_of(value)
+        if op is None or not depth:
             return None
-        args = [arg._replace(type=u32) for arg in maker.args[-2:]]
-        if maker.opcode is lir.SELECT and added is not None:
+        args = [arg.as_type(u32) for arg in op.args[-2:]]
+        if op.opcode is lir.SELECT and added is not None:
             other = constant_bits(args[1])
             if other is None or not space.size <= (other + added) & u32.all_ones <= NOWHERE.bits:
                 return None
             inside = self._split(args[0], added, space, depth - 1)
             far = Const(_FAR, u32, value.lanes)
-            return inside and inside._replace(
-                rest=v.alu(lir.SELECT, maker.args[0], inside.rest, far)
-            )
-        if maker.opcode is lir.ADD and added is not None and (bits := constant_bits(args[1])):
+            return inside and inside._replace(rest=v.alu(lir.SELECT, op.args[0], inside.rest, far))
+        if op.opcode is lir.ADD and added is not None and (bits := constant_bits(args[1])):
             return self._split(args[0], added + bits, space, depth - 1)
-        if maker.opcode is lir.ADD:
+        if op.opcode is lir.ADD:
             for own, other_part in (args, args[::-1]):
                 if found := self._split(own, None, space, depth - 1):
                     rest = v.alu(lir.ADD, found.rest, other_part)
                     return found._replace(rest=v.apply(lir.ADD, rest, added or 0))
             return None
-        step = _factor(maker.opcode, args[-1]) if maker.opcode in (lir.MUL, lir.SHL) else 1
-        channel = args[0] if maker.opcode in (lir.MUL, lir.SHL) else value
+        step = _factor(op.opcode, args[-1]) if op.opcode in (lir.MUL, lir.SHL) else 1
+        channel = args[0] if op.opcode in (lir.MUL, lir.SHL) else value
         if step and step < space.size and self._is_channel(channel):
-            return _Address(v.number(added or 0, value), step)
+            return _Address(like(value, added or 0), step)
         return None
 
     def _is_channel(self, value: Value) -> bool:
         """Whether it is the local index, less the thread's first."""
-        v, maker = self._v, self._v.maker(value)
-        if maker and maker.opcode is lir.AND and constant_bits(maker.args[1]) == v.width - 1:
-            value = maker.args[0]
+        v, masked = self._v, self._v.match_constant(value, lir.AND)
+        if masked and masked[1] == v.width - 1:
+            value = masked[0]
         elif v.ones(value) >= v.width:
             return False
         factors, (x, y, _) = self._id_factors(value, _DEEPEST), v.workgroup_size
@@ -113,19 +111,15 @@ class Scratch:
 
     def _id_factors(self, value: Value, depth: int) -> list[int] | None:
         """If it is a sum of multiples of the local ids."""
-        maker = self._v.maker(value)
-        if maker is None or not depth:
+        op = self._v.def_of(value)
+        if op is None or not depth:
             return None
-        if maker.opcode is lir.LOCAL_ID:
-            return [int(axis == maker.axis) for axis in range(3)]
-        first = self._id_factors(maker.args[0], depth - 1) if len(maker.args) == 2 else None
-        if (
-            first
-            and maker.opcode is lir.ADD
-            and (second := self._id_factors(maker.args[1], depth - 1))
-        ):
+        if op.opcode is lir.LOCAL_ID:
+            return [int(axis == op.axis) for axis in range(3)]
+        first = self._id_factors(op.args[0], depth - 1) if len(op.args) == 2 else None
+        if first and op.opcode is lir.ADD and (second := self._id_factors(op.args[1], depth - 1)):
             return [a + b for a, b in zip(first, second, strict=True)]
-        if first and (factor := _factor(maker.opcode, maker.args[1])):
+        if first and (factor := _factor(op.opcode, op.args[1])):
             return [n * factor for n in first]
         return None
 

@@ -22,7 +22,7 @@ def acting_lanes(v: Values, guard: Value | None, channels: Container[int]) -> Va
 
 
 class _Part(NamedTuple):
-    stretch: int
+    region: int
     position: int
     channels: range
     whole_enable: Value | None
@@ -41,7 +41,7 @@ class SplitAccesses:
         v, enable = self._v, acting_lanes(self._v, guard, channels)
         first = self._join((space, offsets, type, guard), guard, channels, is_store=False)
         if first is None:
-            return v.make(lir.LOAD, type, v.width, (offsets,), enable, space)
+            return v.make(lir.LOAD, type, v.width, offsets, enable=enable, space=space)
         self._report(space, offsets, type, enable)
         result = v.ops[first].result
         assert result is not None
@@ -60,7 +60,7 @@ class SplitAccesses:
     def _report(self, space: Space, offsets: Value, type: Type, enable: Value | None) -> None:
         v = self._v
         if space.kind is SpaceKind.BUFFER or v.ones(offsets) + type.size > space.size:
-            v.make(lir.LOAD, type, v.width, (offsets,), enable, space)
+            v.make(lir.LOAD, type, v.width, offsets, enable=enable, space=space)
 
     def _join(
         self, key: object, guard: Value | None, channels: range, is_store: bool
@@ -69,16 +69,16 @@ class SplitAccesses:
         v, first = self._v, self._first.pop(key, None)
         if first is None or not self._fits(first, channels, is_store):
             whole = acting_lanes(v, guard, range(v.width))
-            self._first[key] = _Part(len(v.stretches), len(v.ops), channels, whole)
+            self._first[key] = _Part(len(v.regions), len(v.ops), channels, whole)
             return None
         v.ops[first.position] = op = v.ops[first.position]._replace(enable=first.whole_enable)
         if op.result is not None:
-            v.makers[op.result.number] = op
+            v.defs[op.result.number] = op
         return first.position
 
     def _fits(self, first: _Part, channels: range, is_store: bool) -> bool:
         v = self._v
-        if first.stretch != len(v.stretches) or len(v.ops) - first.position > _FURTHEST:
+        if first.region != len(v.regions) or len(v.ops) - first.position > _FURTHEST:
             return False
         # The highest lane wins a store, so its parts must be in order.
         order = [*first.channels, *channels]

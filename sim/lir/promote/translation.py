@@ -17,18 +17,18 @@ from sim.lir.lower.storage import Storage
 from sim.lir.promote.accesses import Accesses, Who
 from sim.lir.promote.availability import Availability
 from sim.lir.promote.contents import Contents
+from sim.lir.promote.forwarding import SimplifyingValues
 from sim.lir.promote.places import Located, Place
 from sim.lir.promote.scratch import Scratch
 from sim.lir.promote.split_accesses import acting_lanes
 from sim.lir.promote.steps import Body, Kind, Step, tested
-from sim.lir.promote.values import Values
 from sim.lir.promote.webs import Webs
 
 
 class Translated(NamedTuple):
     """A block."""
 
-    stretches: range
+    regions: range
     leaving: dict[int, Value]  # what it leaves in each home
     condition: Value | None
 
@@ -45,7 +45,9 @@ class Translation:
         private: bool,
     ) -> None:
         self.storage, self.facts, self.webs = storage, facts, webs
-        self.values = v = Values(kernel.width, kernel.workgroup_size)
+        self.values = v = SimplifyingValues(
+            kernel.width, kernel.workgroup_size, webs.variable_count
+        )
         self.scratch = Scratch(v, private)
         self.contents = Contents(v, facts, webs)
         self.accesses = Accesses(v, self.scratch)
@@ -57,12 +59,12 @@ class Translation:
             self.blocks[position] = self._block(position, bodies[position], kernel.blocks[position])
 
     def _block(self, position: int, body: Body, block: Block) -> Translated:
-        v, first = self.values, len(self.values.stretches) - 1
+        v, first = self.values, len(self.values.regions) - 1
         self.contents.enter(position)
         for step in body.steps:
-            v.current_origin = step.origin
+            v.origin = step.origin
             self._step(step)
-        v.current_origin, condition = block.origin, None
+        v.origin, condition = block.origin, None
         if body.predicate is not None:
             flag = tested(body.predicate)
             sources = {}
@@ -71,7 +73,7 @@ class Translation:
             condition = _Channels(self, sources, range(v.width)).test(body.predicate)
         leaving = self.contents.leave()
         v.settle()
-        return Translated(range(first, len(v.stretches) - 1), leaving, condition)
+        return Translated(range(first, len(v.regions) - 1), leaving, condition)
 
     def _step(self, step: Step) -> None:
         v, instruction, program = self.values, step.instruction, self.storage.program

@@ -1,28 +1,30 @@
-"""Lane code in which each value is computed once, and is simplified as it is made."""
+"""Lane code in which each value is defined once, and the bits that each may have set."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
+from operator import or_
 
 from ir.types import Type
 from sim.lir import opcodes as lir
-from sim.lir.code import Const, Op, Space, SpaceKind, Value, Var
+from sim.lir.code import Const, Op, Space, SpaceKind, Value, Var, constant_bits
+from sim.lir.folding import shift_count
 from sim.lir.lower.emitter import Emitter
-from sim.lir.lower.file_cache import Channels, FileCache, Place, fits
+from sim.lir.lower.file_cache import Channels, FileCache, Place
 from sim.lir.opcodes import LaneType
-from sim.lir.promote.algebra import simplified
-from sim.lir.promote.forwarding import KnownBytes
-from sim.lir.promote.known_bits import possible_ones
 
 
 def is_constant_in_thread(op: Op) -> bool:
-    """Whether it gives the same wherever it stands, and has no effect."""
+    """Whether an op gives the same wherever it stands, and has no effect."""
     if op.opcode is lir.LOAD and op.space and op.space.kind is SpaceKind.UNIFORM and op.result:
-        return not isinstance(op.enable, Var) and fits(op.space, op.args[0], op.result.type)
+        return not isinstance(op.enable, Var) and op.space.holds(op.args[0], op.result.type)
     return op.opcode.is_system_value or op.opcode is lir.SIZE
 
 
 class _NoCache(FileCache):
+    """Makes each write at once, since forwarding does the cache's work byte by byte."""
+
     def keep(
         self,
         place: Place,
@@ -35,114 +37,106 @@ class _NoCache(FileCache):
 
 
 class Values(Emitter):
-    """Its ops fall into stretches, which end at blocks and barriers.
+    """A builder that knows each value's def, which is the op that made it, and its known bits.
 
-    A value may be used in any stretch that its own dominates, but then only the lanes that run
-    are right.
+    Its ops fall into regions, which end at blocks and barriers. A value may be used in any region
+    that its own dominates, but then only the lanes that run are right. The first `carried` variable
+    numbers stand for what is carried between blocks, which only `entering` reads.
     """
 
-    def __init__(self, width: int, workgroup_size: tuple[int, int, int]) -> None:
+    def __init__(self, width: int, workgroup_size: tuple[int, int, int], carried: int) -> None:
         super().__init__(width)
+        self.variables = [Var(number, None, width) for number in range(carried)]
         self.workgroup_size = workgroup_size
         self.file = _NoCache()
-        self.current_origin = 0
         self.all_lanes_run = False
-        self.stretches: list[list[Op]] = [self.ops]
-        self.stretch_of: dict[int, int] = {}
-        self.makers: dict[int, Op] = {}
+        self.regions: list[list[Op]] = [self.ops]
+        self.region_of: dict[int, int] = {}
+        self.defs: dict[int, Op] = {}
         self._ones: dict[int, int] = {}
-        self._made: dict[object, Value] = {}
-        self._bytes = KnownBytes(self)
-
-    @property
-    def origin(self) -> int:
-        return self.current_origin
 
     def settle(self) -> None:
         self.ops = []
-        self.stretches.append(self.ops)
-        self._made.clear()
-        self._bytes.forget()
+        self.regions.append(self.ops)
 
-    def enabled(self, lanes: int, first_channel: int = 0) -> Value:  # type: ignore[override]
+    def enabled(self, lanes: int, first_channel: int = 0) -> Value:
         if self.all_lanes_run and first_channel + lanes <= self.width:
             return Const(1, None, lanes)
         return self.value(lir.ENABLED, None, lanes, first_channel=first_channel)
-
-    def maker(self, value: Value) -> Op | None:
-        return self.makers[value.number] if isinstance(value, Var) else None
-
-    def ones(self, value: Value) -> int:
-        """The bits that may be set, in any lane."""
-        if isinstance(value, Var):
-            return self._ones[value.number]
-        ones = 0
-        for bits in value.each:
-            ones |= bits
-        return ones
-
-    def number(self, bits: int, like: Value) -> Const:
-        return Const(bits & (like.type.all_ones if like.type else 1), like.type, like.lanes)
-
-    def apply(self, opcode: lir.Opcode, value: Value, bits: int) -> Value:
-        return self.alu(opcode, value, self.number(bits, value))
-
-    def unsigned(self, value: Value) -> Value:
-        if value.type is None:
-            return value
-        return self.reinterpret(value, Type(f"u{value.type.bits}"))
-
-    def value(  # type: ignore[override]
-        self,
-        opcode: lir.Opcode,
-        type: LaneType,
-        lanes: int,
-        *args: Value,
-        enable: Value | None = None,
-        space: Space | None = None,
-        **fields: int,
-    ) -> Value:
-        if opcode is lir.LOAD and space and type and space.kind is SpaceKind.REGISTERS:
-            return self._bytes.load(space, args[0], type, enable)
-        if opcode.has_effects:
-            return self.make(opcode, type, lanes, args, enable, space, **fields)
-        key = opcode, type, lanes, args, space, *fields.values()
-        value = self._made.get(key)
-        if value is None:
-            value = simplified(self, opcode, type, lanes, args, fields.get("axis", 0))
-            if value is None:
-                value = self.make(opcode, type, lanes, args, None, space, **fields)
-            elif value.type is not type:
-                value = value._replace(type=type)
-            self._made[key] = value
-        return value
-
-    def effect(
-        self,
-        opcode: lir.Opcode,
-        *args: Value,
-        enable: Value | None = None,
-        space: Space | None = None,
-        **fields: int,
-    ) -> None:
-        if opcode is lir.STORE and space and space.kind is SpaceKind.REGISTERS:
-            args = self._bytes.store(space, args[0], args[1], enable), args[1]
-        super().effect(opcode, *args, enable=enable, space=space, **fields)
 
     def make(
         self,
         opcode: lir.Opcode,
         type: LaneType,
         lanes: int,
-        args: tuple[Value, ...],
+        *args: Value,
         enable: Value | None = None,
         space: Space | None = None,
         **fields: int,
     ) -> Var:
-        """Just as it is asked for."""
-        result = self.variable(type, lanes)
-        op = Op(opcode, result, args, self.current_origin, False, enable, space, False, **fields)
-        self.ops.append(op)
-        self.makers[result.number], self.stretch_of[result.number] = op, len(self.stretches) - 1
-        self._ones[result.number] = possible_ones(self, op)
+        result = super().make(opcode, type, lanes, *args, enable=enable, space=space, **fields)
+        self.defs[result.number] = op = self.ops[-1]
+        self.region_of[result.number] = len(self.regions) - 1
+        self._ones[result.number] = self._possible_ones(op, type) if type else 1
         return result
+
+    def def_of(self, value: Value) -> Op | None:
+        """The op that made a value; None for a constant."""
+        return self.defs[value.number] if isinstance(value, Var) else None
+
+    def match(self, value: Value | None, opcode: lir.Opcode) -> tuple[Value, ...]:
+        """The arguments of the op that made a value, if it has this opcode; else none."""
+        op = value and self.def_of(value)
+        return op.args if op and op.opcode is opcode else ()
+
+    def match_constant(self, value: Value | None, opcode: lir.Opcode) -> tuple[Value, int] | None:
+        """The operand and the constant, if the value is made by this op on such a pair."""
+        args = self.match(value, opcode)
+        bits = constant_bits(args[1]) if args else None
+        return None if bits is None else (args[0], bits)
+
+    def ones(self, value: Value) -> int:
+        """The bits that may be set, in any lane."""
+        if isinstance(value, Var):
+            return self._ones[value.number]
+        return value.bits if isinstance(value.bits, int) else reduce(or_, value.bits)
+
+    def _possible_ones(self, op: Op, type: Type) -> int:
+        opcode = op.opcode
+        if opcode is lir.LOCAL_ID:
+            return _up_to(self.workgroup_size[op.axis] - 1)  # no lane that lacks an id is ever used
+        if type.is_float or op.space or not op.args:
+            return type.all_ones
+        a, b = self.ones(op.args[0]), self.ones(op.args[-1])
+        ones, source = -1, op.args[0].type
+        if opcode is lir.SHUFFLE:
+            ones = a
+        elif opcode is lir.AND:
+            ones = a & b
+        elif opcode in (lir.OR, lir.XOR) or (opcode is lir.ADD and not a & b):
+            ones = a | b
+        elif opcode is lir.MIN and not type.is_signed:
+            ones = (a | b) & _up_to(min(a, b))
+        elif opcode in (lir.SELECT, lir.MIN, lir.MAX):
+            ones = self.ones(op.args[-2]) | b
+        elif opcode is lir.ADD:
+            ones = _up_to(a + b) & -_lowest(a | b)
+        elif opcode is lir.SUB:
+            ones = -_lowest(a | b)
+        elif opcode is lir.MUL:
+            ones = _up_to(a * b) & -(_lowest(a) * _lowest(b))
+        elif opcode in (lir.SHL, lir.SHR) and (count := shift_count(op.args[1])) is not None:
+            ones = a << count if opcode is lir.SHL else a >> count
+        elif opcode is lir.CONVERT and source is not None and source.is_integer:
+            may_be_negative = source.is_signed and a >> source.bits - 1
+            ones = a | ~source.all_ones if may_be_negative else a
+        return ones & type.all_ones
+
+
+def _up_to(most: int) -> int:
+    """The bits that a number no greater than `most` may have set."""
+    return (1 << most.bit_length()) - 1
+
+
+def _lowest(ones: int) -> int:
+    return ones & -ones

@@ -31,6 +31,7 @@ class Webs:
             self._scan(position, bodies[position])
             for target in blocks[position].targets:
                 self._before[target].append(position)
+        self.variable_count = 0
         self._give_homes([(slot, *web) for slot in self._readers for web in self._webs(slot)])
 
     def _scan(self, position: int, body: Body) -> None:
@@ -112,3 +113,4 @@ class Webs:
             self.read.update(((position, slot), web) for position in entered)
             for position in writers:
                 self.written[position].setdefault(web.home, []).append(slot)
+        self.variable_count = len(homes)

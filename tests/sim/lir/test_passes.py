@@ -9,15 +9,17 @@ import pytest
 
 import ir
 import sim
+from ir.folding import ON_INTEGERS
 from ir.types import INTEGER_TYPES
 from sim.engines.native.access.neighbours import find_records
 from sim.engines.native.fusion import choose_plan
 from sim.lir import opcodes as lir
-from sim.lir.code import Const, Op, SpaceKind, Var, table
-from sim.lir.editing import loop_depths
+from sim.lir.code import SpaceKind, table
+from sim.lir.flow import loop_depths
+from sim.lir.folding import fold
 from sim.lir.lower import lower
 from sim.lir.passes import propagation
-from sim.lir.passes.folding import folded
+from tests.sim.engines.llvm.jit import apply
 from tests.sim.engines.native.cooperative import assert_engines_agree
 
 
@@ -59,14 +61,20 @@ def test_folding_gives_what_numpy_does(type):
     for name, wanted in expected.items():
         own = None if name == "cmp_lt" else type
         args = table(a.tolist(), type), table(b.tolist(), type)
-        found = folded(Op(lir.OPCODES[name], Var(0, own, len(a)), args, 0))
+        found = fold(lir.OPCODES[name], own, len(a), args)
         assert list(found.each) == wanted.astype(type.unsigned.dtype).tolist(), name
 
 
-def test_a_division_that_python_would_get_wrong_is_left_to_run_time():
-    for a, b in ((-7, 2), (7, 0), (7, -2)):
-        args = tuple(Const(ir.i32.to_bits(n), ir.i32, 8) for n in (a, b))
-        assert folded(Op(lir.QUOTIENT, Var(0, ir.i32, 8), args, 0)) is None
+@pytest.mark.parametrize("type", INTEGER_TYPES)
+def test_folding_gives_what_the_engines_do(type):
+    values = [type.lowest, type.highest, -1, -7, 0, 1, 2, 7, 32, 33, 64]
+    pairs = itertools.product(map(type.to_bits, values), repeat=2)
+    columns = np.array(list(pairs), type.unsigned.dtype).T.copy()
+    for opcode in map(lir.OPCODES.get, ON_INTEGERS):
+        args = columns[: len(opcode.args)]
+        ran = apply(opcode.name, type, [(type, column.view(type.dtype)) for column in args])
+        found = fold(opcode, type, len(ran), [table(column.tolist(), type) for column in args])
+        assert list(found.each) == ran.view(type.unsigned.dtype).tolist(), opcode
 
 
 def test_a_short_counted_loop_unrolls_even_if_lanes_leave_it_early():
@@ -194,7 +202,7 @@ def test_trying_to_unroll_nested_loops_takes_bounded_work(monkeypatch):
                 loops.enter_context(k.range(data.length))
             data[i] += 1
 
-    folds = mock.Mock(wraps=folded)
-    monkeypatch.setattr(propagation, "folded", folds)
+    folds = mock.Mock(wraps=fold)
+    monkeypatch.setattr(propagation, "fold", folds)
     built(body)
     assert 0 < folds.call_count < 5000

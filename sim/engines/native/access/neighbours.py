@@ -12,8 +12,7 @@ from typing import NamedTuple
 from ir.types import u32
 from sim.engines.native.routines.stage import FIELDS
 from sim.lir import opcodes as lir
-from sim.lir.code import Const, Op, Space, SpaceKind, Value, Var
-from sim.lir.lower.indices import is_bounding
+from sim.lir.code import Const, Op, Space, SpaceKind, Value, Var, is_bounding
 
 _MOST_TERMS = 6
 

@@ -9,10 +9,11 @@ import attrs
 import ir
 from ir.types import u32
 from sim.lir import opcodes as lir
-from sim.lir.code import Block, Const, Kernel, Op, Space, SpaceKind, Value, Var
+from sim.lir.code import Block, Const, Kernel, Op, Space, SpaceKind, Value, Var, like
+from sim.lir.dead_code import remove_dead_code
 from sim.tools.checks.values import rules
 from sim.tools.checks.values.abi import INVOCATION_SHIFT
-from sim.tools.checks.values.code import Code, Shadow, all_unset, bits_type, like
+from sim.tools.checks.values.code import Code, Shadow, all_unset, bits_type
 from sim.tools.checks.values.memory import ShadowMemory
 from sim.tools.checks.values.reach import SHADOWED, UnsetAnalysis, file_bytes
 from sim.tools.checks.values.rules import ShadowedValue, ValueNumbering
@@ -47,18 +48,18 @@ class Instrumenter:
 
     def kernel(self) -> Kernel:
         kernel, code = self._kernel, self._code
-        bodies = code.needed([self._block(*numbered) for numbered in enumerate(kernel.blocks)])
+        blocks = [self._block(*numbered) for numbered in enumerate(kernel.blocks)]
+        blocks = remove_dead_code(blocks, is_root=code.is_kept)
         sizes = {field: getattr(kernel, field) for field in _SIZES.values()}
-        for space in {op.space for ops in bodies for op in ops}:
+        for space in {op.space for block in blocks for op in block.ops}:
             if space is not None and space.kind in _SIZES and space.name in ("masks", "origins"):
                 field, end = _SIZES[space.kind], space.start + space.size
                 sizes[field] = max(sizes[field], end + -end % 8)
-        blocks = (block._replace(ops=ops) for block, ops in zip(kernel.blocks, bodies, strict=True))
-        return attrs.evolve(kernel, blocks=tuple(blocks), variables=tuple(code.variables), **sizes)
+        return attrs.evolve(code.finish(kernel, blocks), **sizes)
 
-    def _block(self, number: int, block: Block) -> list[Op]:
+    def _block(self, number: int, block: Block) -> Block:
         code = self._code
-        code.ops, code.origin, self._numbering = [], block.origin, ValueNumbering()
+        code.origin, self._numbering = block.origin, ValueNumbering()
         if number == 0:
             self._start(block)
         self._shadows = {n: Shadow(*self._kept[n]) for n in self._reach.unset_inputs(number)}
@@ -72,7 +73,7 @@ class Instrumenter:
         if number not in self._sure_jumps:
             self.sites.use(ValueFault.BRANCH, self._shadow(block.condition))
         self._keep(list(written))
-        return code.ops
+        return block._replace(ops=code.take_ops())
 
     def _start(self, block: Block) -> None:
         """Every variable is unset when the thread starts, which a loop to here does not repeat."""
@@ -84,8 +85,8 @@ class Instrumenter:
             origin = self.origins.add(declared[number]) if number in declared else UNKNOWN
             for target, value in zip(kept, all_unset(kept[0], origin), strict=True):
                 opcode, args = (lir.SELECT, (started, target)) if is_looped else (lir.MOV, ())
-                code.add(Op(opcode, target, (*args, value), code.origin))
-        code.add(Op(lir.MOV, started, (like(started, 1),), code.origin))
+                code.write(target, opcode, *args, value, masked=False)
+        code.write(started, lir.MOV, like(started, 1), masked=False)
 
     def _keep(self, numbers: list[int]) -> None:
         """Reads all before it writes any, since one variable's shadow can be another's."""
@@ -98,7 +99,7 @@ class Instrumenter:
                     at_risk = _number(value) in overwritten
                     moves.append((target, code.alu(lir.MOV, value) if at_risk else value))
         for target, value in moves:
-            code.add(Op(lir.MOV, target, (value,), code.origin, masked=True))
+            code.write(target, lir.MOV, value)
 
     def _shadow(self, value: Value | None) -> Shadow | None:
         return self._shadows.get(value.number) if isinstance(value, Var) else None
@@ -114,14 +115,14 @@ class Instrumenter:
             self.sites.computed(op, args[0].shadow)
         elif op.opcode in (lir.UNDEF, lir.SHUFFLED):
             shadow = self._source(op, args)
-            code.ops.append(op.as_move(op.args[0]))
+            code.keep(op.as_move(op.args[0]))
         elif op.space is not None and op.opcode.is_access:
             shadow = self._access(op, op.space, args, may_load_unset)
         elif op.opcode is not lir.UNWRITTEN:
             has_rule = op.opcode.is_lanewise or op.opcode.is_cross_lane
             if has_rule and any(arg.shadow for arg in args):
                 shadow = rules.propagate(code, self._numbering, op, args)
-            code.ops.append(op)
+            code.keep(op)
         self._numbering.note(op, args)
         if op.result is not None:
             self._shadows[op.result.number] = shadow
@@ -183,10 +184,10 @@ class Instrumenter:
                 type = declared
         if self._non_finite and type and type.is_float and space.kind not in SHADOWED:
             offsets = code.alu(lir.MOV, op.args[0])
-            code.ops.append(op)
+            code.keep(op)
             self.sites.loaded(op, type, offsets)
         else:
-            code.ops.append(op)
+            code.keep(op)
 
 
 def _sure_jumps(kernel: Kernel) -> Iterator[int]:

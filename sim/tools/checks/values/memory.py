@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from ir.types import Type, u32
 from sim.lir import opcodes as lir
-from sim.lir.code import Const, Kernel, Op, Space, SpaceKind, Value
-from sim.tools.checks.values.code import Code, Shadow, like
+from sim.lir.code import Const, Kernel, Op, Space, SpaceKind, Value, like
+from sim.tools.checks.values.code import Code, Shadow
 from sim.tools.checks.values.rules import ShadowedValue
 from sim.tools.checks.values.sites import UNKNOWN, Origins
 
@@ -53,7 +53,7 @@ class ShadowMemory:
         if op.opcode in (lir.ATOMIC_STORE, lir.ATOMIC_EXCHANGE):
             old = code.access(op, lir.ATOMIC_EXCHANGE, masks, type, offsets, set_bits)
         elif op.opcode in (lir.ATOMIC_AND, lir.ATOMIC_OR):
-            forced = code.bits(operands[0].value)
+            forced = code.unsigned(operands[0].value)
             forced = code.alu(lir.NOT, forced) if op.opcode is lir.ATOMIC_AND else forced
             old = code.access(op, lir.ATOMIC_OR, masks, type, offsets, forced)
             if unset:

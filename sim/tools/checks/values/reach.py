@@ -11,9 +11,7 @@ from typing import NamedTuple
 
 from ir.analysis.worklist import Worklist
 from sim.lir import opcodes as lir
-from sim.lir.code import Block, Const, Kernel, Op, SpaceKind
-from sim.lir.lower.file_cache import touched_bytes
-from sim.tools.checks.values.code import reads
+from sim.lir.code import Block, Const, Kernel, Op, SpaceKind, touched_bytes
 
 SHADOWED = (SpaceKind.SHARED, SpaceKind.PRIVATE, SpaceKind.REGISTERS)
 
@@ -72,7 +70,7 @@ class UnsetAnalysis:
         variables, unwritten, masked = self._entry[number]
         unset, running = set(self.unset_inputs(number)), set[int]()
         for position, op in enumerate(self._blocks[number].ops):
-            is_unset = op.opcode in (lir.UNDEF, lir.SHUFFLED) or not unset.isdisjoint(reads(op))
+            is_unset = op.opcode in (lir.UNDEF, lir.SHUFFLED) or not unset.isdisjoint(op.reads())
             if op.opcode is lir.ENABLED and op.result:
                 running.add(op.result.number)
             elif op.space and op.space.kind is SpaceKind.REGISTERS and op.opcode.is_access:
@@ -108,7 +106,7 @@ def _inputs(block: Block) -> set[int]:
     inputs: set[int] = set()
     for op in block.ops:
         if op.opcode is not lir.UNWRITTEN:
-            inputs.update(n for n in reads(op) if n not in written)
+            inputs.update(n for n in op.reads() if n not in written)
         if op.result is not None:
             written.add(op.result.number)
     condition = getattr(block.condition, "number", None)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from ir.types import u32
 from sim.lir import opcodes as lir
-from sim.lir.code import Const, Op, Space, SpaceKind, Value, Var
-from sim.tools.checks.values.code import Code, Shadow, bits_type, like
+from sim.lir.code import Const, Op, Space, SpaceKind, Value, Var, like
+from sim.tools.checks.values.code import Code, Shadow, bits_type
 
 _ROW_BYTES = 32
 
@@ -142,7 +142,7 @@ def _crossed(
     terms: list[Value] = []
     for own, other in (args, args[::-1]):
         if own.shadow:
-            bits = code.bits(other.value)
+            bits = code.unsigned(other.value)
             bits = code.alu(lir.NOT, bits) if inverted else bits
             bits = code.alu(lir.OR, bits, other.shadow.bits) if other.shadow else bits
             terms.append(code.alu(opcode, own.shadow.bits, bits))
@@ -154,7 +154,7 @@ def _moved(
 ) -> Value:
     """Applies the op itself to the unset bits."""
     bits = _unset(operand)._replace(type=operand.value.type)
-    return code.bits(code.value(opcode, result.type, result.lanes, bits, *others))
+    return code.unsigned(code.value(opcode, result.type, result.lanes, bits, *others))
 
 
 def _shift(opcode: lir.Opcode, code: Code, result: Var, args: list[ShadowedValue]) -> Value:
@@ -170,7 +170,7 @@ def _shift(opcode: lir.Opcode, code: Code, result: Var, args: list[ShadowedValue
 def _equality(code: Code, result: Var, args: list[ShadowedValue]) -> Value:
     """The rule for equality, which one set bit that differs decides."""
     unset = _either(code, result, args)
-    differing = code.alu(lir.XOR, *(code.bits(arg.value) for arg in args))
+    differing = code.alu(lir.XOR, *(code.unsigned(arg.value) for arg in args))
     undecided = code.compare(lir.CMP_EQ, code.alu(lir.OR, differing, unset), unset)
     return code.alu(lir.AND, undecided, code.any(unset))
 
@@ -179,7 +179,7 @@ def _ordering(condition: lir.Opcode, code: Code, _: Var, args: list[ShadowedValu
     """The rule for an ordering, which is decided if the operands' extremes agree on it."""
     extremes = []
     for arg in args:
-        type, bits = arg.value.type, code.bits(arg.value)
+        type, bits = arg.value.type, code.unsigned(arg.value)
         assert type is not None
         if type.is_signed:
             bits = code.alu(lir.XOR, bits, like(bits, 1 << type.bits - 1))
@@ -200,7 +200,7 @@ def _select(code: Code, condition: ShadowedValue, a: ShadowedValue, b: ShadowedV
     if condition.shadow is None:
         assert shadow is not None
         return shadow
-    differing = code.alu(lir.XOR, code.bits(a.value), code.bits(b.value))
+    differing = code.alu(lir.XOR, code.unsigned(a.value), code.unsigned(b.value))
     doubtful = _union(code, [differing, *(side.shadow.bits for side in (a, b) if side.shadow)])
     otherwise = shadow.bits if shadow else like(doubtful, 0)
     return Shadow(
@@ -212,7 +212,7 @@ def _select(code: Code, condition: ShadowedValue, a: ShadowedValue, b: ShadowedV
 def _merge(
     code: Code, mask: ShadowedValue, field: ShadowedValue, base: ShadowedValue
 ) -> Shadow | None:
-    chosen = code.bits(mask.value)
+    chosen = code.unsigned(mask.value)
     parts = [mask.shadow] if mask.shadow else []
     for shadow, kept in ((field.shadow, chosen), (base.shadow, code.alu(lir.NOT, chosen))):
         if shadow:
@@ -225,23 +225,23 @@ def _merge(
 def _ballot(code: Code, result: Var, truths: ShadowedValue) -> Shadow:
     assert truths.shadow is not None
     bits, origin = (
-        code.value(lir.BALLOT, u32, result.lanes, truths.shadow.bits),
+        code.ballot(truths.shadow.bits, result.lanes),
         truths.shadow.origin,
     )
     # A lane that is not running is seldom the one to blame, and its origin may be anything.
-    running = code.value(lir.BALLOT, u32, result.lanes, code.among(truths.shadow.bits, None))
+    running = code.ballot(code.among(truths.shadow.bits, None), result.lanes)
     blamed = code.alu(lir.SELECT, code.any(running), running, bits)
     lane = code.alu(
         lir.AND, code.alu(lir.TRAILING_ZEROS, blamed), like(bits, truths.value.lanes - 1)
     )
-    return Shadow(bits, code.value(lir.SHUFFLE, u32, result.lanes, origin, lane))
+    return Shadow(bits, code.shuffle(origin, lane))
 
 
 def _shuffle(
     code: Code, result: Var, values: ShadowedValue, indices: ShadowedValue
 ) -> Shadow | None:
     def moved(value: Value) -> Value:
-        return code.value(lir.SHUFFLE, value.type, result.lanes, value, indices.value)
+        return code.shuffle(value, indices.value)
 
     shadow = values.shadow and Shadow(moved(values.shadow.bits), moved(values.shadow.origin))
     return lost_with(code, result, indices.shadow, shadow)

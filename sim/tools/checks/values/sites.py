@@ -109,7 +109,7 @@ class HookEmitter:
         code, number = self._code, next(self._numbers)
         types = tuple(value.type for value in values if value.type)
         self.by_number[number] = ValueSite(fault, code.origin, op, types)
-        code.ops.append(Op(lir.HOOK, None, values, code.origin, enable=lanes, site=number))
+        code.keep(Op(lir.HOOK, None, values, code.origin, enable=lanes, site=number))
 
 
 UNKNOWN = 0  # in memory, it means that nothing unset was ever stored there

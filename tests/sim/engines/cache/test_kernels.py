@@ -131,6 +131,7 @@ def test_every_part_of_a_kernel_and_each_option_is_in_the_name(run):
 
 
 def test_the_digest_covers_all_that_the_emitters_import():
+    only_in_annotations = ("ir.blocks", "ir.declarations", "ir.instruction")
     covered = [ROOT / path for path in jit.GENERATOR]
     waiting, seen = (
         ["sim.engines.native.fusion", "sim.engines.native.worker", "sim.engines.native.linking"],
@@ -138,14 +139,13 @@ def test_the_digest_covers_all_that_the_emitters_import():
     )
     while waiting:
         module = ROOT / waiting.pop().replace(".", "/")
-        is_emitters = module.is_dir() and module.is_relative_to(ROOT / "sim/engines/native")
+        is_emitters = module.is_dir() and any(map(module.is_relative_to, covered))
         file = module / "__init__.py" if is_emitters else module.with_suffix(".py")
         if file.exists() and file not in seen:
             seen.add(file)
             assert any(map(file.is_relative_to, covered)), f"add {file} to jit.GENERATOR"
             for node in ast.walk(ast.parse(file.read_text())):
-                # Lane code imports the IR only for annotations.
-                if isinstance(node, ast.ImportFrom) and file.name != "lanecode.py":
+                if isinstance(node, ast.ImportFrom) and node.module not in only_in_annotations:
                     waiting += [node.module, *(f"{node.module}.{a.name}" for a in node.names)]
     assert ROOT / "ir/types.py" in seen
 

@@ -14,7 +14,7 @@ import numpy as np
 
 import ir
 import sim
-from sim.lir.passes import serial
+from sim.lir.passes import barrier_elimination
 
 SIZES = (32, 64, 64, 128, 256, 24, 40, (8, 8), (16, 4), (4, 4, 4))
 ROOM = 8  # output elements of each invocation
@@ -179,7 +179,9 @@ def assert_engines_agree(seed):
     """With an odd seed, threads are laid end to end even where that would not pay."""
     program = Writer(seed).finish()
     limits = {"_MOST_OPS": 1500, "_FEWEST_BARRIERS": 1}
-    with mock.patch.multiple(serial, **limits) if seed % 2 else contextlib.nullcontext():
+    with (
+        mock.patch.multiple(barrier_elimination, **limits) if seed % 2 else contextlib.nullcontext()
+    ):
         expected, found = (outcome(program, seed, engine) for engine in ("interpreter", "native"))
     np.testing.assert_array_equal(found[0], expected[0], f"seed {seed}:\n{program}")
     assert found[1] == expected[1], f"seed {seed}: only one engine went out of bounds"

@@ -1,4 +1,4 @@
-"""Makes a small workgroup into one thread with no barriers.
+"""Barrier elimination, which makes a small workgroup into one thread with no barriers.
 
 Each thread gets a copy of the kernel in which its ids are constants. If that reveals the barriers
 that it will meet, the copies' pieces are laid end to end in the order in which they would run. A
@@ -13,34 +13,45 @@ import attrs
 
 from ir.types import u32
 from sim.lir import opcodes as lir
-from sim.lir.code import Block, Const, Exit, Kernel, Op, SpaceKind, Value, Var, table
-from sim.lir.editing import Variables, count_ops, retargeted, spine, split_at_barriers, with_reads
-from sim.lir.passes.fixed_masks import without_fixed_branches
-from sim.lir.passes.merging import merged
-from sim.lir.passes.propagation import propagated
-from sim.lir.passes.shared_rows import with_shared_in_variables
+from sim.lir.builder import Builder
+from sim.lir.code import Block, Const, Exit, Kernel, Op, SpaceKind, Value, Var, count_ops, table
+from sim.lir.flow import retarget, spine, split_at_barriers
+from sim.lir.passes.propagation import unroll_loops
 
 _MOST_OPS = 400  # in all the copies, to bound compile time
 _MOST_THREADS = 32
 _FEWEST_BARRIERS = 3  # with fewer, too little time goes on them to pay for the copies
 
 
-def serialised(kernel: Kernel, lanes: int) -> Kernel | None:
-    """For threads of `lanes` lanes. None if it cannot be done, or the code would be too long."""
-    names = {op.opcode for op in kernel.ops()}
-    threads, left_over = divmod(kernel.invocations, lanes)
-    if lir.BARRIER not in names or lir.HOOK in names:
+def widen_threads(kernel: Kernel, lanes: int) -> Kernel:
+    """Regroups the invocations into threads of `lanes` lanes. The width must not matter."""
+    if lanes == kernel.width:
+        return kernel
+    return attrs.evolve(
+        kernel,
+        blocks=tuple(_map_values(kernel.blocks, lambda value: value._replace(lanes=lanes))),
+        variables=tuple(Var(number, type, lanes) for number, type, _ in kernel.variables),
+        width=lanes,
+        private_channels=lanes,
+    )
+
+
+def eliminate_barriers(kernel: Kernel) -> Kernel | None:
+    """Lays a workgroup's threads end to end as one; None if it cannot, or if that is too long."""
+    opcodes = {op.opcode for op in kernel.ops()}
+    threads, left_over = divmod(kernel.invocations, kernel.width)
+    if lir.BARRIER not in opcodes or lir.HOOK in opcodes:
         return None
     if left_over or threads > _MOST_THREADS or _size(kernel) > _MOST_OPS:
         return None
 
-    variables, room = Variables(kernel), _MOST_OPS
-    wide = _widened(kernel, lanes)
+    builder, room = Builder(kernel.variables), _MOST_OPS
+    local = _expand_global_ids(kernel, builder)
     copies: list[list[list[Block]]] = []
     for thread in range(threads):
         # The first threads tend to have the most to do.
         share = min(room, _MOST_OPS * 4 // threads)
-        copy = propagated(wide, _with_ids(kernel, thread, lanes), barrier_budget=share)
+        copy = unroll_loops(local, _fix_ids(kernel, thread), barrier_budget=share)
         room -= _size(copy)
         pieces, barriers = split_at_barriers(copy.blocks)
         on_spine = spine(pieces)
@@ -48,33 +59,30 @@ def serialised(kernel: Kernel, lanes: int) -> Kernel | None:
             return None
         if len(barriers) < _FEWEST_BARRIERS:
             return None
-        pieces = _with_own_memory(pieces, kernel, thread)
-        copies.append(_phases(_with_own_variables(pieces, variables), list(barriers)))
+        pieces = _move_own_memory(pieces, kernel, thread)
+        copies.append(_phases(_rename_variables(pieces, builder), list(barriers)))
     if len(set(map(len, copies))) > 1:
         return None
     blocks = _end_to_end([piece for phase in zip(*copies, strict=True) for piece in phase])
-    serial = attrs.evolve(
-        variables.kernel(blocks),
-        width=lanes,
-        workgroup_size=(lanes, 1, 1),
+    return attrs.evolve(
+        builder.finish(kernel, blocks),
+        workgroup_size=(kernel.width, 1, 1),
         private_bytes=kernel.private_bytes * threads,
         register_bytes=kernel.register_bytes * threads,
     )
-    serial = merged(without_fixed_branches(_with_group_starts(serial, kernel.workgroup_size)))
-    return with_shared_in_variables(merged(propagated(serial)))
 
 
 def _size(kernel: Kernel) -> int:
     return count_ops(op for op in kernel.ops() if op.opcode not in (lir.MOV, lir.BARRIER))
 
 
-def _changed(blocks: Sequence[Block], change: Callable[[Value], Value]) -> list[Block]:
-    """With every read and every result changed."""
+def _map_values(blocks: Sequence[Block], change: Callable[[Value], Value]) -> list[Block]:
+    """The blocks with every read and every result changed."""
 
     def changed(op: Op) -> Op:
         result = op.result and change(op.result)
         assert not isinstance(result, Const)
-        return with_reads(op, change)._replace(result=result)
+        return op.map_reads(change).with_result(result, op.masked)
 
     return [
         b._replace(ops=tuple(map(changed, b.ops)), condition=b.condition and change(b.condition))
@@ -82,27 +90,21 @@ def _changed(blocks: Sequence[Block], change: Callable[[Value], Value]) -> list[
     ]
 
 
-def _widened(kernel: Kernel, lanes: int) -> Kernel:
-    if lanes == kernel.width:
-        return kernel
-    blocks = _changed(kernel.blocks, lambda value: value._replace(lanes=lanes))
-    return attrs.evolve(kernel, blocks=tuple(blocks))
-
-
-def _with_own_variables(blocks: Sequence[Block], variables: Variables) -> list[Block]:
+def _rename_variables(blocks: Sequence[Block], builder: Builder) -> list[Block]:
     numbers: dict[int, int] = {}
 
     def renamed(value: Value) -> Value:
         if isinstance(value, Const):
             return value
         if value.number not in numbers:
-            numbers[value.number] = variables.like(value).number
+            numbers[value.number] = builder.variable_like(value).number
         return Var(numbers[value.number], value.type, value.lanes)
 
-    return _changed(blocks, renamed)
+    return _map_values(blocks, renamed)
 
 
-def _with_own_memory(blocks: Sequence[Block], kernel: Kernel, thread: int) -> list[Block]:
+def _move_own_memory(blocks: Sequence[Block], kernel: Kernel, thread: int) -> list[Block]:
+    """Gives a thread's copy its own part of private memory and of the register file."""
     sizes = {SpaceKind.PRIVATE: kernel.private_bytes, SpaceKind.REGISTERS: kernel.register_bytes}
 
     def moved(op: Op) -> Op:
@@ -114,8 +116,9 @@ def _with_own_memory(blocks: Sequence[Block], kernel: Kernel, thread: int) -> li
     return [block._replace(ops=tuple(map(moved, block.ops))) for block in blocks]
 
 
-def _with_ids(kernel: Kernel, thread: int, lanes: int) -> Callable[[Op], Op]:
-    """A `global_id` gets the local id as an argument, for `_with_group_starts`."""
+def _fix_ids(kernel: Kernel, thread: int) -> Callable[[Op], Op]:
+    """A rewrite that replaces each id within the workgroup by its value in one thread."""
+    lanes = kernel.width
     x, y, _ = kernel.workgroup_size
     indices = range(thread * lanes, (thread + 1) * lanes)
     ids = [
@@ -125,30 +128,27 @@ def _with_ids(kernel: Kernel, thread: int, lanes: int) -> Callable[[Op], Op]:
     others = {lir.LOCAL_INDEX: table(indices), lir.SUBGROUP_ID: Const(thread, u32, lanes)}
 
     def given(op: Op) -> Op:
-        if op.opcode is lir.GLOBAL_ID:
-            return op._replace(args=(ids[op.axis],))
         constant = ids[op.axis] if op.opcode is lir.LOCAL_ID else others.get(op.opcode)
         return op.as_move(constant) if constant else op
 
     return given
 
 
-def _with_group_starts(kernel: Kernel, size: tuple[int, int, int]) -> Kernel:
-    variables = Variables(kernel)
-
-    def expanded(op: Op) -> tuple[Op, ...]:
-        if op.opcode is not lir.GLOBAL_ID:
-            return (op,)
-        group, start = variables.new(u32, kernel.width), variables.new(u32, kernel.width)
-        return (
-            Op(lir.WORKGROUP_ID, group, (), op.origin, axis=op.axis),
-            Op(lir.MUL, start, (group, Const(size[op.axis], u32, kernel.width)), op.origin),
-            op._replace(opcode=lir.ADD, args=(start, op.args[0]), axis=0),
-        )
-
-    return variables.kernel(
-        [b._replace(ops=tuple(new for op in b.ops for new in expanded(op))) for b in kernel.blocks]
-    )
+def _expand_global_ids(kernel: Kernel, builder: Builder) -> Kernel:
+    """Spells each `global_id` as the workgroup's start plus the local id."""
+    blocks = []
+    for block in kernel.blocks:
+        for op in block.ops:
+            if op.opcode is lir.GLOBAL_ID and op.result:
+                builder.origin = op.origin
+                group = builder.value(lir.WORKGROUP_ID, u32, kernel.width, axis=op.axis)
+                start = builder.apply(lir.MUL, group, kernel.workgroup_size[op.axis])
+                local = builder.value(lir.LOCAL_ID, u32, kernel.width, axis=op.axis)
+                builder.write(op.result, lir.ADD, start, local, masked=op.masked)
+            else:
+                builder.ops.append(op)
+        blocks.append(block._replace(ops=builder.take_ops()))
+    return builder.finish(kernel, blocks)
 
 
 def _phases(blocks: list[Block], barriers: list[int]) -> list[list[Block]]:
@@ -160,12 +160,12 @@ def _phases(blocks: list[Block], barriers: list[int]) -> list[list[Block]]:
             block._replace(exit=Exit.JUMP, taken=end) if block.exit is Exit.END else block
             for block in blocks[start:end]
         ]
-        phases.append([retargeted(block, (-start).__add__) for block in leaving])
+        phases.append([retarget(block, (-start).__add__) for block in leaving])
     return phases
 
 
 def _end_to_end(pieces: list[list[Block]]) -> list[Block]:
     blocks: list[Block] = []
     for piece in pieces:
-        blocks += [retargeted(block, len(blocks).__add__) for block in piece]
+        blocks += [retarget(block, len(blocks).__add__) for block in piece]
     return [*blocks, Block((), 0, Exit.END, blocks[-1].origin)]

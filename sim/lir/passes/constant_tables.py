@@ -11,7 +11,8 @@ from sim.lir import opcodes as lir
 from sim.lir.code import Block, Const, Kernel, Op, Space, SpaceKind
 
 
-def with_constant_tables(kernel: Kernel) -> Kernel:
+def pool_constant_tables(kernel: Kernel) -> Kernel:
+    """Moves each private array that only ever holds constants to `Kernel.constants`."""
     if not kernel.private_bytes:
         return kernel
     constants, moved = bytearray(kernel.constants), {}
@@ -48,7 +49,10 @@ def _private_ops(block: Block) -> Iterator[tuple[Op, Space]]:
 
 
 def _tables(kernel: Kernel) -> dict[Space, bytes]:
-    """Each block that writes a table writes the same bytes, and a read always comes after one."""
+    """The contents of each array that is a table.
+
+    Each block that writes one writes the same bytes, and a read always comes after such a write.
+    """
     contents: dict[Space, dict[int, int]] = {}
     spoilt: set[Space] = set()
     uses = []
@@ -74,11 +78,12 @@ def _tables(kernel: Kernel) -> dict[Space, bytes]:
 
 
 def _is_plain(op: Op, kernel: Kernel) -> bool:
-    """Whether just the lanes that run the block take part."""
+    """Whether just the lanes that run the block take part in an access."""
     return op.enable is None and op.args[0].lanes == kernel.width and not op.first_channel
 
 
 def _constant_bytes(op: Op, space: Space, kernel: Kernel) -> dict[int, int] | None:
+    """The bytes by offset, if the op stores a constant at a constant offset in bounds."""
     match op.opcode, op.args:
         case lir.STORE, (Const(bits=int(offset)), Const(bits=int(bits))) if _is_plain(op, kernel):
             type = op.access_type
