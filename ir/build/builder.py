@@ -284,7 +284,8 @@ class PlacedBuilder(Builder):
 
 def _require_type(type: object) -> None:
     if not isinstance(type, Type):
-        raise BuildError(f"{type!r} is not an element type; write ir.f32 or ir.u32, say")
+        shown = "a number" if isinstance(type, int) else repr(type)  # a vast one has no repr
+        raise BuildError(f"{shown} is not an element type; write ir.f32 or ir.u32, say")
 
 
 def _require_operands(operands: Iterable[object]) -> None:
