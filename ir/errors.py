@@ -56,3 +56,9 @@ class ValidationError(Error):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.diagnostics))
+
+
+def one_of(choices: Iterable[object]) -> str:
+    """Lists choices for a message, as in "8, 16 or 32"."""
+    *rest, last = [str(choice) for choice in choices] or ["none"]
+    return f"{', '.join(rest)} or {last}" if rest else last

@@ -14,8 +14,7 @@ import ir
 from gen9 import files
 from gen9.binary.arguments import BufferArgument, PayloadField, SharedArgument, ValueArgument
 from gen9.binary.debug import DebugInfo, Extent, Origin
-from gen9.binary.model import Binary, Producer
-from gen9.validation.metadata import malformed
+from gen9.binary.model import Binary, Producer, malformed
 from ir.declarations import Member
 
 SUFFIX = ".g9bin"

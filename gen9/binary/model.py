@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import re
+import reprlib
+import typing
+from collections.abc import Iterator
+from types import NoneType, UnionType
 from typing import Literal, TypeAlias
 
 import attrs
@@ -15,9 +20,12 @@ from gen9.binary.statistics import Statistics, measure
 from gen9.machine.text import disassemble, listing
 from ir.build.builder import three_dimensions
 from ir.device import DEFAULT_DEVICE
+from ir.errors import one_of
 from ir.fields import as_tuple
 
 Producer: TypeAlias = Literal["gen9sim", "ocloc", "unknown"]
+
+_Classes: TypeAlias = tuple[type, ...]
 
 _LABEL = re.compile(r"L[0-9]+:\n")
 
@@ -102,3 +110,45 @@ class Binary:
         contents = self.to_bytes()
         read = {origin.location.file for origin in self.debug.lines if origin.location}
         files.write(path, contents, sources=[f for f in read if not f.endswith(".g9bin")])
+
+
+def malformed(binary: Binary) -> Iterator[str]:
+    """Yields a message for each field, at any depth, that holds a value of the wrong class."""
+    yield from _malformed("binary", binary, (Binary,))
+    producers = typing.get_args(Producer)
+    if isinstance(binary.producer, str) and binary.producer not in producers:
+        wanted = one_of(map(repr, producers))
+        yield f"binary.producer is {reprlib.repr(binary.producer)}; give {wanted}"
+
+
+def _malformed(path: str, value: object, classes: _Classes) -> Iterator[str]:
+    if not isinstance(value, classes) or (isinstance(value, bool) and bool not in classes):
+        wanted = one_of("None" if c is NoneType else c.__name__ for c in classes)
+        yield f"{path} is {reprlib.repr(value)}, of class {type(value).__name__}; give {wanted}"
+        return
+    owner = next(c for c in classes if isinstance(value, c))
+    plain, sequences = _declared_classes(owner)
+    for field, inner in plain:
+        yield from _malformed(f"{path}.{field}", getattr(value, field), inner)
+    for field, inner in sequences:
+        for position, item in enumerate(getattr(value, field) or ()):
+            yield from _malformed(f"{path}.{field}[{position}]", item, inner)
+
+
+@functools.cache
+def _declared_classes(owner: type) -> tuple[list[tuple[str, _Classes]], ...]:
+    """What a record's annotations allow: for each plain field, then for the items of each tuple."""
+    plain: list[tuple[str, _Classes]] = []
+    sequences: list[tuple[str, _Classes]] = []
+    is_record = attrs.has(owner) or issubclass(owner, tuple)
+    for name, hint in typing.get_type_hints(owner).items() if is_record else ():
+        first = _choices(hint)[0]
+        if typing.get_origin(first) is tuple:
+            sequences.append((name, _choices(typing.get_args(first)[0])))
+        else:
+            plain.append((name, (str,) if typing.get_origin(first) is Literal else _choices(hint)))
+    return plain, sequences
+
+
+def _choices(hint: type) -> _Classes:
+    return typing.get_args(hint) if isinstance(hint, UnionType) else (hint,)

@@ -11,7 +11,14 @@ import ir
 from gen9.binary.arguments import PayloadField
 from gen9.machine.align1 import as_align1
 from gen9.machine.codec import decode
-from gen9.machine.instruction import GRF_BYTES, GRF_COUNT, Instruction, Register, Source
+from gen9.machine.instruction import (
+    GRF_BYTES,
+    GRF_COUNT,
+    Instruction,
+    Register,
+    Source,
+    is_direct_grf,
+)
 from gen9.machine.messages import Kind, Lengths, lengths, message_of
 from gen9.machine.opcodes import FORMS, Form
 from ir.operands import PACKED
@@ -43,7 +50,7 @@ def _registers(start: int, size: int) -> range:
 
 def _start(operand: Source | None) -> int | None:
     """In bytes from r0, of a general register that is named directly."""
-    if isinstance(operand, Register) and operand.arf is None and operand.address is None:
+    if is_direct_grf(operand):
         return operand.number * GRF_BYTES + operand.offset
     return None
 

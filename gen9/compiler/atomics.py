@@ -7,6 +7,8 @@ from collections.abc import Iterator
 
 import attrs
 
+from gen9.compiler import unsupported, unused_name
+from gen9.compiler.operands import moved_type
 from ir import opcodes
 from ir.addresses import NOWHERE
 from ir.analysis.lanes import is_plain
@@ -35,7 +37,7 @@ class _Expander(Editor):
         if not atomic.opcode.has(Trait.ATOMIC):
             return False
         memory, offset, *data = atomic.sources
-        name, type = atomic.opcode.name.removeprefix("atomic_"), _type(atomic)
+        name, type = atomic.opcode.name.removeprefix("atomic_"), moved_type(atomic)
         result = atomic.results[0] if atomic.results else Null(type)
         if name == "load":
             assert isinstance(result, RegisterOperand | Null)
@@ -165,9 +167,7 @@ class _Expander(Editor):
 
     def _lock(self, atomic: Instruction) -> Symbol:
         if self.lock is None:
-            program, name = self.program, "lock"
-            while any(declaration.name == name for declaration in program.declarations()):
-                name += "_"
+            program, name = self.program, unused_name(self.program, "lock")
             self.lock = SharedArray(name, u32, 1, location=atomic.location)
             room = program.device.shared_memory_bytes
             if array_offsets((*program.shared_arrays, self.lock))[-1] > room:
@@ -184,15 +184,9 @@ class _Expander(Editor):
         return Symbol(self.lock.name)
 
 
-def _type(access: Instruction) -> Type:
-    value = access.sources[2] if len(access.sources) > 2 else access.results[0]
-    assert isinstance(value, RegisterOperand | Imm | Null)
-    return value.type
-
-
 def _refusal(atomic: Instruction, why: str) -> UnsupportedError:
-    place, type = f"{atomic.location}: " if atomic.location else "", _type(atomic)
-    return UnsupportedError(f"{place}a {type.bits}-bit {atomic.opcode.name} ({type}) {why}")
+    type = moved_type(atomic)
+    return unsupported(atomic.location, f"a {type.bits}-bit {atomic.opcode.name} ({type}) {why}")
 
 
 def _keep_off_lock(program: Program, size: int) -> Program:
@@ -205,7 +199,7 @@ def _keep_off_lock(program: Program, size: int) -> Program:
         memory, offset, *data = access.sources
         if memory != _ALL_SHARED:
             return False
-        limit = max(size - _type(access).size + 1, 0)
+        limit = max(size - moved_type(access).size + 1, 0)
         moved = editor.register(u32)
         if not is_plain(access, program.width):  # a masked write alone would be live from entry
             editor.use_lanes(access.exec_size, no_mask=True)

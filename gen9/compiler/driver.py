@@ -15,7 +15,7 @@ from ir.garbage import collection_paused
 from ir.opcodes import Trait
 from ir.phrases import how_to_get_a_kernel
 
-INPUT, ENCODE = "input", "encode"
+_INPUT, _ENCODE = "input", "encode"
 
 
 @attrs.frozen
@@ -43,7 +43,7 @@ def compile(
     `ir.with_width(program, width)`.
     """
     from gen9.compiler.emit import emit
-    from gen9.compiler.metadata import binary_of
+    from gen9.compiler.metadata import build_binary
 
     if not (callable(runner) or (runner is None and args is None)):
         raise ir.BuildError(f"runner is {runner!r}; give a function of a stage and its args")
@@ -66,8 +66,8 @@ def compile(
                 "which has no machine code; run the pass 'strip-debugging' after any that adds one"
             )
     with collection_paused():
-        binary = binary_of(lowered, *emit(lowered))
-    run(Stage(ENCODE, binary))
+        binary = build_binary(lowered, *emit(lowered))
+    run(Stage(_ENCODE, binary))
     return binary
 
 
@@ -90,7 +90,7 @@ def _stages(
     _check_order(pipeline, program.properties)
     validator = Revalidator()
     validator.validate(program)
-    yield INPUT, program
+    yield _INPUT, program
     dropped_by: dict[ir.Property, str] = {}
     for step in pipeline:
         for lost in step.needs & ~program.properties:
@@ -100,14 +100,14 @@ def _stages(
             )
         promised = program.properties
         with collection_paused():
-            program = _after(step, program, validator)
+            program = _run_pass(step, program, validator)
         dropped_by.update(dict.fromkeys(promised & ~program.properties, step.name))
         yield step.name, program
 
 
 def _check_order(pipeline: ir.Pipeline, properties: ir.Property) -> None:
     for step in pipeline:
-        if step.name in (INPUT, ENCODE):
+        if step.name in (_INPUT, _ENCODE):
             raise ir.BuildError(f"{step.name!r} is the name of a stage; give the pass another")
         if missing := step.needs & ~properties:
             raise ir.BuildError(
@@ -117,7 +117,7 @@ def _check_order(pipeline: ir.Pipeline, properties: ir.Property) -> None:
         properties |= step.gives
 
 
-def _after(step: ir.Pass, program: ir.Program, validator: Revalidator) -> ir.Program:
+def _run_pass(step: ir.Pass, program: ir.Program, validator: Revalidator) -> ir.Program:
     try:
         if (result := step(program)) is not program:
             validator.validate(result)

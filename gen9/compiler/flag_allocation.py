@@ -29,7 +29,7 @@ def _named_registers(program: ir.Program) -> set[int]:
     return named | {n for n, name in enumerate(_REGISTERS) if name in arfs}
 
 
-def _scan(
+def _linear_scan(
     intervals: dict[int, list[int]], flags: list[ir.PhysicalFlag]
 ) -> dict[int, ir.PhysicalFlag]:
     """Linear scan. Where there is no room, the flag that lasts longest goes without."""
@@ -65,7 +65,7 @@ class _Allocation:
         self._type = ir.u16 if channels <= FLAG_HALF_BITS else ir.u32
         named, halves = _named_registers(program), range(32 // self._type.bits)
         flags = [ir.PhysicalFlag(n, half) for half in halves for n in (0, 1) if n not in named]
-        self._given = _scan(self._intervals, flags)
+        self._given = _linear_scan(self._intervals, flags)
         if len(self._given) < len(self._intervals):
             if not flags:
                 raise ir.UnsupportedError(
@@ -73,16 +73,16 @@ class _Allocation:
                     "virtual flags; use virtual flags throughout"
                 )
             self._spare = flags.pop()
-            self._given = _scan(self._intervals, flags)
-        self._homes: dict[int, ir.VReg] = {}
-        self._guest: int | None = None  # the flag that is in the spare
+            self._given = _linear_scan(self._intervals, flags)
+        self._spill_slots: dict[int, ir.VReg] = {}
+        self._loaded: int | None = None  # the flag that is in the spare
         self._is_changed = False  # since it came from its home
         self._slot = 0
 
     def block(self, number: int, block: ir.Block) -> ir.Block:
         e, steps, terminator = self.e, self.liveness.steps[number], block.terminator
         assert terminator is not None
-        e.code, self._guest = [], None
+        e.code, self._loaded = [], None
         spills = len(self._given) < len(self._intervals)
         surviving = self.liveness.surviving_bytes(number) if spills else {}
         for position, (piece, step) in enumerate(
@@ -90,13 +90,13 @@ class _Allocation:
         ):
             keys = [access.key for access in step.reads + step.writes if access.key < 0]
             e.location = (piece or terminator).location
-            if homeless := [key for key in keys if key not in self._given]:
-                self._bring(homeless[0], step, bool(surviving.get((position, homeless[0]))))
+            if spilled := [key for key in keys if key not in self._given]:
+                self._fill(spilled[0], step, bool(surviving.get((position, spilled[0]))))
             if piece:
                 renamed = with_writes(with_reads(piece, self._flag), self._flag) if keys else piece
                 e.code.append(renamed)
             else:
-                self._send_home(number)
+                self._spill(number)
             self._slot += 2
         terminator = terminator_with_reads(terminator, self._flag)
         return attrs.evolve(block, instructions=e.code, terminator=terminator)
@@ -106,16 +106,16 @@ class _Allocation:
             return self._given.get(~operand.index) or self._spare
         return operand
 
-    def _bring(self, key: int, step: Step, keeps_bits: bool) -> None:
-        if key != self._guest:
-            self._send_home(None)
-            self._guest = key
+    def _fill(self, key: int, step: Step, keeps_bits: bool) -> None:
+        if key != self._loaded:
+            self._spill(None)
+            self._loaded = key
             if keeps_bits or any(access.key == key for access in step.reads):
-                self._move(self._bits(), self._home(key))
+                self._move(self._bits(), self._spill_slot(key))
         self._is_changed |= any(access.key == key for access in step.writes)
 
-    def _send_home(self, ending_block: int | None) -> None:
-        key, self._is_changed = self._guest if self._is_changed else None, False
+    def _spill(self, ending_block: int | None) -> None:
+        key, self._is_changed = self._loaded if self._is_changed else None, False
         if key is None:
             return
         if ending_block is None:
@@ -126,16 +126,16 @@ class _Allocation:
                 ending_block, key
             )
         if is_needed:
-            self._move(self._home(key), self._bits())
+            self._move(self._spill_slot(key), self._bits())
 
     def _bits(self) -> ir.Arf:
         spare = self._spare
         return ir.Arf(_REGISTERS[spare.register], self._type, offset=2 * spare.half)
 
-    def _home(self, key: int) -> ir.VReg:
-        if key not in self._homes:
-            self._homes[key] = self.e.register(self._type, 1, name="flag")
-        return self._homes[key]
+    def _spill_slot(self, key: int) -> ir.VReg:
+        if key not in self._spill_slots:
+            self._spill_slots[key] = self.e.register(self._type, 1, name="flag")
+        return self._spill_slots[key]
 
     def _move(self, target: ir.VReg | ir.Arf, source: ir.VReg | ir.Arf) -> None:
         self.e.use_lanes(1, no_mask=True)

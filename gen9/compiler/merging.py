@@ -33,7 +33,7 @@ class _Merger:
     def __init__(self, program: ir.Program) -> None:
         self.e, self.values = Editor(program), Values(program)
 
-    def merged(self, block: ir.Block) -> ir.Block:
+    def merge_block(self, block: ir.Block) -> ir.Block:
         code = block.instructions
         replaced: dict[int, list[ir.Instruction]] = {}
         for group in self._groups(code):
@@ -77,17 +77,17 @@ class _Merger:
             key, member = self._member(instruction, position) or (None, None)
             is_store = instruction.opcode is SURFACE_WRITE
             if instruction.has_side_effects:
-                yield from _drained(loads)
+                yield from _drain(loads)
             # Any two surfaces may be one array, so a store passes only those of its own group.
             repeats = member and any(m.constant == member.constant for m in stores.get(key, ()))  # type: ignore[arg-type]
             if not is_store or key not in stores or repeats:
-                yield from _drained(stores)
+                yield from _drain(stores)
             if key and member:
                 (stores if is_store else loads).setdefault(key, []).append(member)
                 if is_store and len(stores[key]) >= _FURTHEST:
-                    yield from _drained(stores)
-        yield from _drained(loads)
-        yield from _drained(stores)
+                    yield from _drain(stores)
+        yield from _drain(loads)
+        yield from _drain(stores)
 
     def _member(
         self, instruction: ir.Instruction, position: int
@@ -105,7 +105,7 @@ class _Merger:
         return (surface, base), _Member(int(ir.i32.from_bits(constant)), position, data)
 
 
-def _drained(pending: dict[tuple[Operand, Operand | None], list[_Member]]) -> list[list[_Member]]:
+def _drain(pending: dict[tuple[Operand, Operand | None], list[_Member]]) -> list[list[_Member]]:
     """Empties `pending` into runs of two or more consecutive dwords."""
     runs: list[list[_Member]] = []
     for members in pending.values():
@@ -127,7 +127,7 @@ def _drained(pending: dict[tuple[Operand, Operand | None], list[_Member]]) -> li
 
 def _merge(program: ir.Program) -> ir.Program:
     merger = _Merger(program)
-    return merger.e.finish([merger.merged(block) for block in program.blocks])
+    return merger.e.finish([merger.merge_block(block) for block in program.blocks])
 
 
 merge_accesses = ir.Pass("merge-accesses", _merge, needs=ir.Property.RESOURCES)

@@ -21,7 +21,7 @@ from ir.passes.rewrite import with_reads, with_writes
 _BRIEF = 32  # instructions
 
 
-class _Piece(NamedTuple):
+class _ByteRange(NamedTuple):
     key: int  # the register's index
     start: int
     size: int
@@ -31,7 +31,7 @@ class _Piece(NamedTuple):
         return byte_range(self.start, self.size)
 
 
-class _Touch(NamedTuple):
+class _Reference(NamedTuple):
     block: int
     position: int
     bytes: int
@@ -40,9 +40,11 @@ class _Touch(NamedTuple):
 class _Forwarder:
     def __init__(self, program: ir.Program) -> None:
         self.program = program
-        self.reads: dict[int, list[_Touch]] = {}
-        self.writes: dict[int, list[_Touch]] = {}
-        self.moved: dict[int, list[tuple[_Piece, _Piece]]] = {}  # by register: from where to where
+        self.reads: dict[int, list[_Reference]] = {}
+        self.writes: dict[int, list[_Reference]] = {}
+        self.moved: dict[
+            int, list[tuple[_ByteRange, _ByteRange]]
+        ] = {}  # by register: from where to where
         self._taken: dict[int, int] = {}  # bytes that have moved, or been moved to
         self.dropped: set[tuple[int, int]] = set()
         for number, block in enumerate(program.blocks):
@@ -51,21 +53,26 @@ class _Forwarder:
                     footprints_of(instruction), (self.reads, self.writes), strict=True
                 ):
                     for key, bytes, _ in found:
-                        table.setdefault(key, []).append(_Touch(number, position, bytes))
+                        table.setdefault(key, []).append(_Reference(number, position, bytes))
 
-    def forward(self, move: _Touch, target: _Piece, source: _Piece) -> None:
-        made, filled = self._touching(self.writes, source), self._touching(self.writes, target)
+    def forward(self, move: _Reference, target: _ByteRange, source: _ByteRange) -> None:
+        defs, filled = (
+            self._overlapping(self.writes, source),
+            self._overlapping(self.writes, target),
+        )
         if (
-            len(made) != 1
+            len(defs) != 1
             or len(filled) != 1
-            or made[0][:2] >= move[:2]
-            or made[0].block != move.block
+            or defs[0][:2] >= move[:2]
+            or defs[0].block != move.block
         ):
             return
-        maker, mover = self._at(made[0]), self._at(move)
-        lanes = [(i.exec_size, i.channel_offset, i.no_mask, i.predicate) for i in (maker, mover)]
-        readers = self._touching(self.reads, target)
-        if lanes[0] != lanes[1] or any(made[0][:2] <= r[:2] < move[:2] for r in readers):
+        definition, copy = self._at(defs[0]), self._at(move)
+        lanes = [
+            (i.exec_size, i.channel_offset, i.no_mask, i.predicate) for i in (definition, copy)
+        ]
+        readers = self._overlapping(self.reads, target)
+        if lanes[0] != lanes[1] or any(defs[0][:2] <= r[:2] < move[:2] for r in readers):
             return
         if any(self._taken.get(piece.key, 0) & piece.bytes for piece in (target, source)):
             return
@@ -73,11 +80,17 @@ class _Forwarder:
         is_brief = target.size >= GRF_BYTES or all(
             r.block == move.block and 0 < r.position - move.position <= _BRIEF for r in readers
         )
-        if maker.opcode is SURFACE_MESSAGE and is_brief and self._can_move(target, readers, source):
+        if (
+            definition.opcode is SURFACE_MESSAGE
+            and is_brief
+            and self._can_move(target, readers, source)
+        ):
             gone, kept = target, source
-        elif maker.opcode is SURFACE_MESSAGE and target.size < GRF_BYTES:
+        elif definition.opcode is SURFACE_MESSAGE and target.size < GRF_BYTES:
             return  # a response takes whole registers
-        elif len(self._touching(self.reads, source)) == 1 and self._can_move(source, made, target):
+        elif len(self._overlapping(self.reads, source)) == 1 and self._can_move(
+            source, defs, target
+        ):
             gone, kept = source, target
         else:
             return
@@ -97,24 +110,26 @@ class _Forwarder:
                     return attrs.evolve(operand, index=kept.key, offset=offset)
         return operand
 
-    def _can_move(self, piece: _Piece, touches: list[_Touch], to: _Piece) -> bool:
+    def _can_move(self, piece: _ByteRange, references: list[_Reference], to: _ByteRange) -> bool:
         if self.program.registers[piece.key].kind.name == "payload":
             return False
-        for touch in touches:  # the two payloads of a message must stay apart
-            spans = [s for s in self._at(touch).sources if isinstance(s, ir.Span)]
+        for reference in references:  # the two payloads of a message must stay apart
+            spans = [s for s in self._at(reference).sources if isinstance(s, ir.Span)]
             if {piece.key, to.key} == {getattr(span.start, "index", None) for span in spans}:
                 return False
-        return not any(touch.bytes & ~piece.bytes for touch in touches)
+        return not any(reference.bytes & ~piece.bytes for reference in references)
 
-    def _at(self, touch: _Touch) -> ir.Instruction:
-        return self.program.blocks[touch.block].instructions[touch.position]
+    def _at(self, reference: _Reference) -> ir.Instruction:
+        return self.program.blocks[reference.block].instructions[reference.position]
 
     @staticmethod
-    def _touching(table: dict[int, list[_Touch]], piece: _Piece) -> list[_Touch]:
-        return [touch for touch in table.get(piece.key, ()) if touch.bytes & piece.bytes]
+    def _overlapping(table: dict[int, list[_Reference]], piece: _ByteRange) -> list[_Reference]:
+        return [
+            reference for reference in table.get(piece.key, ()) if reference.bytes & piece.bytes
+        ]
 
 
-def _moves(program: ir.Program) -> Iterator[tuple[_Touch, _Piece, _Piece]]:
+def _moves(program: ir.Program) -> Iterator[tuple[_Reference, _ByteRange, _ByteRange]]:
     """Those that copy whole registers, or one element, to or from what a message names."""
     in_messages = {
         span.start.index
@@ -136,8 +151,8 @@ def _moves(program: ir.Program) -> Iterator[tuple[_Touch, _Piece, _Piece]]:
             )
             is_named = target.index in in_messages or source.index in in_messages
             if is_named and target.index != source.index and (is_whole or lanes == 1):
-                pieces = [_Piece(side.index, side.offset, size) for side in sides]
-                yield _Touch(number, position, 0), pieces[0], pieces[1]
+                pieces = [_ByteRange(side.index, side.offset, size) for side in sides]
+                yield _Reference(number, position, 0), pieces[0], pieces[1]
 
 
 def _remove(program: ir.Program) -> ir.Program:
@@ -147,10 +162,10 @@ def _remove(program: ir.Program) -> ir.Program:
     for move in moves:
         forwarder.forward(move[0], move[1], move[2])
     changed = {
-        touch[:2]
+        reference[:2]
         for index in forwarder.moved
         for table in (forwarder.reads, forwarder.writes)
-        for touch in table.get(index, ())
+        for reference in table.get(index, ())
     }
     blocks = list(program.blocks)
     for number in sorted({number for number, _ in changed}):

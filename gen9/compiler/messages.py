@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 import ir
-from gen9.compiler.operands import Value, from_lane, halves, low_part, retyped
+from gen9.compiler.operands import Value, from_lane, halves, low_part, moved_type, retyped
 from gen9.compiler.payload import Payload
 from gen9.machine.instruction import GRF_BYTES
 from ir.message import DWORD_BYTES, QWORD_BYTES, MessageKind
@@ -17,13 +17,13 @@ from ir.passes.editor import Editor
 _ACCESSES = Trait.READS_MEMORY | Trait.WRITES_MEMORY
 _FEWEST_LANES, _MOST_LANES = 8, 16
 
-Part: TypeAlias = ir.Span | ir.Null
+_Part: TypeAlias = ir.Span | ir.Null
 
 
 class _Send(NamedTuple):
     first: int  # lane of the instruction
-    response: Part
-    payload: tuple[Part, Part]
+    response: _Part
+    payload: tuple[_Part, _Part]
     copies: list[tuple[Value | ir.Null, Value]]  # out of the response
 
 
@@ -93,7 +93,7 @@ class _Messages:
 
     def _gathered(
         self, values: Sequence[Value], message: ir.Message, in_place: bool = True
-    ) -> Part:
+    ) -> _Part:
         if not values:
             return ir.Null()
         if in_place and (span := self._in_place(values, message)):
@@ -127,8 +127,10 @@ class _Messages:
 
 def _request(instruction: ir.Instruction) -> ir.Message:
     name, values = instruction.opcode.name, (*instruction.sources[2:], *instruction.results)
-    assert isinstance(values[0], ir.VReg | ir.Grf | ir.Imm | ir.Null)
-    type, lanes = values[0].type, min(max(instruction.exec_size, _FEWEST_LANES), _MOST_LANES)
+    type, lanes = (
+        moved_type(instruction),
+        min(max(instruction.exec_size, _FEWEST_LANES), _MOST_LANES),
+    )
     if instruction.opcode.has(Trait.ATOMIC):
         lanes = _FEWEST_LANES if type.size == QWORD_BYTES else lanes
         return ir.Message(MessageKind.atomic, lanes, type=type, atomic=name)

@@ -24,7 +24,7 @@ _FIELD_KINDS: dict[str, FieldKind] = {
 }
 
 
-def binary_of(
+def build_binary(
     program: ir.Program, code: bytes, lines: Sequence[tuple[int, ir.Location | None, str]]
 ) -> Binary:
     """`program` is the last IR. `lines` has each instruction's offset, location and block."""

@@ -35,128 +35,128 @@ from ir.passes.rewrite import with_blocks, with_code, with_sources
 from ir.program import Program, Property
 from ir.types import Type, i16, u16
 
-Place = tuple[int, int]  # a block, and a position in it
+_Site = tuple[int, int]  # a block, and a position in it
 
 
-class Draft:
+class _DefUse:
     def __init__(self, program: Program) -> None:
         self._program, self.values = program, Values(program)
         self.code: list[list[Instruction | None]] = [list(b.instructions) for b in program.blocks]
         self._reads = dict(self.values.reads)
-        self._places: dict[int, Place] = {}
-        for place, step in self.steps():
-            self._note(place, step)
+        self._sites: dict[int, _Site] = {}
+        for site, inst in self.instructions():
+            self._note(site, inst)
 
-    def steps(self) -> Iterator[tuple[Place, Instruction]]:
+    def instructions(self) -> Iterator[tuple[_Site, Instruction]]:
         """Each follows the definitions of the values that it reads."""
         for block in self.values.graph.order:
-            for position, step in enumerate(self.code[block]):
-                if step is not None:
-                    yield (block, position), step
+            for position, inst in enumerate(self.code[block]):
+                if inst is not None:
+                    yield (block, position), inst
 
-    def place(self, value: Operand) -> Place:
-        return self._places[key_of(value)]
+    def site(self, value: Operand) -> _Site:
+        return self._sites[key_of(value)]
 
-    def producer(self, operand: Operand) -> Any:
+    def definition(self, operand: Operand) -> Any:
         """The instruction whose one result is this value, if there is one."""
-        place = self._places.get(key_of(operand))
-        return place and self.code[place[0]][place[1]]
+        site = self._sites.get(key_of(operand))
+        return site and self.code[site[0]][site[1]]
 
     def uses(self, value: Operand) -> int:
         return self._reads[key_of(value)]
 
-    def put(self, place: Place, step: Instruction | None) -> None:
+    def put(self, site: _Site, inst: Instruction | None) -> None:
         """A producer whose value this leaves unread goes too, unless it does more."""
-        old, self.code[place[0]][place[1]] = self.code[place[0]][place[1]], step
+        old, self.code[site[0]][site[1]] = self.code[site[0]][site[1]], inst
         assert old is not None
         for result in old.results:
-            if self._places.get(key_of(result)) == place:
-                del self._places[key_of(result)]
-        if step is not None:
-            self._note(place, step)
-            self._count(step.sources, 1)
+            if self._sites.get(key_of(result)) == site:
+                del self._sites[key_of(result)]
+        if inst is not None:
+            self._note(site, inst)
+            self._count(inst.sources, 1)
         self._count(old.sources, -1)
         for source in old.sources:
-            producer = self.producer(source)
+            definition = self.definition(source)
             if (
-                producer
+                definition
                 and not self.uses(source)
-                and producer.opcode in PURE
-                and not producer.modifier
+                and definition.opcode in PURE
+                and not definition.modifier
             ):
-                self.put(self.place(source), None)
+                self.put(self.site(source), None)
 
     def finish(self) -> Program:
         pairs = zip(self._program.blocks, self.code, strict=True)
         blocks = [with_code(block, [*filter(None, code)]) for block, code in pairs]
         return with_blocks(self._program, blocks)
 
-    def _note(self, place: Place, step: Instruction) -> None:
-        if len(step.results) == 1 and self.values.is_value(step.results[0]):
-            self._places[key_of(step.results[0])] = place
+    def _note(self, site: _Site, inst: Instruction) -> None:
+        if len(inst.results) == 1 and self.values.is_value(inst.results[0]):
+            self._sites[key_of(inst.results[0])] = site
 
     def _count(self, operands: Iterable[Operand], change: int) -> None:
         for key in map(key_of, operands):
             self._reads[key] = self._reads.get(key, 0) + change
 
 
-def _unary(draft: Draft, operand: Any) -> Any:
+def _unary(defs: _DefUse, operand: Any) -> Any:
     """The producer of a register, if all that it does is one operation on a stable register."""
-    step = draft.producer(operand)
-    if not step or len(step.sources) != 1 or step.saturate or step.modifier:
+    inst = defs.definition(operand)
+    if not inst or len(inst.sources) != 1 or inst.saturate or inst.modifier:
         return None
-    source = step.sources[0]
-    return step if isinstance(source, VReg) and draft.values.is_stable(source) else None
+    source = inst.sources[0]
+    return inst if isinstance(source, VReg) and defs.values.is_stable(source) else None
 
 
-def _wraps(step: Any) -> bool:
+def _wraps(inst: Any) -> bool:
     """Whether its result depends only on the low bits of its sources, all of its own size."""
-    size = step.results[0].type.size
+    size = inst.results[0].type.size
     return (
-        step.opcode in (MOV, ADD, SUB, MUL)
-        and not step.saturate
-        and all(source.type.size == size for source in step.sources)
+        inst.opcode in (MOV, ADD, SUB, MUL)
+        and not inst.saturate
+        and all(source.type.size == size for source in inst.sources)
     )
 
 
-def _modified(draft: Draft, step: Any, operand: Any) -> Any:
-    producer = _unary(draft, operand)
-    if not producer or (inner := producer.sources[0]).type is not producer.results[0].type:
+def _modified(defs: _DefUse, inst: Any, operand: Any) -> Any:
+    definition = _unary(defs, operand)
+    if not definition or (inner := definition.sources[0]).type is not definition.results[0].type:
         return operand
-    if step.opcode.has(Trait.INVERTS):
-        if producer.opcode is not NOT or any(
-            s.type is not step.results[0].type for s in step.sources
+    if inst.opcode.has(Trait.INVERTS):
+        if definition.opcode is not NOT or any(
+            s.type is not inst.results[0].type for s in inst.sources
         ):
             return operand
         negate = operand.negate == inner.negate
         return attrs.evolve(inner, type=operand.type, negate=negate)
-    if producer.opcode is not MOV or not (inner.negate or inner.absolute):
+    if definition.opcode is not MOV or not (inner.negate or inner.absolute):
         return operand
     if operand.type.is_float or inner.absolute:
         fits = operand.type is inner.type
     else:
         fits = inner.type.is_integer
-    if not fits or (operand.type.is_integer and (operand.absolute or not _wraps(step))):
+    if not fits or (operand.type.is_integer and (operand.absolute or not _wraps(inst))):
         return operand
     if operand.absolute:
         return attrs.evolve(inner, negate=operand.negate, absolute=True)
     return attrs.evolve(inner, type=operand.type, negate=operand.negate != inner.negate)
 
 
-def with_source_modifiers(draft: Draft, step: Instruction) -> Instruction:
-    if not step.opcode.has(Trait.MODIFIERS | Trait.INVERTS):
-        return step
+def _fold_source_modifiers(defs: _DefUse, inst: Instruction) -> Instruction:
+    if not inst.opcode.has(Trait.MODIFIERS | Trait.INVERTS):
+        return inst
     return with_sources(
-        step, [_modified(draft, step, s) if isinstance(s, VReg) else s for s in step.sources]
+        inst, [_modified(defs, inst, s) if isinstance(s, VReg) else s for s in inst.sources]
     )
 
 
-def _narrow(draft: Draft, operand: Any, is_subtracted: bool) -> Any:
+def _narrow(defs: _DefUse, operand: Any, is_subtracted: bool) -> Any:
     """The word that a dword was widened from, or else the operand."""
-    producer = _unary(draft, operand)
-    if not producer or producer.opcode is not CONVERT or operand.absolute:
+    definition = _unary(defs, operand)
+    if not definition or definition.opcode is not CONVERT or operand.absolute:
         return operand
-    word = producer.sources[0]
+    word = definition.sources[0]
     if word.type not in (u16, i16) or word.negate or word.absolute:
         return operand
     # The EU may negate before it widens, and the least i16 would stay negative.
@@ -164,7 +164,7 @@ def _narrow(draft: Draft, operand: Any, is_subtracted: bool) -> Any:
         return operand
     return (
         attrs.evolve(word, negate=operand.negate)
-        if producer.results[0].type.is_integer
+        if definition.results[0].type.is_integer
         else operand
     )
 
@@ -175,161 +175,158 @@ def _as_word(constant: Imm) -> Imm | None:
     return Imm.of(number, type) if type.lowest <= number <= type.highest else None
 
 
-def with_narrow_sources(draft: Draft, step: Any) -> Instruction:
-    if step.opcode not in (ADD, SUB, MUL) or step.results[0].type not in (Type.u32, Type.i32):
-        return step  # type: ignore[no-any-return]
-    a, b = step.sources
-    if _wraps(step):
-        a, b = _narrow(draft, a, False), _narrow(draft, b, step.opcode is SUB)
-    if step.opcode is MUL and a is not step.sources[0] and b.type.size > a.type.size:
+def _fold_widening(defs: _DefUse, inst: Any) -> Instruction:
+    if inst.opcode not in (ADD, SUB, MUL) or inst.results[0].type not in (Type.u32, Type.i32):
+        return inst  # type: ignore[no-any-return]
+    a, b = inst.sources
+    if _wraps(inst):
+        a, b = _narrow(defs, a, False), _narrow(defs, b, inst.opcode is SUB)
+    if inst.opcode is MUL and a is not inst.sources[0] and b.type.size > a.type.size:
         # The EU wants a product's dword first, and a constant last.
         if not isinstance(b, Imm):
             a, b = b, a
         elif word := _as_word(b):
             b = word
         else:
-            a = step.sources[0]
-    return with_sources(step, (a, b))
+            a = inst.sources[0]
+    return with_sources(inst, (a, b))
 
 
-def _producer(draft: Draft, operand: Any) -> Any:
-    step = draft.producer(operand)
-    is_alike = step and step.results[0].type is operand.type
-    return step if is_alike and not (operand.negate or operand.absolute) else None
+def _same_typed_definition(defs: _DefUse, operand: Any) -> Any:
+    inst = defs.definition(operand)
+    is_alike = inst and inst.results[0].type is operand.type
+    return inst if is_alike and not (operand.negate or operand.absolute) else None
 
 
-def _is_never_minus_zero(draft: Draft, operand: Any) -> bool:
+def _is_never_minus_zero(defs: _DefUse, operand: Any) -> bool:
     if isinstance(operand, Imm):
         return operand != Imm.of(-0.0, operand.type)
     if operand.absolute:
         return not operand.negate
-    step = _producer(draft, operand)
-    if not step or step.saturate or step.opcode is EXP2:
-        return bool(step)
-    sources = step.sources
-    if step.opcode is CONVERT:
+    inst = _same_typed_definition(defs, operand)
+    if not inst or inst.saturate or inst.opcode is EXP2:
+        return bool(inst)
+    sources = inst.sources
+    if inst.opcode is CONVERT:
         return bool(sources[0].type.is_integer)
-    if step.opcode not in (ADD, SUB, MUL, FRACT):
+    if inst.opcode not in (ADD, SUB, MUL, FRACT):
         return False
     if any(source.type is not operand.type for source in sources):
         return False
-    if step.opcode is FRACT or (step.opcode is MUL and sources[0] == sources[1]):
+    if inst.opcode is FRACT or (inst.opcode is MUL and sources[0] == sources[1]):
         return True
     # A sum is -0 only if both of its terms are.
-    terms = {ADD: sources, SUB: sources[:1]}.get(step.opcode, ())
-    return any(isinstance(term, Imm) and _is_never_minus_zero(draft, term) for term in terms)
+    terms = {ADD: sources, SUB: sources[:1]}.get(inst.opcode, ())
+    return any(isinstance(term, Imm) and _is_never_minus_zero(defs, term) for term in terms)
 
 
-def _clamped(draft: Draft, step: Any) -> Any:
+def _clamped(defs: _DefUse, inst: Any) -> Any:
     """The x of min(max(x, 0), 1), if saturating it gives the same bits."""
-    type = step.results[0].type
+    type = inst.results[0].type
     one, zero = Imm.of(1, type), Imm(0, type)
-    if not is_bare(step) or one not in step.sources:
+    if not is_bare(inst) or one not in inst.sources:
         return None
-    inner = _producer(draft, step.sources[step.sources[0] == one])
+    inner = _same_typed_definition(defs, inst.sources[inst.sources[0] == one])
     if not inner or inner.opcode is not MAX or zero not in inner.sources:
         return None
     x = inner.sources[inner.sources[0] == zero]
-    if x.type is not type or not draft.values.is_stable(x):
+    if x.type is not type or not defs.values.is_stable(x):
         return None
     # Of two zeros, `max` gives its first; saturation gives +0.
-    return x if inner.sources[0] == zero or _is_never_minus_zero(draft, x) else None
+    return x if inner.sources[0] == zero or _is_never_minus_zero(defs, x) else None
 
 
-def fuse_saturation(draft: Draft, place: Place, step: Any) -> None:
-    if step.opcode not in (MIN, MOV) or not step.results[0].type.is_float:
+def _fold_saturation(defs: _DefUse, site: _Site, inst: Any) -> None:
+    if inst.opcode not in (MIN, MOV) or not inst.results[0].type.is_float:
         return
-    if step.opcode is MIN and (x := _clamped(draft, step)):
-        step = attrs.evolve(step, opcode=MOV, sources=(x,), saturate=True)
-        draft.put(place, step)
-    if step.opcode is not MOV or not step.saturate or step.modifier:
+    if inst.opcode is MIN and (x := _clamped(defs, inst)):
+        inst = attrs.evolve(inst, opcode=MOV, sources=(x,), saturate=True)
+        defs.put(site, inst)
+    if inst.opcode is not MOV or not inst.saturate or inst.modifier:
         return
-    (result,), (source,) = step.results, step.sources
-    producer = _producer(draft, source)
+    (result,), (source,) = inst.results, inst.sources
+    definition = _same_typed_definition(defs, source)
     if (
-        producer
-        and producer.opcode.has(Trait.SATURATES)
-        and producer.opcode is not FRACT  # the EU's cannot
-        and not producer.modifier
-        and draft.uses(source) == 1
+        definition
+        and definition.opcode.has(Trait.SATURATES)
+        and definition.opcode is not FRACT  # the EU's cannot
+        and not definition.modifier
+        and defs.uses(source) == 1
         and source.type is result.type
-        and draft.values.is_value(result)
+        and defs.values.is_value(result)
     ):
-        draft.put(draft.place(source), attrs.evolve(producer, results=(result,), saturate=True))
-        draft.put(place, None)
+        defs.put(defs.site(source), attrs.evolve(definition, results=(result,), saturate=True))
+        defs.put(site, None)
 
 
 _MOST_BETWEEN = 12  # instructions that the flag's life may grow by
 
 
-def _may_set_flag(step: Any) -> bool:
-    if step.modifier or not step.opcode.has(Trait.SETS_FLAG):
+def _may_set_flag(inst: Any) -> bool:
+    if inst.modifier or not inst.opcode.has(Trait.SETS_FLAG):
         return False
-    if step.opcode in (CONVERT, LEADING_ZEROS):
+    if inst.opcode in (CONVERT, LEADING_ZEROS):
         return False
-    types = [operand.type for operand in (*step.results, *step.sources)]
+    types = [operand.type for operand in (*inst.results, *inst.sources)]
     # The EU may test an integer product, or a negated unsigned value, before it has wrapped.
-    if (step.opcode is MUL and types[0].is_integer) or _negates_unsigned(step):
+    if (inst.opcode is MUL and types[0].is_integer) or _negates_unsigned(inst):
         return False
     return all(type.size in (2, 4) for type in types)
 
 
-def _negates_unsigned(step: Any) -> bool:
+def _negates_unsigned(inst: Any) -> bool:
     return any(
         not isinstance(source, Imm)
         and source.type.is_integer
         and not source.type.is_signed
-        and source.negate != (step.opcode is SUB and position == 1)
-        for position, source in enumerate(step.sources)
+        and source.negate != (inst.opcode is SUB and position == 1)
+        for position, source in enumerate(inst.sources)
     )
 
 
 def _is_clear(between: list[Any], flag: VFlag) -> bool:
     """Whether these instructions leave the flag alone, and need no new one beside it."""
     return not any(
-        flag in step.reads() or step.modifier or any(isinstance(r, VFlag) for r in step.results)
-        for step in between
-        if step is not None
+        flag in inst.reads() or inst.modifier or any(isinstance(r, VFlag) for r in inst.results)
+        for inst in between
+        if inst is not None
     )
 
 
-def fuse_condition(draft: Draft, place: Place, step: Any) -> None:
-    if step.opcode is not CMP or not isinstance(step.results[0], Null) or not is_bare(step):
+def _fold_condition(defs: _DefUse, site: _Site, inst: Any) -> None:
+    if inst.opcode is not CMP or not isinstance(inst.results[0], Null) or not is_bare(inst):
         return
-    (value, zero), modifier = step.sources, step.modifier
+    (value, zero), modifier = inst.sources, inst.modifier
     if not isinstance(zero, Imm) or zero.value != 0 or not isinstance(modifier.flag, VFlag):
         return
-    producer = draft.producer(value)
-    if not producer or not _may_set_flag(producer) or modifier.condition is Condition.un:
+    definition = defs.definition(value)
+    if not definition or not _may_set_flag(definition) or modifier.condition is Condition.un:
         return
-    type = producer.results[0].type
+    type = definition.results[0].type
     either_sign = modifier.condition in (Condition.eq, Condition.ne)
     if type is not value.type and not (either_sign and type.is_integer and value.type.is_integer):
         return
-    (block, start), end = draft.place(value), place[1]
-    if block != place[0] or end - start - 1 > _MOST_BETWEEN:
+    (block, start), end = defs.site(value), site[1]
+    if block != site[0] or end - start - 1 > _MOST_BETWEEN:
         return
-    if not _is_clear(draft.code[block][start + 1 : end], modifier.flag):
+    if not _is_clear(defs.code[block][start + 1 : end], modifier.flag):
         return
     # A three-source instruction must write a register.
-    is_read = draft.uses(value) > 1 or producer.opcode is FMA
-    results = producer.results if is_read else (Null(type),)
-    draft.put((block, start), attrs.evolve(producer, results=results, modifier=modifier))
-    draft.put(place, None)
+    is_read = defs.uses(value) > 1 or definition.opcode is FMA
+    results = definition.results if is_read else (Null(type),)
+    defs.put((block, start), attrs.evolve(definition, results=results, modifier=modifier))
+    defs.put(site, None)
 
 
-__all__ = ["fuse_modifiers"]
+def _fold_modifiers(program: Program) -> Program:
+    defs = _DefUse(program)
+    for site, inst in defs.instructions():
+        fused = _fold_widening(defs, _fold_source_modifiers(defs, inst))
+        if fused is not inst:
+            defs.put(site, fused)
+        _fold_saturation(defs, site, fused)
+        _fold_condition(defs, site, fused)
+    return defs.finish()
 
 
-def _fuse(program: Program) -> Program:
-    draft = Draft(program)
-    for place, step in draft.steps():
-        fused = with_narrow_sources(draft, with_source_modifiers(draft, step))
-        if fused is not step:
-            draft.put(place, fused)
-        fuse_saturation(draft, place, fused)
-        fuse_condition(draft, place, fused)
-    return draft.finish()
-
-
-fuse_modifiers = Pass("fuse-modifiers", _fuse, needs=Property.CALLS, gives=Property.TYPES)
+fuse_modifiers = Pass("fuse-modifiers", _fold_modifiers, needs=Property.CALLS, gives=Property.TYPES)

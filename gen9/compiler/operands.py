@@ -10,6 +10,7 @@ import ir
 from gen9.machine.instruction import GRF_BYTES
 from ir.message import DWORD_BYTES, QWORD_BYTES
 from ir.operands import Operand, RegisterOperand
+from ir.validation.operands import extent
 
 Register: TypeAlias = ir.VReg | ir.Grf
 Value: TypeAlias = Register | ir.Imm
@@ -70,3 +71,30 @@ def is_raw_move(instruction: ir.Instruction) -> bool:
     if isinstance(source, RegisterOperand) and (source.negate or source.absolute):
         return False
     return (result.size, result.is_float) == (type.size, type.is_float)
+
+
+def moved_type(instruction: ir.Instruction) -> ir.Type:
+    """The type of the data that a load, a store or an atomic moves."""
+    operand = (*instruction.sources[2:], *instruction.results)[0]
+    assert isinstance(operand, RegisterOperand | ir.Imm | ir.Null)
+    return operand.type
+
+
+def general_registers(operand: Operand, lanes: int) -> range:
+    """The numbers of the physical general registers that an operand names."""
+    if isinstance(operand, ir.Span) and isinstance(start := operand.start, ir.Grf):
+        first = start.number + start.offset // GRF_BYTES
+        return range(first, first + operand.length)
+    if not isinstance(operand, ir.Grf):
+        return range(0)
+    last = operand.offset + extent(operand, lanes) - 1
+    return range(
+        operand.number + operand.offset // GRF_BYTES, operand.number + last // GRF_BYTES + 1
+    )
+
+
+def allocated_size(size: int) -> int:
+    """The bytes that a register of this size takes. Small ones share a general register."""
+    if size > GRF_BYTES:
+        return size + -size % GRF_BYTES
+    return 1 << (max(size, DWORD_BYTES) - 1).bit_length()

@@ -15,7 +15,7 @@ import attrs
 
 import ir
 from gen9.compiler.checker import check_allocation
-from gen9.compiler.operands import stride_of
+from gen9.compiler.operands import allocated_size, general_registers, stride_of
 from gen9.compiler.payload import HEADER
 from gen9.compiler.resources.surfaces import scratch_array
 from gen9.machine.instruction import GRF_BYTES, GRF_COUNT
@@ -35,7 +35,7 @@ _PAIR_BYTES = 2 * GRF_BYTES
 _LOOP_WEIGHT, _DEEPEST_WEIGHED = 8, 6
 
 
-class Demand(NamedTuple):
+class _LiveInterval(NamedTuple):
     start: int  # slots, as `ThreadLiveness.intervals` counts them
     end: int
     key: int  # the register's index
@@ -44,7 +44,7 @@ class Demand(NamedTuple):
     cost: int  # how often it may be touched
 
 
-class Demands:
+class _LiveIntervals:
     def __init__(self, program: ir.Program) -> None:
         self.program = program
         self.liveness = liveness = ThreadLiveness(program)
@@ -63,13 +63,13 @@ class Demands:
                         costs[access.key] += weight
                 for operand in instruction.results + instruction.sources:
                     if not isinstance(operand, ir.VReg):
-                        self.named.update(_general_registers(operand, instruction.exec_size))
+                        self.named.update(general_registers(operand, instruction.exec_size))
                 for index in _read_late(instruction):
                     intervals[index][1] = max(intervals[index][1], slot + 1)
                 slot += 2
             slot += 2
         self.all = sorted(
-            Demand(
+            _LiveInterval(
                 -1 if index in self.payload else start, end, index, *self._room(index), costs[index]
             )
             for index, (start, end) in intervals.items()
@@ -78,11 +78,8 @@ class Demands:
     def _room(self, index: int) -> tuple[int, int]:
         """A small register lies in one general register, and a large one starts an even one."""
         declared = self.program.registers[index]
-        size = max(declared.size, DWORD_BYTES)
-        if size > GRF_BYTES:
-            return size + -size % GRF_BYTES, max(_PAIR_BYTES, declared.alignment)
-        size = 1 << (size - 1).bit_length()
-        return size, max(size, declared.alignment)
+        size = allocated_size(declared.size)
+        return size, max(min(size, _PAIR_BYTES), declared.alignment)
 
 
 def _payload_places(program: ir.Program) -> dict[int, int]:
@@ -96,18 +93,6 @@ def _payload_places(program: ir.Program) -> dict[int, int]:
             places[value.register.index] = end
             end += max(value.register.type.size, DWORD_BYTES)
     return places
-
-
-def _general_registers(operand: Operand, lanes: int) -> range:
-    if isinstance(operand, ir.Span) and isinstance(start := operand.start, ir.Grf):
-        first = start.number + start.offset // GRF_BYTES
-        return range(first, first + operand.length)
-    if not isinstance(operand, ir.Grf):
-        return range(0)
-    last = operand.offset + extent(operand, lanes) - 1
-    return range(
-        operand.number + operand.offset // GRF_BYTES, operand.number + last // GRF_BYTES + 1
-    )
 
 
 def _read_late(instruction: ir.Instruction) -> list[int]:
@@ -135,33 +120,33 @@ def _read_late(instruction: ir.Instruction) -> list[int]:
 _FILE_DWORDS = GRF_COUNT * GRF_BYTES // DWORD_BYTES
 
 
-def scan(demands: Demands, usable: Iterable[int]) -> dict[int, int]:
+def _linear_scan(live: _LiveIntervals, usable: Iterable[int]) -> dict[int, int]:
     """The byte at which each virtual register starts. One that is left out is spilled."""
     free = file = sum(_dword_bits(number * GRF_BYTES, GRF_BYTES) for number in usable)
-    places = dict(demands.payload)
-    active: dict[int, Demand] = {}
+    places = dict(live.payload)
+    active: dict[int, _LiveInterval] = {}
     ends: list[tuple[int, int]] = []
 
     def release(index: int) -> None:
         nonlocal free
         free |= _dword_bits(places[index], active.pop(index).size) & file
 
-    for demand in demands.all:
-        while ends and ends[0][0] < demand.start:
+    for interval in live.all:
+        while ends and ends[0][0] < interval.start:
             if (index := heapq.heappop(ends)[1]) in active:
                 release(index)
-        place = places.get(demand.key)
-        while place is None and (place := _find(free, demand)) is None:
-            rivals = (rival for rival in active.values() if rival.key not in demands.payload)
-            victim = _cheapest(demand, rivals)
-            if victim is demand:
+        place = places.get(interval.key)
+        while place is None and (place := _find_room(free, interval)) is None:
+            rivals = (rival for rival in active.values() if rival.key not in live.payload)
+            victim = _choose_spill(interval, rivals)
+            if victim is interval:
                 break
             release(victim.key)
             del places[victim.key]
         if place is not None:
-            places[demand.key], active[demand.key] = place, demand
-            free &= ~_dword_bits(place, demand.size)
-            heapq.heappush(ends, (demand.end, demand.key))
+            places[interval.key], active[interval.key] = place, interval
+            free &= ~_dword_bits(place, interval.size)
+            heapq.heappush(ends, (interval.end, interval.key))
     return places
 
 
@@ -174,25 +159,25 @@ def _multiples(step: int) -> int:
     return sum(1 << n for n in range(0, _FILE_DWORDS, step))
 
 
-def _find(free: int, demand: Demand) -> int | None:
+def _find_room(free: int, interval: _LiveInterval) -> int | None:
     """Whole registers go low and scalars high, so that scalars do not break up the runs."""
-    starts, run, wanted = free, 1, demand.size // DWORD_BYTES
+    starts, run, wanted = free, 1, interval.size // DWORD_BYTES
     while run < wanted:
         step = min(run, wanted - run)
         starts &= starts >> step
         run += step
-    starts &= _multiples(demand.alignment // DWORD_BYTES)
+    starts &= _multiples(interval.alignment // DWORD_BYTES)
     if not starts:
         return None
-    return DWORD_BYTES * (starts.bit_length() - 1 if demand.size < GRF_BYTES else lowest(starts))
+    return DWORD_BYTES * (starts.bit_length() - 1 if interval.size < GRF_BYTES else lowest(starts))
 
 
-def _cheapest(demand: Demand, rivals: Iterable[Demand]) -> Demand:
+def _choose_spill(interval: _LiveInterval, rivals: Iterable[_LiveInterval]) -> _LiveInterval:
     """The one to spill: that which frees most room for longest, for the fewest messages."""
-    useful = (rival for rival in rivals if rival.size >= min(demand.size, GRF_BYTES))
+    useful = (rival for rival in rivals if rival.size >= min(interval.size, GRF_BYTES))
     return min(
-        (demand, *useful),
-        key=lambda one: one.cost / (min(one.size, GRF_BYTES) * (one.end - demand.start + 1)),
+        (interval, *useful),
+        key=lambda one: one.cost / (min(one.size, GRF_BYTES) * (one.end - interval.start + 1)),
     )
 
 
@@ -200,7 +185,7 @@ _REACH = 128 << 10  # of a scratch message's offset; past it, the header's base 
 _BLOCK_LENGTHS = (4, 2, 1)
 
 
-class Visit(NamedTuple):
+class _SpillTemporary(NamedTuple):
     """Some of a spilled register, counted in general registers from its start."""
 
     key: int  # the register's index
@@ -212,7 +197,9 @@ class Visit(NamedTuple):
         return byte_range(self.first * GRF_BYTES, (self.end - self.first) * GRF_BYTES)
 
 
-def visits(instruction: ir.Instruction, step: Step, places: Mapping[int, int]) -> list[Visit]:
+def _spill_temporaries(
+    instruction: ir.Instruction, step: Step, places: Mapping[int, int]
+) -> list[_SpillTemporary]:
     if all(a.key < 0 or a.key in places for a in step.reads + step.writes):
         return []
     extents = [(a.key, *extent_of(a.bytes)) for a in step.reads + step.writes if a.key >= 0]
@@ -221,38 +208,43 @@ def visits(instruction: ir.Instruction, step: Step, places: Mapping[int, int]) -
         for span in instruction.results + instruction.sources
         if isinstance(span, ir.Span) and isinstance(span.start, ir.VReg)
     )
-    found: list[Visit] = []
+    found: list[_SpillTemporary] = []
     for index, start, end in sorted(each for each in extents if each[0] not in places):
-        visit = Visit(index, start // GRF_BYTES, -(-end // GRF_BYTES))
-        if found and found[-1].key == index and found[-1].end > visit.first:
-            visit = Visit(index, found[-1].first, max(found.pop().end, visit.end))
-        found.append(visit)
+        temporary = _SpillTemporary(index, start // GRF_BYTES, -(-end // GRF_BYTES))
+        if found and found[-1].key == index and found[-1].end > temporary.first:
+            temporary = _SpillTemporary(index, found[-1].first, max(found.pop().end, temporary.end))
+        found.append(temporary)
     return found
 
 
-def scratch_slots(demands: Demands, places: Mapping[int, int]) -> tuple[dict[int, int], int]:
+def _assign_spill_slots(
+    live: _LiveIntervals, places: Mapping[int, int]
+) -> tuple[dict[int, int], int]:
     """Where each spilled register starts in scratch memory, and how much of that there is."""
-    slots, end = {}, array_offsets(demands.program.private_arrays)[-1]
-    for demand in demands.all:
-        if demand.key not in places:
-            slots[demand.key] = end + -end % GRF_BYTES
-            end = slots[demand.key] + max(demand.size, GRF_BYTES)
+    slots, end = {}, array_offsets(live.program.private_arrays)[-1]
+    for interval in live.all:
+        if interval.key not in places:
+            slots[interval.key] = end + -end % GRF_BYTES
+            end = slots[interval.key] + max(interval.size, GRF_BYTES)
     return slots, end
 
 
-def room_for_visits(demands: Demands, places: Mapping[int, int]) -> int:
+def _registers_to_reserve(live: _LiveIntervals, places: Mapping[int, int]) -> int:
     """How many general registers must be set aside."""
-    slots, end = scratch_slots(demands, places)
+    slots, end = _assign_spill_slots(live, places)
     if not slots:
         return 0
     return (end > _REACH) + max(
-        sum(visit.end - visit.first for visit in visits(instruction, step, places))
-        for block, steps in zip(demands.program.blocks, demands.liveness.steps, strict=True)
+        sum(
+            temporary.end - temporary.first
+            for temporary in _spill_temporaries(instruction, step, places)
+        )
+        for block, steps in zip(live.program.blocks, live.liveness.steps, strict=True)
         for instruction, step in zip(block.instructions, steps, strict=False)
     )
 
 
-def transfer(
+def _spill_code(
     kind: MessageKind, registers: range, offset: int, spare: int, location: ir.Location | None
 ) -> Iterator[ir.Instruction]:
     """Between general registers and scratch memory. Register `spare` may hold a header."""
@@ -279,23 +271,25 @@ def transfer(
 
 
 class _Rewriter:
-    def __init__(self, demands: Demands, places: Mapping[int, int], visited: range) -> None:
-        self._liveness, self._places, self._visited = demands.liveness, places, visited
-        self.slots, self.scratch_bytes = scratch_slots(demands, places)
-        self._visiting: dict[Visit, range] = {}
+    def __init__(self, live: _LiveIntervals, places: Mapping[int, int], reserved: range) -> None:
+        self._liveness, self._places, self._reserved = live.liveness, places, reserved
+        self.slots, self.scratch_bytes = _assign_spill_slots(live, places)
+        self._temporaries: dict[_SpillTemporary, range] = {}
 
     def block(self, number: int, block: ir.Block) -> ir.Block:
         steps = self._liveness.steps[number]
         surviving = self._liveness.surviving_bytes(number) if self.slots else {}
         code: list[ir.Instruction] = []
         for position, (old, step) in enumerate(zip(block.instructions, steps, strict=False)):
-            self._host(visits(old, step, self._places) if self.slots else [])
-            if self._visiting:
+            self._assign_temporaries(
+                _spill_temporaries(old, step, self._places) if self.slots else []
+            )
+            if self._temporaries:
                 needed = [access[:2] for access in step.reads]
                 needed += ((key, surviving[position, key]) for key, _, _ in step.writes)
                 code += self._transfers(MessageKind.fill, needed, old.location)
             code.append(with_writes(with_reads(old, self._operand), self._operand))
-            if self._visiting:
+            if self._temporaries:
                 code += self._transfers(
                     MessageKind.spill, [w[:2] for w in step.writes], old.location
                 )
@@ -307,10 +301,10 @@ class _Rewriter:
         start = self._places.get(operand.index)
         if start is None:
             start = next(
-                (hosts.start - visit.first) * GRF_BYTES
-                for visit, hosts in self._visiting.items()
-                if visit.key == operand.index
-                and visit.first <= operand.offset // GRF_BYTES < visit.end
+                (numbers.start - temporary.first) * GRF_BYTES
+                for temporary, numbers in self._temporaries.items()
+                if temporary.key == operand.index
+                and temporary.first <= operand.offset // GRF_BYTES < temporary.end
             )
         number, offset = divmod(start + operand.offset, GRF_BYTES)
         return ir.Grf(
@@ -322,19 +316,19 @@ class _Rewriter:
             absolute=operand.absolute,
         )
 
-    def _host(self, guests: list[Visit]) -> None:
-        self._visiting, free = {}, self._visited
-        for visit in guests:
-            length = visit.end - visit.first
-            self._visiting[visit], free = free[:length], free[length:]
+    def _assign_temporaries(self, temporaries: list[_SpillTemporary]) -> None:
+        self._temporaries, free = {}, self._reserved
+        for temporary in temporaries:
+            length = temporary.end - temporary.first
+            self._temporaries[temporary], free = free[:length], free[length:]
 
     def _transfers(
         self, kind: MessageKind, wanted: list[tuple[int, int]], location: ir.Location | None
     ) -> Iterator[ir.Instruction]:
-        for visit, hosts in self._visiting.items():
-            if any(key == visit.key and bytes & visit.bytes for key, bytes in wanted):
-                offset = self.slots[visit.key] + visit.first * GRF_BYTES
-                yield from transfer(kind, hosts, offset, self._visited[-1], location)
+        for temporary, numbers in self._temporaries.items():
+            if any(key == temporary.key and bytes & temporary.bytes for key, bytes in wanted):
+                offset = self.slots[temporary.key] + temporary.first * GRF_BYTES
+                yield from _spill_code(kind, numbers, offset, self._reserved[-1], location)
 
     def _operand(self, operand: Operand) -> Operand:
         if isinstance(operand, ir.Span):
@@ -342,10 +336,10 @@ class _Rewriter:
         return self.register(operand) if isinstance(operand, ir.VReg) else operand
 
 
-def rewritten(
-    program: ir.Program, demands: Demands, places: Mapping[int, int], visited: range
+def _apply_allocation(
+    program: ir.Program, live: _LiveIntervals, places: Mapping[int, int], reserved: range
 ) -> ir.Program:
-    rewriter, layout = _Rewriter(demands, places, visited), program.payload
+    rewriter, layout = _Rewriter(live, places, reserved), program.payload
     x, y, z = (entry and rewriter.register(entry) for entry in layout.local_ids)
     payload = ir.PayloadLayout(
         header=HEADER,
@@ -367,17 +361,17 @@ _LAST = GRF_COUNT - 1
 
 
 def _allocate(program: ir.Program) -> ir.Program:
-    demands = Demands(program)
-    usable = [number for number in range(1, _LAST) if number not in demands.named]
-    visited = range(0)
+    live = _LiveIntervals(program)
+    usable = [number for number in range(1, _LAST) if number not in live.named]
+    reserved = range(0)
     while True:
-        places = scan(demands, [number for number in usable if number not in visited])
-        needed = room_for_visits(demands, places)
-        if needed <= len(visited):
-            allocated = rewritten(program, demands, places, visited)
+        places = _linear_scan(live, [number for number in usable if number not in reserved])
+        needed = _registers_to_reserve(live, places)
+        if needed <= len(reserved):
+            allocated = _apply_allocation(program, live, places, reserved)
             check_allocation(program, allocated)
             return allocated
-        visited = _last_run(program, usable, needed)
+        reserved = _last_run(program, usable, needed)
 
 
 def _last_run(program: ir.Program, usable: list[int], length: int) -> range:

@@ -10,10 +10,11 @@ from typing import TypeAlias
 import attrs
 
 import ir
+from gen9.compiler.operands import allocated_size, general_registers
 from gen9.machine.instruction import FLAG_HALF_BITS, GRF_BYTES
 from gen9.timing.latencies import cycles
 from ir.analysis.thread_liveness import Step, ThreadLiveness
-from ir.message import DWORD_BYTES, MessageKind
+from ir.message import MessageKind
 from ir.opcodes import SURFACE_MESSAGE, Trait
 from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE, Operand
 
@@ -28,12 +29,12 @@ _EFFECTS = Trait.ORDERS | Trait.READS_MEMORY | Trait.WRITES_MEMORY
 _UNPLACED = (ir.VReg, ir.Imm, ir.Null)
 
 
-def is_movable(instruction: ir.Instruction) -> bool:
+def _is_movable(instruction: ir.Instruction) -> bool:
     """Nothing moves across one that is not: a barrier, a fence, or an access of unknown reach."""
     return instruction.opcode is SURFACE_MESSAGE or not instruction.opcode.has(_EFFECTS)
 
 
-def dependences(
+def _find_dependences(
     instructions: Sequence[ir.Instruction], steps: Sequence[Step], constants: Container[int | None]
 ) -> list[dict[int, bool]]:
     """For each, the earlier ones that it follows, and whether it waits for their results.
@@ -122,13 +123,13 @@ def _mask(operand: ir.Grf | ir.Arf, lanes: int, bits_per_byte: int) -> int:
 
 
 # The rest of the 128 is for r0, r127 and the gaps that runs of registers leave between them.
-LIMIT = 96 * GRF_BYTES
+_LIMIT = 96 * GRF_BYTES
 _ISSUED = -(1 << 40)  # in a profile, so low that it is never the peak
 
 
-class Lifetimes:
+class _LiveRanges:
     def __init__(self, program: ir.Program, liveness: ThreadLiveness) -> None:
-        self._sizes = [_room(register.size) for register in program.registers]
+        self._sizes = [allocated_size(register.size) for register in program.registers]
         self._intervals = {key: slots for key, slots in liveness.intervals().items() if key >= 0}
         changes = [0] * (sum(map(len, liveness.steps)) + 1)
         changes[0] = len(set(_named_registers(program))) * GRF_BYTES
@@ -137,7 +138,7 @@ class Lifetimes:
             changes[last // 2 + 1] -= self._sizes[key]
         self._taken_before = list(itertools.accumulate(changes))
 
-    def pressure(self, first_step: int, steps: Sequence[Step]) -> Pressure:
+    def pressure(self, first_step: int, steps: Sequence[Step]) -> _Pressure:
         """Of some consecutive steps of a block."""
         start, end = 2 * first_step, 2 * (first_step + len(steps))
         values: dict[int, _Value] = {}
@@ -151,22 +152,13 @@ class Lifetimes:
                     values[key] = _Value(self._sizes[key], is_new, last < end, [])
                 values[key].users.append(position)
                 touched[-1].append(values[key])
-        return Pressure(self._taken_before[first_step], touched)
-
-
-def _room(size: int) -> int:
-    """Small registers share a general register."""
-    if size > GRF_BYTES:
-        return size + -size % GRF_BYTES
-    return 1 << (max(size, DWORD_BYTES) - 1).bit_length()
+        return _Pressure(self._taken_before[first_step], touched)
 
 
 def _named_registers(program: ir.Program) -> Iterator[int]:
     for instruction in program.instructions():
         if instruction.results and isinstance(result := instruction.results[0], ir.Grf):
-            first = result.number * GRF_BYTES + result.offset
-            last = first + result.region.element(instruction.exec_size - 1) * result.type.size
-            yield from (first // GRF_BYTES, last // GRF_BYTES)
+            yield from general_registers(result, instruction.exec_size)
 
 
 @attrs.define
@@ -177,7 +169,7 @@ class _Value:
     users: list[int]  # those yet to issue
 
 
-class Pressure:
+class _Pressure:
     """Knows what each instruction would meet if all that are left went in their source order."""
 
     def __init__(self, taken: int, touched: list[list[_Value]]) -> None:
@@ -189,10 +181,10 @@ class Pressure:
             taken -= sum(v.size for v in values if v.ends and v.users[-1] == position)
         self.source_peak, self.peak = max(self._profile), 0
         fresh = sum(v.size for values in touched for v in values if v.is_new)
-        self._is_roomy = self._taken + fresh <= LIMIT  # in any order
+        self._is_roomy = self._taken + fresh <= _LIMIT  # in any order
 
     def is_high(self) -> bool:
-        return self.source_peak > LIMIT and max(self._profile) > LIMIT
+        return self.source_peak > _LIMIT and max(self._profile) > _LIMIT
 
     def growth(self, position: int) -> int:
         """If it issued now."""
@@ -208,10 +200,10 @@ class Pressure:
         if self._is_roomy:
             return True
         own = self._taken + sum(v.size for v in self._touched[position] if v.is_new)
-        if own > max(LIMIT, self.source_peak):
+        if own > max(_LIMIT, self.source_peak):
             return False
         growth = self.growth(position)
-        return growth <= 0 or max(self._profile[:position], default=_ISSUED) + growth <= LIMIT
+        return growth <= 0 or max(self._profile[:position], default=_ISSUED) + growth <= _LIMIT
 
     def issue(self, position: int) -> None:
         if self._is_roomy:
@@ -239,8 +231,8 @@ class Pressure:
 _Followers: TypeAlias = list[list[tuple[int, int]]]
 
 
-def best_order(
-    dependences: list[dict[int, bool]], costs: list[tuple[int, int]], pressure: Pressure
+def _best_order(
+    dependences: list[dict[int, bool]], costs: list[tuple[int, int]], pressure: _Pressure
 ) -> list[int] | None:
     """None if the source order is as good. `costs` are issue times and latencies."""
     followers: _Followers = [[] for _ in costs]
@@ -248,14 +240,14 @@ def best_order(
         for other, waits in earlier.items():
             followers[other].append((position, costs[other][1] if waits else 0))
     order = _list_schedule([len(earlier) for earlier in dependences], followers, costs, pressure)
-    if pressure.source_peak > max(LIMIT, pressure.peak):
+    if pressure.source_peak > max(_LIMIT, pressure.peak):
         return order
     is_faster = _time(order, followers, costs) < _time(range(len(costs)), followers, costs)
     return order if is_faster else None
 
 
 def _list_schedule(
-    blockers: list[int], followers: _Followers, costs: list[tuple[int, int]], pressure: Pressure
+    blockers: list[int], followers: _Followers, costs: list[tuple[int, int]], pressure: _Pressure
 ) -> list[int]:
     heights = [0] * len(costs)
     for n in reversed(range(len(costs))):
@@ -292,25 +284,23 @@ def _time(order: Iterable[int], followers: _Followers, costs: list[tuple[int, in
     return done
 
 
-__all__ = ["schedule"]
-
 # Enough instructions to fill the wait for a load. No more are weighed at once, so time is linear.
 _WINDOW = 128
 
 
 def _schedule(program: ir.Program) -> ir.Program:
     liveness = ThreadLiveness(program)
-    lifetimes = Lifetimes(program, liveness)
+    ranges = _LiveRanges(program, liveness)
     constants = {uniform.surface for uniform in program.uniforms}
     blocks, first_step = [], 0
     for block, steps in zip(program.blocks, liveness.steps, strict=True):
         instructions, is_changed = list(block.instructions), False
         for start, end in _windows(instructions):
             window = instructions[start:end]
-            order = best_order(
-                dependences(window, steps[start:end], constants),
+            order = _best_order(
+                _find_dependences(window, steps[start:end], constants),
                 [cycles(instruction) for instruction in window],
-                lifetimes.pressure(first_step + start, steps[start:end]),
+                ranges.pressure(first_step + start, steps[start:end]),
             )
             if order is not None:
                 instructions[start:end], is_changed = [window[n] for n in order], True
@@ -322,7 +312,7 @@ def _schedule(program: ir.Program) -> ir.Program:
 
 
 def _windows(instructions: Sequence[ir.Instruction]) -> Iterator[tuple[int, int]]:
-    fixed = [n for n, instruction in enumerate(instructions) if not is_movable(instruction)]
+    fixed = [n for n, instruction in enumerate(instructions) if not _is_movable(instruction)]
     for before, after in itertools.pairwise([-1, *fixed, len(instructions)]):
         length = after - before - 1
         if length > 1:

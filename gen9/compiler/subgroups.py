@@ -36,7 +36,7 @@ from ir.program import Program, Property
 from ir.types import Type, i8, i16, u8, u16, u32, u64
 
 
-class SubgroupEditor(Editor):
+class _SubgroupEditor(Editor):
     """NoMask code writes each such register whole before its use, or it is live from entry."""
 
     def __init__(self, program: Program) -> None:
@@ -70,35 +70,35 @@ class SubgroupEditor(Editor):
         self.emit("mov", result, source.view(result.type, region=region))
 
 
-def result_and_source(instruction: Instruction) -> tuple[Register, Register | Imm]:
+def _result_and_source(instruction: Instruction) -> tuple[Register, Register | Imm]:
     result, source = instruction.results[0], instruction.sources[0]
     assert isinstance(result, Register)
     assert isinstance(source, Register | Imm)
     return result, source
 
 
-def element(register: VReg, number: int) -> VReg:
+def _element(register: VReg, number: int) -> VReg:
     return register.view(offset=register.offset + number * register.type.size, region=SCALAR)
 
 
-def _bits_type(editor: SubgroupEditor) -> Type:
+def _bits_type(editor: _SubgroupEditor) -> Type:
     """Below SIMD32, f1.1 is left to the allocator."""
     return u32 if editor.width > u16.bits else u16
 
 
-def _gather(editor: SubgroupEditor, truth: Operand, elsewhere: int) -> VReg:
+def _gather(editor: _SubgroupEditor, truth: Operand, elsewhere: int) -> VReg:
     register = Arf(ArfName.f1, _bits_type(editor))
     editor.unmasked(1, "mov", register, Imm(elsewhere, register.type))
     editor.emit("flag_mov", PhysicalFlag(1), truth)
     opcode = "mov" if register.type is u32 else "convert"
-    return element(editor.computed(1, opcode, u32, register.view(region=SCALAR)), 0)
+    return _element(editor.computed(1, opcode, u32, register.view(region=SCALAR)), 0)
 
 
-def ballot(editor: SubgroupEditor, instruction: Instruction) -> None:
+def _lower_ballot(editor: _SubgroupEditor, instruction: Instruction) -> None:
     editor.emit("mov", instruction.results[0], _gather(editor, instruction.sources[0], 0))
 
 
-def vote(editor: SubgroupEditor, instruction: Instruction) -> None:
+def _lower_vote(editor: _SubgroupEditor, instruction: Instruction) -> None:
     (flag,), of_all = instruction.results, instruction.opcode is VOTE_ALL
     assert isinstance(flag, Flag)
     neutral = _bits_type(editor).all_ones if of_all else 0
@@ -113,12 +113,12 @@ _A0_WORDS = ArfName.a0.size // u16.size
 _PAIRS = Region.stride(2)
 
 
-def shuffle(editor: SubgroupEditor, instruction: Instruction) -> None:
-    (result, source), index = result_and_source(instruction), instruction.sources[1]
+def _lower_shuffle(editor: _SubgroupEditor, instruction: Instruction) -> None:
+    (result, source), index = _result_and_source(instruction), instruction.sources[1]
     bits = _as_bits(editor, source)
     if isinstance(index, Imm):
         lanes = _offered(editor, bits)
-        editor.deliver(result, element(lanes, index.bits % editor.width), SCALAR)
+        editor.deliver(result, _element(lanes, index.bits % editor.width), SCALAR)
     elif scalar := _as_scalar(editor, index):
         offset = editor.computed(1, "shl", u32, scalar, Imm.of(2))
         editor.deliver(result, _fetch(editor, bits, offset, 1), SCALAR)
@@ -128,7 +128,7 @@ def shuffle(editor: SubgroupEditor, instruction: Instruction) -> None:
         editor.deliver(result, _fetch(editor, bits, offsets, editor.width), PACKED)
 
 
-def _as_bits(editor: SubgroupEditor, source: Register | Imm) -> Register | Imm:
+def _as_bits(editor: _SubgroupEditor, source: Register | Imm) -> Register | Imm:
     """As a u32 or a u64."""
     type = u64 if source.type.size == u64.size else u32
     if isinstance(source, Imm):
@@ -137,7 +137,7 @@ def _as_bits(editor: SubgroupEditor, source: Register | Imm) -> Register | Imm:
     return bits if bits.type is type else editor.value("convert", type, bits)
 
 
-def _as_scalar(editor: SubgroupEditor, index: Operand) -> VReg | None:
+def _as_scalar(editor: _SubgroupEditor, index: Operand) -> VReg | None:
     """A scalar that holds the index, if it is one or is a copy of one that never changes."""
     if not isinstance(index, VReg):
         return None
@@ -153,13 +153,13 @@ def _as_scalar(editor: SubgroupEditor, index: Operand) -> VReg | None:
     return None
 
 
-def _offered(editor: SubgroupEditor, bits: Register | Imm) -> VReg:
+def _offered(editor: _SubgroupEditor, bits: Register | Imm) -> VReg:
     lanes = editor.vector(bits.type, editor.width)
     editor.offer(bits, Imm(0, bits.type), lanes)
     return lanes
 
 
-def _fetch(editor: SubgroupEditor, bits: Register | Imm, offsets: VReg, count: int) -> VReg:
+def _fetch(editor: _SubgroupEditor, bits: Register | Imm, offsets: VReg, count: int) -> VReg:
     """The elements of `bits` at `count` offsets, each a lane's number times 4."""
     width, grf_bytes = editor.width, editor.program.device.grf_bytes
     stage = Grf(_STAGE_END - width * u32.size // grf_bytes, u32)
@@ -179,7 +179,7 @@ def _fetch(editor: SubgroupEditor, bits: Register | Imm, offsets: VReg, count: i
         for first in range(0, count, most):
             word = first % _A0_WORDS
             if word == 0 and (part == 0 or count > _A0_WORDS):
-                _aim(editor, element(offsets, first), min(count, _A0_WORDS), stage)
+                _aim(editor, _element(offsets, first), min(count, _A0_WORDS), stage)
             source = Indirect(word, u32, region=SCALAR, per_row=count > 1)
             editor.unmasked(min(most, count), "mov", _dwords(fetched, first, part), source)
     return fetched
@@ -193,7 +193,7 @@ def _dwords(register: VReg, first: int, part: int) -> VReg:
     )
 
 
-def _aim(editor: SubgroupEditor, offsets: VReg, count: int, stage: Grf) -> None:
+def _aim(editor: _SubgroupEditor, offsets: VReg, count: int, stage: Grf) -> None:
     """Disabled lanes get an address in the stage too."""
     words, last = offsets.view(u16, region=_PAIRS if count > 1 else SCALAR), editor.width - 1
     wrapped = editor.computed(count, "and", u16, words, Imm.of(last * u32.size, u16))
@@ -217,13 +217,15 @@ def _exact_identity(name: str, type: Type) -> Imm:
     return _identity(name, type)
 
 
-def _offer(editor: SubgroupEditor, source: Register | Imm, identity: Imm, into: VReg) -> None:
+def _offer(editor: _SubgroupEditor, source: Register | Imm, identity: Imm, into: VReg) -> None:
     if isinstance(source, Imm) and source.type is not into.type:
         source = Imm.of(source.value, into.type)
     editor.offer(source, identity, into)
 
 
-def _combine(editor: SubgroupEditor, lanes: int, name: str, result: VReg, a: VReg, b: VReg) -> None:
+def _combine(
+    editor: _SubgroupEditor, lanes: int, name: str, result: VReg, a: VReg, b: VReg
+) -> None:
     if name == "mul" and result.type.is_integer and result.type.bits == 64:
         editor.use_lanes(lanes, no_mask=True)
         product = multiply_qwords(Term(editor, a), Term(editor, b)).view(result.type)
@@ -233,9 +235,9 @@ def _combine(editor: SubgroupEditor, lanes: int, name: str, result: VReg, a: VRe
         editor.unmasked(lanes, name, result, a, b)
 
 
-def reduce(editor: SubgroupEditor, instruction: Instruction) -> None:
+def _lower_reduction(editor: _SubgroupEditor, instruction: Instruction) -> None:
     """Each step combines neighbours, and so leaves half as many totals."""
-    (result, source), cluster = result_and_source(instruction), instruction.sources[1]
+    (result, source), cluster = _result_and_source(instruction), instruction.sources[1]
     assert isinstance(cluster, Imm)
     size, count = min(cluster.bits or editor.width, editor.width), editor.width
     if size == 1:
@@ -248,15 +250,15 @@ def reduce(editor: SubgroupEditor, instruction: Instruction) -> None:
     while count * size > editor.width:
         count //= 2
         region = Region.stride(2) if count > 1 else SCALAR
-        lower, upper = (element(totals, n).view(region=region) for n in (0, 1))
+        lower, upper = (_element(totals, n).view(region=region) for n in (0, 1))
         totals = editor.vector(identity.type, count)
         _combine(editor, count, name, totals, lower, upper)
     editor.deliver(result, totals, Region(1, size, 0) if count > 1 else SCALAR)
 
 
-def scan(editor: SubgroupEditor, instruction: Instruction) -> None:
+def _lower_scan(editor: _SubgroupEditor, instruction: Instruction) -> None:
     """Each step combines the lanes with a view of them that starts lower, in some padding."""
-    (result, source), width = result_and_source(instruction), editor.width
+    (result, source), width = _result_and_source(instruction), editor.width
     kind, name = instruction.opcode.name.rsplit("_", 1)
     identity, padding = _identity(name, source.type), _exact_identity(name, source.type)
     is_exclusive = kind == "exclusive_scan"
@@ -277,7 +279,7 @@ def scan(editor: SubgroupEditor, instruction: Instruction) -> None:
     editor.deliver(result, totals, PACKED)
 
 
-def _padded(editor: SubgroupEditor, padding: Imm, least: int) -> VReg:
+def _padded(editor: _SubgroupEditor, padding: Imm, least: int) -> VReg:
     """Room for the lanes from the start of a GRF on, above at least so many of `padding`."""
     type = padding.type
     count = max(least, editor.program.device.grf_bytes // type.size)
@@ -291,17 +293,17 @@ def _from_below(lanes: VReg, distance: int) -> VReg:
 
 
 _EXPANSIONS = {
-    opcodes.VOTE_ANY: vote,
-    opcodes.VOTE_ALL: vote,
-    opcodes.BALLOT: ballot,
-    opcodes.SHUFFLE: shuffle,
-    **dict.fromkeys(opcodes.REDUCTIONS.values(), reduce),
-    **dict.fromkeys((*opcodes.SCANS.values(), *opcodes.EXCLUSIVE_SCANS.values()), scan),
+    opcodes.VOTE_ANY: _lower_vote,
+    opcodes.VOTE_ALL: _lower_vote,
+    opcodes.BALLOT: _lower_ballot,
+    opcodes.SHUFFLE: _lower_shuffle,
+    **dict.fromkeys(opcodes.REDUCTIONS.values(), _lower_reduction),
+    **dict.fromkeys((*opcodes.SCANS.values(), *opcodes.EXCLUSIVE_SCANS.values()), _lower_scan),
 }
 
 
 def _lower(program: Program) -> Program:
-    editor = SubgroupEditor(program)
+    editor = _SubgroupEditor(program)
 
     def expand(instruction: Instruction) -> bool:
         expansion = _EXPANSIONS.get(instruction.opcode)

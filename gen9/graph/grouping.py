@@ -28,11 +28,13 @@ from ir.graph.operators import OPERATORS
 
 def group_operators(graph: Graph, target: Target) -> Graph:
     """Elementwise operators that fuse share a placeholder."""
-    graph = hoist(graph)
-    return attrs.evolve(graph, nodes=[_wrapped(g) for g in find_groups(graph, target.most_fused)])
+    graph = _hoist_inputs(graph)
+    return attrs.evolve(
+        graph, nodes=[_wrap_group(g) for g in find_groups(graph, target.most_fused)]
+    )
 
 
-def _wrapped(group: Group) -> Node:
+def _wrap_group(group: Group) -> Node:
     last = group.nodes[-1]
     if isinstance(last.operation, Placeholder | Compiled):
         return last
@@ -128,10 +130,10 @@ def _label(node: Node) -> str:
     return str(node.operation)
 
 
-def hoist(graph: Graph) -> Graph:
+def _hoist_inputs(graph: Graph) -> Graph:
     """Each placeholder takes its tensors, then the array elements and constants it uses."""
     outer = _Outer(graph)
-    nodes = [outer.opened(node) for node in graph.nodes]
+    nodes = [outer.hoist_from(node) for node in graph.nodes]
     # An input may be read whole or by element, but not both ways.
     split = {read.index for read in outer.elements.values()}
     reads = [read for read in graph.reads if read.index not in split]
@@ -155,10 +157,10 @@ class _Outer:
         tensors += (tensor for node in graph.nodes for tensor in node.outputs)
         self._ids = itertools.count(max((tensor.id for tensor in tensors), default=0) + 1)
 
-    def opened(self, node: Node) -> Node:
+    def hoist_from(self, node: Node) -> Node:
         if not isinstance(node.operation, Placeholder):
             return node
-        inner = hoist(node.operation.subgraph)
+        inner = _hoist_inputs(node.operation.subgraph)
         kept = [n for n, tensor in enumerate(node.inputs) if isinstance(tensor.type, TensorType)]
         inputs, moved_to = [node.inputs[n] for n in kept], {n: to for to, n in enumerate(kept)}
         reads = [Read(r.result, moved_to[r.index]) for r in inner.reads if r.index in moved_to]

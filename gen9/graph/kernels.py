@@ -19,7 +19,7 @@ _LARGEST_WORKGROUP = 64
 _OFFSET_LIMIT = 1 << 32
 
 
-class Frame:
+class _Frame:
     """A kernel in the making, with one invocation for each element of `shape`."""
 
     def __init__(
@@ -78,14 +78,14 @@ class Frame:
         return sum(terms[1:], terms[0]) if terms else self.k.const(0)
 
 
-def strides_of(shape: Sequence[int]) -> list[int]:
+def _strides_of(shape: Sequence[int]) -> list[int]:
     """Row-major, in elements. An axis of size 1 has the stride 0, so that it broadcasts."""
     return [math.prod(shape[axis + 1 :]) if size > 1 else 0 for axis, size in enumerate(shape)]
 
 
 def elementwise(group: Group, target: Target) -> Launch:
     shape = type_of(group.outputs[0]).shape
-    frame = Frame(group.label, shape, target)
+    frame = _Frame(group.label, shape, target)
     inputs = _declare_buffers(frame, "input", group.inputs)
     outputs = _declare_buffers(frame, "output", group.outputs)
     values: dict[int, Value] = {}
@@ -93,17 +93,17 @@ def elementwise(group: Group, target: Target) -> Launch:
         for node in group.nodes:
             for tensor in node.inputs:
                 if tensor.id not in values:  # loaded late, to keep few registers live
-                    offset = frame.offset(index, shape, strides_of(type_of(tensor).shape))
+                    offset = frame.offset(index, shape, _strides_of(type_of(tensor).shape))
                     values[tensor.id] = inputs[tensor.id][offset]
             operator, result = cast(Operator, node.operation), node.outputs[0].id
             operands = (values[tensor.id] for tensor in node.inputs)
-            values[result] = FORMULAS[operator.name](frame.k, operator, *operands)
+            values[result] = _FORMULAS[operator.name](frame.k, operator, *operands)
             if result in outputs:
                 outputs[result][index] = values[result]
     return frame.launch()
 
 
-def _declare_buffers(frame: Frame, role: str, tensors: tuple[Tensor, ...]) -> dict[int, Array]:
+def _declare_buffers(frame: _Frame, role: str, tensors: tuple[Tensor, ...]) -> dict[int, Array]:
     return {
         tensor.id: frame.buffer(f"{role}{n}" if len(tensors) > 1 else role, type_of(tensor))
         for n, tensor in enumerate(tensors)
@@ -115,7 +115,7 @@ _LN2_REST = _LN2 - ir.f32.from_bits(ir.f32.to_bits(_LN2))
 _SIGN_BIT = 1 << 31
 
 
-def extreme(k: ir.KernelBuilder, operator: Operator, a: Value, b: Value) -> Value:
+def _extreme(k: ir.KernelBuilder, operator: Operator, a: Value, b: Value) -> Value:
     """The lesser of two for an operator that takes minima, or else the greater."""
     least = operator.name in ("minimum", "reduce_min")
     return _with_nan_mode(k, operator, k.min(a, b) if least else k.max(a, b), a, b)
@@ -166,12 +166,12 @@ def _tanh(k: ir.KernelBuilder, x: Value) -> Value:
     return (magnitude.bitcast(ir.u32) | (x.bitcast(ir.u32) & _SIGN_BIT)).bitcast(ir.f32)
 
 
-FORMULAS: dict[str, Callable[..., Value]] = {
+_FORMULAS: dict[str, Callable[..., Value]] = {
     "add": lambda k, _, a, b: a + b,
     "sub": lambda k, _, a, b: a - b,
     "mul": _mul,
-    "maximum": extreme,
-    "minimum": extreme,
+    "maximum": _extreme,
+    "minimum": _extreme,
     "negate": lambda k, _, x: -x,
     "abs": lambda k, _, x: abs(x),
     "exp": lambda k, _, x: _exp(k, x),
@@ -187,15 +187,15 @@ FORMULAS: dict[str, Callable[..., Value]] = {
 def reduce(operator: Operator, target: Target, source: TensorType, result: TensorType) -> Launch:
     axis = operator.get("axis")
     length, stride = source.shape[axis], math.prod(source.shape[axis + 1 :])
-    frame = Frame(operator.name, result.shape, target)
+    frame = _Frame(operator.name, result.shape, target)
     k, values, output = frame.k, frame.buffer("input", source), frame.buffer("output", result)
     with frame.each_element() as index:
-        first = frame.offset(index, result.shape, strides_of(source.shape))
+        first = frame.offset(index, result.shape, _strides_of(source.shape))
         total = k.var(values[first], name="total")
         with k.range(1, length) as step:
             value = values[first + step * stride]
             adds = operator.name == "reduce_sum"
-            total.set(total + value if adds else extreme(k, operator, total.get(), value))
+            total.set(total + value if adds else _extreme(k, operator, total.get(), value))
         output[index] = total
     return frame.launch()
 
@@ -204,7 +204,7 @@ def matmul(
     operator: Operator, target: Target, left: TensorType, right: TensorType, result: TensorType
 ) -> Launch:
     _, depth, columns = right.shape
-    frame = Frame(operator.name, result.shape, target, contract=True)
+    frame = _Frame(operator.name, result.shape, target, contract=True)
     k, a, b = frame.k, frame.buffer("a", left), frame.buffer("b", right)
     output = frame.buffer("output", result)
     with frame.each_element() as index:
@@ -226,7 +226,7 @@ def conv2d(
     result: TensorType,
 ) -> Launch:
     _, rows, columns, depth = filters.shape
-    frame = Frame(operator.name, result.shape, target, contract=True)
+    frame = _Frame(operator.name, result.shape, target, contract=True)
     k, values, weight = frame.k, frame.buffer("input", image), frame.buffer("weight", filters)
     bias, output = frame.buffer("bias", biases), frame.buffer("output", result)
     with frame.each_element() as index:
@@ -242,14 +242,14 @@ def conv2d(
 
 
 def max_pool2d(operator: Operator, target: Target, image: TensorType, result: TensorType) -> Launch:
-    frame = Frame(operator.name, result.shape, target)
+    frame = _Frame(operator.name, result.shape, target)
     k, values, output = frame.k, frame.buffer("input", image), frame.buffer("output", result)
     loser = math.nan if operator.get("nan_mode") == "ignore" else -math.inf
     with frame.each_element() as index:
         *place, channel = frame.coordinates(index, result.shape)
         best = k.var(loser, result.element, name="best")
         with _window(k, operator, image, place, operator.get("kernel"), (1, 1)) as (pixel, _):
-            best.set(extreme(k, operator, best.get(), values[pixel + channel]))
+            best.set(_extreme(k, operator, best.get(), values[pixel + channel]))
         output[index] = best
     return frame.launch()
 
@@ -282,21 +282,21 @@ def _window(
 
 
 def transpose(operator: Operator, target: Target, source: TensorType, result: TensorType) -> Launch:
-    strides = strides_of(source.shape)
+    strides = _strides_of(source.shape)
     permuted = [strides[axis] for axis in operator.get("perms")]
     return _gather(operator.name, target, source, result, permuted)
 
 
 def copy(target: Target, type: TensorType) -> Launch:
     return target.cached(
-        ("copy", type), lambda: _gather("copy", target, type, type, strides_of(type.shape))
+        ("copy", type), lambda: _gather("copy", target, type, type, _strides_of(type.shape))
     )
 
 
 def _gather(
     name: str, target: Target, source: TensorType, result: TensorType, strides: list[int]
 ) -> Launch:
-    frame = Frame(name, result.shape, target)
+    frame = _Frame(name, result.shape, target)
     values, output = frame.buffer("input", source), frame.buffer("output", result)
     with frame.each_element() as index:
         output[index] = values[frame.offset(index, result.shape, strides)]

@@ -64,7 +64,7 @@ def compile_placeholders(graph: Graph, target: Target) -> Graph:
 
 def _compile_subgraph(graph: Graph, target: Target) -> Compiled:
     groups = find_groups(graph, target.most_fused)
-    return link(graph, [(group, _compile_group(group, target)) for group in groups], target)
+    return _link_steps(graph, [(group, _compile_group(group, target)) for group in groups], target)
 
 
 def _compile_group(group: Group, target: Target) -> Compiled:
@@ -115,7 +115,7 @@ def _compile_dispatch(
     return Compiled((launch,), dispatch.types)
 
 
-def link(graph: Graph, steps: Sequence[tuple[Group, Compiled]], target: Target) -> Compiled:
+def _link_steps(graph: Graph, steps: Sequence[tuple[Group, Compiled]], target: Target) -> Compiled:
     """What passes between the steps lies in temporaries, each used again once it is dead."""
     viewed: dict[int, int] = {}
 
@@ -137,7 +137,7 @@ def link(graph: Graph, steps: Sequence[tuple[Group, Compiled]], target: Target) 
     for place, result in enumerate(results, first_output):
         source = places.setdefault(owner(result), place)
         if source != place:  # an input, or another output too
-            copies.append(moved(copy(target, type_of(result)), (source, place)))
+            copies.append(_renumber_buffers(copy(target, type_of(result)), (source, place)))
 
     pool = _Temporaries(first_output + len(results))
     last_use = {owner(t): group for group, _ in steps for t in group.inputs + group.outputs}
@@ -149,13 +149,13 @@ def link(graph: Graph, steps: Sequence[tuple[Group, Compiled]], target: Target) 
         owners = [owner(tensor) for tensor in group.inputs + group.outputs]
         own = [pool.take(type) for type in compiled.temporaries]
         positions = [places[id] for id in owners] + own
-        launches += (moved(launch, positions) for launch in compiled.launches)
+        launches += (_renumber_buffers(launch, positions) for launch in compiled.launches)
         for place in own + [places[id] for id in dict.fromkeys(owners) if last_use[id] is group]:
             pool.release(place)
     return Compiled((*launches, *copies), types, tuple(pool.types), graph.name)
 
 
-def moved(launch: Launch, positions: Sequence[int]) -> Launch:
+def _renumber_buffers(launch: Launch, positions: Sequence[int]) -> Launch:
     """With each position n changed to `positions[n]`."""
     buffers = tuple((name, positions[n]) for name, n in launch.buffers)
     return attrs.evolve(launch, buffers=buffers, clears=tuple(positions[n] for n in launch.clears))

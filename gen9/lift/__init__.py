@@ -8,11 +8,11 @@ import attrs
 
 import ir
 from gen9.binary.model import Binary
-from gen9.lift.dispatch import Dispatch, Resources
+from gen9.lift.dispatch import Dispatch, Inputs
 from gen9.lift.emitter import LiftEmitter
-from gen9.lift.operands import Operands
+from gen9.lift.operands import OperandLifter
 from gen9.lift.routines import RoutineLifter
-from gen9.machine.control_flow import Flow
+from gen9.machine.control_flow import ControlFlow
 from ir.build.builder import PlacedBuilder
 
 
@@ -32,22 +32,22 @@ def lift(binary: Binary, dispatch: Dispatch) -> Lifted:
         device=binary.device,
         width=binary.width,
     )
-    resources, flow = Resources(binary, dispatch), Flow(binary.name, binary.code, binary.width)
+    inputs, flow = Inputs(binary, dispatch), ControlFlow(binary.name, binary.code, binary.width)
     prologue = builder.add_block("payload")
     e = LiftEmitter(builder, prologue)
-    operands = Operands(e)
-    lifter = RoutineLifter(e, operands, flow, resources.memory)
+    operands = OperandLifter(e)
+    lifter = RoutineLifter(e, operands, flow, inputs.memory)
     start, *_ = [lifter.lift(entry) for entry in sorted(flow.routines)]
     e.block, builder.place = prologue, None
-    resources.fill_payload(e, operands)
+    inputs.fill_payload(e, operands)
     builder.set_terminator(prologue, ir.Jump(start))
     program = attrs.evolve(
         builder.finish(),
-        buffers=resources.buffers,
-        uniforms=resources.uniforms,
-        shared_arrays=resources.shared_arrays,
-        private_arrays=resources.private_arrays,
-        payload=resources.payload_layout(),
+        buffers=inputs.buffers,
+        uniforms=inputs.uniforms,
+        shared_arrays=inputs.shared_arrays,
+        private_arrays=inputs.private_arrays,
+        payload=inputs.payload_layout(),
         properties=ir.Property.TYPES,
     )
     return Lifted(program, lifter.issued)

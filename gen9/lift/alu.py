@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import ir
-from gen9.lift.emitter import NotModelledError, Number
-from gen9.lift.operation import Operation, has_modifiers
+from gen9.lift.emitter import NotModelledError, Number, has_modifiers
+from gen9.lift.operation import Operation
+from gen9.machine.opcodes import INTEGER_FUNCTIONS
 from ir.operands import SCALAR
 from ir.types import i32, i64, u32
 
@@ -103,21 +104,6 @@ def _extract_field(op: Operation) -> None:
     op.deliver(e.value("select", u32, e.compare("eq", width, 0), 0, field))
 
 
-INTEGER: dict[str, Callable[[Operation], None]] = {
-    **dict.fromkeys(("shl", "shr", "asr"), _shift),
-    **dict.fromkeys(("addc", "subb"), _with_carry),
-    **dict.fromkeys(("fbh", "fbl"), _first_bit),
-    "avg": _average,
-    "mach": _mach,
-    "lzd": _counted("leading_zeros"),
-    "cbit": _counted("count_ones"),
-    "bfrev": _counted("reverse_bits"),
-    "bfi1": _field_mask,
-    "bfi2": _insert_field,
-    "bfe": _extract_field,
-}
-
-
 _MATH = {
     "inv": ("rcp", 1),
     "log": ("log2", 1),
@@ -207,7 +193,7 @@ def _math(op: Operation) -> None:
             raise NotModelledError(f"math.{function} with directed rounding")
         op.finish(opcode, *op.sources(count))
         op.e.emit("flag_mov", op.instruction.flag, ir.FlagImm(True), predicate=op.predicate)
-    elif function in ("iqot", "irem", "idiv"):
+    elif function in INTEGER_FUNCTIONS:
         _divide(op, function)
     else:
         raise NotModelledError(
@@ -260,5 +246,15 @@ ALU: dict[str, Callable[[Operation], None]] = {
     "rnde": _same_as("round_even", 1),
     "not": _logic("not", 1),
     **{name: _logic(name, 2) for name in ("and", "or", "xor")},
-    **INTEGER,
+    **dict.fromkeys(("shl", "shr", "asr"), _shift),
+    **dict.fromkeys(("addc", "subb"), _with_carry),
+    **dict.fromkeys(("fbh", "fbl"), _first_bit),
+    "avg": _average,
+    "mach": _mach,
+    "lzd": _counted("leading_zeros"),
+    "cbit": _counted("count_ones"),
+    "bfrev": _counted("reverse_bits"),
+    "bfi1": _field_mask,
+    "bfi2": _insert_field,
+    "bfe": _extract_field,
 }

@@ -14,7 +14,7 @@ from gen9.binary.arguments import (
 )
 from gen9.binary.model import Binary
 from gen9.lift.emitter import LiftEmitter
-from gen9.lift.operands import Operands
+from gen9.lift.operands import OperandLifter
 from gen9.machine.instruction import GRF_BYTES
 from ir.addresses import SCRATCH_BASE_BYTE
 from ir.declarations import Buffer, PrivateArray, SharedArray, Uniform
@@ -88,7 +88,7 @@ def declared_uniforms(binary: Binary) -> list[Uniform]:
     return uniforms
 
 
-class Resources:
+class Inputs:
     def __init__(self, binary: Binary, dispatch: Dispatch) -> None:
         self.binary, self.dispatch = binary, dispatch
         self.buffers, self.uniforms = declared_buffers(binary), declared_uniforms(binary)
@@ -140,7 +140,7 @@ class Resources:
             local_id_z=ids.get(2),
         )
 
-    def fill_payload(self, e: LiftEmitter, operands: Operands) -> None:
+    def fill_payload(self, e: LiftEmitter, operands: OperandLifter) -> None:
         """All but the header's ids and the local ids, which the layout gives."""
         e.begin(None)
         channels = e.value("ballot", ir.u32, ir.FlagImm(True)) if operands.reads_state else None

@@ -19,6 +19,10 @@ class NotModelledError(Exception):
     """The instruction uses the named thing, which we do not model. The lifter adds its place."""
 
 
+def has_modifiers(number: Number) -> bool:
+    return not isinstance(number, ir.Imm) and (number.negate or number.absolute)
+
+
 class LiftEmitter(BlockEmitter):
     """An emitter whose lanes are those of the current machine instruction.
 
@@ -57,8 +61,8 @@ class LiftEmitter(BlockEmitter):
         """Its value as `type`, with source modifiers applied."""
         if isinstance(number, ir.Imm) and number.type.is_integer and type.is_integer:
             return ir.Imm.of(number.value, type)
-        modified = not isinstance(number, ir.Imm) and (number.negate or number.absolute)
-        return self.value("convert", type, number) if modified or number.type != type else number
+        is_ready = number.type == type and not has_modifiers(number)
+        return number if is_ready else self.value("convert", type, number)
 
     def chosen_lanes(self) -> ir.VFlag | ir.PhysicalFlag | ir.FlagImm:
         """The machine instruction's predicate, as a flag."""

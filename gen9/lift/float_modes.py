@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import ir
 from gen9.lift.emitter import LiftEmitter, NotModelledError, Number
-from gen9.lift.operands import Operands
+from gen9.lift.operands import OperandLifter
 from gen9.machine.instruction import ArfKind, Instruction, Register, Source
 from ir.operands import Operand
 
@@ -81,7 +81,7 @@ _ONE, _ZERO = ir.Imm.of(1, ir.f64), ir.Imm.of(0, ir.f64)
 class FloatModes:
     """For one instruction. Bits of cr0 that are not known are read at run time."""
 
-    def __init__(self, e: LiftEmitter, operands: Operands, cr0: KnownBits) -> None:
+    def __init__(self, e: LiftEmitter, operands: OperandLifter, cr0: KnownBits) -> None:
         self.e, self.operands, self.cr0 = e, operands, cr0
 
     def flushes(self, type: ir.Type) -> bool:

@@ -25,7 +25,7 @@ _STATE_DWORDS = 4
 _PAUSE_COUNTER = (0, 16)  # tm0.4, as a number and a byte offset
 
 
-class Operands:
+class OperandLifter:
     """Architecture registers that the IR lacks are virtual registers, zero at first."""
 
     def __init__(self, e: LiftEmitter) -> None:

@@ -7,7 +7,7 @@ from functools import cached_property
 import ir
 from gen9.lift.emitter import LiftEmitter, NotModelledError, Number
 from gen9.lift.float_modes import FloatModes, KnownBits
-from gen9.lift.operands import Operands
+from gen9.lift.operands import OperandLifter
 from gen9.machine.instruction import GRF_BYTES, Instruction
 from ir.opcodes import OPCODES, Trait
 from ir.operands import Operand
@@ -16,13 +16,9 @@ _ROUNDED = ("add", "mul", "fma", "convert")
 _CONDITIONS = ("eq", "ne", "gt", "ge", "lt", "le", "un")
 
 
-def has_modifiers(number: Number) -> bool:
-    return not isinstance(number, ir.Imm) and (number.negate or number.absolute)
-
-
 class Operation:
     def __init__(
-        self, e: LiftEmitter, operands: Operands, instruction: Instruction, cr0: KnownBits
+        self, e: LiftEmitter, operands: OperandLifter, instruction: Instruction, cr0: KnownBits
     ) -> None:
         if instruction.destination is None:
             raise NotModelledError(f"{instruction.opcode} with no destination")

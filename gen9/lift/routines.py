@@ -10,10 +10,10 @@ from gen9.lift.dispatch import MemoryMap
 from gen9.lift.emitter import LiftEmitter, NotModelledError
 from gen9.lift.float_modes import track_cr0
 from gen9.lift.messages import lift_send
-from gen9.lift.operands import Operands
+from gen9.lift.operands import OperandLifter
 from gen9.lift.operation import Operation
 from gen9.machine.align1 import as_align1, is_macro, uses_channel
-from gen9.machine.control_flow import Exit, Flow
+from gen9.machine.control_flow import ControlFlow, Exit
 from gen9.machine.instruction import Instruction
 from ir.blocks import Terminator
 from ir.instruction import Predicate, PredicateMode
@@ -23,14 +23,11 @@ _MARKERS = ("nop", "endif", "join")
 
 
 class RoutineLifter:
-    def __init__(self, e: LiftEmitter, operands: Operands, flow: Flow, memory: MemoryMap) -> None:
-        self.e, self.builder, self.operands, self.flow, self.memory = (
-            e,
-            e.builder,
-            operands,
-            flow,
-            memory,
-        )
+    def __init__(
+        self, e: LiftEmitter, operands: OperandLifter, flow: ControlFlow, memory: MemoryMap
+    ) -> None:
+        self.e, self.builder, self.operands = e, e.builder, operands
+        self.flow, self.memory = flow, memory
         self.cr0 = track_cr0(flow.code, flow.thread_successors)
         self.functions = {o: e.builder.add_function(f"L{o}()") for o in sorted(flow.routines) if o}
         self.issued: dict[ir.Location | None, int] = {}

@@ -11,7 +11,7 @@ import attrs
 
 import ir
 from gen9.machine.bits import FormatError
-from gen9.machine.instruction import ArfKind, Instruction, Register, Source
+from gen9.machine.instruction import ArfKind, Instruction, Register, Source, sets_flag
 from gen9.machine.opcodes import FORMS, MACRO_FUNCTIONS, Form
 from ir.operands import PACKED, SCALAR
 
@@ -33,8 +33,7 @@ def is_macro(inst: Instruction) -> bool:
 
 def uses_channel(inst: Instruction) -> bool:
     """Whether it matters which channel runs it: for its mask bit, or for a flag's."""
-    sets_flag = inst.condition is not None and inst.opcode not in ("sel", "csel")
-    return not inst.no_mask or inst.predicate is not None or sets_flag
+    return not inst.no_mask or inst.predicate is not None or sets_flag(inst)
 
 
 def mme_number(register: Register) -> int:

@@ -90,7 +90,7 @@ def switch(name: str, bit: int) -> Field:
     return Field(name, bit, values=(False, True))
 
 
-class Writer:
+class WordWriter:
     """Builds a word, and knows which of its bits carry meaning."""
 
     def __init__(self) -> None:

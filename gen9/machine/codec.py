@@ -10,7 +10,7 @@ from typing import NamedTuple
 import ir
 from gen9.machine import compaction, formats
 from gen9.machine.bits import Field, FormatError
-from gen9.machine.instruction import Instruction, Register
+from gen9.machine.instruction import Instruction, is_direct_grf
 from gen9.machine.opcodes import FORMS, Form
 from gen9.machine.pack import pack
 from gen9.machine.unpack import unpack
@@ -21,13 +21,16 @@ def decode(code: bytes) -> tuple[Instruction, ...]:
 
     Raises `ir.ParseError`, with the byte offset, for bytes that are no instruction.
     """
-    code = checked_code(code)
-    instructions = []
-    offset = 0
+    return tuple(decode_by_offset(code).values())
+
+
+def decode_by_offset(code: bytes) -> dict[int, Instruction]:
+    """Each instruction by the byte at which it starts, in order."""
+    code, instructions, offset = checked_code(code), {}, 0
     while offset < len(code):
-        instructions.append(decode_one(code, offset))
-        offset += instructions[-1].size
-    return tuple(instructions)
+        instructions[offset] = instruction = decode_one(code, offset)
+        offset += instruction.size
+    return instructions
 
 
 def checked_code(code: object) -> bytes:
@@ -127,7 +130,7 @@ def template_of(instruction: Instruction) -> Template:
     fields = _NUMBER_FIELDS.get(FORMS[instruction.opcode], _PLAIN)
     word, size, places = bits.word, 16, []
     for operand, field in zip(operands, fields, strict=False):
-        if isinstance(operand, Register) and operand.arf is None and operand.address is None:
+        if is_direct_grf(operand):
             word &= ~field.mask
             places.append((operand.number, field.holding(1)))
     with contextlib.suppress(FormatError):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import ir
-from gen9.machine.codec import decode
+from gen9.machine.codec import decode_by_offset
 from gen9.machine.instruction import Instruction
 from gen9.machine.text import format_instruction
 
@@ -24,14 +24,10 @@ class Exit(NamedTuple):
     when: bool = True
 
 
-class Flow:
+class ControlFlow:
     def __init__(self, name: str, code: bytes, width: int) -> None:
         self.name, self.width = name, width
-        self.code: dict[int, Instruction] = {}
-        offset = 0
-        for instruction in decode(code):
-            self.code[offset] = instruction
-            offset += instruction.size
+        self.code = decode_by_offset(code)
         self.routines: dict[int, list[int]] = {}  # by entry, the instructions that it can reach
         self.leaders: set[int] = set()
         pending = [0]
@@ -134,11 +130,11 @@ class Flow:
         return sorted(seen)
 
 
-class Graph:
+class InstructionGraph:
     """`code` holds the instructions that can be reached, by ascending byte offset."""
 
     def __init__(self, name: str, code: bytes, width: int) -> None:
-        self._flow = flow = Flow(name, code, width)
+        self._flow = flow = ControlFlow(name, code, width)
         self._return_sites = [flow.after(at) for at in flow.code if flow.is_call(at)]
         self.lane_successors: dict[int, list[int]] = {}
         pending = [0]
@@ -172,4 +168,4 @@ class Graph:
         return [successor for successor in found if successor in flow.code]
 
 
-graph_of = functools.lru_cache(maxsize=8)(Graph)
+graph_of = functools.lru_cache(maxsize=8)(InstructionGraph)

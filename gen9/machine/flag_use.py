@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from gen9.machine.instruction import ArfKind, Instruction, Register, Source
+from gen9.machine.instruction import ArfKind, Instruction, Register, Source, sets_flag
 
 FLAG_REGISTERS = (0b0011, 0b1100)  # the words of f0 and of f1
 
@@ -30,7 +30,7 @@ def flag_use(instruction: Instruction) -> FlagUse:
         read |= _words(instruction.flag.register, 0, 1)
     elif instruction.predicate is not None:
         read |= _of_channels(instruction)
-    if instruction.condition and instruction.opcode not in ("sel", "csel"):
+    if sets_flag(instruction):
         written |= _of_channels(instruction)
     return FlagUse(read, written)
 

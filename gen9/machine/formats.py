@@ -57,7 +57,7 @@ NO_SOURCE_DEPENDENCY = switch("NoSrcDepSet", 28)
 
 
 @attrs.frozen
-class Place:
+class OperandFields:
     """Where a register operand starts. With no `file` it is a GRF; with no `type`, dwords."""
 
     name: str
@@ -81,10 +81,10 @@ class Place:
 
 def _place(
     name: str, file: Field | None, type: Field | None, low: int, sign: int, *, unit: int
-) -> Place:
+) -> OperandFields:
     """An Align1 operand counts bytes; the others count 16 bytes and leave four bits free."""
     first = low if unit == 1 else low + 4
-    return Place(
+    return OperandFields(
         name,
         file,
         type,
@@ -97,7 +97,7 @@ def _place(
     )
 
 
-def _places(name: str, file: Field, type: Field, low: int, sign: int) -> dict[bool, Place]:
+def _places(name: str, file: Field, type: Field, low: int, sign: int) -> dict[bool, OperandFields]:
     return {
         False: _place(name, file, type, low, sign, unit=1),
         True: _place(name, file, type, low, sign, unit=16),
@@ -193,8 +193,8 @@ DESCRIPTOR = Field("descriptor", (126, 96))
 
 
 class SendFields(NamedTuple):
-    destination: Place
-    payload: Place
+    destination: OperandFields
+    payload: OperandFields
     descriptor_in_a0: Field
     extended_high: Field  # bits 31:16 of the extended descriptor
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 import attrs
 
@@ -114,3 +114,13 @@ class Instruction:
     def size(self) -> int:
         """In bytes."""
         return 8 if self.compacted else 16
+
+
+def is_direct_grf(operand: Source | None) -> TypeGuard[Register]:
+    """Whether an operand is a general register that is named by its number."""
+    return isinstance(operand, Register) and operand.arf is None and operand.address is None
+
+
+def sets_flag(instruction: Instruction) -> bool:
+    """Whether its condition writes a flag. On `sel` and `csel` it only chooses a source."""
+    return instruction.condition is not None and instruction.opcode not in ("sel", "csel")

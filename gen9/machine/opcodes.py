@@ -58,6 +58,9 @@ FORMS = {name: form for form, group in _NUMBERS.items() for name in group}
 
 BINARY_FUNCTIONS = frozenset({"fdiv", "pow", "idiv", "iqot", "irem", "invm"})
 MACRO_FUNCTIONS = frozenset({"invm", "rsqtm"})
+INTEGER_FUNCTIONS = frozenset({"idiv", "iqot", "irem"})
+THREE_SOURCE = frozenset(_NUMBERS[Form.TERNARY])
+LOGIC = frozenset({"and", "or", "xor", "not"})
 WITH_UIP = frozenset({"if", "else", "break", "cont", "halt", "goto", "brc"})
 CALLS = frozenset({"call", "calla"})
 # The source whose register, if it is not an immediate, holds the target.

@@ -9,7 +9,7 @@ import attrs
 import ir
 from gen9.machine import formats, opcodes
 from gen9.machine.align1 import ALL_CHANNELS, IDENTITY, ternary_as_align16
-from gen9.machine.bits import FormatError, Writer
+from gen9.machine.bits import FormatError, WordWriter
 from gen9.machine.instruction import ArfKind, Instruction, Register, Source, VectorImm
 from gen9.machine.opcodes import Form
 from ir.operands import PACKED, SCALAR
@@ -36,9 +36,9 @@ _BODY = {name for names in _HOLDS.values() for name in names}
 _LACKS = {form: sorted(_BODY - set(names)) for form, names in _HOLDS.items()}
 
 
-def pack(inst: Instruction) -> Writer:
+def pack(inst: Instruction) -> WordWriter:
     """The uncompacted bits, with Intel's values in those that mean nothing."""
-    out = Writer()
+    out = WordWriter()
     out.put(formats.OPCODE, inst.opcode)
     form = opcodes.FORMS[inst.opcode]
     _lacks(inst, *_LACKS[form])
@@ -85,7 +85,7 @@ def _sources(inst: Instruction, count: int) -> tuple[Source, ...]:
     return inst.sources
 
 
-def _register(out: Writer, place: formats.Place, register: Register) -> None:
+def _register(out: WordWriter, place: formats.OperandFields, register: Register) -> None:
     if place.file:
         out.put(place.file, formats.GRF if register.arf is None else formats.ARF)
     else:
@@ -111,7 +111,7 @@ def _write_mask(register: Register) -> int:
     return ALL_CHANNELS if register.write_mask is None else register.write_mask
 
 
-def _destination(out: Writer, operand: Register | None, align16: bool) -> None:
+def _destination(out: WordWriter, operand: Register | None, align16: bool) -> None:
     register = _as_register(operand, "dst")
     _plain(register, "dst", "negate", "absolute", "per_row", "swizzle")
     _register(out, formats.DST[align16], register)
@@ -125,7 +125,7 @@ def _destination(out: Writer, operand: Register | None, align16: bool) -> None:
 
 
 def _register_source(
-    out: Writer, fields: formats.SourceFields, operand: Source, align16: bool
+    out: WordWriter, fields: formats.SourceFields, operand: Source, align16: bool
 ) -> None:
     register = _as_register(operand, fields.name)
     region = register.region
@@ -144,7 +144,9 @@ def _register_source(
         raise FormatError(f"{fields.name} region must be <n;4,1> in Align16")
 
 
-def _last_source(out: Writer, fields: formats.SourceFields, source: Source, align16: bool) -> None:
+def _last_source(
+    out: WordWriter, fields: formats.SourceFields, source: Source, align16: bool
+) -> None:
     if isinstance(source, Register):
         _register_source(out, fields, source, align16)
         return
@@ -160,7 +162,7 @@ def _last_source(out: Writer, fields: formats.SourceFields, source: Source, alig
         out.fill(formats.IMMEDIATE_COPY, source.bits)
 
 
-def _operands(out: Writer, inst: Instruction, sources: tuple[Source, ...]) -> None:
+def _operands(out: WordWriter, inst: Instruction, sources: tuple[Source, ...]) -> None:
     out.put(formats.WRITES_ACCUMULATOR, inst.writes_accumulator)
     _destination(out, inst.destination, inst.align16)
     if len(sources) == 2:
@@ -168,14 +170,14 @@ def _operands(out: Writer, inst: Instruction, sources: tuple[Source, ...]) -> No
     _last_source(out, formats.SOURCES[len(sources) - 1], sources[-1], inst.align16)
 
 
-def _alu(out: Writer, inst: Instruction) -> None:
+def _alu(out: WordWriter, inst: Instruction) -> None:
     out.put(formats.CONDITION, inst.condition)
     _operands(out, inst, _sources(inst, 1 if opcodes.FORMS[inst.opcode] is Form.UNARY else 2))
     if inst.align16:
         out.fill(formats.DST_STRIDE, 1)
 
 
-def _math(out: Writer, inst: Instruction) -> None:
+def _math(out: WordWriter, inst: Instruction) -> None:
     out.put(formats.FUNCTION, inst.function)
     if inst.condition != "eo" or inst.function not in opcodes.MACRO_FUNCTIONS:
         _lacks(inst, "condition")
@@ -187,7 +189,7 @@ def _math(out: Writer, inst: Instruction) -> None:
             _operands(out, inst, _sources(inst, count))
 
 
-def _ternary(out: Writer, inst: Instruction) -> None:
+def _ternary(out: WordWriter, inst: Instruction) -> None:
     out.put(formats.CONDITION, inst.condition)
     out.put(formats.WRITES_ACCUMULATOR, inst.writes_accumulator)
     dst = _as_register(inst.destination, "dst")
@@ -222,7 +224,7 @@ def _whole_registers(operand: Source | None, name: str) -> Register:
     return register
 
 
-def _send(out: Writer, inst: Instruction) -> None:
+def _send(out: WordWriter, inst: Instruction) -> None:
     send = inst.send
     if send is None:
         raise FormatError("it has no `send` to give its descriptors")
@@ -260,7 +262,7 @@ def _send(out: Writer, inst: Instruction) -> None:
         )
 
 
-def _second_payload(out: Writer, register: Register) -> None:
+def _second_payload(out: WordWriter, register: Register) -> None:
     _plain(register, "src1", "address", "offset")
     out.put(formats.SECOND_FILE, formats.GRF if register.arf is None else formats.ARF)
     if register.arf is None:
@@ -269,7 +271,7 @@ def _second_payload(out: Writer, register: Register) -> None:
         out.put(formats.SECOND_ARF, (register.arf, register.number))
 
 
-def _branch(out: Writer, inst: Instruction) -> None:
+def _branch(out: WordWriter, inst: Instruction) -> None:
     out.put(formats.BRANCH_CONTROL, inst.branch_control)
     if inst.opcode in opcodes.CALLS:
         _destination(out, inst.destination, inst.align16)
@@ -299,7 +301,7 @@ def _branch(out: Writer, inst: Instruction) -> None:
 
 def _implied_operands(opcode: str) -> int:
     """The operands that a branch's text leaves out."""
-    out = Writer()
+    out = WordWriter()
     if opcode in opcodes.CALLS:
         _register_source(out, formats.SRC0, attrs.evolve(_NULL, region=_RETURN_ADDRESS), False)
     elif opcode == "jmpi":
@@ -312,16 +314,16 @@ def _implied_operands(opcode: str) -> int:
     return out.word
 
 
-def _wait(out: Writer, inst: Instruction) -> None:
+def _wait(out: WordWriter, inst: Instruction) -> None:
     register = _as_register(_sources(inst, 1)[0], "src0")
     _register_source(out, formats.SRC0, register, inst.align16)
-    echo = Writer()  # the destination repeats the source
+    echo = WordWriter()  # the destination repeats the source
     _register(echo, formats.DST[False], register)
     out.word |= echo.word
     out.fill(formats.DST_STRIDE, 1)
 
 
-_BODIES: dict[Form, Callable[[Writer, Instruction], None]] = {
+_BODIES: dict[Form, Callable[[WordWriter, Instruction], None]] = {
     Form.BARE: lambda out, inst: None,
     Form.UNARY: _alu,
     Form.BINARY: _alu,

@@ -12,7 +12,7 @@ import attrs
 
 import ir
 from gen9.machine import messages
-from gen9.machine.instruction import GRF_BYTES, ArfKind, Instruction, Register
+from gen9.machine.instruction import GRF_BYTES, ArfKind, Instruction, Register, is_direct_grf
 from gen9.machine.messages.message import STATELESS_SURFACES
 from ir.instruction import PredicateMode
 from ir.message import DWORD_BYTES, QWORD_BYTES, MessageKind
@@ -94,6 +94,13 @@ def machine_register(operand: Operand, lanes: int, *, is_source: bool) -> Regist
     return attrs.evolve(register, arf=arf, number=first + further, offset=offset)
 
 
+def predicate_control(predicate: ir.Predicate | None) -> str | None:
+    """An IR predicate's mode, as a machine instruction spells it."""
+    if predicate is None:
+        return None
+    return "" if predicate.group == 1 else f"{predicate.mode.name}{predicate.group}h"
+
+
 def _controls(
     instruction: ir.Instruction, opcode: str, predicate: ir.Predicate | None
 ) -> Instruction:
@@ -101,17 +108,14 @@ def _controls(
     flag, *others = {user.flag for user in (predicate, modifier) if user} or {ir.PhysicalFlag(0)}
     if others or not isinstance(flag, ir.PhysicalFlag):
         raise _NoFormError
-    mode = None
-    if predicate:
-        if predicate.mode is PredicateMode.first:  # only `jmpi` reads a flag so
-            raise _NoFormError
-        mode = "" if predicate.group == 1 else f"{predicate.mode.name}{predicate.group}h"
+    if predicate and predicate.mode is PredicateMode.first:  # only `jmpi` reads a flag so
+        raise _NoFormError
     return Instruction(
         opcode=opcode,
         exec_size=instruction.exec_size,
         channel_offset=instruction.channel_offset,
         no_mask=instruction.no_mask,
-        predicate=mode,
+        predicate=predicate_control(predicate),
         predicate_inverted=bool(predicate and predicate.invert),
         condition=modifier.condition.name if modifier else None,
         flag=flag,
@@ -175,7 +179,7 @@ def _in_its_slot(destination: Register, sources: Sequence[ir.Type]) -> Register:
 
 def _in_whole_rows(source: Register | ir.Imm, lanes: int) -> Register | ir.Imm:
     """A stride, spelt with V = W * H as the wide pipe wants it."""
-    if not isinstance(source, Register) or source.address is not None or source.arf is not None:
+    if not is_direct_grf(source):
         return source
     stride = source.region.vstride
     if source.region.width == 1 and stride in (1, 2, 4):

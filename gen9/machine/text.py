@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Container, Iterator
 
@@ -10,13 +9,12 @@ import attrs
 
 import ir
 from gen9.machine.align1 import FIRST_MME, as_align1, is_macro, mme_number
-from gen9.machine.codec import checked_code, decode
+from gen9.machine.codec import checked_code, decode_by_offset
 from gen9.machine.instruction import ArfKind, Instruction, Register, Send, Source, VectorImm
 from gen9.machine.messages import explain
-from gen9.machine.opcodes import FORMS, Form
+from gen9.machine.opcodes import FORMS, LOGIC, Form
 from ir.operands import PACKED, SCALAR
 
-_BITWISE = frozenset({"and", "or", "xor", "not"})
 _WITH_BRANCH_CONTROL = frozenset({"if", "else", "goto"})
 _WITHOUT_CHANNELS = frozenset({"jmpi", "wait", "nop", "illegal"})
 _PREFIX_COLUMNS, _MNEMONIC_COLUMNS, _OPERAND_COLUMNS = 9, 27, 19
@@ -69,10 +67,10 @@ def disassemble(code: bytes) -> str:
 
 def listing(code: bytes) -> list[Line]:
     """A branch whose target is no instruction keeps its offset as a number."""
-    instructions = decode(code)
-    offsets = list(itertools.accumulate((inst.size for inst in instructions), initial=0))
-    labels = set(offsets)
-    return [_line(inst, at, labels) for inst, at in zip(instructions, offsets, strict=False)]
+    code = checked_code(code)
+    instructions = decode_by_offset(code)
+    labels = {*instructions, len(code)}
+    return [_line(inst, at, labels) for at, inst in instructions.items()]
 
 
 def format_instruction(instruction: Instruction, offset: int) -> str:
@@ -169,7 +167,7 @@ def _operands(inst: Instruction) -> Iterator[str]:
         elif form is Form.TERNARY:
             yield _ternary_source_text(source, last=index == 2)
         else:
-            yield _source_text(source, bitwise=inst.opcode in _BITWISE)
+            yield _source_text(source, bitwise=inst.opcode in LOGIC)
 
 
 def _message_operands(inst: Instruction, send: Send) -> Iterator[str]:
@@ -181,7 +179,7 @@ def _message_operands(inst: Instruction, send: Send) -> Iterator[str]:
 
 
 # fmt: off
-TYPE_NAMES = {
+_TYPE_NAMES = {
     ir.u8: "ub", ir.i8: "b", ir.u16: "uw", ir.i16: "w", ir.f16: "hf", ir.u32: "ud", ir.i32: "d",
     ir.f32: "f", ir.u64: "uq", ir.i64: "q", ir.f64: "df",
 }
@@ -212,7 +210,7 @@ def _start_text(register: Register) -> str:
 
 
 def _with_type(text: str, register: Register) -> str:
-    return f"{text}:{TYPE_NAMES[register.type]}"
+    return f"{text}:{_TYPE_NAMES[register.type]}"
 
 
 def _modifiers_text(register: Register, *, bitwise: bool = False) -> str:
@@ -262,7 +260,7 @@ def _immediate_text(operand: ir.Imm | VectorImm) -> str:
         return f"0x{operand.bits:X}:{operand.kind}"
     type = operand.type
     number = _decimal(operand) if type.is_float else str(operand.value) if type.is_signed else None
-    return f"{number or f'0x{operand.bits:X}'}:{TYPE_NAMES[type]}"
+    return f"{number or f'0x{operand.bits:X}'}:{_TYPE_NAMES[type]}"
 
 
 def _decimal(operand: ir.Imm) -> str | None:

@@ -45,7 +45,7 @@ def unpack(word: int, origin: bytes) -> Instruction:
     )
 
 
-def _register(word: int, place: formats.Place, **fields: Any) -> Register:
+def _register(word: int, place: formats.OperandFields, **fields: Any) -> Register:
     file = place.file.read(word) if place.file else formats.GRF
     if file == formats.IMMEDIATE:
         raise FormatError(f"{place.name} cannot be an immediate here")

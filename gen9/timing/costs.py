@@ -8,7 +8,7 @@ from typing import NamedTuple
 import ir
 from gen9.machine.instruction import GRF_BYTES, Instruction, Register
 from gen9.machine.messages import Kind, Message, lengths, message_of
-from gen9.machine.opcodes import FORMS, Form
+from gen9.machine.opcodes import FORMS, INTEGER_FUNCTIONS, Form
 from gen9.timing import constants
 from gen9.timing.activity import Activity, Executed
 from gen9.timing.latencies import Timing
@@ -16,7 +16,7 @@ from ir.operands import SHARED_SURFACE
 
 _MATH_TIMINGS = {
     **dict.fromkeys(("pow", "fdiv"), constants.POW),
-    **dict.fromkeys(("idiv", "iqot", "irem"), constants.INTEGER_DIVISION),
+    **dict.fromkeys(INTEGER_FUNCTIONS, constants.INTEGER_DIVISION),
 }
 _BANK_BITS = 0x41  # of a register's number
 
@@ -84,7 +84,7 @@ def _message_cost(instruction: Instruction, counts: Executed, miss_share: float)
         return Cost(issue, constants.L3_LATENCY, {})
     passes = -(-_bytes_of(message, instruction.exec_size) // constants.LINE_BYTES)
     latency: float
-    if is_shared(message):
+    if _is_shared(message):
         unit, latency = "shared memory", constants.SHARED_LATENCY
         requests = passes + counts.bank_conflicts / counts.issued
     else:
@@ -98,7 +98,7 @@ def _message_cost(instruction: Instruction, counts: Executed, miss_share: float)
     return Cost(issue, latency + sum(units.values()), units)
 
 
-def is_shared(message: Message) -> bool:
+def _is_shared(message: Message) -> bool:
     return message.kind is not Kind.scratch and message.surface == SHARED_SURFACE
 
 
@@ -106,7 +106,7 @@ def _bytes_of(message: Message, lanes: float) -> float:
     return message.size if message.is_block else lanes * message.size * len(message.components)
 
 
-def bytes_asked(instruction: Instruction, message: Message, counts: Executed, width: int) -> float:
+def _bytes_asked(instruction: Instruction, message: Message, counts: Executed, width: int) -> float:
     """What the lanes asked for over the run, but no more than the lines that held it."""
     running = 1 if instruction.no_mask else counts.active_lanes / counts.issued / width
     asked = counts.issued * _bytes_of(message, running * instruction.exec_size)
@@ -142,10 +142,10 @@ def find_misses(
         if instruction.send
         and (message := message_of(instruction))
         and message.accesses_memory
-        and not is_shared(message)
+        and not _is_shared(message)
     }
     asked = {
-        at: bytes_asked(code[at], message, activity.instructions[at], width)
+        at: _bytes_asked(code[at], message, activity.instructions[at], width)
         for at, message in messages.items()
     }
     found = {

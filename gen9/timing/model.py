@@ -12,7 +12,7 @@ import attrs
 import ir
 from gen9.binary.model import Binary
 from gen9.binary.statistics import bytes_at_start, registers_in
-from gen9.machine.control_flow import Graph, graph_of
+from gen9.machine.control_flow import InstructionGraph, graph_of
 from gen9.machine.messages import Kind, message_of
 from gen9.timing import constants
 from gen9.timing.activity import Activity
@@ -118,7 +118,7 @@ class _Run:
     ) -> None:
         self.binary, self.activity, self.device, self.fit = binary, activity, device, fit
         self.working_share = working_share  # of the part's EUs
-        self.graph: Graph = graph_of(binary.name, bytes(binary.code), binary.width)
+        self.graph: InstructionGraph = graph_of(binary.name, bytes(binary.code), binary.width)
         self.threads = activity.workgroups * fit.threads_per_workgroup
         counted = sorted(activity.instructions.items())
         self.issued = {at: counts.issued for at, counts in counted if counts.issued > 0}
@@ -174,7 +174,7 @@ class _Run:
         counts = {at: issued / self.threads for at, issued in self.issued.items()}
         mean = longest = self._thread(costs, counts)
         if activity.longest_thread > 1:
-            most = longest_counts(self.graph, counts, self.threads, activity.longest_thread)
+            most = _longest_counts(self.graph, counts, self.threads, activity.longest_thread)
             longest = self._thread(costs, most)
         # Barriers hold a workgroup's threads until its slowest is done.
         slowest = min(max(sum(longest.values()) / sum(mean.values()), 1), group)
@@ -195,8 +195,8 @@ class _Run:
         return {at: each * counts[at] for at, each in cycles.items()}
 
 
-def longest_counts(
-    graph: Graph, mean: Mapping[int, float], threads: int, over_mean: float
+def _longest_counts(
+    graph: InstructionGraph, mean: Mapping[int, float], threads: int, over_mean: float
 ) -> dict[int, float]:
     """It issues what the mean thread does, then what others skip, and the rest in loops."""
     extra = (max(over_mean, 1) - 1) * sum(mean.values())

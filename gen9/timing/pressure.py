@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from gen9.binary.model import Binary
 from gen9.binary.statistics import bytes_at_start, bytes_read, bytes_written, registers_in, union
-from gen9.machine.control_flow import Graph, graph_of
+from gen9.machine.control_flow import InstructionGraph, graph_of
 from gen9.machine.instruction import Instruction, Register
 
 Masks = dict[int, int]  # by byte offset
@@ -62,7 +62,7 @@ def _spread(
     return masks
 
 
-def _live(graph: Graph, reads: Masks, writes: Masks) -> tuple[Masks, Masks]:
+def _live(graph: InstructionGraph, reads: Masks, writes: Masks) -> tuple[Masks, Masks]:
     def live_before(at: int, live_after: int) -> int:
         instruction = graph.code[at]
         whole = instruction.predicate is None or instruction.opcode == "sel"
@@ -76,14 +76,14 @@ def _live(graph: Graph, reads: Masks, writes: Masks) -> tuple[Masks, Masks]:
     return {at: live_before(at, mask) for at, mask in after.items()}, after
 
 
-def _filled(graph: Graph, writes: Masks, at_start: int) -> Masks:
+def _filled(graph: InstructionGraph, writes: Masks, at_start: int) -> Masks:
     """The bytes that may hold something before each instruction."""
     edges = {at: graph.thread_successors(at) & graph.code.keys() for at in graph.code}
     masks = dict.fromkeys(graph.code, at_start)
     return _spread(masks, graph.code, edges, lambda at, mask: mask | writes[at])
 
 
-def _needed_by_waiting_lanes(graph: Graph, live: Masks) -> Masks:
+def _needed_by_waiting_lanes(graph: InstructionGraph, live: Masks) -> Masks:
     needed = dict.fromkeys(graph.code, 0)
     for at, instruction in graph.code.items():
         target = graph.target(at)

@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from gen9.binary.statistics import bytes_read, bytes_written, registers_in
-from gen9.machine.control_flow import Graph
-from gen9.machine.instruction import ArfKind, Instruction, Register, Source
+from gen9.machine.control_flow import InstructionGraph
+from gen9.machine.instruction import ArfKind, Instruction, Register, Source, sets_flag
 from gen9.machine.opcodes import FORMS, Form
 from gen9.timing import constants
 from gen9.timing.costs import Cost
@@ -32,7 +32,7 @@ class _Step(NamedTuple):
 
 
 def thread_cycles(
-    graph: Graph, costs: Mapping[int, Cost], issued: Mapping[int, float], threads: int
+    graph: InstructionGraph, costs: Mapping[int, Cost], issued: Mapping[int, float], threads: int
 ) -> dict[int, float]:
     """The mean stall and issue time of each instruction that ran."""
     blocks = _blocks(graph, costs)
@@ -76,7 +76,7 @@ def _shares(
     return shares | {source: rest * issued[source] / total for source in jumps}
 
 
-def _blocks(graph: Graph, costs: Mapping[int, Cost]) -> dict[int, list[_Step]]:
+def _blocks(graph: InstructionGraph, costs: Mapping[int, Cost]) -> dict[int, list[_Step]]:
     branches = [at for at in costs if FORMS[graph.code[at].opcode] is Form.BRANCH]
     targets = {target for at in branches for target in graph.thread_successors(at)}
     blocks: dict[int, list[_Step]] = {}
@@ -103,7 +103,7 @@ def _step(offset: int, instruction: Instruction, cost: Cost) -> _Step:
     gives = dict.fromkeys(written, cost.latency)
     if instruction.predicate is not None:
         needs += _flags(instruction)
-    if instruction.condition and instruction.opcode not in ("sel", "csel"):
+    if sets_flag(instruction):
         gives |= dict.fromkeys(_flags(instruction), max(cost.latency, constants.FLAG_LATENCY))
     return _Step(offset, cost.issue, needs + written, gives)
 

@@ -11,10 +11,10 @@ from ir.graph.model import Graph
 from ir.validation.sites import Listing
 
 RULES: tuple[ProgramRule | LineRules, ...] = (
-    ProgramRule("UnsupportedGeneration", programs.generation),
+    ProgramRule("UnsupportedGeneration", programs.on_device(programs.wrong_generation)),
     ProgramRule("UnsupportedWorkgroupSize", programs.workgroup_size),
     ProgramRule("UnsupportedDispatchWidth", programs.dispatch_width),
-    ProgramRule("UnsupportedGrfSize", programs.grf_size),
+    ProgramRule("UnsupportedGrfSize", programs.on_device(programs.wrong_grf_size)),
     LineRules(
         UnsupportedExecutionSize=programs.execution_size,
         InvalidPhysicalFlag=programs.physical_flags,
@@ -23,7 +23,7 @@ RULES: tuple[ProgramRule | LineRules, ...] = (
     ),
     ProgramRule("UnsupportedDataType", programs.register_types),
     ProgramRule("InvalidPayloadLayout", programs.payload_header),
-    ProgramRule("UnsupportedDevice", programs.device_limits),
+    ProgramRule("UnsupportedDevice", programs.on_device(programs.excesses)),
     ProgramRule("SharedMemoryTooLarge", programs.shared_memory),
     ProgramRule("PrivateMemoryTooLarge", programs.private_memory),
     ProgramRule("RegisterTooLarge", programs.register_sizes),

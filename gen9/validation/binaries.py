@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Iterator, Mapping
 
 import ir
-from gen9.binary.model import Binary
-from gen9.machine.codec import decode
+from gen9.binary.model import Binary, malformed
+from gen9.machine.codec import decode_by_offset
 from gen9.machine.flag_use import FLAG_REGISTERS, flag_use
 from gen9.machine.instruction import Instruction
 from gen9.machine.text import format_instruction
@@ -25,8 +24,8 @@ _REFUSAL = (
 
 def diagnostics(binary: Binary, profile: Profile) -> list[ir.Diagnostic]:
     location = ir.Location(binary.name if isinstance(binary.name, str) else "binary")
-    if malformed := list(metadata.malformed(binary)):
-        return [ir.Diagnostic("MalformedBinary", message, location) for message in malformed]
+    if messages := list(malformed(binary)):
+        return [ir.Diagnostic("MalformedBinary", message, location) for message in messages]
     found = [
         ir.Diagnostic(code, message, location)
         for code, check in metadata.RULES.items()
@@ -39,18 +38,16 @@ def diagnostics(binary: Binary, profile: Profile) -> list[ir.Diagnostic]:
 
 def _of_code(binary: Binary, profile: Profile) -> Iterator[ir.Diagnostic]:
     try:
-        instructions = decode(binary.code)
+        code = decode_by_offset(binary.code)
     except ir.ParseError as error:
         offset = error.location.byte_offset or 0
         yield ir.Diagnostic(
             _UNDECODABLE, error.message, ir.Location(binary.name, byte_offset=offset)
         )
         return
-    offsets = itertools.accumulate((instruction.size for instruction in instructions), initial=0)
-    code = dict(zip(offsets, instructions, strict=False))
     found = list(_breaches(binary, code))
     if profile.precautions:
-        found += ((at, eu.Breach(eu.UNREAD_FLAG, text)) for at, text in unread_flags(code))
+        found += ((at, eu.Breach(eu.UNREAD_FLAG, text)) for at, text in _unread_flags(code))
     else:
         found = _refusals((at, breach) for at, breach in found if breach.counts_under(profile))
     for offset, (name, message) in found:
@@ -98,7 +95,7 @@ def _branch_targets(code: dict[int, Instruction], offset: int) -> Iterator[eu.Br
             yield eu.Breach(_BRANCH_TARGET, f"the {name} leads to byte {target}, {where}")
 
 
-def unread_flags(code: Mapping[int, Instruction]) -> Iterator[tuple[int, str]]:
+def _unread_flags(code: Mapping[int, Instruction]) -> Iterator[tuple[int, str]]:
     """Gives the offset of each end of thread that such a write reaches, and a message."""
     uses = {offset: flag_use(instruction) for offset, instruction in code.items()}
     return_sites = [at + i.size for at, i in code.items() if i.opcode in ("call", "calla")]

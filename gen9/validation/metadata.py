@@ -4,12 +4,8 @@ from __future__ import annotations
 
 import collections
 import math
-import reprlib
 import typing
 from collections.abc import Callable, Iterator
-from types import NoneType
-
-import attrs
 
 import ir
 from gen9.binary.arguments import (
@@ -22,14 +18,13 @@ from gen9.binary.arguments import (
     positions,
     push_constant_offsets,
 )
-from gen9.binary.debug import DebugInfo, Extent, Origin
-from gen9.binary.model import Binary, Producer
+from gen9.binary.model import Binary
 from gen9.machine.instruction import GRF_BYTES, GRF_COUNT
 from gen9.profiles import HARDWARE
 from gen9.validation import programs
 from gen9.validation.programs import MAX_PUSH_CONSTANT_BYTES, MAX_SCRATCH_BYTES
-from gen9.validation.rule import one_of
-from ir.declarations import Member, layout_fault
+from ir.declarations import layout_fault
+from ir.errors import one_of
 
 _FIELD_KINDS = typing.get_args(FieldKind)
 _OF_ARGUMENT = ("argument", "buffer_size")
@@ -148,96 +143,6 @@ def _field_overlaps(binary: Binary) -> Iterator[str]:
             yield f"{name} starts at byte {field.offset}, but {furthest} runs to byte {reach - 1}"
         if _end(field, binary) > reach:
             furthest, reach = name, _end(field, binary)
-
-
-_Classes = tuple[type, ...]
-
-_FIELDS: dict[type, dict[str, _Classes]] = {
-    Binary: {
-        "code": (bytes,),
-        "name": (str,),
-        "width": (int,),
-        "shared_bytes": (int,),
-        "scratch_bytes": (int,),
-        "device": (ir.DeviceInfo,),
-        "lockstep": (bool,),
-        "debug": (DebugInfo,),
-    },
-    BufferArgument: {
-        "name": (str,),
-        "type": (ir.Type, NoneType),
-        "surface": (int, NoneType),
-        "read_only": (bool,),
-        "contents": (bytes, NoneType),
-        "binding": (int, NoneType),
-        "set": (int,),
-        "element": (int, NoneType),
-        "optional": (bool,),
-    },
-    ValueArgument: {
-        "name": (str,),
-        "type": (ir.Type,),
-        "length": (int,),
-        "offset": (int, NoneType),
-        "surface": (int, NoneType),
-        "contents": (bytes, NoneType),
-        "optional": (bool,),
-    },
-    Member: {"path": (str,), "type": (ir.Type,), "offset": (int,)},
-    SharedArgument: {"name": (str,), "alignment": (int,)},
-    PayloadField: {
-        "kind": (str,),
-        "offset": (int,),
-        "size": (int,),
-        "argument": (str,),
-        "index": (int,),
-    },
-    Origin: {"offset": (int,), "location": (ir.Location, NoneType), "block": (str,)},
-    Extent: {"name": (str,), "type": (ir.Type,), "offset": (int,), "size": (int,)},
-    ir.Location: {
-        "file": (str,),
-        "line": (int, NoneType),
-        "column": (int, NoneType),
-        "byte_offset": (int, NoneType),
-    },
-    ir.DeviceInfo: {
-        field.name: (type(getattr(ir.DeviceInfo(), field.name)),)
-        for field in attrs.fields(ir.DeviceInfo)
-    },
-}
-_ITEMS: dict[type, dict[str, _Classes]] = {
-    Binary: {
-        "workgroup_size": (int,),
-        "arguments": (BufferArgument, ValueArgument, SharedArgument),
-        "payload": (PayloadField,),
-    },
-    BufferArgument: {"aliases": (str,), "layout": (Member,)},
-    ValueArgument: {"padding": (int,), "layout": (Member,)},
-    Member: {"shape": (int,), "strides": (int,)},
-    DebugInfo: {"lines": (Origin,), "shared_arrays": (Extent,)},
-    ir.DeviceInfo: {"dispatch_widths": (int,), "types": (ir.Type,)},
-}
-
-
-def malformed(binary: Binary) -> Iterator[str]:
-    yield from _malformed("binary", binary, (Binary,))
-    producers = typing.get_args(Producer)
-    if not (isinstance(binary.producer, str) and binary.producer in producers):
-        wanted = one_of(map(repr, producers))
-        yield f"binary.producer is {reprlib.repr(binary.producer)}; give {wanted}"
-
-
-def _malformed(path: str, value: object, classes: _Classes) -> Iterator[str]:
-    if not isinstance(value, classes) or (isinstance(value, bool) and bool not in classes):
-        wanted = one_of("None" if c is NoneType else c.__name__ for c in classes)
-        yield f"{path} is {reprlib.repr(value)}, of class {type(value).__name__}; give {wanted}"
-        return
-    owner = next(c for c in classes if isinstance(value, c))
-    for field, inner in _FIELDS.get(owner, {}).items():
-        yield from _malformed(f"{path}.{field}", getattr(value, field), inner)
-    for field, inner in _ITEMS.get(owner, {}).items():
-        for position, item in enumerate(getattr(value, field) or ()):
-            yield from _malformed(f"{path}.{field}[{position}]", item, inner)
 
 
 def _device(binary: Binary) -> Iterator[str]:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import attrs
 
 from gen9.machine.instruction import FLAG_HALF_BITS, GRF_BYTES, GRF_COUNT
 from gen9.profiles import Profile
-from gen9.validation.rule import Finding, Line, one_of
+from gen9.validation.rule import Check, Finding, Line
 from ir.declarations import PrivateArray, SharedArray
 from ir.device import DeviceInfo
+from ir.errors import one_of
 from ir.instruction import PredicateMode
 from ir.operands import (
     MAX_CHANNELS,
@@ -32,8 +33,9 @@ from ir.validation.calls import inlined_size
 _DEVICE_LIMITS = {"grf_count": GRF_COUNT, "threads_per_group": 64, "shared_memory_bytes": 65536}
 
 
-def generation(program: Program, profile: Profile) -> Iterator[Finding]:
-    return ((message, program.location) for message in wrong_generation(program.device))
+def on_device(check: Callable[[DeviceInfo], Iterator[str]]) -> Check:
+    """A check of a device, as a check of any program that is built for it."""
+    return lambda program, _: ((message, program.location) for message in check(program.device))
 
 
 def wrong_generation(device: DeviceInfo) -> Iterator[str]:
@@ -71,10 +73,6 @@ def dispatch_width(program: Program, profile: Profile) -> Iterator[Finding]:
         )
 
 
-def grf_size(program: Program, profile: Profile) -> Iterator[Finding]:
-    return ((message, program.location) for message in wrong_grf_size(program.device))
-
-
 def wrong_grf_size(device: DeviceInfo) -> Iterator[str]:
     if device.grf_bytes != GRF_BYTES:
         yield (
@@ -91,10 +89,6 @@ def payload_header(program: Program, profile: Profile) -> Iterator[Finding]:
             "a thread receives it in r0, at byte 0",
             program.location,
         )
-
-
-def device_limits(program: Program, profile: Profile) -> Iterator[Finding]:
-    return ((message, program.location) for message in excesses(program.device))
 
 
 def excesses(device: DeviceInfo) -> Iterator[str]:
@@ -153,20 +147,22 @@ def binding_table_indices(line: Line, profile: Profile) -> Iterator[str]:
 
 
 def operand_types(line: Line, profile: Profile) -> Iterator[str]:
-    if has_every_type(line.program, profile):
+    if _has_every_type(line.program, profile):
         return
     for operand in line.operands:
         if isinstance(operand, Span):
             operand = operand.start
-        if isinstance(operand, _TYPED) and (why := lacks_type(line.program, profile, operand.type)):
+        if isinstance(operand, _TYPED) and (
+            why := _lacks_type(line.program, profile, operand.type)
+        ):
             yield f"an operand is {operand.type}; {why}"
 
 
-def has_every_type(program: Program, profile: Profile) -> bool:
+def _has_every_type(program: Program, profile: Profile) -> bool:
     return program.device.types == profile.types == ALL_TYPES
 
 
-def lacks_type(program: Program, profile: Profile, type: Type) -> str:
+def _lacks_type(program: Program, profile: Profile, type: Type) -> str:
     """Why the program may not use a type; empty if it may."""
     if type not in program.device.types:
         return f"device {program.device.name!r} has no such type"
@@ -176,25 +172,25 @@ def lacks_type(program: Program, profile: Profile, type: Type) -> str:
 
 
 MAX_SCRATCH_BYTES = 2 << 20  # for each thread
-MAX_REGISTER_BYTES = GRF_COUNT * GRF_BYTES
+_MAX_REGISTER_BYTES = GRF_COUNT * GRF_BYTES
 MAX_PUSH_CONSTANT_BYTES = 64 << 10
 
 
 def register_types(program: Program, profile: Profile) -> Iterator[Finding]:
-    if has_every_type(program, profile):
+    if _has_every_type(program, profile):
         return
     for index, register in enumerate(program.registers):
-        if why := lacks_type(program, profile, register.type):
+        if why := _lacks_type(program, profile, register.type):
             name = _register_name(program, index)
             yield f"register {name} is declared as {register.type}; {why}", register.location
 
 
 def register_sizes(program: Program, profile: Profile) -> Iterator[Finding]:
     for index, register in enumerate(program.registers):
-        if register.size > MAX_REGISTER_BYTES or register.alignment > MAX_REGISTER_BYTES:
+        if register.size > _MAX_REGISTER_BYTES or register.alignment > _MAX_REGISTER_BYTES:
             yield (
                 f"register {_register_name(program, index)} has {register.size} bytes, aligned to "
-                f"{register.alignment}; the whole register file has {MAX_REGISTER_BYTES}, "
+                f"{register.alignment}; the whole register file has {_MAX_REGISTER_BYTES}, "
                 "so use a private array",
                 register.location,
             )

@@ -14,6 +14,7 @@ from ir.program import Program
 from ir.validation.sites import FaultSite, Site, sites
 
 Finding: TypeAlias = tuple[str, FaultSite]
+Check: TypeAlias = Callable[[Program, Profile], Iterable[Finding]]
 
 
 class Fault(NamedTuple):
@@ -27,7 +28,7 @@ class ProgramRule:
     """A check of the whole program. It yields a message and a place for each fault."""
 
     code: str
-    check: Callable[[Program, Profile], Iterable[Finding]]
+    check: Check
 
     @property
     def codes(self) -> tuple[str, ...]:
@@ -66,9 +67,3 @@ class LineRules:
                 for code, check in self._checks:
                     if messages := list(check(line, profile)):
                         yield from (Fault(code, text, site) for text in dict.fromkeys(messages))
-
-
-def one_of(choices: Iterable[object]) -> str:
-    """As in "8, 16 or 32"."""
-    *rest, last = [str(choice) for choice in choices] or ["none"]
-    return f"{', '.join(rest)} or {last}" if rest else last

@@ -12,7 +12,7 @@ from gen9 import devices
 from gen9.binary.g9bin import MAGIC
 from gen9.binary.ocloc.tokens import IGNORED_TAGS, Cursor, Tag, Token, corrupt, read_token
 
-COMPILE_HINT = "compile with `ocloc compile -device skl -file FILE.cl`"
+_COMPILE_HINT = "compile with `ocloc compile -device skl -file FILE.cl`"
 
 _ELF_MAGIC = b"\x7fELF"
 _DEVICE_MAGIC = b"CTNI"
@@ -39,7 +39,7 @@ def is_container(data: bytes) -> bool:
 def refuse_other_formats(data: bytes, file: str) -> None:
     for magic, description in _OTHER_FORMATS.items():
         if data.startswith(magic):
-            raise ir.UnsupportedError(f"{file} is {description}; {COMPILE_HINT}")
+            raise ir.UnsupportedError(f"{file} is {description}; {_COMPILE_HINT}")
 
 
 def device_binary(data: bytes, file: str) -> Cursor:
@@ -49,7 +49,7 @@ def device_binary(data: bytes, file: str) -> Cursor:
         raise ir.UnsupportedError(f"{file} is a .g9bin file; read it with gen9.load_binary")
     if not is_container(data):
         raise ir.ParseError(
-            f"this is not the output of ocloc; {COMPILE_HINT}, or wrap raw code in gen9.Binary",
+            f"this is not the output of ocloc; {_COMPILE_HINT}, or wrap raw code in gen9.Binary",
             ir.Location(file, byte_offset=0),
         )
     cursor = Cursor(data, file, 0, len(data))
@@ -73,10 +73,10 @@ def _section(data: bytes, file: str) -> tuple[int, int]:
         elf = ELFFile(stream)
         if elf["e_type"] in _ZEBIN_FILE_TYPES or elf["e_machine"] in _ZEBIN_MACHINES:
             raise ir.UnsupportedError(
-                f"{file} is in the zebin format; {COMPILE_HINT} and `--format patchtokens`"
+                f"{file} is in the zebin format; {_COMPILE_HINT} and `--format patchtokens`"
             )
         if elf["e_type"] not in _OPENCL_FILE_TYPES:
-            raise ir.UnsupportedError(f"{file} is a plain ELF file, not ocloc's; {COMPILE_HINT}")
+            raise ir.UnsupportedError(f"{file} is a plain ELF file, not ocloc's; {_COMPILE_HINT}")
         # Headers only: a section object would parse its contents, by whatever type it claims.
         for index in range(elf["e_shnum"]):
             offset = elf["e_shoff"] + index * elf["e_shentsize"]
@@ -87,7 +87,7 @@ def _section(data: bytes, file: str) -> tuple[int, int]:
         offset = min(offset or stream.tell(), len(data))
         raise corrupt("the ELF headers cannot be read", file, offset) from None
     raise ir.UnsupportedError(
-        f"{file} is an OpenCL object or library with no machine code; {COMPILE_HINT}"
+        f"{file} is an OpenCL object or library with no machine code; {_COMPILE_HINT}"
     )
 
 
@@ -149,7 +149,7 @@ def read_module(cursor: Cursor, device: ir.DeviceInfo | None = None) -> Module:
     _, core, pointer_bytes, count, _, token_bytes = cursor.words(6, "the program header")
     if core != _GEN9:
         name = _OTHER_CORES.get(core, f"an unknown generation (core family {core})")
-        raise ir.UnsupportedError(f"{cursor.file} is for {name}, not Gen9; {COMPILE_HINT}")
+        raise ir.UnsupportedError(f"{cursor.file} is for {name}, not Gen9; {_COMPILE_HINT}")
     if pointer_bytes != POINTER_BYTES:
         raise ir.UnsupportedError(
             f"{cursor.file} has {8 * pointer_bytes}-bit pointers; compile it with `-64`"

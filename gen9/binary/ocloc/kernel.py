@@ -55,13 +55,13 @@ def _description(token: Token) -> tuple[int, list[str]]:
     return position, [body.text(size, "an argument's text") for size in sizes]
 
 
-def declares_pipe(token: Token) -> bool:
+def _declares_pipe(token: Token) -> bool:
     """The other tokens take a pipe for a plain buffer."""
     _, (*_, qualifiers) = _description(token)
     return "pipe" in qualifiers.split()
 
 
-def declared_argument(token: Token) -> tuple[int, Argument]:
+def _declared_argument(token: Token) -> tuple[int, Argument]:
     """The position and the argument that an ARGUMENT_INFO token describes."""
     position, (space, _, name, spelling, qualifiers) = _description(token)
     name = name or f"arg{position}"
@@ -171,7 +171,7 @@ class _Loader:
                 yield UNSUPPORTED_TAGS.get(token.tag, f"patch token {token.tag}")
             elif token.tag == Tag.PARAMETER and (kind := token.word(0)) not in _KNOWN_PARAMETERS:
                 yield UNSUPPORTED_PARAMETERS.get(kind, f"data parameter {kind}")
-            elif token.tag == Tag.ARGUMENT_INFO and declares_pipe(token):
+            elif token.tag == Tag.ARGUMENT_INFO and _declares_pipe(token):
                 yield "pipes"
         environment = self.required(Tag.ENVIRONMENT)
         if environment.word(_DEVICE_ENQUEUE):
@@ -207,7 +207,7 @@ class _Loader:
 
     def declare_arguments(self) -> None:
         for token in self.tokens(Tag.ARGUMENT_INFO):
-            position, argument = declared_argument(token)
+            position, argument = _declared_argument(token)
             if position != len(self.arguments):
                 raise token.error(f"argument {position} stands in place {len(self.arguments)}")
             self.arguments.append(argument)

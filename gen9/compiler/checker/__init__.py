@@ -22,10 +22,8 @@ from gen9.compiler.checker.flags import FlagTranslation
 from gen9.compiler.checker.registers import RegisterTranslation
 from gen9.compiler.checker.solver import Fault, Trace, broken_demands
 from gen9.compiler.checker.steps import PAYLOAD, Line, Write, rows_of
-from gen9.compiler.checker.translation import Code, Translation
+from gen9.compiler.checker.translation import FaultCode, Translation
 from ir.text.printer import format_instruction
-
-__all__ = ["check_allocation", "check_flag_allocation"]
 
 _MOST_VALUES_EXPLAINED = 8
 
@@ -50,7 +48,7 @@ def _check(translation: Translation) -> None:
     # The quick run merges demands, and so learns only which values are at fault.
     if suspects := {fault.value for fault in broken_demands(code, divergence)}:
         traced = frozenset(sorted(suspects)[:_MOST_VALUES_EXPLAINED])
-        diagnostics += explain(translation, broken_demands(code, divergence, traced))
+        diagnostics += _explain(translation, broken_demands(code, divergence, traced))
     if diagnostics:
         raise ir.ValidationError(diagnostics)
 
@@ -58,7 +56,7 @@ def _check(translation: Translation) -> None:
 _MOST_READS = 20
 
 
-def explain(translation: Translation, faults: list[Fault]) -> list[ir.Diagnostic]:
+def _explain(translation: Translation, faults: list[Fault]) -> list[ir.Diagnostic]:
     """One for each value that an instruction fails to find, in listing order."""
     stories: dict[tuple[Line, int], tuple[Trace, int]] = {}
     traces = [(fault.tag, fault.cells) for fault in faults if isinstance(fault.tag, Trace)]
@@ -74,11 +72,11 @@ def _describe_fault(translation: Translation, trace: Trace, cells: int) -> ir.Di
     row, unit = rows_of(cells)[0], translation.row_name
     wanted = translation.value_name(read.value, read.base)
     if found is None:
-        code, finding = Code.MissingValue, "nothing that was written"
+        code, finding = FaultCode.MissingValue, "nothing that was written"
     elif (found.value, found.base) == (read.value, read.base):
-        code, finding = Code.StaleValue, f"an earlier {wanted} ({_origin(translation, found)})"
+        code, finding = FaultCode.StaleValue, f"an earlier {wanted} ({_origin(translation, found)})"
     else:
-        code, finding = Code.WrongValue, translation.value_name(found.value, found.base)
+        code, finding = FaultCode.WrongValue, translation.value_name(found.value, found.base)
         if found.value == read.value >= 0:
             finding = f"{unit} {found.base + row} of {finding}"
         finding += f" ({_origin(translation, found)})"

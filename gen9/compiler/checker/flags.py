@@ -29,7 +29,7 @@ _FIRST_HALF = {ArfName.f0: 0, ArfName.f1: 2}
 _HALVES = 4
 
 # An operand's first place, its value, the base there, and its parts.
-_Access: TypeAlias = tuple[int, int, int, tuple[Part, ...]]
+_Footprint: TypeAlias = tuple[int, int, int, tuple[Part, ...]]
 
 
 @functools.lru_cache(maxsize=256)
@@ -97,14 +97,14 @@ class FlagTranslation(Translation):
         self, old: ir.Instruction, new: ir.Instruction, line: Line, steps: list[Step]
     ) -> None:
         lanes = Lanes(new.exec_size, new.channel_offset, new.no_mask)
-        reads = self._accesses(old.sources, new.sources, lanes)
-        writes = self._accesses(old.results, new.results, lanes)
+        reads = self._footprints(old.sources, new.sources, lanes)
+        writes = self._footprints(old.results, new.results, lanes)
         if old.predicate and new.predicate:
             reads += self._predicate(old.predicate, new.predicate, lanes)
         elif old.predicate or new.predicate:
             raise Mismatch
         if old.modifier and new.modifier and old.modifier.condition is new.modifier.condition:
-            writes += self._accesses((old.modifier.flag,), (new.modifier.flag,), lanes)
+            writes += self._footprints((old.modifier.flag,), (new.modifier.flag,), lanes)
         elif old.modifier or new.modifier:
             raise Mismatch
         _add_reads(reads, line, steps)
@@ -114,23 +114,23 @@ class FlagTranslation(Translation):
                 start = base + step * _HALF_BITS
                 steps.append(Write(place + step, value, start, cells, rows, line, masked, certain))
 
-    def _predicate(self, old: ir.Predicate, new: ir.Predicate, lanes: Lanes) -> list[_Access]:
+    def _predicate(self, old: ir.Predicate, new: ir.Predicate, lanes: Lanes) -> list[_Footprint]:
         if (old.invert, old.mode, old.group) != (new.invert, new.mode, new.group):
             raise Mismatch
-        accesses = self._accesses((old.flag,), (new.flag,), lanes)
-        return [(*access[:3], _flag_parts(lanes, new.mode, new.group)) for access in accesses]
+        footprints = self._footprints((old.flag,), (new.flag,), lanes)
+        return [(*access[:3], _flag_parts(lanes, new.mode, new.group)) for access in footprints]
 
-    def _accesses(
+    def _footprints(
         self, olds: tuple[Any, ...], news: tuple[Any, ...], lanes: Lanes
-    ) -> list[_Access]:
-        accesses = []
+    ) -> list[_Footprint]:
+        footprints = []
         for old, new in zip(olds, news, strict=True):
             kind = type(old)
             if kind is VFlag or kind is PhysicalFlag:
                 if type(new) is not PhysicalFlag:
                     raise Mismatch
                 value, base = (old.index, 0) if kind is VFlag else (NAMED, _half(old) * _HALF_BITS)
-                accesses.append(
+                footprints.append(
                     (_half(new), value, base, _flag_parts(lanes, PredicateMode.lane, 1))
                 )
             elif old is not new and old != new:
@@ -139,8 +139,8 @@ class FlagTranslation(Translation):
                 place, region = _FIRST_HALF[old.name], old.region
                 shape = old.type.bits, region.vstride, region.width, region.hstride
                 touched = region_parts(lanes, old.offset * 8, *shape, _HALF_BITS)
-                accesses.append((place, NAMED, place * _HALF_BITS, touched))
-        return accesses
+                footprints.append((place, NAMED, place * _HALF_BITS, touched))
+        return footprints
 
 
 def _half(flag: PhysicalFlag) -> int:
@@ -151,7 +151,7 @@ def _is_flag_register(operand: object) -> bool:
     return type(operand) is Arf and operand.name in _FIRST_HALF
 
 
-def _add_reads(reads: list[_Access], line: Line, steps: list[Step]) -> None:
+def _add_reads(reads: list[_Footprint], line: Line, steps: list[Step]) -> None:
     for place, value, base, touched in reads:
         for step, cells, _ in touched:
             steps.append(Read(place + step, value, base + step * _HALF_BITS, cells, line))

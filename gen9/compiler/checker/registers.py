@@ -22,7 +22,7 @@ from gen9.compiler.checker.steps import (
     region_parts,
     unmasked_parts,
 )
-from gen9.compiler.checker.translation import Code, Mismatch, Translation, same_view
+from gen9.compiler.checker.translation import FaultCode, Mismatch, Translation, same_view
 from ir import opcodes
 from ir.operands import SCRATCH_SURFACE, Grf, Indirect, Span, VReg
 from ir.text.printer import format_operand
@@ -31,7 +31,7 @@ from ir.validation.declarations import payload_entries
 _PAST_ALL_PLACES = 1 << 32
 
 # An operand's first place, its value, the base there, and its parts.
-_Access: TypeAlias = tuple[int, int, int, tuple[Part, ...]]
+_Footprint: TypeAlias = tuple[int, int, int, tuple[Part, ...]]
 
 
 class RegisterTranslation(Translation):
@@ -42,7 +42,7 @@ class RegisterTranslation(Translation):
     def __init__(self, before: ir.Program, after: ir.Program) -> None:
         super().__init__(before, after)
         self.place_rows, self._count = before.device.grf_bytes, before.device.grf_count
-        self._scratch = Scratch(before, after, self._fault)
+        self._scratch = _SpillReader(before, after, self._fault)
 
     def value_name(self, value: int, base: int) -> str:
         if value == NAMED:
@@ -58,7 +58,7 @@ class RegisterTranslation(Translation):
 
     def _payload(self) -> list[Step]:
         if self.after.payload.header and self._start(self.after.payload.header) != 0:
-            self._fault(Code.ReservedRegister, "the thread's header must stay in r0", None)
+            self._fault(FaultCode.ReservedRegister, "the thread's header must stay in r0", None)
         steps: list[Step] = []
         homes = {name: entry for name, entry, _ in _entries(self.after)}
         for name, old, size in _entries(self.before):
@@ -109,8 +109,8 @@ class RegisterTranslation(Translation):
         if new.opcode is opcodes.SURFACE_MESSAGE:
             reads, writes = self._message(old, new, lanes)
         else:
-            reads = self._accesses(old.sources, new.sources, lanes)
-            writes = self._accesses(old.results, new.results, lanes)
+            reads = self._footprints(old.sources, new.sources, lanes)
+            writes = self._footprints(old.results, new.results, lanes)
             if len(writes) == 1 and len(writes[0][3]) == 2:
                 self._check_halves(new, line)
         for place, value, base, touched in reads:
@@ -134,10 +134,12 @@ class RegisterTranslation(Translation):
 
     def _check_free(self, register: int, line: Line) -> None:
         if register == 0:
-            self._fault(Code.ReservedRegister, "this overwrites the thread's header in r0", line)
+            self._fault(
+                FaultCode.ReservedRegister, "this overwrites the thread's header in r0", line
+            )
         elif register >= self._count - 1:
             message = f"this writes r{register}; an allocation has r1 to r{self._count - 2}"
-            self._fault(Code.ReservedRegister, message, line)
+            self._fault(FaultCode.ReservedRegister, message, line)
 
     def _locate(self, old: Any, new: Any) -> tuple[int, int, int, int]:
         """The first place, the value, the base there, and the operand's first byte in the place."""
@@ -147,10 +149,10 @@ class RegisterTranslation(Translation):
             return place, old.index, old.offset - start, start
         return place, NAMED, old.number * size + old.offset - start, start
 
-    def _accesses(
+    def _footprints(
         self, olds: tuple[Any, ...], news: tuple[Any, ...], lanes: Lanes
-    ) -> list[_Access]:
-        accesses = []
+    ) -> list[_Footprint]:
+        footprints = []
         for old, new in zip(olds, news, strict=True):
             kind = type(old)
             if kind is VReg or kind is Grf:
@@ -160,12 +162,12 @@ class RegisterTranslation(Translation):
                 region = new.region
                 shape = new.type.size, region.vstride, region.width, region.hstride
                 parts = region_parts(lanes, start, *shape, self.place_rows)
-                accesses.append((place, value, base, parts))
+                footprints.append((place, value, base, parts))
             elif old is not new and old != new:
                 raise Mismatch
             elif kind is Indirect:
-                accesses.append((0, NAMED, 0, self._named_parts))
-        return accesses
+                footprints.append((0, NAMED, 0, self._named_parts))
+        return footprints
 
     @functools.cached_property
     def _named_parts(self) -> tuple[Part, ...]:
@@ -183,18 +185,18 @@ class RegisterTranslation(Translation):
 
     def _message(
         self, old: ir.Instruction, new: ir.Instruction, lanes: Lanes
-    ) -> tuple[list[_Access], list[_Access]]:
+    ) -> tuple[list[_Footprint], list[_Footprint]]:
         request, size = old.sources[1], self.place_rows
         if old.sources[:2] != new.sources[:2] or not isinstance(request, ir.Message):
             raise Mismatch
         first = old.sources[2]
         assert isinstance(first, Span)
-        head, tail, response = message_parts(request, lanes, first.length, size)
+        head, tail, response = _message_parts(request, lanes, first.length, size)
         reads = self._span(first, new.sources[2], head)
         reads += self._span(old.sources[3], new.sources[3], tail)
         return reads, self._span(old.results[0], new.results[0], response)
 
-    def _span(self, old: Any, new: Any, parts: tuple[Part, ...]) -> list[_Access]:
+    def _span(self, old: Any, new: Any, parts: tuple[Part, ...]) -> list[_Footprint]:
         if type(old) is not type(new):
             raise Mismatch
         if type(old) is not Span:
@@ -213,13 +215,13 @@ class RegisterTranslation(Translation):
             if (
                 type(source) is Grf
                 and type(result) is Grf
-                and halves_overlap(result, source, instruction.exec_size, self.place_rows)
+                and _halves_overlap(result, source, instruction.exec_size, self.place_rows)
             ):
                 message = (
                     f"the first half of the lanes overwrites bytes of "
                     f"{format_operand(source, self.after)} that the second half reads"
                 )
-                self._fault(Code.OverlappingHalves, message, line)
+                self._fault(FaultCode.OverlappingHalves, message, line)
 
 
 def _entries(program: ir.Program) -> list[tuple[tuple[object, ...], VReg | Grf, int]]:
@@ -241,7 +243,7 @@ def _moves_to_itself(move: ir.Instruction) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def message_parts(
+def _message_parts(
     request: ir.Message, lanes: Lanes, first_length: int, grf_bytes: int
 ) -> tuple[tuple[Part, ...], ...]:
     """Of the first payload span, the second, and the response."""
@@ -266,7 +268,7 @@ def message_parts(
     )
 
 
-def halves_overlap(result: ir.Grf, source: ir.Grf, exec_size: int, grf_bytes: int) -> bool:
+def _halves_overlap(result: ir.Grf, source: ir.Grf, exec_size: int, grf_bytes: int) -> bool:
     """Whether the first half of the lanes writes a byte that the second half reads."""
     distance = (source.number - result.number) * grf_bytes
     if abs(distance + source.offset - result.offset) > 2 * grf_bytes:
@@ -289,7 +291,7 @@ _BASE_OFFSET = 5 * 4  # of the header's dword that holds the scratch address
 _BASE_ALIGNMENT = 1024
 
 
-class Transfer(NamedTuple):
+class _Transfer(NamedTuple):
     register: int
     slot: int
     length: int
@@ -338,11 +340,11 @@ def _header_move(pair: Sequence[ir.Instruction]) -> tuple[int, int] | None:
     return (header.number, int(distance.value)) if is_copy and moves else None
 
 
-class Scratch:
+class _SpillReader:
     """A moved header counts from where it is made to the end of its block, or its next write."""
 
     def __init__(
-        self, before: ir.Program, after: ir.Program, fault: Callable[[Code, str, Line], None]
+        self, before: ir.Program, after: ir.Program, fault: Callable[[FaultCode, str, Line], None]
     ) -> None:
         self._first_byte, self._end = _scratch_bytes(before), _scratch_bytes(after)
         self._grf_bytes, self._fault = before.device.grf_bytes, fault
@@ -368,7 +370,7 @@ class Scratch:
         self._moved[move[0]] = line, move[1]
         return move[0]
 
-    def transfer(self, instruction: ir.Instruction, line: Line) -> Transfer | None:
+    def transfer(self, instruction: ir.Instruction, line: Line) -> _Transfer | None:
         """What a spill or fill moves. None for any other message."""
         if not (request := _request(instruction)):
             return None
@@ -387,8 +389,8 @@ class Scratch:
                 f"this reaches bytes {offset} to {end - 1} of scratch memory, where the program's "
                 f"own data takes the first {self._first_byte} of {self._end}"
             )
-            self._fault(Code.InvalidSpillSlot, message, line)
-        return Transfer(register, offset // self._grf_bytes, request.registers, fills)
+            self._fault(FaultCode.InvalidSpillSlot, message, line)
+        return _Transfer(register, offset // self._grf_bytes, request.registers, fills)
 
     def _register(self, span: object) -> int:
         if not (isinstance(span, Span) and isinstance(span.start, Grf)):
@@ -404,7 +406,7 @@ class Scratch:
                 f"r{header} is not a copy of r0, made in this block and moved by a multiple of "
                 f"{_BASE_ALIGNMENT} bytes"
             )
-            self._fault(Code.InvalidScratchHeader, message, line)
+            self._fault(FaultCode.InvalidScratchHeader, message, line)
         return distance
 
 

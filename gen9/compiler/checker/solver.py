@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 from gen9.compiler.checker.divergence import Divergence, first_member, members
 from gen9.compiler.checker.steps import ROW_BITS, Copy, Read, Step, Steps, Write
 
-NOWHERE = -1  # the place of a demand that holds only if its value was never written
+_NOWHERE = -1  # the place of a demand that holds only if its value was never written
 _WHATEVER = -3  # the value of one that is already broken, and asks what its place does hold
 
 
@@ -25,37 +25,37 @@ class Trace(NamedTuple):
     missed: Write | None = None  # what it should have found
 
 
-Tag: TypeAlias = Trace | int | None  # demands with different tags are kept apart
+_Tag: TypeAlias = Trace | int | None  # demands with different tags are kept apart
 
 
-class Demand(NamedTuple):
+class _Demand(NamedTuple):
     place: int
     value: int
     base: int
     cells: int
-    tag: Tag = None
+    tag: _Tag = None
 
 
 class Fault(NamedTuple):
     value: int
     cells: int
-    tag: Tag
+    tag: _Tag
 
 
-class Walk:
+class _Walk:
     """With `waiting`, the lanes that have the demands are disabled in this block."""
 
-    def __init__(self, demands: Iterable[Demand], place_rows: int, *, waiting: bool) -> None:
+    def __init__(self, demands: Iterable[_Demand], place_rows: int, *, waiting: bool) -> None:
         self.faults: list[Fault] = []
         self._place_rows, self._waiting = place_rows, waiting
-        self._cells: dict[int, dict[tuple[int, int, Tag], int]] = {}  # by value, then by the rest
+        self._cells: dict[int, dict[tuple[int, int, _Tag], int]] = {}  # by value, then by the rest
         self._values: dict[int, set[int]] = {}  # by place; some may no longer be wanted there
         for demand in demands:
             self._want(*demand)
 
     def through(
         self, steps: Sequence[Step], *, reads: bool = False, traced: frozenset[int] | None = None
-    ) -> Walk:
+    ) -> _Walk:
         """With `reads`, they make demands: all of them, or those of the `traced` values."""
         for step in reversed(steps):
             if type(step) is Read:
@@ -69,17 +69,17 @@ class Walk:
                 self._copy(step)
         return self
 
-    def demands(self) -> Iterator[Demand]:
+    def demands(self) -> Iterator[_Demand]:
         for value, wanted in self._cells.items():
             for (place, base, tag), cells in wanted.items():
-                yield Demand(place, value, base, cells, tag)
+                yield _Demand(place, value, base, cells, tag)
 
     def unanswered(self) -> list[Fault]:
         """At the thread's start: the broken demands whose place nothing wrote."""
         wanted = self._cells.get(_WHATEVER, {})
         return [Fault(_WHATEVER, cells, tag) for (_, _, tag), cells in wanted.items()]
 
-    def _want(self, place: int, value: int, base: int, cells: int, tag: Tag) -> None:
+    def _want(self, place: int, value: int, base: int, cells: int, tag: _Tag) -> None:
         key, wanted = (place, base, tag), self._cells.get(value)
         if wanted is None:
             self._cells[value] = {key: cells}
@@ -90,14 +90,14 @@ class Walk:
         else:
             self._values[place] = {value}
 
-    def _take(self, value: int, key: tuple[int, int, Tag], cells: int) -> None:
+    def _take(self, value: int, key: tuple[int, int, _Tag], cells: int) -> None:
         wanted = self._cells[value]
         if rest := wanted[key] & ~cells:
             wanted[key] = rest
         else:
             del wanted[key]
 
-    def _in_place(self, place: int) -> list[tuple[int, tuple[int, int, Tag], int]]:
+    def _in_place(self, place: int) -> list[tuple[int, tuple[int, int, _Tag], int]]:
         """The demands on a place. The caller lists again in `_values` those that it leaves."""
         return [
             (value, key, cells)
@@ -130,18 +130,18 @@ class Walk:
                 if cells & maybe and (other != value or key[1] != base):
                     self._lose(other, key, cells & maybe, write)
 
-    def _miss(self, key: tuple[int, int, Tag], cells: int, write: Write) -> None:
+    def _miss(self, key: tuple[int, int, _Tag], cells: int, write: Write) -> None:
         """The value is written, but not where it is wanted."""
         place, base, tag = key
         self._take(write.value, key, cells)
         if not isinstance(tag, Trace):
             self.faults.append(Fault(write.value, cells, tag))
-        elif place == NOWHERE:
+        elif place == _NOWHERE:
             self.faults.append(Fault(write.value, cells, tag._replace(missed=write)))
         else:
             self._want(place, _WHATEVER, base, cells, tag._replace(missed=write))
 
-    def _lose(self, value: int, key: tuple[int, int, Tag], cells: int, write: Write) -> None:
+    def _lose(self, value: int, key: tuple[int, int, _Tag], cells: int, write: Write) -> None:
         """The place is written, but not with what is wanted."""
         _, base, tag = key
         self._take(value, key, cells)
@@ -150,7 +150,7 @@ class Walk:
         if value == _WHATEVER:
             self.faults.append(Fault(value, cells, tag))
         else:
-            self._want(NOWHERE, value, base, cells, tag)
+            self._want(_NOWHERE, value, base, cells, tag)
 
 
 def broken_demands(
@@ -164,8 +164,8 @@ class _Solver:
     def __init__(self, code: Steps, divergence: Divergence) -> None:
         self._code, self._divergence = code, divergence
         self._faults: list[Fault] = []
-        self._demands: list[Demand] = []
-        self._bits: dict[Demand, int] = {}
+        self._demands: list[_Demand] = []
+        self._bits: dict[_Demand, int] = {}
         self._on_place: dict[int, int] = defaultdict(int)
         self._of_value: dict[int, int] = defaultdict(int)
         self._written = [
@@ -179,9 +179,9 @@ class _Solver:
         # Of the lanes that run each block: at its start, at its end, and not yet carried through.
         self._at_start, self._at_end, self._fresh = [0] * count, [0] * count, [0] * count
         self._pending = 0  # the blocks with fresh demands
-        self._cells_at_start: dict[tuple[int, int, int, int, Tag], int] = defaultdict(int)
+        self._cells_at_start: dict[tuple[int, int, int, int, _Tag], int] = defaultdict(int)
         self._examined = [0] * count  # of the lanes that wait while it runs
-        self._followed: set[tuple[int, int, Demand]] = set()
+        self._followed: set[tuple[int, int, _Demand]] = set()
 
     def solve(self, traced: frozenset[int] | None) -> list[Fault]:
         code = self._code
@@ -193,7 +193,7 @@ class _Solver:
             self._examine_waiting_lanes()
             if not self._pending:
                 break
-        start = Walk(self._listed(self._at_start[0]), code.place_rows, waiting=False)
+        start = _Walk(self._listed(self._at_start[0]), code.place_rows, waiting=False)
         return self._faults + start.through(code.start).faults + start.unanswered()
 
     def _sweep(self) -> None:
@@ -203,7 +203,7 @@ class _Solver:
             block = earlier.bit_length() - 1
             self._carry(block)
 
-    def _bit(self, demand: Demand) -> int:
+    def _bit(self, demand: _Demand) -> int:
         if demand not in self._bits:
             self._bits[demand] = number = len(self._demands)
             self._demands.append(demand)
@@ -211,7 +211,7 @@ class _Solver:
             self._of_value[demand.value] |= 1 << number
         return 1 << self._bits[demand]
 
-    def _listed(self, bits: int) -> list[Demand]:
+    def _listed(self, bits: int) -> list[_Demand]:
         return [self._demands[number] for number in members(bits)]
 
     def _touched(self, block: int, bits: int) -> int:
@@ -238,7 +238,7 @@ class _Solver:
         touched = bits and self._touched(block, bits)
         if touched or reads:
             bits ^= touched
-            walk = Walk(self._listed(touched), self._code.place_rows, waiting=False)
+            walk = _Walk(self._listed(touched), self._code.place_rows, waiting=False)
             self._faults += walk.through(
                 self._code.blocks[block], reads=reads, traced=traced
             ).faults
@@ -246,7 +246,7 @@ class _Solver:
                 # Only new cells go on, or a loop could keep making new mixtures of old ones.
                 if cells := cells & ~self._cells_at_start[block, place, value, base, tag]:
                     self._cells_at_start[block, place, value, base, tag] |= cells
-                    bits |= self._bit(Demand(place, value, base, cells, tag))
+                    bits |= self._bit(_Demand(place, value, base, cells, tag))
         if bits := bits & ~self._at_start[block]:
             self._at_start[block] |= bits
             for predecessor in self._divergence.predecessors[block]:
@@ -283,7 +283,7 @@ class _Solver:
         if not bits:
             return []
         demands = {n: self._demands[n]._replace(tag=n) for n in members(bits)}
-        walk = Walk(demands.values(), self._code.place_rows, waiting=True)
+        walk = _Walk(demands.values(), self._code.place_rows, waiting=True)
         changed = {fault.tag for fault in walk.through(self._code.blocks[block]).faults}
         for place, _, _, _, tag in walk.demands():
             assert isinstance(tag, int)
@@ -291,7 +291,7 @@ class _Solver:
                 changed.add(tag)
         return [number for number in demands if number in changed]
 
-    def _follow(self, target: int, demand: Demand) -> None:
+    def _follow(self, target: int, demand: _Demand) -> None:
         """Follows the thread back from `target` to where the lane that waits there came from."""
         divergence, stack = self._divergence, [(target, demand)]
         while stack:
@@ -303,6 +303,6 @@ class _Solver:
                 if divergence.leaves_waiting(block, target, following):
                     self._demand_at_end(block, self._bit(demand))
                 if divergence.waiting[block] >> target & 1:
-                    walk = Walk([demand], self._code.place_rows, waiting=True)
+                    walk = _Walk([demand], self._code.place_rows, waiting=True)
                     self._faults += walk.through(self._code.blocks[block]).faults
                     stack += [(block, earlier) for earlier in walk.demands()]

@@ -15,7 +15,7 @@ from ir.text.printer import format_instruction, format_terminator
 from ir.validation.sites import HEADER, Listing, Site
 
 
-class Code(enum.Enum):
+class FaultCode(enum.Enum):
     """A diagnostic's `code` is the member's name."""
 
     ProgramChanged = enum.auto()  # by more than physical names and spill code
@@ -100,17 +100,17 @@ class Translation(abc.ABC):
         start = self._payload()
         return Steps(start, [self._block(n) for n in range(len(after.blocks))], self.place_rows)
 
-    def diagnostic(self, code: Code, message: str, line: Line | None) -> ir.Diagnostic:
+    def diagnostic(self, code: FaultCode, message: str, line: Line | None) -> ir.Diagnostic:
         return self._listing.diagnostic(code.name, message, line and self.site(line))
 
     def site(self, line: Line) -> Site:
         return Site(self.after.blocks[line[0]], line[1])
 
-    def _fault(self, code: Code, message: str, line: Line | None) -> None:
+    def _fault(self, code: FaultCode, message: str, line: Line | None) -> None:
         self.diagnostics.append(self.diagnostic(code, message, line))
 
     def _changed(self, what: str, line: Line | None) -> ir.ValidationError:
-        self._fault(Code.ProgramChanged, f"the allocation changes {what}", line)
+        self._fault(FaultCode.ProgramChanged, f"the allocation changes {what}", line)
         return ir.ValidationError(self.diagnostics)
 
     def _block(self, number: int) -> list[Step]:

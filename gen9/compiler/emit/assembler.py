@@ -10,10 +10,11 @@ import attrs
 
 import ir
 from gen9.compiler.emit import sequences
-from gen9.compiler.emit.sequences import Code
+from gen9.compiler.emit.sequences import Encoded
 from gen9.machine.codec import encode
 from gen9.machine.flag_use import FLAG_REGISTERS, flag_use
 from gen9.machine.instruction import Instruction
+from gen9.machine.selection import predicate_control
 from gen9.validation import eu
 
 Line: TypeAlias = tuple[int, ir.Location | None, str]
@@ -35,7 +36,7 @@ class Branch(NamedTuple):
 Step: TypeAlias = Label | Branch
 
 
-class Listing:
+class Assembler:
     def __init__(self, width: int) -> None:
         self._width = width
         self._code = bytearray()
@@ -46,7 +47,7 @@ class Listing:
         # Flag words that are written and not yet read, since the last branch and before it.
         self._unread = self._left_unread = 0
 
-    def add(self, code: Code, location: ir.Location | None, block: str) -> None:
+    def add(self, code: Encoded, location: ir.Location | None, block: str) -> None:
         if code.instruction.send and code.instruction.send.end_of_thread:
             self._read_flags(location, block)
         previous = self._previous
@@ -97,15 +98,13 @@ def _encoded(
 
 @functools.cache
 def _branch(opcode: str, width: int, predicate: ir.Predicate | None) -> Instruction:
-    control, flag = None, predicate.flag if predicate else ir.PhysicalFlag(0)
+    flag = predicate.flag if predicate else ir.PhysicalFlag(0)
     assert isinstance(flag, ir.PhysicalFlag)
-    if predicate:
-        control = "" if predicate.group == 1 else f"{predicate.mode.name}{predicate.group}h"
     return Instruction(
         opcode=opcode.removesuffix(".b"),
         exec_size=1 if opcode == "jmpi" else width,
         no_mask=opcode == "jmpi",
-        predicate=control,
+        predicate=predicate_control(predicate),
         predicate_inverted=bool(predicate and predicate.invert),
         flag=flag,
         branch_control=opcode in ("goto.b", "while"),

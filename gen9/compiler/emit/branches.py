@@ -23,31 +23,31 @@ from ir.bit_sets import lowest
 
 
 @attrs.define(eq=False)
-class Scope:
+class _Scope:
     """The kernel, an arm of an `if`, or a loop: the nodes from `start` up to `end`."""
 
     kind: str  # "kernel", "then", "else" or "loop"
     start: int
     end: int
     merge: int  # the node for which lanes leave it
-    parent: Scope | None = None
-    loop: Scope | None = None  # the innermost, which may be itself
-    other_arm: Scope | None = None  # of a "then"
+    parent: _Scope | None = None
+    loop: _Scope | None = None  # the innermost, which may be itself
+    other_arm: _Scope | None = None  # of a "then"
     joins: int = 0  # a bit for each node of its own that has a `join`; bit `end` for one at its end
     is_left_early: bool = False  # a `break` or `cont` crosses its end
 
-    def inner(self, kind: str, start: int, end: int, merge: int) -> Scope:
-        scope = Scope(kind, start, end, merge, self, self.loop)
+    def inner(self, kind: str, start: int, end: int, merge: int) -> _Scope:
+        scope = _Scope(kind, start, end, merge, self, self.loop)
         if kind == "loop":
             scope.loop = scope
         return scope
 
 
-def skips_waiting_lanes(node: Node, target: int) -> bool:
+def _skips_waiting_lanes(node: Node, target: int) -> bool:
     return bool(node.waiting & (1 << target) - 1)
 
 
-class Nesting:
+class _Nesting:
     def __init__(self, nodes: list[Node]) -> None:
         self._nodes = nodes
         self._into = [0] * len(nodes)
@@ -62,12 +62,12 @@ class Nesting:
                     self._latches.setdefault(target.index, []).append(node)
                 elif node.diverges and target.index > node.targets[1 - side].index:
                     self._forks |= edge
-                elif skips_waiting_lanes(node, target.index):
+                elif _skips_waiting_lanes(node, target.index):
                     self._parking |= edge
         self._parking |= self._forks
         self._into_before = [0, *itertools.accumulate(self._into, operator.or_)]
 
-    def loops_at(self, head: int, scope: Scope, refused: set[int]) -> Iterator[Scope]:
+    def loops_at(self, head: int, scope: _Scope, refused: set[int]) -> Iterator[_Scope]:
         """Outermost first. `refused` has the ends of loops that are to use `goto`."""
         for latch in self._latches.get(head, ()):
             end = latch.index + 1
@@ -80,7 +80,7 @@ class Nesting:
             if self._early_exits(loop) & self._from(head, end) & self._parking:  # else `jmpi` does
                 yield (scope := loop)
 
-    def then_arm(self, head: Node, scope: Scope) -> Scope | None:
+    def then_arm(self, head: Node, scope: _Scope) -> _Scope | None:
         """The first arm of the `if` that `head` can end with."""
         start, target = sorted(target.index for target in head.targets)
         early = self._early_exits(scope.loop)
@@ -103,17 +103,17 @@ class Nesting:
         arm.other_arm = scope.inner("else", target, min(merge, scope.end), merge)
         return arm
 
-    def continues(self, loop: Scope, target: int) -> bool:
+    def continues(self, loop: _Scope, target: int) -> bool:
         """Whether `target` is no more than the loop's `while`."""
         return target == loop.end - 1 > loop.start and not self._nodes[target].instructions
 
-    def _early_exits(self, loop: Scope | None) -> int:
+    def _early_exits(self, loop: _Scope | None) -> int:
         if loop is None:
             return 0
         last = loop.end - 1
         return self._into[loop.end] | (self._into[last] if self.continues(loop, last) else 0)
 
-    def _arm_exits(self, head: Node, start: int, stop: int, scope: Scope) -> int | None:
+    def _arm_exits(self, head: Node, start: int, stop: int, scope: _Scope) -> int | None:
         """None if the arm would not lie inside `scope`, or has another way in."""
         end = min(stop, scope.end)
         if start >= end or (stop >= scope.end and stop != scope.merge):
@@ -145,13 +145,13 @@ class _Route(NamedTuple):
 class _Skip(NamedTuple):
     """A JIP, which is known once every `join` is."""
 
-    scope: Scope
+    scope: _Scope
     waiting: int
 
 
 def plan_branches(nodes: list[Node]) -> list[tuple[list[Step], list[Step]]]:
     """What stands before each node's instructions, and what after them."""
-    nesting, refused = Nesting(nodes), set[int]()
+    nesting, refused = _Nesting(nodes), set[int]()
     while True:
         planner = _Planner(nodes, nesting, refused)
         mixed = {s.loop.end for s in planner.scopes if s.loop and s.joins and s.is_left_early}
@@ -164,12 +164,12 @@ def _inverted(predicate: ir.Predicate) -> ir.Predicate:
     return ir.Predicate(predicate.flag, not predicate.invert, predicate.mode, predicate.group)
 
 
-def _arrival(scope: Scope, position: int) -> Label:
+def _arrival(scope: _Scope, position: int) -> Label:
     """Where waiting lanes wake: before the `join`, if there is one."""
     return Label(("end", scope) if position == scope.end else ("arrival", position))
 
 
-def _closing(scope: Scope) -> Label:
+def _closing(scope: _Scope) -> Label:
     """Its `else`, `endif` or `while`."""
     return Label(("closing", scope))
 
@@ -181,15 +181,15 @@ def _code(position: int) -> Label:
 @attrs.define
 class _Planner:
     nodes: list[Node]
-    nesting: Nesting
+    nesting: _Nesting
     refused: set[int]
-    scopes: list[Scope] = attrs.field(init=False, factory=list)
-    _owners: list[Scope] = attrs.field(init=False, factory=list)  # of each node's `join`
-    _closed: list[list[Scope]] = attrs.field(init=False, factory=list)  # before each node
+    scopes: list[_Scope] = attrs.field(init=False, factory=list)
+    _owners: list[_Scope] = attrs.field(init=False, factory=list)  # of each node's `join`
+    _closed: list[list[_Scope]] = attrs.field(init=False, factory=list)  # before each node
     _endings: list[list[Step]] = attrs.field(init=False, factory=list)
 
     def __attrs_post_init__(self) -> None:
-        scope = Scope("kernel", 0, len(self.nodes), len(self.nodes))
+        scope = _Scope("kernel", 0, len(self.nodes), len(self.nodes))
         for node in self.nodes:
             self._closed.append([])
             while scope.end == node.index and scope.parent:
@@ -222,7 +222,7 @@ class _Planner:
             yield Branch("join", None, _Skip(owner, node.waiting))
         yield _code(node.index)
 
-    def _end_of_arm(self, arm: Scope) -> Iterator[Step]:
+    def _end_of_arm(self, arm: _Scope) -> Iterator[Step]:
         yield _arrival(arm, arm.end)
         if arm.joins >> arm.end & 1:
             yield Branch("join", None, _closing(arm))
@@ -234,17 +234,17 @@ class _Planner:
             later = self.nodes[arm.start].waiting >> arm.end << arm.end
             yield Branch("endif", None, _Skip(arm.parent, later))
 
-    def _if(self, head: Node, arm: Scope) -> Branch:
+    def _if(self, head: Node, arm: _Scope) -> Branch:
         skip = Label(("start", arm.other_arm)) if arm.other_arm else _closing(arm)
         chosen = _choosing(head, head.targets[1].index == arm.start)
         return Branch("if", chosen, skip, _closing(arm.other_arm or arm))
 
-    def _while(self, latch: Node, loop: Scope) -> Iterator[Step]:
+    def _while(self, latch: Node, loop: _Scope) -> Iterator[Step]:
         yield _closing(loop)
         again = _choosing(latch, latch.targets[0].index == loop.end) if latch.predicate else None
         yield Branch("while", again, _code(loop.start))
 
-    def _ending(self, node: Node, scope: Scope) -> Iterator[Step]:
+    def _ending(self, node: Node, scope: _Scope) -> Iterator[Step]:
         routes = [self._route(node, target.index, scope) for target in node.targets]
         if len(routes) == 1:
             yield from self._take(node, scope, routes[0])
@@ -265,7 +265,7 @@ class _Planner:
             else:
                 yield from self._take(node, scope, near)
 
-    def _uniform(self, node: Node, scope: Scope, routes: list[_Route]) -> Iterator[Step]:
+    def _uniform(self, node: Node, scope: _Scope, routes: list[_Route]) -> Iterator[Step]:
         # The predicated `jmpi` takes the side that it can finish; if both, the one that repeats.
         side = min((0, 1), key=lambda k: (routes[k].opcode != "jmpi", routes[k].position))
         jumped, other = routes[side], routes[1 - side]
@@ -279,14 +279,14 @@ class _Planner:
         yield over
         yield from self._take(node, scope, jumped)
 
-    def _route(self, node: Node, target: int, scope: Scope, *, parks: bool = False) -> _Route:
+    def _route(self, node: Node, target: int, scope: _Scope, *, parks: bool = False) -> _Route:
         loop = scope.loop
         if target <= node.index:
             return _Route("jmpi", _code(target), target)
         if loop and target == loop.end:
             return _Route("break", _closing(loop), target + len(self.nodes))
         position = min(target, scope.end)
-        parks = parks or skips_waiting_lanes(node, position)
+        parks = parks or _skips_waiting_lanes(node, position)
         if loop and self.nesting.continues(loop, target) and (parks or scope is not loop):
             return _Route("cont", _closing(loop), target + len(self.nodes))
         if parks:
@@ -296,7 +296,7 @@ class _Planner:
         return _Route("jmpi" if position > node.index + 1 else "", label, position)
 
     def _take(
-        self, node: Node, scope: Scope, route: _Route, *, falls: bool = True
+        self, node: Node, scope: _Scope, route: _Route, *, falls: bool = True
     ) -> Iterator[Branch]:
         if route.opcode == "goto":  # a forward one must have a predicate, and no flag is free
             yield self._park(node, scope, route, _ANY_FLAG)
@@ -306,12 +306,12 @@ class _Planner:
         elif route.opcode or not falls:
             yield Branch("jmpi", None, route.label)
 
-    def _park(self, node: Node, scope: Scope, route: _Route, lanes: ir.Predicate | None) -> Branch:
+    def _park(self, node: Node, scope: _Scope, route: _Route, lanes: ir.Predicate | None) -> Branch:
         if route.opcode == "goto" and lanes:
             scope.joins |= 1 << route.position
             skip = _Skip(scope, node.waiting | 1 << route.position)
             return Branch("goto", _inverted(lanes), skip, route.label)  # the false lanes leave
-        crossed: Scope | None = scope
+        crossed: _Scope | None = scope
         while crossed and not crossed.is_left_early:
             crossed.is_left_early = True
             crossed = None if crossed.kind == "loop" else crossed.parent

@@ -9,11 +9,19 @@ from typing import Any, TypeAlias
 import attrs
 
 import ir
-from gen9.compiler.emit.sequences import Code
+from gen9.compiler import unsupported
+from gen9.compiler.emit.sequences import Encoded
 from gen9.machine.bits import FormatError
 from gen9.machine.codec import Template, template_of
 from gen9.machine.flag_use import FlagUse, flag_use
-from gen9.machine.instruction import GRF_BYTES, GRF_COUNT, Instruction, Register, Source
+from gen9.machine.instruction import (
+    GRF_BYTES,
+    GRF_COUNT,
+    Instruction,
+    Register,
+    Source,
+    is_direct_grf,
+)
 from gen9.machine.opcodes import FORMS, Form
 from gen9.machine.selection import select
 from ir.operands import PACKED, Operand
@@ -38,14 +46,15 @@ _Shape: TypeAlias = Operand | tuple[Any, ...]
 
 
 def refusal(text: str, location: ir.Location | None, why: str = "") -> ir.UnsupportedError:
-    place, reason = f"{location}: " if location else "", f" ({why})" if why else ""
-    return ir.UnsupportedError(
-        f"{place}no Gen9 instruction does `{text}`{reason}; if a pass of your own made it, move "
-        "that pass earlier in the pipeline, before the passes that lower such instructions"
+    reason = f" ({why})" if why else ""
+    return unsupported(
+        location,
+        f"no Gen9 instruction does `{text}`{reason}; if a pass of your own made it, move "
+        "that pass earlier in the pipeline, before the passes that lower such instructions",
     )
 
 
-def spell(instruction: ir.Instruction, program: ir.Program) -> Code:
+def encode_instruction(instruction: ir.Instruction, program: ir.Program) -> Encoded:
     """Most instructions differ from an earlier one only in their registers' numbers."""
     numbers: list[int] = []
     results = tuple([_shape(operand, numbers) for operand in instruction.results])
@@ -56,7 +65,7 @@ def spell(instruction: ir.Instruction, program: ir.Program) -> Code:
             raise FormatError(f"the registers are r0 to r{GRF_COUNT - 1}")
         if found := _template(results, sources, *_CONTROLS(instruction)):
             machine, template, flags = found
-            return Code(machine, template.encode(numbers), flags)
+            return Encoded(machine, template.encode(numbers), flags)
     except FormatError as error:
         why = str(error)
     raise refusal(format_instruction(instruction, program), instruction.location, why)
@@ -100,9 +109,7 @@ def _template(
 
 
 def _in_rows(source: Source, lanes: int) -> Source:
-    if not isinstance(source, Register) or source.region != PACKED:
-        return source
-    if source.address is None and source.arf is None:
+    if is_direct_grf(source) and source.region == PACKED:
         for region in _ROWS:
             row = region.width * source.type.size
             if region.width <= lanes and row <= GRF_BYTES and source.offset % row == 0:

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import ir
 from gen9.compiler.emit.graph import Node
-from gen9.machine.instruction import GRF_BYTES, GRF_COUNT
+from gen9.compiler.operands import general_registers
+from gen9.machine.instruction import GRF_COUNT
 from ir.analysis.waiting import thread_successors
 from ir.message import MessageKind
 from ir.opcodes import BARRIER, FENCE, SURFACE_MESSAGE
@@ -65,9 +66,5 @@ def _started(instruction: ir.Instruction) -> int:
 
 
 def _registers(operand: Operand, lanes: int) -> int:
-    if isinstance(operand, ir.Span) and isinstance(start := operand.start, ir.Grf):
-        return (1 << operand.length) - 1 << start.number + start.offset // GRF_BYTES
-    if isinstance(operand, ir.Grf):
-        last = operand.offset + operand.region.element(lanes - 1) * operand.type.size
-        return (1 << operand.offset // GRF_BYTES | 1 << last // GRF_BYTES) << operand.number
-    return 0
+    numbers = general_registers(operand, lanes)
+    return (1 << len(numbers)) - 1 << numbers.start

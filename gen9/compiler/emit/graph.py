@@ -51,13 +51,19 @@ class Node:
         self.targets = targets
 
 
-def flow_graph(program: ir.Program) -> list[Node]:
+def build_flow_graph(program: ir.Program) -> list[Node]:
     """In layout order."""
     nodes = _nodes(program)
-    for step in (_reachable, _skip_forward_stops, _skip_backward_stops, _one_way_back, _landings):
-        nodes = step(_numbered(nodes))
+    for step in (
+        _drop_unreachable,
+        _skip_forward_stops,
+        _skip_backward_stops,
+        _split_backward_forks,
+        _add_landings,
+    ):
+        nodes = step(_renumber(nodes))
     skeleton = [
-        ir.Block(str(node.index), terminator=_terminator(node)) for node in _numbered(nodes)
+        ir.Block(str(node.index), terminator=_terminator(node)) for node in _renumber(nodes)
     ]
     waiting = waiting_sets(attrs.evolve(program, blocks=skeleton))
     for node, others in zip(nodes, waiting, strict=True):
@@ -65,7 +71,7 @@ def flow_graph(program: ir.Program) -> list[Node]:
     return nodes
 
 
-def _numbered(nodes: list[Node]) -> list[Node]:
+def _renumber(nodes: list[Node]) -> list[Node]:
     for index, node in enumerate(nodes):
         node.index = index
     return nodes
@@ -109,7 +115,7 @@ def _has_machine_form(terminator: Terminator | None) -> bool:
     )
 
 
-def _reachable(nodes: list[Node]) -> list[Node]:
+def _drop_unreachable(nodes: list[Node]) -> list[Node]:
     seen, pending = {nodes[0], nodes[-1]}, [nodes[0]]
     while pending:
         fresh = [target for target in pending.pop().targets if target not in seen]
@@ -149,7 +155,7 @@ def _skip_backward_stops(nodes: list[Node]) -> list[Node]:
     return kept
 
 
-def _one_way_back(nodes: list[Node]) -> list[Node]:
+def _split_backward_forks(nodes: list[Node]) -> list[Node]:
     """Lanes cannot be left behind the thread: all go back together, and part ways there."""
     forks: dict[Node, list[Node]] = {}
     for node in nodes:
@@ -160,7 +166,7 @@ def _one_way_back(nodes: list[Node]) -> list[Node]:
     return [each for node in nodes for each in (*forks.get(node, ()), node)]
 
 
-def _landings(nodes: list[Node]) -> list[Node]:
+def _add_landings(nodes: list[Node]) -> list[Node]:
     """The lanes that a backward branch does not take wait right after it."""
     result = []
     for node in nodes:

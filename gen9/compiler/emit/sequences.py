@@ -17,18 +17,18 @@ _DENORMAL_BITS = 0x4C0  # of cr0.0: f64, f32 and f16
 _BARRIER_ID_BITS = 0x8F000000  # of the header's dword 2
 
 
-class Code(NamedTuple):
+class Encoded(NamedTuple):
     instruction: Instruction  # what `raw` holds, but for the numbers of its general registers
     raw: bytes
     flags: FlagUse
 
 
-def _encoded(instruction: Instruction) -> Code:
+def _encoded(instruction: Instruction) -> Encoded:
     raw = template_of(instruction).encode(range(GRF_COUNT))
-    return Code(instruction, raw, flag_use(instruction))
+    return Encoded(instruction, raw, flag_use(instruction))
 
 
-def _code(opcode: str, lanes: int, destination: Register | None, *sources: Source) -> Code:
+def _code(opcode: str, lanes: int, destination: Register | None, *sources: Source) -> Encoded:
     # Nothing but {Switch} makes later instructions wait for a write to these.
     is_state = destination is not None and destination.arf in (ArfKind.cr, ArfKind.n)
     instruction = Instruction(
@@ -42,7 +42,7 @@ def _code(opcode: str, lanes: int, destination: Register | None, *sources: Sourc
     return _encoded(instruction)
 
 
-def _send(lanes: int, response: Register, payload: Register, message: Message) -> Code:
+def _send(lanes: int, response: Register, payload: Register, message: Message) -> Encoded:
     instruction = Instruction(
         opcode="send",
         exec_size=lanes,

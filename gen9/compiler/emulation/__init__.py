@@ -10,10 +10,10 @@ from functools import partial
 
 import attrs
 
+from gen9.compiler import unsupported
 from gen9.compiler.emulation.expansions import SHIFTS, compares_bytes, expansion_of
 from ir.analysis.lanes import is_plain
 from ir.build.term import Term
-from ir.errors import UnsupportedError
 from ir.instruction import Instruction
 from ir.opcodes import ADD, CMP, CONVERT, MOV, MUL, SUB
 from ir.operands import Arf, Grf, Imm, Indirect, Null, RegisterOperand, VReg
@@ -21,8 +21,6 @@ from ir.passes.base import Pass
 from ir.passes.editor import Editor
 from ir.program import Program, Property
 from ir.types import i16
-
-__all__ = ["emulate_arithmetic"]
 
 _REGISTERS = (VReg, Grf, Arf, Indirect)
 _VALUES = (*_REGISTERS, Imm)
@@ -52,10 +50,10 @@ def _is_simple(instruction: Instruction) -> bool:
 def _begin(editor: Editor, instruction: Instruction) -> list[Term]:
     """Its sources, with the editor set to compute from them."""
     if not _is_simple(instruction):
-        place = f"{instruction.location}: " if instruction.location else ""
-        raise UnsupportedError(
-            f"{place}{instruction.opcode.name} cannot be emulated with modifiers, mixed types or "
-            "a discarded result; run simplify_instructions first"
+        raise unsupported(
+            instruction.location,
+            f"{instruction.opcode.name} cannot be emulated with modifiers, mixed types or "
+            "a discarded result; run simplify_instructions first",
         )
     # Temporaries that are no lane variables are written whole, so that they are live no earlier.
     editor.no_mask = not is_plain(instruction, editor.width)

@@ -31,7 +31,7 @@ def _rounded_to_odd(a: Term) -> Term:
     return (((bits & _BELOW_F32) + _BELOW_F32 | bits) & ~_BELOW_F32).view(f64)
 
 
-def convert(a: Term, result: Type, saturate: bool) -> Term:
+def _convert_in_steps(a: Term, result: Type, saturate: bool) -> Term:
     source = a.type
     if f16 in (source, result):
         # An integer that f32 must round is past f16's range already.
@@ -45,7 +45,7 @@ def convert(a: Term, result: Type, saturate: bool) -> Term:
 
 
 # From the instruction's sources, flags aside, to its result.
-Expansion: TypeAlias = Callable[..., Term]
+_Expansion: TypeAlias = Callable[..., Term]
 
 SHIFTS = (SHL, SHR, ASR)
 _BYTES, _NARROW, _QWORDS = (u8, i8), (u8, i8, u16, i16), (u64, i64)
@@ -99,7 +99,7 @@ def _shift(opcode: Opcode, a: Term, count: Term) -> Term:
     return value.op(opcode.name, count).convert(a.type)
 
 
-_ROWS: list[tuple[str, Iterable[Type], Expansion]] = [
+_ROWS: list[tuple[str, Iterable[Type], _Expansion]] = [
     ("mul", _QWORDS, integers.multiply_qwords),
     ("mul_high", INTEGER_TYPES, integers.multiply_high),
     ("quotient", _NARROW, integers.narrow_quotient),
@@ -139,7 +139,7 @@ def compares_bytes(instruction: Instruction) -> bool:
     return instruction.opcode is CMP and _type(instruction.sources[0]).size == 1
 
 
-def expansion_of(instruction: Instruction) -> Expansion | None:
+def expansion_of(instruction: Instruction) -> _Expansion | None:
     """None if the EU has the instruction, or if it gives no value lane by lane."""
     opcode = instruction.opcode
     if opcode not in _CANDIDATES:
@@ -155,7 +155,7 @@ def expansion_of(instruction: Instruction) -> Expansion | None:
         result = instruction.results[0].type  # type: ignore[union-attr]
         if _converts_directly(type, result):
             return None
-        return partial(convert, result=result, saturate=instruction.saturate)
+        return partial(_convert_in_steps, result=result, saturate=instruction.saturate)
     if opcode in SHIFTS:
         value = _type(instruction.sources[0])
         is_direct = value.size > 1 and value is _shifted_type(opcode, value)

@@ -7,7 +7,7 @@ import math
 from ir.build.term import Term
 from ir.types import f16, f32, f64, i64, u64
 
-SIGN = 1 << 63
+_SIGN = 1 << 63
 _UNIT = 1 << 52  # the exponent field's lowest bit
 _BIAS = 1023
 _ONE, _INFINITY = f64.to_bits(1), f64.to_bits(math.inf)
@@ -58,13 +58,13 @@ def _divide_magnitudes(a: Term, b: Term) -> Term:
 
 def divide(a: Term, b: Term) -> Term:
     a, b = a.view(u64), b.view(u64)
-    top, bottom = a & ~SIGN, b & ~SIGN
+    top, bottom = a & ~_SIGN, b & ~_SIGN
     quotient = _divide_magnitudes(top, bottom)
     # With a zero, an infinity or a NaN, any finite number can stand for a finite reciprocal.
     # This subtraction swaps zero and infinity, and leaves a NaN a NaN.
     special = top.view(f64) * (b.constant(_INFINITY) - bottom).view(f64)
     is_special = (top - 1).max(bottom - 1).compare("ge", _INFINITY - 1)
-    return (quotient.replaced(is_special, special.view(u64)) | (a ^ b) & SIGN).view(f64)
+    return (quotient.replaced(is_special, special.view(u64)) | (a ^ b) & _SIGN).view(f64)
 
 
 def reciprocal(a: Term) -> Term:
@@ -119,5 +119,5 @@ def round_double(opcode: str, a: Term) -> Term:
         whole = whole.replaced(whole.compare("gt", a), whole - 1)
     elif opcode == "ceil":
         whole = whole.replaced(whole.compare("lt", a), whole + 1)
-    signed = whole.view(u64) | a.view(u64) & SIGN
+    signed = whole.view(u64) | a.view(u64) & _SIGN
     return a.replaced(magnitude.compare("lt", _ALL_WHOLE), signed.view(f64))

@@ -10,14 +10,14 @@ only way to read one, and no instruction names two. A truth value has one of thr
 
 from __future__ import annotations
 
-from gen9.compiler.flag_logic.plan import Plan, needs_lowering
-from gen9.compiler.flag_logic.writer import Writer
+from gen9.compiler.flag_logic.plan import FlagPlan, needs_lowering
+from gen9.compiler.flag_logic.writer import FlagWriter
 from ir.passes.base import Pass
 from ir.program import Program, Property
 
 
 def _lower(program: Program) -> Program:
-    return Writer(program, Plan(program)).write() if needs_lowering(program) else program
+    return FlagWriter(program, FlagPlan(program)).write() if needs_lowering(program) else program
 
 
 lower_flag_logic = Pass("lower-flag-logic", _lower, needs=Property.CALLS)

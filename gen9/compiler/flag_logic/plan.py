@@ -40,7 +40,7 @@ _OPPOSITES = {
     for a, b in (pair, pair[::-1])
 }
 
-Place: TypeAlias = tuple[int, int]  # a block's number, and a position in it
+Position: TypeAlias = tuple[int, int]  # a block's number, and a position in it
 
 
 class Truth(NamedTuple):
@@ -58,7 +58,7 @@ class Truth(NamedTuple):
         return Truth(self.flag, self.invert != flip)
 
 
-class Node(NamedTuple):
+class _LogicNode(NamedTuple):
     """Logic that does not reduce to one of its operands."""
 
     name: str
@@ -118,7 +118,7 @@ def opposite(comparison: Instruction) -> Condition | None:
     return None if is_ordered and source.type.is_float else _OPPOSITES.get(condition)
 
 
-class Plan:
+class FlagPlan:
     """Flags are known by index."""
 
     def __init__(self, program: Program) -> None:
@@ -126,13 +126,13 @@ class Plan:
         self.comparisons: dict[int, Instruction] = {}
         self.logic: dict[int, Instruction] = {}
         self.copied: set[int] = set()  # by an edge or a parallel copy
-        self.nodes: dict[int, Node] = {}  # operands come before their users
+        self.nodes: dict[int, _LogicNode] = {}  # operands come before their users
         self.chains: dict[int, Chain] = {}
         self.wanted_as_flag: set[int] = set()
         self.wanted_as_mask: set[int] = set()
         self._aliases: dict[int, Truth] = {}
-        self._places: dict[int, Place] = {}
-        self._register_writes: dict[int, list[Place]] = {}
+        self._sites: dict[int, Position] = {}
+        self._register_writes: dict[int, list[Position]] = {}
         self._uses: Counter[int] = Counter()
         self._find_definitions()
         for index in self._operands_first():
@@ -155,14 +155,14 @@ class Plan:
             index in self.wanted_as_mask and (index in self.nodes or index in self.comparisons)
         )
 
-    def can_repeat(self, truth: Truth, place: Place) -> bool:
+    def can_repeat(self, truth: Truth, site: Position) -> bool:
         """Whether one `cmp` of the original sources gives it at that place."""
         comparison = self.comparisons.get(truth.number)
         if comparison is None or (truth.invert and opposite(comparison) is None):
             return False
-        return all(self._lasts(s, self._places[truth.number], place) for s in comparison.sources)
+        return all(self._lasts(s, self._sites[truth.number], site) for s in comparison.sources)
 
-    def _lasts(self, source: Operand, start: Place, end: Place) -> bool:
+    def _lasts(self, source: Operand, start: Position, end: Position) -> bool:
         if self._values.is_stable(source):
             return True
         if not isinstance(source, VReg) or start[0] != end[0]:
@@ -185,15 +185,15 @@ class Plan:
                 elif opcode is opcodes.CMP and isinstance(instruction.results[0], Null):
                     self.comparisons[flags[0]] = instruction
 
-    def _note_writes(self, operands: Iterable[Operand], place: Place) -> list[int]:
+    def _note_writes(self, operands: Iterable[Operand], site: Position) -> list[int]:
         """Returns the flags among them that are values."""
         flags = []
         for operand in operands:
             operand = operand.start if isinstance(operand, Span) else operand
             if isinstance(operand, VReg):
-                self._register_writes.setdefault(operand.index, []).append(place)
+                self._register_writes.setdefault(operand.index, []).append(site)
             elif isinstance(operand, VFlag) and self._values.is_value(operand):
-                self._places[operand.index] = place
+                self._sites[operand.index] = site
                 flags.append(operand.index)
         return flags
 
@@ -221,16 +221,16 @@ class Plan:
         if len(truths) == 1:
             same = first.flipped(name == "not")
         elif last.flag is not None:
-            self.nodes[index] = Node(name, (first, last))
+            self.nodes[index] = _LogicNode(name, (first, last))
             return
         elif name == "xor":
             same = first.flipped(last.invert)
         else:
             same = first if last.invert == (name == "and") else last
-        if same.flag is None or same.number in self._places:
+        if same.flag is None or same.number in self._sites:
             self._aliases[index] = same
         else:  # it may change before this one is read
-            self.nodes[index] = Node("mov", (same,))
+            self.nodes[index] = _LogicNode("mov", (same,))
 
     def _find_uses(self) -> None:
         for number, block in enumerate(self._program.blocks):
@@ -250,12 +250,12 @@ class Plan:
             if self._uses[index]:
                 self._uses.update(operand.number for operand in node.operands)
 
-    def _use_source(self, instruction: Instruction, source: VFlag, place: Place) -> None:
+    def _use_source(self, instruction: Instruction, source: VFlag, site: Position) -> None:
         if self.defined_by_logic(instruction) is not None:
             return
         if instruction.opcode is opcodes.SELECT:
             self._use(source, self.wanted_as_flag)
-        elif self.repeats_source(instruction, place):
+        elif self.repeats_source(instruction, site):
             self._uses[self.truth(source).number] += 1
         else:
             self._use(source, self.wanted_as_mask)
@@ -270,41 +270,41 @@ class Plan:
         result = instruction.results[0] if instruction.results else None
         return result.index if isinstance(result, VFlag) and result.index in self.logic else None
 
-    def repeats_source(self, instruction: Instruction, place: Place) -> bool:
+    def repeats_source(self, instruction: Instruction, site: Position) -> bool:
         """Whether it is a `flag_mov` that its source's comparison can replace."""
         return (
             instruction.opcode is opcodes.FLAG_MOV
             and instruction.predicate is None
-            and self.can_repeat(self.truth(instruction.sources[0]), place)
+            and self.can_repeat(self.truth(instruction.sources[0]), site)
         )
 
     def _choose_chain(self, index: int) -> None:
-        node, place = self.nodes[index], self._places[index]
+        node, site = self.nodes[index], self._sites[index]
         if node.name not in ("and", "or") or not self._uses[index]:
             return
         options = []
         for invert in (False, True):
             a, b = (operand.flipped(invert) for operand in node.operands)
             for head, tail in ((a, b), (b, a)):
-                flag, head_way = VFlag(index), self._way(head, place)
-                if head_way is Way.MASK and (inherited := self._spare_flag(head, place)):
+                flag, head_way = VFlag(index), self._way(head, site)
+                if head_way is Way.MASK and (inherited := self._spare_flag(head, site)):
                     flag, head_way = inherited, Way.INHERIT
                 options.append(
-                    Chain(Truth(flag, invert), head, head_way, tail, self._way(tail, place))
+                    Chain(Truth(flag, invert), head, head_way, tail, self._way(tail, site))
                 )
         best = min(options, key=lambda chain: chain.head_way + chain.tail_way)
         if not best.head_way is best.tail_way is Way.MASK:
             self.chains[index] = best
 
-    def _way(self, truth: Truth, place: Place) -> Way:
-        return Way.REPEAT if self.can_repeat(truth, place) else Way.MASK
+    def _way(self, truth: Truth, site: Position) -> Way:
+        return Way.REPEAT if self.can_repeat(truth, site) else Way.MASK
 
-    def _spare_flag(self, truth: Truth, place: Place) -> VFlag | None:
+    def _spare_flag(self, truth: Truth, site: Position) -> VFlag | None:
         """A flag that holds it, and may be overwritten at that place."""
         index = truth.number
         if index not in self.chains and index not in self.comparisons:
             return None
-        if self._uses[index] > 1 or self._places[index][0] != place[0]:
+        if self._uses[index] > 1 or self._sites[index][0] != site[0]:
             return None
         held = self.chains[index].result if index in self.chains else Truth(truth.flag)
         return VFlag(held.number) if held.invert == truth.invert else None

@@ -10,8 +10,8 @@ from gen9.compiler.flag_logic.plan import (
     ANY_FLAG,
     LOGIC,
     Chain,
-    Place,
-    Plan,
+    FlagPlan,
+    Position,
     Truth,
     Way,
     has_two_flags,
@@ -29,8 +29,8 @@ from ir.types import Type, i16, i32, u32
 _ZERO, _ONES = Imm.of(0), Imm.of(-1)
 
 
-class Writer(Editor):
-    def __init__(self, program: Program, plan: Plan) -> None:
+class FlagWriter(Editor):
+    def __init__(self, program: Program, plan: FlagPlan) -> None:
         super().__init__(program)
         self._plan = plan
         self._masks: dict[int, VReg] = {}
@@ -73,7 +73,7 @@ class Writer(Editor):
 
     # Instructions
 
-    def _instruction(self, instruction: Instruction, place: Place) -> None:
+    def _instruction(self, instruction: Instruction, site: Position) -> None:
         plan, opcode, modifier = self._plan, instruction.opcode, instruction.modifier
         if modifier and (index := Truth(modifier.flag).number) in plan.comparisons:
             self._define_comparison(index, instruction)
@@ -90,7 +90,7 @@ class Writer(Editor):
         if opcode is opcodes.SELECT:
             instruction = self._select(instruction)
         elif opcode is opcodes.FLAG_MOV and instruction.predicate is None:
-            way = Way.REPEAT if plan.repeats_source(instruction, place) else Way.MASK
+            way = Way.REPEAT if plan.repeats_source(instruction, site) else Way.MASK
             flag = instruction.results[0]
             assert isinstance(flag, Flag)
             self._test(plan.truth(instruction.sources[0]), way, flag)

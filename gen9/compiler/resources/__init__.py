@@ -13,9 +13,10 @@ from functools import partial
 import attrs
 
 import ir
+from gen9.compiler.operands import moved_type
 from gen9.compiler.payload import Payload
 from gen9.compiler.resources.indices import Offsets, all_of, guarded
-from gen9.compiler.resources.surfaces import SHARED_ADDRESSES, Layout, Place, is_access, moved_type
+from gen9.compiler.resources.surfaces import SHARED_ADDRESSES, Placement, SurfaceMap, is_access
 from ir.addresses import NOWHERE, SCRATCH_BASE_BITS, SCRATCH_BASE_DWORD
 from ir.analysis.bounds import Indices
 from ir.analysis.lanes import is_plain
@@ -28,12 +29,12 @@ _MOST_PUSHED_BYTES = 512  # further uniforms are loaded, as payload registers ca
 _ALIGNED = {"load": "surface_read", "store": "surface_write"}
 
 
-class Accesses:
+class _AccessBinder:
     def __init__(self, program: ir.Program) -> None:
         self.e = Editor(program)
         self.payload = Payload(self.e)
         indices = Indices(program)
-        self.layout, self._offsets = Layout(program, indices), Offsets(self.e, indices)
+        self.layout, self._offsets = SurfaceMap(program, indices), Offsets(self.e, indices)
         self._pushed: set[tuple[str, int, ir.Type]] = set()
         self._pushed_bytes = 0
 
@@ -111,7 +112,7 @@ class Accesses:
     def _added(self, offset: Operand, constant: int) -> Operand:
         return self.e.value("add", ir.u32, offset, constant) if constant else offset
 
-    def _needs_guard(self, place: Place, greatest: int, size: int, opcode: str) -> bool:
+    def _needs_guard(self, place: Placement, greatest: int, size: int, opcode: str) -> bool:
         """Whether the access may leave its array in a way that the surface would not stop."""
         if place.size is not None and greatest + size <= place.size:
             return False
@@ -156,7 +157,7 @@ class Accesses:
             self._pushed_bytes += max(type.size, DWORD_BYTES)
         return self.payload.value("uniform", type, uniform.name, start)
 
-    def _address(self, instruction: ir.Instruction, place: Place, offset: Operand) -> Operand:
+    def _address(self, instruction: ir.Instruction, place: Placement, offset: Operand) -> Operand:
         e = self.e
         if place.surface.index != SCRATCH_SURFACE:
             return self._added(offset, place.start)
@@ -180,7 +181,7 @@ class Accesses:
         e.use_lanes_of(instruction)
         return e.value("convert", ir.u32, table)
 
-    def _fits(self, memory: Operand, place: Place, offset: Operand, size: int) -> ir.VFlag:
+    def _fits(self, memory: Operand, place: Placement, offset: Operand, size: int) -> ir.VFlag:
         e, spare = self.e, size - 1
         assert isinstance(offset, ir.VReg | ir.Imm)
         if place.size is None:
@@ -213,10 +214,10 @@ class Accesses:
 
 
 def _bind(program: ir.Program) -> ir.Program:
-    accesses = Accesses(program)
-    blocks = accesses.e.rewritten_blocks(accesses.expand)
-    declarations = accesses.layout.declarations()
-    return accesses.e.finish(blocks, payload=accesses.payload.layout, **declarations)
+    binder = _AccessBinder(program)
+    blocks = binder.e.rewritten_blocks(binder.expand)
+    declarations = binder.layout.declarations()
+    return binder.e.finish(blocks, payload=binder.payload.layout, **declarations)
 
 
 bind_resources = ir.Pass(

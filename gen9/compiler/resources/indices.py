@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import ir
-from gen9.compiler.resources.surfaces import Place, is_access
+from gen9.compiler.resources.surfaces import Placement, is_access
 from ir.addresses import NOWHERE, OUTSIDE, UNBOUNDED
 from ir.analysis.bounds import OFFSETS, Bounds, Indices, Reach, Tests, split_constant
 from ir.analysis.lanes import NO_KEY, key_of
@@ -18,11 +18,11 @@ from ir.operands import Operand
 from ir.passes.editor import Editor
 
 # Accesses share a guard within such a stretch of bytes, so that they can still be merged.
-_STRETCH = 64
+_GUARD_SPAN = 64
 _DEEPEST = 4
 
 
-class Offset(NamedTuple):
+class GuardedOffset(NamedTuple):
     """`start + tail`, within `reach`, in lanes that pass all `tests`. Other lanes are outside."""
 
     start: Operand
@@ -71,24 +71,24 @@ class Offsets:
                 readers[key_of(step.sources[0])].append(step.results[0])
         return readers
 
-    def of(self, offset: Operand, place: Place, size: int) -> Offset:
+    def of(self, offset: Operand, place: Placement, size: int) -> GuardedOffset:
         """For an access of `size` bytes."""
         base, steps = self._indices.chain(offset)
         tests, reach = self._indices.chain_tests(offset)
         if any(each.are_needed for each in tests):
             if place.size is None and (clamped := self._clamped(base, steps, size)):
-                return Offset(clamped, reach._replace(greatest=ir.u32.all_ones))
+                return GuardedOffset(clamped, reach._replace(greatest=ir.u32.all_ones))
             # A test that is made anyway may as well keep the access inside its memory.
-            end = NOWHERE.bits + reach.least % _STRETCH
+            end = NOWHERE.bits + reach.least % _GUARD_SPAN
             end = end if place.size is None else max(place.size - size + 1, 0)
             tests, reach = self._indices.chain_tests(offset, end)
         has_tail = isinstance(base, ir.Imm) and any(each.are_needed for each in tests)
-        tail = reach.least % _STRETCH if has_tail else 0
+        tail = reach.least % _GUARD_SPAN if has_tail else 0
         total, flags = ir.Imm.of(reach.least - tail) if tail else base, list[ir.VFlag]()
         for step, each in zip(steps, tests, strict=True):
             total, own = self._step(step, total, each, tail)
             flags += own
-        return Offset(total, reach, tuple(flags), tail)
+        return GuardedOffset(total, reach, tuple(flags), tail)
 
     def _step(
         self, step: ir.Instruction, base: Operand, tests: Tests, tail: int = 0
@@ -121,8 +121,8 @@ class Offsets:
         """An index as a value plus a constant, after a key that its near neighbours share."""
         value, constant = split_constant(self._values, step.sources[1])
         stride = getattr(step.sources[3], "bits", 0)
-        stretch = (constant * stride + _STRETCH) // (2 * _STRETCH)
-        return (value and self._outline(value, _DEEPEST), stride, stretch), value, constant
+        span = (constant * stride + _GUARD_SPAN) // (2 * _GUARD_SPAN)
+        return (value and self._outline(value, _DEEPEST), stride, span), value, constant
 
     def _outline(self, value: Operand, depth: int) -> object:
         """It is equal for values that a later pass will find to be one, and for few others."""
@@ -153,8 +153,8 @@ class Offsets:
         elif base.bits >= stride.bits:  # a negative index would reach what lies before the array
             value, anchor, constant, lowest = index, 0, 0, 0
         else:
-            anchor = 0 if highest < 0 and -lowest * stride.bits <= 2 * _STRETCH else highest
-        first = base.bits - base.bits % _STRETCH + (lowest - anchor) * stride.bits
+            anchor = 0 if highest < 0 and -lowest * stride.bits <= 2 * _GUARD_SPAN else highest
+        first = base.bits - base.bits % _GUARD_SPAN + (lowest - anchor) * stride.bits
         limit = -((first - NOWHERE.bits) // stride.bits)
         added = base.bits + (constant - anchor) * stride.bits
         if limit < 0 or limit * stride.bits + added + size > OFFSETS:

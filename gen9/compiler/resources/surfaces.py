@@ -8,6 +8,8 @@ import attrs
 
 import ir
 from gen9.binary.arguments import STAND_IN
+from gen9.compiler import unsupported, unused_name
+from gen9.compiler.operands import moved_type
 from gen9.profiles import HARDWARE
 from gen9.validation.programs import MAX_SCRATCH_BYTES
 from ir.addresses import NOWHERE
@@ -15,14 +17,14 @@ from ir.analysis.bounds import Indices
 from ir.declarations import Buffer, PrivateArray, SharedArray, Uniform
 from ir.message import DWORD_BYTES, QWORD_BYTES
 from ir.opcodes import Trait
-from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE, RegisterOperand
+from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE
 from ir.program import array_offsets
 
-SCRATCH = "scratch"
+_SCRATCH = "scratch"
 SHARED_ADDRESSES = 1 << 16  # the chip ignores higher bits
 
 
-class Place(NamedTuple):
+class Placement(NamedTuple):
     """Byte b of channel c's copy is at `start + b * scale + c * lane_step` of the surface."""
 
     surface: ir.Surface
@@ -37,18 +39,12 @@ def is_access(instruction: ir.Instruction) -> bool:
     return instruction.opcode.name in ("load", "store") or instruction.opcode.has(Trait.ATOMIC)
 
 
-def moved_type(instruction: ir.Instruction) -> ir.Type:
-    operand = (*instruction.sources[2:], *instruction.results)[0]
-    assert isinstance(operand, RegisterOperand | ir.Imm | ir.Null)
-    return operand.type
-
-
-class Layout:
+class SurfaceMap:
     def __init__(self, program: ir.Program, indices: Indices) -> None:
         self._program = program
         self._buffers = {buffer.name: n for n, buffer in enumerate(program.buffers)}
         self.uniforms = {uniform.name: uniform for uniform in program.uniforms}
-        self._places: dict[str, Place] = {}
+        self._places: dict[str, Placement] = {}
         # By array, the size of each kind of access; 0 for one that may be misaligned.
         self._sizes: dict[str, set[int]] = {}
         self._channels, names_shared_surface = program.width, False
@@ -71,27 +67,27 @@ class Layout:
         index = memory.index if isinstance(memory, ir.Surface) else self._buffers[memory.name]
         return self._program.buffers[index]
 
-    def place(self, memory: ir.Symbol | ir.Surface) -> Place:
+    def place(self, memory: ir.Symbol | ir.Surface) -> Placement:
         if isinstance(memory, ir.Surface):
             is_shared = memory.index == SHARED_SURFACE
-            return Place(memory, array_offsets(self._shared)[-1] if is_shared else None)
+            return Placement(memory, array_offsets(self._shared)[-1] if is_shared else None)
         if memory.name in self._buffers:
-            return Place(self._surface(self._buffers[memory.name], self.buffer(memory)), None)
+            return Placement(self._surface(self._buffers[memory.name], self.buffer(memory)), None)
         if memory.name not in self._places:
             uniform = self.uniforms[memory.name]
             surface = self._surface(self._surface_count, uniform)
             self._surface_count += 1
             self.uniforms[memory.name] = attrs.evolve(uniform, surface=surface.index)
-            self._places[memory.name] = Place(surface, uniform.size)
+            self._places[memory.name] = Placement(surface, uniform.size)
         return self._places[memory.name]
 
-    def has_no_room(self, place: Place) -> bool:
+    def has_no_room(self, place: Placement) -> bool:
         """Whether `NOWHERE`, as the chip sees it, is a byte that the place's surface uses."""
         return self._is_full and place.surface.index == SHARED_SURFACE
 
     def stand_in(self) -> ir.Surface:
         """A surface of one dword, for a shared memory that `has_no_room`."""
-        buffers, name = self._program.buffers, _unused(self._program, STAND_IN)
+        buffers, name = self._program.buffers, unused_name(self._program, STAND_IN)
         binding = max((buffer.binding for buffer in buffers), default=-1) + 1
         self._stand_in = (Buffer(name, ir.u32, binding, contents=(0,) * DWORD_BYTES),)
         return self._surface(len(buffers), self._stand_in[0])
@@ -107,10 +103,10 @@ class Layout:
 
     def _surface(self, index: int, owner: Buffer | Uniform) -> ir.Surface:
         if index >= HARDWARE.binding_table_size:
-            place = f"{owner.location}: " if owner.location else ""
-            raise ir.UnsupportedError(
-                f"{place}{owner.name!r} would be surface {index}, and a binding table has "
-                f"{HARDWARE.binding_table_size}; use fewer buffers and indexed uniforms"
+            raise unsupported(
+                owner.location,
+                f"{owner.name!r} would be surface {index}, and a binding table has "
+                f"{HARDWARE.binding_table_size}; use fewer buffers and indexed uniforms",
             )
         return ir.Surface(index)
 
@@ -120,10 +116,14 @@ class Layout:
         for array in self._program.shared_arrays:
             end += -end % array.type.size
             if gap := may_pad and -end % max(self._sizes.get(array.name, {1})):
-                arrays.append(SharedArray(_unused(self._program, f"{array.name}.gap"), ir.u8, gap))
+                arrays.append(
+                    SharedArray(unused_name(self._program, f"{array.name}.gap"), ir.u8, gap)
+                )
                 end += gap
             is_last = array is self._program.shared_arrays[-1]
-            self._places[array.name] = Place(ir.Surface(SHARED_SURFACE), array.size, end, is_last)
+            self._places[array.name] = Placement(
+                ir.Surface(SHARED_SURFACE), array.size, end, is_last
+            )
             arrays.append(array)
             end += array.size
         return tuple(arrays)
@@ -140,7 +140,9 @@ class Layout:
                     lane_step, scale = max(sizes), self._channels
                 else:
                     lane_step, scale = padded, 1
-                self._places[array.name] = Place(surface, array.size, end, False, lane_step, scale)
+                self._places[array.name] = Placement(
+                    surface, array.size, end, False, lane_step, scale
+                )
                 end += padded * (self._channels if lane_step else 1)
         return end
 
@@ -152,12 +154,5 @@ def scratch_array(program: ir.Program, size: int) -> tuple[PrivateArray, ...]:
             f"kernel {program.name!r} needs {size} bytes of scratch memory for its private arrays "
             f"and spills, and a thread has {MAX_SCRATCH_BYTES}; use a narrower width or a buffer"
         )
-    name = _unused(attrs.evolve(program, private_arrays=()), SCRATCH)
+    name = unused_name(attrs.evolve(program, private_arrays=()), _SCRATCH)
     return (PrivateArray(name, ir.u8, size, per_thread=True),) if size else ()
-
-
-def _unused(program: ir.Program, name: str) -> str:
-    taken = {declaration.name for declaration in program.declarations()}
-    while name in taken:
-        name += "_"
-    return name

@@ -21,13 +21,13 @@ from typing import Any
 
 import attrs
 
-from gen9.compiler.virtualize.instructions import has_packed_lanes, with_regular_instructions
+from gen9.compiler import unsupported
+from gen9.compiler.virtualize.instructions import has_packed_lanes, regularize_instructions
 from gen9.compiler.virtualize.operands import in_write_order
 from gen9.compiler.virtualize.storage import Owner, locate, uses
 from ir.analysis.lanes import LaneVariables, is_own_element, is_plain
 from ir.blocks import Block, Branch, Edge, Jump
 from ir.declarations import PayloadLayout, PayloadValue, RegisterClass
-from ir.errors import UnsupportedError
 from ir.instruction import Predicate, PredicateMode
 from ir.operands import PACKED, Flag, FlagImm, Format, Grf, Imm, Null, Operand, Symbol, VFlag, VReg
 from ir.passes.base import Pass
@@ -35,17 +35,15 @@ from ir.passes.editor import Editor
 from ir.program import Program, Property
 from ir.types import u8, u16, u32
 
-__all__ = ["virtualize"]
-
 
 def _virtualize(program: Program) -> Program:
     may_mix = bool(program.properties & (Property.TYPES | Property.REGIONS))
     if program.properties is not Property.CALLS:
         program = attrs.evolve(program, properties=Property.CALLS)
-    program = with_plain_entry(program)
+    program = _lower_payload(program)
     if not may_mix and _is_high_level(program):
         return program
-    return with_regular_instructions(with_regular_edges(program), may_mix)
+    return regularize_instructions(_regularize_edges(program), may_mix)
 
 
 def _is_high_level(program: Program) -> bool:
@@ -85,7 +83,7 @@ virtualize = Pass("virtualize", _virtualize, needs=Property.CALLS)
 _WORKGROUP_ID_BYTES = (4, 24, 28)  # of the header
 
 
-def with_plain_entry(program: Program) -> Program:
+def _lower_payload(program: Program) -> Program:
     """With no payload, and an entry block that runs once."""
     entry = program.blocks[0].name
     if any(edge.target == entry for block in program.blocks for edge in block.edges):
@@ -147,10 +145,10 @@ class _Payload:
         elif value.kind == "buffer_size":
             self._set(target.view(u32), "array_length", name, Imm.of(0), Imm.of(1))
         elif self._is_touched(target, target.type.size):
-            place = f"{self.program.location}: " if self.program.location else ""
-            raise UnsupportedError(
-                f"{place}cannot compile a read of the payload's {value.kind} of {value.name!r}; "
-                "reach the buffer by its name or its surface"
+            raise unsupported(
+                self.program.location,
+                f"cannot compile a read of the payload's {value.kind} of {value.name!r}; "
+                "reach the buffer by its name or its surface",
             )
 
     def _set(self, target: VReg | Grf, opcode: str, *sources: Operand) -> None:
@@ -162,9 +160,9 @@ class _Payload:
         return bool(self.touched.get(owner, 0) >> start & (1 << size) - 1)
 
 
-def with_regular_edges(program: Program) -> Program:
+def _regularize_edges(program: Program) -> Program:
     edges = _Edges(program)
-    return edges.editor.finish([edges.rewritten(block) for block in program.blocks])
+    return edges.editor.finish([edges.rewrite(block) for block in program.blocks])
 
 
 class _Edges:
@@ -175,7 +173,7 @@ class _Edges:
         self.variables = LaneVariables(program)
         self.parameters = {block.name: block.parameters for block in program.blocks}
 
-    def rewritten(self, block: Block) -> Block:
+    def rewrite(self, block: Block) -> Block:
         if not all(map(self._is_regular, block.parameters)):
             block = attrs.evolve(block, parameters=filter(self._is_regular, block.parameters))
         editor, terminator = self.editor, block.terminator

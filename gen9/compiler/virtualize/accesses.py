@@ -10,8 +10,8 @@ from gen9.compiler.virtualize import moves
 from gen9.compiler.virtualize.frames import Frame, Unmasked
 from gen9.compiler.virtualize.memories import Memories
 from gen9.compiler.virtualize.moves import running_in
-from gen9.compiler.virtualize.operands import Operands, in_write_order
-from gen9.compiler.virtualize.storage import Home
+from gen9.compiler.virtualize.operands import FrameOperands, in_write_order
+from gen9.compiler.virtualize.storage import Storage
 from gen9.machine.instruction import GRF_BYTES
 from ir.addresses import SCRATCH_BASE_BITS, SCRATCH_BASE_BYTE
 from ir.blocks import Branch, Jump
@@ -47,9 +47,13 @@ def operation_of(instruction: Instruction) -> Opcode:
     return LOAD if message.kind in _READS else STORE
 
 
-class Access:
+class MemoryAccess:
     def __init__(
-        self, instruction: Instruction, operands: Operands, memories: Memories, serial: Serializer
+        self,
+        instruction: Instruction,
+        operands: FrameOperands,
+        memories: Memories,
+        serial: Serializer,
     ) -> None:
         self.instruction, self.operands = instruction, operands
         self.frame, self.editor = operands.frame, operands.editor
@@ -103,10 +107,10 @@ class Access:
         else:
             values = self._request(message, payload[message.header :], bool(response))
         step = message.registers_per_component(GRF_BYTES)
-        for (home, start), value in zip(response[::step], values, strict=False):
-            self.operands.write_at(home, self._offsets(start, message), value)
+        for (storage, start), value in zip(response[::step], values, strict=False):
+            self.operands.write_at(storage, self._offsets(start, message), value)
 
-    def _request(self, message: Message, payload: list[tuple[Home, int]], wanted: bool) -> Any:
+    def _request(self, message: Message, payload: list[tuple[Storage, int]], wanted: bool) -> Any:
         in_dwords = message.kind in (MessageKind.read, MessageKind.write)
         type = u32 if in_dwords else message.type
         start = self._row(message, payload, 0, u32)
@@ -121,9 +125,9 @@ class Access:
             for n, component in enumerate(components)
         ]
 
-    def _spill_or_fill(self, message: Message, payload: list[tuple[Home, int]]) -> list[VReg]:
-        editor, (home, header) = self.editor, payload[0]
-        pointer = self.operands.read_at(home, [header + SCRATCH_BASE_BYTE] * message.lanes, u32)
+    def _spill_or_fill(self, message: Message, payload: list[tuple[Storage, int]]) -> list[VReg]:
+        editor, (storage, header) = self.editor, payload[0]
+        pointer = self.operands.read_at(storage, [header + SCRATCH_BASE_BYTE] * message.lanes, u32)
         base = editor.value("and", u32, pointer, SCRATCH_BASE_BITS)
         values = []
         for n in range(message.registers):
@@ -132,33 +136,35 @@ class Access:
             values.append(self._once(editor.value("add", u32, base, within), data, u32, not data))
         return values
 
-    def _registers(self, spans: Sequence[Operand]) -> list[tuple[Home, int]]:
+    def _registers(self, spans: Sequence[Operand]) -> list[tuple[Storage, int]]:
         registers = []
         for span in spans:
             if isinstance(span, Span):
-                home, start = self.operands.homes.find(span.start)
-                registers += [(home, start + n * GRF_BYTES) for n in range(span.length)]
+                storage, start = self.operands.storage_map.find(span.start)
+                registers += [(storage, start + n * GRF_BYTES) for n in range(span.length)]
         return registers
 
     def _offsets(self, start: int, message: Message) -> list[int]:
         return [start + lane * message.lane_bytes for lane in range(len(self.frame.channels))]
 
-    def _row(self, message: Message, payload: list[tuple[Home, int]], n: int, type: Type) -> VReg:
+    def _row(
+        self, message: Message, payload: list[tuple[Storage, int]], n: int, type: Type
+    ) -> VReg:
         length = message.registers_per_component(GRF_BYTES)
         registers = payload[n * length : (n + 1) * length]
-        home, start = registers[0]
-        if registers != [(home, start + i * GRF_BYTES) for i in range(length)]:
-            home, start = self._joined(registers), 0
-        return self.operands.read_at(home, self._offsets(start, message), type)
+        storage, start = registers[0]
+        if registers != [(storage, start + i * GRF_BYTES) for i in range(length)]:
+            storage, start = self._joined(registers), 0
+        return self.operands.read_at(storage, self._offsets(start, message), type)
 
-    def _joined(self, registers: list[tuple[Home, int]]) -> VReg:
+    def _joined(self, registers: list[tuple[Storage, int]]) -> VReg:
         """A row may be split between the payload's two spans."""
         editor, dwords = self.editor, moves.packed(_GRF_DWORDS, DWORD_BYTES)
         joined = moves.temporary(editor, u32, len(registers) * len(dwords))
         with moves.running_in(editor, len(dwords), no_mask=True):
-            whole = Operands(self.operands.homes, Unmasked(editor, _GRF_DWORDS))
-            for n, (home, start) in enumerate(registers):
-                value = whole.read_at(home, [start + byte for byte in dwords], u32)
+            whole = FrameOperands(self.operands.storage_map, Unmasked(editor, _GRF_DWORDS))
+            for n, (storage, start) in enumerate(registers):
+                value = whole.read_at(storage, [start + byte for byte in dwords], u32)
                 whole.write_at(joined, [n * GRF_BYTES + byte for byte in dwords], value)
         return joined
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import attrs
 
-from gen9.compiler.virtualize.accesses import Access, Serializer, operation_of
+from gen9.compiler.virtualize.accesses import MemoryAccess, Serializer, operation_of
 from gen9.compiler.virtualize.frames import Frame, Masked, Unmasked
 from gen9.compiler.virtualize.memories import Memories
 from gen9.compiler.virtualize.moves import at_entry
-from gen9.compiler.virtualize.operands import Operands, in_write_order
-from gen9.compiler.virtualize.storage import Homes
+from gen9.compiler.virtualize.operands import FrameOperands, in_write_order
+from gen9.compiler.virtualize.storage import StorageMap
 from ir import opcodes
 from ir.analysis.lanes import is_plain
 from ir.declarations import VirtualRegister
@@ -46,7 +46,7 @@ def has_packed_lanes(register: VirtualRegister, width: int) -> bool:
     return register.lanes == width and register.size == width * size and register.alignment == size
 
 
-def with_regular_instructions(program: Program, may_mix: bool) -> Program:
+def regularize_instructions(program: Program, may_mix: bool) -> Program:
     """The program's edges are regular already, and it has no payload."""
     rewriter = _Rewriter(program, may_mix)
     editor, width = rewriter.editor, program.width
@@ -64,7 +64,7 @@ class _Rewriter:
     def __init__(self, program: Program, may_mix: bool) -> None:
         self.editor, self.may_mix = Editor(program), may_mix
         self.memories = Memories(program)
-        self.homes = Homes(self.editor, self.memories)
+        self.storage_map = StorageMap(self.editor, self.memories)
         self.serial = Serializer(self.memories)
         self._captured: dict[Hashable, VReg] = {}
 
@@ -82,11 +82,11 @@ class _Rewriter:
             if instruction.sources and isinstance(instruction.sources[0], Surface):
                 self.memories.named(instruction, operation_of(instruction))
             return True
-        operands = Operands(self.homes, frame)
+        operands = FrameOperands(self.storage_map, frame)
         if instruction.predicate is not None:
             frame.restrict(operands.test(instruction.predicate))
         if opcode.has(_MEMORY):
-            Access(instruction, operands, self.memories, self.serial).emit()
+            MemoryAccess(instruction, operands, self.memories, self.serial).emit()
         elif opcode in ARITHMETIC:
             self._arithmetic(instruction, operands)
         elif opcode is opcodes.PARALLEL_COPY:
@@ -103,7 +103,7 @@ class _Rewriter:
             return False
         if predicate is not None and predicate.mode is not PredicateMode.lane:
             return False
-        key = self.homes.variables.key
+        key = self.storage_map.variables.key
         for operand in (*instruction.reads(), *instruction.writes()):
             if isinstance(operand, VReg):
                 regular = operand.region is PACKED or operand.region == PACKED
@@ -120,7 +120,7 @@ class _Rewriter:
                 return False
         return not (self.may_mix and opcode in ARITHMETIC and mixes_types(instruction))
 
-    def _arithmetic(self, instruction: Instruction, operands: Operands) -> None:
+    def _arithmetic(self, instruction: Instruction, operands: FrameOperands) -> None:
         target, modifier = instruction.results[0], instruction.modifier
         sources = tuple(map(operands.read, instruction.sources))
         if _only_moves(instruction):
@@ -131,11 +131,11 @@ class _Rewriter:
         if modifier is not None:
             operands.write(modifier.flag, truth)
 
-    def _parallel_copy(self, instruction: Instruction, operands: Operands) -> None:
+    def _parallel_copy(self, instruction: Instruction, operands: FrameOperands) -> None:
         values = []
         for source in instruction.sources:
             value = operands.read(source)
-            if self.homes.variable(source) is None:
+            if self.storage_map.variable(source) is None:
                 values.append(value)
             elif isinstance(value, VFlag):
                 values.append(self.editor.logic("mov", value))
@@ -144,7 +144,7 @@ class _Rewriter:
         for target, value in in_write_order(zip(instruction.results, values, strict=True)):
             operands.write(target, value)
 
-    def _value(self, instruction: Instruction, operands: Operands, target: Any) -> Any:
+    def _value(self, instruction: Instruction, operands: FrameOperands, target: Any) -> Any:
         """Of flag logic, `undef`, `index`, a subgroup operation, or what a thread is told."""
         editor, frame, opcode = self.editor, operands.frame, instruction.opcode
         sources = _sources(instruction, operands)
@@ -185,7 +185,7 @@ class _Rewriter:
         )
 
 
-def _sources(instruction: Instruction, operands: Operands) -> list[Any]:
+def _sources(instruction: Instruction, operands: FrameOperands) -> list[Any]:
     return [s if isinstance(s, Format) else operands.read(s) for s in instruction.sources]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import attrs
 
+from gen9.compiler import unsupported
 from gen9.compiler.virtualize.frames import Frame
 from ir.declarations import Buffer, PrivateArray
 from ir.errors import UnsupportedError
@@ -20,8 +21,7 @@ _OUT_OF_BOUNDS = 1 << 31
 
 
 def _refusal(instruction: Instruction, what: str, advice: str) -> UnsupportedError:
-    place = f"{instruction.location}: " if instruction.location else ""
-    return UnsupportedError(f"{place}cannot compile {what}; {advice}")
+    return unsupported(instruction.location, f"cannot compile {what}; {advice}")
 
 
 class Memories:

@@ -9,7 +9,7 @@ import attrs
 
 from gen9.compiler.virtualize.frames import Frame, enabled_channels
 from gen9.compiler.virtualize.moves import running_in
-from gen9.compiler.virtualize.storage import Home, Homes
+from gen9.compiler.virtualize.storage import Storage, StorageMap
 from ir.instruction import Predicate, PredicateMode
 from ir.operands import (
     Arf,
@@ -36,9 +36,9 @@ def in_write_order(writes: Iterable[tuple[Operand, _Value]]) -> list[tuple[Opera
     return sorted(writes, key=lambda w: isinstance(w[0], Arf) and w[0].name is ArfName.a0)
 
 
-class Operands:
-    def __init__(self, homes: Homes, frame: Frame) -> None:
-        self.homes, self.frame, self.editor = homes, frame, frame.editor
+class FrameOperands:
+    def __init__(self, storage_map: StorageMap, frame: Frame) -> None:
+        self.storage_map, self.frame, self.editor = storage_map, frame, frame.editor
 
     def read(self, operand: Operand) -> Any:
         """It keeps its source modifiers. An operand that is no value is given back."""
@@ -46,7 +46,9 @@ class Operands:
             return self.test(Predicate(operand))
         if not isinstance(operand, RegisterOperand):
             return operand
-        value = self.homes.variable(operand) or self.read_at(*self._find(operand), operand.type)
+        value = self.storage_map.variable(operand) or self.read_at(
+            *self._find(operand), operand.type
+        )
         if operand.negate or operand.absolute:
             return attrs.evolve(value, negate=operand.negate, absolute=operand.absolute)
         return value
@@ -54,7 +56,7 @@ class Operands:
     def write(self, operand: Operand, value: Any) -> None:
         if isinstance(operand, Null):
             return
-        if variable := self.homes.variable(operand):
+        if variable := self.storage_map.variable(operand):
             opcode = "flag_mov" if isinstance(variable, VFlag) else "mov"
             self.editor.emit(opcode, variable, value, predicate=self.frame.predicate)
         elif isinstance(operand, Flag):
@@ -67,10 +69,10 @@ class Operands:
         flag, frame = predicate.flag, self.frame
         if isinstance(flag, FlagImm):
             return frame.logic("mov", FlagImm(flag.value != predicate.invert))
-        variable: VFlag | None = self.homes.variable(flag)
+        variable: VFlag | None = self.storage_map.variable(flag)
         if variable is not None:
             return frame.logic("not", variable) if predicate.invert else variable
-        word, first_bit = self.homes.find_flag(flag)
+        word, first_bit = self.storage_map.find_flag(flag)
         if predicate.mode is PredicateMode.first:
             bits: VReg | Imm = Imm.of(1 << first_bit)
         else:
@@ -80,34 +82,34 @@ class Operands:
         condition = "eq" if needs_all != predicate.invert else "ne"
         return self.editor.compare(condition, found, bits if needs_all else 0)
 
-    def read_at(self, home: Home, offsets: Sequence[int] | VReg, type: Type) -> VReg:
+    def read_at(self, storage: Storage, offsets: Sequence[int] | VReg, type: Type) -> VReg:
         """`offsets` is in bytes: a number for each channel or, for an array, a value."""
         frame = self.frame
-        if isinstance(home, VReg):
+        if isinstance(storage, VReg):
             assert not isinstance(offsets, VReg)
-            return frame.gather(home, offsets, type)
+            return frame.gather(storage, offsets, type)
         where = offsets if isinstance(offsets, VReg) else frame.table(offsets)
         # Lanes that do not act stay in bounds, so that they raise no warning.
         where = where if isinstance(where, Imm) else frame.masked(where)
-        return self.editor.value("load", type, home, where)
+        return self.editor.value("load", type, storage, where)
 
-    def write_at(self, home: Home, offsets: Sequence[int] | VReg, value: VReg) -> None:
+    def write_at(self, storage: Storage, offsets: Sequence[int] | VReg, value: VReg) -> None:
         frame = self.frame
-        if isinstance(home, VReg):
+        if isinstance(storage, VReg):
             assert not isinstance(offsets, VReg)
-            frame.scatter(home, offsets, value)
+            frame.scatter(storage, offsets, value)
         else:
             where = offsets if isinstance(offsets, VReg) else frame.table(offsets)
-            self.editor.emit("store", (), home, where, value, predicate=frame.predicate)
+            self.editor.emit("store", (), storage, where, value, predicate=frame.predicate)
 
-    def _find(self, operand: Any) -> tuple[Home, Sequence[int] | VReg]:
+    def _find(self, operand: Any) -> tuple[Storage, Sequence[int] | VReg]:
         if isinstance(operand, Indirect):
-            return self.homes.find(Grf(0, u32))[0], self._addresses(operand)
+            return self.storage_map.find(Grf(0, u32))[0], self._addresses(operand)
         offsets = operand.byte_offsets(len(self.frame.channels))
         if isinstance(operand, Arf) and operand.name is ArfName.ce0:
             return enabled_channels(self.editor), offsets
-        home, start = self.homes.find(operand)
-        return home, [offset - operand.offset + start for offset in offsets]
+        storage, start = self.storage_map.find(operand)
+        return storage, [offset - operand.offset + start for offset in offsets]
 
     def _addresses(self, operand: Indirect) -> VReg:
         editor, region, lanes = self.editor, operand.region, range(len(self.frame.channels))
@@ -115,7 +117,7 @@ class Operands:
         if operand.per_row:
             words = [operand.address + i // region.width for i in lanes]
             offsets = [offsets[i % region.width] for i in lanes]
-        a0, _ = self.homes.find(Arf(ArfName.a0, u16))
+        a0, _ = self.storage_map.find(Arf(ArfName.a0, u16))
         bases = self.read_at(a0, [word * u16.size for word in words], u16)
         return editor.value(
             "add", u32, editor.value("convert", u32, bases), self.frame.table(offsets)
@@ -133,7 +135,7 @@ class Operands:
         return editor.value("shl", u32, frame.held(Imm.of(ones)), shifts)
 
     def _write_bits(self, flag: Flag, truth: VFlag) -> None:
-        editor, (word, first_bit) = self.editor, self.homes.find_flag(flag)
+        editor, (word, first_bit) = self.editor, self.storage_map.find_flag(flag)
         wanted = editor.value("select", u32, truth, -1, 0)
         wrong = editor.value("xor", u32, wanted, self.frame.scalar(word))
         changed = self.frame.union(editor.value("and", u32, wrong, self._bits(first_bit)))

@@ -33,8 +33,8 @@ from ir.types import Type, u32
 from ir.validation.operands import extent
 
 Owner: TypeAlias = int | str  # a virtual register's index, or the name of a physical file
-GENERAL_FILE = "r"
-FLAG_BYTES = 4
+_GENERAL_FILE = "r"
+_FLAG_BYTES = 4
 
 
 class Use(NamedTuple):
@@ -51,7 +51,7 @@ def locate(operand: VReg | Grf | Arf | PhysicalFlag) -> tuple[Owner, int]:
     if isinstance(operand, VReg):
         return operand.index, operand.offset
     if isinstance(operand, Grf):
-        return GENERAL_FILE, operand.number * GRF_BYTES + operand.offset
+        return _GENERAL_FILE, operand.number * GRF_BYTES + operand.offset
     if isinstance(operand, PhysicalFlag):
         return f"f{operand.register}", 2 * operand.half
     if operand.name is ArfName.acc1:
@@ -86,17 +86,17 @@ def _crosses_lanes(predicate: Predicate | None, operand: object) -> bool:
 
 def _uses(program: Program, operand: Operand, lanes: int, plain: bool) -> Iterator[Use]:
     if isinstance(operand, Indirect):
-        yield Use(GENERAL_FILE, 0, program.device.grf_count * GRF_BYTES, indirect=True)
+        yield Use(_GENERAL_FILE, 0, program.device.grf_count * GRF_BYTES, indirect=True)
         yield Use(ArfName.a0.name, 0, ArfName.a0.size)
     elif isinstance(operand, Span):
         owner, start = locate(operand.start)
         yield Use(owner, start, start + operand.length * GRF_BYTES)
     elif isinstance(operand, PhysicalFlag):
         owner, start = locate(operand)
-        yield Use(owner, start, start + lanes // 8, True) if plain else Use(owner, 0, FLAG_BYTES)
-    elif isinstance(operand, Arf) and operand.name.size == FLAG_BYTES:
+        yield Use(owner, start, start + lanes // 8, True) if plain else Use(owner, 0, _FLAG_BYTES)
+    elif isinstance(operand, Arf) and operand.name.size == _FLAG_BYTES:
         if operand.name is not ArfName.ce0:
-            yield Use(operand.name.name, 0, FLAG_BYTES)
+            yield Use(operand.name.name, 0, _FLAG_BYTES)
     elif isinstance(operand, VReg | Grf | Arf):
         owner, start = locate(operand)
         region = operand.region
@@ -104,12 +104,12 @@ def _uses(program: Program, operand: Operand, lanes: int, plain: bool) -> Iterat
         yield Use(owner, start, start + extent(operand, lanes), plain and packed, operand.type)
 
 
-Home: TypeAlias = VReg | Symbol  # a register of raw bytes, or a per-thread array
+Storage: TypeAlias = VReg | Symbol  # a register of raw bytes, or a per-thread array
 _LARGEST_IN_REGISTERS = 512  # bytes; the allocator needs room for an instruction's other operands
 _LARGEST_ELEMENT = 8
 
 
-class Homes:
+class StorageMap:
     """What each channel uses for itself alone is a lane variable. Anything else has a home.
 
     Physical registers are cut into pieces that no operand straddles. Flags that have a home are
@@ -119,9 +119,9 @@ class Homes:
     def __init__(self, editor: Editor, memories: Memories) -> None:
         self._editor, self._memories = editor, memories
         self.variables = LaneVariables(editor.program)
-        self._virtual: dict[int, Home] = {}
+        self._virtual: dict[int, Storage] = {}
         self._starts: dict[Owner, list[int]] = {}
-        self._pieces: dict[tuple[Owner, int], tuple[Home, int]] = {}
+        self._pieces: dict[tuple[Owner, int], tuple[Storage, int]] = {}
         self._piece_variables: dict[tuple[Owner, int], VReg | VFlag] = {}
         found = sorted(dict.fromkeys(uses(editor.program)), key=lambda use: use[:3])
         for piece in _overlapping(found):
@@ -140,28 +140,28 @@ class Homes:
             return variable.view(operand.type)
         return variable
 
-    def find(self, operand: VReg | Grf | Arf | PhysicalFlag) -> tuple[Home, int]:
+    def find(self, operand: VReg | Grf | Arf | PhysicalFlag) -> tuple[Storage, int]:
         """The home of a register that is no lane variable, and the operand's first byte in it."""
         if isinstance(operand, VReg):
             size = self._editor.program.registers[operand.index].size
-            return self._virtual_home(operand.index, size), operand.offset
+            return self._virtual_storage(operand.index, size), operand.offset
         owner, byte = locate(operand)
         starts = self._starts[owner]
-        home, base = self._pieces[owner, starts[bisect.bisect_right(starts, byte) - 1]]
-        return home, byte - base
+        storage, base = self._pieces[owner, starts[bisect.bisect_right(starts, byte) - 1]]
+        return storage, byte - base
 
     def find_flag(self, flag: Flag) -> tuple[VReg, int]:
         """The dword of a flag that is no lane variable, and the bit of its channel 0."""
         if isinstance(flag, VFlag):
-            home, byte = self._virtual_home(~flag.index, FLAG_BYTES), 0
+            storage, byte = self._virtual_storage(~flag.index, _FLAG_BYTES), 0
         else:
-            home, byte = self.find(flag)
-        assert isinstance(home, VReg)
-        return home, 8 * byte
+            storage, byte = self.find(flag)
+        assert isinstance(storage, VReg)
+        return storage, 8 * byte
 
-    def _virtual_home(self, key: int, size: int) -> Home:
+    def _virtual_storage(self, key: int, size: int) -> Storage:
         if key not in self._virtual:
-            self._virtual[key] = self._home(size)
+            self._virtual[key] = self._allocate(size)
         return self._virtual[key]
 
     def _place(self, piece: list[Use]) -> None:
@@ -170,9 +170,11 @@ class Homes:
             self._piece_variables[first.owner, first.start] = self._variable(first)
             return
         base = first.start - first.start % _LARGEST_ELEMENT
-        home = self._home(max(use.end for use in piece) - base, any(u.indirect for u in piece))
+        storage = self._allocate(
+            max(use.end for use in piece) - base, any(u.indirect for u in piece)
+        )
         self._starts.setdefault(first.owner, []).append(first.start)
-        self._pieces[first.owner, first.start] = home, base
+        self._pieces[first.owner, first.start] = storage, base
 
     def _variable(self, use: Use) -> VReg | VFlag:
         editor = self._editor
@@ -181,13 +183,13 @@ class Homes:
                 return editor.logic("mov", FlagImm(False))
             return editor.value("mov", use.type, Imm(0, use.type))
 
-    def _home(self, size: int, indexed: bool = False) -> Home:
+    def _allocate(self, size: int, indexed: bool = False) -> Storage:
         if indexed or size > _LARGEST_IN_REGISTERS:
             return self._memories.thread_array("registers", size)
         with at_entry(self._editor):
-            home = temporary(self._editor, u32, -(-size // u32.size))
-            clear(self._editor, home)
-        return home
+            storage = temporary(self._editor, u32, -(-size // u32.size))
+            clear(self._editor, storage)
+        return storage
 
 
 def _overlapping(ordered: list[Use]) -> Iterator[list[Use]]:

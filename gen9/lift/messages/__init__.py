@@ -33,29 +33,30 @@ def lift_send(e: LiftEmitter, instruction: Instruction, memory: MemoryMap) -> No
     assert send is not None
     if stated is None:
         raise NotModelledError("a message descriptor that comes from a0")
-    if message is None:
+    if message is None or (message.accesses_memory and message.kind not in _ACCESSES):
         raise NotModelledError(f"the message '{describe(send)}'")
     if message.kind is Kind.end_of_thread and not send.end_of_thread:
         raise NotModelledError("a spawner message without {EOT}")
-    if message.kind is Kind.fence:
+    if message.accesses_memory:
+        registers = MessageRegisters(e, instruction, message, stated)
+        if not message.is_block:
+            e.use_lanes(min(e.exec_size, message.lanes), e.channel_offset, e.no_mask)
+        _ACCESSES[message.kind](e, message, registers, memory)
+    elif message.kind is Kind.fence:
         e.use_lanes(e.builder.width)
         e.emit("fence", ())
-    if not message.accesses_memory:
-        return
-
-    registers = MessageRegisters(e, instruction, message, stated)
-    if message.is_block:
-        lift_block(e, message, registers, memory)
-        return
-    e.use_lanes(min(e.exec_size, message.lanes), e.channel_offset, e.no_mask)
-    lift = lift_atomic if message.atomic else lift_write if message.writes else lift_read
-    lift(e, message, registers, memory)
 
 
-def lift_read(
+def _lift_scattered(
     e: LiftEmitter, message: Message, registers: MessageRegisters, memory: MemoryMap
 ) -> None:
-    type = element_type(message)
+    (_lift_write if message.writes else _lift_read)(e, message, registers, memory)
+
+
+def _lift_read(
+    e: LiftEmitter, message: Message, registers: MessageRegisters, memory: MemoryMap
+) -> None:
+    type = _element_type(message)
     routes, offset = lane_routes(e, message, registers, memory, once=len(message.components) == 1)
     if type.size < ir.u32.size:
         narrow = e.register(type)
@@ -67,16 +68,16 @@ def lift_read(
         access(e, routes, "load", registers.response(position, type), place)
 
 
-def lift_write(
+def _lift_write(
     e: LiftEmitter, message: Message, registers: MessageRegisters, memory: MemoryMap
 ) -> None:
     routes, offset = lane_routes(e, message, registers, memory, once=False)
     for position, component in enumerate(message.components):
-        data = registers.data(position, element_type(message))
+        data = registers.data(position, _element_type(message))
         access(e, routes, "store", (), _advanced(e, message, offset, component), data)
 
 
-def element_type(message: Message) -> ir.Type:
+def _element_type(message: Message) -> ir.Type:
     return ir.Type(f"u{8 * message.size}")
 
 
@@ -108,7 +109,7 @@ _ATOMIC_OPCODES = {
 }
 
 
-def lift_atomic(
+def _lift_atomic(
     e: LiftEmitter, message: Message, registers: MessageRegisters, memory: MemoryMap
 ) -> None:
     op, type = message.atomic, _atomic_type(message)
@@ -126,7 +127,7 @@ def lift_atomic(
 def _atomic_type(message: Message) -> ir.Type:
     if message.atomic in (AtomicOp.fmax, AtomicOp.fmin, AtomicOp.fcmpwr):
         return ir.f32
-    type = element_type(message)
+    type = _element_type(message)
     return type.signed if message.atomic in (AtomicOp.imax, AtomicOp.imin) else type
 
 
@@ -173,7 +174,7 @@ def _of_lane(operand: Number, lane: int) -> Number:
 _OWORD_DWORDS = OWORD_BYTES // 4
 
 
-def lift_block(
+def _lift_block(
     e: LiftEmitter, message: Message, registers: MessageRegisters, memory: MemoryMap
 ) -> None:
     lanes = e.exec_size, e.channel_offset, e.no_mask
@@ -243,3 +244,15 @@ def _channel_group(message: Message, period: int) -> int:
     if message.writes:
         return 1
     return _OWORD_DWORDS if message.aligned else period
+
+
+# What lifts each kind of message that reaches memory.
+_ACCESSES = {
+    Kind.untyped: _lift_scattered,
+    Kind.byte_scattered: _lift_scattered,
+    Kind.dword_scattered: _lift_scattered,
+    Kind.qword_scattered: _lift_scattered,
+    Kind.atomic: _lift_atomic,
+    Kind.block: _lift_block,
+    Kind.scratch: _lift_block,
+}

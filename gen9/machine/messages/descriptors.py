@@ -25,9 +25,9 @@ class Bits(NamedTuple):
         return (word & self.mask) >> self.low
 
 
-PAYLOAD_LENGTH, RESPONSE_LENGTH = Bits(28, 25), Bits(24, 20)
+_PAYLOAD_LENGTH, _RESPONSE_LENGTH = Bits(28, 25), Bits(24, 20)
 HEADER, TYPE, SURFACE = Bits(19, 19), Bits(18, 14), Bits(7, 0)
-SECOND_PAYLOAD_LENGTH, END_OF_THREAD = Bits(9, 6), Bits(5, 5)  # in the extended descriptor
+_SECOND_PAYLOAD_LENGTH, _END_OF_THREAD = Bits(9, 6), Bits(5, 5)  # in the extended descriptor
 
 
 class _Field(NamedTuple):
@@ -178,7 +178,7 @@ def _forms() -> Iterator[_Form]:
     yield _Form(Message(Unit.spawner, Kind.end_of_thread), {Bits(0, 0): 0}, hints=0x10)
 
 
-FORMS = tuple(_forms())
+_FORMS = tuple(_forms())
 
 
 _MOST_RESPONSE = 16
@@ -199,9 +199,9 @@ def lengths(instruction: Instruction) -> Lengths | None:
         return None
     split = instruction.opcode.startswith("sends")
     return Lengths(
-        PAYLOAD_LENGTH.of(send.descriptor),
-        SECOND_PAYLOAD_LENGTH.of(send.extended) if split else 0,
-        RESPONSE_LENGTH.of(send.descriptor),
+        _PAYLOAD_LENGTH.of(send.descriptor),
+        _SECOND_PAYLOAD_LENGTH.of(send.extended) if split else 0,
+        _RESPONSE_LENGTH.of(send.descriptor),
     )
 
 
@@ -222,13 +222,13 @@ def message_of(instruction: Instruction) -> Message | None:
 @functools.lru_cache(maxsize=4096)
 def decode_message(unit: int, descriptor: int) -> Message | None:
     """Takes no notice of the descriptor's lengths."""
-    found = (form.decode(descriptor) for form in FORMS if form.base.unit == unit)
+    found = (form.decode(descriptor) for form in _FORMS if form.base.unit == unit)
     return next(filter(None, found), None)
 
 
 def encode_message(message: Message, second_payload: int = 0) -> Send:
     """The descriptors, with the last `second_payload` registers in a `sends`'s second payload."""
-    codes = (form.encode(message) for form in FORMS if form.base.kind is message.kind)
+    codes = (form.encode(message) for form in _FORMS if form.base.kind is message.kind)
     descriptor = next((code for code in codes if code is not None), None)
     if descriptor is None:
         raise ir.BuildError(f"Gen9 has no descriptor for {message}")
@@ -239,10 +239,10 @@ def encode_message(message: Message, second_payload: int = 0) -> Send:
             f"response of {response}; split the message"
         )
     ends = message.kind is Kind.end_of_thread
-    extended = second_payload << SECOND_PAYLOAD_LENGTH.low | ends << END_OF_THREAD.low
+    extended = second_payload << _SECOND_PAYLOAD_LENGTH.low | ends << _END_OF_THREAD.low
     return Send(
         unit=int(message.unit),
-        descriptor=descriptor | payload << PAYLOAD_LENGTH.low | response << RESPONSE_LENGTH.low,
+        descriptor=descriptor | payload << _PAYLOAD_LENGTH.low | response << _RESPONSE_LENGTH.low,
         extended=extended | message.unit,
         end_of_thread=ends,
     )

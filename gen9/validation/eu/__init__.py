@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import ir
 from gen9.machine.instruction import Instruction
+from gen9.machine.opcodes import THREE_SOURCE
 from gen9.profiles import Profile
 from gen9.validation.eu import (
     align16,
@@ -18,7 +19,7 @@ from gen9.validation.eu import (
     operands,
     types,
 )
-from gen9.validation.eu.subject import THREE_SOURCE, Operand, OperandRule, Rule, Subject
+from gen9.validation.eu.subject import Operand, OperandRule, Rule, Subject
 
 
 class Breach(NamedTuple):

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import ir
 from gen9.machine.align1 import is_macro, ternary_as_align16, uses_channel
-from gen9.machine.instruction import Register
+from gen9.machine.instruction import Register, is_direct_grf
 from gen9.machine.messages.message import OWORD_BYTES
 from gen9.validation.eu.subject import Operand, Subject
-from gen9.validation.rule import one_of
+from ir.errors import one_of
 from ir.message import QWORD_BYTES
 from ir.operands import SCALAR
 
@@ -53,7 +53,7 @@ def operands(subject: Subject) -> Iterator[str]:
         (f"src{position}", source) for position, source in enumerate(instruction.sources)
     ]
     for name, operand in named:
-        if not (isinstance(operand, Register) and operand.arf is None and operand.address is None):
+        if not is_direct_grf(operand):
             yield f"{name} of {subject.name} must be a direct general register"
 
 

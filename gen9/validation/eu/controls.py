@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 
 import ir
-from gen9.machine.instruction import CHANNEL_STEP, FLAG_HALF_BITS, ArfKind
-from gen9.validation.eu.math import INTEGER_FUNCTIONS
-from gen9.validation.eu.subject import LOGIC, Operand, Subject
+from gen9.machine.instruction import CHANNEL_STEP, FLAG_HALF_BITS, ArfKind, sets_flag
+from gen9.machine.opcodes import INTEGER_FUNCTIONS, LOGIC
+from gen9.validation.eu.subject import Operand, Subject
 from ir.message import DWORD_BYTES
 from ir.operands import MAX_CHANNELS
 
@@ -30,8 +30,7 @@ def channel_offset(subject: Subject) -> Iterator[str]:
 def flag_bits(subject: Subject) -> Iterator[str]:
     """Channel c uses bit c from the named half on, and a flag register has 32."""
     instruction, flag = subject.instruction, subject.instruction.flag
-    writes = instruction.condition is not None and subject.opcode not in ("sel", "csel")
-    if not flag.half or (instruction.predicate is None and not writes):
+    if not flag.half or (instruction.predicate is None and not sets_flag(instruction)):
         return
     group = re.search(r"\d+", instruction.predicate or "")
     end = max(instruction.channel_offset + subject.lanes, int(group[0]) if group else 0)

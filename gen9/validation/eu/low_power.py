@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import attrs
 
 import ir
-from gen9.validation.eu.subject import THREE_SOURCE, Operand, Subject
+from gen9.machine.opcodes import THREE_SOURCE
+from gen9.validation.eu.subject import Operand, Subject
 from ir.message import DWORD_BYTES, QWORD_BYTES
 
 

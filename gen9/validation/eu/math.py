@@ -6,11 +6,10 @@ from collections.abc import Iterator
 
 import ir
 from gen9.machine.instruction import GRF_BYTES, Instruction
+from gen9.machine.opcodes import INTEGER_FUNCTIONS, MACRO_FUNCTIONS
 from gen9.validation.eu.subject import Subject
-from gen9.validation.rule import one_of
+from ir.errors import one_of
 
-INTEGER_FUNCTIONS = frozenset({"idiv", "iqot", "irem"})
-_MACROS = frozenset({"invm", "rsqtm"})
 _TWO_PASS = frozenset({"pow", "fdiv"})
 
 
@@ -20,7 +19,7 @@ def types(subject: Subject) -> Iterator[str]:
     allowed = (ir.f16, ir.f32)
     if function in INTEGER_FUNCTIONS:
         allowed = (ir.u32, ir.i32)
-    elif function in _MACROS:
+    elif function in MACRO_FUNCTIONS:
         allowed = (ir.f32, ir.f64)
     if wrong := [type for type in subject.types if type not in allowed]:
         yield f"{subject.name} has an operand of type {wrong[0]}; it works on {one_of(allowed)}"

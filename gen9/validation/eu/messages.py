@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gen9.machine import messages
-from gen9.machine.instruction import GRF_COUNT, Instruction, Register, Source
+from gen9.machine.instruction import GRF_COUNT, Instruction, Register, Source, is_direct_grf
 from gen9.validation.eu.subject import Subject
 
 _FIRST_EOT_REGISTER = 112
@@ -22,9 +22,7 @@ def _parts(instruction: Instruction) -> tuple[Source | None, ...]:
 def _runs(instruction: Instruction) -> list[range]:
     """The numbers of the registers in both payloads and the response."""
     return [
-        range(part.number, part.number + length)
-        if isinstance(part, Register) and part.arf is None and part.address is None
-        else range(0)
+        range(part.number, part.number + length) if is_direct_grf(part) else range(0)
         for part, length in zip(
             _parts(instruction), messages.lengths(instruction) or _LEAST, strict=True
         )
@@ -47,7 +45,7 @@ def operands(subject: Subject) -> Iterator[str]:
         if part is None or (isinstance(part, Register) and part.is_null):
             if not optional:
                 yield f"{name} is null, but the message reads it; give a general register"
-        elif not isinstance(part, Register) or part.arf is not None or part.address is not None:
+        elif not is_direct_grf(part):
             yield f"{name} must be a direct general register"
 
 

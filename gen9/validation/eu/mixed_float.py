@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 import ir
 from gen9.machine.messages.message import OWORD_BYTES
-from gen9.validation.eu.subject import THREE_SOURCE, Subject
+from gen9.machine.opcodes import THREE_SOURCE
+from gen9.validation.eu.subject import Subject
 
 _MOST_LANES = 8
 

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 import ir
 from gen9.machine.instruction import GRF_BYTES, GRF_COUNT, ArfKind, Register, VectorImm
 from gen9.machine.messages.message import OWORD_BYTES
-from gen9.validation.eu.subject import LOGIC, THREE_SOURCE, Operand, Subject, type_of
-from gen9.validation.rule import one_of
+from gen9.machine.opcodes import LOGIC, THREE_SOURCE
+from gen9.validation.eu.subject import Operand, Subject, type_of
+from ir.errors import one_of
 from ir.message import QWORD_BYTES
 
 _VERTICAL_STRIDES = (0, 1, 2, 4, 8, 16, 32)

@@ -9,9 +9,6 @@ import ir
 from gen9.machine.align1 import as_align1
 from gen9.machine.instruction import GRF_BYTES, ArfKind, Instruction, Register, Source, VectorImm
 
-THREE_SOURCE = frozenset({"mad", "madm", "lrp", "csel", "bfe", "bfi2"})
-LOGIC = frozenset({"and", "or", "xor", "not"})
-
 _VECTOR_TYPES = {"v": ir.i16, "uv": ir.u16, "vf": ir.f32}
 
 

@@ -8,7 +8,7 @@ import ir
 from gen9.machine.instruction import GRF_BYTES
 from gen9.machine.messages.message import OWORD_BYTES
 from gen9.validation.eu.subject import Subject
-from gen9.validation.rule import one_of
+from ir.errors import one_of
 from ir.message import DWORD_BYTES, QWORD_BYTES
 from ir.types import FLOAT_TYPES, INTEGER_TYPES
 

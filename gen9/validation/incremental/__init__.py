@@ -33,18 +33,18 @@ _MOST_SHAPES = 20_000
 _LINE_RULES = [rule for rule in RULES if isinstance(rule, LineRules)]
 
 
-class DoubtError(Exception):
+class _DoubtError(Exception):
     """The program may have a fault. It is for `gen9.validate` to say."""
 
 
-class Verdict(NamedTuple):
+class _Verdict(NamedTuple):
     """On a shape that has no fault."""
 
     ruled_out: int  # the bits of the properties that a program with such a line cannot have
     machine: MachineInstruction | None  # of some instruction of that shape, in physical registers
 
 
-class Summary(NamedTuple):
+class _Summary(NamedTuple):
     """Of a block that has no fault of its own. Registers and flags are known by key."""
 
     block: ir.Block
@@ -56,19 +56,19 @@ class Summary(NamedTuple):
 
 
 # The instruction, so that its id stays its own; the keys that it reads and writes; its verdict.
-Line: TypeAlias = tuple[ir.Instruction, list[int], list[int], Verdict]
+_Line: TypeAlias = tuple[ir.Instruction, list[int], list[int], _Verdict]
 
 
 @functools.lru_cache(maxsize=16)
-def _verdicts(*setting: Hashable) -> dict[Shape, Verdict]:
+def _verdicts(*setting: Hashable) -> dict[Shape, _Verdict]:
     """Shared by all compiles, which meet the same few shapes over and over."""
     return {}
 
 
-class Summarizer:
+class _Summarizer:
     """For one program, whose declarations and block headers are well formed."""
 
-    def __init__(self, context: Context, body: Body, lines: dict[int, Line]) -> None:
+    def __init__(self, context: Context, body: Body, lines: dict[int, _Line]) -> None:
         program = context.program
         self._context, self._body, self._lines = context, body, lines
         self._is_physical = ir.Property.REGISTERS in program.properties
@@ -78,10 +78,10 @@ class Summarizer:
         if len(self._verdicts) > _MOST_SHAPES:
             self._verdicts.clear()
 
-    def summary(self, block: ir.Block) -> Summary:
+    def summary(self, block: ir.Block) -> _Summary:
         lines, terminator, width = self._lines, block.terminator, self._context.program.width
         if terminator is None:
-            raise DoubtError
+            raise _DoubtError
         reads: set[int] = set()
         writes, properties, previous = set(keys_of(block.parameters)), 0, None
         if block.parameters:
@@ -97,18 +97,20 @@ class Summarizer:
             writes.update(written)
             properties |= ruled
             if previous and machine and any(eu.pair_breaches(previous, machine)):
-                raise DoubtError
+                raise _DoubtError
             previous = machine
         shape = self._shapes.terminator(terminator, width)
         properties |= self._verdict(shape, block, len(block.instructions)).ruled_out
         reads.update([key for key in keys_of(terminator.reads()) if key not in writes])
         edges = [(edge.target, [*map(item_type, edge.arguments)]) for edge in terminator.edges]
-        return Summary(block, properties, reads, writes, [*map(item_type, block.parameters)], edges)
+        return _Summary(
+            block, properties, reads, writes, [*map(item_type, block.parameters)], edges
+        )
 
-    def _line(self, block: ir.Block, position: int) -> Line:
+    def _line(self, block: ir.Block, position: int) -> _Line:
         instruction = block.instructions[position]
         if not quick_test(ir.Instruction)(instruction):
-            raise DoubtError
+            raise _DoubtError
         line = self._lines[id(instruction)] = (
             instruction,
             keys_of(instruction.reads() if instruction.predicate else instruction.sources),
@@ -117,13 +119,13 @@ class Summarizer:
         )
         return line
 
-    def _verdict(self, shape: Shape, block: ir.Block, position: int) -> Verdict:
+    def _verdict(self, shape: Shape, block: ir.Block, position: int) -> _Verdict:
         verdict = self._verdicts.get(shape)
         if verdict is None:
             verdict = self._verdicts[shape] = self._judge(Site(block, position))
         return verdict
 
-    def _judge(self, site: Site) -> Verdict:
+    def _judge(self, site: Site) -> _Verdict:
         context, (block, position), instruction = self._context, site, site.instruction
         program, machine = context.program, None
         if instruction:
@@ -135,12 +137,12 @@ class Summarizer:
         if context.diagnostics or any(
             any(rule.faults_at([site], program, HARDWARE)) for rule in _LINE_RULES
         ):
-            raise DoubtError
+            raise _DoubtError
         if instruction and self._is_physical:
             machine = physical.machine_form(instruction)
             if any(physical.breaches(instruction, machine, None, program.device)):
-                raise DoubtError
-        return Verdict(ruled_out(context, site).value, machine)
+                raise _DoubtError
+        return _Verdict(ruled_out(context, site).value, machine)
 
 
 # The verdict on a line can depend on these fields of a program.
@@ -158,15 +160,15 @@ class Revalidator:
 
     def __init__(self) -> None:
         self._last: Context | None = None  # of the program that the tables below are true of
-        self._lines: dict[int, Line] = {}  # by id, as are the blocks
-        self._blocks: dict[int, Summary] = {}
+        self._lines: dict[int, _Line] = {}  # by id, as are the blocks
+        self._blocks: dict[int, _Summary] = {}
         self._successors: list[list[int]] = []
         self._reached_by: list[int | None] = []
 
     def validate(self, program: ir.Program) -> None:
         """Raises `ir.ValidationError` with every fault."""
         last, self._last = self._last, None
-        with contextlib.suppress(DoubtError):
+        with contextlib.suppress(_DoubtError):
             context = self._check_declarations(program, last)
             self._check_code(context)
             self._last = context
@@ -199,7 +201,7 @@ class Revalidator:
         body = Body(context, None)
         _require(bool(program.blocks) and not body.ambiguous and not program.blocks[0].parameters)
         if new:
-            summarizer = Summarizer(context, body, self._lines)
+            summarizer = _Summarizer(context, body, self._lines)
             known.update({id(block): summarizer.summary(block) for block in new})
         summaries = [known[id(block)] for block in program.blocks]
         self._check_graph(body, summaries)
@@ -208,24 +210,24 @@ class Revalidator:
         _require(not context.diagnostics)
         _require(not any(any(rule.check(program, HARDWARE)) for rule in _PROGRAM_RULES))
 
-    def _check_graph(self, body: Body, summaries: list[Summary]) -> None:
+    def _check_graph(self, body: Body, summaries: list[_Summary]) -> None:
         properties, layout, successors = body.context.program.properties.value, body.layout, []
         for number, (block, ruled, _, _, _, edges) in enumerate(summaries):
             if ruled & properties:
-                raise DoubtError
+                raise _DoubtError
             if block.merge:
                 body.check_merge(block, number)
             targets = []
             for name, types in edges:
                 target = layout.get(name)
                 if target is None or summaries[target].parameters != types:
-                    raise DoubtError
+                    raise _DoubtError
                 targets.append(target)
             successors.append(targets)
         if successors != self._successors:
             self._successors, self._reached_by = successors, _reached_by(successors)
 
-    def _may_read_unwritten(self, program: ir.Program, summaries: list[Summary]) -> bool:
+    def _may_read_unwritten(self, program: ir.Program, summaries: list[_Summary]) -> bool:
         """False if a path leads to each read from a write. Some other reads are sound too."""
         wanted: set[int] = set().union(*[summary.reads for summary in summaries])
         writers = dict.fromkeys(wanted, 0)
@@ -243,7 +245,7 @@ class Revalidator:
 
 def _require(condition: bool) -> None:
     if not condition:
-        raise DoubtError
+        raise _DoubtError
 
 
 def _extends(new: ir.Program, old: ir.Program) -> bool:

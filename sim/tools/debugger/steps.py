@@ -177,9 +177,9 @@ def _silent_instructions(launch: Launch, origins: Sequence[Piece]) -> dict[int, 
     """By offset, the machine instructions just before it that lift to nothing, as `endif` does."""
     if launch.binary is None:
         return {}
-    from gen9.machine.control_flow import Flow
+    from gen9.machine.control_flow import ControlFlow
 
-    flow = Flow(launch.binary.name, launch.binary.code, launch.binary.width)
+    flow = ControlFlow(launch.binary.name, launch.binary.code, launch.binary.width)
     lifted = {piece.location.byte_offset for piece in origins if piece.location}
     silent: dict[int, list[ir.Location]] = {}
     run: list[ir.Location] = []

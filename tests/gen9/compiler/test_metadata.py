@@ -8,7 +8,7 @@ import gen9
 import ir
 import sim
 from gen9.binary.debug import Extent
-from gen9.compiler.metadata import binary_of
+from gen9.compiler.metadata import build_binary
 from ir.declarations import PrivateArray
 from tests.gen9.validation.machine_code import assembled
 
@@ -194,4 +194,4 @@ def test_a_program_that_is_not_the_last_ir_is_refused():
         {"payload": ir.PayloadLayout(header=ir.Grf(1, ir.u32))},
     ):
         with pytest.raises(ir.BuildError):
-            binary_of(attrs.evolve(program, **changes), b"", [])
+            build_binary(attrs.evolve(program, **changes), b"", [])

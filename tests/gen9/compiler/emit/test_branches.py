@@ -8,7 +8,7 @@ import pytest
 import gen9
 import ir
 from gen9.compiler.emit import emit
-from gen9.machine.control_flow import Flow
+from gen9.machine.control_flow import ControlFlow
 from tests.gen9.compiler.emit import eu_model, graphs
 from tests.gen9.machine import iga_judge
 from tests.gen9.opencl import corpus
@@ -131,7 +131,7 @@ def test_the_model_runs_intels_code():
     for name, width in corpus.BUILDS:
         if corpus.FILE_OF[name] != "general" or name == "subroutines":
             continue
-        flow, enabled = Flow(name, corpus.binary(name, width).code, width), (1 << width) - 1
+        flow, enabled = ControlFlow(name, corpus.binary(name, width).code, width), (1 << width) - 1
         for seed in range(5):
             ours, theirs = random.Random(seed), random.Random(seed)
             steps = eu_model.issue(flow.code, width, enabled, lambda _, r=ours: r.getrandbits(32))

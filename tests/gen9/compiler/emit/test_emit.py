@@ -9,7 +9,7 @@ import gen9
 import ir
 import sim
 from gen9.compiler.emit import emit
-from gen9.compiler.metadata import binary_of
+from gen9.compiler.metadata import build_binary
 from tests.gen9.compiler.emit import eu_model, graphs
 from tests.gen9.machine import iga_judge
 
@@ -166,7 +166,7 @@ def test_what_has_no_machine_form_is_named(line):
 
 
 def compiled(program):
-    binary = binary_of(program, *emit(program))
+    binary = build_binary(program, *emit(program))
     gen9.validate(binary, gen9.HARDWARE)
     return binary
 
