@@ -18,6 +18,7 @@ from sim.tools.graphs.interface import Key, Ports
 
 
 def read_graph(module: Module, launch: LaunchOptions, constants: Iterable[str]) -> ir.Graph:
+    """Reads a module's graph with the files of its constants, and refuses a kernel's options."""
     for option, is_given in {
         "--groups": launch.groups not in (None, [1]),
         "--workgroup-size": launch.workgroup_size,
@@ -50,6 +51,7 @@ def _spell_key(key: Key) -> str:
 
 
 def saved_outputs(outputs: Ports, pairs: Iterable[str]) -> list[tuple[str, str]]:
+    """The key of each output to save, with its file."""
     return [
         (_spell_key(outputs.key_for(key)), text) for key, text in parse_pairs(pairs, SAVE).items()
     ]

@@ -91,6 +91,7 @@ def _is_saved_binary(path: Path) -> bool:
 
 
 def holds_binaries(path: Path) -> bool:
+    """Whether a file is machine code: a .g9bin file, or the output of ocloc."""
     return _is_saved_binary(path) or ocloc.is_container(_start(path))
 
 
@@ -148,11 +149,13 @@ def read_kernel(
 
 
 def read_source(path: Path, shader: ShaderOptions) -> ir.Program | Module:
+    """Reads a kernel that is not machine code, as a program or as a SPIR-V module."""
     source = read_module_or_text(path, shader)
     return source if isinstance(source, Module) else ir.parse(source, file=str(path))
 
 
 def read_module_or_text(path: Path, shader: ShaderOptions) -> Module | bytes:
+    """Gives the SPIR-V module of a shader's file, or the unparsed text of a .gir file."""
     with path.open("rb") as stream:
         start = stream.read(4)
         if has_magic_number(start) or path.suffix.lower() == ".spv":
@@ -199,6 +202,7 @@ def to_program(
     shader: ShaderOptions,
     device: ir.DeviceInfo | None = None,
 ) -> ir.Program:
+    """Makes the program to run, at the width and for the device that the options give."""
     if isinstance(source, Module):
         if is_graph(source, shader.entry):
             raise click.UsageError(

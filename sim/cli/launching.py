@@ -122,6 +122,7 @@ def launch_options(verb: Callable[..., None]) -> Callable[..., None]:
 
 
 def read_file(launch: LaunchOptions) -> KernelFile:
+    """Reads the kernel's file, with the arguments and the grid if it is a saved case."""
     path = launch.kernel
     check_options(path, launch.kernel_name, launch.width, launch.shader)
     if holds_binaries(path):
@@ -133,6 +134,7 @@ def read_file(launch: LaunchOptions) -> KernelFile:
 
 
 def read_call(launch: LaunchOptions) -> KernelCall:
+    """Reads the kernel's file and all of its arguments."""
     return call_of(read_file(launch), launch)
 
 
@@ -268,6 +270,7 @@ def _number(name: str, word: str) -> int | float:
 
 
 def read_array(name: str, path: str) -> Array:
+    """Reads the .npy file that is given for the argument `name`."""
     try:
         # Mapped first, so that a damaged header cannot ask for more memory than the file has.
         with MemoryFor(f"{name}={path}", os.path.getsize(path)):

@@ -55,7 +55,7 @@ def validate_ops(
     from ir.types import Type
     from sim.conformance.opcheck.judge import COLUMNS, Outcome, run_opcode_cases, run_tensor_cases
     from sim.conformance.opcheck.plan import filter_names, select_cases
-    from sim.conformance.opcheck.report import Report
+    from sim.conformance.opcheck.report import OpcheckReport
     from sim.engines.processes import default_jobs
 
     given_widths = _parse_filter("--width", widths, [*map(str, DISPATCH_WIDTHS)])
@@ -83,7 +83,7 @@ def validate_ops(
         if not progress.is_terminal and done * 10 // total > (done - 1) * 10 // total:
             click.echo(f"{done} of {total} kernels", err=True)
 
-    report = Report(outcomes, plan.missing, seed)
+    report = OpcheckReport(outcomes, plan.missing, seed)
     if as_json:
         click.echo(json.dumps(report.as_json(), indent=2))
     else:

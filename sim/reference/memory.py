@@ -25,6 +25,7 @@ def _inside(memory: Array, offsets: Array, type: Type) -> Array:
 
 
 def load(memory: Array, offsets: Array, type: Type) -> Array:
+    """The value at each offset, or zero where it is out of bounds."""
     inside = _inside(memory, offsets, type)
     raw = np.zeros((len(offsets), type.size), np.uint8)
     raw[inside] = memory[offsets[inside, None] + np.arange(type.size)]
@@ -32,6 +33,7 @@ def load(memory: Array, offsets: Array, type: Type) -> Array:
 
 
 def store(memory: Array, offsets: Array, values: Array) -> None:
+    """Stores each lane's value in turn, and drops those that are out of bounds."""
     type = type_of(values)
     raw = values.copy().view(np.uint8).reshape(-1, type.size)
     for lane in np.flatnonzero(_inside(memory, offsets, type)):

@@ -48,6 +48,7 @@ class Source:
 
 
 def exact(values: Array) -> Array:
+    """Widens an array to exact values: Python ints, or float64."""
     if type_of(values).is_integer:
         return values.astype(object)
     with np.errstate(invalid="ignore"):

@@ -89,6 +89,11 @@ class Case:
         printer.text(repr(self))
 
 
+def copy_case(case: Case) -> Case:
+    """Copies a case, for a test that may change its arrays."""
+    return Case(case.program, copy_arguments(case.args), case.groups)
+
+
 def unpack_case(
     kernel: _Kernel | Case, args: Arguments | None, groups: Grid
 ) -> tuple[_Kernel | ir.Program, Arguments | None, Grid]:

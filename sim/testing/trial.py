@@ -43,7 +43,7 @@ class Expected(NamedTuple):
     tolerance: Tolerance | None
 
 
-class Mismatch(NamedTuple):
+class WrongBuffer(NamedTuple):
     """A buffer that differs from what was expected, and the `elements` in which it does."""
 
     buffer: str
@@ -106,7 +106,7 @@ class Trial:
 
     def compare(
         self, expected: Mapping[str, Expected], found: Mapping[str, Array]
-    ) -> list[Mismatch]:
+    ) -> list[WrongBuffer]:
         wrong, types = [], buffer_types(self.kernel)
         for name, (old, tolerance) in expected.items():
             new, type = found.get(name, old), types.get(name)
@@ -117,11 +117,11 @@ class Trial:
                 new = np.ravel(new).view(old.dtype).reshape(old.shape)
             elements = np.flatnonzero(mark_differences(np.ravel(old), np.ravel(new), tolerance))
             if elements.size:
-                wrong.append(Mismatch(name, old, new, elements))
+                wrong.append(WrongBuffer(name, old, new, elements))
         return wrong
 
     @untraced()
-    def explain(self, wrong: list[Mismatch]) -> str:
+    def explain(self, wrong: list[WrongBuffer]) -> str:
         """Describes the first wrong elements of each buffer, and who last wrote them."""
         from sim.testing.writers import Bytes, last_writers
 
@@ -149,6 +149,7 @@ def step_limit(issued: int) -> int:
 
 
 def check_options(options: Mapping[str, Any], rtol: float | None, atol: float) -> None:
+    """Refuses an option that `sim.run` does not take, and a tolerance below zero."""
     for name in options.keys() - _RUN_OPTIONS:
         raise ArgumentError(f"there is no option {name!r}; a run takes {', '.join(_RUN_OPTIONS)}")
     for name, value in (("rtol", 0 if rtol is None else rtol), ("atol", atol)):

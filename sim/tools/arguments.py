@@ -60,6 +60,7 @@ def buffer_types(kernel: Kernel) -> dict[str, ir.Type | None]:
 
 
 def as_array(value: Any) -> Array:
+    """Gives a buffer as a numpy array, which for raw bytes is a view of them."""
     return value if isinstance(value, np.ndarray) else np.frombuffer(value, np.uint8)
 
 

@@ -49,6 +49,7 @@ def buffers_of(program: ir.Program, args: Arguments) -> dict[str, Array]:
 
 
 def first_difference(expected: dict[str, Array], found: dict[str, Array]) -> Difference | None:
+    """The first element in which two sets of flat buffers differ, or None."""
     for name, array in expected.items():
         if (wrong := mark_differences(array, found[name])).any():
             element = int(wrong.argmax())

@@ -17,19 +17,19 @@ import sim
 from sim.conformance.amber.expectations import Bytes, check_comparison, check_pixels, check_probe
 from sim.conformance.amber.script import (
     Buffer,
+    BufferView,
     Command,
     Comparison,
-    Copy,
+    CopyCommand,
     Pipeline,
     PixelProbe,
     Probe,
-    Repeat,
-    Run,
+    RepeatCommand,
+    RunCommand,
     Script,
     ScriptError,
     Shader,
-    View,
-    Write,
+    WriteCommand,
 )
 from sim.conformance.amber.shaders import (
     binary_of,
@@ -90,11 +90,11 @@ class Execution:
     def _carry_out(self, commands: Iterable[Command]) -> None:
         for command in commands:
             match command:
-                case Run():
+                case RunCommand():
                     self._dispatch(command)
-                case Write():
+                case WriteCommand():
                     self._write(command)
-                case Copy(source=source, target=target):
+                case CopyCommand(source=source, target=target):
                     self._memory[target] = self._bytes(source).copy()
                     self._shapes[target] = self._shapes.get(source, source.shape)
                 case Probe(buffer=buffer):
@@ -104,10 +104,10 @@ class Execution:
                     check_pixels(command, self._bytes(buffer), shape)
                 case Comparison(buffer=buffer, reference=reference):
                     check_comparison(command, self._bytes(buffer), self._bytes(reference))
-                case Repeat():
+                case RepeatCommand():
                     self._repeat(command)
 
-    def _repeat(self, loop: Repeat) -> None:
+    def _repeat(self, loop: RepeatCommand) -> None:
         for turn in range(1, loop.count + 1 if loop.commands else 0):
             try:
                 self._carry_out(loop.commands)
@@ -120,7 +120,7 @@ class Execution:
             self._memory[buffer] = np.frombuffer(buffer.contents, np.uint8).copy()
         return self._memory[buffer]
 
-    def _write(self, write: Write) -> None:
+    def _write(self, write: WriteCommand) -> None:
         data, end = self._bytes(write.buffer), write.offset + len(write.data)
         if end > len(data):
             self._memory[write.buffer] = data = np.pad(data, (0, end - len(data)))
@@ -147,7 +147,7 @@ class Execution:
             self._programs[pipeline] = program
         return self._programs[pipeline]
 
-    def _dispatch(self, run: Run) -> None:
+    def _dispatch(self, run: RunCommand) -> None:
         """Runs a pipeline. No other place runs a program."""
         pipeline, program = run.pipeline, self._program(run.pipeline)
         args = self._arguments(run, program)
@@ -170,7 +170,7 @@ class Execution:
             )
         self.notes += (with_script_places(str(w.message), pipeline.shader, self.path) for w in seen)
 
-    def _arguments(self, run: Run, program: ir.Program) -> dict[str, Bytes]:
+    def _arguments(self, run: RunCommand, program: ir.Program) -> dict[str, Bytes]:
         args = {}
         for declared in program.buffers:
             views = run.pipeline.bindings.get((declared.set, declared.binding), ())
@@ -184,7 +184,7 @@ class Execution:
                 )
         return args
 
-    def _viewed(self, view: View) -> Bytes:
+    def _viewed(self, view: BufferView) -> Bytes:
         data = self._bytes(view.buffer)
         end = max(len(data), view.offset) if view.size is None else view.offset + view.size
         if end > len(data):

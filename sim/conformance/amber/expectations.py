@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.conformance.amber.layout import Layout
+from sim.conformance.amber.layout import ElementLayout
 from sim.conformance.amber.script import (
     Comparison,
     Measure,
@@ -31,6 +31,7 @@ _HISTOGRAM_BINS = 256
 
 
 def check_probe(probe: Probe, data: Bytes) -> None:
+    """Raises ScriptError unless the values of a buffer are as a probe expects."""
     name, wrong = probe.buffer.name, []
     last = probe.layout.field(len(probe.values) - 1)
     if (end := probe.offset + last.offset + last.dtype.itemsize) > len(data):
@@ -88,6 +89,7 @@ def _listing(heading: str, lines: Sequence[str], total: int) -> str:
 
 
 def check_comparison(comparison: Comparison, data: Bytes, reference: Bytes) -> None:
+    """Raises ScriptError unless two buffers are equal, or within the tolerance of a measure."""
     name, other = comparison.buffer.name, comparison.reference.name
     layout, line = comparison.buffer.layout, comparison.line
     if len(data) != len(reference) or not len(data):
@@ -116,7 +118,7 @@ def check_comparison(comparison: Comparison, data: Bytes, reference: Bytes) -> N
         )
 
 
-def _differences(heading: str, layout: Layout, data: Bytes, reference: Bytes) -> str:
+def _differences(heading: str, layout: ElementLayout, data: Bytes, reference: Bytes) -> str:
     total, first = 0, []
     for index, (offset, dtype, _) in enumerate(layout.fields):
         actual, expected = column(data, layout, index), column(reference, layout, index)
@@ -168,6 +170,7 @@ _DISTANCES = {
 
 
 def check_pixels(probe: PixelProbe, data: Bytes, shape: tuple[int, int] | None) -> None:
+    """Raises ScriptError unless a rectangle of a buffer has the probe's colour."""
     name, layout = probe.buffer.name, probe.buffer.layout
     (x, y), (columns, rows) = probe.corner, probe.size
     width, height = shape or (len(data) // layout.stride, 1)

@@ -14,7 +14,7 @@ import numpy as np
 _VEC4_BYTES = 16
 
 
-class Field(NamedTuple):
+class ElementField(NamedTuple):
     """One number of an element. `component` is its place in its vector or matrix column."""
 
     offset: int
@@ -23,23 +23,23 @@ class Field(NamedTuple):
 
 
 @attrs.frozen
-class Layout:
+class ElementLayout:
     """One element of a buffer. Layouts are equal if they put the same numbers in the same places.
 
     `channels` and `encoding` say how to read an element as a pixel; no channels means it is none.
     """
 
-    fields: tuple[Field, ...]
+    fields: tuple[ElementField, ...]
     stride: int
     name: str = attrs.field(eq=False)
     channels: str = attrs.field(default="", eq=False)
     encoding: str = attrs.field(default="", eq=False)
 
-    def field(self, index: int) -> Field:
+    def field(self, index: int) -> ElementField:
         """The number at an index of a run of elements, with its offset from the run's start."""
         element, within = divmod(index, len(self.fields))
         offset, dtype, component = self.fields[within]
-        return Field(element * self.stride + offset, dtype, component)
+        return ElementField(element * self.stride + offset, dtype, component)
 
 
 @attrs.frozen
@@ -70,18 +70,18 @@ class Struct:
 class _Placed(NamedTuple):
     """The fields of a type, with its size and alignment in bytes."""
 
-    fields: list[Field]
+    fields: list[ElementField]
     size: int
     alignment: int
 
 
-def lay_out(type: Numbers | Struct, name: str, std140: bool = False) -> Layout:
+def lay_out(type: Numbers | Struct, name: str, std140: bool = False) -> ElementLayout:
     """Lays a type out. Raises ValueError if an explicit offset or stride leaves too little room."""
     fields, size, alignment = _place(type, std140)
     if isinstance(type, Struct):
-        return Layout(tuple(fields), size, name)
+        return ElementLayout(tuple(fields), size, name)
     channels = "RGBA"[: type.rows] if type.columns == 1 else ""
-    return Layout(tuple(fields), _round_up(size, alignment), name, channels)
+    return ElementLayout(tuple(fields), _round_up(size, alignment), name, channels)
 
 
 def _round_up(size: int, alignment: int) -> int:
@@ -103,19 +103,19 @@ def _place(type: Numbers | Struct, std140: bool, matrix_stride: int | None = Non
         alignment = _round_up(alignment, _VEC4_BYTES) if std140 else alignment
         size = _with_room(matrix_stride, alignment, size, "MATRIX_STRIDE")
     fields = [
-        Field(column * size + row * item, type.dtype, row)
+        ElementField(column * size + row * item, type.dtype, row)
         for column in range(type.columns)
         for row in range(type.rows)
     ]
     return _Placed(fields, size * type.columns, alignment)
 
 
-def _end(fields: list[Field]) -> int:
+def _end(fields: list[ElementField]) -> int:
     return fields[-1].offset + fields[-1].dtype.itemsize if fields else 0
 
 
 def _place_struct(struct: Struct, std140: bool) -> _Placed:
-    fields: list[Field] = []
+    fields: list[ElementField] = []
     size, alignment = 0, _VEC4_BYTES if std140 else 1
     for member in struct.members:
         placed = _place(member.type, std140, member.matrix_stride)
@@ -182,11 +182,11 @@ def is_depth_stencil(name: str) -> bool:
     return bool(_DEPTH_STENCIL.fullmatch(name))
 
 
-def format_layout(name: str) -> Layout | None:
+def format_layout(name: str) -> ElementLayout | None:
     """The layout of an image format, or None. A script gives a packed one as a single integer."""
     if packed := _PACKED.fullmatch(name):
         dtype = np.dtype(f"uint{packed[1]}")
-        return Layout((Field(0, dtype),), dtype.itemsize, name)
+        return ElementLayout((ElementField(0, dtype),), dtype.itemsize, name)
     if not (plain := _PLAIN.fullmatch(name)):
         return None
     channels, encoding = plain.groups()
@@ -195,4 +195,4 @@ def format_layout(name: str) -> Layout | None:
     if others or bits not in _BITS or (kind, bits) == ("f", 8):
         return None
     vector = lay_out(Numbers(f"{kind}{bits // 8}", len(letters)), name)
-    return Layout(vector.fields, vector.stride, name, letters, encoding)
+    return ElementLayout(vector.fields, vector.stride, name, letters, encoding)

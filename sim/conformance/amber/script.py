@@ -9,7 +9,7 @@ from typing import TypeAlias
 import attrs
 
 import ir
-from sim.conformance.amber.layout import Layout
+from sim.conformance.amber.layout import ElementLayout
 
 
 class ScriptError(ir.Error):
@@ -55,13 +55,13 @@ class Buffer:
     """A buffer with its first `contents`. `shape` is a width and a height, in elements."""
 
     name: str
-    layout: Layout
+    layout: ElementLayout
     contents: bytes = b""
     shape: tuple[int, int] | None = None
 
 
 @attrs.frozen
-class View:
+class BufferView:
     """The bytes of a buffer that one descriptor reaches. With no `size`, they run to its end."""
 
     buffer: Buffer
@@ -80,7 +80,7 @@ class Pipeline:
     specialization: Mapping[int, bytes] = attrs.field(factory=dict)
     optimizations: tuple[str, ...] = ()
     required_width: int | None = None
-    bindings: Mapping[tuple[int, int], tuple[View, ...]] = attrs.field(factory=dict)
+    bindings: Mapping[tuple[int, int], tuple[BufferView, ...]] = attrs.field(factory=dict)
     push_constants: Buffer | None = None
 
 
@@ -94,7 +94,9 @@ class Tolerance:
 
 
 @attrs.frozen
-class Run:
+class RunCommand:
+    """Dispatches a pipeline over a grid."""
+
     line: int
     pipeline: Pipeline
     groups: tuple[int, int, int]
@@ -102,7 +104,7 @@ class Run:
 
 
 @attrs.frozen
-class Write:
+class WriteCommand:
     """Puts bytes in a buffer, which grows to hold them."""
 
     line: int
@@ -112,7 +114,7 @@ class Write:
 
 
 @attrs.frozen
-class Copy:
+class CopyCommand:
     line: int
     source: Buffer
     target: Buffer
@@ -124,7 +126,7 @@ class Probe:
 
     line: int
     buffer: Buffer
-    layout: Layout
+    layout: ElementLayout
     offset: int
     relation: str
     values: tuple[int | float, ...]
@@ -144,6 +146,8 @@ class PixelProbe:
 
 
 class Measure(enum.Enum):
+    """A way to compare two buffers."""
+
     BYTES = "EQ_BUFFER"
     RMSE = "RMSE_BUFFER"
     HISTOGRAM = "EQ_HISTOGRAM_EMD_BUFFER"
@@ -161,14 +165,14 @@ class Comparison:
 
 
 @attrs.frozen
-class Repeat:
+class RepeatCommand:
     line: int
     count: int
     commands: tuple[Command, ...]
 
 
 Check: TypeAlias = Probe | PixelProbe | Comparison
-Command: TypeAlias = Run | Write | Copy | Repeat | Check
+Command: TypeAlias = RunCommand | WriteCommand | CopyCommand | RepeatCommand | Check
 
 
 @attrs.frozen
@@ -183,4 +187,4 @@ class Script:
     def each_command(self) -> Iterator[Command]:
         """Gives every command, and those in a loop once."""
         for command in self.commands:
-            yield from command.commands if isinstance(command, Repeat) else (command,)
+            yield from command.commands if isinstance(command, RepeatCommand) else (command,)

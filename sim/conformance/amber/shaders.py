@@ -26,10 +26,12 @@ _HEX_BYTE = re.compile(r"(?:0[xX])?[0-9a-fA-F]{1,2}")
 
 
 def module_of(shader: Shader, target_env: str) -> Module:
+    """Compiles a shader to a SPIR-V module."""
     return _compile(shader.language, shader.source, shader.target_env or target_env, ())
 
 
 def program_of(pipeline: Pipeline, target_env: str, width: int | None) -> ir.Program:
+    """Translates a pipeline's shader, with its entry point, constants and width."""
     shader = pipeline.shader
     return _translate(
         (shader.language, shader.source, shader.target_env or target_env, pipeline.optimizations),

@@ -19,7 +19,7 @@ from sim.conformance.amber.script import (
     Comparison,
     PixelProbe,
     Probe,
-    Run,
+    RunCommand,
     Script,
     ScriptError,
     UnsupportedScriptError,
@@ -54,6 +54,7 @@ def _scripts_under(folder: Path) -> Iterator[Path]:
 
 
 def read_script(path: Path) -> Script:
+    """Parses a script of either format, and refuses one that checks nothing."""
     text = as_text(path.read_bytes())
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
@@ -72,7 +73,7 @@ def _refuse_vacuous(script: Script, last_line: int) -> None:
         for command in commands
     ):
         raise ScriptError("the script checks nothing; add an EXPECT or a probe", last_line)
-    if script.shaders and not any(isinstance(command, Run) for command in commands):
+    if script.shaders and not any(isinstance(command, RunCommand) for command in commands):
         message = "the script runs no shader; add a RUN or a compute command"
         raise ScriptError(message, script.shaders[0].line)
 

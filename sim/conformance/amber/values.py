@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.conformance.amber.layout import Layout
+from sim.conformance.amber.layout import ElementLayout
 from sim.conformance.amber.reader import Reader
 
 Number: TypeAlias = int | float
@@ -25,12 +25,12 @@ def convert_number(reader: Reader, value: Number, dtype: np.dtype[Any]) -> Numbe
     return int(value)
 
 
-def read_value(reader: Reader, layout: Layout, index: int) -> Number:
+def read_value(reader: Reader, layout: ElementLayout, index: int) -> Number:
     dtype = layout.fields[index % len(layout.fields)].dtype
     return convert_number(reader, reader.number(f"a value of type {dtype}"), dtype)
 
 
-def read_values(reader: Reader, layout: Layout) -> list[Number]:
+def read_values(reader: Reader, layout: ElementLayout) -> list[Number]:
     """Reads the rest of the line, which must hold at least one value."""
     values: list[Number] = []
     while not values or reader.peek():
@@ -38,7 +38,7 @@ def read_values(reader: Reader, layout: Layout) -> list[Number]:
     return values
 
 
-def read_expected(reader: Reader, layout: Layout) -> tuple[Number, ...]:
+def read_expected(reader: Reader, layout: ElementLayout) -> tuple[Number, ...]:
     """Reads the rest of the line, as the values to compare a buffer's with."""
     values = read_values(reader, layout)
     return tuple(_expected(reader, v, layout.field(i).dtype) for i, v in enumerate(values))
@@ -56,7 +56,7 @@ def _expected(reader: Reader, value: Number, dtype: np.dtype[Any]) -> Number:
     return (value - lowest) % span + lowest
 
 
-def encode(layout: Layout, values: Sequence[Number]) -> bytes:
+def encode(layout: ElementLayout, values: Sequence[Number]) -> bytes:
     """Encodes values as whole elements, with zeros for padding and for what the last lacks."""
     step = len(layout.fields)
     data = np.zeros(-(-len(values) // step) * layout.stride, np.uint8)
@@ -65,7 +65,7 @@ def encode(layout: Layout, values: Sequence[Number]) -> bytes:
     return data.tobytes()
 
 
-def encode_series(layout: Layout, start: Number, step: Number, count: int) -> bytes:
+def encode_series(layout: ElementLayout, start: Number, step: Number, count: int) -> bytes:
     """Encodes a series in which each value is the one before plus `step`, added in 64 bits."""
     ((offset, dtype, _),) = layout.fields
     terms = np.repeat(_widen([start, step], dtype), [min(count, 1), max(count - 1, 0)])
@@ -75,13 +75,15 @@ def encode_series(layout: Layout, start: Number, step: Number, count: int) -> by
     return data.tobytes()
 
 
-def column(data: NDArray[np.uint8], layout: Layout, index: int) -> NDArray[Any]:
+def column(data: NDArray[np.uint8], layout: ElementLayout, index: int) -> NDArray[Any]:
     """A view of one field of every element."""
     offset, dtype, _ = layout.fields[index]
     return np.ndarray(len(data) // layout.stride, dtype, data, offset, (layout.stride,))
 
 
-def _store(data: NDArray[np.uint8], layout: Layout, offset: int, values: NDArray[Any]) -> None:
+def _store(
+    data: NDArray[np.uint8], layout: ElementLayout, offset: int, values: NDArray[Any]
+) -> None:
     if len(values):
         np.ndarray(len(values), values.dtype, data, offset, (layout.stride,))[:] = values
 

@@ -7,23 +7,23 @@ from typing import NamedTuple
 
 import attrs
 
-from sim.conformance.amber.layout import VKSCRIPT_TYPES, Layout, lay_out
+from sim.conformance.amber.layout import VKSCRIPT_TYPES, ElementLayout, lay_out
 from sim.conformance.amber.reader import Reader, check_size, quote_word, suggestion
 from sim.conformance.amber.requirements import FEATURES, PROPERTIES, Requirements
 from sim.conformance.amber.script import (
     Buffer,
+    BufferView,
     Command,
     Language,
     Pipeline,
     Probe,
-    Run,
+    RunCommand,
     Script,
     ScriptError,
     Shader,
     Tolerance,
     UnsupportedScriptError,
-    View,
-    Write,
+    WriteCommand,
 )
 from sim.conformance.amber.values import encode, read_expected, read_values
 
@@ -131,8 +131,8 @@ class _TestParser:
     def __init__(self, shader: Shader | None) -> None:
         self.push_constants = Buffer("the push constants", _CHAR)
         self.pipeline = shader and Pipeline(shader, shader.line, push_constants=self.push_constants)
-        self.bindings: dict[tuple[int, int], tuple[View, ...]] = {}
-        self.written_as: dict[Buffer, Layout] = {}
+        self.bindings: dict[tuple[int, int], tuple[BufferView, ...]] = {}
+        self.written_as: dict[Buffer, ElementLayout] = {}
         self.element_bytes: dict[Buffer, int] = {}
         self.tolerances: tuple[Tolerance, ...] = ()
         self.commands: list[Command | _Size] = []
@@ -153,10 +153,10 @@ class _TestParser:
     def finish(self) -> tuple[Command, ...]:
         return tuple(self._growth(c) if isinstance(c, _Size) else c for c in self.commands)
 
-    def _growth(self, size: _Size) -> Write:
+    def _growth(self, size: _Size) -> WriteCommand:
         end = size.elements * self.element_bytes.get(size.buffer, 1)
         check_size(Reader("", size.line), end)
-        return Write(size.line, size.buffer, end, b"")
+        return WriteCommand(size.line, size.buffer, end, b"")
 
     def _buffer(self, reader: Reader, may_create: bool = True) -> Buffer:
         word = reader.word("a binding")
@@ -166,7 +166,9 @@ class _TestParser:
         if key not in self.bindings:
             if not may_create:
                 raise reader.error(f"there is no buffer at {word}; add an ssbo command above")
-            self.bindings[key] = (View(Buffer(f"buffer {key[0]}:{key[1]}", _CHAR), reader.line),)
+            self.bindings[key] = (
+                BufferView(Buffer(f"buffer {key[0]}:{key[1]}", _CHAR), reader.line),
+            )
         return self.bindings[key][0].buffer
 
     def _ssbo(self, reader: Reader) -> None:
@@ -195,7 +197,7 @@ class _TestParser:
         _check_count(reader, layout, len(values))
         data = encode(layout, values)
         check_size(reader, offset + len(data))
-        self.commands.append(Write(reader.line, buffer, offset, data))
+        self.commands.append(WriteCommand(reader.line, buffer, offset, data))
 
     def _compute(self, reader: Reader) -> None:
         if not self.pipeline:
@@ -205,7 +207,7 @@ class _TestParser:
             self.pipeline = attrs.evolve(self.pipeline, entry=entry, line=reader.line)
         else:
             pipeline = attrs.evolve(self.pipeline, bindings=dict(self.bindings))
-            self.commands.append(Run(reader.line, pipeline, reader.grid()))
+            self.commands.append(RunCommand(reader.line, pipeline, reader.grid()))
 
     def _tolerance(self, reader: Reader) -> None:
         self.tolerances = reader.tolerances()
@@ -228,12 +230,12 @@ class _TestParser:
         )
 
 
-def _layout(reader: Reader, std140: bool = False) -> Layout:
+def _layout(reader: Reader, std140: bool = False) -> ElementLayout:
     name = reader.one_of(VKSCRIPT_TYPES, "a data type")
     return lay_out(VKSCRIPT_TYPES[name], name, std140)
 
 
-def _offset(reader: Reader, layout: Layout) -> int:
+def _offset(reader: Reader, layout: ElementLayout) -> int:
     offset = reader.integer("an offset in bytes")
     if offset % layout.stride:
         raise reader.error(
@@ -243,7 +245,7 @@ def _offset(reader: Reader, layout: Layout) -> int:
     return offset
 
 
-def _check_count(reader: Reader, layout: Layout, count: int) -> None:
+def _check_count(reader: Reader, layout: ElementLayout, count: int) -> None:
     """Refuses values that do not make whole columns. Amber lets a matrix stop after any one."""
     rows = layout.fields[-1].component + 1
     if count % rows:

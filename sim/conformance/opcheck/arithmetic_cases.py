@@ -39,7 +39,7 @@ class SourceShape(enum.Enum):
 
 
 @attrs.frozen
-class Form:
+class CaseForm:
     """One way to use an opcode: the shapes of its sources, its modifiers and its mask."""
 
     shapes: tuple[SourceShape, ...]
@@ -97,45 +97,45 @@ def _plain_cases(opcode: Opcode, type: Type, condition: Condition) -> Iterator[O
     if opcode is opcodes.MOV:
         for each in Condition:
             yield _case(
-                opcode, type, type, types, Form((SourceShape.lane,), ("-",), condition=each)
+                opcode, type, type, types, CaseForm((SourceShape.lane,), ("-",), condition=each)
             )
     if Role.INTEGER in opcode.sources:
         for count in (t for t in INTEGER_TYPES if t.size != type.size and not t.is_signed):
             yield _case(
-                opcode, type, type, (type, count), Form((SourceShape.lane, SourceShape.lane))
+                opcode, type, type, (type, count), CaseForm((SourceShape.lane, SourceShape.lane))
             )
 
 
 def _forms(
     opcode: Opcode, result: Type, types: tuple[Type, ...], condition: Condition
-) -> Iterator[Form]:
+) -> Iterator[CaseForm]:
     count = len(types)
     lanes, uniforms = (SourceShape.lane,) * count, (SourceShape.uniform,) * count
     tested = condition if opcode.has(Trait.SETS_FLAG) else None
     saturates = opcode.has(Trait.SATURATES) and not (
         opcode is opcodes.MUL and result.is_integer and result.bits > 16
     )
-    yield Form(lanes)
-    yield Form(uniforms)
-    yield Form((SourceShape.constant,) * count)
-    yield Form(lanes, condition=tested, masked=True)
+    yield CaseForm(lanes)
+    yield CaseForm(uniforms)
+    yield CaseForm((SourceShape.constant,) * count)
+    yield CaseForm(lanes, condition=tested, masked=True)
     if types[0].is_integer:
-        yield Form((SourceShape.stepping, *uniforms[1:]))
+        yield CaseForm((SourceShape.stepping, *uniforms[1:]))
     if count > 1:
-        yield Form((SourceShape.uniform, *lanes[1:]))
-        yield Form((SourceShape.lane, SourceShape.uniform, *lanes[2:]))
-        yield Form((SourceShape.constant, *lanes[1:]))
+        yield CaseForm((SourceShape.uniform, *lanes[1:]))
+        yield CaseForm((SourceShape.lane, SourceShape.uniform, *lanes[2:]))
+        yield CaseForm((SourceShape.constant, *lanes[1:]))
         for value in (None, *_TELLING_CONSTANTS.get(opcode.name, ())):
-            yield Form((SourceShape.lane, SourceShape.constant, *lanes[2:]), constant=value)
+            yield CaseForm((SourceShape.lane, SourceShape.constant, *lanes[2:]), constant=value)
     if saturates:
-        yield Form(lanes, saturate=True)
+        yield CaseForm(lanes, saturate=True)
     if opcode.has(Trait.MODIFIERS):
-        yield Form(lanes, ("-", "abs", "-abs")[:count])
+        yield CaseForm(lanes, ("-", "abs", "-abs")[:count])
         both = ("-abs" if count > 1 else "abs", "-", "")[:count]
-        yield Form(uniforms, both, saturate=saturates, condition=tested)
+        yield CaseForm(uniforms, both, saturate=saturates, condition=tested)
     elif opcode.has(Trait.INVERTS):
-        yield Form(lanes, ("-", "")[:count])
-        yield Form(uniforms, ("-",) * count, condition=tested)
+        yield CaseForm(lanes, ("-", "")[:count])
+        yield CaseForm(uniforms, ("-",) * count, condition=tested)
 
 
 def _case(
@@ -143,7 +143,7 @@ def _case(
     type: Type,
     result: Type,
     types: tuple[Type, ...],
-    form: Form,
+    form: CaseForm,
     comparison: Condition | None = None,
 ) -> OpcodeCase:
     form = attrs.evolve(form, condition=comparison or form.condition)
@@ -155,7 +155,7 @@ def _case(
     return OpcodeCase(opcode, type, f"{other_type}{form}", grid, write)
 
 
-def _columns(sheet: Sheet, types: tuple[Type, ...], form: Form) -> list[Array]:
+def _columns(sheet: Sheet, types: tuple[Type, ...], form: CaseForm) -> list[Array]:
     # The column with one edge value in each workgroup goes to the source that is not per-lane.
     if form.shapes[0] is SourceShape.lane and form.shapes[1:2] in (
         (SourceShape.uniform,),
@@ -169,7 +169,9 @@ def _columns(sheet: Sheet, types: tuple[Type, ...], form: Form) -> list[Array]:
     return [np.repeat(column, sheet.rows // len(column)) for column in columns]
 
 
-def _operand(sheet: Sheet, values: Array, shape: SourceShape, form: Form) -> tuple[Operand, Array]:
+def _operand(
+    sheet: Sheet, values: Array, shape: SourceShape, form: CaseForm
+) -> tuple[Operand, Array]:
     type = type_of(values)
     if shape is SourceShape.lane:
         return sheet.per_lane(values), values
@@ -189,7 +191,7 @@ def _operand(sheet: Sheet, values: Array, shape: SourceShape, form: Form) -> tup
 
 
 def _sources(
-    sheet: Sheet, opcode: Opcode, types: tuple[Type, ...], form: Form
+    sheet: Sheet, opcode: Opcode, types: tuple[Type, ...], form: CaseForm
 ) -> tuple[list[Operand], list[Source | Array]]:
     operands: list[Operand] = []
     sources: list[Source | Array] = []
@@ -217,7 +219,9 @@ def _ulp_allowed(opcode: Opcode, inputs: list[Array]) -> Array | int:
     return np.where(ordinary, arithmetic.ULP_ALLOWED[opcode.name], 0)
 
 
-def _write(opcode: Opcode, type: Type, types: tuple[Type, ...], form: Form, sheet: Sheet) -> None:
+def _write(
+    opcode: Opcode, type: Type, types: tuple[Type, ...], form: CaseForm, sheet: Sheet
+) -> None:
     operands, sources = _sources(sheet, opcode, types, form)
     inputs = [source.values if isinstance(source, Source) else source for source in sources]
     bits = None

@@ -154,7 +154,7 @@ class _Memory:
 
 
 def _scattered_offsets(sheet: Sheet, length: int, size: int, reach: int) -> Array:
-    """Unaligned byte offsets into `length` elements, for accesses of `reach` bytes.
+    """Chooses unaligned byte offsets into `length` elements, for accesses of `reach` bytes.
 
     Some are out of bounds or astride the end. Accesses overlap only within one thread.
     """

@@ -39,7 +39,9 @@ def _verdict(outcomes: Sequence[Outcome]) -> str:
 
 
 @attrs.frozen
-class Report:
+class OpcheckReport:
+    """The outcomes of a run, and the opcodes and types that have no case."""
+
     outcomes: Sequence[Outcome]
     missing: Sequence[tuple[str, str | None]]
     seed: int

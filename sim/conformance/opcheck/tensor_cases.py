@@ -71,7 +71,7 @@ SUMS = ("reduce_sum", "matmul", "conv2d")
 
 
 @attrs.frozen
-class Subject:
+class OperatorName:
     """The name of a tensor operator, which takes the place of an opcode in the report."""
 
     name: str
@@ -79,14 +79,16 @@ class Subject:
 
 @attrs.frozen
 class TensorCase:
+    """One use of a tensor operator: a type, the shapes of its operands, and its attributes."""
+
     operator: str
     type: Type
     shapes: tuple[Shape, ...]
     attributes: tuple[tuple[str, Any], ...]
 
     @property
-    def opcode(self) -> Subject:
-        return Subject(PREFIX + self.operator)
+    def opcode(self) -> OperatorName:
+        return OperatorName(PREFIX + self.operator)
 
     @property
     def form(self) -> str:

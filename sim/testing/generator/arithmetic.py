@@ -14,7 +14,7 @@ from ir.operands import Operand, RegisterOperand
 from ir.types import Type, u32
 from sim.reference.arithmetic import ULP_ALLOWED
 from sim.testing.generator.choices import Feature
-from sim.testing.generator.draft import Draft, Item, kind_of
+from sim.testing.generator.draft import Item, ProgramDraft, kind_of
 
 _LANE_ROLES = {Role.VALUE, Role.ANY, Role.INTEGER, Role.FLAG}
 _BY_LANE = [
@@ -34,17 +34,18 @@ _VOTES_AND_SHUFFLE = [opcodes.VOTE_ANY, opcodes.VOTE_ALL, opcodes.BALLOT, opcode
 _SYSTEM = [opcode for opcode in opcodes.OPCODES.values() if opcode.has(Trait.SYSTEM_VALUE)]
 
 
-def lane_opcode(draft: Draft, type: Type) -> Opcode:
+def lane_opcode(draft: ProgramDraft, type: Type) -> Opcode:
+    """Chooses an opcode that works lane by lane on this type."""
     table = _COMMON * 2 + _EXACT + _INEXACT * 4 * draft.has(Feature.INEXACT)
     return draft.choices.pick([opcode for opcode in table if type in opcode.types])
 
 
-def condition(draft: Draft, type: Type) -> Condition:
+def condition(draft: ProgramDraft, type: Type) -> Condition:
     return draft.choices.pick([c for c in Condition if type.is_float or c is not Condition.un])
 
 
-def add_modifiers(draft: Draft, opcode: Opcode, operand: Operand) -> Operand:
-    """Now and then gives a source a modifier that the opcode takes."""
+def add_modifiers(draft: ProgramDraft, opcode: Opcode, operand: Operand) -> Operand:
+    """Gives a source, now and then, a modifier that the opcode takes."""
     if not isinstance(operand, RegisterOperand) or not draft.choices.one_in(6):
         return operand
     if opcode.has(Trait.MODIFIERS):
@@ -53,13 +54,14 @@ def add_modifiers(draft: Draft, opcode: Opcode, operand: Operand) -> Operand:
     return -operand if opcode.has(Trait.INVERTS) else operand
 
 
-def saturates(draft: Draft, opcode: Opcode, *source_types: Type) -> bool:
+def saturates(draft: ProgramDraft, opcode: Opcode, *source_types: Type) -> bool:
+    """Chooses whether an instruction saturates, if it may."""
     wide = any(type.is_integer and type.bits > 16 for type in source_types)
     allowed = opcode.has(Trait.SATURATES) and not (opcode is opcodes.MUL and wide)
     return allowed and draft.choices.one_in(8)
 
 
-def _sources(draft: Draft, opcode: Opcode, type: Type) -> list[Operand]:
+def _sources(draft: ProgramDraft, opcode: Opcode, type: Type) -> list[Operand]:
     makers: dict[Role, Callable[[], Operand]] = {
         Role.VALUE: lambda: add_modifiers(draft, opcode, draft.source(type)),
         Role.ANY: lambda: add_modifiers(draft, opcode, draft.source(draft.type())),
@@ -77,14 +79,14 @@ def _sources(draft: Draft, opcode: Opcode, type: Type) -> list[Operand]:
     return sources
 
 
-def _nonzero(draft: Draft, divisor: Operand, type: Type) -> Operand:
+def _nonzero(draft: ProgramDraft, divisor: Operand, type: Type) -> Operand:
     if isinstance(divisor, ir.Imm):
         return divisor if divisor.bits else ir.Imm(1, type)
     is_zero = draft.compare(Condition.eq, divisor, ir.Imm(0, type))
     return draft.compute("select", type, is_zero, ir.Imm(1, type), divisor)
 
 
-def _enabled_lane(draft: Draft, number: Operand) -> Operand:
+def _enabled_lane(draft: ProgramDraft, number: Operand) -> Operand:
     """The lane with this number if it is enabled, or else the lane's own."""
     lane = draft.compute("remainder", u32, number, draft.system("subgroup_size"))
     from_lane = draft.compute("shr", u32, draft.compute("ballot", u32, ir.FlagImm(True)), lane)
@@ -92,7 +94,7 @@ def _enabled_lane(draft: Draft, number: Operand) -> Operand:
     return draft.compute("select", u32, enabled, lane, draft.system("subgroup_lane"))
 
 
-def operation(draft: Draft) -> None:
+def operation(draft: ProgramDraft) -> None:
     type = draft.type()
     opcode = lane_opcode(draft, type)
     sources = _sources(draft, opcode, type)
@@ -102,7 +104,7 @@ def operation(draft: Draft) -> None:
     draft.write(opcode, type, *sources, saturate=saturates(draft, opcode, type), modifier=modifier)
 
 
-def comparison(draft: Draft) -> None:
+def comparison(draft: ProgramDraft) -> None:
     type = draft.type()
     sources = _sources(draft, opcodes.CMP, type)
     predicate = draft.predicate() if draft.choices.one_in(6) else None
@@ -112,28 +114,29 @@ def comparison(draft: Draft) -> None:
     draft.emit("cmp", result, *sources, modifier=modifier, predicate=predicate)
 
 
-def flag_operation(draft: Draft) -> None:
+def flag_operation(draft: ProgramDraft) -> None:
     opcode = draft.choices.pick([opcode for opcode in _BY_LANE if not opcode.types])
     draft.write(opcode, None, *_sources(draft, opcode, u32))
 
 
-def reinterpretation(draft: Draft) -> None:
+def reinterpretation(draft: ProgramDraft) -> None:
+    """Emits a move of a value's bits to another type of the same size."""
     value = draft.without_nan(draft.register(draft.type()))
     type = draft.choices.pick([type for type in draft.types if type.size == value.type.size])
     draft.write("mov", type, value.view(type))
 
 
-def system_value(draft: Draft) -> None:
+def system_value(draft: ProgramDraft) -> None:
     allowed = [o for o in _SYSTEM if draft.has(Feature.SUBGROUPS) or "subgroup" not in o.name]
     opcode = draft.choices.pick(allowed)
     draft.write(opcode, u32, *_sources(draft, opcode, u32))
 
 
-def unset(draft: Draft) -> None:
+def unset(draft: ProgramDraft) -> None:
     draft.write("undef", draft.kind())
 
 
-def parallel_copy(draft: Draft) -> None:
+def parallel_copy(draft: ProgramDraft) -> None:
     """Emits a parallel copy whose destinations feed each other, in chains and cycles."""
     kinds = (draft.kind(), draft.kind())
     count = 2 + draft.choices.below(4)
@@ -141,7 +144,7 @@ def parallel_copy(draft: Draft) -> None:
     draft.emit("parallel_copy", targets, *shuffle_sources(draft, targets))
 
 
-def shuffle_sources(draft: Draft, items: Sequence[Item]) -> list[Operand]:
+def shuffle_sources(draft: ProgramDraft, items: Sequence[Item]) -> list[Operand]:
     """Chooses a source for each item: mostly another of them, and sometimes any of its kind."""
     return [
         draft.source(kind_of(item))
@@ -151,7 +154,7 @@ def shuffle_sources(draft: Draft, items: Sequence[Item]) -> list[Operand]:
     ]
 
 
-def subgroup_operation(draft: Draft) -> None:
+def subgroup_operation(draft: ProgramDraft) -> None:
     type = draft.type()
     # The table has many more reductions and scans than anything else.
     table = _CROSS_LANE if draft.choices.below(2) else _VOTES_AND_SHUFFLE

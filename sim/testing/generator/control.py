@@ -14,14 +14,14 @@ from ir.instruction import Condition
 from ir.types import u32
 from sim.testing.generator import arithmetic, machine, memory
 from sim.testing.generator.choices import Feature
-from sim.testing.generator.draft import Draft, Item, Kind, kind_of
+from sim.testing.generator.draft import Item, Kind, ProgramDraft, kind_of
 
 _DEEPEST = 4
 _MOST_TURNS = 3  # of a loop; all ones in binary, so that it also serves as a mask
 _MOST_FILLER = 4
 
 # Statements of one block: how often each is drawn, and what it needs.
-_SIMPLE: list[tuple[int, Feature, Callable[[Draft], None]]] = [
+_SIMPLE: list[tuple[int, Feature, Callable[[ProgramDraft], None]]] = [
     (14, Feature.NONE, arithmetic.operation),
     (2, Feature.NONE, arithmetic.comparison),
     (1, Feature.NONE, arithmetic.flag_operation),
@@ -57,7 +57,7 @@ class StatementContext:
     depth: int = 0
     exits: tuple[Callable[[], ir.Edge], ...] = ()  # break and continue
     leave: Callable[[], Terminator] | None = None  # an early return
-    exchange: Callable[[Draft], None] | None = None  # the shared access that is safe here
+    exchange: Callable[[ProgramDraft], None] | None = None  # the shared access that is safe here
 
 
 @attrs.frozen
@@ -73,7 +73,7 @@ class _Function:
 class ControlFlow:
     """Generates lists of statements, and the branches, loops and functions that hold them."""
 
-    def __init__(self, draft: Draft, statements: int) -> None:
+    def __init__(self, draft: ProgramDraft, statements: int) -> None:
         self.draft, self.builder, self.choices = draft, draft.builder, draft.choices
         self._statements_left = statements
         self._function: ir.Symbol | None = None

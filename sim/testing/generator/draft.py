@@ -39,7 +39,7 @@ class Scope:
     counters: list[ir.VReg] = attrs.Factory(list)  # never written: loops end by them
 
 
-class Draft:
+class ProgramDraft:
     """A program being generated, through which statements emit code and choose values."""
 
     def __init__(
@@ -128,7 +128,7 @@ class Draft:
         return self.once("row", flattened)
 
     def scaled(self, index: ir.VReg, size: int, start: int = 0) -> ir.VReg:
-        """`index * size + start`, for an index from the prologue."""
+        """Emits `index * size + start`, for an index from the prologue."""
         if start:
             return self.compute("add", u32, self.scaled(index, size), start)
         return self.once((index, size), lambda: self.compute("mul", u32, index, size))

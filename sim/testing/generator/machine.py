@@ -14,7 +14,7 @@ from ir.operands import PACKED, SCALAR, Flag, Operand, Register
 from ir.types import Type, u8, u16, u32
 from sim.testing.generator import arithmetic, memory
 from sim.testing.generator.choices import Feature
-from sim.testing.generator.draft import Draft
+from sim.testing.generator.draft import ProgramDraft
 
 _POOL_BYTES = 256
 _POOL_START, _PAYLOAD_START, _UNIFORMS_START, _FILE_END = 16, 40, 64, 128  # in registers
@@ -42,7 +42,7 @@ class _Lanes:
     no_mask: bool
 
 
-def _pool(draft: Draft) -> ir.Grf | ir.VReg:
+def _pool(draft: ProgramDraft) -> ir.Grf | ir.VReg:
     """The first register of the pool, which the prologue fills from an input."""
 
     def make() -> ir.Grf | ir.VReg:
@@ -63,7 +63,7 @@ def _at(pool: ir.Grf | ir.VReg, type: Type, byte: int) -> ir.Grf | ir.VReg:
     return pool.view(type, offset=byte)
 
 
-def output_pool(draft: Draft) -> None:
+def output_pool(draft: ProgramDraft) -> None:
     """Makes the pool, the accumulators and the physical flags part of the output."""
     if not draft.made("pool"):
         return
@@ -77,24 +77,24 @@ def output_pool(draft: Draft) -> None:
         draft.output(draft.compute("mov", u32, ir.Arf(name, u32, region=ir.Region(0, 8, 1))))
 
 
-def _mixes_types(draft: Draft) -> bool:
+def _mixes_types(draft: ProgramDraft) -> bool:
     return ir.Property.REGIONS in draft.builder.properties
 
 
-def _lanes(draft: Draft) -> _Lanes:
+def _lanes(draft: ProgramDraft) -> _Lanes:
     size = max(draft.width >> draft.choices.pick((0, 0, 1, 1, 2, 3, 5)), 1)
     step = max(size, 4)
     return _Lanes(size, step * draft.choices.below(draft.width // step), draft.choices.one_in(3))
 
 
-def _flag(draft: Draft, *, writes: bool = False) -> Flag:
+def _flag(draft: ProgramDraft, *, writes: bool = False) -> Flag:
     _pool(draft)
     if draft.choices.one_in(3):
         return draft.reassigned(None) if writes else draft.variable(None)
     return ir.PhysicalFlag(draft.choices.below(2), draft.choices.below(1 + (draft.width < 32)))
 
 
-def predicate(draft: Draft) -> ir.Predicate:
+def predicate(draft: ProgramDraft) -> ir.Predicate:
     invert = draft.choices.one_in(3)
     if not draft.choices.one_in(3):
         return ir.Predicate(_flag(draft), invert)
@@ -108,7 +108,7 @@ def _extent(region: ir.Region, type: Type, lanes: _Lanes) -> int:
 
 
 def _choose_region(
-    draft: Draft, type: Type, lanes: _Lanes, room: int, *, writes: bool
+    draft: ProgramDraft, type: Type, lanes: _Lanes, room: int, *, writes: bool
 ) -> tuple[ir.Region, int]:
     """Chooses a region, and a byte offset at which it fits in `room` bytes."""
     most = min(2 * GRF_BYTES, room) if _mixes_types(draft) else room
@@ -123,7 +123,7 @@ def _choose_region(
     return region, offset
 
 
-def _indirect(draft: Draft, type: Type, lanes: _Lanes, *, writes: bool) -> ir.Indirect:
+def _indirect(draft: ProgramDraft, type: Type, lanes: _Lanes, *, writes: bool) -> ir.Indirect:
     """Sets words of a0 from the pool's bytes, to addresses in the pool or past the file."""
     choices = draft.choices
     per_row = not writes and lanes.exec_size <= 8 and choices.one_in(2)
@@ -139,7 +139,9 @@ def _indirect(draft: Draft, type: Type, lanes: _Lanes, *, writes: bool) -> ir.In
     return ir.Indirect(first, type, per_row=per_row)
 
 
-def _operand(draft: Draft, type: Type, lanes: _Lanes, *, writes: bool = False) -> Register | ir.Imm:
+def _operand(
+    draft: ProgramDraft, type: Type, lanes: _Lanes, *, writes: bool = False
+) -> Register | ir.Imm:
     choices, pool = draft.choices, _pool(draft)
     home = choices.pick(("pool", "variable", "pool", "accumulator", "pool", "indirect", "special"))
     size = lanes.exec_size * type.size
@@ -162,7 +164,7 @@ def _operand(draft: Draft, type: Type, lanes: _Lanes, *, writes: bool = False) -
     return _at(pool, type, offset).view(region=region)
 
 
-def _source_type(draft: Draft, opcode: Opcode, role: Role, type: Type) -> Type:
+def _source_type(draft: ProgramDraft, opcode: Opcode, role: Role, type: Type) -> Type:
     if role is Role.ANY:
         return draft.type()
     if _mixes_types(draft) and opcode.name in _MIXES and draft.choices.one_in(2):
@@ -170,7 +172,7 @@ def _source_type(draft: Draft, opcode: Opcode, role: Role, type: Type) -> Type:
     return type
 
 
-def operation(draft: Draft) -> None:
+def operation(draft: ProgramDraft) -> None:
     choices, lanes, type = draft.choices, _lanes(draft), draft.type()
     opcode = opcodes.CMP if choices.one_in(5) else arithmetic.lane_opcode(draft, type)
     sources: list[Operand] = []
@@ -206,7 +208,7 @@ def operation(draft: Draft) -> None:
         _clear_nans(draft, result, lanes)
 
 
-def _clear_nans(draft: Draft, result: Register | ir.Imm | ir.Null, lanes: _Lanes) -> None:
+def _clear_nans(draft: ProgramDraft, result: Register | ir.Imm | ir.Null, lanes: _Lanes) -> None:
     is_nan = draft.builder.add_flag()
     controls = {**attrs.asdict(lanes), "no_mask": True}
     modifier = ir.ConditionalModifier(Condition.un, is_nan)
@@ -214,13 +216,13 @@ def _clear_nans(draft: Draft, result: Register | ir.Imm | ir.Null, lanes: _Lanes
     draft.emit("mov", result, ir.Imm.of(1.5, result.type), predicate=is_nan, **controls)
 
 
-def flag_operation(draft: Draft) -> None:
+def flag_operation(draft: ProgramDraft) -> None:
     opcode = draft.choices.pick((opcodes.FLAG_MOV, opcodes.FLAG_NOT, opcodes.FLAG_XOR))
     sources = [_flag(draft) for _ in opcode.sources]
     draft.emit(opcode, _flag(draft, writes=True), *sources, **attrs.asdict(_lanes(draft)))
 
 
-def payload_value(draft: Draft) -> None:
+def payload_value(draft: ProgramDraft) -> None:
     """Reads a workgroup id, local id or uniform from the registers that a thread starts with."""
     header, x, y, z, uniforms = (ir.Grf(number, u32) for number in (0, 1, 3, 5, _UNIFORMS_START))
     draft.builder.payload = ir.PayloadLayout(
@@ -238,7 +240,7 @@ def payload_value(draft: Draft) -> None:
     draft.write("convert", u32, draft.choices.pick(values))
 
 
-def message(draft: Draft) -> None:
+def message(draft: ProgramDraft) -> None:
     """Emits a message for some of the channels, on each invocation's own slot."""
     choices = draft.choices
     buffer, start = memory.own_slot(draft, "buffer")

@@ -16,18 +16,18 @@ from ir.operands import SHARED_SURFACE, Operand
 from ir.program import array_offsets
 from ir.types import Type, u32
 from sim.testing.generator.choices import Feature
-from sim.testing.generator.draft import Draft
+from sim.testing.generator.draft import ProgramDraft
 
 SLOT_BYTES = 16
 _CONTENDED_LENGTH = 4
 _ATOMICS = [opcode for opcode in opcodes.OPCODES.values() if opcode.has(Trait.ATOMIC)]
 
 
-def _stray(draft: Draft) -> bool:
+def _stray(draft: ProgramDraft) -> bool:
     return draft.has(Feature.STRAY_ADDRESSES) and draft.choices.one_in(3)
 
 
-def _any_offset(draft: Draft, length: int, type: Type) -> Operand:
+def _any_offset(draft: ProgramDraft, length: int, type: Type) -> Operand:
     """Gives an offset somewhere in an array of `length` elements, or a stray one."""
     if _stray(draft):
         wild = draft.register(u32)
@@ -38,7 +38,7 @@ def _any_offset(draft: Draft, length: int, type: Type) -> Operand:
     return draft.compute("mul", u32, index, type.size)
 
 
-def _indexed_offset(draft: Draft, length: int, type: Type) -> Operand:
+def _indexed_offset(draft: ProgramDraft, length: int, type: Type) -> Operand:
     """Gives an offset by `index` into `length` elements, taken as one row or as several."""
     choices = draft.choices
     columns = choices.pick((length, min(3, length)))
@@ -55,13 +55,13 @@ def _indexed_offset(draft: Draft, length: int, type: Type) -> Operand:
     return result
 
 
-def _write_value(draft: Draft, type: Type, memory: Operand, offset: Operand) -> None:
+def _write_value(draft: ProgramDraft, type: Type, memory: Operand, offset: Operand) -> None:
     value = draft.without_nan(draft.register(type))
     predicate = draft.predicate() if draft.choices.one_in(4) else None
     draft.emit("store", (), memory, offset, value, predicate=predicate)
 
 
-def _atomic(draft: Draft, type: Type, memory: Operand, offset: Operand) -> None:
+def _atomic(draft: ProgramDraft, type: Type, memory: Operand, offset: Operand) -> None:
     # Float arithmetic could leave a NaN's payload in memory.
     exact = [o for o in _ATOMICS if type.is_integer or o.name not in ("atomic_add", "atomic_sub")]
     opcode = draft.choices.pick([opcode for opcode in exact if type in opcode.types])
@@ -72,7 +72,7 @@ def _atomic(draft: Draft, type: Type, memory: Operand, offset: Operand) -> None:
         draft.emit(opcode, (), memory, offset, *data)
 
 
-def read_input(draft: Draft) -> None:
+def read_input(draft: ProgramDraft) -> None:
     type, choices = draft.type(), draft.choices
     buffer = draft.input(type)
     if choices.one_in(2):
@@ -91,13 +91,13 @@ def read_input(draft: Draft) -> None:
     draft.write("load", type, draft.surface(buffer) if choices.one_in(6) else buffer, offset)
 
 
-def input_length(draft: Draft) -> None:
+def input_length(draft: ProgramDraft) -> None:
     type = draft.type()
     start = ir.Imm.of(draft.choices.below(4) * type.size)
     draft.write("array_length", u32, draft.input(type), start, ir.Imm.of(type.size))
 
 
-def own_element(draft: Draft) -> None:
+def own_element(draft: ProgramDraft) -> None:
     """Emits a load or store in a buffer where each invocation has one element, in some order."""
     type = draft.type()
     order = draft.choices.pick(("ascending", "descending", "spaced", "scattered"))
@@ -121,7 +121,7 @@ def own_element(draft: Draft) -> None:
         _write_value(draft, type, buffer, offset)
 
 
-def leader_store(draft: Draft) -> None:
+def leader_store(draft: ProgramDraft) -> None:
     """Emits a store by one invocation of each workgroup, at an address that is uniform."""
     type = draft.type()
     x, y, z = draft.groups
@@ -137,7 +137,7 @@ def leader_store(draft: Draft) -> None:
     )
 
 
-def own_slot(draft: Draft, space: str) -> tuple[ir.Symbol, Operand]:
+def own_slot(draft: ProgramDraft, space: str) -> tuple[ir.Symbol, Operand]:
     """Gives memory with `SLOT_BYTES` for each invocation, and the offset of this one's bytes."""
 
     def make() -> tuple[ir.Symbol, Operand]:
@@ -158,7 +158,7 @@ def own_slot(draft: Draft, space: str) -> tuple[ir.Symbol, Operand]:
     return draft.once(("slot", space), make)
 
 
-def slot_access(draft: Draft) -> None:
+def slot_access(draft: ProgramDraft) -> None:
     """Emits an access of any type at any place in the invocation's own bytes."""
     choices, type = draft.choices, draft.type()
     space = choices.pick(("private", "buffer", *["shared"] * draft.has(Feature.SHARED)))
@@ -185,7 +185,7 @@ def slot_access(draft: Draft) -> None:
         _write_value(draft, type, memory, offset)
 
 
-def surface_access(draft: Draft) -> None:
+def surface_access(draft: ProgramDraft) -> None:
     buffer, start = own_slot(draft, "buffer")
     type = draft.choices.pick([t for t in draft.types if t in opcodes.SURFACE_READ.types])
     count = 1 + draft.choices.below(SLOT_BYTES // 4)
@@ -198,29 +198,32 @@ def surface_access(draft: Draft) -> None:
         draft.declare(*results)
 
 
-def _atomic_integer(draft: Draft) -> Type:
+def _atomic_integer(draft: ProgramDraft) -> Type:
     types = opcodes.ATOMIC_COMPARE_EXCHANGE.types
     return draft.choices.pick([type for type in draft.types if type in types])
 
 
-def _commutative_opcode(draft: Draft) -> Opcode:
+def _commutative_opcode(draft: ProgramDraft) -> Opcode:
     return draft.choices.pick(list(opcodes.ATOMIC_UPDATES.values()))
 
 
-def _update_total(draft: Draft, opcode: Opcode, type: Type, memory: Operand, length: int) -> None:
+def _update_total(
+    draft: ProgramDraft, opcode: Opcode, type: Type, memory: Operand, length: int
+) -> None:
     offset = _any_offset(draft, length, type)
     predicate = draft.predicate() if draft.choices.one_in(4) else None
     draft.emit(opcode, ir.Null(type), memory, offset, draft.source(type), predicate=predicate)
 
 
-def commutative_atomic(draft: Draft) -> None:
+def commutative_atomic(draft: ProgramDraft) -> None:
     """Emits an atomic update of a few totals, by one operation whose order cannot show."""
     type, opcode = _atomic_integer(draft), _commutative_opcode(draft)
     buffer = draft.once((opcode, type), lambda: draft.buffer("totals", type, _CONTENDED_LENGTH))
     _update_total(draft, opcode, type, buffer, _CONTENDED_LENGTH)
 
 
-def ordered_atomic(draft: Draft) -> None:
+def ordered_atomic(draft: ProgramDraft) -> None:
+    """Emits an atomic whose result depends on the order in which threads run."""
     type = _atomic_integer(draft)
 
     def make(shared: bool) -> ir.Symbol:
@@ -233,7 +236,7 @@ def ordered_atomic(draft: Draft) -> None:
     _atomic(draft, type, memory, _any_offset(draft, _CONTENDED_LENGTH, type))
 
 
-def fence(draft: Draft) -> None:
+def fence(draft: ProgramDraft) -> None:
     narrow = draft.has(Feature.SUBGROUPS) and draft.choices.one_in(2)
     draft.emit("subgroup_barrier" if narrow else "fence", ())
 
@@ -247,7 +250,7 @@ class Exchange:
     atomic: Opcode | None  # how they write it; None for a store to their own element
 
     @classmethod
-    def open(cls, draft: Draft, name: str) -> Exchange:
+    def open(cls, draft: ProgramDraft, name: str) -> Exchange:
         is_atomic = draft.has(Feature.ATOMICS) and draft.choices.one_in(3)
         type = _atomic_integer(draft) if is_atomic else draft.type()
         array = draft.builder.add_shared_array(name, type, draft.invocations)
@@ -257,14 +260,14 @@ class Exchange:
             draft.emit("barrier", ())
         return cls(array, type, _commutative_opcode(draft) if is_atomic else None)
 
-    def write(self, draft: Draft) -> None:
+    def write(self, draft: ProgramDraft) -> None:
         if self.atomic:
             _update_total(draft, self.atomic, self.type, self.array, draft.invocations)
         else:
             own = draft.scaled(draft.system("local_index"), self.type.size)
             _write_value(draft, self.type, self.array, own)
 
-    def read(self, draft: Draft) -> None:
+    def read(self, draft: ProgramDraft) -> None:
         size = self.type.size
         offset: Operand
         if draft.choices.below(2):
@@ -278,12 +281,12 @@ class Exchange:
 _LONGEST_RUN = 6  # more than one message holds
 
 
-def _run_type(draft: Draft) -> Type:
+def _run_type(draft: ProgramDraft) -> Type:
     """The type of a run of neighbouring accesses, which is mostly u32."""
     return draft.type() if draft.choices.one_in(2) else u32
 
 
-def _run_offsets(draft: Draft, start: Operand, type: Type, count: int) -> list[ir.VReg]:
+def _run_offsets(draft: ProgramDraft, start: Operand, type: Type, count: int) -> list[ir.VReg]:
     """Gives consecutive offsets. Now and then they are reversed, or one is missing."""
     steps = list(range(count))
     if count > 2 and draft.choices.one_in(5):
@@ -293,11 +296,11 @@ def _run_offsets(draft: Draft, start: Operand, type: Type, count: int) -> list[i
     return [draft.compute("add", u32, start, step * type.size) for step in steps]
 
 
-def _load(draft: Draft, type: Type, array: Operand, offset: ir.VReg) -> None:
+def _load(draft: ProgramDraft, type: Type, array: Operand, offset: ir.VReg) -> None:
     draft.declare(draft.compute("load", type, array, offset))
 
 
-def neighbouring_loads(draft: Draft) -> None:
+def neighbouring_loads(draft: ProgramDraft) -> None:
     """Emits loads at consecutive addresses of an input, which a compiler may merge."""
     type, choices = _run_type(draft), draft.choices
     index = draft.system("workgroup_id", 0) if choices.one_in(4) else draft.row()
@@ -306,7 +309,7 @@ def neighbouring_loads(draft: Draft) -> None:
         _load(draft, type, draft.input(type), offset)
 
 
-def neighbouring_stores(draft: Draft) -> None:
+def neighbouring_stores(draft: ProgramDraft) -> None:
     """Emits stores to consecutive elements of the invocation's own, and perhaps loads of them."""
     type, choices = _run_type(draft), draft.choices
     space = choices.pick(("buffer", "private", "buffer", *["shared"] * draft.has(Feature.SHARED)))

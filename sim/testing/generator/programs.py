@@ -20,7 +20,7 @@ from sim.reference.system import Extent
 from sim.testing.generator import machine, memory
 from sim.testing.generator.choices import EVERYTHING, SHAPES, Choices, Feature
 from sim.testing.generator.control import ControlFlow, StatementContext
-from sim.testing.generator.draft import Draft, Scope
+from sim.testing.generator.draft import ProgramDraft, Scope
 
 _GROUPS = ((1, 1, 1), (2, 1, 1), (3, 1, 1), (1, 2, 1), (2, 1, 2))
 
@@ -69,7 +69,7 @@ def random_launch(
         types = [type for type in types if width * type.size <= 2 * builder.device.grf_bytes]
     some_types = [u32] + [choices.pick([u32, *types]) for _ in range(1 + choices.below(4))]
     groups = choices.pick(_GROUPS)
-    draft = Draft(choices, used, some_types, builder, groups, guarded)
+    draft = ProgramDraft(choices, used, some_types, builder, groups, guarded)
     _emit_kernel(ControlFlow(draft, statements), average or max(statements // 3, 1))
     return RandomLaunch(builder.finish(), draft.arguments, groups)
 
@@ -95,7 +95,7 @@ _ODD = 0x2C1B3C6D
 _STEPS = ("add", "xor")  # each keeps every bit of its sources, and they do not cancel each other
 
 
-def _stir(draft: Draft, total: ir.VReg, value: ir.VReg) -> None:
+def _stir(draft: ProgramDraft, total: ir.VReg, value: ir.VReg) -> None:
     """Makes `total` depend on the value, and on when it came."""
     draft.emit("add", total, draft.compute("mul", u32, total, _ODD), value)
 
@@ -157,14 +157,14 @@ def _add_shapes(flow: ControlFlow) -> None:
         _nested_loops(flow)
 
 
-def _chain(draft: Draft, start: Callable[[], ir.VReg], length: int) -> list[ir.VReg]:
+def _chain(draft: ProgramDraft, start: Callable[[], ir.VReg], length: int) -> list[ir.VReg]:
     values = [start(), draft.compute("mul", u32, start(), _ODD)]
     for n in range(length - 2):
         values.append(draft.compute(_STEPS[n % 2], u32, *values[-2:]))
     return values
 
 
-def _crowd(draft: Draft) -> list[ir.VReg]:
+def _crowd(draft: ProgramDraft) -> list[ir.VReg]:
     """Emits values that overfill the register file, then some uniform ones."""
     device, choices = draft.builder.device, draft.choices
     fill = device.grf_count * device.grf_bytes // (u32.size * draft.width)
@@ -175,7 +175,7 @@ def _crowd(draft: Draft) -> list[ir.VReg]:
     return values + _chain(draft, lambda: draft.uniform(u32), 2 + choices.below(12))
 
 
-def _flags(draft: Draft) -> list[ir.VFlag]:
+def _flags(draft: ProgramDraft) -> list[ir.VFlag]:
     flags, number = [], draft.lane_number()
     for _ in range(_FLAG_HALVES + 1 + draft.choices.below(6)):
         flags.append(draft.compare(Condition.lt, number, ir.Imm.of(1 << 31)))

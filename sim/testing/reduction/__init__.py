@@ -10,9 +10,8 @@ from typing import ParamSpec, TypeVar
 
 from ir.phrases import count
 from sim.errors import ArgumentError
-from sim.testing.case import Case
+from sim.testing.case import Case, copy_case
 from sim.testing.under_hypothesis import is_reported_run
-from sim.tools.arguments import copy_arguments
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -57,7 +56,7 @@ def reducing(test: Callable[_P, _T]) -> Callable[_P, _T]:
 
         def call(other: Case) -> _T:
             __tracebackhide__ = True
-            other = Case(other.program, copy_arguments(other.args), other.groups)
+            other = copy_case(other)
             return test(
                 *(other if value is case else value for value in args),  # type: ignore[arg-type]
                 **{name: other if value is case else value for name, value in named.items()},  # type: ignore[arg-type]
@@ -83,6 +82,7 @@ def reducing(test: Callable[_P, _T]) -> Callable[_P, _T]:
 
 
 def is_time_to_reduce() -> bool:
+    """Whether a failure should be reduced: not within a reduction, and only if it is reported."""
     return not _is_reducing.get() and is_reported_run()
 
 
@@ -92,6 +92,7 @@ def as_file(case: Case) -> Case:
 
 
 def format_reduced(case: Case, how_to_save: str) -> str:
+    """The text of a reduced case, under a line that says how to keep it."""
     lines = str(case).splitlines()
     if (more := len(lines) - _MOST_LINES) > 0:
         lines[_MOST_LINES:] = [f"... and {more} more lines"]

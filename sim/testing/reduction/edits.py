@@ -49,6 +49,7 @@ def _on_grid(candidate: Candidate, size: int, groups: int) -> Candidate:
 
 
 def smaller_grids(candidate: Candidate) -> Iterator[Candidate]:
+    """Gives the case on fewer or smaller workgroups, and at SIMD8."""
     size, groups = candidate.program.invocations, math.prod(candidate.groups)
     yield _on_grid(candidate, 1, 1)
     yield candidate._replace(groups=(1, 1, 1))

@@ -66,6 +66,8 @@ def replace_instructions(
 
 
 def replace_reads(program: ir.Program, replace: Callable[[Operand], Operand]) -> ir.Program:
+    """Applies `replace` to every operand that an instruction or a terminator reads."""
+
     def changed(block: ir.Block) -> ir.Block:
         code = [with_reads(instruction, replace) for instruction in block.instructions]
         return with_code(
@@ -98,6 +100,7 @@ def repair_program(program: ir.Program) -> ir.Program:
 
 
 def symbols(program: ir.Program) -> set[str]:
+    """The names of the memories and functions that the code refers to."""
     return {o.name for i in program.instructions() for o in i.sources if isinstance(o, ir.Symbol)}
 
 

@@ -13,7 +13,7 @@ import ir
 from ir import opcodes
 from sim.errors import ArgumentError, OutOfBoundsWarning
 from sim.runtime.binding.buffers import Array
-from sim.testing.case import Case
+from sim.testing.case import Case, copy_case
 from sim.testing.reduction import edits, rewriting
 from sim.testing.reduction.edits import Candidate
 from sim.tools.arguments import copy_arguments, overlapping_arrays
@@ -47,7 +47,7 @@ class Search:
             issued = profile(case.program, copy_arguments(case.args), case.groups).instructions
             self._max_steps = issued * _MOST_GROWTH + _SPARE_STEPS
             self._allowed = self._kinds_found(case)
-            if not self._fails(_fresh(case)):
+            if not self._fails(copy_case(case)):
                 raise ArgumentError("the case does not fail, so there is nothing to reduce")
             self._deadline = time.monotonic() + self._seconds
             try:
@@ -163,7 +163,7 @@ class Search:
                 case.run(engine="interpreter", max_steps=self._max_steps)
         except (ir.Error, OutOfBoundsWarning):
             return False
-        if not self._fails(_fresh(case)) or self._kinds_found(case) - self._allowed:
+        if not self._fails(copy_case(case)) or self._kinds_found(case) - self._allowed:
             return False
         self._best, self._size = case, size
         return True
@@ -173,10 +173,6 @@ class Search:
             case.program, copy_arguments(case.args), case.groups, max_steps=self._max_steps
         )
         return {finding.kind for finding in report.findings}
-
-
-def _fresh(case: Case) -> Case:
-    return Case(case.program, copy_arguments(case.args), case.groups)
 
 
 def _size(candidate: Candidate) -> tuple[int, ...]:

@@ -18,13 +18,18 @@ from sim.testing.writers.abi import Row
 
 
 class Bytes(NamedTuple):
+    """The bytes of one element of a buffer."""
+
     buffer: str
     start: int
     size: int
 
 
 def last_writers(launch: Launch, watched: Sequence[Bytes]) -> list[str]:
-    """A line about each of `watched`. The launch has one worker, and arguments of its own."""
+    """Says in a line for each of `watched` who last wrote it.
+
+    The launch must have one worker, and arguments of its own.
+    """
     kernel, buffers = launch.prepared.kernel, launch.buffers
     numbers = {buffer.name: number for number, buffer in enumerate(kernel.buffers)}
     # By address, since one array may be bound to two buffers.
@@ -37,8 +42,8 @@ def last_writers(launch: Launch, watched: Sequence[Bytes]) -> list[str]:
     sites: list[tuple[int, int, int]] = []
 
     def hooks(op: Op) -> Iterator[Op]:
-        if op.space and op.space.kind is SpaceKind.BUFFER and (size := _written_bytes(op)):
-            index = op.space.start
+        if op.space and op.space.kind is SpaceKind.BUFFER and op.opcode.writes_memory:
+            index, size = op.space.start, op.access_type.size
             sites.append((buffers.addresses[index], buffers.arrays[index].nbytes, size))
             yield Op(lir.HOOK, None, op.args[:1], op.origin, enable=op.enable, site=len(sites) - 1)
 
@@ -52,12 +57,6 @@ def last_writers(launch: Launch, watched: Sequence[Bytes]) -> list[str]:
     if launch.group_count:
         HookedKernel(hooked).run(launch, arm)
     return [_described(launch, row) for row in table.tolist()]
-
-
-def _written_bytes(op: Op) -> int:
-    writes = op.opcode.writes_memory
-    type = op.args[-1].type if writes else None
-    return type.size if type else 0
 
 
 def _described(launch: Launch, row: list[int]) -> str:

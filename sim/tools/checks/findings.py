@@ -90,7 +90,7 @@ class CheckReport:
         return "\n\n".join([*parts, total])
 
     def _lacks_spirv_lines(self) -> bool:
-        """Only SPIR-V and machine code have byte offsets for places."""
+        """Whether the kernel is SPIR-V with no lines, whose places are then only byte offsets."""
         places = [finding.location for finding in self.findings if finding.location]
         has_only_offsets = all(p.line is None and p.byte_offset is not None for p in places)
         return bool(places) and has_only_offsets and not self._is_machine_code

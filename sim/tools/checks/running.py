@@ -50,6 +50,7 @@ _instrumented: weakref.WeakKeyDictionary[Prepared, dict[Options, _Instrumented]]
 
 @MemoryFor("the checks")
 def run_checks(launch: Launch, options: Options) -> CheckReport:
+    """Runs a launch under every check. The instrumented kernel is kept for the next run."""
     if not launch.group_count:
         return CheckReport([])
     known = _instrumented.setdefault(launch.prepared, {})

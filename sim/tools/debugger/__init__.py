@@ -19,7 +19,7 @@ from sim.runtime.launch import Launch
 from sim.tools.debugger.results import Breakpoint, Stop, Trace
 
 if TYPE_CHECKING:
-    from sim.tools.debugger.control import Control
+    from sim.tools.debugger.control import Controller
 
 
 class Debugger:
@@ -38,10 +38,10 @@ class Debugger:
         push_constants: bytes | None = None,
         workgroup_size: Grid | None = None,
     ) -> None:
-        from sim.tools.debugger.control import Control
+        from sim.tools.debugger.control import Controller
 
         launch = Launch(kernel, args, groups, 1, max_steps, push_constants, workgroup_size)
-        self._control: Control = Control(launch)
+        self._control: Controller = Controller(launch)
         weakref.finalize(self, self._control.close)
 
     def __enter__(self) -> Self:
@@ -103,7 +103,7 @@ class Debugger:
         return self._control.step(by_line=True, over_calls=False)
 
     def next(self) -> Stop:
-        """As `step`, but does not stop inside a function that is called."""
+        """Steps as `step` does, but does not stop inside a function that is called."""
         return self._control.step(by_line=True, over_calls=True)
 
     def restart(self) -> Stop:

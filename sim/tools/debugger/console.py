@@ -84,6 +84,7 @@ def _number(text: str, what: str) -> int:
 
 
 def parse_id(text: str) -> list[int]:
+    """Parses the id of an invocation or a workgroup, as `5` or `5,2,0`."""
     return [_number(part, "an id") for part in text.strip().strip("()").split(",")]
 
 
@@ -93,7 +94,7 @@ def _split_who(text: str) -> tuple[str, dict[str, Any]]:
 
 
 class Console:
-    """Carries out commands on a debugger.
+    """Carries out commands on a debugger, each by the method that has its name.
 
     `tracer(invocation, limit)` makes a trace from the arguments as they were at first.
     """
@@ -318,6 +319,7 @@ def _format_value(value: Any, as_hex: bool) -> str:
 def format_lane_values(
     name: str, values: np.ma.MaskedArray[Any, Any], as_hex: bool, dims: bool
 ) -> str:
+    """Spells a value in each lane. Inactive lanes are dim with `dims`, or else in parentheses."""
     if values.ndim > 1:
         rows = (
             format_lane_values(f"{name}[{n}]", row, as_hex, dims) for n, row in enumerate(values)

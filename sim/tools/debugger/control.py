@@ -19,20 +19,20 @@ from sim.runtime.binaries import Grid
 from sim.runtime.launch import Launch
 from sim.tools.debugger import targets
 from sim.tools.debugger.abi import ANY
-from sim.tools.debugger.names import Names, operands_of, unmodified
+from sim.tools.debugger.names import VariableTable, operands_of, strip_modifiers
 from sim.tools.debugger.results import Breakpoint, Stop
 from sim.tools.debugger.session import Goal, ResolvedBreakpoint, Session, Watchpoint
 from sim.tools.debugger.state import elements_of, find_memory, memories
-from sim.tools.debugger.steps import Steps, line_of
+from sim.tools.debugger.steps import StepTable, line_of
 
 _NO_LINE = 0
 
 
-class Control:
+class Controller:
     """What lasts from run to run: the steps, the breakpoints and the buffers' first state."""
 
     def __init__(self, launch: Launch) -> None:
-        self.launch, self.steps = launch, Steps(launch)
+        self.launch, self.steps = launch, StepTable(launch)
         self.memories = memories(self.steps)
         self.points: dict[int, ResolvedBreakpoint | Watchpoint] = {}
         self._numbers = itertools.count(1)
@@ -48,8 +48,8 @@ class Control:
         self._start()
 
     @cached_property
-    def names(self) -> Names:
-        return Names(self.steps)
+    def names(self) -> VariableTable:
+        return VariableTable(self.steps)
 
     def _start(self) -> None:
         self.session = Session(self.steps)
@@ -175,7 +175,7 @@ class Control:
         self._require_thread()
         pieces, program = self.steps.all[self.session.step].pieces, self.launch.program
         shown = (o for p in pieces for o in operands_of(p) if self.steps.is_users(o))
-        return list(dict.fromkeys(format_operand(unmodified(o), program) for o in shown))
+        return list(dict.fromkeys(format_operand(strip_modifiers(o), program) for o in shown))
 
     def memory(self, name: str, type: ir.Type | None) -> NDArray[Any]:
         memory = find_memory(self.memories, name, type)

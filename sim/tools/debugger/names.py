@@ -14,7 +14,7 @@ from ir.text.operand_parser import Flags, OperandParser, Registers
 from ir.text.tokens import Line, suggest
 from sim.errors import ArgumentError
 from sim.tools.debugger.results import source_line
-from sim.tools.debugger.steps import Piece, Steps
+from sim.tools.debugger.steps import Piece, StepTable
 
 _VIRTUAL = re.compile(r"(%?)([^\W\d][\w.]*?)?(?:(?(2)\.)(\d{1,9}))?([+<:].*)?")
 _PHYSICAL = re.compile(r"(r\d+|acc[01]|a0|ce0|f[01])\b.*|(r|rows)\[.*")
@@ -30,16 +30,17 @@ def operands_of(piece: Piece) -> tuple[Operand, ...]:
     return (*piece.reads(), *(piece.writes() if isinstance(piece, ir.Instruction) else ()))
 
 
-def unmodified(operand: Operand) -> Operand:
+def strip_modifiers(operand: Operand) -> Operand:
+    """The operand without its source modifiers."""
     if isinstance(operand, Register):
         return attrs.evolve(operand, negate=False, absolute=False)
     return operand
 
 
-class Names:
+class VariableTable:
     """The variables of a kernel. Each is a list of registers: several for a vector or struct."""
 
-    def __init__(self, steps: Steps) -> None:
+    def __init__(self, steps: StepTable) -> None:
         self._steps, self._program = steps, steps.launch.program
         self._mentions: defaultdict[int, list[int]] = defaultdict(list)
         writes: Counter[int] = Counter()

@@ -15,8 +15,8 @@ from sim.runtime.binaries import Grid
 from sim.runtime.launch import Launch
 from sim.runtime.printing import printing_to
 from sim.tools.debugger import targets
-from sim.tools.debugger.control import Control
-from sim.tools.debugger.names import unmodified
+from sim.tools.debugger.control import Controller
+from sim.tools.debugger.names import strip_modifiers
 from sim.tools.debugger.results import Trace, TraceEntry
 from sim.tools.debugger.steps import Piece
 
@@ -28,7 +28,7 @@ def record_trace(launch: Launch, invocation: Grid, workgroup: Grid | None, limit
     if targets.whole_number(limit, "limit") < 1:
         raise ArgumentError(f"limit is {limit}; give a positive int")
     with printing_to(lambda _: None):
-        control = Control(launch)
+        control = Controller(launch)
     try:
         follower = _Follower(control, targets.find_lanes(launch, id, None)[0])
         control.add_break(None, None, None, id, None)
@@ -46,7 +46,7 @@ def record_trace(launch: Launch, invocation: Grid, workgroup: Grid | None, limit
         control.restore_buffers()
 
 
-def _heed_ctrl_c(control: Control) -> None:
+def _heed_ctrl_c(control: Controller) -> None:
     if control.session.was_interrupted:
         raise KeyboardInterrupt
 
@@ -54,7 +54,7 @@ def _heed_ctrl_c(control: Control) -> None:
 class _Follower:
     """Steps through the instructions of one invocation."""
 
-    def __init__(self, control: Control, who: targets.LaneSet) -> None:
+    def __init__(self, control: Controller, who: targets.LaneSet) -> None:
         self._control, self._session, self._who = control, control.session, who
         self._program, self._registers = control.launch.program, control.session.registers
         self._channel = who.lanes.bit_length() - 1
@@ -135,7 +135,7 @@ class _Follower:
             is_own = not piece.no_mask or count == self._program.width
         predicate = piece.predicate if isinstance(piece, ir.Instruction | ir.Branch) else None
         for part in self._parts(piece, operand):
-            name = format_operand(unmodified(part), self._program)
+            name = format_operand(strip_modifiers(part), self._program)
             if predicate and predicate.flag is part and predicate.mode is not PredicateMode.lane:
                 bits = self._registers.deciding_bits(predicate, self._channel if is_own else first)
                 yield name, bits.tolist() if len(bits) > 1 else bits[0]

@@ -172,6 +172,7 @@ def source_lines(file: str) -> list[str]:
 
 
 def source_line(file: str, number: int) -> str:
+    """One line of a source file, safe to print. It is empty if the file cannot be read."""
     lines = source_lines(file)
     text = lines[number - 1].expandtabs().rstrip() if 0 < number <= len(lines) else ""
     return "".join(c if c.isprintable() else "?" for c in text)

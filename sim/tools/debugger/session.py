@@ -33,7 +33,7 @@ from sim.runtime.printing import Printer
 from sim.tools.debugger.abi import Own, Row, SiteRole
 from sim.tools.debugger.results import Breakpoint, Change, Reason, Stop, Waiting
 from sim.tools.debugger.state import NamedMemory, RegisterFile, bytes_of
-from sim.tools.debugger.steps import Steps, WatchedWrite
+from sim.tools.debugger.steps import StepTable, WatchedWrite
 from sim.tools.debugger.targets import LaneSet
 
 _ALL_LANES = (1 << MAX_LANES) - 1
@@ -77,7 +77,7 @@ class _Worker(Worker):
 class Session:
     """One run under the debugger. It does not refer to its `Debugger`, which can be dropped."""
 
-    def __init__(self, steps: Steps) -> None:
+    def __init__(self, steps: StepTable) -> None:
         self.steps, launch = steps, steps.launch
         self.stop, self.step = Stop(reason="end"), 0
         control = launch.control(launch.max_steps, chunk=max(launch.group_count, 1))
@@ -123,7 +123,7 @@ class Session:
         self._runner.close()
 
     def here(self, lanes: int) -> LaneSet:
-        """These lanes of the thread that has stopped."""
+        """The given lanes of the thread that has stopped."""
         frame = self.worker.frame
         x, y, z = frame[Word.WORKGROUP_ID :][:3].tolist()
         return LaneSet((x, y, z), int(frame[Word.FIRST_INVOCATION]), lanes)

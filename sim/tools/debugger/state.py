@@ -16,7 +16,7 @@ from sim.engines.interpreter.executable import Worker
 from sim.engines.interpreter.layout import MASK, Word, stored_type
 from sim.errors import ArgumentError
 from sim.lir.code import Space, SpaceKind, Var
-from sim.tools.debugger.steps import Steps
+from sim.tools.debugger.steps import StepTable
 
 
 class NamedMemory(NamedTuple):
@@ -26,7 +26,7 @@ class NamedMemory(NamedTuple):
     dtype: np.dtype[Any]
 
 
-def memories(steps: Steps) -> dict[str, NamedMemory]:
+def memories(steps: StepTable) -> dict[str, NamedMemory]:
     """Each buffer, uniform and array of a kernel, by the user's names."""
     launch, program = steps.launch, steps.launch.program
     found: dict[str, NamedMemory] = {}
@@ -51,6 +51,7 @@ def memories(steps: Steps) -> dict[str, NamedMemory]:
 
 
 def find_memory(known: dict[str, NamedMemory], name: str, type: ir.Type | None) -> NamedMemory:
+    """Finds a buffer, uniform or array by name, to be seen as `type` if that is given."""
     if type is not None and not isinstance(type, ir.Type):
         raise ArgumentError(f"type is {type!r}; give one such as ir.f32")
     memory = known.get(str(name)) or known.get(str(name).removeprefix("@"))
@@ -60,7 +61,7 @@ def find_memory(known: dict[str, NamedMemory], name: str, type: ir.Type | None) 
     return memory._replace(dtype=type.dtype) if type else memory
 
 
-def bytes_of(steps: Steps, worker: Worker, space: Space) -> NDArray[np.uint8]:
+def bytes_of(steps: StepTable, worker: Worker, space: Space) -> NDArray[np.uint8]:
     """The bytes of a space, as a view unless the kernel never touches it.
 
     Private memory has a row for each lane.
@@ -81,7 +82,8 @@ def bytes_of(steps: Steps, worker: Worker, space: Space) -> NDArray[np.uint8]:
     return part if part.shape[-1] == space.size else np.zeros(shape, np.uint8)
 
 
-def elements_of(steps: Steps, worker: Worker, memory: NamedMemory) -> NDArray[Any]:
+def elements_of(steps: StepTable, worker: Worker, memory: NamedMemory) -> NDArray[Any]:
+    """The whole elements of a buffer, uniform or array, as they are now."""
     raw = bytes_of(steps, worker, memory.space)
     whole_elements = raw.shape[-1] - raw.shape[-1] % memory.dtype.itemsize
     return np.ascontiguousarray(raw[..., :whole_elements]).view(memory.dtype)
@@ -90,7 +92,7 @@ def elements_of(steps: Steps, worker: Worker, memory: NamedMemory) -> NDArray[An
 class RegisterFile:
     """Reads the operands of the stopped thread. What a kernel never mentions is zero."""
 
-    def __init__(self, steps: Steps, worker: Worker) -> None:
+    def __init__(self, steps: StepTable, worker: Worker) -> None:
         self._steps, self._worker, self._storage = steps, worker, steps.storage
         self._frame = worker.frame.view(np.uint8)
         self.width = steps.kernel.width

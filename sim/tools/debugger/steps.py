@@ -50,7 +50,7 @@ class WatchedWrite(NamedTuple):
     after: int
 
 
-class Steps:
+class StepTable:
     """The steps of a kernel, and a copy of its lane code with a hook before each."""
 
     def __init__(self, launch: Launch) -> None:
@@ -174,7 +174,7 @@ def _halves(
 
 
 def _silent_instructions(launch: Launch, origins: Sequence[Piece]) -> dict[int, list[ir.Location]]:
-    """By offset, the machine instructions just before it that lift to nothing, as `endif` does."""
+    """The machine instructions that lift to nothing, as `endif` does, by the next one's offset."""
     if launch.binary is None:
         return {}
     from gen9.machine.control_flow import ControlFlow

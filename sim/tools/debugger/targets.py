@@ -15,11 +15,11 @@ from sim.runtime.binaries import Grid
 from sim.runtime.launch import Launch
 from sim.runtime.places import Triple
 from sim.tools.debugger.abi import ANY, Row
-from sim.tools.debugger.steps import Line, Step, Steps, line_of
+from sim.tools.debugger.steps import Line, Step, StepTable, line_of
 
 
 class LaneSet(NamedTuple):
-    """Some lanes of some threads; by default, all."""
+    """A set of lanes in a set of threads. By default it holds them all."""
 
     workgroup: Triple | None = None
     first_invocation: int = ANY
@@ -38,6 +38,7 @@ class LaneSet(NamedTuple):
 
 
 def whole_number(value: object, what: str) -> int:
+    """Gives a value as an int, or raises an error that calls it `what`."""
     try:
         return operator.index(value)  # type: ignore[arg-type]
     except TypeError:
@@ -56,7 +57,7 @@ def _position(given: Grid, extent: Sequence[int], what: str, whole: str = "the g
 
 
 def global_id(launch: Launch, invocation: Grid, workgroup: Grid | None) -> Triple:
-    """Beside a workgroup, `invocation` is a local id, as it is in a finding."""
+    """The global id of an invocation, which beside a workgroup is given by its local id."""
     size = launch.program.workgroup_size
     if workgroup is None:
         extent = [n * s for n, s in zip(launch.groups, size, strict=True)]
@@ -83,17 +84,17 @@ def find_lanes(
     return LaneSet((gx, gy, gz), index - lane, 1 << lane), f" in invocation {id}"
 
 
-def line_stops(steps: Steps) -> list[Line | None]:
+def line_stops(steps: StepTable) -> list[Line | None]:
     """The line of each step, but for a jump that only leads on from a line that does more."""
     busy = {step.line for step in steps.all if not _is_jump(steps, step)}
     return [None if _is_jump(steps, s) and s.line in busy else s.line for s in steps.all]
 
 
-def _is_jump(steps: Steps, step: Step) -> bool:
+def _is_jump(steps: StepTable, step: Step) -> bool:
     return steps.launch.binary is None and isinstance(step.pieces[0], ir.Jump)
 
 
-def at_line(steps: Steps, given: int | str, here: Line | None) -> tuple[set[int], str]:
+def at_line(steps: StepTable, given: int | str, here: Line | None) -> tuple[set[int], str]:
     """The steps at which lanes enter a line or, if it has no code, the next line that has."""
     file, _, number = str(given).rpartition(":")
     if not number.isdecimal() or len(number) > 9:
@@ -121,7 +122,7 @@ def _file(name: str, files: set[str]) -> str:
     return matches[0]
 
 
-def _entering(steps: Steps, lines: Sequence[Line | None], line: Line) -> set[int]:
+def _entering(steps: StepTable, lines: Sequence[Line | None], line: Line) -> set[int]:
     """Its first step in each block, unless lanes can only come there from the line itself."""
     blocks = steps.kernel.blocks
     members: defaultdict[int, list[int]] = defaultdict(list)
@@ -158,7 +159,7 @@ def _entering(steps: Steps, lines: Sequence[Line | None], line: Line) -> set[int
     return entries or {lines.index(line)}
 
 
-def at_block(steps: Steps, name: str) -> tuple[set[int], str]:
+def at_block(steps: StepTable, name: str) -> tuple[set[int], str]:
     """The first step of a block or a function, in each inlined copy."""
     starts: defaultdict[str, set[int]] = defaultdict(set)
     has_blocks = steps.launch.binary and steps.launch.binary.debug.lines
@@ -176,7 +177,8 @@ def at_block(steps: Steps, name: str) -> tuple[set[int], str]:
     return starts[name], f"block {name}"
 
 
-def at_offset(steps: Steps, offset: int) -> tuple[set[int], str]:
+def at_offset(steps: StepTable, offset: int) -> tuple[set[int], str]:
+    """The steps at a byte offset of the machine code or the SPIR-V, and words that name them."""
     offset = whole_number(offset, "offset")
     offsets = [s.place.location.byte_offset if s.place.location else None for s in steps.all]
     found = {n for n, o in enumerate(offsets) if o == offset and (not n or offsets[n - 1] != o)}

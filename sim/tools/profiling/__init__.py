@@ -17,7 +17,7 @@ import gen9
 import ir
 from sim.engines.abi import Words
 from sim.engines.interpreter.executable import Worker
-from sim.engines.interpreter.layout import WORD_BYTES, Site, stored_type
+from sim.engines.interpreter.layout import WORD_BYTES, Site
 from sim.errors import MemoryFor
 from sim.lir import opcodes as lir
 from sim.lir.code import SpaceKind
@@ -28,10 +28,10 @@ from sim.runtime.hooks import jitted_hook
 from sim.runtime.launch import Launch
 from sim.runtime.outcome import conclude
 from sim.runtime.printing import Printer
-from sim.tools.profiling.abi import LINE_BYTES, TAG_SHIFT, THREAD_SHIFT, Own, State
-from sim.tools.profiling.counters import Footprint, Measurement, Profile
+from sim.tools.profiling.abi import LINE_BYTES, TAG_SHIFT, THREAD_SHIFT, Own, WorkerState
+from sim.tools.profiling.counters import BufferFootprint, Measurement, Profile
 from sim.tools.profiling.probes import Probe, ProbePlan, plan_for
-from sim.tools.profiling.summary import Counts, counters, counts_by_piece, profile_of
+from sim.tools.profiling.summary import Counts, counts_by_piece, profile_of, sum_counters
 
 if TYPE_CHECKING:
     from gen9.timing import Activity
@@ -89,18 +89,25 @@ def measure(
                 raise failure
             conclude(launch, report)
         workgroups += count
-        footprints.append(Footprint(workgroups, counting.bytes_read(), counting.bytes_written()))
+        footprints.append(
+            BufferFootprint(workgroups, counting.bytes_read(), counting.bytes_written())
+        )
     by_piece = counts_by_piece(plan, counting.totals())
     profile = profile_of(launch, plan, by_piece)
     if launch.binary is None:
         return Measurement(profile, None, {})
-    by_offset = {at: counters([counts], launch.program.width) for at, counts in by_piece.items()}
+    by_offset = {
+        at: sum_counters([counts], launch.program.width) for at, counts in by_piece.items()
+    }
     activity = _activity(launch, footprints[-1], by_piece, counting)
     return Measurement(profile, activity, by_offset, footprints[0] if in_halves else None)
 
 
 def _activity(
-    launch: Launch, footprint: Footprint, by_offset: Mapping[int, Counts], counting: _CountingRun
+    launch: Launch,
+    footprint: BufferFootprint,
+    by_offset: Mapping[int, Counts],
+    counting: _CountingRun,
 ) -> Activity:
     from gen9.timing import Activity, Executed
 
@@ -160,7 +167,7 @@ class _CountingRun:
 
     def longest_thread(self) -> int:
         """The most instructions that one thread of a binary issued."""
-        return max((int(s[State.LONGEST :].max()) for _, s in self._workers), default=0)
+        return max((int(s[WorkerState.LONGEST :].max()) for _, s in self._workers), default=0)
 
     def bytes_read(self) -> int:
         return self._marked_bytes(_READ)
@@ -178,7 +185,7 @@ class _CountingRun:
     def _armed(self, control: Words) -> tuple[Worker, Words]:
         hooked = self._plan.hooked
         worker, lanes = Worker(hooked.kernel, hooked.packed, control), hooked.kernel.invocations
-        state = np.zeros(State.THREADS + (lanes >> THREAD_SHIFT) + 1, np.int64)
+        state = np.zeros(WorkerState.THREADS + (lanes >> THREAD_SHIFT) + 1, np.int64)
         worker.frame[self._sites + Site.FUNCTION] = self._function
         worker.frame[self._words] = self._rows
         worker.frame[self._words[:, Own.STATE]] = state.ctypes.data
@@ -191,7 +198,7 @@ class _CountingRun:
         row[Own.ROLE], row[Own.SIZE] = probe.role, len(probe.pieces)
         if op is None or (space := op.space) is None:
             return row
-        room, size = space.size, stored_type((op.result or op.args[-1]).type).size
+        room, size = space.size, op.access_type.size
         if space.kind is SpaceKind.BUFFER:
             room = self._launch.buffers.arrays[space.start].nbytes
             row[Own.MARKS] = self._marks_for(space.start, _USES.get(op.opcode, _READ | _WRITE))

@@ -31,7 +31,7 @@ class Own(enum.IntEnum):
     """A site's words, from `Site.OWN` on."""
 
     ROLE = 0
-    STATE = 1  # the address of the worker's `State`
+    STATE = 1  # the address of the worker's `WorkerState`
     SIZE = 2  # a block's instructions, or an access's bytes
     LIMIT = 3  # the offsets below this are in bounds
     BASE = 4  # what is added to a shared offset; for a private one, the first lane's channel
@@ -53,7 +53,7 @@ class Count(enum.IntEnum):
     COLLISIONS = Own.SPLITS
 
 
-class State(enum.IntEnum):
+class WorkerState(enum.IntEnum):
     """The scratch words of one worker."""
 
     # These describe the current message.

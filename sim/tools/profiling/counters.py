@@ -56,10 +56,10 @@ class Measurement(NamedTuple):
     profile: Profile
     activity: Activity | None
     by_offset: dict[int, Counters]  # of the machine instructions that were issued
-    halfway: Footprint | None = None  # beside the whole, it shows what workgroups share
+    halfway: BufferFootprint | None = None  # beside the whole, it shows what workgroups share
 
 
-class Footprint(NamedTuple):
+class BufferFootprint(NamedTuple):
     """The distinct lines of buffers that some workgroups touched, in bytes."""
 
     workgroups: int

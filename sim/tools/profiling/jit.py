@@ -28,7 +28,7 @@ from sim.tools.profiling.abi import (
     Count,
     Own,
     ProbeRole,
-    State,
+    WorkerState,
 )
 
 _I32, _I64 = llvm_ir.IntType(32), llvm_ir.IntType(64)
@@ -103,17 +103,17 @@ _IS_ADDRESS = 1 << TAG_SHIFT - 1  # keeps an atomic's keys apart from lines and 
 
 @helper
 def _start_message(state: Any) -> None:
-    state[State.SERIAL.value] += 1
-    for word in range(State.DWORDS.value, State.SEEN.value):
+    state[WorkerState.SERIAL.value] += 1
+    for word in range(WorkerState.DWORDS.value, WorkerState.SEEN.value):
         state[word] = 0
 
 
 @helper
 def _is_new(state: Any, key: int) -> bool:
     """Adds a key to those of the current message, and says whether it is new."""
-    serial, slot = state[State.SERIAL.value], key * _GOLDEN_RATIO >> 64 - SEEN_BITS
+    serial, slot = state[WorkerState.SERIAL.value], key * _GOLDEN_RATIO >> 64 - SEEN_BITS
     while True:
-        entry = State.SEEN.value + 2 * (slot & _SLOTS)
+        entry = WorkerState.SEEN.value + 2 * (slot & _SLOTS)
         if state[entry] != serial:
             state[entry], state[entry + 1] = serial, key
             return True
@@ -164,7 +164,7 @@ def _count_lines(own: Any, offsets: int, lanes: int) -> None:
 def _count_lines_by_lane(own: Any, offsets: int, lanes: int, scale: int, lane_bytes: int) -> None:
     """Counts the lines of lanes that may straddle two, and of interleaved private arrays."""
     state = words_at(own[Own.STATE.value])
-    state[State.SERIAL.value] += own[Own.IS_WHOLE.value]
+    state[WorkerState.SERIAL.value] += own[Own.IS_WHOLE.value]
     while lanes:
         lane = lowest_lane(lanes)
         lanes &= lanes - 1
@@ -195,20 +195,20 @@ def _count_conflicts(own: Any, offsets: int, lanes: int) -> None:
         if _is_plainly_free(own, offsets, lanes):
             return
         _start_message(state)
-    dwords, deepest = state[State.DWORDS.value], state[State.DEEPEST.value]
+    dwords, deepest = state[WorkerState.DWORDS.value], state[WorkerState.DEEPEST.value]
     while lanes:
         first = own[Own.BASE.value] + dwords_at(offsets)[lowest_lane(lanes)]
         lanes &= lanes - 1
         for dword in range(first >> 2, (first + own[Own.SIZE.value] - 1 >> 2) + 1):
             if _is_new(state, dword):
-                bank = State.DEPTHS.value + (dword & BANKS - 1)
+                bank = WorkerState.DEPTHS.value + (dword & BANKS - 1)
                 state[bank] += 1
                 dwords, deepest = dwords + 1, max(deepest, state[bank])
     conflicts = deepest - (dwords + BANKS - 1) // BANKS
     # A later access of the message may fill idle banks, and so take conflicts back.
-    own[Count.CONFLICTS.value] += conflicts - state[State.CONFLICTS.value]
-    state[State.DWORDS.value], state[State.DEEPEST.value] = dwords, deepest
-    state[State.CONFLICTS.value] = conflicts
+    own[Count.CONFLICTS.value] += conflicts - state[WorkerState.CONFLICTS.value]
+    state[WorkerState.DWORDS.value], state[WorkerState.DEEPEST.value] = dwords, deepest
+    state[WorkerState.CONFLICTS.value] = conflicts
 
 
 @helper
@@ -229,9 +229,9 @@ def _count(frame: int, site: int, lanes: int) -> None:
     role, state = own[Own.ROLE.value], words_at(own[Own.STATE.value])
     if role <= ProbeRole.THREAD.value:
         first_invocation = words_at(frame)[Word.FIRST_INVOCATION.value]
-        thread = State.THREADS.value + (first_invocation >> THREAD_SHIFT)
+        thread = WorkerState.THREADS.value + (first_invocation >> THREAD_SHIFT)
         if role == ProbeRole.THREAD.value:
-            state[State.LONGEST.value] = max(state[State.LONGEST.value], state[thread])
+            state[WorkerState.LONGEST.value] = max(state[WorkerState.LONGEST.value], state[thread])
             state[thread] = 0
             return
         state[thread] += own[Own.SIZE.value]

@@ -130,6 +130,7 @@ _plans: weakref.WeakKeyDictionary[Prepared, ProbePlan] = weakref.WeakKeyDictiona
 
 
 def plan_for(launch: Launch) -> ProbePlan:
+    """The probes of a launch's kernel, which are placed once for each kernel."""
     if launch.prepared not in _plans:
         _plans[launch.prepared] = ProbePlan(launch)
     return _plans[launch.prepared]

@@ -49,11 +49,13 @@ def counts_by_piece(plan: ProbePlan, totals: Sequence[Sequence[int]]) -> dict[in
     return {piece: by_piece[piece] for piece in sorted(by_piece) if by_piece[piece]["instructions"]}
 
 
-def counters(parts: Iterable[Counts], width: int) -> Counters:
+def sum_counters(parts: Iterable[Counts], width: int) -> Counters:
+    """Sums the counts of some instructions into `Counters`."""
     return Counters(**_fields(parts, width))
 
 
 def profile_of(launch: Launch, plan: ProbePlan, by_piece: Mapping[int, Counts]) -> Profile:
+    """Sums the counts of each instruction by line, by block and in total."""
     lines: dict[ir.Location, list[Counts]] = defaultdict(list)
     blocks: dict[str, list[Counts]] = defaultdict(list)
     leaders = {
@@ -72,8 +74,8 @@ def profile_of(launch: Launch, plan: ProbePlan, by_piece: Mapping[int, Counts]) 
     in_order = sorted(lines, key=lambda line: (line.file, line.line or 0))
     return Profile(
         **_fields(by_piece.values(), kernel.width),
-        by_line={line: counters(lines[line], kernel.width) for line in in_order},
-        by_block={block: counters(parts, kernel.width) for block, parts in blocks.items()},
+        by_line={line: sum_counters(lines[line], kernel.width) for line in in_order},
+        by_block={block: sum_counters(parts, kernel.width) for block, parts in blocks.items()},
     )
 
 

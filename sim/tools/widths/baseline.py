@@ -39,6 +39,7 @@ class Baseline(NamedTuple):
 
 
 def read_baseline(source: files.FilePath | Mapping[str, Any]) -> Baseline:
+    """Reads a saved report, or its JSON. Raises `BaselineError` if it is damaged or too new."""
     name, report = "the baseline", source
     if isinstance(source, str | os.PathLike):
         try:
@@ -69,6 +70,7 @@ def check_threshold(threshold: float) -> float:
 
 
 def regressions(old: Baseline, new: Baseline, threshold: float) -> list[str]:
+    """Lists what is worse in `new` than in `old` by more than `threshold` percent."""
     threshold = check_threshold(threshold)
     _require_related(old, new)
     return [

@@ -73,6 +73,7 @@ def as_measured(row: WidthRow) -> MeasuredRow | None:
 
 
 def line_of(location: ir.Location | None) -> ir.Location | None:
+    """A location with only its file and line, or None if it has no line."""
     return ir.Location(location.file, location.line) if location and location.line else None
 
 

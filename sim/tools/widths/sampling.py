@@ -9,7 +9,7 @@ import attrs
 
 from sim.errors import ArgumentError
 from sim.runtime.launch import Launch
-from sim.tools.profiling.counters import Counters, Footprint, Profile
+from sim.tools.profiling.counters import BufferFootprint, Counters, Profile
 
 if TYPE_CHECKING:
     from gen9.timing import Activity
@@ -59,6 +59,7 @@ _Counted = TypeVar("_Counted", bound=Counters)
 
 
 def scale_counters(counted: _Counted, factor: float) -> _Counted:
+    """Multiplies each count by `factor`, and leaves the shares as they are."""
     totals = {
         field.name: round(getattr(counted, field.name) * factor)
         for field in attrs.fields(Counters)
@@ -80,7 +81,9 @@ def scale_profile(profile: Profile, factor: float) -> Profile:
     )
 
 
-def scale_activity(activity: Activity, half: Footprint, sample: Sample, launch: Launch) -> Activity:
+def scale_activity(
+    activity: Activity, half: BufferFootprint, sample: Sample, launch: Launch
+) -> Activity:
     """Scales a sample's activity up to the whole grid.
 
     Each workgroup left out adds as many new cache lines as one of the sample's second half did.

@@ -15,14 +15,14 @@ from sim.conformance.amber.script import (
     Check,
     Command,
     Comparison,
-    Copy,
+    CopyCommand,
     Language,
     Measure,
     Pipeline,
     PixelProbe,
     Probe,
-    Repeat,
-    Run,
+    RepeatCommand,
+    RunCommand,
     Script,
     Shader,
 )
@@ -143,12 +143,12 @@ class _Parser:
         parser = PipelineParser(self.reader, self.shaders, self.buffers.declared, parent)
         self.pipelines[name] = parser.parse()
 
-    def _run(self) -> Run:
+    def _run(self) -> RunCommand:
         is_timed = self.reader.accept("TIMED_EXECUTION")
         pipeline = self.reader.declared(self.pipelines, "pipeline")
-        return Run(self.reader.line, pipeline, self.reader.grid(), is_timed)
+        return RunCommand(self.reader.line, pipeline, self.reader.grid(), is_timed)
 
-    def _copy(self) -> Copy:
+    def _copy(self) -> CopyCommand:
         reader = self.reader
         source = reader.declared(self.buffers.declared, "buffer")
         reader.keyword("TO")
@@ -160,9 +160,9 @@ class _Parser:
                 f"{source.name} holds {source.layout.name} and {target.name} holds "
                 f"{target.layout.name}; give them the same type and layout"
             )
-        return Copy(reader.line, source, target)
+        return CopyCommand(reader.line, source, target)
 
-    def _repeat(self) -> Repeat:
+    def _repeat(self) -> RepeatCommand:
         reader, line = self.reader, self.reader.line
         count = reader.integer("a count", lowest=1)
         commands = []
@@ -170,7 +170,7 @@ class _Parser:
             self._refuse_unsupported()
             commands.append(self.actions[reader.one_of(self.actions, "RUN, COPY, EXPECT or END")]())
             reader.end_line()
-        return Repeat(line, count, tuple(commands))
+        return RepeatCommand(line, count, tuple(commands))
 
 
 _RELATIONS = {"EQ": "==", "NE": "!=", "LT": "<", "LE": "<=", "GT": ">", "GE": ">="}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sim.conformance.amber.layout import (
     AMBERSCRIPT_TYPES,
-    Layout,
+    ElementLayout,
     Member,
     Numbers,
     Struct,
@@ -72,7 +72,7 @@ class BufferParser:
         else:
             self.declared[name] = self._data_buffer(name)
 
-    def _format(self) -> Layout | None:
+    def _format(self) -> ElementLayout | None:
         reader = self.reader
         if is_depth_stencil(reader.peek()):
             raise reader.unsupported(f"{reader.peek()} is a format for graphics")
@@ -92,7 +92,7 @@ class BufferParser:
                 raise reader.unsupported(f"{option} needs images")
         return Buffer(name, layout, contents)
 
-    def _layout(self) -> Layout:
+    def _layout(self) -> ElementLayout:
         reader = self.reader
         name = reader.peek()
         layout = None if name in self._types else self._format()
@@ -122,7 +122,7 @@ class BufferParser:
                 return Buffer(name, layout, bytes(count * layout.stride), shape)
             return Buffer(name, layout, self._initializer(layout, count, bool(shape)), shape)
 
-    def _initializer(self, layout: Layout, count: int, has_shape: bool) -> bytes:
+    def _initializer(self, layout: ElementLayout, count: int, has_shape: bool) -> bytes:
         reader = self.reader
         kind = reader.keyword("FILL", "SERIES_FROM", "FILE", "DATA")
         if kind == "FILL":
@@ -144,14 +144,14 @@ class BufferParser:
             raise reader.error(f"the buffer has {count} elements, and {given} are given")
         return contents
 
-    def _data(self, layout: Layout) -> bytes:
+    def _data(self, layout: ElementLayout) -> bytes:
         line = self.reader.line
         values: list[Number] = []
         while self.reader.inside("DATA", line):
             values.append(read_value(self.reader, layout, len(values)))
         return self._elements(layout, values, line)
 
-    def _elements(self, layout: Layout, values: list[Number], line: int) -> bytes:
+    def _elements(self, layout: ElementLayout, values: list[Number], line: int) -> bytes:
         count, left = divmod(len(values), len(layout.fields))
         if left:
             raise ScriptError(
@@ -162,7 +162,7 @@ class BufferParser:
         check_size(self.reader, count * layout.stride)
         return encode(layout, values)
 
-    def _file(self, layout: Layout) -> bytes:
+    def _file(self, layout: ElementLayout) -> bytes:
         reader = self.reader
         if reader.peek() == "PNG" or reader.peek().lower().endswith(".png"):
             raise reader.unsupported("a PNG file needs images")

@@ -10,7 +10,7 @@ import attrs
 from ir.device import DISPATCH_WIDTHS
 from sim.conformance.amber.layout import AMBERSCRIPT_TYPES, lay_out
 from sim.conformance.amber.reader import Reader, quote_word
-from sim.conformance.amber.script import Buffer, Pipeline, ScriptError, Shader, View
+from sim.conformance.amber.script import Buffer, BufferView, Pipeline, ScriptError, Shader
 from sim.conformance.amber.values import encode, read_value
 
 GRAPHICS_STAGES = (
@@ -183,6 +183,6 @@ class PipelineParser:
         if reader.accept("DESCRIPTOR_RANGE"):
             sizes = [reader.integer(f"the range of {b.name}", *_WHOLE_SIZE) for b in buffers]
         self.bindings[descriptor_set, binding] = tuple(
-            View(buffer, reader.line, offset, None if size in _WHOLE_SIZE else size)
+            BufferView(buffer, reader.line, offset, None if size in _WHOLE_SIZE else size)
             for buffer, offset, size in zip(buffers, offsets, sizes, strict=True)
         )

@@ -40,6 +40,8 @@ class FlowCheck:
 
 
 class _FlowWatch:
+    """The state of the flow check for one run."""
+
     def __init__(self, check: FlowCheck, launch: Launch, worker: Worker) -> None:
         self._loops, self._launch, self._worker = check.loops, launch, worker
         self._barriers = BarrierWatch(check.barriers, launch, worker)

@@ -27,12 +27,12 @@ from sim.tools.checks.memory.abi import (
     RELEASE_SLOTS,
     SITE_SHIFT,
     WHOLE_THREAD,
+    AccessKind,
     Clock,
-    Record,
+    FaultRecord,
     Row,
     SiteRole,
     Stray,
-    Use,
 )
 from sim.tools.checks.memory.shadow import (
     buffer_regions,
@@ -185,7 +185,7 @@ class _SiteTable:
             if site.role is not SiteRole.ACCESS:
                 continue
             self._describe(index, row, launch)
-            uses = 1 << site.use | int(row[Row.ZERO_READS]) << Use.ATOMIC_READ
+            uses = 1 << site.use | int(row[Row.ZERO_READS]) << AccessKind.ATOMIC_READ
             if site.space.kind is SpaceKind.BUFFER:
                 self.buffer_uses[site.space.start] |= uses
             elif site.space.kind is SpaceKind.SHARED:
@@ -284,14 +284,16 @@ class _MemoryWatch:
         return list(self._recorded())
 
     def _recorded(self) -> Iterator[Finding]:
-        records = self._rows[:, Row.OUTSIDE :].reshape(len(self._rows), -1, Record.COUNT)
-        used = np.argwhere(records[:, :, Record.TIMES]).tolist()
-        for index, slot in sorted(used, key=lambda at: int(records[at[0], at[1], Record.ORDER])):
+        records = self._rows[:, Row.OUTSIDE :].reshape(len(self._rows), -1, FaultRecord.COUNT)
+        used = np.argwhere(records[:, :, FaultRecord.TIMES]).tolist()
+        for index, slot in sorted(
+            used, key=lambda at: int(records[at[0], at[1], FaultRecord.ORDER])
+        ):
             times, _, offset, group, invocation, rival = records[index, slot].tolist()
             access = messages.RecordedAccess(
                 self._launch, self._table.sites[index], group, invocation
             )
-            record = Row.OUTSIDE + slot * Record.COUNT
+            record = Row.OUTSIDE + slot * FaultRecord.COUNT
             order, *stray = self._rows[index, Row.STRAY : Row.OUTSIDE].tolist()
             if record == Row.OUTSIDE and order:
                 yield messages.stray_index(access, times, *stray)

@@ -5,8 +5,8 @@ ticks at each barrier and fence, the site's number, the invocation, and two flag
 stamp with only the first two, so an access came before a time if its stamp is less.
 
 Shadow memory has a *cell* for each dword, and four more that replace it once an access takes only
-part of that dword. A cell has two stamps for each `Use`. Each of those lies in a plane of its own,
-so that pages are touched only for the uses that occur.
+part of that dword. A cell has two stamps for each `AccessKind`. Each of those lies in a plane of
+its own, so that pages are touched only for the kinds that occur.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ class SiteRole(enum.IntEnum):
     INDEX = 5  # it keeps the last `Stray` of each invocation, in case an access follows
 
 
-class Use(enum.IntEnum):
+class AccessKind(enum.IntEnum):
     """The kinds of access. The odd ones are atomic."""
 
     WRITE = 0
@@ -47,10 +47,10 @@ class Use(enum.IntEnum):
     ATOMIC_READ = 3
 
 
-USES = len(Use)
+USES = len(AccessKind)
 
 
-class Region(enum.IntEnum):
+class ShadowRegion(enum.IntEnum):
     """The head of the shadow of shared memory, or of buffers that overlap. Its planes follow."""
 
     START = 0  # the address of the first dword
@@ -96,7 +96,7 @@ class Clock(enum.IntEnum):
     COUNT = MET + MAX_LANES * MAX_LANES
 
 
-class Record(enum.IntEnum):
+class FaultRecord(enum.IntEnum):
     """How often a fault happened, and where it first did."""
 
     TIMES = 0
@@ -141,6 +141,6 @@ class Row(enum.IntEnum):
     STRAYS = 15
     STRAY = 16  # the one behind an access's first `OUTSIDE`; of an index, only its origin
     OUTSIDE = STRAY + Stray.COUNT  # a record
-    ASKEW = OUTSIDE + Record.COUNT  # a record
-    RACES = ASKEW + Record.COUNT  # a record for each rival
-    COUNT = RACES + RIVALS * Record.COUNT
+    ASKEW = OUTSIDE + FaultRecord.COUNT  # a record
+    RACES = ASKEW + FaultRecord.COUNT  # a record for each rival
+    COUNT = RACES + RIVALS * FaultRecord.COUNT

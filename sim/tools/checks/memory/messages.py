@@ -44,6 +44,7 @@ class RecordedAccess(NamedTuple):
 
 
 def out_of_bounds(access: RecordedAccess, offset: int, count: int) -> Finding:
+    """The finding for an access at a byte offset outside its array."""
     element = element_at(access.launch, access.site, offset)
     is_lost = offset == OUTSIDE.bits and not access.launch.binary and access.site.size > 1
     return _outside(access, element._replace(index=None) if is_lost else element, count)
@@ -93,6 +94,7 @@ def stray_index(
 
 
 def misaligned(access: RecordedAccess, offset: int, count: int) -> Finding:
+    """The finding for an access whose byte offset is not a multiple of its size."""
     element, size = element_at(access.launch, access.site, offset), access.site.size
     message = (
         f"misaligned {access.action} of {size} bytes in {element}: "
@@ -103,6 +105,7 @@ def misaligned(access: RecordedAccess, offset: int, count: int) -> Finding:
 
 
 def race(access: RecordedAccess, earlier: RecordedAccess, offset: int, count: int) -> Finding:
+    """The finding for an access that nothing orders with an earlier one."""
     element, width = element_at(access.launch, access.site, offset), access.launch.program.width
     if access.group != earlier.group:
         between, who = "workgroups", "another workgroup, which no barrier can order"

@@ -13,13 +13,13 @@ from sim.engines.abi import Words
 from sim.engines.interpreter.layout import WORD_BYTES
 from sim.errors import MemoryFor
 from sim.runtime.launch import Launch
-from sim.tools.checks.memory.abi import CELLS_PER_DWORD, Region, Use
+from sim.tools.checks.memory.abi import CELLS_PER_DWORD, AccessKind, ShadowRegion
 
 _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
 _SMALL_WORDS = 1 << 13  # clearing these costs less than mapping them
 _DENSE_BYTES = 16  # for each invocation: a buffer this small is likely to be touched all over
-_PLAIN = 1 << Use.WRITE | 1 << Use.READ
-_ATOMIC = 1 << Use.ATOMIC_WRITE | 1 << Use.ATOMIC_READ
+_PLAIN = 1 << AccessKind.WRITE | 1 << AccessKind.READ
+_ATOMIC = 1 << AccessKind.ATOMIC_WRITE | 1 << AccessKind.ATOMIC_READ
 
 
 def lazy_zeros(count: int, what: str, dense: Iterable[range] = ()) -> Words:
@@ -43,8 +43,8 @@ def may_race(uses: int, has_fences: bool) -> bool:
 
     With fences, atomics are followed even where they cannot race, as they may order others.
     """
-    mixes = uses >> Use.ATOMIC_WRITE & 1 and (uses & _PLAIN or has_fences)
-    return bool(uses >> Use.WRITE & 1 or mixes)
+    mixes = uses >> AccessKind.ATOMIC_WRITE & 1 and (uses & _PLAIN or has_fences)
+    return bool(uses >> AccessKind.WRITE & 1 or mixes)
 
 
 def new_region(
@@ -62,13 +62,21 @@ def new_region(
     dwords = -(-(end - start) // 4)
     plane = dwords * cells
     releases, split, words = _parts(dwords, uses, cells)
-    firsts = [Region.COUNT + 2 * use * plane for use in (Use.WRITE, Use.READ) if uses >> use & 1]
+    firsts = [
+        ShadowRegion.COUNT + 2 * use * plane
+        for use in (AccessKind.WRITE, AccessKind.READ)
+        if uses >> use & 1
+    ]
     dense = [range(first, first + dwords) for first in firsts if is_dense]
     region = lazy_zeros(words, _purpose(name), dense)
-    region[Region.START], region[Region.DWORDS], region[Region.PLANE] = start, dwords, plane
-    region[Region.USES], region[Region.IS_SHARED] = uses, is_shared
-    region[Region.RELEASES] = region.ctypes.data + releases * WORD_BYTES
-    region[Region.SPLIT] = region.ctypes.data + split * WORD_BYTES
+    region[ShadowRegion.START], region[ShadowRegion.DWORDS], region[ShadowRegion.PLANE] = (
+        start,
+        dwords,
+        plane,
+    )
+    region[ShadowRegion.USES], region[ShadowRegion.IS_SHARED] = uses, is_shared
+    region[ShadowRegion.RELEASES] = region.ctypes.data + releases * WORD_BYTES
+    region[ShadowRegion.SPLIT] = region.ctypes.data + split * WORD_BYTES
     return region
 
 
@@ -85,9 +93,9 @@ def buffer_regions(launch: Launch, uses: Mapping[int, int], has_fences: bool) ->
 def require_byte_cells(launch: Launch, regions: Mapping[int, Words]) -> None:
     """Refuses to give findings if an access of the run went unchecked for lack of byte cells."""
     for buffer, region in regions.items():
-        dwords = int(region[Region.DWORDS])
-        if region[Region.HAS_SPLIT] and region[Region.PLANE] == dwords:
-            *_, words = _parts(dwords, int(region[Region.USES]), CELLS_PER_DWORD)
+        dwords = int(region[ShadowRegion.DWORDS])
+        if region[ShadowRegion.HAS_SPLIT] and region[ShadowRegion.PLANE] == dwords:
+            *_, words = _parts(dwords, int(region[ShadowRegion.USES]), CELLS_PER_DWORD)
             raise MemoryFor(_purpose(_name(launch, buffer)), words * WORD_BYTES).error()
 
 
@@ -109,7 +117,7 @@ def _buffer_regions(
 
 def _parts(dwords: int, uses: int, cells: int) -> tuple[int, int, int]:
     """The words at which a region's releases start, its split marks start, and it ends."""
-    releases = Region.COUNT + 2 * uses.bit_length() * dwords * cells
+    releases = ShadowRegion.COUNT + 2 * uses.bit_length() * dwords * cells
     split = releases + dwords * bool(uses & _ATOMIC)
     return releases, split, split + -(-dwords // WORD_BYTES)
 

@@ -16,9 +16,13 @@ from sim.engines.interpreter.layout import stored_type
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, Space, SpaceKind
 from sim.runtime.launch import Launch
-from sim.tools.checks.memory.abi import SiteRole, Use
+from sim.tools.checks.memory.abi import AccessKind, SiteRole
 
-_USES = {lir.LOAD: Use.READ, lir.STORE: Use.WRITE, lir.ATOMIC_LOAD: Use.ATOMIC_READ}
+_USES = {
+    lir.LOAD: AccessKind.READ,
+    lir.STORE: AccessKind.WRITE,
+    lir.ATOMIC_LOAD: AccessKind.ATOMIC_READ,
+}
 
 
 class MemorySite(NamedTuple):
@@ -39,8 +43,8 @@ class MemorySite(NamedTuple):
         return stored_type((self.op.result or self.op.args[-1]).type).size
 
     @property
-    def use(self) -> Use:
-        return _USES.get(self.op.opcode, Use.ATOMIC_WRITE)
+    def use(self) -> AccessKind:
+        return _USES.get(self.op.opcode, AccessKind.ATOMIC_WRITE)
 
     def instruction(self, launch: Launch) -> ir.Instruction | None:
         piece = launch.prepared.kernel.origins[self.op.origin]
@@ -97,6 +101,7 @@ IN_NO_BUFFER = Element("a 64-bit address that is in no buffer")
 
 
 def signed(offset: int) -> int:
+    """Reads a 32-bit offset as signed, as it is after a negative index."""
     return offset - _ADDRESSES if offset >= _ADDRESSES // 2 else offset
 
 

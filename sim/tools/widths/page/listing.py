@@ -19,6 +19,7 @@ _CONTEXT_LINES = 6  # shown on each side of a line that has code
 
 
 def section(report: ReportJson) -> Markup:
+    """The tabs of the legal widths, and the panel of each."""
     rows = [row for row in report["rows"] if row["reason"] is None]
     tabs = (
         tag(

@@ -33,6 +33,8 @@ def heading(report: ReportJson) -> Markup:
 
 
 def warnings(report: ReportJson) -> Iterator[Markup]:
+    """The warnings of a report: results that differ, sampling, and illegal widths."""
+
     def warning(title: str, text: str) -> Markup:
         return tag("p", tag("strong", title), " ", text, class_="warning", role="note")
 
@@ -60,6 +62,7 @@ def width_name(report: ReportJson, width: int) -> list[Markup]:
 
 
 def table(report: ReportJson) -> Markup:
+    """The table with a column of figures for each width."""
     columns = [(row, _figures(row)) for row in report["rows"]]
     labels = list(dict.fromkeys(label for _, figures in columns for label in figures))
 

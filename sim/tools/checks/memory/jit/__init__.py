@@ -25,13 +25,13 @@ from sim.tools.checks.memory.abi import (
     RIVALS,
     SITE_SHIFT,
     WHOLE_THREAD,
+    AccessKind,
     Clock,
-    Record,
-    Region,
+    FaultRecord,
     Row,
+    ShadowRegion,
     SiteRole,
     Stray,
-    Use,
 )
 from sim.tools.checks.memory.jit import ordering
 from sim.tools.checks.memory.jit.cells import check_access, check_plain_dwords
@@ -61,14 +61,17 @@ def _enabled_channels(frame: int) -> Any:
 @helper
 def _note(row: Any, record: int, offset: int, invocation: int, rival: int) -> None:
     """Counts a fault in a record, and describes it there if it is the first."""
-    if not row[record + Record.TIMES.value]:
+    if not row[record + FaultRecord.TIMES.value]:
         clock = words_at(row[Row.CLOCK.value])
         clock[Clock.FAULTS.value] += 1
-        row[record + Record.ORDER.value] = clock[Clock.FAULTS.value]
-        row[record + Record.GROUP.value] = clock[Clock.GROUP.value]
-        row[record + Record.OFFSET.value], row[record + Record.RIVAL.value] = offset, rival
-        row[record + Record.INVOCATION.value] = invocation
-    row[record + Record.TIMES.value] += 1
+        row[record + FaultRecord.ORDER.value] = clock[Clock.FAULTS.value]
+        row[record + FaultRecord.GROUP.value] = clock[Clock.GROUP.value]
+        row[record + FaultRecord.OFFSET.value], row[record + FaultRecord.RIVAL.value] = (
+            offset,
+            rival,
+        )
+        row[record + FaultRecord.INVOCATION.value] = invocation
+    row[record + FaultRecord.TIMES.value] += 1
 
 
 @helper
@@ -81,10 +84,10 @@ def _race_record(clock: Any, row: Any, rival: int) -> Any:
     """The record in which a site counts its races with the site of `rival`."""
     record = Row.RACES.value
     for _ in range(RIVALS - 1):
-        is_free = row[record + Record.TIMES.value] == 0
-        if is_free or not (row[record + Record.RIVAL.value] ^ rival) & _site_bits(clock):
+        is_free = row[record + FaultRecord.TIMES.value] == 0
+        if is_free or not (row[record + FaultRecord.RIVAL.value] ^ rival) & _site_bits(clock):
             break
-        record += Record.COUNT.value
+        record += FaultRecord.COUNT.value
     return record
 
 
@@ -131,7 +134,7 @@ def _in_bounds(frame: int, row: Any, offsets: Any, lanes: int) -> Any:
         if is_outside or offsets[lane] & row[Row.MISALIGNED.value]:
             record = Row.OUTSIDE.value if is_outside else Row.ASKEW.value
             invocation = _invocation(frame, row, lane)
-            if offsets[lane] == _OUTSIDE and not row[record + Record.TIMES.value]:
+            if offsets[lane] == _OUTSIDE and not row[record + FaultRecord.TIMES.value]:
                 _blame_index(row, invocation)
             _note(row, record, offsets[lane], invocation, 0)
             if is_outside or row[Row.USE.value] & 1:  # a misaligned atomic is dropped
@@ -156,18 +159,18 @@ def _clash(row: Any, offsets: Any, values: int, lanes: int, lane: int) -> Any:
 def _synchronize(row: Any, address: int, use: int, first: int, channels: int) -> bool:
     """Acquires and releases for these channels of an atomic, and says whether it acquired."""
     clock, region = words_at(row[Row.CLOCK.value]), words_at(row[Row.REGION.value])
-    releases = words_at(region[Region.RELEASES.value])
-    dword = address - region[Region.START.value] >> 2
-    oldest = clock[Clock.GROUP_START.value] * region[Region.IS_SHARED.value]
+    releases = words_at(region[ShadowRegion.RELEASES.value])
+    dword = address - region[ShadowRegion.START.value] >> 2
+    oldest = clock[Clock.GROUP_START.value] * region[ShadowRegion.IS_SHARED.value]
     acquires = row[Row.ACQUIRES.value] != 0 and releases[dword] > oldest
     while channels:
         me = first + lowest_lane(channels)
         channels &= channels - 1
         if acquires:
             ordering.acquire(clock, me)
-        elif use == Use.ATOMIC_READ.value:
+        elif use == AccessKind.ATOMIC_READ.value:
             ordering.poll(clock, me)
-        if use == Use.ATOMIC_WRITE.value and ordering.release(clock, me):
+        if use == AccessKind.ATOMIC_WRITE.value and ordering.release(clock, me):
             releases[dword] = clock[Clock.NOW.value]
     return bool(acquires)
 
@@ -196,14 +199,14 @@ def _each_lane(frame: int, row: Any, offsets: Any, values: int, lanes: int, left
     if row[Row.FOR_EACH_LANE.value]:
         if not channels & channels - 1:
             stamp &= ~WHOLE_THREAD
-        elif row[Row.USE.value] == Use.READ.value:
+        elif row[Row.USE.value] == AccessKind.READ.value:
             stamp, reads_for_several = stamp & ~WHOLE_THREAD, True
     while left:
         lane = lowest_lane(left)
         left &= left - 1
         use, value = row[Row.USE.value], values + lane * size
         if row[Row.ZERO_READS.value] and not dwords_at(value)[0] | dwords_at(value + size - 4)[0]:
-            use = Use.ATOMIC_READ.value
+            use = AccessKind.ATOMIC_READ.value
         me, address = _invocation(frame, row, lane), row[Row.ADDRESS.value] + offsets[lane]
         if use & 1 and clock[Clock.HAS_FENCES.value]:
             actors = channels or 1 << me - first
@@ -218,7 +221,7 @@ def _each_lane(frame: int, row: Any, offsets: Any, values: int, lanes: int, left
                 rival = 0
             elif its_rival and not rival:
                 rival, byte, me = its_rival, its_byte, last
-        if not rival and use == Use.WRITE.value and clock[Clock.LOCKSTEP.value]:
+        if not rival and use == AccessKind.WRITE.value and clock[Clock.LOCKSTEP.value]:
             other = -1 if row[Row.NO_MASK.value] else _clash(row, offsets, values, lanes, lane)
             if other >= 0:
                 rival = stamp | _invocation(frame, row, other) << INVOCATION_SHIFT

@@ -10,14 +10,16 @@ from sim.tools.checks.memory.abi import (
     INVOCATION_BITS,
     INVOCATION_SHIFT,
     USES,
+    AccessKind,
     Clock,
-    Region,
     Row,
-    Use,
+    ShadowRegion,
 )
 from sim.tools.checks.memory.jit.ordering import in_order, invocation_of, reads_ahead
 
-_WRITE, _ATOMIC_WRITE, _READ = (1 << use for use in (Use.WRITE, Use.ATOMIC_WRITE, Use.READ))
+_WRITE, _ATOMIC_WRITE, _READ = (
+    1 << use for use in (AccessKind.WRITE, AccessKind.ATOMIC_WRITE, AccessKind.READ)
+)
 # By use, a bit for each use that it conflicts with.
 _CONFLICTS = ((1 << USES) - 1, _WRITE | _READ, _WRITE | _ATOMIC_WRITE, _WRITE)
 
@@ -25,7 +27,7 @@ _CONFLICTS = ((1 << USES) - 1, _WRITE | _READ, _WRITE | _ATOMIC_WRITE, _WRITE)
 @helper
 def _first_stamp(region: Any, use: int, cell: int) -> Any:
     """The index in a region of a cell's first stamp for a use. The second is one plane on."""
-    return Region.COUNT.value + 2 * use * region[Region.PLANE.value] + cell
+    return ShadowRegion.COUNT.value + 2 * use * region[ShadowRegion.PLANE.value] + cell
 
 
 @helper
@@ -35,10 +37,14 @@ def _visit(clock: Any, region: Any, cell: int, use: int, mine: int, conflicts: i
     An access takes the place of those of its use that are in order with it. Of others, the cell
     keeps the oldest and the newest: whoever comes next differs from one of them.
     """
-    rival, is_shared, plane = 0, region[Region.IS_SHARED.value], region[Region.PLANE.value]
-    leaves_stamp = use != Use.READ.value or not reads_ahead(clock, invocation_of(mine))
+    rival, is_shared, plane = (
+        0,
+        region[ShadowRegion.IS_SHARED.value],
+        region[ShadowRegion.PLANE.value],
+    )
+    leaves_stamp = use != AccessKind.READ.value or not reads_ahead(clock, invocation_of(mine))
     for other in range(USES):
-        if not ((conflicts | 1 << use) & region[Region.USES.value]) >> other & 1:
+        if not ((conflicts | 1 << use) & region[ShadowRegion.USES.value]) >> other & 1:
             continue
         at, is_atomic = _first_stamp(region, other, cell), other & 1
         first = region[at]
@@ -59,11 +65,11 @@ def _visit(clock: Any, region: Any, cell: int, use: int, mine: int, conflicts: i
 @helper
 def _split(region: Any, dword: int) -> None:
     """Replaces the cell of a dword by four cells, one for each byte."""
-    region[Region.HAS_SPLIT.value] = bytes_at(region[Region.SPLIT.value])[dword] = 1
-    plane, bytes_ = region[Region.PLANE.value], region[Region.DWORDS.value] + 4 * dword
+    region[ShadowRegion.HAS_SPLIT.value] = bytes_at(region[ShadowRegion.SPLIT.value])[dword] = 1
+    plane, bytes_ = region[ShadowRegion.PLANE.value], region[ShadowRegion.DWORDS.value] + 4 * dword
     for number in range(2 * USES):
-        start = Region.COUNT.value + number * plane
-        if region[Region.USES.value] >> number // 2 & 1 and region[start + dword]:
+        start = ShadowRegion.COUNT.value + number * plane
+        if region[ShadowRegion.USES.value] >> number // 2 & 1 and region[start + dword]:
             for byte in range(4):
                 region[start + bytes_ + byte] = region[start + dword]
 
@@ -77,20 +83,22 @@ def check_access(
     A write is carried out here, from the address `value`, for the next lane to compare with.
     """
     rival, where, done = 0, 0, 0
-    split, memory = bytes_at(region[Region.SPLIT.value]), bytes_at(address)
+    split, memory = bytes_at(region[ShadowRegion.SPLIT.value]), bytes_at(address)
     while done < size:
-        byte = address + done - region[Region.START.value]
+        byte = address + done - region[ShadowRegion.START.value]
         cell, step = byte >> 2, 4
-        is_split = region[Region.HAS_SPLIT.value] != 0 and split[cell] != 0
+        is_split = region[ShadowRegion.HAS_SPLIT.value] != 0 and split[cell] != 0
         if is_split or byte & 3 or size - done < 4:
-            if region[Region.PLANE.value] == region[Region.DWORDS.value]:  # no cells for bytes
-                region[Region.HAS_SPLIT.value] = 1
+            if (
+                region[ShadowRegion.PLANE.value] == region[ShadowRegion.DWORDS.value]
+            ):  # no cells for bytes
+                region[ShadowRegion.HAS_SPLIT.value] = 1
                 break
             if not is_split:
                 _split(region, cell)
-            cell, step = region[Region.DWORDS.value] + byte, 1
+            cell, step = region[ShadowRegion.DWORDS.value] + byte, 1
         conflicts = _CONFLICTS[use]
-        if use == Use.WRITE.value:
+        if use == AccessKind.WRITE.value:
             changes = clock[Clock.SAME_VALUE_WRITES.value]
             for n in range(done, done + step):
                 changes |= memory[n] ^ bytes_at(value)[n]
@@ -103,7 +111,7 @@ def check_access(
     return rival, where
 
 
-_ATOMICS = 1 << Use.ATOMIC_WRITE | 1 << Use.ATOMIC_READ
+_ATOMICS = 1 << AccessKind.ATOMIC_WRITE | 1 << AccessKind.ATOMIC_READ
 
 
 @helper
@@ -120,18 +128,20 @@ def check_plain_dwords(
 
     `stamp` is lane 0's. It gives the lanes from the first that needs a closer look.
     """
-    base = row[Row.ADDRESS.value] - region[Region.START.value]
-    uses = region[Region.USES.value]
-    if base & 3 or region[Region.HAS_SPLIT.value] or uses & _ATOMICS:
+    base = row[Row.ADDRESS.value] - region[ShadowRegion.START.value]
+    uses = region[ShadowRegion.USES.value]
+    if base & 3 or region[ShadowRegion.HAS_SPLIT.value] or uses & _ATOMICS:
         return lanes
     if clock[Clock.LAST_POLL.value] >= clock[Clock.BARRIER.value]:
         return lanes
-    writes = _first_stamp(region, Use.WRITE.value, base >> 2)
+    writes = _first_stamp(region, AccessKind.WRITE.value, base >> 2)
     reads = (
-        _first_stamp(region, Use.READ.value, base >> 2) if uses >> Use.READ.value & 1 else writes
+        _first_stamp(region, AccessKind.READ.value, base >> 2)
+        if uses >> AccessKind.READ.value & 1
+        else writes
     )
-    barrier, is_write = clock[Clock.BARRIER.value], row[Row.USE.value] == Use.WRITE.value
-    oldest = 0 if region[Region.IS_SHARED.value] else clock[Clock.GROUP_START.value]
+    barrier, is_write = clock[Clock.BARRIER.value], row[Row.USE.value] == AccessKind.WRITE.value
+    oldest = 0 if region[ShadowRegion.IS_SHARED.value] else clock[Clock.GROUP_START.value]
     lane_who = who = -1 << clock[Clock.GROUP_SHIFT.value] | INVOCATION_BITS
     if clock[Clock.LOCKSTEP.value]:
         who &= ~(clock[Clock.WIDTH.value] - 1 << INVOCATION_SHIFT)
@@ -153,7 +163,7 @@ def check_plain_dwords(
                 region[start + lane] = stamp + (lane << INVOCATION_SHIFT)
             return 0
 
-    plane, only_barriers = region[Region.PLANE.value], clock[Clock.ONLY_BARRIERS.value]
+    plane, only_barriers = region[ShadowRegion.PLANE.value], clock[Clock.ONLY_BARRIERS.value]
     memory = dwords_at(row[Row.ADDRESS.value])
     while lanes:
         lane = lowest_lane(lanes)

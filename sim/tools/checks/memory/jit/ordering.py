@@ -34,6 +34,7 @@ def tick(clock: Any) -> Any:
 
 @helper
 def start_thread(clock: Any, frame: Any) -> None:
+    """Restarts the clock if a thread is the first of a new workgroup."""
     ids, counts = Word.WORKGROUP_ID.value, Word.NUM_WORKGROUPS.value
     group = frame[ids] + frame[counts] * (frame[ids + 1] + frame[counts + 1] * frame[ids + 2])
     if group == clock[Clock.GROUP.value]:
@@ -45,6 +46,7 @@ def start_thread(clock: Any, frame: Any) -> None:
 
 @helper
 def pass_barrier(clock: Any) -> None:
+    """Puts all that the workgroup has done in order before all that follows."""
     now = tick(clock)
     clock[Clock.BARRIER.value] = max(now, clock[Clock.BARRIER.value])
     clock[Clock.GROUP_FENCED.value] = clock[Clock.LAST_FENCE.value]
@@ -59,6 +61,7 @@ def _actor(clock: Any, invocation: int) -> Any:
 
 @helper
 def fence(clock: Any, first: int, lanes: int) -> None:
+    """Notes the time of a fence for these lanes of the thread that starts at `first`."""
     now = clock[Clock.LAST_FENCE.value] = tick(clock)
     for lane in range(clock[Clock.WIDTH.value]):
         if lanes >> lane & 1:
