@@ -14,7 +14,7 @@ import gen9
 import ir
 from benchmarks.held_out import HELD_OUT
 from benchmarks.workloads import WORKLOADS
-from sim.engines.native.fusion import choose_plan
+from sim.engines.native.coarsening import choose_plan
 from sim.engines.native.worker import emit_worker
 from sim.lir.promote import promoted
 from sim.runtime.binaries import as_program

@@ -12,7 +12,7 @@ import click
 from gen9 import files
 from sim.cli.kernels import jobs_option, json_option
 from sim.cli.output import FAILED
-from sim.runtime.engine_choice import ENGINES
+from sim.runtime.running import ENGINES
 
 if TYPE_CHECKING:
     from sim.conformance.amber.execution import Engine

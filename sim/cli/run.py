@@ -29,8 +29,8 @@ from sim.cli.launching import (
 from sim.cli.output import catching_warnings, holding_lines, printed_field
 from sim.errors import ArgumentError
 from sim.runtime import running
-from sim.runtime.engine_choice import ENGINES
 from sim.runtime.prepared import prepare
+from sim.runtime.running import ENGINES
 from sim.tools.arguments import buffer_types
 
 

@@ -70,7 +70,7 @@ def address_of(array: NDArray[Any]) -> int:
     return _word_at(id(array) + _OBJECT_HEADER_BYTES).value
 
 
-def combined(reports: Sequence[Words]) -> Words:
+def combine_reports(reports: Sequence[Words]) -> Words:
     """The first report with a fault, or else all in one."""
     for report in reports:
         if report[Report.FAULT]:

@@ -26,7 +26,7 @@ _BINARIES_KEPT = 64
 _PROGRAMS_KEPT = 16  # of one binary, which has one for each workgroup size
 
 
-class Known:
+class BinaryFacts:
     """What has been worked out for a binary. It is found again for as long as someone holds it."""
 
     def __init__(self, binary: gen9.Binary) -> None:
@@ -35,12 +35,12 @@ class Known:
         self.program = lru_cache(maxsize=_PROGRAMS_KEPT)(partial(_program, binary))
 
 
-_held: weakref.WeakValueDictionary[gen9.Binary, Known] = weakref.WeakValueDictionary()
+_held: weakref.WeakValueDictionary[gen9.Binary, BinaryFacts] = weakref.WeakValueDictionary()
 
 
 @lru_cache(maxsize=_BINARIES_KEPT)
-def known(binary: gen9.Binary) -> Known:
-    return _held.get(binary) or _held.setdefault(binary, Known(binary))
+def binary_facts(binary: gen9.Binary) -> BinaryFacts:
+    return _held.get(binary) or _held.setdefault(binary, BinaryFacts(binary))
 
 
 def dimensions(size: Grid, what: str) -> tuple[int, int, int]:
@@ -110,9 +110,9 @@ def argument_names(binary: gen9.Binary) -> ArgumentNames:
     return _validated(binary).names
 
 
-def _validated(binary: gen9.Binary) -> Known:
+def _validated(binary: gen9.Binary) -> BinaryFacts:
     try:
-        return known(binary)
+        return binary_facts(binary)
     except TypeError:  # a field cannot be hashed, which the validator explains
         gen9.validate(binary)
         raise

@@ -4,18 +4,42 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sim.engines.abi import Control, Executable, Report, Words, combined
+from sim.engines.abi import (
+    UNSHARED_BITS,
+    Control,
+    Executable,
+    Report,
+    Words,
+    address_of,
+    combine_reports,
+)
 from sim.engines.threads import Task
-from sim.errors import OutOfMemoryError
+from sim.errors import MemoryFor, OutOfMemoryError
+from sim.lir import opcodes as lir
+from sim.runtime.binding.buffers import Array
 from sim.runtime.launch import Launch
-from sim.runtime.privatisation import Tally, tallied_buffers
+
+if TYPE_CHECKING:
+    from sim.engines.native.jit import NativeKernel
 
 _CHUNKS_PER_WORKER = 32
 _CHUNKS_PER_SHARE = 8
+_ALL_UNSHARED = (1 << UNSHARED_BITS) - 1
+_MOST_PRIVATISED_BYTES = 1 << 16  # larger buffers are seldom contended
+_GAP_BYTES = 128  # between copies, so that no two share a pair of cache lines
+_COMBINERS: dict[lir.Opcode, np.ufunc] = {
+    lir.ADD: np.add,
+    lir.MIN: np.minimum,
+    lir.MAX: np.maximum,
+    lir.AND: np.bitwise_and,
+    lir.OR: np.bitwise_or,
+    lir.XOR: np.bitwise_xor,
+}
 
 
 def dispatch(
@@ -41,11 +65,11 @@ def dispatch(
             progress(count)
         return report
 
-    tallied = tallied_buffers(launch)
+    indices = _privatisable_buffers(launch)
     is_piecemeal = groups is not None or progress is not None
-    takes_shares = is_piecemeal or bool(tallied)
+    takes_shares = is_piecemeal or bool(indices)
     controls = np.tile(control, (workers if takes_shares else 1, 1))
-    tallies = [Tally(launch, index, controls) for index in tallied]
+    privatised = [_PrivatisedBuffer(launch, index, controls) for index in indices]
     # Workers with control words of their own cannot share a counter, so they take shares from here.
     size = chunk if is_piecemeal else chunk * _CHUNKS_PER_SHARE
     runs = groups or [range(count)]
@@ -70,7 +94,7 @@ def dispatch(
 
     # All is set aside, and every hook compiled, before the first write.
     owns = [controls[n % len(controls)] for n in range(workers)]
-    kept = executable, launch, tallies  # a second Ctrl-C may end this call before the workers
+    kept = executable, launch, privatised  # a second Ctrl-C may end this call before the workers
     tasks = [Task(partial(work, own, executable.worker(own), kept)) for own in owns]
     # This thread only waits: Python can deliver Ctrl-C to it, but not to code that is running.
     started: list[Task[None]] = []
@@ -86,13 +110,13 @@ def dispatch(
             task.join()
         raise
     finally:
-        for tally in tallies:
-            tally.merge()
+        for buffer in privatised:
+            buffer.merge()
     for task in started:
         task.result()
     if progress:
         progress(sum(done))
-    return combined(reports)
+    return combine_reports(reports)
 
 
 def _start_some(tasks: list[Task[None]], started: list[Task[None]]) -> None:
@@ -106,3 +130,66 @@ def _start_some(tasks: list[Task[None]], started: list[Task[None]]) -> None:
         if main is threading.current_thread() and main.is_alive():
             raise  # working here, it would be deaf to Ctrl-C
         started.append(tasks[0].start_or_run())
+
+
+def dispatch_native(kernel: NativeKernel, launch: Launch) -> Words:
+    """Runs a launch in native code, on a thread pool.
+
+    It gives the report of the lowest workgroup that met a fault, or else all reports in one.
+    """
+    run, limit, workers = _run_on_pool(), launch.max_steps, launch.workers
+    keeps_order = launch.prepared.asserts
+    if workers == 1 or launch.is_brief(limit):
+        return run(kernel, 1, launch.packed_control(limit, unshared=_ALL_UNSHARED), 0, keeps_order)
+    if not (indices := _privatisable_buffers(launch)):
+        return run(kernel, workers, launch.packed_control(limit), 0, keeps_order)
+    controls = np.tile(launch.control(limit, 0), (workers, 1))
+    privatised = [_PrivatisedBuffer(launch, index, controls) for index in indices]
+    try:
+        return run(kernel, workers, controls.tobytes(), controls.strides[0], keeps_order)
+    finally:
+        for buffer in privatised:
+            buffer.merge()
+
+
+@cache
+def _run_on_pool() -> Callable[[NativeKernel, int, bytes, int, bool], Words]:
+    from sim.engines.native.thread_pool import run_on_pool  # which imports llvmlite
+
+    return run_on_pool
+
+
+def _privatisable_buffers(launch: Launch) -> list[int]:
+    prepared, buffers = launch.prepared, launch.buffers
+    return [
+        index
+        for index, update in prepared.atomics.buffers.items()
+        if update and launch.workers > 1 and index not in prepared.plainly_accessed
+        if update.type.size <= buffers.arrays[index].nbytes <= _MOST_PRIVATISED_BYTES
+        if not any(buffers.overlap(index, n) for n in range(len(buffers.arrays)) if n != index)
+    ]
+
+
+class _PrivatisedBuffer:
+    """The workers' copies of one buffer. Making it points each row of `controls` at its own."""
+
+    def __init__(self, launch: Launch, index: int, controls: Words) -> None:
+        update, raw = launch.prepared.atomics.buffers[index], launch.buffers.arrays[index]
+        assert update is not None
+        size = update.type.size
+        count, gap = raw.nbytes // size, _GAP_BYTES // size
+        self._combine = _COMBINERS[update.combiner]
+        self._total: Array = np.frombuffer(raw, update.type.dtype, count)
+        with MemoryFor("each host thread's copy of a buffer that takes atomics"):
+            memory = np.zeros((len(controls), gap + count + gap), self._total.dtype)
+        self._copies = [memory[n, gap:-gap] for n in range(len(controls))]
+        for worker, own in enumerate(self._copies):
+            if update.combiner not in (lir.ADD, lir.XOR):
+                own[:] = self._total  # for these, counting the old value again changes nothing
+            controls[worker, Control.BUFFERS + 2 * index] = address_of(own)
+            if index < UNSHARED_BITS:
+                controls[worker, Control.UNSHARED.value] |= 1 << index
+
+    def merge(self) -> None:
+        for own in self._copies:
+            self._combine(self._total, own, out=self._total)

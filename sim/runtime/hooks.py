@@ -14,10 +14,9 @@ import numpy as np
 
 from sim.engines.abi import Words
 from sim.engines.interpreter import loader
-from sim.engines.interpreter.executable import Worker
-from sim.engines.interpreter.layout import Site, Word, stored_type
-from sim.engines.interpreter.packing import pack
-from sim.lir.code import Kernel, Op, Var
+from sim.engines.interpreter.bytecode import Site, Word, stored_type
+from sim.engines.interpreter.executable import InterpretedKernel, Worker
+from sim.lir.code import Kernel, Op
 from sim.runtime.dispatch import dispatch
 from sim.runtime.launch import Launch
 from sim.runtime.places import Triple, local_id
@@ -75,12 +74,8 @@ class PythonHook:
         self.address = int(ctypes.cast(self._callback, ctypes.c_void_p).value or 0)
 
 
-class HookedKernel:
-    """It has the buffers of the kernel that it was made from, in the same order."""
-
-    def __init__(self, kernel: Kernel, kept: Iterable[Var] = ()) -> None:
-        self.kernel, self.packed = kernel, pack(kernel, kept)
-        loader.load_work()
+class HookedKernel(InterpretedKernel):
+    """A copy of a kernel with hooks in it. It has the original's buffers, in the same order."""
 
     def run(self, launch: Launch, arm: Callable[[Worker], object]) -> Words:
         """Calls `arm` on each of `launch.workers` workers before it starts. Gives the report."""

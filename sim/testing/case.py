@@ -21,7 +21,7 @@ from sim.errors import ArgumentError, MemoryFor
 from sim.runtime.binaries import Grid, dimensions
 from sim.runtime.binding.buffers import Array, check_layout
 from sim.runtime.binding.names import Arguments
-from sim.runtime.binding.uniforms import encoded
+from sim.runtime.binding.uniforms import encode_uniform
 from sim.runtime.running import run
 from sim.testing.under_hypothesis import untraced
 from sim.tools.arguments import Kernel, as_array, copy_arguments, overlapping_arrays, resolve_names
@@ -135,7 +135,7 @@ def _as_stored(program: ir.Program, name: str, value: Any) -> Array:
     """Gives an argument as a file holds it: a uniform in its declared type, records as bytes."""
     for uniform in program.uniforms:
         if uniform.name == name:
-            elements = np.frombuffer(bytearray(encoded(uniform, value)), uniform.type.dtype)
+            elements = np.frombuffer(bytearray(encode_uniform(uniform, value)), uniform.type.dtype)
             return elements.reshape(()) if uniform.length == 1 else elements
     if not isinstance(value, np.ndarray | bytes | bytearray):
         raise ArgumentError(f"buffer {name!r} is a {type(value).__name__}; give a numpy array")

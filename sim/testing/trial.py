@@ -15,9 +15,8 @@ from sim.errors import ArgumentError
 from sim.runtime.binaries import Grid
 from sim.runtime.binding.buffers import Array
 from sim.runtime.binding.names import Arguments
-from sim.runtime.engine_choice import run_interpreter
 from sim.runtime.launch import Launch
-from sim.runtime.running import execute, run
+from sim.runtime.running import execute, run, run_interpreter
 from sim.testing.case import Case
 from sim.testing.under_hypothesis import untraced
 from sim.tools.arguments import Kernel, as_array, buffer_types, copy_arguments, resolve_names

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from gen9 import files
-from sim.engines.cache.bound import make_room, open_plainly
+from sim.engines.cache.eviction import make_room, open_plainly
 from sim.engines.cache.folder import cache_dir, exposure, tell_once
 from sim.engines.cache.names import lock_name, partial_name
 

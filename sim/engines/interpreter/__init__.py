@@ -4,7 +4,7 @@
 that runs workgroups, threads and blocks; it leaves the ops of a block to the vector `handlers`.
 """
 
-from sim.engines.interpreter.executable import prepare
+from sim.engines.interpreter.executable import InterpretedKernel
 from sim.engines.interpreter.loader import is_loaded, is_ready
 
-__all__ = ["is_loaded", "is_ready", "prepare"]
+__all__ = ["InterpretedKernel", "is_loaded", "is_ready"]

@@ -2,33 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from sim.engines.abi import READABLE_BYTES, Control, Executable, Report, Words
-from sim.engines.interpreter.layout import CHUNK_LANES, MAX_LANES, WORD_BYTES, Site, Window, Word
+from sim.engines.abi import READABLE_BYTES, Control, Report, Words
+from sim.engines.interpreter.bytecode import CHUNK_LANES, MAX_LANES, WORD_BYTES, Site, Window, Word
 from sim.engines.interpreter.loader import load_work
 from sim.engines.interpreter.packing import Packed, pack
 from sim.errors import MemoryFor
-from sim.lir.code import SHARED_ADDRESS_BITS, Kernel, Space, SpaceKind
+from sim.lir.code import SHARED_ADDRESS_BITS, Kernel, Space, SpaceKind, Var
 
 _CACHE_LINE_BYTES = 64
 
 
-def prepare(kernel: Kernel) -> Executable:
-    """Packs a kernel. The first call loads the interpreter, or compiles it if no cache has it."""
-    return _Interpreted(kernel)
+class InterpretedKernel:
+    """A kernel packed for the interpreter, which is an `abi.Executable`.
 
+    Making the first one loads the interpreter, or compiles it if no cache has it. The `kept`
+    variables stay in place, for a debugger to read.
+    """
 
-class _Interpreted:
-    def __init__(self, kernel: Kernel) -> None:
-        self._kernel = kernel
-        self._packed = pack(kernel)
+    def __init__(self, kernel: Kernel, kept: Iterable[Var] = ()) -> None:
+        self.kernel, self.packed = kernel, pack(kernel, kept)
         load_work()
 
     def worker(self, control: Words) -> Callable[[Words], None]:
-        return Worker(self._kernel, self._packed, control).run
+        return Worker(self.kernel, self.packed, control).run
 
 
 class Worker:

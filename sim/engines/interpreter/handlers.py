@@ -9,15 +9,301 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ir.types import i32, u32
-from sim.engines.interpreter import memory
-from sim.engines.interpreter.catalog import NUMBERS, Handler
-from sim.engines.interpreter.layout import CHUNK_LANES, MASK, MAX_LANES, Site, Word, stored_type
-from sim.engines.interpreter.operands import Operands
+from ir.types import Type, i32, u32
+from sim.engines.interpreter.bytecode import (
+    CHUNK_LANES,
+    MASK,
+    MAX_LANES,
+    WORD_BYTES,
+    Handler,
+    PackedOp,
+    Site,
+    Window,
+    Word,
+    handler_numbers,
+    stored_type,
+)
 from sim.engines.llvm.alu import emit_alu
-from sim.engines.llvm.lanes import Vector
-from sim.engines.llvm.text import Module, constant
+from sim.engines.llvm.text import Body, Lanes, Module, Vector, constant, element_type
 from sim.lir import opcodes as lir
+from sim.lir.opcodes import LaneType
+
+OP_FIELD_BYTES = 4
+OP_BYTES = OP_FIELD_BYTES * len(PackedOp._fields)
+
+
+class Operands(Lanes):
+    """The body of a function of `ptr %frame` and `ptr %op`."""
+
+    def __init__(self, module: Module) -> None:
+        super().__init__(Body(module), CHUNK_LANES)
+        self.emit = self.body.emit
+        self.do = self.body.do
+
+    def offset(self, pointer: str, byte_count: str | int) -> str:
+        return self.emit(f"getelementptr i8, ptr {pointer}, i64 {byte_count}")
+
+    def element(self, pointer: str, type: Type, index: str) -> str:
+        return self.emit(f"getelementptr {element_type(type)}, ptr {pointer}, i64 {index}")
+
+    def scalar(self, pointer: str, type: Type) -> str:
+        return self.emit(f"load {element_type(type)}, ptr {pointer}, align 1")
+
+    def widen(self, dword: str) -> str:
+        return self.emit(f"zext i32 {dword} to i64")
+
+    def field(self, name: str) -> str:
+        """An i32 of the op."""
+        return self.scalar(self.offset("%op", OP_FIELD_BYTES * PackedOp._fields.index(name)), u32)
+
+    def slot(self, name: str) -> str:
+        """The address that a field of the op names."""
+        return self.offset("%frame", self.widen(self.field(name)))
+
+    def word_address(self, word: Word) -> str:
+        return self.offset("%frame", word * WORD_BYTES)
+
+    def word(self, pointer: str, index: int) -> str:
+        return self.emit(f"load i64, ptr {self.offset(pointer, index * WORD_BYTES)}")
+
+    def load(self, pointer: str, type: Type) -> Vector:
+        return Vector(type, self.emit(f"load {self.spell(type)}, ptr {pointer}, align 1"))
+
+    def store(self, pointer: str, value: Vector) -> None:
+        self.do(f"store {self.typed(value)}, ptr {pointer}, align 1")
+
+    def read(self, name: str, type: LaneType) -> Vector:
+        if type is None:
+            return self.test("icmp slt", self.load(self.slot(name), i32), 0)
+        return self.load(self.slot(name), type)
+
+    def write(self, value: Vector, masked: bool = False) -> None:
+        type, result = stored_type(value.type), self.slot("result")
+        value = self.cast("sext", value, type)
+        if masked:
+            value = self.select(self.read("mask", None), value, self.load(result, type))
+            # Opaque to LLVM, which would make this a masked store: slow on some CPUs.
+            self.do(f"store volatile {self.typed(value)}, ptr {result}, align 1")
+        else:
+            self.store(result, value)
+
+    def splat(self, scalar: str, type: Type) -> Vector:
+        spelt = self.spell(type)
+        first = self.emit(f"insertelement {spelt} poison, {element_type(type)} {scalar}, i32 0")
+        zeros = f"{self.spell(u32)} zeroinitializer"
+        return Vector(type, self.emit(f"shufflevector {spelt} {first}, {spelt} poison, {zeros}"))
+
+    def lane(self, value: Vector, index: int) -> str:
+        return self.emit(f"extractelement {self.typed(value)}, i32 {index}")
+
+    def gather(self, addresses: list[str], type: Type) -> Vector:
+        """Plain loads, which beat the gather instruction of most CPUs."""
+        spelt, result = self.spell(type), "poison"
+        for i, address in enumerate(addresses):
+            value = f"{element_type(type)} {self.scalar(address, type)}"
+            result = self.emit(f"insertelement {spelt} {result}, {value}, i32 {i}")
+        return Vector(type, result)
+
+    def packed(self, truths: Vector) -> str:
+        """An i8 with a bit for each lane."""
+        return self.emit(f"bitcast {self.typed(truths)} to i8")
+
+    def all(self, truths: Vector) -> str:
+        return self.emit(f"icmp eq i8 {self.packed(truths)}, -1")
+
+    def branch(self, condition: str, then: str, otherwise: str) -> None:
+        """Goes on in the block `then`."""
+        self.do(f"br i1 {condition}, label %{then}, label %{otherwise}")
+        self.do(f"{then}:")
+
+    def run(self, op: str) -> None:
+        """Jumps to an op's handler."""
+        number = self.widen(self.scalar(op, u32))
+        entry = self.emit(f"getelementptr ptr, ptr @gen9sim.handlers, i64 {number}")
+        handler = self.emit(f"load ptr, ptr {entry}")
+        self.do(f"ret i32 {self.emit(f'musttail call i32 {handler}(ptr %frame, ptr {op})')}")
+
+    def run_next(self) -> None:
+        self.run(self.offset("%op", OP_BYTES))
+
+
+class _BoundedLanes:
+    """Bounds an op's lanes, and notes it if an enabled one is out of bounds."""
+
+    def __init__(self, v: Operands, handler: Handler, aligned: bool = False) -> None:
+        assert handler.type is not None
+        self.v, self.type = v, handler.type
+        self.is_private = handler.memory == "private"
+        self.window = v.slot("window")
+        offsets, enabled = v.read("a", u32), v.read("mask", None)
+        limit = v.splat(self._dword(Window.OFFSETS), u32)
+        address = v.word(self.window, Window.ADDRESS)
+        if self.is_private:
+            address = v.emit(f"add i64 {address}, {v.word('%frame', Word.PRIVATE)}")
+        self.base = v.emit(f"inttoptr i64 {address} to ptr")
+
+        def bounded(offsets: Vector) -> tuple[Vector, Vector, Vector]:
+            inside = v.test("icmp ult", offsets, limit)
+            if aligned:
+                misalignment = v.binary("and", offsets, self.type.size - 1)
+                inside = v.binary("and", inside, v.test("icmp eq", misalignment, 0))
+            return offsets, inside, v.binary("and", enabled, inside)
+
+        v.do("br label %bounding")
+        v.do("bounding:")
+        plain = bounded(offsets)
+        v.branch(v.any(v.binary("xor", enabled, plain[-1])), "outside", "bounded")
+        noted = v.emit(f"add i64 {v.widen(v.field('origin'))}, 1")
+        v.do(f"store i64 {noted}, ptr {v.word_address(Word.OUT_OF_BOUNDS)}")
+        wrapped = bounded(v.binary("and", offsets, v.splat(self._dword(Window.KEPT_BITS), u32)))
+        v.do("br label %bounded")
+        v.do("bounded:")
+        self.offsets, self.inside, self.acting = (
+            a._replace(
+                text=v.emit(f"phi {v.spell(a.type)} [{a.text}, %bounding], [{b.text}, %outside]")
+            )
+            for a, b in zip(plain, wrapped, strict=True)
+        )
+
+    def _dword(self, word: Window) -> str:
+        return self.v.emit(f"trunc i64 {self.v.word(self.window, word)} to i32")
+
+    def address(self, lane: str | int, offset: str) -> str:
+        v, base = self.v, self.base
+        if self.is_private:
+            stride = v.word(self.window, Window.LANE_STRIDE)
+            base = v.offset(base, v.emit(f"mul i64 {stride}, {lane}"))
+        return v.offset(base, v.widen(offset))
+
+    def if_stride(self, stride: int, lanes: Vector, then: str, otherwise: str) -> str:
+        """Branches on whether `lanes` are all the lanes, this far apart. Gives lane 0's address."""
+        v = self.v
+        first = v.scalar(v.slot("a"), u32)
+        steps = Vector(u32, constant(u32, v.count, tuple(stride * i for i in range(v.count))))
+        regular = v.test("icmp eq", self.offsets, v.binary("add", v.splat(first, u32), steps))
+        v.branch(v.all(v.binary("and", regular, lanes)), then, otherwise)
+        return self.address(0, first)
+
+    def each_lane(self, act: Callable[[str, str], None]) -> None:
+        """Emits `act(lane, address)` for the acting lanes in ascending order, then goes on."""
+        v = self.v
+        v.do("br label %start")
+        v.do("start:")
+        lanes = v.emit(f"zext i8 {v.packed(self.acting)} to i64")
+        offsets, kept = v.slot("a"), self._dword(Window.KEPT_BITS)
+        v.branch(v.emit(f"icmp ne i64 {lanes}, 0"), "lane", "done")
+        v.do(f"%left = phi i64 [{lanes}, %start], [%rest, %next]")
+        lane = v.body.call("i64", "llvm.cttz.i64", "i64 %left", "i1 true")
+        offset = v.scalar(v.element(offsets, u32, lane), u32)
+        act(lane, self.address(lane, v.emit(f"and i32 {offset}, {kept}")))
+        v.do("br label %next")
+        v.do("next:")
+        v.do(f"%rest = and i64 %left, {v.emit('sub i64 %left, 1')}")
+        v.branch(v.emit("icmp eq i64 %rest, 0"), "done", "lane")
+        v.run_next()
+
+
+def _load(v: Operands, handler: Handler) -> None:
+    access = _BoundedLanes(v, handler)
+    type = access.type
+
+    def finish(value: Vector) -> None:
+        v.write(value, handler.masked)
+        v.run_next()
+
+    if not access.is_private:
+        finish(v.load(access.if_stride(type.size, access.inside, "packed", "not_packed"), type))
+        v.do("not_packed:")
+        finish(v.splat(v.scalar(access.if_stride(0, access.inside, "same", "any"), type), type))
+        v.do("any:")
+    # The other lanes read at offset 0, which every window keeps readable.
+    safe = v.select(access.acting, access.offsets, v.number(u32, 0))
+    values = v.gather([access.address(i, v.lane(safe, i)) for i in range(CHUNK_LANES)], type)
+    finish(v.select(access.acting, values, v.number(type, 0)))
+
+
+def _store(v: Operands, handler: Handler) -> None:
+    access = _BoundedLanes(v, handler)
+    type, values = access.type, v.slot("b")
+    if not access.is_private:
+        v.store(access.if_stride(type.size, access.acting, "packed", "any"), v.load(values, type))
+        v.run_next()
+        v.do("any:")
+
+    def act(lane: str, address: str) -> None:
+        value = v.scalar(v.element(values, type, lane), type)
+        v.do(f"store {element_type(type)} {value}, ptr {address}, align 1")
+
+    access.each_lane(act)
+
+
+def _atomic(v: Operands, handler: Handler) -> None:
+    """The result must be a slot of its own, since it is cleared first."""
+    access = _BoundedLanes(v, handler, aligned=True)
+    type, bits = access.type, access.type.unsigned
+    result, slots = v.slot("result"), (v.slot("b"), v.slot("c"))
+    v.store(result, v.number(bits, 0))
+    update = _update_atomically if handler.memory == "buffer" else _update
+
+    def act(lane: str, address: str) -> None:
+        b, c = (v.scalar(v.element(slot, bits, lane), bits) for slot in slots)
+        old = update(v, handler.opcode, type, address, b, c)
+        v.do(f"store i{type.bits} {old}, ptr {v.element(result, bits, lane)}, align 1")
+
+    access.each_lane(act)
+
+
+def _combined(v: Operands, opcode: lir.Opcode, type: Type, old: str, b: str, c: str) -> str:
+    """The bits that an atomic leaves in memory."""
+    bits = type.unsigned
+    if opcode in (lir.ATOMIC_STORE, lir.ATOMIC_EXCHANGE):
+        return b
+    if opcode is lir.ATOMIC_COMPARE_EXCHANGE:
+        matches = emit_alu(v.body, lir.CMP_EQ, None, (bits, bits), 0, (old, b))
+        return emit_alu(v.body, lir.SELECT, bits, (None, bits, bits), 0, (matches, c, old))
+    args = [emit_alu(v.body, lir.BITCAST, type, (bits,), 0, (x,)) for x in (old, b)]
+    assert opcode.combiner is not None
+    new = emit_alu(v.body, opcode.combiner, type, (type, type), 0, args)
+    return emit_alu(v.body, lir.BITCAST, bits, (type,), 0, (new,))
+
+
+def _update(v: Operands, opcode: lir.Opcode, type: Type, address: str, b: str, c: str) -> str:
+    """For memory that only this worker sees."""
+    old = v.scalar(address, type.unsigned)
+    if opcode.writes_memory:
+        v.do(f"store i{type.bits} {_combined(v, opcode, type, old, b, c)}, ptr {address}, align 1")
+    return old
+
+
+def _update_atomically(
+    v: Operands, opcode: lir.Opcode, type: Type, address: str, b: str, c: str
+) -> str:
+    bits = f"i{type.bits}"
+
+    def read() -> str:
+        return v.emit(f"load atomic {bits}, ptr {address} seq_cst, align {type.size}")
+
+    def swap(expected: str, new: str) -> str:
+        pair = v.emit(f"cmpxchg ptr {address}, {bits} {expected}, {bits} {new} seq_cst seq_cst")
+        return v.emit(f"extractvalue {{{bits}, i1}} {pair}, 0")
+
+    if opcode is lir.ATOMIC_LOAD:
+        return read()
+    if opcode is lir.ATOMIC_COMPARE_EXCHANGE:
+        return swap(b, c)
+    if opcode in (lir.ATOMIC_STORE, lir.ATOMIC_EXCHANGE):
+        return v.emit(f"atomicrmw xchg ptr {address}, {bits} {b} seq_cst")
+    if type.is_integer:
+        sign = "u" if opcode.combiner in (lir.MIN, lir.MAX) and not type.is_signed else ""
+        return v.emit(f"atomicrmw {sign}{opcode.combiner} ptr {address}, {bits} {b} seq_cst")
+    # LLVM's own float atomics treat zeros and NaN otherwise than the IR does.
+    v.do("br label %retry")
+    v.do("retry:")
+    old = read()
+    found = swap(old, _combined(v, opcode, type, old, b, c))
+    v.branch(v.emit(f"icmp eq {bits} {found}, {old}"), "swapped", "retry")
+    return old
+
 
 RUN_OPS = "gen9sim.run_ops"  # i32 (ptr frame, ptr op)
 SET_MASK = "gen9sim.set_mask"  # void (ptr frame, i32 channels)
@@ -96,8 +382,8 @@ def _hook(v: Operands, handler: Handler) -> None:
 
 
 _DEFINITIONS: dict[lir.Opcode | str, Callable[[Operands, Handler], None]] = {
-    lir.LOAD: memory.load,
-    lir.STORE: memory.store,
+    lir.LOAD: _load,
+    lir.STORE: _store,
     "system_value": _system_value,
     "broadcast": _broadcast,
     lir.SHUFFLE: _shuffle,
@@ -129,10 +415,10 @@ def module_text(hardware_f16: bool) -> str:
     module = Module(hardware_f16)
     names: dict[tuple[str, ...], str] = {}  # handlers with the same text share one function
     table = []
-    for handler, number in NUMBERS.items():
+    for handler, number in handler_numbers().items():
         v = Operands(module)
         define = _DEFINITIONS.get(handler.kind)
-        (define or (memory.atomic if handler.opcode.is_atomic else _alu))(v, handler)
+        (define or (_atomic if handler.opcode.is_atomic else _alu))(v, handler)
         text = tuple(v.body.lines)
         if text not in names:
             names[text] = f"@gen9sim.{handler.kind}.{number}"

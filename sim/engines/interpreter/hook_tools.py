@@ -12,7 +12,7 @@ from typing import Any
 from numba import extending, types
 
 from sim.engines import compat
-from sim.engines.interpreter.layout import Site
+from sim.engines.interpreter.bytecode import Site
 
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 # For a hook's helpers. LLVM inlines them far sooner than numba does.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ir.types import Type, f16, f32, f64, i32, u16, u32, u64
 from sim.engines.llvm import host
-from sim.engines.llvm.lanes import Lanes, Vector
+from sim.engines.llvm.text import Lanes, Vector
 
 _EXPONENT_GAP = (127 - 15) << 23  # between the biases of f32 and f16, in an f32's exponent field
 _DROPPED_BITS = 13  # of an f32's fraction, in an f16

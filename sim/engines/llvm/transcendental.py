@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from ir.types import f32, f64, i32, u32, u64
-from sim.engines.llvm.lanes import Lanes, Vector
+from sim.engines.llvm.text import Lanes, Vector
 from sim.lir import opcodes as lir
 
 _LN2 = math.log(2)
@@ -193,12 +193,10 @@ def _cos(v: Lanes, x: Vector) -> Vector:
     return _shifted_sine(v, x, 0.5)
 
 
-UNARY: dict[lir.Opcode, Callable[..., Vector]] = {
+EMITTERS: dict[lir.Opcode, Callable[..., Vector]] = {
     lir.EXP2: lambda v, a: v.outlined(_exp2, f32, a),
     lir.LOG2: lambda v, a: v.outlined(_log2, f32, a),
     lir.SIN: lambda v, a: v.outlined(_sin, f32, a),
     lir.COS: lambda v, a: v.outlined(_cos, f32, a),
-}
-BINARY: dict[lir.Opcode, Callable[..., Vector]] = {
-    lir.POW: lambda v, a, b: v.outlined(_pow, f32, a, b)
+    lir.POW: lambda v, a, b: v.outlined(_pow, f32, a, b),
 }

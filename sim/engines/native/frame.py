@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from ir.types import u32
-from sim.engines.abi import Control, Report
+from sim.engines.abi import Control, Fault, Report
 from sim.engines.llvm.alu import emit_alu
 from sim.engines.llvm.text import Module, constant
-from sim.engines.native.access.private import can_interleave
-from sim.engines.native.plan import Plan
-from sim.engines.native.routines import Routines, stage
+from sim.engines.native import symbols as sym
+from sim.engines.native.plan import ThreadPlan
+from sim.engines.native.private_memory import can_interleave
+from sim.engines.native.routines import Routines
+from sim.engines.native.scheduler import PAUSE_CONVENTION, WorkerSlot
 from sim.engines.native.shapes import CONSECUTIVE, UNIFORM, Shape
-from sim.engines.native.vectors import Code, Vec
+from sim.engines.native.symbols import Stage
+from sim.engines.native.vectors import Vec, VectorBuilder
 from sim.lir import opcodes as lir
 from sim.lir.code import Space, SpaceKind
 from sim.lir.flow import loop_depths
@@ -27,15 +30,14 @@ class Frame:
     """Scratch holds shared memory, then a context for each thread that can be alive at once.
 
     A context holds the register file, private memory, then what a thread keeps over a barrier.
-    The worker defines %group.N, %thread and %context before any block runs.
     """
 
-    def __init__(self, plan: Plan, contended: frozenset[int]) -> None:
+    def __init__(self, plan: ThreadPlan, contended: frozenset[int]) -> None:
         self.plan = plan
         self.kernel = kernel = plan.kernel
         self.contended = contended
         self.module = Module()
-        self.code = Code(self.module)
+        self.code = VectorBuilder(self.module)
         self.routines = Routines(self.module)
         self.threads = -(-kernel.invocations // plan.lanes)
         self.private_start = aligned(kernel.register_bytes)
@@ -45,7 +47,7 @@ class Frame:
         channels = max(plan.lanes, kernel.private_channels)
         self.zeroed_bytes = self.private_start + aligned(kernel.private_bytes * channels)
         self.context_bytes = self.zeroed_bytes
-        self.prologue = [f"%stage = alloca [{stage.BYTES} x i8], align {ALIGNMENT}"]
+        self.prologue = [f"{sym.STAGE} = alloca [{Stage.BYTES} x i8], align {ALIGNMENT}"]
         self._invariants: dict[str, str] = {}
         if kernel.constants:
             data = kernel.constants + bytes(ALIGNMENT)  # a lookup reads whole chunks
@@ -75,10 +77,38 @@ class Frame:
         return self.invariant(f"getelementptr i64, ptr {array}, i64 {int(index)}")
 
     def control(self, index: int, type: str = "i64") -> str:
-        return self.invariant(f"load {type}, ptr {self.word('%control', index)}")
+        return self.invariant(f"load {type}, ptr {self.word(sym.CONTROL, index)}")
 
     def report(self, index: Report) -> str:
-        return self.word("%report", index)
+        return self.word(sym.SLOT, index)
+
+    def fail(self, fault: Fault, origin: int | str) -> None:
+        """Ends the block by leaving the worker with a fault."""
+        self.code.do(f"store i64 {int(fault)}, ptr {sym.FAULT_KIND}")
+        self.code.do(f"store i64 {origin}, ptr {sym.FAULT_ORIGIN}")
+        self.code.jump(sym.FAULT)
+
+    def check_steps(self, origin: int | str) -> None:
+        """Now and then, and at the step limit, asks the runtime whether to go on."""
+        code, word = self.code, self.word(sym.SLOT, WorkerSlot.STEPS_LEFT)
+        steps, left = (
+            code.emit(f"load i64, ptr {sym.STEPS}"),
+            code.emit(f"load volatile i64, ptr {word}"),
+        )
+        within, over = code.new_label(), code.new_label()
+        code.branch(code.emit(f"icmp sle i64 {steps}, {left}"), within, over, likely=True)
+        code.start(over)
+        pause = code.emit(f"load ptr, ptr {self.word(sym.SLOT, WorkerSlot.PAUSE)}")
+        call = f"call {PAUSE_CONVENTION} i1 {pause}(ptr {sym.SLOT}, i64 {steps}, i64 {origin})"
+        code.branch(code.emit(call), within, sym.STOPPED)
+        code.start(within)
+
+    def call_routine(self, routine: str, base: str, size: str, lanes: str, origin: int) -> None:
+        """Calls one of `routines` on `size` bytes of memory, for the `lanes` whose bits are set."""
+        self.code.do(
+            f"call fastcc void {routine}(ptr {base}, i64 {size}, i32 {lanes}, ptr {sym.STAGE}, "
+            f"ptr {self.report(Report.OUT_OF_BOUNDS)}, i64 {origin + 1})"
+        )
 
     def group_count(self, component: int) -> str:
         return self.invariant(f"trunc i64 {self.control(Control.GROUPS + component)} to i32")
@@ -90,10 +120,10 @@ class Frame:
             return self.invariant(f"getelementptr i8, ptr @constants, i64 {space.start}")
         if space.kind in (SpaceKind.UNIFORM, SpaceKind.SHARED):
             is_shared = space.kind is SpaceKind.SHARED
-            memory = "%scratch" if is_shared else self.control(Control.UNIFORMS, "ptr")
+            memory = sym.SCRATCH if is_shared else self.control(Control.UNIFORMS, "ptr")
             return self.invariant(f"getelementptr i8, ptr {memory}, i64 {space.start}")
         start = self.private_start if space.kind is SpaceKind.PRIVATE else 0
-        return self.code.at("%context", start + space.start)
+        return self.code.at(sym.CONTEXT, start + space.start)
 
     def size(self, space: Space, less: int = 0) -> str:
         """An i64, which may be negative."""
@@ -104,16 +134,16 @@ class Frame:
 
     def local_index(self) -> Vec:
         lanes = self.plan.lanes
-        return Vec(self.code.emit(f"mul i32 %thread, {lanes}"), CONSECUTIVE, u32, lanes)
+        return Vec(self.code.emit(f"mul i32 {sym.THREAD}, {lanes}"), CONSECUTIVE, u32, lanes)
 
     def system_value(self, opcode: lir.Opcode, component: int, shape: Shape) -> str:
         code, size = self.code, self.kernel.workgroup_size
         if opcode is lir.WORKGROUP_ID:
-            return f"%group.{component}"
+            return sym.GROUP_ID[component]
         if opcode is lir.NUM_WORKGROUPS:
             return self.group_count(component)
         if opcode is lir.SUBGROUP_ID:
-            return "%thread"
+            return sym.THREAD
         index = self.local_index()
         if opcode is lir.LOCAL_INDEX:
             return index.text
@@ -131,7 +161,10 @@ class Frame:
             text = apply(lir.REMAINDER, constant(u32, lanes, size[component]))
         if opcode is lir.GLOBAL_ID:
             start = Vec(
-                code.emit(f"mul i32 %group.{component}, {size[component]}"), UNIFORM, u32, lanes
+                code.emit(f"mul i32 {sym.GROUP_ID[component]}, {size[component]}"),
+                UNIFORM,
+                u32,
+                lanes,
             )
             text = apply(lir.ADD, code.spread(start).text if lanes else start.text)
         return text

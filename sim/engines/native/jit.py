@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import marshal
+import re
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -10,16 +11,14 @@ from pathlib import Path
 
 from ir.garbage import collection_paused
 from sim.engines import compat
-from sim.engines.cache.bound import keeps_kernels
 from sim.engines.cache.entries import read_entry, write_entry
+from sim.engines.cache.eviction import keeps_kernels
 from sim.engines.cache.names import KERNEL, entry_name, source_digest
 from sim.engines.llvm import host
 from sim.engines.native import codegen
 from sim.engines.native.codegen import Library, estimated_seconds, object_code
-from sim.engines.native.linking import split_routines
-from sim.engines.native.placement import cores_for, placed
 from sim.engines.processes import call_in_process
-from sim.engines.threads import Task, sheltered
+from sim.engines.threads import Task, cores_for, placed, sheltered
 from sim.errors import MemoryFor
 from sim.lir.code import Kernel
 
@@ -66,19 +65,21 @@ _kept: OrderedDict[str, NativeKernel] = OrderedDict()  # by entry; the one used 
 _routines: dict[str, bytes] = {}  # by their text; there are a few hundred at most
 
 
-def compile_kernel(kernel: Kernel, may_fuse: bool, contended: frozenset[int]) -> NativeKernel:
-    if native := load_cached(kernel, may_fuse, contended):
+def compile_kernel(kernel: Kernel, may_coarsen: bool, contended: frozenset[int]) -> NativeKernel:
+    if native := load_cached(kernel, may_coarsen, contended):
         return native
-    entry = _generate(kernel, may_fuse, contended)
-    name = entry_name(KERNEL, _toolchain(), kernel, may_fuse, contended)
+    entry = _generate(kernel, may_coarsen, contended)
+    name = entry_name(KERNEL, _toolchain(), kernel, may_coarsen, contended)
     if keeps_kernels():
         write_entry(name, entry)
     return _keep(name, NativeKernel(entry))
 
 
-def load_cached(kernel: Kernel, may_fuse: bool, contended: frozenset[int]) -> NativeKernel | None:
+def load_cached(
+    kernel: Kernel, may_coarsen: bool, contended: frozenset[int]
+) -> NativeKernel | None:
     """What `compile_kernel` would give, if that takes no compile."""
-    name = entry_name(KERNEL, _toolchain(), kernel, may_fuse, contended)
+    name = entry_name(KERNEL, _toolchain(), kernel, may_coarsen, contended)
     if native := _kept.pop(name, None):
         return _keep(name, native)
     if keeps_kernels() and (entry := read_entry(name)):
@@ -125,13 +126,14 @@ def _tool_name(title: str, text: str) -> str:
     return entry_name(title, source_digest(*_BACK_END), host.description(), text)
 
 
-def _generate(kernel: Kernel, may_fuse: bool, contended: frozenset[int]) -> bytes:
+def _generate(kernel: Kernel, may_coarsen: bool, contended: frozenset[int]) -> bytes:
     _import_generator()
-    from sim.engines.native.fusion import choose_plan
-    from sim.engines.native.worker import ENTRY, emit_worker
+    from sim.engines.native.coarsening import choose_plan
+    from sim.engines.native.symbols import ENTRY
+    from sim.engines.native.worker import emit_worker
 
     with collection_paused():
-        text, scratch_bytes = emit_worker(choose_plan(kernel, may_fuse), contended)
+        text, scratch_bytes = emit_worker(choose_plan(kernel, may_coarsen), contended)
     text, routines = split_routines(text)
     missing = [routine for routine in routines if not _has_routine(routine)]
     own, *new = object_codes(text, missing)
@@ -152,7 +154,7 @@ def _has_routine(text: str) -> bool:
 @cache
 def _import_generator() -> None:
     """A process that finds all its kernels on disk never does."""
-    import sim.engines.native.fusion
+    import sim.engines.native.coarsening
     import sim.engines.native.worker  # noqa: F401
 
     _toolchain.cache_clear()  # the files may have changed since they were digested
@@ -169,3 +171,27 @@ def _keep(name: str, native: NativeKernel) -> NativeKernel:
 def _toolchain() -> object:
     root = Path(__file__).parents[3]
     return source_digest(*(root / path for path in GENERATOR)), host.description()
+
+
+_ROUTINE = re.compile(r"^define internal (.*) \{\n(?:.*\n)*?\}$", re.MULTILINE)
+_DECLARATION = re.compile(r"^declare [^@\n]*(@[\w.]+).*$", re.MULTILINE)
+_SYMBOL = re.compile(r"@[\w.]+")
+
+
+def split_routines(text: str) -> tuple[str, list[str]]:
+    """The rest of the module, and a module for each `internal` function.
+
+    One that uses something else that the module defines stays where it is.
+    """
+    declarations = {match[1]: match[0] for match in _DECLARATION.finditer(text)}
+    routines = []
+
+    def take(match: re.Match[str]) -> str:
+        _own, *used = dict.fromkeys(_SYMBOL.findall(match[0]))
+        if not declarations.keys() >= set(used):
+            return match[0]
+        definition = match[0].replace("define internal", "define", 1)
+        routines.append("\n".join([*(declarations[symbol] for symbol in used), definition]))
+        return f"declare {match[1]} nonlazybind"  # called through its address, with no stub
+
+    return _ROUTINE.sub(take, text), routines

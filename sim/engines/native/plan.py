@@ -25,7 +25,7 @@ from sim.lir.code import Const, Exit, Kernel, Op, Value
 from sim.lir.flow import liveness_of, split_at_barriers
 
 
-class Plan:
+class ThreadPlan:
     """For threads of `lanes` lanes. Position `len(blocks)` stands for lanes that have ended."""
 
     def __init__(self, kernel: Kernel, lanes: int) -> None:

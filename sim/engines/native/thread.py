@@ -10,8 +10,8 @@ from ir.bit_sets import lowest, members
 from ir.types import u32
 from sim.engines.abi import Fault
 from sim.engines.llvm.text import constant
+from sim.engines.native import symbols as sym
 from sim.engines.native.block import BlockEmitter, slot_type
-from sim.engines.native.faults import check_steps, fail
 from sim.engines.native.frame import Frame, aligned
 from sim.engines.native.shapes import VARYING
 from sim.engines.native.vectors import Vec, every_lane
@@ -34,8 +34,8 @@ class ThreadEmitter:
         code, plan, frame = self.code, self.plan, self.frame
         for position in sorted(plan.waiting):
             self._block(position)
-        code.start("thread.start")
-        slots = {f"%var{n}": slot_type(frame, n) for n in plan.liveness.numbers}
+        code.start(sym.THREAD_START)
+        slots = {sym.variable_slot(n): slot_type(frame, n) for n in plan.liveness.numbers}
         slots |= {f"%wait.{p}": self.mask_type for p in sorted(self._wait_slots)}
         slots["%mask"] = self.mask_type
         for slot, type in slots.items():
@@ -43,15 +43,15 @@ class ThreadEmitter:
             code.do(f"store {type} zeroinitializer, ptr {slot}")
         if plan.barriers:
             fresh, resume = code.new_label(), code.new_label()
-            code.branch("%first_phase", fresh, resume)
+            code.branch(sym.IS_FIRST_PHASE, fresh, resume)
             code.start(resume)
-            point = code.emit(f"load i32, ptr {code.at('%context', frame.zeroed_bytes)}")
+            point = code.emit(f"load i32, ptr {code.at(sym.CONTEXT, frame.zeroed_bytes)}")
             cases = " ".join(
                 f"i32 {p}, label %resume.{p}" for p in plan.barriers if p in plan.waiting
             )
-            code.do(f"switch i32 {point}, label %never [{cases}]")
+            code.do(f"switch i32 {point}, label %{sym.NEVER} [{cases}]")
             code.start(fresh)
-        code.clear("%context", frame.zeroed_bytes)
+        code.clear(sym.CONTEXT, frame.zeroed_bytes)
         self._enter(0, self._dispatch_mask())
 
     def _dispatch_mask(self) -> Vec:
@@ -90,13 +90,13 @@ class ThreadEmitter:
 
     def _poll_label(self, waiting: int) -> str:
         if not waiting or lowest(waiting) == self.plan.ended:
-            return "thread.ended"
+            return sym.THREAD_ENDED
         return f"{'poll' if self.plan.waiting[lowest(waiting)] else 'run'}.{lowest(waiting)}"
 
     def _send(self, source: int, target: int, mask: Vec, waiting: int) -> None:
         """The running lanes all go to `target`."""
         if target <= source:
-            check_steps(self.frame, self.plan.blocks[source].origin)
+            self.frame.check_steps(self.plan.blocks[source].origin)
         if target == self.plan.ended or (waiting and lowest(waiting) < target):
             self._park(target, mask)
             self.code.jump(self._poll_label(waiting))
@@ -118,19 +118,19 @@ class ThreadEmitter:
 
     def _run(self, position: int, mask: Vec, waiting: int) -> None:
         code, plan, block = self.code, self.plan, self.plan.blocks[position]
-        steps = code.emit(f"add i64 {code.emit('load i64, ptr %steps')}, {block.steps}")
+        steps = code.emit(f"add i64 {code.emit(f'load i64, ptr {sym.STEPS}')}, {block.steps}")
         if any(target <= position for target in block.targets):
             # Or LLVM follows the count from loop to loop, which takes exponential time.
             steps = code.emit(f"freeze i64 {steps}")
-        code.do(f"store i64 {steps}, ptr %steps")
+        code.do(f"store i64 {steps}, ptr {sym.STEPS}")
         condition = BlockEmitter(self.frame, position, mask).run()
 
         if position in plan.barriers:
             self._barrier(position, mask)
         elif block.exit is Exit.UNREACHABLE:
-            fail(self.frame, Fault.UNREACHABLE, block.origin)
+            self.frame.fail(Fault.UNREACHABLE, block.origin)
         elif block.exit is Exit.END:
-            code.do(f"store i64 {block.origin}, ptr %last_end")
+            code.do(f"store i64 {block.origin}, ptr {sym.END_ORIGIN}")
             self._send(position, plan.ended, mask, waiting)
         elif condition is None or block.taken == block.otherwise:
             self._send(position, block.taken, mask, waiting)
@@ -196,7 +196,7 @@ class ThreadEmitter:
             shape, type = plan.shape_of(number), frame.kernel.variables[number].type
             size = 8 if shape.proven else self.lanes * (type or u32).size
             if shape.constant is None:
-                kept.append((f"%var{number}", slot_type(frame, number), size))
+                kept.append((sym.variable_slot(number), slot_type(frame, number), size))
         if waiting:
             self._store_mask("%mask", mask)
             slots = [self._wait_slot(p) for p in members(waiting) if plan.waiting.get(p)]
@@ -210,13 +210,13 @@ class ThreadEmitter:
 
         for slot, held, start in places:
             value = code.emit(f"load {held}, ptr {slot}")
-            code.do(f"store {held} {value}, ptr {code.at('%context', start)}, align 1")
-        code.do(f"store i32 {position}, ptr {code.at('%context', frame.zeroed_bytes)}")
-        code.do(f"store i64 {plan.barriers[position]}, ptr %barrier")
-        code.jump("thread.waits")
+            code.do(f"store {held} {value}, ptr {code.at(sym.CONTEXT, start)}, align 1")
+        code.do(f"store i32 {position}, ptr {code.at(sym.CONTEXT, frame.zeroed_bytes)}")
+        code.do(f"store i64 {plan.barriers[position]}, ptr {sym.BARRIER_ORIGIN}")
+        code.jump(sym.THREAD_WAITS)
         code.start(f"resume.{position}")
         for slot, held, start in places:
-            value = code.emit(f"load {held}, ptr {code.at('%context', start)}, align 1")
+            value = code.emit(f"load {held}, ptr {code.at(sym.CONTEXT, start)}, align 1")
             code.do(f"store {held} {value}, ptr {slot}")
         mask = self._load_mask("%mask") if waiting else self._dispatch_mask()
         self._send(position, position + 1, mask, waiting)

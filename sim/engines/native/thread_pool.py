@@ -14,12 +14,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.engines.abi import MOST_THREADS, Report, Words, address_of
+from sim.engines.abi import (
+    MOST_THREADS,
+    NOTHING_TO_REPORT,
+    Report,
+    Words,
+    address_of,
+    combine_reports,
+)
 from sim.engines.forks import in_each_child
 from sim.engines.native.jit import NativeKernel, load_library
-from sim.engines.native.placement import cores_for, place
-from sim.engines.native.runtime import Job, Seat, runtime_text
-from sim.engines.threads import start_thread
+from sim.engines.native.scheduler import Job, WorkerSlot, scheduler_text
+from sim.engines.threads import cores_for, place, start_thread
 from sim.errors import MemoryFor, OutOfMemoryError
 
 _MOST_SCRATCH_KEPT = 1 << 24
@@ -29,21 +35,44 @@ _JOB_START = _WORD_BYTES * Job.KERNEL
 _POINTER = ctypes.c_void_p
 
 
-class _Runtime(NamedTuple):
+class _Scheduler(NamedTuple):
     run: Callable[[int, bytes], int]
     serve: Callable[[int], None]
 
 
-class Crew:
+def run_on_pool(
+    kernel: NativeKernel, workers: int, controls: bytes, control_stride: int, keeps_order: bool
+) -> Words:
+    """Runs a kernel on an idle pool or a new one, and gives its workers' reports as one.
+
+    `controls` has the `Control` words, or a set for each worker if `control_stride` is not 0. If it
+    `keeps_order`, a fault stops only later workgroups, so the one reported is the lowest.
+    """
+    try:
+        pool = _idle_pools.pop()
+    except IndexError:
+        pool = _ThreadPool()
+    try:
+        reports = pool.run(kernel, workers, controls, control_stride, keeps_order)
+    finally:
+        _idle_pools.append(pool)
+    if not reports:
+        return NOTHING_TO_REPORT
+    return combine_reports(sorted(reports, key=lambda report: int(report[Report.FAULT_GROUP])))
+
+
+class _ThreadPool:
     """It serves one run at a time."""
 
     def __init__(self) -> None:
-        self._runtime = _runtime()
-        self._words = _pages(_WORD_BYTES * (Job.SIZE + MOST_THREADS * Seat.SIZE)).view(np.int64)
+        self._scheduler = _scheduler()
+        self._words = _pages(_WORD_BYTES * (Job.SIZE + MOST_THREADS * WorkerSlot.SIZE)).view(
+            np.int64
+        )
         _keep_for_good(self._words)
         self._job, self._job_bytes = address_of(self._words), self._words.data
-        self._seats = self._words[Job.SIZE :].reshape(MOST_THREADS, Seat.SIZE)
-        self._seats[0, Seat.LOCK] = _held_lock()
+        self._slots = self._words[Job.SIZE :].reshape(MOST_THREADS, WorkerSlot.SIZE)
+        self._slots[0, WorkerSlot.LOCK] = _held_lock()
         self._helpers: list[int | None] = []  # their native ids
         self._placement: object = None
         self._scratch = _pages(0)
@@ -58,7 +87,7 @@ class Crew:
     ) -> list[Words]:
         """Each worker's report, or none if none has anything to tell."""
         if workers > 1:
-            self._hire(workers - 1)
+            self._start_helpers(workers - 1)
             self._keep_off_this_core(workers - 1)
         # Whole pages, so that one core's prefetcher leaves another's lines alone.
         stride = kernel.scratch_bytes + -kernel.scratch_bytes % mmap.PAGESIZE
@@ -72,18 +101,18 @@ class Crew:
         is_main = threading.get_ident() == threading.main_thread().ident
         job = kernel.address, workers, control_stride, address_of(scratch), stride, is_main
         _JOB.pack_into(self._job_bytes, _JOB_START, *job, keeps_order)
-        if self._runtime.run(self._job, controls):
-            return list(self._seats[:workers, : Report.SIZE].copy())
+        if self._scheduler.run(self._job, controls):
+            return list(self._slots[:workers, : Report.SIZE].copy())
         return []
 
-    def _hire(self, count: int) -> None:
+    def _start_helpers(self, count: int) -> None:
         while len(self._helpers) < count:
-            seat = self._seats[len(self._helpers) + 1]
-            seat[Seat.LOCK] = _held_lock()
+            slot = self._slots[len(self._helpers) + 1]
+            slot[WorkerSlot.LOCK] = _held_lock()
             self._helpers.append(None)
-            # If no thread starts, the others do the empty seat's work.
+            # If no thread starts, the others do the empty slot's work.
             with contextlib.suppress(OutOfMemoryError):
-                serve = partial(self._runtime.serve, address_of(seat))
+                serve = partial(self._scheduler.serve, address_of(slot))
                 self._helpers[-1] = start_thread(serve, "gen9sim").native_id
 
     def _keep_off_this_core(self, count: int) -> None:
@@ -95,17 +124,17 @@ class Crew:
 
 
 # A run takes one out, so runs in other threads or in signal handlers each get their own.
-idle_crews: list[Crew] = []
-in_each_child(idle_crews.clear)
+_idle_pools: list[_ThreadPool] = []
+in_each_child(_idle_pools.clear)
 
 
 @cache
-def _runtime() -> _Runtime:
-    library, (run_at, serve_at) = load_library("runtime", runtime_text(), "run", "serve")
+def _scheduler() -> _Scheduler:
+    library, (run_at, serve_at) = load_library("runtime", scheduler_text(), "run", "serve")
     _keep_for_good(library)
     # `run` lets go of the GIL itself, and may return with a signal handler's exception set.
     run = ctypes.PYFUNCTYPE(ctypes.c_int64, _POINTER, ctypes.c_char_p)(run_at)
-    return _Runtime(run, ctypes.CFUNCTYPE(None, _POINTER)(serve_at))
+    return _Scheduler(run, ctypes.CFUNCTYPE(None, _POINTER)(serve_at))
 
 
 def _keep_for_good(thing: object) -> None:

@@ -34,7 +34,7 @@ class Vec(NamedTuple):
     type: LaneType
     lanes: int
     guard: Guard | None = None
-    maker: tuple[lir.Opcode, Sequence[Vec]] | None = None  # its op, for `access/runs.py`
+    definition: tuple[lir.Opcode, Sequence[Vec]] | None = None  # its op, for `access/runs.py`
 
     @property
     def typed(self) -> str:
@@ -51,7 +51,7 @@ def indices(values: Iterable[int]) -> str:
     return f"<{len(items)} x i32> <{', '.join(items)}>"
 
 
-class Code(Body):
+class VectorBuilder(Body):
     """A function's body, which knows the block that it is in."""
 
     def __init__(self, module: Module) -> None:
@@ -97,7 +97,7 @@ class Code(Body):
         """The value as a whole vector."""
         shape, type, lanes = value.shape, value.type, value.lanes
         if not shape.proven:
-            return Vec(value.text, shape, type, lanes) if value.guard or value.maker else value
+            return Vec(value.text, shape, type, lanes) if value.guard or value.definition else value
         if shape.constant is not None:
             text = constant(type or u32, lanes, shape.constant * (1 if type else u32.all_ones))
         elif type is None:

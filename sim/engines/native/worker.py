@@ -4,20 +4,26 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from sim.engines.abi import Control, Report
-from sim.engines.native.faults import check_steps
-from sim.engines.native.frame import ALIGNMENT, Frame
-from sim.engines.native.phases import emit_phases
-from sim.engines.native.plan import Plan
-from sim.engines.native.runtime import Seat
+from sim.engines.abi import Control, Fault, Report
+from sim.engines.native import symbols as sym
+from sim.engines.native.frame import ALIGNMENT, Frame, aligned
+from sim.engines.native.plan import ThreadPlan
+from sim.engines.native.scheduler import WorkerSlot
 from sim.engines.native.thread import ThreadEmitter
 
-ENTRY = "work"
-# It runs %count workgroups, x fastest, from the one at (%x, %y, %z). %report is a `Seat`.
+# It runs %count workgroups, x fastest, from the one at (%x, %y, %z).
 _PARAMETERS = (
-    "ptr %control, ptr noalias %report, ptr noalias %scratch, i64 %x, i64 %y, i64 %z, i64 %count"
+    f"ptr {sym.CONTROL}, ptr noalias {sym.SLOT}, ptr noalias {sym.SCRATCH}, "
+    "i64 %x, i64 %y, i64 %z, i64 %count"
 )
-_COUNTERS = ("steps", "arrived", "barrier", "last_end", "fault.kind", "fault.origin")
+_WORDS = (
+    sym.STEPS,
+    "%arrived",
+    sym.BARRIER_ORIGIN,
+    sym.END_ORIGIN,
+    sym.FAULT_KIND,
+    sym.FAULT_ORIGIN,
+)
 
 
 class Source(NamedTuple):
@@ -25,16 +31,16 @@ class Source(NamedTuple):
     scratch_bytes: int
 
 
-def emit_worker(plan: Plan, contended: frozenset[int]) -> Source:
+def emit_worker(plan: ThreadPlan, contended: frozenset[int]) -> Source:
     """`contended` are the buffers on which atomics must be the host's."""
     frame = Frame(plan, contended)
     thread = ThreadEmitter(frame)
-    frame.prologue += [f"%{name} = alloca i64\nstore i64 0, ptr %{name}" for name in _COUNTERS]
+    frame.prologue += [f"{name} = alloca i64\nstore i64 0, ptr {name}" for name in _WORDS]
     thread.emit()
-    emit_phases(frame)
+    _emit_phases(frame)
     _emit_groups(frame)
     function = [
-        f"define void @{ENTRY}({_PARAMETERS}) nounwind {{",
+        f"define void @{sym.ENTRY}({_PARAMETERS}) nounwind {{",
         "entry:",
         *frame.prologue,
         "br label %row",
@@ -54,7 +60,9 @@ def _emit_groups(frame: Frame) -> None:
     code.do("%row.y = phi i64 [%y, %entry], [%row.next_y, %row.next]")
     code.do("%row.z = phi i64 [%z, %entry], [%row.next_z, %row.next]")
     code.do("%row.count = phi i64 [%count, %entry], [%row.rest, %row.next]")
-    code.do("%group.1 = trunc i64 %row.y to i32\n%group.2 = trunc i64 %row.z to i32")
+    code.do(
+        f"{sym.GROUP_ID[1]} = trunc i64 %row.y to i32\n{sym.GROUP_ID[2]} = trunc i64 %row.z to i32"
+    )
     past = code.emit("add i64 %row.x, %row.count")
     end = code.call("i64", "llvm.smin.i64", f"i64 {past}", f"i64 {columns}")
     code.do(f"%row.rest = sub i64 {past}, {end}")
@@ -62,21 +70,24 @@ def _emit_groups(frame: Frame) -> None:
     code.jump("group")
 
     code.start("group")
-    code.do("%group.0 = phi i32 [%row.start, %row], [%group.after, %group.next]")
-    code.do("store i64 0, ptr %steps")
+    code.do(f"{sym.GROUP_ID[0]} = phi i32 [%row.start, %row], [%group.after, %group.next]")
+    code.do(f"store i64 0, ptr {sym.STEPS}")
     code.jump("group.start")
 
     code.start("group.done")
-    check_steps(frame, code.emit("load i64, ptr %last_end"))
-    word = frame.word("%report", Seat.STEPS_LEFT)
-    left, steps = code.emit(f"load volatile i64, ptr {word}"), code.emit("load i64, ptr %steps")
+    frame.check_steps(code.emit(f"load i64, ptr {sym.END_ORIGIN}"))
+    word = frame.word(sym.SLOT, WorkerSlot.STEPS_LEFT)
+    left, steps = (
+        code.emit(f"load volatile i64, ptr {word}"),
+        code.emit(f"load i64, ptr {sym.STEPS}"),
+    )
     # Clearing memory is no step, but takes time in which Ctrl-C must be heard.
     cleared = frame.kernel.shared_bytes + frame.threads * frame.zeroed_bytes
     steps = code.emit(f"add i64 {steps}, {cleared // ALIGNMENT}")
     code.do(f"store volatile i64 {code.emit(f'sub i64 {left}, {steps}')}, ptr {word}")
     code.jump("group.next")
     code.start("group.next")
-    code.do("%group.after = add nuw i32 %group.0, 1")
+    code.do(f"%group.after = add nuw i32 {sym.GROUP_ID[0]}, 1")
     code.branch(code.emit("icmp ne i32 %group.after, %row.end"), "group", "row.next")
 
     code.start("row.next")
@@ -92,17 +103,58 @@ def _emit_groups(frame: Frame) -> None:
 
 def _emit_exits(frame: Frame, columns: str, rows: str) -> None:
     code = frame.code
-    code.start("fault")
-    for slot, word in (("%fault.kind", Report.FAULT), ("%fault.origin", Report.FAULT_ORIGIN)):
+    code.start(sym.FAULT)
+    for slot, word in ((sym.FAULT_KIND, Report.FAULT), (sym.FAULT_ORIGIN, Report.FAULT_ORIGIN)):
         code.do(f"store i64 {code.emit(f'load i64, ptr {slot}')}, ptr {frame.report(word)}")
-    code.jump("stopped")
-    code.start("stopped")
+    code.jump(sym.STOPPED)
+    code.start(sym.STOPPED)
     number = "%row.z"
     # Frozen, or LLVM would keep the number up to date in the loop.
-    column = code.emit(f"zext i32 {code.emit('freeze i32 %group.0')} to i64")
+    column = code.emit(f"zext i32 {code.emit(f'freeze i32 {sym.GROUP_ID[0]}')} to i64")
     for count, position in ((rows, "%row.y"), (columns, column)):
         number = code.emit(f"add i64 {code.emit(f'mul i64 {number}, {count}')}, {position}")
     code.do(f"store i64 {number}, ptr {frame.report(Report.FAULT_GROUP)}")
     code.do("ret void")
-    code.start("never")
+    code.start(sym.NEVER)
     code.do("unreachable")
+
+
+def _emit_phases(frame: Frame) -> None:
+    """In each phase, every thread runs until it ends or reaches a barrier."""
+    code, has_barriers = frame.code, bool(frame.plan.barriers)
+    code.start("group.start")
+    code.clear(sym.SCRATCH, frame.kernel.shared_bytes)
+    code.jump("phase")
+    code.start("phase")
+    if has_barriers:
+        code.do(f"{sym.IS_FIRST_PHASE} = phi i1 [true, %group.start], [false, %phase.met]")
+        code.do("store i64 0, ptr %arrived")
+    code.jump("thread.begin")
+
+    code.start("thread.begin")
+    code.do(f"{sym.THREAD} = phi i32 [0, %phase], [%thread.after, %{sym.THREAD_ENDED}]")
+    index = code.emit(f"zext i32 {sym.THREAD} to i64")
+    offset = code.emit(f"mul i64 {index}, {frame.context_bytes if has_barriers else 0}")
+    contexts = code.at(sym.SCRATCH, aligned(frame.kernel.shared_bytes))
+    code.do(f"{sym.CONTEXT} = getelementptr i8, ptr {contexts}, i64 {offset}")
+    code.jump(sym.THREAD_START)
+
+    code.start(sym.THREAD_WAITS)
+    arrived = code.emit(f"add i64 {code.emit('load i64, ptr %arrived')}, 1")
+    code.do(f"store i64 {arrived}, ptr %arrived")
+    code.jump(sym.THREAD_ENDED)
+    code.start(sym.THREAD_ENDED)
+    code.do(f"%thread.after = add nuw i32 {sym.THREAD}, 1")
+    more = code.emit(f"icmp ult i32 %thread.after, {frame.threads}")
+    code.branch(more, "thread.begin", "phase.done" if has_barriers else "group.done")
+    if not has_barriers:
+        return
+
+    code.start("phase.done")
+    arrived = code.emit("load i64, ptr %arrived")
+    cases = f"i64 0, label %group.done i64 {frame.threads}, label %phase.met"
+    code.do(f"switch i64 {arrived}, label %phase.stuck [{cases}]")
+    code.start("phase.met")
+    code.jump("phase")
+    code.start("phase.stuck")
+    frame.fail(Fault.BARRIER, code.emit(f"load i64, ptr {sym.BARRIER_ORIGIN}"))

@@ -49,7 +49,7 @@ class UniformBlock:
         for uniform, place, format in self._fields:
             if uniform.name in values:
                 value = values[uniform.name]
-                block[place] = _plainly_encoded(format, value) or encoded(uniform, value)
+                block[place] = _plainly_encoded(format, value) or encode_uniform(uniform, value)
             elif uniform.contents:
                 continue
             elif place.stop <= len(given):
@@ -96,7 +96,7 @@ def _format(uniform: Uniform) -> struct.Struct:
 
 
 def _plainly_encoded(format: struct.Struct, value: Any) -> bytes | None:
-    """What `encoded` would give, sooner, if the value is the right count of numbers that fit."""
+    """The fast path of `encode_uniform`, for the right count of numbers that fit; else None."""
     kind = type(value)
     try:
         if kind in _NUMBERS:
@@ -110,7 +110,7 @@ def _plainly_encoded(format: struct.Struct, value: Any) -> bytes | None:
     return None
 
 
-def encoded(uniform: Uniform, value: Any) -> bytes:
+def encode_uniform(uniform: Uniform, value: Any) -> bytes:
     if _is_record(value):
         value = _bytes_of(f"uniform {uniform.name!r}", uniform.layout, uniform.type, value)
         # OpenCL gives only the size of a struct, and that must be exact.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from sim.engines.interpreter.bytecode import WORD_BYTES, Site, Word
 from sim.engines.interpreter.hook_tools import (
     argument,
     compile_hook,
@@ -11,7 +12,6 @@ from sim.engines.interpreter.hook_tools import (
     lowest_lane,
     words_at,
 )
-from sim.engines.interpreter.layout import WORD_BYTES, Site, Word
 from sim.testing.writers.abi import Own, Row
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 
-from sim.engines.interpreter.layout import Site
+from sim.engines.interpreter.bytecode import Site
 
 ANY = -1
 

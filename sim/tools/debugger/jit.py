@@ -10,6 +10,7 @@ from typing import Any
 from llvmlite import ir as llvm
 from numba import extending, types
 
+from sim.engines.interpreter.bytecode import WORD_BYTES, Word
 from sim.engines.interpreter.hook_tools import (
     argument,
     bytes_at,
@@ -19,7 +20,6 @@ from sim.engines.interpreter.hook_tools import (
     lowest_lane,
     words_at,
 )
-from sim.engines.interpreter.layout import WORD_BYTES, Word
 from sim.tools.debugger.abi import ANY, Own, Row, SiteRole
 
 

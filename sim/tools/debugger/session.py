@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 import ir
 from ir.bit_sets import members
 from sim.engines.abi import Fault, Report, Words
-from sim.engines.interpreter.executable import Worker
-from sim.engines.interpreter.layout import (
+from sim.engines.interpreter.bytecode import (
     MASK,
     MAX_LANES,
     STATE,
@@ -24,6 +23,7 @@ from sim.engines.interpreter.layout import (
     Word,
     stored_type,
 )
+from sim.engines.interpreter.executable import Worker
 from sim.engines.threads import SIGNAL_POLL_SECONDS, start_thread
 from sim.errors import ExecutionError
 from sim.runtime.hooks import PythonHook, jitted_hook

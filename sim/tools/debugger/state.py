@@ -12,8 +12,8 @@ from ir.instruction import Predicate, PredicateMode
 from ir.operands import MAX_CHANNELS, Arf, ArfName, Flag, FlagImm, Indirect, Register
 from ir.text.tokens import suggest
 from ir.types import u16
+from sim.engines.interpreter.bytecode import MASK, Word, stored_type
 from sim.engines.interpreter.executable import Worker
-from sim.engines.interpreter.layout import MASK, Word, stored_type
 from sim.errors import ArgumentError
 from sim.lir.code import Space, SpaceKind, Var
 from sim.tools.debugger.steps import StepTable

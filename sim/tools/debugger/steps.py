@@ -11,7 +11,7 @@ import ir
 from ir.blocks import Terminator
 from ir.opcodes import CALL
 from ir.operands import Flag, Operand, Register
-from sim.engines.interpreter.slots import split_at_barriers
+from sim.engines.interpreter.packing import split_at_barriers
 from sim.lir import opcodes as lir
 from sim.lir.code import Op, SpaceKind
 from sim.lir.lower.program import lower_stepwise

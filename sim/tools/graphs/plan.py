@@ -13,7 +13,7 @@ from gen9.profiles import RUNNABLE
 from ir.garbage import forget_with
 from ir.graph.model import Graph, Node, Tensor
 from sim.errors import ArgumentError
-from sim.runtime.binaries import known
+from sim.runtime.binaries import binary_facts
 
 
 @attrs.frozen
@@ -84,7 +84,7 @@ class GraphPlan:
                 buffers.release(number)
             self.steps.append(NodeStep(name, node, operation, tuple(places)))
         self.buffer_sizes = buffers.sizes
-        self._kept = {known(launch.binary) for op in operations for launch in op.launches}
+        self._kept = {binary_facts(launch.binary) for op in operations for launch in op.launches}
 
 
 def _compiled(graph: Graph, node: Node) -> Compiled:

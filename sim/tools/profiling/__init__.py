@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 import gen9
 import ir
 from sim.engines.abi import Words
+from sim.engines.interpreter.bytecode import WORD_BYTES, Site
 from sim.engines.interpreter.executable import Worker
-from sim.engines.interpreter.layout import WORD_BYTES, Site
 from sim.errors import MemoryFor
 from sim.lir import opcodes as lir
 from sim.lir.code import SpaceKind

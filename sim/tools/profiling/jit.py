@@ -8,6 +8,7 @@ from typing import Any
 from llvmlite import ir as llvm_ir
 from numba import extending, types
 
+from sim.engines.interpreter.bytecode import CHUNK_LANES, MAX_LANES, WORD_BYTES, Site, Word
 from sim.engines.interpreter.hook_tools import (
     argument,
     bytes_at,
@@ -17,7 +18,6 @@ from sim.engines.interpreter.hook_tools import (
     lowest_lane,
     words_at,
 )
-from sim.engines.interpreter.layout import CHUNK_LANES, MAX_LANES, WORD_BYTES, Site, Word
 from sim.tools.profiling.abi import (
     BANKS,
     LINE_BYTES,

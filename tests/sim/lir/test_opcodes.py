@@ -9,8 +9,9 @@ from ir.declarations import Buffer
 from ir.types import u32
 from sim.engines.interpreter.handlers import module_text
 from sim.engines.interpreter.packing import pack
-from sim.engines.llvm.alu import SIGNATURES
-from sim.engines.native.plan import Plan
+from sim.engines.llvm.alu import emit_alu
+from sim.engines.llvm.text import Body, Module
+from sim.engines.native.plan import ThreadPlan
 from sim.engines.native.worker import emit_worker
 from sim.lir import opcodes as lir
 from sim.lir.code import Block, Const, Exit, Kernel, Op, Space, SpaceKind, Var
@@ -47,16 +48,17 @@ def kernel_of_one(opcode):
 
 
 @pytest.mark.parametrize("opcode", [row for row in ROWS if row.is_lanewise], ids=str)
-def test_a_lanewise_row_has_an_emitter_for_just_its_types(opcode):
-    emitted = {(result, args) for row, result, args in SIGNATURES if row is opcode}
-    assert emitted == set(opcode.signatures()), f"mend the emitter of {opcode} in sim/engines/llvm"
+def test_a_lanewise_row_has_an_emitter_for_each_of_its_types(opcode):
+    """If this fails, add the row to the tables of sim/engines/llvm/alu.py."""
+    for result, types in opcode.signatures():
+        assert emit_alu(Body(Module()), opcode, result, types, 8, ["%a"] * len(types))
 
 
 @pytest.mark.parametrize("opcode", [row for row in ROWS if not row.is_pseudo], ids=str)
 def test_both_engines_take_the_row(opcode):
     kernel = kernel_of_one(opcode)
     pack(kernel)
-    llvm.parse_assembly(emit_worker(Plan(kernel, 8), frozenset())[0]).verify()
+    llvm.parse_assembly(emit_worker(ThreadPlan(kernel, 8), frozenset())[0]).verify()
 
 
 def test_the_interpreter_defines_every_handler_that_it_numbers():
@@ -69,7 +71,7 @@ def test_a_row_that_no_engine_knows_is_not_run_as_another(opcode):
     with pytest.raises((KeyError, IndexError, AssertionError)):
         pack(kernel)
     with pytest.raises((KeyError, IndexError, AssertionError)):
-        emit_worker(Plan(kernel, 8), frozenset())
+        emit_worker(ThreadPlan(kernel, 8), frozenset())
 
 
 def test_rows_keep_their_identity_when_pickled():

@@ -11,8 +11,8 @@ import ir
 import sim
 from ir.folding import ON_INTEGERS
 from ir.types import INTEGER_TYPES
-from sim.engines.native.access.neighbours import find_records
-from sim.engines.native.fusion import choose_plan
+from sim.engines.native.access.coalescing import find_records
+from sim.engines.native.coarsening import choose_plan
 from sim.lir import opcodes as lir
 from sim.lir.code import SpaceKind, table
 from sim.lir.flow import loop_depths
@@ -27,7 +27,7 @@ def built(body, size=64):
     k = ir.KernelBuilder("k", workgroup_size=size)
     body(k, k.buffer("data", ir.u32), k.global_id(0))
     program = k.finish()
-    return program, choose_plan(lower(program), may_fuse=True)
+    return program, choose_plan(lower(program), may_coarsen=True)
 
 
 def result(program, data, groups=1):
@@ -105,7 +105,7 @@ def test_a_branch_around_a_little_arithmetic_becomes_selects():
     program, plan = built(body, 8)
     assert len(plan.blocks) == 1
     assert result(program, [3] * 8) == [301, 302, 303, 304, 403, 503, 603, 703]
-    assert len(choose_plan(lower(program), may_fuse=False).blocks) > 1
+    assert len(choose_plan(lower(program), may_coarsen=False).blocks) > 1
 
 
 @pytest.mark.parametrize("length", [5, 32, 50])

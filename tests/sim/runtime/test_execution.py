@@ -3,9 +3,9 @@ import pytest
 
 import ir
 import sim
-from sim.runtime import engine_choice
-from sim.runtime.engine_choice import engine_cache
+from sim.runtime import running
 from sim.runtime.prepared import prepare
+from sim.runtime.running import engine_cache
 from tests.sim.kernels import each_engine, each_width, saxpy
 
 
@@ -87,7 +87,7 @@ def test_auto_compiles_only_a_long_run_and_counts_no_step_twice(n, compiles):
 
 def test_auto_does_not_build_the_interpreter_for_a_small_kernel(monkeypatch):
     for probe in ("is_loaded", "is_ready"):
-        monkeypatch.setattr(engine_choice.interpreter, probe, lambda: False)
+        monkeypatch.setattr(running.interpreter, probe, lambda: False)
     program, y = saxpy(), np.ones(4, np.float32)
     sim.run(program, {"x": y, "y": y, "a": 2})
     assert y.tolist() == [3] * 4

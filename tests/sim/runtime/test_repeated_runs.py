@@ -13,8 +13,8 @@ import sim
 from ir.declarations import Uniform
 from sim.engines.abi import address_of
 from sim.runtime.binding import uniforms
-from sim.runtime.engine_choice import engine_cache
 from sim.runtime.prepared import prepare
+from sim.runtime.running import engine_cache
 from tests.sim.kernels import each_engine, saxpy
 
 SAXPY = saxpy()
@@ -109,4 +109,4 @@ def test_plain_numbers_are_packed_as_any_others_are(value):
         for length, padding in [(1, ()), (2, ()), (3, (1,)), (4, (3, 9))]:
             uniform = Uniform("u", type, 0, length, padding=padding)
             if packed := uniforms._plainly_encoded(uniforms._format(uniform), value):
-                assert packed == uniforms.encoded(uniform, value)
+                assert packed == uniforms.encode_uniform(uniform, value)

@@ -17,7 +17,7 @@ import pytest
 import gen9
 import ir
 import sim
-from sim.runtime import engine_choice
+from sim.runtime import running
 from sim.runtime.prepared import prepare
 from tests.ir.validation.garbage import garbage
 from tests.sim.kernels import each_engine, each_width, endless, saxpy
@@ -181,14 +181,14 @@ def test_auto_keeps_what_another_thread_wrote_meanwhile(monkeypatch):
     with k.range(20_000_000):
         total += 1
     out[k.global_id(0)] = total
-    program, out, dispatch = k.finish(), np.zeros(9, np.uint32), engine_choice.dispatch
+    program, out, dispatch = k.finish(), np.zeros(9, np.uint32), running.dispatch
 
     def beside_another_writer(*args):
         out[8] += 1
         return dispatch(*args)
 
     check_saxpy("interpreter", 1)  # loads it, so that auto tries it first
-    monkeypatch.setattr(engine_choice, "dispatch", beside_another_writer)
+    monkeypatch.setattr(running, "dispatch", beside_another_writer)
     sim.run(program, {"out": out})
     assert out.tolist() == [20_000_000] * 8 + [1]
 

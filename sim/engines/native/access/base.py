@@ -2,25 +2,100 @@
 
 from __future__ import annotations
 
-from ir.types import Type, u32
+from typing import NamedTuple
+
+from ir.addresses import OUTSIDE
+from ir.types import Type, i32, u32
 from sim.engines.abi import UNSHARED_BITS, Control, Report
 from sim.engines.llvm.text import vector_type
-from sim.engines.native.access.private import interleaved, side_by_side
-from sim.engines.native.access.runs import Run, bounding, guarded_run
+from sim.engines.native import symbols as sym
 from sim.engines.native.frame import Frame
-from sim.engines.native.routines import stage
-from sim.engines.native.routines.each_lane import each_in_run, each_lane
-from sim.engines.native.routines.gather import gather
-from sim.engines.native.routines.scatter import scatter
+from sim.engines.native.private_memory import interleaved, side_by_side
+from sim.engines.native.routines import each_in_run, each_lane, gather, scatter
 from sim.engines.native.shapes import VARYING, Shape
-from sim.engines.native.vectors import CHUNK, Vec, every_lane, held_type
+from sim.engines.native.symbols import Stage
+from sim.engines.native.vectors import CHUNK, Vec, VectorBuilder, every_lane, held_type
 from sim.lir import opcodes as lir
 from sim.lir.code import SHARED_ADDRESS_BITS, Const, Op, SpaceKind
+
+FOLLOWED = frozenset((lir.SELECT, lir.CMP_LT, lir.MIN, lir.AND, lir.ADD, lir.SHL, lir.MUL))
+_OFFSETS = 1 << 32
+_DEEPEST = 8
+_GREATEST_FACTOR = 1 << 20  # so that nothing overflows 64 bits
+
+
+class Run(NamedTuple):
+    """Lanes hold `indices * factor + constant` wherever that, computed exactly, is below `end`."""
+
+    indices: Vec  # they have a shape, which may be only likely
+    factor: int
+    constant: int
+    end: int
+
+    def offset(self, code: VectorBuilder, index: str) -> str:
+        """The exact offset of one index, as an i64."""
+        wide = code.emit(f"zext i32 {index} to i64")
+        wide = code.emit(f"mul i64 {wide}, {self.factor}")
+        return code.emit(f"add i64 {wide}, {self.constant}") if self.constant else wide
+
+    @property
+    def ends_where_it_wraps(self) -> bool:
+        return self.constant >= 0 and self.end - self.factor < _OFFSETS <= self.end
+
+
+def bounding(offsets: Vec) -> tuple[Vec | None, Vec]:
+    """If a select puts some lanes `OUTSIDE`: the other lanes, and the offsets before it."""
+    opcode, args = offsets.definition or (None, ())
+    if opcode is lir.SELECT and args[2].type is u32 and args[2].shape.constant == OUTSIDE.bits:
+        return args[0], args[1]
+    return None, offsets
+
+
+def guarded_run(offsets: Vec) -> Run | None:
+    """For offsets that rise evenly, or are uniform, up to where a guard steps in."""
+    run = _run(offsets, None, _DEEPEST)
+    if run is None or run.factor > _GREATEST_FACTOR or (stride := run.indices.shape.stride) is None:
+        return None
+    return run if stride >= 0 and stride * run.factor == offsets.shape.stride else None
+
+
+def _run(value: Vec, compared: Run | None, depth: int) -> Run | None:
+    """`compared` is the index that an enclosing select has tested."""
+    if compared and value[:2] == compared.indices[:2]:
+        return compared
+    if not depth or value.definition is None or value.type not in (u32, i32):
+        return None
+    opcode, args = value.definition
+    if opcode is lir.SELECT:
+        test, sides = args[0].definition or (None, ())
+        index = _below(*sides) if test is lir.CMP_LT and not compared else None
+        return index and _run(args[1], index, depth - 1)
+    if opcode is lir.MIN:
+        return None if compared else _below(*args)
+    number = args[1].shape.constant
+    run = None if number is None else _run(args[0], compared, depth - 1)
+    if run is None or number is None:
+        return None
+    if opcode is lir.ADD:
+        number = int(i32.from_bits(number))
+        return run._replace(constant=run.constant + number, end=run.end + number)
+    if opcode is lir.AND:
+        first_cleared = ~number & number + 1
+        is_outermost = not compared and run.constant >= 0
+        return run._replace(end=min(run.end, first_cleared)) if is_outermost else None
+    times = 1 << number % u32.bits if opcode is lir.SHL else number
+    return Run(run.indices, *(part * times for part in run[1:])) if times else None
+
+
+def _below(index: Vec, limit: Vec) -> Run | None:
+    end = limit.shape.constant
+    return Run(index, 1, 0, end) if index.type is u32 and end is not None else None
+
 
 _WIDEST_WINDOW = 64  # elements of the register file that one region may be shuffled out of
 
 
-class Access:
+class AccessEmitter:
     """One memory op. `args` are its offsets, then its operands."""
 
     def __init__(self, frame: Frame, op: Op, args: list[Vec], enabled: Vec) -> None:
@@ -51,10 +126,10 @@ class Access:
 
     def staged_result(self, shape: Shape) -> str:
         code, result = self.code, held_type(self.type, shape, self.lanes)
-        return code.emit(f"load {result}, ptr {code.at('%stage', stage.DATA)}, align 32")
+        return code.emit(f"load {result}, ptr {code.at(sym.STAGE, Stage.DATA)}, align 32")
 
     def call(self, routine: str, offsets: Vec) -> None:
-        self.code.do(f"store {offsets.typed}, ptr %stage, align 32")
+        self.code.do(f"store {offsets.typed}, ptr {sym.STAGE}, align 32")
         self._call(routine, self.code.bits(self.enabled))
 
     def _fall_back(self) -> None:
@@ -67,25 +142,21 @@ class Access:
             self.lane_by_lane()
             return
         self._stage_operands()
-        code.do(f"store {self.offsets.typed}, ptr %stage")
-        code.do(f"store i32 {shape.stride}, ptr {code.at('%stage', u32.size)}")
+        code.do(f"store {self.offsets.typed}, ptr {sym.STAGE}")
+        code.do(f"store i32 {shape.stride}, ptr {code.at(sym.STAGE, u32.size)}")
         mask = code.spread(self.enabled)
-        code.do(f"store {mask.typed}, ptr {code.at('%stage', stage.MASK)}, align 32")
+        code.do(f"store {mask.typed}, ptr {code.at(sym.STAGE, Stage.MASK)}, align 32")
         routine = self.frame.routines.get(each_in_run, self.type.unsigned, self.op.opcode)
         self._call(routine, str((1 << self.lanes) - 1))
 
     def _stage_operands(self) -> None:
         code = self.code
-        for value, start in zip(self.operands, (stage.DATA, stage.SECOND), strict=False):
-            code.do(f"store {code.spread(value).typed}, ptr {code.at('%stage', start)}, align 32")
+        for value, start in zip(self.operands, (Stage.DATA, Stage.SECOND), strict=False):
+            code.do(f"store {code.spread(value).typed}, ptr {code.at(sym.STAGE, start)}, align 32")
 
     def _call(self, routine: str, lanes: str) -> None:
-        frame = self.frame
-        self.code.do(
-            f"call fastcc void {routine}(ptr {self.base}, i64 {frame.size(self.space)}, "
-            f"i32 {lanes}, ptr %stage, "
-            f"ptr {frame.report(Report.OUT_OF_BOUNDS)}, i64 {self.op.origin + 1})"
-        )
+        size = self.frame.size(self.space)
+        self.frame.call_routine(routine, self.base, size, lanes, self.op.origin)
 
     def _routine(self) -> str:
         frame, opcode, index = self.frame, self.op.opcode, self.space.start
@@ -196,8 +267,8 @@ class Access:
         low = code.emit(f"and i32 {code.lane(self.offsets, 0)}, {SHARED_ADDRESS_BITS}")
         low = code.emit(f"zext i32 {low} to i64")
         fits = code.emit(f"icmp sle i64 {low}, {self.frame.size(self.space, self.type.size)}")
-        code.do("store i64 0, ptr %stage")
-        return code.emit(f"select i1 {fits}, ptr {code.at(self.base, low)}, ptr %stage")
+        code.do(f"store i64 0, ptr {sym.STAGE}")
+        return code.emit(f"select i1 {fits}, ptr {code.at(self.base, low)}, ptr {sym.STAGE}")
 
     def _window(self) -> tuple[int, list[int]] | None:
         """For a fixed region of the register file: its first byte, and each lane's element."""

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ir.types import Type, u32
-from sim.engines.llvm.lanes import Lanes, Vector
-from sim.engines.llvm.text import constant, element_type, vector_type
-from sim.engines.native.access.base import Access
-from sim.engines.native.access.lookups import can_look_up, look_up
+from sim.engines.llvm import host
+from sim.engines.llvm.text import Lanes, Vector, constant, element_type, vector_type
+from sim.engines.native.access.base import AccessEmitter
 from sim.engines.native.frame import ALIGNMENT
-from sim.engines.native.routines import stage
+from sim.engines.native.routines import DWORDS
 from sim.engines.native.shapes import VARYING, Shape
-from sim.engines.native.vectors import CHUNK
+from sim.engines.native.vectors import CHUNK, Vec, VectorBuilder
 from sim.lir.code import SpaceKind
 
 _PREFETCH_BYTES = 4096  # the CPU's own prefetcher stops at the end of a page
 
 
-class Load(Access):
+class LoadEmitter(AccessEmitter):
     @property
     def is_scattered(self) -> bool:
         return super().is_scattered and not (self._is_spaced or self._is_small_table)
@@ -110,7 +111,33 @@ class Load(Access):
         stray = code.any(code.logic("and", self.enabled, code.mask(stray, self.lanes)))
         code.unless(code.emit(f"xor i1 {stray}, true"), otherwise)
         chunks = [
-            code.emit(f"load {stage.DWORDS}, ptr {code.at(self.base, start)}, align 1")
+            code.emit(f"load {DWORDS}, ptr {code.at(self.base, start)}, align 1")
             for start in range(0, count * u32.size, CHUNK * u32.size)
         ]
         return look_up(code, chunks, order, self.type)
+
+
+_MOST_DWORDS = 32  # past this, a gather is as quick
+
+
+def can_look_up(dwords: int, lanes: int) -> bool:
+    return 0 < dwords <= _MOST_DWORDS and lanes >= CHUNK and host.permutes_dwords()
+
+
+def look_up(code: VectorBuilder, table: Sequence[str], order: Vec, type: Type) -> str:
+    """`table` is chunks of dwords. An index past them gives any of them."""
+    pieces = []
+    for start in range(0, order.lanes, CHUNK):
+        own = code.permute(order, range(start, start + CHUNK))
+        piece = code.permute_dwords(table[0], own.text)
+        for n, chunk in enumerate(table[1:], 1):
+            reached = code.emit(f"icmp sge {own.typed}, {constant(u32, CHUNK, n * CHUNK)}")
+            found = code.permute_dwords(chunk, own.text)
+            piece = code.emit(
+                f"select <{CHUNK} x i1> {reached}, {DWORDS} {found}, {DWORDS} {piece}"
+            )
+        pieces.append(own._replace(text=piece))
+    while len(pieces) > 1:
+        pairs = zip(pieces[::2], pieces[1::2], strict=True)
+        pieces = [code.permute(a, range(2 * a.lanes), b.text) for a, b in pairs]
+    return code.emit(f"bitcast {pieces[0].typed} to {vector_type(type, order.lanes)}")

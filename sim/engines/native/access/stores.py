@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from ir.types import u32
 from sim.engines.llvm.text import constant, element_type, vector_type
-from sim.engines.native.access.base import Access
+from sim.engines.native.access.base import AccessEmitter
 from sim.engines.native.vectors import Vec
 from sim.lir.code import SpaceKind
 
 
-class Store(Access):
+class StoreEmitter(AccessEmitter):
     def emit(self) -> None:
         if window := self._window():
             self._store_window(*window)

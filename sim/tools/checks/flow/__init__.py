@@ -11,8 +11,8 @@ import numpy as np
 from gen9.machine.codec import decode_one
 from ir.passes.inline import inline_calls
 from sim.engines.abi import Fault, Report, Words
+from sim.engines.interpreter.bytecode import MASK, MAX_LANES, Word
 from sim.engines.interpreter.executable import Worker
-from sim.engines.interpreter.layout import MASK, MAX_LANES, Word
 from sim.lir.code import Kernel, Var
 from sim.runtime.launch import Launch
 from sim.runtime.outcome import conclude

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 
-from sim.engines.interpreter.layout import Site
+from sim.engines.interpreter.bytecode import Site
 
 MOST_LOOPS = Site.OWN - Site.ARGUMENTS  # around one barrier; each is an argument of its hook
 

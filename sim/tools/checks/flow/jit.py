@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from sim.engines.interpreter.bytecode import WORD_BYTES, Word
 from sim.engines.interpreter.hook_tools import (
     argument,
     compile_hook,
@@ -15,7 +16,6 @@ from sim.engines.interpreter.hook_tools import (
     lowest_lane,
     words_at,
 )
-from sim.engines.interpreter.layout import WORD_BYTES, Word
 from sim.tools.checks.flow.abi import Arrival, Meeting, Own
 
 

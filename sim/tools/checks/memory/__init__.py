@@ -12,8 +12,8 @@ import numpy as np
 import ir
 from ir.opcodes import INDEX, SUBGROUP_BARRIER
 from sim.engines.abi import Words
+from sim.engines.interpreter.bytecode import MAX_LANES, WORD_BYTES, stored_type
 from sim.engines.interpreter.executable import Worker
-from sim.engines.interpreter.layout import MAX_LANES, WORD_BYTES, stored_type
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Kernel, Op, SpaceKind, Value, Var
 from sim.runtime.hooks import jitted_hook

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import enum
 
-from sim.engines.interpreter.layout import MAX_LANES
+from sim.engines.interpreter.bytecode import MAX_LANES
 
 CROWDED = 1  # in a cell's first stamp: its second is in use
 WHOLE_THREAD = 2  # it is in order with every lane of its thread

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 
 from sim.engines.abi import Words
-from sim.engines.interpreter.layout import WORD_BYTES
+from sim.engines.interpreter.bytecode import WORD_BYTES
 from sim.errors import MemoryFor
 from sim.runtime.launch import Launch
 from sim.tools.checks.memory.abi import CELLS_PER_DWORD, AccessKind, ShadowRegion

@@ -12,7 +12,7 @@ from gen9.machine.messages import Kind, Message, message_of
 from ir.addresses import NOWHERE
 from ir.message import Message as SurfaceMessage
 from ir.message import MessageKind
-from sim.engines.interpreter.layout import stored_type
+from sim.engines.interpreter.bytecode import stored_type
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, Space, SpaceKind
 from sim.runtime.launch import Launch

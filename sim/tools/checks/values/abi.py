@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import enum
 
-from sim.engines.interpreter.layout import Site
+from sim.engines.interpreter.bytecode import Site
 
 SHUFFLED = 1 << 31
 SHUFFLE_SHIFT, INVOCATION_SHIFT = 16, 5

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from sim.engines.interpreter.bytecode import WORD_BYTES, Site, Word
 from sim.engines.interpreter.hook_tools import (
     argument,
     bytes_at,
@@ -16,7 +17,6 @@ from sim.engines.interpreter.hook_tools import (
     lowest_lane,
     words_at,
 )
-from sim.engines.interpreter.layout import WORD_BYTES, Site, Word
 from sim.tools.checks.values.abi import SHUFFLE_SHIFT, SHUFFLED, Own, Record
 
 

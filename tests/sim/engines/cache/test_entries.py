@@ -9,7 +9,7 @@ import time
 import pytest
 
 import sim
-from sim.engines.cache import bound, entries, names
+from sim.engines.cache import entries, eviction, names
 from sim.engines.cache.entries import has_entry, read_entry, turn_to_make, write_entry
 from sim.engines.cache.names import KERNEL, entry_name, source_digest
 
@@ -176,7 +176,7 @@ def test_writers_at_once_see_whole_entries_and_keep_the_bound(small):
 def test_a_bad_bound_is_named(monkeypatch, value):
     monkeypatch.setenv("GEN9SIM_CACHE_MB", value)
     with pytest.raises(sim.ArgumentError, match=f"GEN9SIM_CACHE_MB is '{value}'; give a number"):
-        bound.keeps_kernels()
+        eviction.keeps_kernels()
 
 
 def test_a_second_maker_of_an_entry_waits_for_the_first(folder, monkeypatch):

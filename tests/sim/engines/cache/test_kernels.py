@@ -134,7 +134,7 @@ def test_the_digest_covers_all_that_the_emitters_import():
     only_in_annotations = ("ir.blocks", "ir.declarations", "ir.instruction")
     covered = [ROOT / path for path in jit.GENERATOR]
     waiting, seen = (
-        ["sim.engines.native.fusion", "sim.engines.native.worker", "sim.engines.native.linking"],
+        ["sim.engines.native.coarsening", "sim.engines.native.worker", "sim.engines.native.jit"],
         set(),
     )
     while waiting:

@@ -56,7 +56,7 @@ def test_held_programs_give_up_their_code_and_still_run(folder):
 
 def test_what_is_prepared_for_a_kernel_goes_with_it():
     def count():
-        binaries.known.cache_clear()
+        binaries.binary_facts.cache_clear()
         gc.collect()
         return sum(type(thing) is Prepared for thing in gc.get_objects())
 

@@ -68,7 +68,7 @@ def control_for(out, groups=1, step_limit=1 << 40):
 
 def work(kernel, control):
     report = np.zeros(Report.SIZE, np.int64)
-    interpreter.prepare(kernel).worker(control)(report)
+    interpreter.InterpretedKernel(kernel).worker(control)(report)
     return report
 
 

@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 
 from ir.types import INTEGER_TYPES, f16, f32, f64, u32
-from sim.engines.llvm.alu import SIGNATURES, emit_alu
+from sim.engines.llvm.alu import emit_alu
 from sim.engines.llvm.text import Body, Module, constant, vector_type
+from sim.lir import opcodes as lir
 from tests.sim.engines.llvm.jit import apply, assert_same_bits
 
 EVERY_F16 = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
@@ -13,7 +14,9 @@ EVERY_F16 = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
 @pytest.mark.parametrize("lanes", [0, 1, 8, 64])
 def test_every_signature_is_valid_llvm(lanes):
     module, functions = Module(), []
-    for number, (name, result, types) in enumerate(SIGNATURES):
+    rows = [row for row in lir.OPCODES.values() if row.is_lanewise]
+    signatures = [(row, *signature) for row in rows for signature in row.signatures()]
+    for number, (name, result, types) in enumerate(signatures):
         body = Body(module)
         args = [f"%a{i}" for i in range(len(types))]
         spelt = vector_type(result, lanes)

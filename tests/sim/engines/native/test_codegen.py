@@ -5,8 +5,7 @@ import sys
 import pytest
 
 from sim.engines.native.codegen import Library
-from sim.engines.native.jit import object_codes
-from sim.engines.native.linking import split_routines
+from sim.engines.native.jit import object_codes, split_routines
 
 MODULE = """declare i32 @llvm.smin.i32(i32, i32)
 declare i32 @llvm.smax.i32(i32, i32)

@@ -6,7 +6,7 @@ import pytest
 
 from sim.engines.llvm import host
 from sim.engines.native import jit
-from sim.engines.native.fusion import choose_plan
+from sim.engines.native.coarsening import choose_plan
 from sim.engines.native.worker import emit_worker
 from sim.lir.lower import lower
 from tests.sim.engines.native.cooperative import Writer, assert_engines_agree

@@ -1,14 +1,14 @@
 """The analyses that the native engine's speed rests on. Results are tested elsewhere."""
 
 import ir
-from sim.engines.native.fusion import choose_plan
+from sim.engines.native.coarsening import choose_plan
 from sim.lir.lower import lower
 
 
 def plan_of(body, size=64):
     k = ir.KernelBuilder("k", workgroup_size=size)
     body(k, k.buffer("out", ir.u32))
-    return choose_plan(lower(k.finish()), may_fuse=True)
+    return choose_plan(lower(k.finish()), may_coarsen=True)
 
 
 def test_a_uniform_loop_under_a_divergent_branch_needs_no_mask_or_blend():

@@ -16,8 +16,8 @@ from gen9.profiles import RUNNABLE
 from sim.engines import interpreter
 from sim.lir.promote import promoted
 from sim.runtime.binaries import as_program
-from sim.runtime.engine_choice import engine_cache
 from sim.runtime.prepared import prepare
+from sim.runtime.running import engine_cache
 from sim.tools.differences import buffers_of, first_difference
 from tests.gen9.compiler.fuzz import launch_of
 
@@ -40,7 +40,9 @@ def interpreted_after_promotion(binary, launch):
     """The interpreter keeps each thread as it is, so even a race must come out the same."""
     program, _ = as_program(binary, launch.arguments, launch.groups, None)
     prepared = prepare(program)
-    engine_cache(prepared).interpreted = interpreter.prepare(promoted(program, prepared.kernel))
+    engine_cache(prepared).interpreted = interpreter.InterpretedKernel(
+        promoted(program, prepared.kernel)
+    )
     try:
         return outcome(binary, launch, "interpreter", FEW_STEPS)
     finally:

@@ -12,7 +12,7 @@ import sim
 from benchmarks.workloads import WORKLOADS
 from sim.lir.code import SpaceKind
 from sim.lir.promote import promoted
-from sim.runtime.binaries import known
+from sim.runtime.binaries import binary_facts
 from sim.runtime.prepared import prepare
 from sim.tools.shader_tools import compile_glsl
 from tests import oracles
@@ -21,7 +21,7 @@ from tests.sim.lir.promote import fuzz
 
 
 def promoted_kernel(binary):
-    program = known(binary).program(binary.workgroup_size, (), 1)
+    program = binary_facts(binary).program(binary.workgroup_size, (), 1)
     return promoted(program, prepare(program).kernel)
 
 

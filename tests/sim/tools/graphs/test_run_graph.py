@@ -110,7 +110,7 @@ def test_a_view_keeps_its_source_alive():
 
 def test_a_graph_keeps_its_binaries_lifted(five, monkeypatch):
     expected = run(five, x=X)["y"]
-    binaries.known.cache_clear()  # as many other kernels would
+    binaries.binary_facts.cache_clear()  # as many other kernels would
     monkeypatch.setattr(gen9.lift, "lift", None)
     np.testing.assert_array_equal(run(five, x=X)["y"], expected)
 

@@ -10,8 +10,8 @@ import gen9
 import ir
 import sim
 from sim.engines.abi import Report
-from sim.runtime.engine_choice import run_interpreter
 from sim.runtime.launch import Launch
+from sim.runtime.running import run_interpreter
 from sim.tools.profiling import measure
 from tests.gen9.binary.ocloc.samples import compiled
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ir.addresses import OUTSIDE
+from sim.engines.interpreter.bytecode import CHUNK_LANES, MASK, WORD_BYTES, Site, Word
 from sim.engines.interpreter.hook_tools import (
     argument,
     bytes_at,
@@ -19,7 +20,6 @@ from sim.engines.interpreter.hook_tools import (
     lowest_lane,
     words_at,
 )
-from sim.engines.interpreter.layout import CHUNK_LANES, MASK, WORD_BYTES, Site, Word
 from sim.tools.checks.memory.abi import (
     INVOCATION_SHIFT,
     RIVALS,

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from sim.engines.interpreter.bytecode import MAX_LANES, Word
 from sim.engines.interpreter.hook_tools import helper
 from sim.engines.interpreter.hook_tools import words_at as words
-from sim.engines.interpreter.layout import MAX_LANES, Word
 from sim.tools.checks.memory.abi import (
     INVOCATION_BITS,
     INVOCATION_SHIFT,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from sim.engines.native.plan import Plan
+from sim.engines.native.plan import ThreadPlan
 from sim.lir.atomics import atomic_use
 from sim.lir.code import WIDEST_FUSED, Kernel, count_ops
 from sim.lir.flow import loop_depths
@@ -17,35 +17,40 @@ _PASSES_OF_A_LOOP = 16  # a guess
 _OPS_PER_GATHER = 100  # twice the lanes save a gather's time in about so many ops
 
 
-def choose_plan(kernel: Kernel, may_fuse: bool) -> Plan:
-    """Unless it `may_fuse`, the plan keeps the kernel's threads and counts their steps exactly."""
-    if not may_fuse:
-        return Plan(run_passes(kernel, Stage.EXACT), kernel.width)
+def choose_plan(kernel: Kernel, may_coarsen: bool) -> ThreadPlan:
+    """Optimises a kernel, and plans its threads.
+
+    Unless it `may_coarsen`, the plan keeps the kernel's threads and counts their steps exactly.
+    """
+    if not may_coarsen:
+        return ThreadPlan(run_passes(kernel, Stage.EXACT), kernel.width)
     kernel = run_passes(kernel, Stage.FAST)
-    plan = _fused(kernel) or Plan(kernel, kernel.width)
+    plan = _coarsen(kernel) or ThreadPlan(kernel, kernel.width)
     if not plan.barriers:
         return plan
     wide = widen_threads(kernel, plan.lanes)
     serial = run_passes(wide, Stage.SERIAL)
-    return plan if serial is wide else Plan(serial, plan.lanes)
+    return plan if serial is wide else ThreadPlan(serial, plan.lanes)
 
 
-def _fused(kernel: Kernel) -> Plan | None:
+def _coarsen(kernel: Kernel) -> ThreadPlan | None:
     """Wider vectors hide latency and share scalar work, until their values no longer fit."""
     if kernel.width_matters or not atomic_use(kernel).lanes_commute:
         return None
     x, y, z = kernel.workgroup_size
     most = min(max(1 << (kernel.invocations - 1).bit_length(), _NARROWEST), WIDEST_FUSED)
     # Ids keep their shapes only within one row of the workgroup.
-    plan = Plan(kernel, math.gcd(x, WIDEST_FUSED) if y * z > 1 and x % _NARROWEST == 0 else most)
-    if plan.lanes < most and _gains(wider := Plan(kernel, most), plan):
+    plan = ThreadPlan(
+        kernel, math.gcd(x, WIDEST_FUSED) if y * z > 1 and x % _NARROWEST == 0 else most
+    )
+    if plan.lanes < most and _gains(wider := ThreadPlan(kernel, most), plan):
         plan = wider
     if plan.lanes == WIDEST_FUSED and _carried_bytes(plan) > _VECTOR_REGISTER_BYTES * 3 // 2:
-        plan = Plan(kernel, WIDEST_FUSED // 2)
+        plan = ThreadPlan(kernel, WIDEST_FUSED // 2)
     return plan if plan.lanes == kernel.width or not _has_partial_barrier(plan) else None
 
 
-def _gains(wider: Plan, plan: Plan) -> bool:
+def _gains(wider: ThreadPlan, plan: ThreadPlan) -> bool:
     """Whether the kernel computes enough to pay for the accesses that lose their shapes."""
     ops = gathers = 0
     for position, depth in enumerate(loop_depths(plan.blocks)):
@@ -55,14 +60,16 @@ def _gains(wider: Plan, plan: Plan) -> bool:
     return ops * (wider.lanes // plan.lanes) >= 2 * _OPS_PER_GATHER * gathers
 
 
-def _has_partial_barrier(plan: Plan) -> bool:
+def _has_partial_barrier(plan: ThreadPlan) -> bool:
     """Whether a barrier that only some lanes reach is met depends on the real threads."""
     if plan.barriers and plan.lanes < plan.kernel.width:
-        plan = Plan(plan.kernel, plan.kernel.width)  # uniform in a narrow vector is not enough
+        plan = ThreadPlan(
+            plan.kernel, plan.kernel.width
+        )  # uniform in a narrow vector is not enough
     return any(map(plan.waiting.get, plan.barriers))
 
 
-def _carried_bytes(plan: Plan) -> int:
+def _carried_bytes(plan: ThreadPlan) -> int:
     """The most vector bytes that any loop carries around."""
     variables, liveness = plan.kernel.variables, plan.liveness
     heads = {t for p in plan.waiting for t in plan.blocks[p].targets if t <= p}

@@ -11,7 +11,7 @@ from ir.types import u32
 from sim.engines.llvm.alu import emit_alu
 from sim.engines.llvm.text import constant
 from sim.engines.native.shapes import VARYING, Shape
-from sim.engines.native.vectors import Code, Vec
+from sim.engines.native.vectors import Vec, VectorBuilder
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Kernel, Op, Space, SpaceKind, Value
 
@@ -37,7 +37,7 @@ def can_interleave(kernel: Kernel) -> bool:
     return _all_multiples(offsets, writers)
 
 
-def interleaved(code: Code, space: Space, offsets: Vec, size: int) -> tuple[Space, Vec]:
+def interleaved(code: VectorBuilder, space: Space, offsets: Vec, size: int) -> tuple[Space, Vec]:
     """The array of all lanes, and each lane's offset in it, for elements of `size` bytes."""
     shape, lanes = offsets.shape, offsets.lanes
     count = 0 if shape.is_uniform else lanes
@@ -52,7 +52,7 @@ def interleaved(code: Code, space: Space, offsets: Vec, size: int) -> tuple[Spac
     return whole, Vec(text, Shape(size, shape.proven) if shape.stride == 0 else VARYING, u32, lanes)
 
 
-def side_by_side(code: Code, op: Op, offsets: Vec, pitch: int) -> tuple[Space, Vec]:
+def side_by_side(code: VectorBuilder, op: Op, offsets: Vec, pitch: int) -> tuple[Space, Vec]:
     """As `interleaved`, for lanes whose memories lie `pitch` bytes apart."""
     assert op.space is not None
     lanes, space, offsets = offsets.lanes, op.space, code.spread(offsets)

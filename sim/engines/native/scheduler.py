@@ -1,6 +1,6 @@
 """The native code that all kernels share: it hands out workgroups, and hears of faults and signals.
 
-The caller works too, in seat 0. It offers the job to a helper thread in each other seat, and takes
+The caller works too, in slot 0. It offers the job to a helper thread in each other slot, and takes
 back an offer that is still open when the work runs out. A kernel calls `pause` every so many steps,
 which is how it learns that it must stop. Locks are Python's own, which every system has.
 """
@@ -15,7 +15,7 @@ from sim.engines.llvm import host
 
 
 class Job(enum.IntEnum):
-    """The words that a run's workers share. The seats follow them."""
+    """The words that a run's workers share. The slots follow them."""
 
     NEXT_GROUP = 0  # on cache lines of its own
     # The caller fills these in.
@@ -33,7 +33,7 @@ class Job(enum.IntEnum):
     SIZE = 32
 
 
-class Seat(enum.IntEnum):
+class WorkerSlot(enum.IntEnum):
     """One worker's words, which begin with its `Report`."""
 
     # A workgroup calls the function at PAUSE once its steps pass STEPS_LEFT, which is never more
@@ -45,7 +45,7 @@ class Seat(enum.IntEnum):
     SCRATCH = 20
     CHUNK_START = 21
     STATE = 32  # away from the words above, as other threads spin on it
-    LOCK = 33  # held, but for the moment of waking the seat's thread
+    LOCK = 33  # held, but for the moment of waking the slot's thread
     SIZE = 48
 
 
@@ -85,25 +85,25 @@ entry:
   %end = load i64, ptr %controls[{Control.END_GROUP}]
   store i64 %end, ptr %job[{Job.LAST_WANTED}]
   %workers = load i64, ptr %job[{Job.WORKERS}]
-  %seats = getelementptr i64, ptr %job, i64 {Job.SIZE}
+  %slots = getelementptr i64, ptr %job, i64 {Job.SIZE}
   br label %offer
 offer:
   %n = phi i64 [0, %entry], [%n.next, %offer]
-  %offered = getelementptr [{Seat.SIZE} x i64], ptr %seats, i64 %n
+  %offered = getelementptr [{WorkerSlot.SIZE} x i64], ptr %slots, i64 %n
   call void @offer(ptr %job, ptr %offered, ptr %controls, i64 %n)
   %n.next = add i64 %n, 1
   %more = icmp ult i64 %n.next, %workers
   br i1 %more, label %offer, label %work
 work:
-  call void @work(ptr %seats)
+  call void @work(ptr %slots)
   br label %dismiss
 dismiss:
   %m = phi i64 [0, %work], [%m.next, %dismiss]
   %news = phi i64 [0, %work], [%news.next, %dismiss]
-  %seat = getelementptr [{Seat.SIZE} x i64], ptr %seats, i64 %m
-  call void @dismiss(ptr %job, ptr %seat)
-  %fault = load i64, ptr %seat[{Report.FAULT}]
-  %stray = load i64, ptr %seat[{Report.OUT_OF_BOUNDS}]
+  %slot = getelementptr [{WorkerSlot.SIZE} x i64], ptr %slots, i64 %m
+  call void @dismiss(ptr %job, ptr %slot)
+  %fault = load i64, ptr %slot[{Report.FAULT}]
+  %stray = load i64, ptr %slot[{Report.OUT_OF_BOUNDS}]
   %either = or i64 %fault, %stray
   %news.next = or i64 %news, %either
   %m.next = add i64 %m, 1
@@ -114,24 +114,24 @@ done:
   ret i64 %news.next
 }}
 
-define internal void @offer(ptr %job, ptr %seat, ptr %controls, i64 %n) nounwind {{
-  call void @llvm.memset.p0.i64(ptr %seat, i8 0, i64 {8 * Report.SIZE}, i1 false)
-  store ptr @pause, ptr %seat[{Seat.PAUSE}]
-  store ptr %job, ptr %seat[{Seat.JOB}]
+define internal void @offer(ptr %job, ptr %slot, ptr %controls, i64 %n) nounwind {{
+  call void @llvm.memset.p0.i64(ptr %slot, i8 0, i64 {8 * Report.SIZE}, i1 false)
+  store ptr @pause, ptr %slot[{WorkerSlot.PAUSE}]
+  store ptr %job, ptr %slot[{WorkerSlot.JOB}]
   %control.stride = load i64, ptr %job[{Job.CONTROL_STRIDE}]
   %control.start = mul i64 %control.stride, %n
   %control = getelementptr i8, ptr %controls, i64 %control.start
-  store ptr %control, ptr %seat[{Seat.CONTROL}]
+  store ptr %control, ptr %slot[{WorkerSlot.CONTROL}]
   %memory = load ptr, ptr %job[{Job.SCRATCH}]
   %scratch.stride = load i64, ptr %job[{Job.SCRATCH_STRIDE}]
   %scratch.start = mul i64 %scratch.stride, %n
   %scratch = getelementptr i8, ptr %memory, i64 %scratch.start
-  store ptr %scratch, ptr %seat[{Seat.SCRATCH}]
-  %was = atomicrmw xchg ptr %seat[{Seat.STATE}], i64 {State.OFFERED} acq_rel
+  store ptr %scratch, ptr %slot[{WorkerSlot.SCRATCH}]
+  %was = atomicrmw xchg ptr %slot[{WorkerSlot.STATE}], i64 {State.OFFERED} acq_rel
   %sleeps = icmp eq i64 %was, {State.ASLEEP}
   br i1 %sleeps, label %wake, label %done
 wake:
-  %lock = load ptr, ptr %seat[{Seat.LOCK}]
+  %lock = load ptr, ptr %slot[{WorkerSlot.LOCK}]
   call void @PyThread_release_lock(ptr %lock)
   br label %done
 done:
@@ -139,14 +139,14 @@ done:
 }}
 
 ; Takes the offer back, or else waits until the helper is done.
-define internal void @dismiss(ptr %job, ptr %seat) nounwind {{
-  call i1 @change(ptr %seat, i64 {State.OFFERED}, i64 {State.IDLE})
-  call void @spin_while(ptr %seat, i64 {State.WORKING})
-  %lasts = call i1 @change(ptr %seat, i64 {State.WORKING}, i64 {State.AWAITED})
+define internal void @dismiss(ptr %job, ptr %slot) nounwind {{
+  call i1 @change(ptr %slot, i64 {State.OFFERED}, i64 {State.IDLE})
+  call void @spin_while(ptr %slot, i64 {State.WORKING})
+  %lasts = call i1 @change(ptr %slot, i64 {State.WORKING}, i64 {State.AWAITED})
   br i1 %lasts, label %sleep, label %done
 sleep:
   call void @heed_signals(ptr %job)
-  %lock = load ptr, ptr %job[{Job.SIZE + Seat.LOCK}]
+  %lock = load ptr, ptr %job[{Job.SIZE + WorkerSlot.LOCK}]
   %woken = call i32 @PyThread_acquire_lock_timed(ptr %lock, i64 {_SIGNAL_MICROSECONDS}, i32 0)
   %timed_out = icmp eq i32 %woken, 0
   br i1 %timed_out, label %sleep, label %done
@@ -155,38 +155,38 @@ done:
 }}
 
 ; A helper thread's whole life.
-define void @serve(ptr %seat) nounwind {{
+define void @serve(ptr %slot) nounwind {{
   br label %idle
 idle:
-  call void @spin_while(ptr %seat, i64 {State.IDLE})
-  %unwanted = call i1 @change(ptr %seat, i64 {State.IDLE}, i64 {State.ASLEEP})
+  call void @spin_while(ptr %slot, i64 {State.IDLE})
+  %unwanted = call i1 @change(ptr %slot, i64 {State.IDLE}, i64 {State.ASLEEP})
   br i1 %unwanted, label %sleep, label %accept
 sleep:
-  %lock = load ptr, ptr %seat[{Seat.LOCK}]
+  %lock = load ptr, ptr %slot[{WorkerSlot.LOCK}]
   call i32 @PyThread_acquire_lock_timed(ptr %lock, i64 -1, i32 0)
   br label %accept
 accept:
-  %accepted = call i1 @change(ptr %seat, i64 {State.OFFERED}, i64 {State.WORKING})
+  %accepted = call i1 @change(ptr %slot, i64 {State.OFFERED}, i64 {State.WORKING})
   br i1 %accepted, label %work, label %idle
 work:
-  %job = load ptr, ptr %seat[{Seat.JOB}]
-  call void @work(ptr %seat)
-  %was = atomicrmw xchg ptr %seat[{Seat.STATE}], i64 {State.IDLE} acq_rel
+  %job = load ptr, ptr %slot[{WorkerSlot.JOB}]
+  call void @work(ptr %slot)
+  %was = atomicrmw xchg ptr %slot[{WorkerSlot.STATE}], i64 {State.IDLE} acq_rel
   %awaited = icmp eq i64 %was, {State.AWAITED}
   br i1 %awaited, label %wake, label %idle
 wake:
-  %callers = load ptr, ptr %job[{Job.SIZE + Seat.LOCK}]
+  %callers = load ptr, ptr %job[{Job.SIZE + WorkerSlot.LOCK}]
   call void @PyThread_release_lock(ptr %callers)
   br label %idle
 }}
 
 ; Claims and runs chunks of workgroups. They shrink toward the end, so that workers end together.
-define internal void @work(ptr %seat) nounwind {{
-  %job = load ptr, ptr %seat[{Seat.JOB}]
-  %control = load ptr, ptr %seat[{Seat.CONTROL}]
+define internal void @work(ptr %slot) nounwind {{
+  %job = load ptr, ptr %slot[{WorkerSlot.JOB}]
+  %control = load ptr, ptr %slot[{WorkerSlot.CONTROL}]
   %end = load i64, ptr %control[{Control.END_GROUP}]
   %workers = load i64, ptr %job[{Job.WORKERS}]
-  call void @allow_steps(ptr %seat, i64 0)
+  call void @allow_steps(ptr %slot, i64 0)
   br label %claim
 claim:
   %seen = load atomic i64, ptr %job[{Job.NEXT_GROUP}] monotonic, align 8
@@ -198,10 +198,10 @@ size:
   %fair = call i64 @share(i64 %unclaimed, i64 %workers, i64 2)
   %chunk = call i64 @llvm.smin.i64(i64 %largest, i64 %fair)
   %start = atomicrmw add ptr %job[{Job.NEXT_GROUP}], i64 %chunk monotonic
-  store i64 %start, ptr %seat[{Seat.CHUNK_START}]
+  store i64 %start, ptr %slot[{WorkerSlot.CHUNK_START}]
   %left = sub i64 %end, %start
   %exists = icmp sgt i64 %left, 0
-  %wanted = call i1 @is_wanted(ptr %seat)
+  %wanted = call i1 @is_wanted(ptr %slot)
   %goes = and i1 %exists, %wanted
   br i1 %goes, label %run, label %done
 run:
@@ -213,13 +213,13 @@ run:
   %y = urem i64 %row, %rows
   %z = udiv i64 %row, %rows
   %kernel = load ptr, ptr %job[{Job.KERNEL}]
-  %scratch = load ptr, ptr %seat[{Seat.SCRATCH}]
-  call void %kernel(ptr %control, ptr %seat, ptr %scratch, i64 %x, i64 %y, i64 %z, i64 %count)
-  %fault = load i64, ptr %seat[{Report.FAULT}]
+  %scratch = load ptr, ptr %slot[{WorkerSlot.SCRATCH}]
+  call void %kernel(ptr %control, ptr %slot, ptr %scratch, i64 %x, i64 %y, i64 %z, i64 %count)
+  %fault = load i64, ptr %slot[{Report.FAULT}]
   %is_sound = icmp eq i64 %fault, {Fault.NONE}
   br i1 %is_sound, label %claim, label %fail
 fail:
-  %group = load i64, ptr %seat[{Report.FAULT_GROUP}]
+  %group = load i64, ptr %slot[{Report.FAULT_GROUP}]
   %keeps_order = load i64, ptr %job[{Job.KEEPS_ORDER}]
   %stops_all = icmp eq i64 %keeps_order, 0
   %last = select i1 %stops_all, i64 -1, i64 %group
@@ -238,40 +238,40 @@ define internal i64 @share(i64 %groups, i64 %workers, i64 %each) nounwind {{
 }}
 
 ; Whether a workgroup that has issued this many steps may go on.
-define internal {PAUSE_CONVENTION} i1 @pause(ptr %seat, i64 %steps, i64 %origin) #0 {{
-  %control = load ptr, ptr %seat[{Seat.CONTROL}]
+define internal {PAUSE_CONVENTION} i1 @pause(ptr %slot, i64 %steps, i64 %origin) #0 {{
+  %control = load ptr, ptr %slot[{WorkerSlot.CONTROL}]
   %limit = load i64, ptr %control[{Control.STEP_LIMIT}]
   %over = icmp sgt i64 %steps, %limit
   br i1 %over, label %fault, label %within
 fault:
-  store i64 {Fault.STEP_LIMIT}, ptr %seat[{Report.FAULT}]
-  store i64 %origin, ptr %seat[{Report.FAULT_ORIGIN}]
+  store i64 {Fault.STEP_LIMIT}, ptr %slot[{Report.FAULT}]
+  store i64 %origin, ptr %slot[{Report.FAULT_ORIGIN}]
   ret i1 false
 within:
-  call void @allow_steps(ptr %seat, i64 %steps)
-  %job = load ptr, ptr %seat[{Seat.JOB}]
-  %is_caller = icmp eq ptr %seat, %job[{Job.SIZE}]
+  call void @allow_steps(ptr %slot, i64 %steps)
+  %job = load ptr, ptr %slot[{WorkerSlot.JOB}]
+  %is_caller = icmp eq ptr %slot, %job[{Job.SIZE}]
   br i1 %is_caller, label %heed, label %answer
 heed:
   call void @heed_signals(ptr %job)
   br label %answer
 answer:
-  %wanted = call i1 @is_wanted(ptr %seat)
+  %wanted = call i1 @is_wanted(ptr %slot)
   ret i1 %wanted
 }}
 
-define internal void @allow_steps(ptr %seat, i64 %steps) nounwind {{
-  %control = load ptr, ptr %seat[{Seat.CONTROL}]
+define internal void @allow_steps(ptr %slot, i64 %steps) nounwind {{
+  %control = load ptr, ptr %slot[{WorkerSlot.CONTROL}]
   %limit = load i64, ptr %control[{Control.STEP_LIMIT}]
   %further = add i64 %steps, {STEPS_BETWEEN_PAUSES}
   %allowed = call i64 @llvm.smin.i64(i64 %further, i64 %limit)
-  store i64 %allowed, ptr %seat[{Seat.STEPS_LEFT}]
+  store i64 %allowed, ptr %slot[{WorkerSlot.STEPS_LEFT}]
   ret void
 }}
 
-define internal i1 @is_wanted(ptr %seat) nounwind {{
-  %job = load ptr, ptr %seat[{Seat.JOB}]
-  %start = load i64, ptr %seat[{Seat.CHUNK_START}]
+define internal i1 @is_wanted(ptr %slot) nounwind {{
+  %job = load ptr, ptr %slot[{WorkerSlot.JOB}]
+  %start = load i64, ptr %slot[{WorkerSlot.CHUNK_START}]
   %last = load atomic i64, ptr %job[{Job.LAST_WANTED}] monotonic, align 8
   %wanted = icmp sle i64 %start, %last
   ret i1 %wanted
@@ -304,18 +304,18 @@ done:
   ret void
 }}
 
-define internal i1 @change(ptr %seat, i64 %from, i64 %to) nounwind {{
-  %outcome = cmpxchg ptr %seat[{Seat.STATE}], i64 %from, i64 %to acq_rel acquire
+define internal i1 @change(ptr %slot, i64 %from, i64 %to) nounwind {{
+  %outcome = cmpxchg ptr %slot[{WorkerSlot.STATE}], i64 %from, i64 %to acq_rel acquire
   %changed = extractvalue {{i64, i1}} %outcome, 1
   ret i1 %changed
 }}
 
 ; For a short while only.
-define internal void @spin_while(ptr %seat, i64 %unwanted) nounwind {{
+define internal void @spin_while(ptr %slot, i64 %unwanted) nounwind {{
   %start = call i64 @now()
   br label %look
 look:
-  %state = load atomic i64, ptr %seat[{Seat.STATE}] acquire, align 8
+  %state = load atomic i64, ptr %slot[{WorkerSlot.STATE}] acquire, align 8
   %stays = icmp eq i64 %state, %unwanted
   br i1 %stays, label %wait, label %done
 wait:
@@ -341,7 +341,7 @@ define internal i64 @now() nounwind {{
 """
 
 
-def runtime_text() -> str:
+def scheduler_text() -> str:
     """With each `%pointer[n]`, which is the address of its nth word, spelt as LLVM needs it."""
     lines: list[str] = []
     for line in _TEXT.splitlines():

@@ -5,7 +5,7 @@ import pytest
 
 import ir
 import sim
-from sim.engines.native.access.private import can_interleave
+from sim.engines.native.private_memory import can_interleave
 from sim.lir.lower import lower
 from tests.sim.kernels import each_width
 

@@ -14,7 +14,7 @@ import pytest
 import ir
 import sim
 from sim.engines.native import thread_pool
-from sim.engines.native.runtime import STEPS_BETWEEN_PAUSES, Seat, State
+from sim.engines.native.scheduler import STEPS_BETWEEN_PAUSES, State, WorkerSlot
 from tests.sim.kernels import endless
 
 FOR_EVER = {"engine": "native", "max_steps": 2**62}
@@ -59,7 +59,7 @@ def interrupt():
 
 
 def helper_states():
-    return {int(s) for idle in thread_pool.idle_crews for s in idle._seats[1:, Seat.STATE]}
+    return {int(s) for idle in thread_pool._idle_pools for s in idle._slots[1:, WorkerSlot.STATE]}
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
@@ -145,9 +145,9 @@ def test_a_signal_handler_may_run_kernels_and_let_the_run_go_on():
 
 def test_helpers_fall_asleep():
     check_churning([100_000] * 8, threads=4)
-    seats = thread_pool.idle_crews[-1]._seats[1:4, Seat.STATE]
+    slots = thread_pool._idle_pools[-1]._slots[1:4, WorkerSlot.STATE]
     deadline = time.monotonic() + 60
-    while (seats != State.ASLEEP).any():
+    while (slots != State.ASLEEP).any():
         assert time.monotonic() < deadline
         time.sleep(0.001)
 
@@ -157,7 +157,7 @@ def test_a_run_does_without_threads_that_cannot_start(monkeypatch):
         raise RuntimeError("can't start new thread")
 
     monkeypatch.setattr(threading.Thread, "start", refuse)
-    monkeypatch.setattr("sim.runtime.native.idle_crews", [])
+    monkeypatch.setattr(thread_pool, "_idle_pools", [])
     check_churning([1000] * 50, threads=4)
 
 

@@ -1,17 +1,16 @@
-"""The arrays that the interpreter runs from.
-
-A worker has one frame, in which every operand is a byte offset. It starts with `Word`s. Then come
-the running thread's state, and slots for temporaries, constants and tables.
-"""
+"""Names and numbers the handlers, for both the packer and the code that defines them."""
 
 from __future__ import annotations
 
 import enum
+from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from ir.types import Type, u32
+from ir.types import Type, u8, u16, u32, u64
+from sim.lir import opcodes as lir
 from sim.lir.opcodes import LaneType
 
 CHUNK_LANES = 8  # a packed op works on this many lanes; wider ones are split
@@ -99,3 +98,44 @@ NO_OPS = -1  # as a segment's `first_op`, which is otherwise a byte offset
 SEGMENT = np.dtype(
     [(name, np.int64) for name in ("first_op", "steps", "ending", "taken", "otherwise", "origin")]
 )
+
+
+class Handler(NamedTuple):
+    kind: lir.Opcode | str  # the op that it runs, or the name of a step that is no op
+    type: LaneType = None  # of the result, or of the memory that is accessed
+    arguments: tuple[LaneType, ...] = ()  # of an ALU operation
+    masked: bool = False  # whether it keeps the result's other lanes
+    memory: str = ""  # "private"; or "buffer" for an atomic that other workers may race with
+
+    @property
+    def opcode(self) -> lir.Opcode:
+        assert isinstance(self.kind, lir.Opcode)
+        return self.kind
+
+
+def _handlers() -> Iterator[Handler]:
+    for row in filter(lambda row: row.is_lanewise, lir.OPCODES.values()):
+        for result, arguments in row.signatures():
+            yield Handler(row, result, arguments)
+            # The rest are rare, and take a masked move after them.
+            if row is lir.MOV or all(stored_type(t).bits == 32 for t in (result, *arguments)):
+                yield Handler(row, result, arguments, masked=True)
+    for bits in (u8, u16, u32, u64):
+        yield from (Handler(kind, bits) for kind in (lir.LOAD, lir.STORE, lir.SHUFFLE))
+        yield Handler("broadcast", bits)
+        yield Handler(lir.LOAD, bits, masked=True)
+        yield from (Handler(kind, bits, memory="private") for kind in (lir.LOAD, lir.STORE))
+    for opcode in lir.OPCODES.values():
+        if opcode.is_atomic:
+            for type in opcode.types:
+                yield from (Handler(opcode, type, memory=memory) for memory in ("", "buffer"))
+    yield from (Handler("system_value", u32, masked=masked) for masked in (False, True))
+    yield Handler(lir.BALLOT, u32)
+    yield from map(Handler, (lir.FENCE, lir.HOOK))
+    yield from map(Handler, ("leave", "choose_of_8", "choose_of_32"))
+
+
+@cache
+def handler_numbers() -> dict[Handler, int]:
+    """The number of each handler, on which the packer and the interpreter's code must agree."""
+    return {handler: number for number, handler in enumerate(_handlers())}

@@ -1,0 +1,429 @@
+"""Out-of-line code for accesses with no useful shape.
+
+Each routine is defined once in a module, which keeps kernels quick to compile. All take the
+memory's base and size, the enabled lanes as bits, the stage, and what to report if a lane is out
+of bounds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from ir.types import Type, u32
+from sim.engines.llvm import host
+from sim.engines.llvm.alu import emit_alu
+from sim.engines.llvm.text import Module, constant, element_type, vector_type
+from sim.engines.native.shapes import VARYING
+from sim.engines.native.symbols import FIELD_BYTES, FIELDS, Stage
+from sim.engines.native.vectors import CHUNK, Vec, VectorBuilder, indices
+from sim.lir import opcodes as lir
+from sim.lir.code import SHARED_ADDRESS_BITS
+
+_PARAMETERS = "ptr %base, i64 %size, i32 %lanes, ptr noalias %stage, ptr %note, i64 %who"
+
+
+class Routines:
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self.definitions: dict[str, str] = {}
+
+    def get(self, build: Callable[..., None], type: Type, *options: object) -> str:
+        """The symbol of `build(code, type, *options)`, which leaves for the label `done`."""
+        symbol = ".".join(map(str, (f"@{build.__name__}", type, *options)))
+        if symbol not in self.definitions:
+            code = VectorBuilder(self._module)
+            code.start("entry")
+            code.do(f"%data = getelementptr i8, ptr %stage, i64 {Stage.DATA}")
+            code.do(f"%last = sub i64 %size, {type.size}")
+            build(code, type, *options)
+            code.start("done")
+            code.do("ret void")
+            body = "\n".join(code.lines)
+            header = f"define internal fastcc void {symbol}({_PARAMETERS}) noinline nounwind"
+            self.definitions[symbol] = f"{header} {{\n{body}\n}}"
+        return symbol
+
+
+DWORDS = vector_type(u32, CHUNK)
+FULL_CHUNK = (1 << CHUNK) - 1
+
+
+def past_offsets(code: VectorBuilder, last: str) -> str:
+    """A chunk of the least offset that is out of bounds, given the greatest that is not."""
+    past = code.call("i64", "llvm.smax.i64", f"i64 {code.emit(f'add i64 {last}, 1')}", "i64 0")
+    return code.splat(code.emit(f"trunc i64 {past} to i32"), u32, CHUNK)
+
+
+def offset_at(code: VectorBuilder, place: str, lane: int) -> str:
+    """As an i64. Volatile, or LLVM would extract it from the vector, which is slower."""
+    offset = code.emit(f"load volatile i32, ptr {code.at(place, 4 * lane)}")
+    return code.emit(f"zext i32 {offset} to i64")
+
+
+def wrapped(code: VectorBuilder, offset: str, who: str) -> str:
+    """An i64 offset into a space that wraps, less its high bits. If it has any, that is noted."""
+    low = code.emit(f"and i64 {offset}, {SHARED_ADDRESS_BITS}")
+    high, done = code.new_label(), code.new_label()
+    code.branch(code.emit(f"icmp eq i64 {low}, {offset}"), done, high, likely=True)
+    code.start(high)
+    code.do(f"store i64 {who}, ptr %note")
+    code.jump(done)
+    code.start(done)
+    return low
+
+
+@contextmanager
+def for_each_lane(code: VectorBuilder, lanes: str, after: str) -> Iterator[tuple[str, str]]:
+    """From the lowest up. Gives the lane and its offset, each an i64."""
+    before, loop, latch = code.label, code.new_label(), code.new_label()
+    left, rest = code.fresh("%left"), code.fresh("%rest")
+    code.branch(code.emit(f"icmp eq i32 {lanes}, 0"), after, loop)
+    code.start(loop)
+    code.do(f"{left} = phi i32 [{lanes}, %{before}], [{rest}, %{latch}]")
+    lane = code.call("i32", "llvm.cttz.i32", f"i32 {left}", "i1 true")
+    lane = code.emit(f"zext i32 {lane} to i64")
+    yield lane, offset_at(code, code.emit(f"getelementptr i32, ptr %stage, i64 {lane}"), 0)
+    code.jump(latch)
+    code.start(latch)
+    code.do(f"{rest} = and i32 {left}, {code.emit(f'sub i32 {left}, 1')}")
+    code.branch(code.emit(f"icmp eq i32 {rest}, 0"), after, loop)
+
+
+@contextmanager
+def for_each_chunk(code: VectorBuilder, after: str) -> Iterator[tuple[str, str]]:
+    """Those with an enabled lane. Gives the first lane, an i64, and the enabled ones as bits."""
+    before, loop, body, latch = code.label, *(code.new_label() for _ in range(3))
+    first, following, left, rest = map(code.fresh, ("%first", "%following", "%left", "%rest"))
+    code.jump(loop)
+    code.start(loop)
+    code.do(f"{first} = phi i64 [0, %{before}], [{following}, %{latch}]")
+    code.do(f"{left} = phi i32 [%lanes, %{before}], [{rest}, %{latch}]")
+    own = code.emit(f"and i32 {left}, {FULL_CHUNK}")
+    code.branch(code.emit(f"icmp ne i32 {own}, 0"), body, latch, likely=True)
+    code.start(body)
+    yield first, own
+    code.jump(latch)
+    code.start(latch)
+    code.do(f"{following} = add i64 {first}, {CHUNK}")
+    code.do(f"{rest} = lshr i32 {left}, {CHUNK}")
+    code.branch(code.emit(f"icmp eq i32 {rest}, 0"), after, loop)
+
+
+def zeroed_outside(
+    code: VectorBuilder, place: str, offsets: str, past: str, lanes: str
+) -> tuple[str, str]:
+    """Points a chunk's offsets that are out of bounds at 0.
+
+    Gives the truths of those that were not, and whether all the enabled lanes are among them.
+    """
+    inside = code.emit(f"icmp ult {DWORDS} {offsets}, {past}")
+    safe = code.emit(
+        f"select <{CHUNK} x i1> {inside}, {DWORDS} {offsets}, {DWORDS} zeroinitializer"
+    )
+    code.do(f"store {DWORDS} {safe}, ptr {place}, align 4")
+    fitting = code.emit(f"and i32 {code.bits(code.mask(inside, CHUNK))}, {lanes}")
+    return inside, code.emit(f"icmp eq i32 {fitting}, {lanes}")
+
+
+_MOST_LANES = 32
+
+
+def each_lane(
+    code: VectorBuilder,
+    type: Type,
+    opcode: lir.Opcode,
+    contended: bool,
+    wraps: bool = False,
+    lanes: str = "%lanes",
+) -> None:
+    """`contended`: other workers use the memory too."""
+    element = element_type(type)
+    with for_each_lane(code, lanes, "done") as (lane, offset):
+        if wraps:
+            offset = wrapped(code, offset, "%who")
+        slot = code.emit(f"getelementptr {element}, ptr %data, i64 {lane}")
+        fits = code.emit(f"icmp sle i64 {offset}, %last")
+        if opcode.is_atomic:
+            spare = code.emit(f"and i64 {offset}, {type.size - 1}")
+            fits = code.emit(f"and i1 {fits}, {code.emit(f'icmp eq i64 {spare}, 0')}")
+        code.unless(fits, "fault")
+        one_lane(code, type, opcode, contended, code.at("%base", offset), slot)
+        code.jump("next")
+        code.start("fault")
+        code.do("store i64 %who, ptr %note")
+        code.do(f"store {element} {constant(type, 0, 0)}, ptr {slot}")
+        code.jump("next")
+        code.start("next")
+
+
+def each_in_run(code: VectorBuilder, type: Type, opcode: lir.Opcode) -> None:
+    """The stage has only the first offset and the stride, and says which lanes are enabled."""
+    first, stride = (code.emit(f"load i32, ptr {code.at('%stage', at)}") for at in (0, u32.size))
+    dwords, counting = vector_type(u32, _MOST_LANES), tuple(range(_MOST_LANES))
+    steps = code.splat(stride, u32, _MOST_LANES)
+    steps = code.emit(f"mul {dwords} {steps}, {constant(u32, _MOST_LANES, counting)}")
+    offsets = code.emit(f"add {dwords} {code.splat(first, u32, _MOST_LANES)}, {steps}")
+    code.do(f"store {dwords} {offsets}, ptr %stage, align 32")
+    mask = code.emit(f"load {dwords}, ptr {code.at('%stage', Stage.MASK)}, align 32")
+    enabled = code.bits(Vec(mask, VARYING, None, _MOST_LANES))
+    each_lane(code, type, opcode, False, lanes=code.emit(f"and i32 {enabled}, %lanes"))
+
+
+def one_lane(
+    code: VectorBuilder, type: Type, opcode: lir.Opcode, contended: bool, address: str, slot: str
+) -> None:
+    """`slot` holds the lane's operand, and takes its result."""
+    element, update = element_type(type), opcode.combiner
+    operand = code.emit(f"load {element}, ptr {slot}")
+    if not opcode.reads_memory:
+        code.do(f"store {element} {operand}, ptr {address}, align 1")
+        return
+    if contended:  # only updates that commute and give no result are; others run in order
+        sign = "u" if update in (lir.MIN, lir.MAX) and not type.is_signed else ""
+        code.emit(f"atomicrmw {sign}{update} ptr {address}, i{type.bits} {operand} monotonic")
+        return
+    old = code.emit(f"load {element}, ptr {address}, align 1")
+    if opcode is lir.ATOMIC_COMPARE_EXCHANGE:
+        second = code.emit(f"load {element}, ptr {code.at(slot, Stage.SECOND - Stage.DATA)}")
+        equal = code.emit(f"icmp eq {element} {old}, {operand}")
+        operand = code.emit(f"select i1 {equal}, {element} {second}, {element} {old}")
+    elif update is not None:
+        operand = emit_alu(code, update, type, (type, type), 0, (old, operand))
+    if opcode.writes_memory:
+        code.do(f"store {element} {operand}, ptr {address}, align 1")
+    code.do(f"store {element} {old}, ptr {slot}")
+
+
+def gather(code: VectorBuilder, type: Type, wraps: bool) -> None:
+    element, vector = element_type(type), vector_type(type, CHUNK)
+    past = past_offsets(code, "%last")
+    # Lanes that are out of bounds read offset 0, of the stage if the memory has no such element.
+    memory = code.emit(f"select i1 {code.emit('icmp sge i64 %last, 0')}, ptr %base, ptr %stage")
+    with for_each_chunk(code, "done") as (first, lanes):
+        place = code.emit(f"getelementptr i32, ptr %stage, i64 {first}")
+        offsets = code.emit(f"load {DWORDS}, ptr {place}, align 4")
+        close, near = _from_window(code, type, place, offsets), code.label
+        code.jump("join")
+
+        code.start("scattered")
+        inside, all_fit = zeroed_outside(code, place, offsets, past, lanes)
+        code.unless(all_fit, "stray")
+        code.jump("safe")
+        code.start("stray")
+        if wraps:  # start again, lane by lane
+            code.do(f"store {DWORDS} {offsets}, ptr {place}, align 4")
+            each_lane(code, type, lir.LOAD, False, wraps)
+        else:
+            code.do("store i64 %who, ptr %note")
+            code.jump("safe")
+        code.start("safe")
+        far = "poison"
+        for lane in range(CHUNK):
+            address = code.at(memory, offset_at(code, place, lane))
+            value = code.emit(f"load {element}, ptr {address}, align 1")
+            far = code.emit(f"insertelement {vector} {far}, {element} {value}, i32 {lane}")
+        far = code.emit(f"select <{CHUNK} x i1> {inside}, {vector} {far}, {vector} zeroinitializer")
+        code.jump("join")
+
+        code.start("join")
+        result = code.emit(f"phi {vector} [{close}, %{near}], [{far}, %safe]")
+        target = code.emit(f"getelementptr {element}, ptr %data, i64 {first}")
+        code.do(f"store {vector} {result}, ptr {target}, align 1")
+
+
+def _from_window(code: VectorBuilder, type: Type, place: str, offsets: str) -> str:
+    """One vector load from the first lane's offset, if it serves every lane; else `scattered`."""
+    reach = (CHUNK - 1) * type.size
+    head, tail = offset_at(code, place, 0), offset_at(code, place, CHUNK - 1)
+    test = code.new_label()
+    span = code.emit(f"sub i64 {tail}, {head}")
+    code.branch(code.emit(f"icmp ule i64 {span}, {reach}"), test, "scattered")
+    code.start(test)
+    heads = code.splat(code.emit(f"trunc i64 {head} to i32"), u32, CHUNK)
+    steps = code.emit(f"sub {DWORDS} {offsets}, {heads}")
+    permutes = type.size == u32.size and host.permutes_dwords()
+    if permutes:
+        stray = code.emit(f"and {DWORDS} {steps}, {constant(u32, CHUNK, ~reach)}")
+    else:
+        run = constant(u32, CHUNK, tuple(range(0, reach + 1, type.size)))
+        stray = code.emit(f"xor {DWORDS} {steps}, {run}")
+    fits = code.mask(code.emit(f"icmp eq {DWORDS} {stray}, zeroinitializer"), CHUNK)
+    code.unless(code.all(fits), "scattered")
+    code.unless(
+        code.emit(f"icmp sle i64 {code.emit(f'add i64 {head}, {reach}')}, %last"), "scattered"
+    )
+    window = code.emit(f"load {vector_type(type, CHUNK)}, ptr {code.at('%base', head)}, align 1")
+    if not permutes:
+        return window
+    return code.permute_dwords(
+        window, code.emit(f"lshr {DWORDS} {steps}, {constant(u32, CHUNK, 2)}")
+    )
+
+
+def scatter(code: VectorBuilder, type: Type, opcode: lir.Opcode, wraps: bool) -> None:
+    past, element = past_offsets(code, "%last"), element_type(type)
+    code.jump("chunk")
+    code.start("chunk")
+    code.do("%first = phi i64 [0, %entry], [%after, %stored]")
+    code.do("%pending = phi i32 [%lanes, %entry], [%unstored, %stored]")
+    own = code.emit(f"shl i32 {FULL_CHUNK}, {code.emit('trunc i64 %first to i32')}")
+    code.unless(code.emit(f"icmp eq i32 {code.emit(f'and i32 %pending, {own}')}, {own}"), "each")
+    place = code.emit("getelementptr i32, ptr %stage, i64 %first")
+    data = code.emit(f"getelementptr {element}, ptr %data, i64 %first")
+    offsets = code.emit(f"load {DWORDS}, ptr {place}, align 4")
+    fits = code.emit(f"icmp ult {DWORDS} {offsets}, {past}")
+    if opcode is not lir.STORE:
+        spare = code.emit(f"and {DWORDS} {offsets}, {constant(u32, CHUNK, type.size - 1)}")
+        aligned = code.emit(f"icmp eq {DWORDS} {spare}, zeroinitializer")
+        fits = code.emit(f"and <{CHUNK} x i1> {fits}, {aligned}")
+    code.unless(code.all(code.mask(fits, CHUNK)), "each")
+    if opcode is lir.STORE:
+        _store_run(code, type, place, offsets, data)
+    for lane in range(CHUNK):
+        address = code.at("%base", offset_at(code, place, lane))
+        one_lane(code, type, opcode, False, address, code.at(data, lane * type.size))
+    code.jump("stored")
+
+    code.start("stored")
+    code.do(f"%after = add i64 %first, {CHUNK}")
+    code.do(f"%unstored = xor i32 %pending, {own}")
+    code.branch(code.emit("icmp eq i32 %unstored, 0"), "done", "chunk")
+    code.start("each")
+    each_lane(code, type, opcode, False, wraps, "%pending")
+
+
+def _store_run(code: VectorBuilder, type: Type, place: str, offsets: str, data: str) -> None:
+    """Leaves for `stored` if the offsets are consecutive."""
+    vector, head = vector_type(type, CHUNK), offset_at(code, place, 0)
+    steps = constant(u32, CHUNK, tuple(range(0, CHUNK * type.size, type.size)))
+    heads = code.splat(code.emit(f"trunc i64 {head} to i32"), u32, CHUNK)
+    wanted = code.emit(f"add {DWORDS} {heads}, {steps}")
+    same = code.all(code.mask(code.emit(f"icmp eq {DWORDS} {offsets}, {wanted}"), CHUNK))
+    end = code.emit(f"add i64 {head}, {(CHUNK - 1) * type.size}")  # the offsets may have wrapped
+    code.branch(
+        code.emit(f"and i1 {same}, {code.emit(f'icmp sle i64 {end}, %last')}"), "run", "apart"
+    )
+    code.start("run")
+    values = code.emit(f"load {vector}, ptr {data}, align 1")
+    code.do(f"store {vector} {values}, ptr {code.at('%base', head)}, align 1")
+    code.jump("stored")
+    code.start("apart")
+
+
+_ROW = vector_type(u32, FIELDS)
+_ROW_BYTES = FIELDS * u32.size
+
+
+def load_records(code: VectorBuilder, type: Type, count: int, wraps: bool) -> None:
+    """`count` is 2 or 4."""
+    past = past_offsets(code, code.emit(f"sub i64 %size, {count * type.size}"))
+    row = vector_type(u32, count)
+    with for_each_chunk(code, "done") as (first, lanes):
+        place = code.emit(f"getelementptr i32, ptr %stage, i64 {first}")
+        offsets = code.emit(f"load {DWORDS}, ptr {place}, align 4")
+        copy = code.at("%stage", Stage.ROWS)  # the careful way needs the offsets as they were
+        code.unless(zeroed_outside(code, copy, offsets, past, lanes)[1], "careful")
+        addresses = [code.at("%base", offset_at(code, copy, n)) for n in range(CHUNK)]
+        rows = [code.emit(f"load {row}, ptr {address}, align 1") for address in addresses]
+        if count == 2:
+            rows = [_joined(code, row, rows[n], rows[n + 1], range(4)) for n in range(0, CHUNK, 2)]
+        half = len(rows) // 2
+        pairs = [_joined(code, _ROW, rows[n], rows[half + n], range(CHUNK)) for n in range(half)]
+        if count == 2:
+            fields = [
+                _within_halves(code, pairs[0], pairs[1], range(n, CHUNK, 2)) for n in range(2)
+            ]
+        else:
+            fields = _transposed(code, pairs)
+        for n, field in enumerate(fields):
+            code.do(f"store {DWORDS} {field}, ptr {_field(code, place, n)}, align 4")
+    _carefully(code, lir.LOAD, wraps)
+
+
+def store_records(code: VectorBuilder, type: Type, count: int, wraps: bool) -> None:
+    past = past_offsets(code, code.emit(f"sub i64 %size, {count * type.size}"))
+    rows, row = code.at("%stage", Stage.ROWS), vector_type(u32, count)
+    with for_each_chunk(code, "write") as (first, lanes):
+        place = code.emit(f"getelementptr i32, ptr %stage, i64 {first}")
+        offsets = code.emit(f"load {DWORDS}, ptr {place}, align 4")
+        own = code.emit(f"getelementptr {_ROW}, ptr {rows}, i64 {first}")
+        code.unless(zeroed_outside(code, own, offsets, past, lanes)[1], "careful")
+        places = [_field(code, place, min(n, count - 1)) for n in range(FIELDS)]
+        fields = [code.emit(f"load {DWORDS}, ptr {at}, align 4") for at in places]
+        for n, pair in enumerate(_transposed(code, fields)):
+            for start in (0, FIELDS):
+                half = _joined(code, DWORDS, pair, pair, range(start, start + FIELDS))
+                code.do(
+                    f"store {_ROW} {half}, ptr {code.at(own, (n + start) * _ROW_BYTES)}, align 4"
+                )
+    code.start("write")
+    with for_each_lane(code, "%lanes", "read.back") as (lane, offset):
+        record = _record(code, row, rows, lane)
+        code.do(f"store {row} {record}, ptr {code.at('%base', offset)}, align 1")
+    # If each lane finds its own record, none overlapped in a way that the order could change.
+    code.start("read.back")
+    with for_each_lane(code, "%lanes", "done") as (lane, offset):
+        found = code.emit(f"load {row}, ptr {code.at('%base', offset)}, align 1")
+        same = code.emit(f"icmp eq {row} {found}, {_record(code, row, rows, lane)}")
+        code.unless(code.all(code.mask(same, count)), "careful")
+    _carefully(code, lir.STORE, wraps)
+
+
+def _record(code: VectorBuilder, row: str, rows: str, lane: str) -> str:
+    source = code.emit(f"getelementptr {_ROW}, ptr {rows}, i64 {lane}")
+    return code.emit(f"load {row}, ptr {source}, align 4")
+
+
+def _field(code: VectorBuilder, place: str, n: int) -> str:
+    return code.at(place, Stage.DATA + n * FIELD_BYTES)
+
+
+def _joined(code: VectorBuilder, vector: str, a: str, b: str, order: Sequence[int]) -> str:
+    return code.emit(f"shufflevector {vector} {a}, {vector} {b}, {indices(order)}")
+
+
+def _within_halves(code: VectorBuilder, a: str, b: str, order: Sequence[int]) -> str:
+    """Each half of the result takes from the same half of `a` (0 to 3) and of `b` (4 to 7)."""
+    low = [n if n < FIELDS else n + FIELDS for n in order]
+    return _joined(code, DWORDS, a, b, [*low, *(n + FIELDS for n in low)])
+
+
+def _transposed(code: VectorBuilder, vectors: Sequence[str]) -> list[str]:
+    """As two 4 by 4 matrices, side by side."""
+    a, b, c, d = vectors
+    mixed = [
+        (_within_halves(code, a, b, order), _within_halves(code, c, d, order))
+        for order in ((0, 4, 1, 5), (2, 6, 3, 7))
+    ]
+    return [_within_halves(code, *pair, o) for pair in mixed for o in ((0, 1, 4, 5), (2, 3, 6, 7))]
+
+
+def _carefully(code: VectorBuilder, opcode: lir.Opcode, wraps: bool) -> None:
+    """Field by field and lane by lane, for when records overlap or are not all in bounds."""
+    code.start("careful")
+    code.jump("field")
+    code.start("field")
+    code.do("%field.n = phi i64 [0, %careful], [%field.after, %field.done]")
+    names = code.emit(f"getelementptr i64, ptr {code.at('%stage', Stage.WHO)}, i64 %field.n")
+    who = code.emit(f"load i64, ptr {names}")
+    lanes = code.emit(f"select i1 {code.emit(f'icmp eq i64 {who}, 0')}, i32 0, i32 %lanes")
+    data = code.at("%data", code.emit(f"mul i64 %field.n, {FIELD_BYTES}"))
+    with for_each_lane(code, lanes, "field.done") as (lane, offset):
+        offset = code.emit(f"add i64 {offset}, {code.emit(f'mul i64 %field.n, {u32.size}')}")
+        offset = code.emit(f"and i64 {offset}, {u32.all_ones}")
+        if wraps:
+            offset = wrapped(code, offset, who)
+        slot = code.emit(f"getelementptr i32, ptr {data}, i64 {lane}")
+        code.unless(code.emit(f"icmp sle i64 {offset}, %last"), "fault")
+        source, target = (code.at("%base", offset), slot)[:: 1 if opcode is lir.LOAD else -1]
+        code.do(f"store i32 {code.emit(f'load i32, ptr {source}, align 1')}, ptr {target}, align 1")
+        code.jump("next")
+        code.start("fault")
+        code.do(f"store i64 {who}, ptr %note")
+        code.do(f"store i32 0, ptr {slot}")
+        code.jump("next")
+        code.start("next")
+    code.start("field.done")
+    code.do("%field.after = add i64 %field.n, 1")
+    code.branch(code.emit(f"icmp eq i64 %field.after, {FIELDS}"), "done", "field")
