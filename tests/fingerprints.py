@@ -16,7 +16,7 @@ from benchmarks.held_out import HELD_OUT
 from benchmarks.workloads import WORKLOADS
 from sim.engines.native.coarsening import choose_plan
 from sim.engines.native.worker import emit_worker
-from sim.lir.promote import promoted
+from sim.lir.promote import promote_registers
 from sim.runtime.binaries import as_program
 from sim.runtime.prepared import prepare
 from sim.tools.shader_tools import compile_glsl
@@ -35,7 +35,7 @@ def programs(count):
 
 def llvm_text(program, is_lifted=False):
     prepared = prepare(program)
-    kernel = promoted(program, prepared.kernel, True) if is_lifted else prepared.kernel
+    kernel = promote_registers(program, prepared.kernel, True) if is_lifted else prepared.kernel
     return emit_worker(choose_plan(kernel, True), prepared.contended)[0].encode()
 
 

@@ -14,9 +14,8 @@ from sim.errors import ArgumentError, MemoryFor
 from sim.lir import opcodes as lir
 from sim.lir.atomics import AtomicUse, atomic_use
 from sim.lir.code import Kernel, SpaceKind
-from sim.lir.lower import lower
-from sim.lir.lower.debugging import VALUES_PER_HOOK, is_debugging
-from sim.lir.lower.program import Issued
+from sim.lir.lower import Issued, lower
+from sim.lir.lower.instructions import VALUES_PER_HOOK, is_debugging
 from sim.runtime.binding.buffers import BufferUse
 from sim.runtime.binding.names import ArgumentNames
 from sim.runtime.binding.uniforms import UniformBlock

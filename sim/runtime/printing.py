@@ -21,7 +21,7 @@ from sim.engines.forks import without_forks
 from sim.engines.interpreter.executable import Worker
 from sim.errors import KernelAssertionError
 from sim.lir.code import Kernel
-from sim.lir.lower.debugging import is_debugging
+from sim.lir.lower.instructions import is_debugging
 from sim.lir.opcodes import LaneType
 from sim.runtime.hooks import PythonHook, arguments_of, who_runs
 from sim.runtime.launch import Launch

@@ -122,9 +122,9 @@ def _compile(launch: Launch, may_coarsen: bool, in_lockstep: bool) -> NativeKern
     started, prepared = time.perf_counter(), launch.prepared
     kernel = prepared.kernel
     if prepared.issued is not None:
-        from sim.lir.promote import promoted
+        from sim.lir.promote import promote_registers
 
-        kernel = promoted(launch.program, kernel, may_coarsen and not in_lockstep)
+        kernel = promote_registers(launch.program, kernel, may_coarsen and not in_lockstep)
     native = compile_kernel(kernel, may_coarsen, prepared.contended)
     _seconds_compiling += time.perf_counter() - started
     return native

@@ -9,7 +9,8 @@ from ir.operands import Imm, Null, Operand, Register, RegisterOperand
 from ir.types import Type
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Value
-from sim.lir.lower.lanes import Lanes
+from sim.lir.lower.lanes import InstructionLanes
+from sim.lir.lower.notes import NotingLanes
 
 
 def type_of(operand: Operand) -> Type:
@@ -17,7 +18,7 @@ def type_of(operand: Operand) -> Type:
     return operand.type
 
 
-def lower_arithmetic(instruction: Instruction, lanes: Lanes) -> None:
+def lower_arithmetic(instruction: Instruction, lanes: InstructionLanes) -> None:
     name, emitter, target = instruction.opcode.name, lanes.emitter, instruction.results[0]
     sources = [s for s in instruction.sources if isinstance(s, Register | Imm)]
     discarded = isinstance(target, Null) and name != "convert"
@@ -48,7 +49,7 @@ def lower_arithmetic(instruction: Instruction, lanes: Lanes) -> None:
     value = emitter.convert(value, result_type)
     if instruction.saturate and result_type.is_float:
         value = emitter.alu(lir.SATURATE, value)
-    if lanes.notes:
+    if isinstance(lanes, NotingLanes):
         lanes.notes.arithmetic(instruction, lanes, args, value)
     _finish(instruction, lanes, value)
 
@@ -57,7 +58,7 @@ def _differ_in_kind(type: Type, source: Operand) -> bool:
     return type.is_float != type_of(source).is_float
 
 
-def _modified(lanes: Lanes, source: Operand, working: Type, inverts: bool) -> Value:
+def _modified(lanes: InstructionLanes, source: Operand, working: Type, inverts: bool) -> Value:
     emitter, value = lanes.emitter, lanes.read(source)
     if not isinstance(source, RegisterOperand):
         return emitter.convert(value, working)
@@ -70,7 +71,9 @@ def _modified(lanes: Lanes, source: Operand, working: Type, inverts: bool) -> Va
     return emitter.alu(lir.NOT if inverts else lir.NEG, value) if source.negate else value
 
 
-def _shift(name: str, lanes: Lanes, sources: list[Register | Imm], result: Type) -> Value:
+def _shift(
+    name: str, lanes: InstructionLanes, sources: list[Register | Imm], result: Type
+) -> Value:
     emitter = lanes.emitter
     taken_as, working = shift_types(name, sources[0].type, result)
     value = emitter.convert(emitter.reinterpret(lanes.read(sources[0]), taken_as), working)
@@ -80,7 +83,7 @@ def _shift(name: str, lanes: Lanes, sources: list[Register | Imm], result: Type)
     return emitter.convert(emitter.alu(lir.OPCODES[name], value, count), result)
 
 
-def _clamp(lanes: Lanes, value: Value, working: Type, result: Type) -> Value:
+def _clamp(lanes: InstructionLanes, value: Value, working: Type, result: Type) -> Value:
     if working.lowest < result.lowest:
         value = lanes.emitter.alu(lir.MAX, value, lanes.constant(result.lowest, working))
     if working.highest > result.highest:
@@ -88,7 +91,9 @@ def _clamp(lanes: Lanes, value: Value, working: Type, result: Type) -> Value:
     return value
 
 
-def _compare(instruction: Instruction, lanes: Lanes, args: list[Value], result: Type) -> None:
+def _compare(
+    instruction: Instruction, lanes: InstructionLanes, args: list[Value], result: Type
+) -> None:
     assert instruction.modifier is not None
     truth = lanes.emitter.compare(lir.COMPARISONS[instruction.modifier.condition.name], *args)
     target = instruction.results[0]
@@ -98,7 +103,7 @@ def _compare(instruction: Instruction, lanes: Lanes, args: list[Value], result: 
     lanes.write(instruction.modifier.flag, truth)
 
 
-def _finish(instruction: Instruction, lanes: Lanes, value: Value) -> None:
+def _finish(instruction: Instruction, lanes: InstructionLanes, value: Value) -> None:
     modifier = instruction.modifier
     if modifier is None:
         lanes.write(instruction.results[0], value)

@@ -2,16 +2,74 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from typing import NamedTuple, TypeAlias
+
+import attrs
 
 from ir.analysis.bounds import Reach
 from ir.blocks import Terminator
 from ir.instruction import Instruction
 from sim.lir import opcodes as lir
 from sim.lir.builder import Builder
-from sim.lir.code import Op, Value, Var
-from sim.lir.lower.file_cache import FileCache
+from sim.lir.code import Op, Space, Value, Var
 from sim.lir.opcodes import LaneType
+
+# The channels whose lanes hold the truth, as (first, count); None for every lane.
+Channels: TypeAlias = tuple[int, int] | None
+
+_MOST_ENTRIES = 48
+
+
+@attrs.frozen
+class FileRegion:
+    space: Space
+    bytes: int
+    layout: Hashable  # equal for places whose lanes lie alike
+
+
+@attrs.define
+class _Entry:
+    value: Value
+    channels: Channels
+    store: Callable[[], None] | None  # makes the write, if that is still to do
+
+
+class FileCache:
+    def __init__(self) -> None:
+        self._entries: dict[FileRegion, _Entry] = {}
+
+    def find(self, place: FileRegion, channels: Channels) -> Value | None:
+        entry = self._entries.get(place)
+        return entry.value if entry and entry.channels in (None, channels) else None
+
+    def keep(
+        self,
+        place: FileRegion,
+        value: Value,
+        channels: Channels,
+        store: Callable[[], None] | None = None,
+    ) -> None:
+        """With `store`, the value is a write that can wait; without, it is what memory holds."""
+        old = self._entries.get(place)
+        if store and old and channels in (None, old.channels):
+            del self._entries[place]
+        if store:
+            self.settle(place.space, place.bytes, forget=True)
+        if len(self._entries) >= _MOST_ENTRIES:
+            self._settle(next(iter(self._entries)), forget=True)
+        self._entries[place] = _Entry(value, channels, store)
+
+    def settle(self, space: Space | None = None, bytes: int = -1, *, forget: bool) -> None:
+        """Makes the waiting writes to these bytes, of one space or of all."""
+        for place in [p for p in self._entries if p.bytes & bytes and space in (None, p.space)]:
+            self._settle(place, forget)
+
+    def _settle(self, place: FileRegion, forget: bool) -> None:
+        entry = self._entries.pop(place) if forget else self._entries[place]
+        store, entry.store = entry.store, None
+        if store:
+            store()
 
 
 class Offset(NamedTuple):
@@ -22,7 +80,7 @@ class Offset(NamedTuple):
     reach: Reach
 
 
-class Emitter(Builder):
+class LaneEmitter(Builder):
     """Builds a program's lane code, one block at a time, and records each op's origin."""
 
     def __init__(self, width: int, stepwise: bool = False) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
 from ir.instruction import Predicate, PredicateMode
 from ir.operands import (
@@ -21,22 +20,16 @@ from ir.operands import (
 from ir.types import Type, u16, u32
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Space, SpaceKind, Value, table, touched_bytes
-from sim.lir.lower.emitter import Emitter
-from sim.lir.lower.file_cache import Channels, Place
+from sim.lir.lower.emitter import Channels, FileRegion, LaneEmitter
 from sim.lir.lower.storage import Storage
 
-if TYPE_CHECKING:
-    from sim.lir.lower.notes import Notes
 
-
-class Lanes:
+class InstructionLanes:
     """`count` lanes from channel `first` on. The predicate is read as soon as they are made."""
-
-    notes: Notes | None = None  # only when lowering for the checks
 
     def __init__(
         self,
-        emitter: Emitter,
+        emitter: LaneEmitter,
         storage: Storage,
         count: int,
         first: int = 0,
@@ -192,7 +185,7 @@ class Lanes:
         every = Const(1, None, offsets.lanes)
         return self.emitter.value(lir.LOAD, type, offsets.lanes, offsets, enable=every, space=space)
 
-    def _write_file(self, place: Place, value: Value, write: Callable[[Value], None]) -> None:
+    def _write_file(self, place: FileRegion, value: Value, write: Callable[[Value], None]) -> None:
         file = self.emitter.file
         if self.guard is None:
             value = self.emitter.pin(value)
@@ -201,10 +194,10 @@ class Lanes:
             file.settle(place.space, place.bytes, forget=True)
             write(value)
 
-    def _flag_place(self, flag: Flag) -> Place:
+    def _flag_place(self, flag: Flag) -> FileRegion:
         space, first_bit = self.storage.locate_flag(flag)
         bits = range(first_bit + self.first, first_bit + self.first + self.count)
-        return Place(space, sum({1 << bit // 8 for bit in bits}), bits)
+        return FileRegion(space, sum({1 << bit // 8 for bit in bits}), bits)
 
     def _address(self, register: Register) -> tuple[Space, Value]:
         space, start = self.storage.locate(register)
@@ -254,5 +247,5 @@ class Lanes:
         )
 
 
-def _place(space: Space, offsets: Const, type: Type) -> Place:
-    return Place(space, touched_bytes(offsets, type.size), (offsets, type.size))
+def _place(space: Space, offsets: Const, type: Type) -> FileRegion:
+    return FileRegion(space, touched_bytes(offsets, type.size), (offsets, type.size))

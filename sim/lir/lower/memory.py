@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-from ir.addresses import SCRATCH_BASE_BITS, SCRATCH_BASE_BYTE
+import functools
+
+from ir.addresses import OUTSIDE, SCRATCH_BASE_BITS, SCRATCH_BASE_BYTE
+from ir.analysis.bounds import Indices
+from ir.analysis.lanes import key_of
 from ir.instruction import Instruction
 from ir.message import DWORD_BYTES, Message, MessageKind
 from ir.operands import Imm, Null, Operand, Span
-from ir.types import Type, u32
+from ir.program import Program
+from ir.types import Type, i32, u32, u64
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Space, SpaceKind, Value, table
 from sim.lir.lower.arithmetic import type_of
-from sim.lir.lower.lanes import Lanes
+from sim.lir.lower.emitter import Offset
+from sim.lir.lower.lanes import InstructionLanes
+from sim.lir.lower.notes import NotingLanes
 
 
-def lower_uniform(instruction: Instruction, lanes: Lanes) -> None:
+def lower_uniform(instruction: Instruction, lanes: InstructionLanes) -> None:
     space, target = lanes.storage.memory(instruction.sources[0]), instruction.results[0]
     if not isinstance(target, Null):
         lanes.write(target, lanes.load(space, lanes.constant(0), type_of(target)))
 
 
-def lower_array_length(instruction: Instruction, lanes: Lanes) -> None:
+def lower_array_length(instruction: Instruction, lanes: InstructionLanes) -> None:
     buffer, skipped, stride = instruction.sources
     assert isinstance(skipped, Imm)
     emitter = lanes.emitter
@@ -32,7 +39,7 @@ def lower_array_length(instruction: Instruction, lanes: Lanes) -> None:
     lanes.write(instruction.results[0], emitter.alu(lir.QUOTIENT, size, lanes.read(stride)))
 
 
-def lower_read(instruction: Instruction, lanes: Lanes) -> None:
+def lower_read(instruction: Instruction, lanes: InstructionLanes) -> None:
     space, offsets = _place(instruction, lanes)
     values = [
         lanes.load(space, _component(lanes, offsets, i), type_of(target))
@@ -41,13 +48,13 @@ def lower_read(instruction: Instruction, lanes: Lanes) -> None:
     lanes.write_all(instruction.results, values)
 
 
-def lower_write(instruction: Instruction, lanes: Lanes) -> None:
+def lower_write(instruction: Instruction, lanes: InstructionLanes) -> None:
     space, offsets = _place(instruction, lanes)
     for i, source in enumerate(instruction.sources[2:]):
         lanes.store(space, _component(lanes, offsets, i), lanes.read(source))
 
 
-def lower_atomic(instruction: Instruction, lanes: Lanes) -> None:
+def lower_atomic(instruction: Instruction, lanes: InstructionLanes) -> None:
     space, offsets = _place(instruction, lanes)
     target = instruction.results[0] if instruction.results else Null()
     operands = [lanes.read(source) for source in instruction.sources[2:]]
@@ -61,7 +68,12 @@ def lower_atomic(instruction: Instruction, lanes: Lanes) -> None:
 
 
 def _atomic(
-    lanes: Lanes, opcode: lir.Opcode, space: Space, args: list[Value], type: Type, wanted: bool
+    lanes: InstructionLanes,
+    opcode: lir.Opcode,
+    space: Space,
+    args: list[Value],
+    type: Type,
+    wanted: bool,
 ) -> Value | None:
     """An atomic whose result nobody reads has none, since then its order may not matter."""
     if wanted or not opcode.writes_memory:
@@ -72,19 +84,19 @@ def _atomic(
     return None
 
 
-def _place(instruction: Instruction, lanes: Lanes) -> tuple[Space, Value]:
+def _place(instruction: Instruction, lanes: InstructionLanes) -> tuple[Space, Value]:
     space = lanes.storage.memory(instruction.sources[0])
     return space, _untrusted(lanes, space, lanes.read(instruction.sources[1]))
 
 
-def _untrusted(lanes: Lanes, space: Space, offsets: Value) -> Value:
+def _untrusted(lanes: InstructionLanes, space: Space, offsets: Value) -> Value:
     """Engines do not bound constant offsets into the register file, where scratch memory lies."""
     if space.kind is SpaceKind.REGISTERS and isinstance(offsets, Const):
         return lanes.emitter.alu(lir.MOV, offsets)
     return offsets
 
 
-def _component(lanes: Lanes, offsets: Value, index: int) -> Value:
+def _component(lanes: InstructionLanes, offsets: Value, index: int) -> Value:
     if index == 0:
         return offsets
     return lanes.emitter.alu(lir.ADD, offsets, lanes.constant(index * DWORD_BYTES))
@@ -93,7 +105,9 @@ def _component(lanes: Lanes, offsets: Value, index: int) -> Value:
 class _Rows:
     """The registers of one or two spans, as rows of a dword or a qword for each lane."""
 
-    def __init__(self, lanes: Lanes, message: Message, grf_bytes: int, *spans: Operand) -> None:
+    def __init__(
+        self, lanes: InstructionLanes, message: Message, grf_bytes: int, *spans: Operand
+    ) -> None:
         self._lanes = lanes
         self._grf_bytes = grf_bytes
         self._lane_bytes = message.lane_bytes
@@ -131,7 +145,7 @@ class _Rows:
         self._lanes.store(places[0][0], table(offset for _, offset in places), value)
 
 
-def lower_message(instruction: Instruction, lanes: Lanes, grf_bytes: int) -> None:
+def lower_message(instruction: Instruction, lanes: InstructionLanes, grf_bytes: int) -> None:
     surface, message, *spans = instruction.sources
     assert isinstance(message, Message)
     space = lanes.storage.memory(surface)
@@ -167,7 +181,7 @@ def lower_message(instruction: Instruction, lanes: Lanes, grf_bytes: int) -> Non
 
 
 def _move_registers(
-    lanes: Lanes, message: Message, space: Space, payload: _Rows, response: _Rows
+    lanes: InstructionLanes, message: Message, space: Space, payload: _Rows, response: _Rows
 ) -> None:
     emitter, (file, header) = lanes.emitter, payload.registers[0]
     pointer = lanes.read_file(file, lanes.constant(header + SCRATCH_BASE_BYTE), u32)
@@ -181,3 +195,74 @@ def _move_registers(
             lanes.store(space, offsets, payload.read(1 + row, u32))
         else:
             response.write(row, lanes.load(space, offsets, u32))
+
+
+def lower_index(instruction: Instruction, lanes: InstructionLanes, program: Program) -> None:
+    """A chain has one select for all its tests, so that the sum keeps its lane shape."""
+    emitter, indices = lanes.emitter, Indices(program)
+    start, index, length, stride = map(lanes.read, instruction.sources[:4])
+    source, target = instruction.sources[0], instruction.results[0]
+    base = emitter.offsets.get(key_of(source)) or Offset(start, None, indices.reach(source))
+    tests, narrow = indices.tests(instruction, base.reach), _as_dword(lanes, index)
+    known = emitter.by_index if indices.is_written_once(instruction.sources[1]) else {}
+
+    def with_constant(opcode: lir.Opcode, bits: int) -> Value:
+        """The members of one element share it."""
+        if (key := (index, opcode, bits)) not in known:
+            type = None if opcode is lir.CMP_LT else u32
+            value = emitter.value(opcode, type, lanes.count, narrow, lanes.constant(bits))
+            known[key] = emitter.pin(value)
+        return known[key]
+
+    if not isinstance(step := instruction.sources[3], Imm):
+        scaled: Value = emitter.alu(lir.MUL, narrow, stride)
+    elif step.bits.bit_count() == 1:
+        scaled = with_constant(lir.SHL, step.bits.bit_length() - 1)
+    else:
+        scaled = with_constant(lir.MUL, step.bits)
+    wrapped = scaled if base.wrapped == lanes.constant(0) else None
+    wrapped = wrapped or emitter.alu(lir.ADD, scaled, base.wrapped)
+    within = base.within
+    if tests.are_needed:
+        truths = [] if tests.limit is None else [with_constant(lir.CMP_LT, tests.limit)]
+        if tests.length:
+            truths.append(emitter.compare(lir.CMP_LT, narrow, length))
+        if tests.product:
+            high = emitter.alu(lir.MUL_HIGH, narrow, stride)
+            truths.append(emitter.compare(lir.CMP_EQ, high, lanes.constant(0)))
+        if tests.sum:
+            truths.append(emitter.compare(lir.CMP_LE, scaled, emitter.alu(lir.NOT, base.wrapped)))
+        own = functools.reduce(functools.partial(emitter.alu, lir.AND), truths)
+        within = own if within is None else emitter.alu(lir.AND, within, own)
+        if isinstance(lanes, NotingLanes):
+            shown = index if index.type and index.type.size == u64.size else narrow
+            _note_strays(lanes, own, start, shown, length, wrapped)
+    result = wrapped
+    if within is not None:
+        result = emitter.alu(lir.SELECT, within, wrapped, lanes.constant(OUTSIDE.bits))
+    if indices.is_written_once(target):
+        emitter.offsets[key_of(target)] = Offset(emitter.pin(wrapped), within, tests.reach)
+    lanes.write(target, result)
+
+
+def _as_dword(lanes: InstructionLanes, index: Value) -> Value:
+    emitter, type = lanes.emitter, index.type
+    assert type is not None
+    if type.size == u64.size:
+        index = emitter.alu(
+            lir.MIN, emitter.reinterpret(index, u64), lanes.constant(u32.all_ones, u64)
+        )
+    elif type.is_signed:
+        index = emitter.convert(index, i32)
+    return emitter.convert(index, u32)
+
+
+def _note_strays(lanes: InstructionLanes, passes: Value, base: Value, *shown: Value) -> None:
+    """A base that is outside already is the fault of an earlier index."""
+    emitter = lanes.emitter
+    strays = emitter.alu(lir.NOT, passes)
+    if not isinstance(base, Const):
+        is_sound = emitter.compare(lir.CMP_NE, base, lanes.constant(OUTSIDE.bits))
+        strays = emitter.alu(lir.AND, strays, is_sound)
+    acting = lanes.enable or emitter.enabled(lanes.count)
+    emitter.effect(lir.STRAY, *shown, enable=emitter.alu(lir.AND, acting, strays))

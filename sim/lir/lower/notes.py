@@ -14,8 +14,8 @@ from ir.operands import PACKED, Grf, Operand, Register, VReg
 from ir.types import u32
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, Value
-from sim.lir.lower.emitter import Emitter
-from sim.lir.lower.lanes import Lanes
+from sim.lir.lower.emitter import LaneEmitter
+from sim.lir.lower.lanes import InstructionLanes
 from sim.lir.lower.storage import Storage
 
 _COPIES = frozenset((lir.MOV, lir.CONVERT, lir.SELECT, lir.MIN, lir.MAX, lir.ABS, lir.NEG))
@@ -50,7 +50,7 @@ class Notes:
             self._division, self._computes = [], False
 
     def arithmetic(
-        self, instruction: ir.Instruction, lanes: Lanes, args: list[Value], result: Value
+        self, instruction: ir.Instruction, lanes: InstructionLanes, args: list[Value], result: Value
     ) -> None:
         """Before the result is written. `args` are the numeric sources, after their modifiers."""
         emitter, target = lanes.emitter, instruction.results[0]
@@ -73,7 +73,7 @@ class Notes:
             emitter.effect(lir.COMPUTED, result, *operands, enable=lanes.enable)
         self._division, self._computes = [], False
 
-    def combined(self, lanes: Lanes, source: Value, result: Value) -> None:
+    def combined(self, lanes: InstructionLanes, source: Value, result: Value) -> None:
         """A float sum or product across lanes. One lane's NaN or infinity excuses all of them."""
         emitter, type, witness = lanes.emitter, source.type, source
         assert type is not None
@@ -88,7 +88,7 @@ class Notes:
             witness = emitter.alu(lir.SELECT, anywhere, lanes.constant(number, type), witness)
         emitter.effect(lir.COMPUTED, result, witness, enable=lanes.enable)
 
-    def preset(self, emitter: Emitter, storage: Storage) -> None:
+    def preset(self, emitter: LaneEmitter, storage: Storage) -> None:
         """Writes the zeros that a thread is given: in its header and payload, and cr0 and sr0."""
         program, grf_bytes = self._program, self._program.device.grf_bytes
         per_row, rows = grf_bytes // u32.size, -(-self._payload_bytes // grf_bytes)
@@ -101,9 +101,11 @@ class Notes:
             if register.name in ("cr0", "sr0"):
                 zeroed.append((VReg(index, u32), register.lanes))
         for target, count in zeroed:
-            Lanes(emitter, storage, count, no_mask=True).write(target, Const(0, u32, count))
+            InstructionLanes(emitter, storage, count, no_mask=True).write(
+                target, Const(0, u32, count)
+            )
 
-    def unwritten(self, emitter: Emitter, storage: Storage) -> tuple[Op, ...]:
+    def unwritten(self, emitter: LaneEmitter, storage: Storage) -> tuple[Op, ...]:
         """For the first block. Call it last, so that all other origins keep their numbers."""
         seen: set[int] = set()
         for block in self._program.blocks:
@@ -125,6 +127,12 @@ class Notes:
         return ir.Instruction(
             opcodes.UNDEF, (operand,), (), exec_size=program.width, location=location
         )
+
+
+class NotingLanes(InstructionLanes):
+    """The lanes of an instruction that is lowered for the checks."""
+
+    notes: Notes
 
 
 def _is_never_zero(value: Value) -> bool:

@@ -11,13 +11,13 @@ from sim.lir import opcodes as lir
 from sim.lir.builder import Builder
 from sim.lir.code import Block, Const, Exit, Kernel, Op, SpaceKind, Value, Var, like
 from sim.lir.dead_code import Needed, has_effects, remove_dead_code
-from sim.lir.lower.pruning import pack_register_file
+from sim.lir.lower.storage import pack_register_file
 from sim.lir.opcodes import LaneType
-from sim.lir.promote.translation import Translated, Translation
+from sim.lir.promote.translation import TranslatedBlock, Translation
 from sim.lir.promote.values import is_constant_in_thread
 
 
-def assembled(kernel: Kernel, translation: Translation, may_fuse: bool) -> Kernel:
+def assemble_kernel(kernel: Kernel, translation: Translation, may_fuse: bool) -> Kernel:
     needed = _find_needed(translation)
     ops = [op for region in translation.values.regions for op in region if op in needed]
     fuses = may_fuse and not translation.has_literal_access
@@ -91,7 +91,7 @@ class _Assembly(Builder):
         self._names: dict[int, Var] = {}  # in the current region
         self._masks: dict[Const, Value] = {}
 
-    def block(self, old: Block, block: Translated) -> Block:
+    def block(self, old: Block, block: TranslatedBlock) -> Block:
         self.origin, leaving = old.origin, self._leaving(block)
         for region in block.regions[:-1]:
             self._region(self._regions[region], {}, None)
@@ -99,7 +99,7 @@ class _Assembly(Builder):
         condition = self._region(ops, leaving, block.condition)
         return old._replace(ops=self.take_ops(), condition=condition)
 
-    def _leaving(self, block: Translated) -> dict[int, Value]:
+    def _leaving(self, block: TranslatedBlock) -> dict[int, Value]:
         return {
             home: value for home, value in block.leaving.items() if home in self._needed.variables
         }

@@ -18,13 +18,12 @@ from ir.analysis.waiting import is_uniform, waiting_sets
 from ir.analysis.worklist import Worklist
 from ir.bit_sets import members
 from sim.lir.code import Block
-from sim.lir.promote.places import SCALAR, Column, Place, Slot
-from sim.lir.promote.steps import Body, Kind, Step
+from sim.lir.promote.steps import EVERY_GROUP, BlockSteps, Column, Footprint, Slot, Step, StepKind
 
 _MOST_ROUNDS = 5  # then any branch that might diverge is taken to
 
 
-class Effect(NamedTuple):
+class WriteEffect(NamedTuple):
     """Of a write, on the columns that are read somewhere."""
 
     hit: int
@@ -34,14 +33,16 @@ class Effect(NamedTuple):
 
 
 class Availability:
-    def __init__(self, program: ir.Program, blocks: Sequence[Block], bodies: list[Body]) -> None:
+    def __init__(
+        self, program: ir.Program, blocks: Sequence[Block], bodies: list[BlockSteps]
+    ) -> None:
         self._blocks, self._bodies, self._width = blocks, bodies, program.width
         self._slots: set[Slot] = set()
         self._columns: list[Column] = []
         self._bits: dict[Column, int] = {}
         self._at_cell: dict[int, int] = defaultdict(int)
         self._needed: dict[tuple[Slot, ...], int] = {(): -1}
-        self._effects: dict[tuple[Place, Kind], Effect] = {}
+        self._effects: dict[tuple[Footprint, StepKind], WriteEffect] = {}
         for body in bodies:
             for place in _promotable_reads(body):
                 self._add(place.slots)
@@ -60,7 +61,7 @@ class Availability:
 
     def widest(self, slot: Slot) -> Slot:
         """A value whose parts are also read apart is still carried whole."""
-        if slot.group == SCALAR or not slot.size:
+        if slot.group == EVERY_GROUP or not slot.size:
             return slot
         for size in (8, 4, 2):
             whole = slot._replace(start=slot.start - slot.start % size, size=size)
@@ -71,13 +72,13 @@ class Availability:
     def bits(self, slot: Slot) -> int:
         return sum(self._bits[column] for column in slot.columns)
 
-    def has(self, available: int, place: Place) -> bool:
+    def has(self, available: int, place: Footprint) -> bool:
         return not self._needed[place.slots] & ~available
 
     def has_column(self, available: int, column: Column) -> bool:
         return bool(available & self._bits[column])
 
-    def effect(self, step: Step, place: Place) -> Effect:
+    def effect(self, step: Step, place: Footprint) -> WriteEffect:
         effect = self._effects.get((place, step.kind))
         if effect is None:
             effect = self._effects[place, step.kind] = self._effect(place, step.kind)
@@ -87,13 +88,13 @@ class Availability:
         effect = self._total(step)
         return available & ~effect.hit | effect.given_bits
 
-    def _total(self, step: Step) -> Effect:
+    def _total(self, step: Step) -> WriteEffect:
         """Of all its writes, with no `given`."""
         hit = given = own = 0
         for place in step.writes.values():
             effect = self.effect(step, place)
             hit, given, own = hit | effect.hit, given | effect.given_bits, own | effect.own
-        return Effect(hit, {}, given, own)
+        return WriteEffect(hit, {}, given, own)
 
     def _add(self, slots: tuple[Slot, ...]) -> None:
         if slots in self._needed:
@@ -108,15 +109,15 @@ class Availability:
                     self._at_cell[cell] |= bit
         self._needed[slots] = sum(self._bits[column] for column in columns)
 
-    def _effect(self, place: Place, kind: Kind) -> Effect:
+    def _effect(self, place: Footprint, kind: StepKind) -> WriteEffect:
         hit = 0
         for cell in place.cells:
             hit |= self._at_cell.get(cell, 0)
-        if kind is Kind.LITERAL:
-            return Effect(hit, {}, 0, 0)
+        if kind is StepKind.LITERAL:
+            return WriteEffect(hit, {}, 0, 0)
         own = {c: n for slot in place.slots for n, c in enumerate(slot.columns) if c in self._bits}
         given = own
-        if kind is Kind.SCALAR and place.lanes:
+        if kind is StepKind.SCALAR and place.lanes:
             byte_at = {start + n: n for start in place.lanes for n in range(place.size or 1)}
             given = {}
             for column in (self._columns[n] for n in members(hit)):
@@ -125,7 +126,7 @@ class Availability:
                     continue
                 if all(byte_at.get(cell) == byte for cell in column.cells):
                     given[column] = byte
-        return Effect(hit, given, *(sum(self._bits[c] for c in each) for each in (given, own)))
+        return WriteEffect(hit, given, *(sum(self._bits[c] for c in each) for each in (given, own)))
 
     def _losses(self) -> tuple[list[int], list[int]]:
         """For each block, what its lanes may lose while they wait, and what others may write."""
@@ -133,7 +134,7 @@ class Availability:
         for body, waiting in zip(self._bodies, self.waiting, strict=True):
             for step in body.steps if waiting else ():
                 effect, totals = self._total(step), by_waiting[waiting]
-                totals[0] |= effect.hit & ~(effect.own if step.kind is Kind.CHANNELS else 0)
+                totals[0] |= effect.hit & ~(effect.own if step.kind is StepKind.CHANNELS else 0)
                 totals[1] |= effect.hit
         lost, written = [0] * len(self._blocks), [0] * len(self._blocks)
         for waiting, totals in by_waiting.items():
@@ -162,16 +163,18 @@ class Availability:
                     queue.add(target)
         return varying
 
-    def _is_uniform(self, place: Place, uniform: int) -> bool:
+    def _is_uniform(self, place: Footprint, uniform: int) -> bool:
         """Groups that do not follow each other may be parts of different uniform values."""
         return place.is_scalar or (self.has(uniform, place) and place.is_one_run)
 
-    def _through(self, body: Body, available: int, uniform: int) -> tuple[int, int]:
+    def _through(self, body: BlockSteps, available: int, uniform: int) -> tuple[int, int]:
         """A column is uniform if one write gave one value to it and to all the other groups."""
         for step in body.steps:
             effect, instruction = self._total(step), step.instruction
             is_whole = (instruction.exec_size, instruction.channel_offset) == (self._width, 0)
-            is_same = step.kind is Kind.FLAG_COPY or (is_whole and step.kind is not Kind.LITERAL)
+            is_same = step.kind is StepKind.FLAG_COPY or (
+                is_whole and step.kind is not StepKind.LITERAL
+            )
             is_same = is_same and not step.varies
             is_same = is_same and all(self._is_uniform(p, uniform) for p in step.reads.values())
             available = available & ~effect.hit | effect.given_bits
@@ -179,9 +182,9 @@ class Availability:
         return available, uniform
 
 
-def _promotable_reads(body: Body) -> Iterator[Place]:
+def _promotable_reads(body: BlockSteps) -> Iterator[Footprint]:
     for step in body.steps:
-        if step.kind is not Kind.LITERAL:
+        if step.kind is not StepKind.LITERAL:
             yield from step.reads.values()
     if body.tested is not None:
         yield body.tested

@@ -15,7 +15,7 @@ from sim.lir import opcodes as lir
 from sim.lir.code import Const, Space, SpaceKind, Value, constant_bits, like, table
 from sim.lir.folding import fold
 from sim.lir.opcodes import LaneType
-from sim.lir.promote.algebra import undo_idiom
+from sim.lir.promote.idioms import undo_idiom
 from sim.lir.promote.values import Values
 
 _MOST_LANES = 32

@@ -16,7 +16,7 @@ _OWN_MEMORY = (SpaceKind.REGISTERS, SpaceKind.PRIVATE)
 _KEPT = -1  # stands among the variables for all of that memory
 
 
-def with_volatile_spins(kernel: Kernel) -> Kernel:
+def mark_spins_volatile(kernel: Kernel) -> Kernel:
     """If it may spin, its threads stay as they are, and all its accesses are volatile."""
     blocks = kernel.blocks
     ends = {t: p for p, block in enumerate(blocks) for t in block.targets if t <= p}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
 
 import attrs
 
@@ -13,8 +14,141 @@ from ir import opcodes
 from ir.addresses import WORKGROUP_ID_DWORDS
 from ir.instruction import Instruction, Predicate, PredicateMode
 from ir.opcodes import Trait
-from ir.operands import SCALAR, Arf, ArfName, Flag, Grf, Indirect, PhysicalFlag, Register
-from sim.lir.promote.places import GROUP, Located, Place, Places
+from ir.operands import (
+    MAX_CHANNELS,
+    SCALAR,
+    Arf,
+    ArfName,
+    Flag,
+    Grf,
+    Indirect,
+    PhysicalFlag,
+    Register,
+)
+from ir.types import u16
+from sim.lir.code import Space
+from sim.lir.lower.storage import Storage
+
+GROUP = 8  # channels; a wide instruction is split no finer
+EVERY_GROUP = -1  # in place of a group: every channel reads the same bytes
+
+# A cell is a byte of a register, or a bit of a flag.
+Cells: TypeAlias = frozenset[int]
+Located: TypeAlias = Register | Flag | Predicate
+
+
+class Column(NamedTuple):
+    """A byte or a truth for each channel of a group. Truths may share one byte of a register."""
+
+    start: int
+    stride: int
+    group: int
+    is_truth: bool
+
+    @property
+    def cells(self) -> range:
+        return range(self.start, self.start + (GROUP * self.stride or 1), self.stride or 1)
+
+
+class Slot(NamedTuple):
+    """One element for each channel of a group."""
+
+    start: int
+    stride: int
+    group: int
+    size: int  # in bytes; 0 for a flag
+
+    @property
+    def columns(self) -> list[Column]:
+        return [
+            Column(self.start + n, self.stride, self.group, not self.size)
+            for n in range(self.size or 1)
+        ]
+
+
+class Footprint(NamedTuple):
+    """`slots` has one scalar, or one for each group, or none if the layout is irregular."""
+
+    cells: Cells
+    slots: tuple[Slot, ...] = ()
+    lanes: tuple[int, ...] = ()  # the first cell of each, if that is known
+    size: int = 0  # of each, as a slot has it
+
+    @property
+    def is_scalar(self) -> bool:
+        return bool(self.slots) and self.slots[0].group == EVERY_GROUP
+
+    @property
+    def is_one_run(self) -> bool:
+        """Whether its lanes are evenly spaced, as those of any write are."""
+        return len({b - a for a, b in pairwise(self.lanes)}) < 2
+
+
+class Footprints:
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._known: dict[tuple[Located, int, int], Footprint] = {}
+
+    def of(self, operand: Located, count: int, first: int) -> Footprint:
+        """For `count` lanes from channel `first` on."""
+        key = operand, count, first
+        place = self._known.get(key)
+        if place is None:
+            place = self._known[key] = self._place(operand, count, first)
+        return place
+
+    def of_spilled_flag(self, word: Register, width: int) -> tuple[Footprint, Footprint]:
+        """A word of a register as a bit for each channel, and as the bit of channel 0."""
+        cells = self.of(word, 1, 0).cells
+        groups = tuple(Slot(min(cells) + n, 0, n, 0) for n in range(width // GROUP))
+        return Footprint(cells, groups), Footprint(cells, (Slot(min(cells), 0, EVERY_GROUP, 0),))
+
+    @property
+    def address_register(self) -> Footprint:
+        return Footprint(_all_cells(self._storage.locate(Arf(ArfName.a0, u16))[0]))
+
+    def _place(self, operand: Located, count: int, first: int) -> Footprint:
+        if isinstance(operand, Predicate):
+            assert isinstance(operand.flag, Flag)
+            space, bit = self._storage.locate_flag(operand.flag)
+            if operand.mode is PredicateMode.first:
+                return _laid_out((_origin(space) + bit,), 0, 0)
+            return Footprint(frozenset(range(_origin(space), _origin(space) + MAX_CHANNELS)))
+        if isinstance(operand, Flag):
+            space, bit = self._storage.locate_flag(operand)
+            start = _origin(space) + bit + first
+            return _laid_out(tuple(range(start, start + count)), 0, first)
+        space, start = self._storage.locate(operand)
+        if isinstance(operand, Indirect):
+            return Footprint(_all_cells(space))
+        size, offsets = operand.type.size, operand.byte_offsets(count)
+        if isinstance(operand, Arf) and operand.name in (ArfName.f0, ArfName.f1):
+            bits = (8 * (start + offset) + bit for offset in offsets for bit in range(8 * size))
+            return Footprint(frozenset(_origin(space) + bit for bit in bits))
+        return _laid_out(tuple(_origin(space) + start + offset for offset in offsets), size, first)
+
+
+def _origin(space: Space) -> int:
+    return 8 * space.start  # which leaves room for a cell for each bit
+
+
+def _all_cells(space: Space) -> Cells:
+    return frozenset(range(_origin(space), _origin(space) + space.size))
+
+
+def _laid_out(lanes: tuple[int, ...], size: int, first: int) -> Footprint:
+    cells = frozenset(start + n for start in lanes for n in range(size or 1))
+    if len(set(lanes)) == 1:
+        return Footprint(cells, (Slot(lanes[0], 0, EVERY_GROUP, size),), lanes, size)
+    slots = []
+    for lane in range(0, len(lanes), GROUP):
+        start, stride = lanes[lane], lanes[lane + 1] - lanes[lane]
+        regular = tuple(start + n * stride for n in range(GROUP))
+        if first % GROUP or stride <= 0 or lanes[lane : lane + GROUP] != regular:
+            return Footprint(cells, (), lanes, size)
+        slots.append(Slot(start, stride, (first + lane) // GROUP, size))
+    return Footprint(cells, tuple(slots), lanes, size)
+
 
 _LANE_DEPENDENT = (opcodes.SUBGROUP_LANE, opcodes.LOCAL_ID)
 _DWORD = ir.Imm.of(ir.u32.size)
@@ -22,7 +156,7 @@ _FLAGS = (ArfName.f0, ArfName.f1)
 _TANGLED = (ArfName.ce0, *_FLAGS)  # registers that are more than their bytes
 
 
-class Kind(enum.Enum):
+class StepKind(enum.Enum):
     CHANNELS = enum.auto()  # each running channel of some groups computes its own result
     SCALAR = enum.auto()  # it runs NoMask and has one result, which each channel can compute
     FLAG_COPY = enum.auto()  # literal, and carries each channel's bit to or from a register
@@ -32,22 +166,22 @@ class Kind(enum.Enum):
 class Step(NamedTuple):
     instruction: Instruction
     origin: int
-    kind: Kind
-    reads: dict[Located, Place]  # with what a predicated write leaves as it was
-    writes: dict[Located, Place]
+    kind: StepKind
+    reads: dict[Located, Footprint]  # with what a predicated write leaves as it was
+    writes: dict[Located, Footprint]
     varies: bool = False  # between lanes, even if its sources do not
     is_low_dword: bool = False  # the next two steps add 4 to its offset, and do the same there
 
 
-class Body(NamedTuple):
+class BlockSteps(NamedTuple):
     """A block."""
 
     steps: list[Step]
     predicate: Predicate | None  # of its branch
-    tested: Place | None
+    tested: Footprint | None
 
 
-def tested(predicate: Predicate) -> Located | None:
+def tested_flag(predicate: Predicate) -> Located | None:
     """What a predicate reads, before it is inverted."""
     if not isinstance(predicate.flag, Flag):
         return None
@@ -56,10 +190,10 @@ def tested(predicate: Predicate) -> Located | None:
     return attrs.evolve(predicate, invert=False)
 
 
-def bodies(program: ir.Program, places: Places) -> list[Body]:
+def find_steps(program: ir.Program, places: Footprints) -> list[BlockSteps]:
     """The payload's, then each block's. Origins are numbered as lowering does."""
     width = program.width
-    result = [Body([_step(i, 0, places, width) for i in _payload(program)], None, None)]
+    result = [BlockSteps([_step(i, 0, places, width) for i in _payload(program)], None, None)]
     origin = 1
     for block in program.blocks:
         steps = [
@@ -69,9 +203,9 @@ def bodies(program: ir.Program, places: Places) -> list[Body]:
         ]
         origin += len(block.instructions) + 1
         predicate = block.terminator.predicate if isinstance(block.terminator, ir.Branch) else None
-        flag = tested(predicate) if predicate else None
+        flag = tested_flag(predicate) if predicate else None
         result.append(
-            Body(_with_pairs(steps), predicate, places.of(flag, width, 0) if flag else None)
+            BlockSteps(_with_pairs(steps), predicate, places.of(flag, width, 0) if flag else None)
         )
     return result
 
@@ -135,7 +269,9 @@ def _pieces(instruction: Instruction) -> Iterator[Instruction]:
     yield instruction
 
 
-def _flag_copy(instruction: Instruction, origin: int, places: Places, width: int) -> Step | None:
+def _flag_copy(
+    instruction: Instruction, origin: int, places: Footprints, width: int
+) -> Step | None:
     """A spill or fill of a flag. Its reads and writes are both keyed by the flag's side."""
     if instruction.opcode is not opcodes.MOV or instruction.exec_size > 1:
         return None
@@ -155,32 +291,32 @@ def _flag_copy(instruction: Instruction, origin: int, places: Places, width: int
     in_flag = {view: places.of(view, width, 0)._replace(cells=cells) for view in views}
     in_word = dict(zip(views, places.of_spilled_flag(word, width), strict=True))
     reads, writes = (in_word, in_flag) if register is target else (in_flag, in_word)
-    return Step(instruction, origin, Kind.FLAG_COPY, reads, writes)
+    return Step(instruction, origin, StepKind.FLAG_COPY, reads, writes)
 
 
-def _step(instruction: Instruction, origin: int, places: Places, width: int) -> Step:
+def _step(instruction: Instruction, origin: int, places: Footprints, width: int) -> Step:
     if copy := _flag_copy(instruction, origin, places, width):
         return copy
     count, first, opcode = instruction.exec_size, instruction.channel_offset, instruction.opcode
     sources: list[Located] = [o for o in instruction.sources if isinstance(o, Register | Flag)]
     targets: list[Located] = [o for o in instruction.writes() if isinstance(o, Register | Flag)]
     if instruction.predicate is not None:
-        flag = tested(instruction.predicate)
+        flag = tested_flag(instruction.predicate)
         sources += [*targets, flag] if flag else targets
     reads = {operand: places.of(operand, count, first) for operand in sources}
     writes = {operand: places.of(operand, count, first) for operand in targets}
     if any(isinstance(operand, Indirect) for operand in (*sources, *targets)):
         reads[Arf(ArfName.a0, ir.u16)] = places.address_register
-        return Step(instruction, origin, Kind.LITERAL, reads, writes)
+        return Step(instruction, origin, StepKind.LITERAL, reads, writes)
 
     varies = opcode in _LANE_DEPENDENT or opcode.has(Trait.ATOMIC) or opcode.has(Trait.CROSS_LANE)
-    kind = Kind.LITERAL
+    kind = StepKind.LITERAL
     if any(isinstance(o, Arf) and o.name in _TANGLED for o in (*sources, *targets)):
         pass
     elif instruction.no_mask:
         if not varies and all(place.is_scalar for place in reads.values()):
-            kind = Kind.SCALAR
+            kind = StepKind.SCALAR
     elif not (count % GROUP or first % GROUP) and first + count <= width:
         is_regular = all(place.slots and not place.is_scalar for place in writes.values())
-        kind = Kind.CHANNELS if is_regular else Kind.LITERAL
+        kind = StepKind.CHANNELS if is_regular else StepKind.LITERAL
     return Step(instruction, origin, kind, reads, writes, varies)

@@ -11,21 +11,17 @@ from ir.operands import Flag, FlagImm, Imm, Null, Operand, Register
 from ir.types import Type, u32
 from sim.lir import opcodes as lir
 from sim.lir.code import WIDEST_FUSED, Block, Const, Exit, Kernel, Space, SpaceKind, Value, table
-from sim.lir.lower.instruction import lower_in_lanes
-from sim.lir.lower.lanes import Lanes
+from sim.lir.lower.instructions import lower_in_lanes
+from sim.lir.lower.lanes import InstructionLanes
 from sim.lir.lower.storage import Storage
-from sim.lir.promote.accesses import Accesses, Who
+from sim.lir.promote.accesses import Accesses, Acting, Scratch, acting_lanes
 from sim.lir.promote.availability import Availability
-from sim.lir.promote.contents import Contents
 from sim.lir.promote.forwarding import SimplifyingValues
-from sim.lir.promote.places import Located, Place
-from sim.lir.promote.scratch import Scratch
-from sim.lir.promote.split_accesses import acting_lanes
-from sim.lir.promote.steps import Body, Kind, Step, tested
-from sim.lir.promote.webs import Webs
+from sim.lir.promote.steps import BlockSteps, Footprint, Located, Step, StepKind, tested_flag
+from sim.lir.promote.webs import Contents, Webs
 
 
-class Translated(NamedTuple):
+class TranslatedBlock(NamedTuple):
     """A block."""
 
     regions: range
@@ -38,7 +34,7 @@ class Translation:
         self,
         kernel: Kernel,
         storage: Storage,
-        bodies: list[Body],
+        bodies: list[BlockSteps],
         facts: Availability,
         webs: Webs,
         may_fuse: bool,
@@ -52,13 +48,13 @@ class Translation:
         self.contents = Contents(v, facts, webs)
         self.accesses = Accesses(v, self.scratch)
         self.has_literal_access = False  # which acts once for a thread, whichever lanes run
-        self.blocks: dict[int, Translated] = {}
+        self.blocks: dict[int, TranslatedBlock] = {}
         stays_whole = _starts_whole(kernel, may_fuse) and not _ends_early(kernel.blocks, facts)
         for position in sorted(facts.at_entry):
             v.all_lanes_run = stays_whole and not facts.waiting[position]
             self.blocks[position] = self._block(position, bodies[position], kernel.blocks[position])
 
-    def _block(self, position: int, body: Body, block: Block) -> Translated:
+    def _block(self, position: int, body: BlockSteps, block: Block) -> TranslatedBlock:
         v, first = self.values, len(self.values.regions) - 1
         self.contents.enter(position)
         for step in body.steps:
@@ -66,32 +62,36 @@ class Translation:
             self._step(step)
         v.origin, condition = block.origin, None
         if body.predicate is not None:
-            flag = tested(body.predicate)
+            flag = tested_flag(body.predicate)
             sources = {}
             if flag and body.tested:
-                sources[flag] = self._read(flag, body.tested, Lanes(v, self.storage, v.width))
+                sources[flag] = self._read(
+                    flag, body.tested, InstructionLanes(v, self.storage, v.width)
+                )
             condition = _Channels(self, sources, range(v.width)).test(body.predicate)
         leaving = self.contents.leave()
         v.settle()
-        return Translated(range(first, len(v.regions) - 1), leaving, condition)
+        return TranslatedBlock(range(first, len(v.regions) - 1), leaving, condition)
 
     def _step(self, step: Step) -> None:
         v, instruction, program = self.values, step.instruction, self.storage.program
         count, first = instruction.exec_size, instruction.channel_offset
-        if step.kind in (Kind.LITERAL, Kind.FLAG_COPY):
+        if step.kind in (StepKind.LITERAL, StepKind.FLAG_COPY):
             for memory in (s for s in instruction.sources if isinstance(s, ir.Symbol)):
                 self.has_literal_access = True
                 if self.storage.memory(memory).kind is SpaceKind.REGISTERS:
                     self.scratch.keep_shared()
-            lanes = Lanes(v, self.storage, count, first, instruction.no_mask, instruction.predicate)
+            lanes = InstructionLanes(
+                v, self.storage, count, first, instruction.no_mask, instruction.predicate
+            )
             lower_in_lanes(instruction, lanes, program)
-            whole = Lanes(v, self.storage, v.width)
-            carried = step.reads.items() if step.kind is Kind.FLAG_COPY else ()
+            whole = InstructionLanes(v, self.storage, v.width)
+            carried = step.reads.items() if step.kind is StepKind.FLAG_COPY else ()
             self.contents.write(step, {flag: self._read(flag, at, whole) for flag, at in carried})
             return
-        literal = Lanes(v, self.storage, count, first, instruction.no_mask)
+        literal = InstructionLanes(v, self.storage, count, first, instruction.no_mask)
         sources = {o: self._read(o, place, literal) for o, place in step.reads.items()}
-        acting = range(v.width) if step.kind is Kind.SCALAR else range(first, first + count)
+        acting = range(v.width) if step.kind is StepKind.SCALAR else range(first, first + count)
         channels = _Channels(self, sources, acting, instruction.predicate)
         channels.is_low_dword = step.is_low_dword
         lower_in_lanes(instruction, channels, program)
@@ -99,7 +99,7 @@ class Translation:
         for operand, place in step.writes.items():
             if not self.webs.in_file.isdisjoint(place.cells):
                 assert not isinstance(operand, Predicate)
-                order = self._running_lane(count) if step.kind is Kind.SCALAR else table(acting)
+                order = self._running_lane(count) if step.kind is StepKind.SCALAR else table(acting)
                 literal.write(operand, v.shuffle(channels.results[operand], order))
 
     def _running_lane(self, count: int) -> Value:
@@ -111,7 +111,7 @@ class Translation:
             else v.alu(lir.TRAILING_ZEROS, running)
         )
 
-    def _read(self, operand: Located, place: Place, literal: Lanes) -> Value:
+    def _read(self, operand: Located, place: Footprint, literal: InstructionLanes) -> Value:
         """With a lane for each channel. A number comes as its bits."""
         v = self.values
         if (value := self.contents.read(place)) is not None:
@@ -133,7 +133,7 @@ def _ends_early(blocks: Sequence[Block], facts: Availability) -> bool:
     return any(block.exit is Exit.END and facts.waiting[n] for n, block in enumerate(blocks))
 
 
-class _Channels(Lanes):
+class _Channels(InstructionLanes):
     """A lane for each channel. Those outside `acting` compute what nobody uses."""
 
     is_low_dword = False
@@ -155,7 +155,7 @@ class _Channels(Lanes):
         return acting_lanes(self._v, self.guard, self._acting)
 
     def test(self, predicate: Predicate) -> Value:
-        flag = tested(predicate)
+        flag = tested_flag(predicate)
         truth = self._sources[flag] if flag else self.read(predicate.flag)
         return self._v.alu(lir.NOT, truth) if predicate.invert else truth
 
@@ -179,9 +179,9 @@ class _Channels(Lanes):
         self.results[operand] = value
 
     def load(self, space: Space, offsets: Value, type: Type) -> Value:
-        who = Who(self._acting, self.guard)
+        who = Acting(self._acting, self.guard)
         return self._translation.accesses.load(space, offsets, type, who, self.is_low_dword)
 
     def store(self, space: Space, offsets: Value, value: Value) -> None:
-        who = Who(self._acting, self.guard)
+        who = Acting(self._acting, self.guard)
         self._translation.accesses.store(space, offsets, value, who, self.is_low_dword)

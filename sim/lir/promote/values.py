@@ -10,8 +10,7 @@ from ir.types import Type
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, Space, SpaceKind, Value, Var, constant_bits
 from sim.lir.folding import shift_count
-from sim.lir.lower.emitter import Emitter
-from sim.lir.lower.file_cache import Channels, FileCache, Place
+from sim.lir.lower.emitter import Channels, FileCache, FileRegion, LaneEmitter
 from sim.lir.opcodes import LaneType
 
 
@@ -27,7 +26,7 @@ class _NoCache(FileCache):
 
     def keep(
         self,
-        place: Place,
+        place: FileRegion,
         value: Value,
         channels: Channels,
         store: Callable[[], None] | None = None,
@@ -36,7 +35,7 @@ class _NoCache(FileCache):
             store()
 
 
-class Values(Emitter):
+class Values(LaneEmitter):
     """A builder that knows each value's def, which is the op that made it, and its known bits.
 
     Its ops fall into regions, which end at blocks and barriers. A value may be used in any region

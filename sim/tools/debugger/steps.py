@@ -14,7 +14,7 @@ from ir.operands import Flag, Operand, Register
 from sim.engines.interpreter.packing import split_at_barriers
 from sim.lir import opcodes as lir
 from sim.lir.code import Op, SpaceKind
-from sim.lir.lower.program import lower_stepwise
+from sim.lir.lower import lower_stepwise
 from sim.runtime.hooks import HookedKernel
 from sim.runtime.launch import Launch
 from sim.runtime.places import Place, place_of

@@ -14,7 +14,7 @@ import sim
 from gen9.machine.instruction import Register
 from gen9.profiles import RUNNABLE
 from sim.engines import interpreter
-from sim.lir.promote import promoted
+from sim.lir.promote import promote_registers
 from sim.runtime.binaries import as_program
 from sim.runtime.prepared import prepare
 from sim.runtime.running import engine_cache
@@ -41,7 +41,7 @@ def interpreted_after_promotion(binary, launch):
     program, _ = as_program(binary, launch.arguments, launch.groups, None)
     prepared = prepare(program)
     engine_cache(prepared).interpreted = interpreter.InterpretedKernel(
-        promoted(program, prepared.kernel)
+        promote_registers(program, prepared.kernel)
     )
     try:
         return outcome(binary, launch, "interpreter", FEW_STEPS)

@@ -11,7 +11,7 @@ import ir
 import sim
 from benchmarks.workloads import WORKLOADS
 from sim.lir.code import SpaceKind
-from sim.lir.promote import promoted
+from sim.lir.promote import promote_registers
 from sim.runtime.binaries import binary_facts
 from sim.runtime.prepared import prepare
 from sim.tools.shader_tools import compile_glsl
@@ -22,7 +22,7 @@ from tests.sim.lir.promote import fuzz
 
 def promoted_kernel(binary):
     program = binary_facts(binary).program(binary.workgroup_size, (), 1)
-    return promoted(program, prepare(program).kernel)
+    return promote_registers(program, prepare(program).kernel)
 
 
 def compiled(body, type="uint", width=None, size=64, declarations=""):
