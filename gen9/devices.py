@@ -1,4 +1,7 @@
-"""Finds a device by name or PCI id."""
+"""The known Gen9 parts, and finding one by its name or PCI id.
+
+Topologies, thread limits and PCI ids are those in Mesa's device tables.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +19,8 @@ from ir.types import ALL_TYPES
 
 
 class Family(NamedTuple):
+    """A product family, such as Skylake, with its parts by level."""
+
     long_name: str
     usual: str  # the level that the family's bare name means
     levels: dict[str, tuple[DeviceInfo, str]]  # with PCI ids in hex
@@ -38,7 +43,10 @@ def _atom(subslices: int) -> DeviceInfo:
 
 
 def _gen11(subslices: int, eus: int = 8) -> DeviceInfo:
-    """Known only so that it can be refused by name: its L3 and thread limit are not modelled."""
+    """A Gen11 part, which is known only so that it can be refused by name.
+
+    Its L3 and thread limit are not modelled.
+    """
     types = tuple(type for type in ALL_TYPES if type.bits < 64)
     return attrs.evolve(_part(1, subslices, eus, 0), generation=11, types=types)
 

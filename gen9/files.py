@@ -31,7 +31,7 @@ _ACCESS_LIST = "system.posix_acl_access"
 
 
 def read(source: Source, what: str) -> tuple[bytes, str]:
-    """The bytes, and their name in errors."""
+    """The bytes of a file or a buffer, and the name that errors give it."""
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source), "<binary>"
     if not isinstance(source, str | os.PathLike):
@@ -111,7 +111,7 @@ def reporting(name: str, size: int | None = None) -> Iterator[None]:
 
 @attrs.frozen
 class _Target:
-    """Where an output goes. `status` is None for a new file."""
+    """An output file, before it is written. `status` is None for a new one."""
 
     name: str
     real: Path
@@ -204,7 +204,7 @@ def _name_beside(path: Path, leftovers: ExitStack) -> Path:
 def _write_draft(
     draft: Path, data: Data, *, like: Path | None = None, mode: int = 0o666, sync: bool = True
 ) -> None:
-    """It takes the permissions of the file `like`, or else `mode` less the umask."""
+    """Writes a new file, with the permissions of the file `like`, or else `mode` less the umask."""
     first_mode = 0 if like else mode  # whoever opened it now could read it later
     with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, first_mode)) as file:
         if like:
@@ -236,7 +236,7 @@ def _copy_permissions(original: Path, draft: Path, descriptor: int) -> None:
 
 
 def _rename_all(drafts: Sequence[tuple[_Target, Path]], leftovers: ExitStack) -> None:
-    """If a rename fails or is interrupted, those before it are undone."""
+    """Renames the drafts into place. If one fails or is interrupted, those before it are undone."""
     with ExitStack() as undo:
         for target, draft in drafts:
             if len(drafts) > 1 and target.status is None:

@@ -1,4 +1,4 @@
-"""How much of Gen9 a program may use."""
+"""The profiles, which say how much of Gen9 a program may use."""
 
 from __future__ import annotations
 

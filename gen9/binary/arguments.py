@@ -103,12 +103,12 @@ class PayloadField:
     index: int = attrs.field(default=0, kw_only=True)
 
     def size_at(self, width: int) -> int:
-        """The bytes that it fills at a dispatch width."""
+        """The bytes that the field fills at a dispatch width."""
         return width * ir.u16.size if self.kind == "local_id" else self.size
 
 
 def positions(arguments: Iterable[Argument]) -> dict[str, int]:
-    """Of the arguments that have no other place: no binding, and no push-constant offset."""
+    """The position of each argument that has neither a binding nor a push-constant offset."""
     return {
         argument.name: position
         for position, argument in enumerate(arguments)
@@ -117,6 +117,7 @@ def positions(arguments: Iterable[Argument]) -> dict[str, int]:
 
 
 def push_constant_offsets(arguments: Iterable[Argument]) -> Iterator[tuple[ValueArgument, int]]:
+    """Yields each value argument with the byte of the push constants at which it lies."""
     end = 0
     for value in arguments:
         if isinstance(value, ValueArgument):

@@ -1,4 +1,4 @@
-"""What a compiled binary remembers of its source. Reports read it; results never depend on it."""
+"""A compiled binary's debug information. Reports read it; no result or verdict depends on it."""
 
 from __future__ import annotations
 
@@ -36,6 +36,7 @@ class DebugInfo:
     shared_arrays: tuple[Extent, ...] = attrs.field(default=(), converter=as_tuple)
 
     def origin(self, offset: int) -> Origin | None:
+        """The source line that covers a byte offset, if any does."""
         position = bisect.bisect_right(self.lines, offset, key=lambda line: line.offset)
         return self.lines[position - 1] if position else None
 

@@ -130,6 +130,7 @@ def _unreadable(message: str, file: str, offset: int) -> ir.ParseError:
 
 
 def _sections(contents: bytes, file: str) -> tuple[bytes, bytes]:
+    """The metadata and the data of a file whose header, size and checksum are sound."""
     if not MAGIC.startswith(contents[: len(MAGIC)]):
         message = "this is not a .g9bin file; gen9.load_ocloc reads the output of ocloc"
         raise _unreadable(message, file, 0)
@@ -156,7 +157,10 @@ def _sections(contents: bytes, file: str) -> tuple[bytes, bytes]:
 
 
 class _Decoder:
-    """Raises ValueError for JSON of the wrong shape. `malformed` judges the plain values."""
+    """Turns JSON back into values.
+
+    It raises ValueError for JSON of the wrong shape; `malformed` judges the plain values.
+    """
 
     def __init__(self, data: bytes) -> None:
         self._data = data

@@ -1,4 +1,4 @@
-"""Machine code, with all that a dispatch needs to know of it."""
+"""`Binary`: machine code with all that a dispatch needs to know, and the check of its fields."""
 
 from __future__ import annotations
 

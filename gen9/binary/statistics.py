@@ -1,4 +1,4 @@
-"""What machine code uses, worked out from its bytes alone."""
+"""The registers and scratch memory that machine code uses, worked out from its bytes alone."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def _registers(start: int, size: int) -> range:
 
 
 def _start(operand: Source | None) -> int | None:
-    """In bytes from r0, of a general register that is named directly."""
+    """The byte of the register file at which a direct general register starts."""
     if is_direct_grf(operand):
         return operand.number * GRF_BYTES + operand.offset
     return None
@@ -61,7 +61,7 @@ def _span(operand: Source | None, length: int) -> range:
 
 
 def _elements(operand: Source | None, instruction: Instruction) -> list[int]:
-    """Where each lane's element starts."""
+    """The byte of the register file at which each lane's element starts."""
     start = _start(operand)
     if start is None or not isinstance(operand, Register):
         return []
@@ -98,12 +98,13 @@ def registers_in(mask: int) -> list[int]:
 
 
 def bytes_at_start(payload: Iterable[PayloadField], width: int) -> int:
-    """A mask with a bit for each byte of the register file, as are the next two."""
+    """The bytes that hold something when a thread starts, as a mask over the register file."""
     spans = [range(1), *(_registers(field.offset, field.size_at(width)) for field in payload)]
     return union(_bytes(span.start * GRF_BYTES, len(span) * GRF_BYTES) for span in spans)
 
 
 def bytes_written(instruction: Instruction) -> int:
+    """The bytes that an instruction writes by name, as a mask over the register file."""
     if instruction.send:
         stated = lengths(instruction) or _FIRST_REGISTERS
         return _spanned(instruction.destination, stated.response)
@@ -112,6 +113,7 @@ def bytes_written(instruction: Instruction) -> int:
 
 
 def bytes_read(instruction: Instruction) -> int:
+    """The bytes that an instruction reads by name, as a mask over the register file."""
     if instruction.send:
         stated = lengths(instruction) or _FIRST_REGISTERS
         return union(map(_spanned, instruction.sources, (stated.payload, stated.second_payload)))
@@ -120,7 +122,10 @@ def bytes_read(instruction: Instruction) -> int:
 
 
 def _spill_slots(instructions: Sequence[Instruction]) -> Iterator[int]:
-    """A descriptor's offset stops at 128 KiB, so code moves the header's base to reach further."""
+    """Yields each register-sized slot of scratch memory that a scratch block message writes.
+
+    A descriptor's offset stops at 128 KiB, so code moves the header's base to reach further.
+    """
     moved: dict[int, int] = {}  # by register, what has been added to the base in it
     for instruction in instructions:
         if instruction.send is None:

@@ -1,4 +1,4 @@
-"""The passes that take a program to Gen9 machine code."""
+"""The passes that take a program to Gen9 machine code, and two helpers that several share."""
 
 import ir
 

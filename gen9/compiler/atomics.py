@@ -1,4 +1,4 @@
-"""Leaves only the atomics that the data port has: 32 bits anywhere, and 64-bit ones on buffers."""
+"""Expands the atomics that the data port lacks. It has 32 bits anywhere, and 64 on buffers."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ class _Expander(Editor):
 
     @contextlib.contextmanager
     def _loop(self) -> Iterator[list[Predicate]]:
-        """The body appends the predicate of the lanes that go round again."""
+        """Emits a retry loop. The body appends the predicate of the lanes that go round again."""
         head, after = self.block_name("retry"), self.block_name("after")
         self.cut(Jump(head), head)
         again: list[Predicate] = []
@@ -92,10 +92,11 @@ class _Expander(Editor):
     def _exchange_until_done(
         self, name: str, old: VReg, memory: Operand, offset: Operand, operand: Operand
     ) -> None:
-        """`old` starts as a guess, zero, which is also what an access out of bounds gives.
+        """Emits a float atomic as a loop of compare-and-exchange.
 
-        All the lanes that still wait on one address expect the same value. So once a lane has
-        changed it every higher one fails, and lanes act in ascending order.
+        `old` starts as a guess, zero, which is also what an access out of bounds gives. All the
+        lanes that still wait on one address expect the same value. So once a lane has changed it
+        every higher one fails, and lanes act in ascending order.
         """
         expected = old.view(u32)
         with self._loop() as again:
@@ -106,7 +107,10 @@ class _Expander(Editor):
 
     @contextlib.contextmanager
     def _where_inside(self, memory: Operand, qwords: Operand, offset: Operand) -> Iterator[None]:
-        """The other lanes make an atomic that is safely out of bounds, and so is reported."""
+        """Emits the body for the lanes whose qword is aligned and in bounds.
+
+        The other lanes make an atomic that is safely out of bounds, and so is reported.
+        """
         aligned = self.compare("eq", self.value("and", u32, offset, QWORD_BYTES - 1), 0)
         inside = self.compare("lt", self.value("shr", u32, offset, 3), qwords)
         holds = self.logic("and", aligned, inside)
@@ -118,7 +122,7 @@ class _Expander(Editor):
     def _update_buffer(
         self, atomic: Instruction, name: str, old: VReg, data: list[Operand]
     ) -> None:
-        """The message takes a 64-bit address, which the chip does not check."""
+        """Emits a 64-bit atomic on a buffer, with a guard: the chip does not check its address."""
         device = self.program.device
         if device.low_power and not device.name.startswith("glk"):
             raise _refusal(
@@ -141,9 +145,10 @@ class _Expander(Editor):
     def _update_under_lock(
         self, atomic: Instruction, name: str, old: VReg, data: list[Operand]
     ) -> None:
-        """Each round, the lowest lane that is left gets the lock, unless another thread has it.
+        """Emits a 64-bit atomic on shared memory, as a load and a store under a lock.
 
-        That lane frees it inside the loop. After the loop, it would wait for the lanes that spin.
+        Each round, the lowest lane that is left gets the lock, unless another thread has it. That
+        lane frees it inside the loop. After the loop, it would wait for the lanes that spin.
         """
         lock, (memory, offset), type = self._lock(atomic), atomic.sources[:2], old.type
         with self._loop() as again:
@@ -190,7 +195,7 @@ def _refusal(atomic: Instruction, why: str) -> UnsupportedError:
 
 
 def _keep_off_lock(program: Program, size: int) -> Program:
-    """The surface of all shared memory has grown; what was past its `size` bytes stays outside."""
+    """Keeps accesses to all of shared memory out of the lock, which lies past its `size` bytes."""
     editor = Editor(program)
 
     def expand(access: Instruction) -> bool:

@@ -106,6 +106,7 @@ def _stages(
 
 
 def _check_order(pipeline: ir.Pipeline, properties: ir.Property) -> None:
+    """Checks that each pass comes after those that give what it needs."""
     for step in pipeline:
         if step.name in (_INPUT, _ENCODE):
             raise ir.BuildError(f"{step.name!r} is the name of a stage; give the pass another")
@@ -118,6 +119,7 @@ def _check_order(pipeline: ir.Pipeline, properties: ir.Property) -> None:
 
 
 def _run_pass(step: ir.Pass, program: ir.Program, validator: Revalidator) -> ir.Program:
+    """Runs one pass and validates its result. An error names the pass."""
     try:
         if (result := step(program)) is not program:
             validator.validate(result)

@@ -1,7 +1,7 @@
-"""Gives each virtual flag one of the four halves of f0 and f1, or at SIMD32 a whole one.
+"""Flag allocation: each virtual flag gets a half of f0 or f1, or at SIMD32 a whole one.
 
-If they run out, one is set aside. Each flag that found no room then lives in a scalar register,
-and is brought into the one set aside when an instruction needs it.
+If they run out, one is kept spare. Each flag that found no room is spilled to a scalar register,
+and is filled into the spare when an instruction needs it.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ def _named_registers(program: ir.Program) -> set[int]:
 def _linear_scan(
     intervals: dict[int, list[int]], flags: list[ir.PhysicalFlag]
 ) -> dict[int, ir.PhysicalFlag]:
-    """Linear scan. Where there is no room, the flag that lasts longest goes without."""
+    """Assigns flags by linear scan. Where there is no room, the one that lasts longest spills."""
     given: dict[int, ir.PhysicalFlag] = {}
     owners: list[int | None] = [None] * len(flags)
     for key in sorted(intervals, key=lambda key: intervals[key][0]) if flags else ():
@@ -49,6 +49,8 @@ def _linear_scan(
 
 
 class _Allocation:
+    """An assignment of flags, which rewrites blocks and adds their spill code."""
+
     def __init__(self, program: ir.Program) -> None:
         self.e, self.liveness = Editor(program), ThreadLiveness(program)
         self._intervals = {k: v for k, v in self.liveness.intervals().items() if k < 0}
@@ -76,7 +78,7 @@ class _Allocation:
             self._given = _linear_scan(self._intervals, flags)
         self._spill_slots: dict[int, ir.VReg] = {}
         self._loaded: int | None = None  # the flag that is in the spare
-        self._is_changed = False  # since it came from its home
+        self._is_changed = False  # since it was filled
         self._slot = 0
 
     def block(self, number: int, block: ir.Block) -> ir.Block:
@@ -107,6 +109,7 @@ class _Allocation:
         return operand
 
     def _fill(self, key: int, step: Step, keeps_bits: bool) -> None:
+        """Brings a spilled flag into the spare one."""
         if key != self._loaded:
             self._spill(None)
             self._loaded = key
@@ -115,6 +118,7 @@ class _Allocation:
         self._is_changed |= any(access.key == key for access in step.writes)
 
     def _spill(self, ending_block: int | None) -> None:
+        """Writes the spare flag back to its slot, if it has changed and is still needed."""
         key, self._is_changed = self._loaded if self._is_changed else None, False
         if key is None:
             return

@@ -87,7 +87,10 @@ class _Regions:
         return attrs.evolve(spare, negate=source.negate, absolute=source.absolute)
 
     def _in_own_qword(self, scalar: Register) -> Register:
-        """Intel's compiler has the slow pipe repeat a narrow scalar only from a qword's start."""
+        """A narrow scalar at the start of a qword, copied there if need be.
+
+        Intel's compiler has the slow pipe repeat one only from there.
+        """
         if self._align(scalar, QWORD_BYTES):
             return scalar
         e, bare = self.e, attrs.evolve(scalar, region=SCALAR, negate=False, absolute=False)
@@ -96,7 +99,7 @@ class _Regions:
         return attrs.evolve(spare, region=SCALAR, negate=scalar.negate, absolute=scalar.absolute)
 
     def _widen_half_math(self, instruction: ir.Instruction, target: Register) -> None:
-        """The math unit takes packed f16 eight at a time, so a scalar is computed eight times."""
+        """Computes a scalar f16 eight times, since the math unit takes packed f16 by eights."""
         spare = self.e.register(ir.f16, _PACKED_HALVES, alignment=GRF_BYTES)
         self.e.code.append(
             attrs.evolve(
@@ -115,6 +118,7 @@ class _Regions:
         self._copy(target, spare.view(region=SCALAR), instruction.predicate)
 
     def _can_write(self, instruction: ir.Instruction, step: int, is_slow: bool) -> bool:
+        """Whether the instruction can write its result in place, with no temporary."""
         (target,), lanes = instruction.results, instruction.exec_size
         if not isinstance(target, Register):
             return not is_slow
@@ -143,7 +147,7 @@ class _Regions:
         return stride * target.type.size == step and self._align(target, alignment)
 
     def _align(self, operand: Register, alignment: int) -> bool:
-        """Has it start at a multiple of so many bytes, if its register's place can see to that."""
+        """Aligns an operand if placing its register can do that, and says whether it could."""
         if operand.offset % alignment:
             return False
         if isinstance(operand, ir.VReg):
@@ -169,7 +173,7 @@ class _Regions:
 
 
 def _truncation_as_move(instruction: ir.Instruction) -> ir.Instruction:
-    """Narrowing an integer picks its low bytes, which needs no room between the results."""
+    """An integer narrowing as a move of the low bytes, which needs no room between results."""
     if instruction.opcode is not CONVERT or instruction.saturate or instruction.modifier:
         return instruction
     (target,), (source,) = instruction.results, instruction.sources
@@ -186,7 +190,7 @@ _PLAIN_REGIONS = (ir.Region.stride(0), ir.Region.stride(1))
 
 
 def _slot_bytes(instruction: ir.Instruction) -> int:
-    """How far apart the results must lie; 0 if they may have any stride."""
+    """The bytes by which an instruction's results must lie apart; 0 if any stride will do."""
     if is_raw_move(instruction):
         return 0
     result, *sources = value_types(instruction)
@@ -207,7 +211,7 @@ def _three_source_alignment(instruction: ir.Instruction) -> int:
 
 
 def _takes_slow_pipe(instruction: ir.Instruction) -> bool:
-    """Broxton's pipe for 64 bits and dword products, which cannot move data between lanes."""
+    """Whether Broxton runs it in the pipe for 64 bits and dword products, which moves no lanes."""
     result, *sources = value_types(instruction)
     return instruction.opcode is not FMA and takes_wide_pipe(
         instruction.opcode.name, result, sources

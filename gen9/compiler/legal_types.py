@@ -93,7 +93,10 @@ class _Types:
         return scalar
 
     def _broadcast(self, source: Operand) -> Operand:
-        """`mad` cannot repeat an f64. One copy serves all the parts that it is split into."""
+        """Copies an f64 scalar across lanes, since `mad` cannot repeat one.
+
+        One copy serves all the parts that the instruction is split into.
+        """
         e = self.e
         if not isinstance(source, Register | ir.Imm) or source.type is not ir.f64:
             return source
@@ -175,8 +178,9 @@ def _negates_exactly(source: Operand, instruction: ir.Instruction) -> bool:
 
 
 def _negation_fits(instruction: ir.Instruction, constant: ir.Imm) -> bool:
-    """The EU subtracts by adding the negation, whose exact value shows if the result is wider
-    or is clamped.
+    """Whether a constant that is subtracted can stay an immediate.
+
+    The EU adds its negation, whose exact value shows if the result is wider or is clamped.
     """
     if instruction.opcode.name != "sub" or constant.type.is_float:
         return True

@@ -85,7 +85,10 @@ def _split(e: Editor, instruction: ir.Instruction) -> bool:
 
 
 def _through_packed_copies(e: Editor, instruction: ir.Instruction) -> list[ir.Instruction]:
-    """For operands too spread out for four channels. NoMask moves may be split further."""
+    """Replaces operands that are too spread out for four channels by packed copies.
+
+    The NoMask moves that make them may be split further.
+    """
     lanes, before, after = instruction.exec_size, [], []
 
     def move(target: Register, source: Register) -> ir.Instruction:

@@ -22,13 +22,15 @@ _TOUCHES_MEMORY = Trait.READS_MEMORY | Trait.WRITES_MEMORY | Trait.ORDERS
 
 
 class _Member(NamedTuple):
+    """A load or a store of one dword, which may be merged with its neighbours."""
+
     constant: int  # what its offset adds to the base that it shares with others
     position: int
     data: ir.VReg | ir.Imm
 
 
 class _Merger:
-    """Loads move up to the first of their group, and stores down to the last."""
+    """Merges a block's accesses. Loads move up to the first of a group, stores down to the last."""
 
     def __init__(self, program: ir.Program) -> None:
         self.e, self.values = Editor(program), Values(program)

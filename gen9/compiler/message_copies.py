@@ -22,6 +22,8 @@ _BRIEF = 32  # instructions
 
 
 class _ByteRange(NamedTuple):
+    """Some bytes of a virtual register."""
+
     key: int  # the register's index
     start: int
     size: int
@@ -32,12 +34,16 @@ class _ByteRange(NamedTuple):
 
 
 class _Reference(NamedTuple):
+    """A def or a use of some bytes of a register, with its place in the program."""
+
     block: int
     position: int
     bytes: int
 
 
 class _Forwarder:
+    """Coalesces the two sides of moves, and records where each range of bytes now lives."""
+
     def __init__(self, program: ir.Program) -> None:
         self.program = program
         self.reads: dict[int, list[_Reference]] = {}
@@ -130,7 +136,7 @@ class _Forwarder:
 
 
 def _moves(program: ir.Program) -> Iterator[tuple[_Reference, _ByteRange, _ByteRange]]:
-    """Those that copy whole registers, or one element, to or from what a message names."""
+    """Yields the moves of whole registers, or of one element, to or from a message's registers."""
     in_messages = {
         span.start.index
         for i in program.instructions()

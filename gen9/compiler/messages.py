@@ -1,4 +1,4 @@
-"""Accesses to surfaces become messages, with their addresses and data in whole registers."""
+"""Lowers accesses to surfaces to messages, with their addresses and data in whole registers."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ _Part: TypeAlias = ir.Span | ir.Null
 
 
 class _Send(NamedTuple):
+    """One message of an access, which may need several."""
+
     first: int  # lane of the instruction
     response: _Part
     payload: tuple[_Part, _Part]
@@ -126,6 +128,7 @@ class _Messages:
 
 
 def _request(instruction: ir.Instruction) -> ir.Message:
+    """The message that does an access."""
     name, values = instruction.opcode.name, (*instruction.sources[2:], *instruction.results)
     type, lanes = (
         moved_type(instruction),

@@ -1,4 +1,4 @@
-"""Describes emitted code, so that it takes the arguments that its program took."""
+"""Builds the `Binary` around emitted code, so that it takes the arguments that its program took."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _FIELD_KINDS: dict[str, FieldKind] = {
 def build_binary(
     program: ir.Program, code: bytes, lines: Sequence[tuple[int, ir.Location | None, str]]
 ) -> Binary:
-    """`program` is the last IR. `lines` has each instruction's offset, location and block."""
+    """The binary of the last IR. `lines` has each instruction's offset, location and block."""
     private = program.private_arrays
     if len(private) > 1 or not all(array.per_thread for array in private):
         raise ir.BuildError(

@@ -1,4 +1,7 @@
-"""Folds whole instructions into the modifiers that the EU gives for nothing. No result changes.
+"""Modifier folding: turns whole instructions into modifiers, which cost the EU nothing.
+
+It folds negation, absolute value, bitwise not and widening into sources, a clamp to [0, 1] into
+saturation, and a comparison with zero into a conditional modifier. No result changes.
 
 It leaves simple form, so it is the last optimisation.
 """
@@ -39,6 +42,8 @@ _Site = tuple[int, int]  # a block, and a position in it
 
 
 class _DefUse:
+    """Code that is changed in place, with the definition and the count of uses of each value."""
+
     def __init__(self, program: Program) -> None:
         self._program, self.values = program, Values(program)
         self.code: list[list[Instruction | None]] = [list(b.instructions) for b in program.blocks]
@@ -48,7 +53,7 @@ class _DefUse:
             self._note(site, inst)
 
     def instructions(self) -> Iterator[tuple[_Site, Instruction]]:
-        """Each follows the definitions of the values that it reads."""
+        """Yields each instruction after the definitions of the values that it reads."""
         for block in self.values.graph.order:
             for position, inst in enumerate(self.code[block]):
                 if inst is not None:
@@ -66,7 +71,7 @@ class _DefUse:
         return self._reads[key_of(value)]
 
     def put(self, site: _Site, inst: Instruction | None) -> None:
-        """A producer whose value this leaves unread goes too, unless it does more."""
+        """Replaces an instruction. A pure definition that this leaves with no use goes too."""
         old, self.code[site[0]][site[1]] = self.code[site[0]][site[1]], inst
         assert old is not None
         for result in old.results:
@@ -101,7 +106,7 @@ class _DefUse:
 
 
 def _unary(defs: _DefUse, operand: Any) -> Any:
-    """The producer of a register, if all that it does is one operation on a stable register."""
+    """The definition of a register, if it is just one operation on a stable register."""
     inst = defs.definition(operand)
     if not inst or len(inst.sources) != 1 or inst.saturate or inst.modifier:
         return None
@@ -110,7 +115,7 @@ def _unary(defs: _DefUse, operand: Any) -> Any:
 
 
 def _wraps(inst: Any) -> bool:
-    """Whether its result depends only on the low bits of its sources, all of its own size."""
+    """Whether a result depends only on the low bits of its sources, all of its own size."""
     size = inst.results[0].type.size
     return (
         inst.opcode in (MOV, ADD, SUB, MUL)
@@ -120,6 +125,7 @@ def _wraps(inst: Any) -> bool:
 
 
 def _modified(defs: _DefUse, inst: Any, operand: Any) -> Any:
+    """An operand with its definition's negate, absolute or not folded in, if that is exact."""
     definition = _unary(defs, operand)
     if not definition or (inner := definition.sources[0]).type is not definition.results[0].type:
         return operand
@@ -237,6 +243,7 @@ def _clamped(defs: _DefUse, inst: Any) -> Any:
 
 
 def _fold_saturation(defs: _DefUse, site: _Site, inst: Any) -> None:
+    """Turns a clamp of a float to [0, 1] into the saturation of its definition."""
     if inst.opcode not in (MIN, MOV) or not inst.results[0].type.is_float:
         return
     if inst.opcode is MIN and (x := _clamped(defs, inst)):
@@ -294,6 +301,7 @@ def _is_clear(between: list[Any], flag: VFlag) -> bool:
 
 
 def _fold_condition(defs: _DefUse, site: _Site, inst: Any) -> None:
+    """Turns a comparison with zero into the conditional modifier of the value's definition."""
     if inst.opcode is not CMP or not isinstance(inst.results[0], Null) or not is_bare(inst):
         return
     (value, zero), modifier = inst.sources, inst.modifier

@@ -1,4 +1,4 @@
-"""Parts of an operand: some of its lanes, or some of its bytes."""
+"""Helpers for operands: some of their lanes or bytes, their types and their registers."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def halves(value: Value) -> list[Value]:
 
 
 def stride_of(region: ir.Region, lanes: int) -> int | None:
-    """In elements; None if the lanes are not evenly spaced."""
+    """The elements from each lane of a region to the next; None if they are not evenly spaced."""
     if lanes == 1:
         return 0
     if region.width == 1:
@@ -58,13 +58,13 @@ def stride_of(region: ir.Region, lanes: int) -> int | None:
 
 
 def value_types(instruction: ir.Instruction) -> list[ir.Type]:
-    """Of its results, then of its sources. Flags have none."""
+    """The types of an instruction's results, then of its sources. Flags have none."""
     operands = instruction.results + instruction.sources
     return [o.type for o in operands if isinstance(o, RegisterOperand | ir.Imm | ir.Null)]
 
 
 def is_raw_move(instruction: ir.Instruction) -> bool:
-    """Whether it only copies bits."""
+    """Whether an instruction only copies bits."""
     if instruction.opcode.name not in ("mov", "convert") or instruction.saturate:
         return False
     source, (result, type) = instruction.sources[0], value_types(instruction)

@@ -16,6 +16,8 @@ _AXES = ("local_id_x", "local_id_y", "local_id_z")
 
 
 class Payload:
+    """The payload layout of a program being edited, which grows as entries are asked for."""
+
     def __init__(self, editor: Editor) -> None:
         self._editor, self._layout = editor, editor.program.payload
         self._header: dict[int, ir.VReg] = {}
@@ -26,7 +28,7 @@ class Payload:
         return attrs.evolve(self._layout, values=tuple(self._values.values()))
 
     def header(self, dword: int) -> ir.VReg | ir.Grf:
-        """Read at the start into a register, which passes can then treat as any other value."""
+        """A dword of the header, copied at entry to a register that passes treat as any value."""
         e, source = self._editor, HEADER.view(offset=dword * ir.u32.size, region=SCALAR)
         self._layout = attrs.evolve(self._layout, header=HEADER)
         if e.no_mask:  # that register has nothing in disabled lanes

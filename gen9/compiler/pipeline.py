@@ -1,4 +1,4 @@
-"""The passes, in order."""
+"""The compiler's passes, in order."""
 
 from __future__ import annotations
 

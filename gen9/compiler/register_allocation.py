@@ -1,7 +1,11 @@
-"""Gives each virtual register bytes of the 128 general registers, or of scratch memory.
+"""Register allocation by linear scan, over the dwords of the 128 general registers.
 
-r0 keeps the thread header and r127 is the emitter's. If the rest do not hold everything, a few
-are set aside, and a spilled register visits them for each instruction that touches it.
+r0 keeps the thread header and r127 is the emitter's. If the rest do not hold everything, a few are
+reserved as spill temporaries. A spilled register lives in scratch memory, and passes through them
+for each instruction that touches it.
+
+Spills and fills move whole registers under NoMask. So a write that leaves bytes which matter, to
+its own lanes or to waiting ones, is preceded by a fill as a read is.
 """
 
 from __future__ import annotations
@@ -36,6 +40,8 @@ _LOOP_WEIGHT, _DEEPEST_WEIGHED = 8, 6
 
 
 class _LiveInterval(NamedTuple):
+    """A virtual register's live interval, with the room that it needs and its spill cost."""
+
     start: int  # slots, as `ThreadLiveness.intervals` counts them
     end: int
     key: int  # the register's index
@@ -45,6 +51,8 @@ class _LiveInterval(NamedTuple):
 
 
 class _LiveIntervals:
+    """The live intervals of a program, in order of their starts, and its fixed registers."""
+
     def __init__(self, program: ir.Program) -> None:
         self.program = program
         self.liveness = liveness = ThreadLiveness(program)
@@ -76,7 +84,10 @@ class _LiveIntervals:
         )
 
     def _room(self, index: int) -> tuple[int, int]:
-        """A small register lies in one general register, and a large one starts an even one."""
+        """A register's size and alignment.
+
+        A small one lies in one general register, and a large one starts an even one.
+        """
         declared = self.program.registers[index]
         size = allocated_size(declared.size)
         return size, max(min(size, _PAIR_BYTES), declared.alignment)
@@ -96,7 +107,7 @@ def _payload_places(program: ir.Program) -> dict[int, int]:
 
 
 def _read_late(instruction: ir.Instruction) -> list[int]:
-    """Sources that cannot share room with the result.
+    """The sources of an instruction that cannot share room with its result.
 
     The EU writes two registers in two passes, and the first must spare what the second reads.
     """
@@ -121,7 +132,7 @@ _FILE_DWORDS = GRF_COUNT * GRF_BYTES // DWORD_BYTES
 
 
 def _linear_scan(live: _LiveIntervals, usable: Iterable[int]) -> dict[int, int]:
-    """The byte at which each virtual register starts. One that is left out is spilled."""
+    """Assigns each virtual register its first byte. One that is left out is spilled."""
     free = file = sum(_dword_bits(number * GRF_BYTES, GRF_BYTES) for number in usable)
     places = dict(live.payload)
     active: dict[int, _LiveInterval] = {}
@@ -160,7 +171,10 @@ def _multiples(step: int) -> int:
 
 
 def _find_room(free: int, interval: _LiveInterval) -> int | None:
-    """Whole registers go low and scalars high, so that scalars do not break up the runs."""
+    """The first byte of a free place for an interval. `free` has a bit for each free dword.
+
+    Whole registers go low and scalars high, so that scalars do not break up the runs.
+    """
     starts, run, wanted = free, 1, interval.size // DWORD_BYTES
     while run < wanted:
         step = min(run, wanted - run)
@@ -173,7 +187,7 @@ def _find_room(free: int, interval: _LiveInterval) -> int | None:
 
 
 def _choose_spill(interval: _LiveInterval, rivals: Iterable[_LiveInterval]) -> _LiveInterval:
-    """The one to spill: that which frees most room for longest, for the fewest messages."""
+    """The interval to spill: that which frees most room for longest, for the fewest messages."""
     useful = (rival for rival in rivals if rival.size >= min(interval.size, GRF_BYTES))
     return min(
         (interval, *useful),
@@ -186,7 +200,7 @@ _BLOCK_LENGTHS = (4, 2, 1)
 
 
 class _SpillTemporary(NamedTuple):
-    """Some of a spilled register, counted in general registers from its start."""
+    """The part of a spilled register that one instruction touches, in general registers."""
 
     key: int  # the register's index
     first: int
@@ -220,7 +234,7 @@ def _spill_temporaries(
 def _assign_spill_slots(
     live: _LiveIntervals, places: Mapping[int, int]
 ) -> tuple[dict[int, int], int]:
-    """Where each spilled register starts in scratch memory, and how much of that there is."""
+    """The start of each spilled register in scratch memory, and the size of that memory."""
     slots, end = {}, array_offsets(live.program.private_arrays)[-1]
     for interval in live.all:
         if interval.key not in places:
@@ -230,7 +244,7 @@ def _assign_spill_slots(
 
 
 def _registers_to_reserve(live: _LiveIntervals, places: Mapping[int, int]) -> int:
-    """How many general registers must be set aside."""
+    """How many general registers must be reserved for spill temporaries."""
     slots, end = _assign_spill_slots(live, places)
     if not slots:
         return 0
@@ -247,7 +261,7 @@ def _registers_to_reserve(live: _LiveIntervals, places: Mapping[int, int]) -> in
 def _spill_code(
     kind: MessageKind, registers: range, offset: int, spare: int, location: ir.Location | None
 ) -> Iterator[ir.Instruction]:
-    """Between general registers and scratch memory. Register `spare` may hold a header."""
+    """The messages that spill or fill some registers. Register `spare` may hold a header."""
 
     def instruction(opcode: str, lanes: int, result: Operand, *sources: Operand) -> ir.Instruction:
         return ir.Instruction(opcode, [result], sources, lanes, no_mask=True, location=location)
@@ -271,6 +285,8 @@ def _spill_code(
 
 
 class _Rewriter:
+    """Writes an allocation into blocks, with the spills and fills that it needs."""
+
     def __init__(self, live: _LiveIntervals, places: Mapping[int, int], reserved: range) -> None:
         self._liveness, self._places, self._reserved = live.liveness, places, reserved
         self.slots, self.scratch_bytes = _assign_spill_slots(live, places)
@@ -375,6 +391,7 @@ def _allocate(program: ir.Program) -> ir.Program:
 
 
 def _last_run(program: ir.Program, usable: list[int], length: int) -> range:
+    """The highest run of so many usable registers."""
     for end in reversed(usable):
         run = range(end + 1 - length, end + 1)
         if run.start >= GRF_COUNT // 2 and all(number in usable for number in run):

@@ -1,4 +1,4 @@
-"""Orders each block's instructions so that other work fills the wait for a result."""
+"""List scheduling: orders each block so that other work fills the wait for a result."""
 
 from __future__ import annotations
 
@@ -30,14 +30,17 @@ _UNPLACED = (ir.VReg, ir.Imm, ir.Null)
 
 
 def _is_movable(instruction: ir.Instruction) -> bool:
-    """Nothing moves across one that is not: a barrier, a fence, or an access of unknown reach."""
+    """Whether an instruction may move, and others may move across it.
+
+    A barrier, a fence and an access of unknown reach may not.
+    """
     return instruction.opcode is SURFACE_MESSAGE or not instruction.opcode.has(_EFFECTS)
 
 
 def _find_dependences(
     instructions: Sequence[ir.Instruction], steps: Sequence[Step], constants: Container[int | None]
 ) -> list[dict[int, bool]]:
-    """For each, the earlier ones that it follows, and whether it waits for their results.
+    """For each instruction, the earlier ones that it follows, and if it waits for their results.
 
     `constants` are the surfaces that nothing can write.
     """
@@ -97,7 +100,10 @@ def _touches(
 
 
 def _physical(operand: Operand, instruction: ir.Instruction) -> list[_Touch]:
-    """A mask has a bit for each byte of the general registers, and for each bit of a flag."""
+    """The physical state that an operand touches.
+
+    A mask has a bit for each byte of the general registers, and for each bit of a flag.
+    """
     lanes = instruction.exec_size
     if isinstance(operand, ir.PhysicalFlag):
         first = FLAG_HALF_BITS * operand.half + instruction.channel_offset
@@ -128,6 +134,11 @@ _ISSUED = -(1 << 40)  # in a profile, so low that it is never the peak
 
 
 class _LiveRanges:
+    """The live range of each register, and the bytes that are taken before each instruction.
+
+    A register takes its room from the first slot at which it matters to the last, with no gaps.
+    """
+
     def __init__(self, program: ir.Program, liveness: ThreadLiveness) -> None:
         self._sizes = [allocated_size(register.size) for register in program.registers]
         self._intervals = {key: slots for key, slots in liveness.intervals().items() if key >= 0}
@@ -139,7 +150,7 @@ class _LiveRanges:
         self._taken_before = list(itertools.accumulate(changes))
 
     def pressure(self, first_step: int, steps: Sequence[Step]) -> _Pressure:
-        """Of some consecutive steps of a block."""
+        """The register pressure over some consecutive steps of a block."""
         start, end = 2 * first_step, 2 * (first_step + len(steps))
         values: dict[int, _Value] = {}
         touched: list[list[_Value]] = []
@@ -170,7 +181,10 @@ class _Value:
 
 
 class _Pressure:
-    """Knows what each instruction would meet if all that are left went in their source order."""
+    """The register pressure in a window, as instructions issue ahead of others.
+
+    It knows what each instruction would meet if all that are left went in their source order.
+    """
 
     def __init__(self, taken: int, touched: list[list[_Value]]) -> None:
         self._taken, self._touched = taken, touched
@@ -184,16 +198,17 @@ class _Pressure:
         self._is_roomy = self._taken + fresh <= _LIMIT  # in any order
 
     def is_high(self) -> bool:
+        """Whether the instructions that are left would pass the limit in their source order."""
         return self.source_peak > _LIMIT and max(self._profile) > _LIMIT
 
     def growth(self, position: int) -> int:
-        """If it issued now."""
+        """The bytes by which the pressure would grow if this instruction issued now."""
         return sum(
             v.size * (v.is_new - (v.ends and len(v.users) == 1)) for v in self._touched[position]
         )
 
     def allows(self, position: int) -> bool:
-        """Whether it may issue now: it must take no instruction that it passes over the limit.
+        """Whether an instruction may issue now, and take none that it passes over the limit.
 
         The first that is left passes none, and always may.
         """
@@ -234,7 +249,7 @@ _Followers: TypeAlias = list[list[tuple[int, int]]]
 def _best_order(
     dependences: list[dict[int, bool]], costs: list[tuple[int, int]], pressure: _Pressure
 ) -> list[int] | None:
-    """None if the source order is as good. `costs` are issue times and latencies."""
+    """A better order for a window, or None. `costs` are issue times and latencies."""
     followers: _Followers = [[] for _ in costs]
     for position, earlier in enumerate(dependences):
         for other, waits in earlier.items():
@@ -249,6 +264,7 @@ def _best_order(
 def _list_schedule(
     blockers: list[int], followers: _Followers, costs: list[tuple[int, int]], pressure: _Pressure
 ) -> list[int]:
+    """Issues, of the instructions that can start soonest, the one with most to follow it."""
     heights = [0] * len(costs)
     for n in reversed(range(len(costs))):
         issue, latency = costs[n]
@@ -274,7 +290,7 @@ def _list_schedule(
 
 
 def _time(order: Iterable[int], followers: _Followers, costs: list[tuple[int, int]]) -> int:
-    """Until the last result is there."""
+    """The cycles that an order takes until its last result is ready."""
     earliest, now, done = [0] * len(costs), 0, 0
     for n in order:
         now = max(now, earliest[n]) + costs[n][0]

@@ -37,7 +37,10 @@ from ir.types import Type, i8, i16, u8, u16, u32, u64
 
 
 class _SubgroupEditor(Editor):
-    """NoMask code writes each such register whole before its use, or it is live from entry."""
+    """An editor that emits code for the whole thread, on registers that any lane may read.
+
+    NoMask code writes each such register whole before its use, or it would be live from entry.
+    """
 
     def __init__(self, program: Program) -> None:
         super().__init__(program)
@@ -82,11 +85,12 @@ def _element(register: VReg, number: int) -> VReg:
 
 
 def _bits_type(editor: _SubgroupEditor) -> Type:
-    """Below SIMD32, f1.1 is left to the allocator."""
+    """The type of a flag's bits as a number. Below SIMD32, f1.1 is left to the allocator."""
     return u32 if editor.width > u16.bits else u16
 
 
 def _gather(editor: _SubgroupEditor, truth: Operand, elsewhere: int) -> VReg:
+    """A truth value as a number: the enabled lanes write their bits of f1, which is then read."""
     register = Arf(ArfName.f1, _bits_type(editor))
     editor.unmasked(1, "mov", register, Imm(elsewhere, register.type))
     editor.emit("flag_mov", PhysicalFlag(1), truth)
@@ -114,6 +118,10 @@ _PAIRS = Region.stride(2)
 
 
 def _lower_shuffle(editor: _SubgroupEditor, instruction: Instruction) -> None:
+    """Lowers a shuffle. An index that is no constant needs indirect addressing of fixed registers.
+
+    What names those registers or a0 is legal as it stands: at most 16 lanes, and no qwords.
+    """
     (result, source), index = _result_and_source(instruction), instruction.sources[1]
     bits = _as_bits(editor, source)
     if isinstance(index, Imm):
@@ -129,7 +137,7 @@ def _lower_shuffle(editor: _SubgroupEditor, instruction: Instruction) -> None:
 
 
 def _as_bits(editor: _SubgroupEditor, source: Register | Imm) -> Register | Imm:
-    """As a u32 or a u64."""
+    """A source's bits, as a u32 or a u64."""
     type = u64 if source.type.size == u64.size else u32
     if isinstance(source, Imm):
         return Imm(source.bits, type)
@@ -194,7 +202,7 @@ def _dwords(register: VReg, first: int, part: int) -> VReg:
 
 
 def _aim(editor: _SubgroupEditor, offsets: VReg, count: int, stage: Grf) -> None:
-    """Disabled lanes get an address in the stage too."""
+    """Points a0 into the staging registers. Disabled lanes get an address there too."""
     words, last = offsets.view(u16, region=_PAIRS if count > 1 else SCALAR), editor.width - 1
     wrapped = editor.computed(count, "and", u16, words, Imm.of(last * u32.size, u16))
     start = stage.number * editor.program.device.grf_bytes
@@ -211,7 +219,10 @@ def _identity(name: str, type: Type) -> Imm:
 
 
 def _exact_identity(name: str, type: Type) -> Imm:
-    """As the first source it gives the second, even -0 or a NaN, as the IR's identity does not."""
+    """A constant that, as the first source, gives the second even if that is -0 or a NaN.
+
+    The IR's identity does not.
+    """
     if type.is_float and name != "mul":
         return Imm.of(-0.0 if name == "add" else math.nan, type)
     return _identity(name, type)
@@ -236,7 +247,7 @@ def _combine(
 
 
 def _lower_reduction(editor: _SubgroupEditor, instruction: Instruction) -> None:
-    """Each step combines neighbours, and so leaves half as many totals."""
+    """Lowers a reduction, in the order that the IR fixes: each step combines neighbours."""
     (result, source), cluster = _result_and_source(instruction), instruction.sources[1]
     assert isinstance(cluster, Imm)
     size, count = min(cluster.bits or editor.width, editor.width), editor.width
@@ -257,7 +268,7 @@ def _lower_reduction(editor: _SubgroupEditor, instruction: Instruction) -> None:
 
 
 def _lower_scan(editor: _SubgroupEditor, instruction: Instruction) -> None:
-    """Each step combines the lanes with a view of them that starts lower, in some padding."""
+    """Lowers a scan. Each step combines the lanes with a view that starts lower, in padding."""
     (result, source), width = _result_and_source(instruction), editor.width
     kind, name = instruction.opcode.name.rsplit("_", 1)
     identity, padding = _identity(name, source.type), _exact_identity(name, source.type)
@@ -280,7 +291,7 @@ def _lower_scan(editor: _SubgroupEditor, instruction: Instruction) -> None:
 
 
 def _padded(editor: _SubgroupEditor, padding: Imm, least: int) -> VReg:
-    """Room for the lanes from the start of a GRF on, above at least so many of `padding`."""
+    """A register for the lanes that starts a GRF, above at least `least` elements of `padding`."""
     type = padding.type
     count = max(least, editor.program.device.grf_bytes // type.size)
     register = editor.vector(type, count + editor.width)

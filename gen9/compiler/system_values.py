@@ -1,4 +1,4 @@
-"""System values become arithmetic on the thread payload."""
+"""Lowers system values to arithmetic on the thread payload."""
 
 from __future__ import annotations
 

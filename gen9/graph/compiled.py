@@ -28,7 +28,7 @@ class Launch:
 
 @attrs.frozen
 class Compiled:
-    """Launches that, run in order, compute a node's outputs, whose types are `types`.
+    """A lowered operation: launches that, run in order, compute outputs of these `types`.
 
     With no launches it is a view: its one output is its one input's bytes.
     """

@@ -1,4 +1,4 @@
-"""The first pass: puts every operator and dispatch into a placeholder."""
+"""The first pass of lowering: puts each set of nodes that compiles as one into a placeholder."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from ir.graph.operators import OPERATORS
 
 
 def group_operators(graph: Graph, target: Target) -> Graph:
-    """Elementwise operators that fuse share a placeholder."""
+    """Wraps every operator and dispatch. Elementwise operators that fuse share a placeholder."""
     graph = _hoist_inputs(graph)
     return attrs.evolve(
         graph, nodes=[_wrap_group(g) for g in find_groups(graph, target.most_fused)]
@@ -54,7 +54,7 @@ def _wrap_group(group: Group) -> Node:
 
 @attrs.frozen
 class Group:
-    """One node of any kind, or elementwise ones whose outputs all have one shape."""
+    """Nodes that compile as one: any single node, or elementwise ones with outputs of one shape."""
 
     nodes: tuple[Node, ...]
     inputs: tuple[Tensor, ...]
@@ -62,7 +62,7 @@ class Group:
 
     @property
     def label(self) -> str:
-        """Such as "add_mul_tanh"."""
+        """The group's name, such as "add_mul_tanh"."""
         names = [_label(node) for node in self.nodes]
         if len(names) > 6:
             names[4:] = [f"and_{len(names) - 4}_more"]
@@ -70,7 +70,7 @@ class Group:
 
 
 def find_groups(graph: Graph, most_fused: int) -> list[Group]:
-    """Every node is in one group, and the groups are in an order that can run.
+    """Partitions a graph's nodes into groups, in an order that can run.
 
     Going backwards, an elementwise node joins the group that holds all of its users. So other
     groups read only a group's last node, and no cycle can form.
@@ -115,7 +115,7 @@ def is_elementwise(node: Node) -> bool:
 
 
 def type_of(tensor: Tensor) -> TensorType:
-    """Of a node's input or output. Once arrays are hoisted, none is an array."""
+    """The type of a node's input or output. Once arrays are hoisted, none is an array."""
     return cast(TensorType, tensor.type)
 
 
@@ -131,7 +131,10 @@ def _label(node: Node) -> str:
 
 
 def _hoist_inputs(graph: Graph) -> Graph:
-    """Each placeholder takes its tensors, then the array elements and constants it uses."""
+    """Moves constants and reads of arrays out of placeholders, since a kernel has only buffers.
+
+    Each placeholder then takes its tensors, then the array elements and constants that it uses.
+    """
     outer = _Outer(graph)
     nodes = [outer.hoist_from(node) for node in graph.nodes]
     # An input may be read whole or by element, but not both ways.

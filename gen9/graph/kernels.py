@@ -20,7 +20,7 @@ _OFFSET_LIMIT = 1 << 32
 
 
 class _Frame:
-    """A kernel in the making, with one invocation for each element of `shape`."""
+    """A kernel being built, with its buffers and one invocation for each element of `shape`."""
 
     def __init__(
         self, name: str, shape: Sequence[int], target: Target, *, contract: bool = False
@@ -37,7 +37,7 @@ class _Frame:
         )
 
     def buffer(self, name: str, type: TensorType) -> Array:
-        """Declare the node's inputs in order, then its outputs."""
+        """Declares a buffer. The node's inputs come first, in order, and then its outputs."""
         if math.prod(type.shape) * type.element.size >= _OFFSET_LIMIT:
             raise ir.BuildError(f"{type} takes 4 GiB or more, too much for a buffer; split it")
         self._buffers.append(name)
@@ -55,7 +55,7 @@ class _Frame:
         return Launch(self._target.compile(self.k.finish()), groups, buffers)
 
     def coordinates(self, index: Value, shape: Sequence[int]) -> list[Value]:
-        """Of the element at this row-major index."""
+        """The coordinates of the element at a row-major index."""
         found = []
         for size in reversed(shape[1:]):
             index, coordinate = (index, self.k.const(0)) if size == 1 else divmod(index, size)
@@ -79,11 +79,12 @@ class _Frame:
 
 
 def _strides_of(shape: Sequence[int]) -> list[int]:
-    """Row-major, in elements. An axis of size 1 has the stride 0, so that it broadcasts."""
+    """A shape's row-major strides, in elements. An axis of size 1 gets 0, so that it broadcasts."""
     return [math.prod(shape[axis + 1 :]) if size > 1 else 0 for axis, size in enumerate(shape)]
 
 
 def elementwise(group: Group, target: Target) -> Launch:
+    """One kernel for a group of elementwise operators, with what lies between them in registers."""
     shape = type_of(group.outputs[0]).shape
     frame = _Frame(group.label, shape, target)
     inputs = _declare_buffers(frame, "input", group.inputs)
@@ -122,7 +123,7 @@ def _extreme(k: ir.KernelBuilder, operator: Operator, a: Value, b: Value) -> Val
 
 
 def _with_nan_mode(k: ir.KernelBuilder, operator: Operator, result: Value, *of: Value) -> Value:
-    """The chip's min and max ignore a NaN, so only propagating one takes work."""
+    """The result, or a NaN source if the operator propagates NaNs, as the chip's min does not."""
     if result.type == ir.f32 and operator.get("nan_mode") == "propagate":
         for value in of:
             result = k.select(value == value, result, value)
@@ -185,6 +186,7 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
 
 
 def reduce(operator: Operator, target: Target, source: TensorType, result: TensorType) -> Launch:
+    """The kernel of a sum, a maximum or a minimum along an axis."""
     axis = operator.get("axis")
     length, stride = source.shape[axis], math.prod(source.shape[axis + 1 :])
     frame = _Frame(operator.name, result.shape, target)
@@ -203,6 +205,7 @@ def reduce(operator: Operator, target: Target, source: TensorType, result: Tenso
 def matmul(
     operator: Operator, target: Target, left: TensorType, right: TensorType, result: TensorType
 ) -> Launch:
+    """The kernel of a batched matrix product."""
     _, depth, columns = right.shape
     frame = _Frame(operator.name, result.shape, target, contract=True)
     k, a, b = frame.k, frame.buffer("a", left), frame.buffer("b", right)
@@ -225,6 +228,7 @@ def conv2d(
     biases: TensorType,
     result: TensorType,
 ) -> Launch:
+    """The kernel of a convolution over an NHWC image."""
     _, rows, columns, depth = filters.shape
     frame = _Frame(operator.name, result.shape, target, contract=True)
     k, values, weight = frame.k, frame.buffer("input", image), frame.buffer("weight", filters)
@@ -242,6 +246,7 @@ def conv2d(
 
 
 def max_pool2d(operator: Operator, target: Target, image: TensorType, result: TensorType) -> Launch:
+    """The kernel of max pooling over an NHWC image."""
     frame = _Frame(operator.name, result.shape, target)
     k, values, output = frame.k, frame.buffer("input", image), frame.buffer("output", result)
     loser = math.nan if operator.get("nan_mode") == "ignore" else -math.inf
@@ -263,7 +268,7 @@ def _window(
     size: Sequence[int],
     dilation: Sequence[int],
 ) -> Iterator[tuple[Value, Value]]:
-    """Loops over the taps that miss the padding: each one's pixel's offset, and its number."""
+    """Loops over the taps that miss the padding. Gives each one's pixel offset and its number."""
     batch, *position = place
     _, height, width, depth = image.shape
     stride, pad = operator.get("stride"), operator.get("pad")

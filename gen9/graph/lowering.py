@@ -1,4 +1,4 @@
-"""From a tensor graph to one whose nodes all hold Gen9 binaries."""
+"""Lowers a graph: groups its nodes, compiles each group, and links the launches of a subgraph."""
 
 from __future__ import annotations
 
@@ -52,7 +52,10 @@ _KERNELS: dict[str, Callable[..., Launch]] = {
 
 
 def compile_placeholders(graph: Graph, target: Target) -> Graph:
-    """Each node keeps its place, its inputs and outputs, its name and its location."""
+    """The second pass: replaces each placeholder by the binaries compiled from its subgraph.
+
+    Each node keeps its place, its inputs and outputs, its name and its location.
+    """
 
     def replaced(node: Node) -> Node:
         if not isinstance(node.operation, Placeholder):
@@ -94,7 +97,7 @@ def _kernel(operator: Operator, group: Group, target: Target) -> Launch:
 
 
 def _key(group: Group) -> Hashable:
-    """What a group computes, whatever its ids and names. A repr tells 0.0 from -0.0."""
+    """A key for what a group computes, whatever its ids and names. A repr tells 0.0 from -0.0."""
     tensors = [*group.inputs, *(node.outputs[0] for node in group.nodes)]
     numbers = {tensor.id: number for number, tensor in enumerate(tensors)}
     return (
@@ -116,7 +119,10 @@ def _compile_dispatch(
 
 
 def _link_steps(graph: Graph, steps: Sequence[tuple[Group, Compiled]], target: Target) -> Compiled:
-    """What passes between the steps lies in temporaries, each used again once it is dead."""
+    """Joins the compiled nodes of a subgraph into one operation.
+
+    What passes between the steps lies in temporaries, each used again once it is dead.
+    """
     viewed: dict[int, int] = {}
 
     def owner(tensor: Tensor) -> int:
@@ -156,12 +162,14 @@ def _link_steps(graph: Graph, steps: Sequence[tuple[Group, Compiled]], target: T
 
 
 def _renumber_buffers(launch: Launch, positions: Sequence[int]) -> Launch:
-    """With each position n changed to `positions[n]`."""
+    """The launch with each position n changed to `positions[n]`."""
     buffers = tuple((name, positions[n]) for name, n in launch.buffers)
     return attrs.evolve(launch, buffers=buffers, clears=tuple(positions[n] for n in launch.clears))
 
 
 class _Temporaries:
+    """A pool of temporary tensors, by type."""
+
     def __init__(self, first_position: int) -> None:
         self.types: list[TensorType] = []
         self._first = first_position

@@ -1,4 +1,4 @@
-"""The context that both passes carry."""
+"""The target of a graph's lowering, which both of its passes carry."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Target:
         return made
 
     def compile(self, program: ir.Program) -> Binary:
-        """At the program's own width."""
+        """Compiles a program once, at its own width, for this target's device."""
         retargeted = attrs.evolve(program, device=self.device or program.device)
         # Equal programs from two places differ in the source lines that their findings show.
         return self.cached((program, program.location), lambda: driver.compile(retargeted))

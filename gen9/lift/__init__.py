@@ -17,7 +17,7 @@ from ir.build.builder import PlacedBuilder
 
 
 class Lifted(NamedTuple):
-    """Each instruction's location is the byte offset of the machine instruction behind it."""
+    """A lifted program. Each location is the byte offset of the machine instruction behind it."""
 
     program: ir.Program
     # How many machine instructions a block stands for, by the location of its terminator.
@@ -25,7 +25,7 @@ class Lifted(NamedTuple):
 
 
 def lift(binary: Binary, dispatch: Dispatch) -> Lifted:
-    """The program of a binary that passes `gen9.validate`."""
+    """Lifts a binary that passes `gen9.validate`, for one dispatch."""
     builder = PlacedBuilder(
         binary.name,
         workgroup_size=dispatch.workgroup_size,

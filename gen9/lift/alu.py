@@ -1,4 +1,4 @@
-"""Each ALU opcode in terms of the IR."""
+"""Lifts each ALU opcode to the IR. The table `ALU`, at the end, lists them."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def _average(op: Operation) -> None:
 
 
 def _mach(op: Operation) -> None:
-    """Adds the rest of a product to what `mul` left in the accumulator; gives the high half."""
+    """Lifts `mach`: the rest of a product is added to the accumulator, and the high half given."""
     e, accumulator = op.e, op.operands.wide_accumulator
     a, b = (e.converted(source, i64) for source in op.integer_sources(2))
     rest = e.value("mul", i64, a, e.value("and", i64, b, ~0xFFFF))
@@ -73,7 +73,10 @@ def _counted(opcode: str) -> Callable[[Operation], None]:
 
 
 def _first_bit(op: Operation) -> None:
-    """From the low or the high end; all ones if there is none. A sign counts as no bit."""
+    """Lifts `fbl` and `fbh`, which find the first set bit from the low or the high end.
+
+    The result is all ones if there is none. A sign counts as no bit.
+    """
     e, (source,) = op.e, op.integer_sources(1)
     from_top, value = op.instruction.opcode == "fbh", e.converted(source, u32)
     if from_top and source.type.is_signed:
@@ -137,7 +140,7 @@ def _mov(op: Operation) -> None:
 
 
 def _sel(op: Operation) -> None:
-    """Its predicate chooses a source, and its condition writes no flag."""
+    """Lifts `sel`, whose predicate chooses a source, and whose condition writes no flag."""
     if op.condition is None:
         choose, op.predicate = op.e.chosen_lanes(), None
         op.finish("select", *op.raw_sources(2), choose=choose)
@@ -212,7 +215,7 @@ def _divide(op: Operation, function: str) -> None:
 
 
 def _smov(op: Operation) -> None:
-    """A move of the lanes whose bits are set in the second source."""
+    """Lifts `smov`, which moves the lanes whose bits are set in the second source."""
     e, (source, lanes) = op.e, op.raw_sources(2)
     target, first, count = op.target, e.channel_offset, e.exec_size
     if not isinstance(lanes, ir.Imm) or isinstance(target, ir.Null) or op.predicate:

@@ -25,11 +25,15 @@ SCRATCH_BASE = 0x10000
 
 
 class Memory(NamedTuple):
+    """A memory of the lifted program."""
+
     symbol: ir.Symbol
     read_only: bool = False
 
 
 class MemoryMap(NamedTuple):
+    """What the surfaces and addresses in a binary's messages stand for in the lifted program."""
+
     surfaces: dict[int, Memory]  # buffers, by binding-table index
     addressed: dict[int, Memory]  # by the high dword of an address; the low dword is the offset
     shared: ir.Symbol | None  # all of shared local memory
@@ -89,6 +93,8 @@ def declared_uniforms(binary: Binary) -> list[Uniform]:
 
 
 class Inputs:
+    """The declarations of a lifted program, and the memory map that its messages use."""
+
     def __init__(self, binary: Binary, dispatch: Dispatch) -> None:
         self.binary, self.dispatch = binary, dispatch
         self.buffers, self.uniforms = declared_buffers(binary), declared_uniforms(binary)
@@ -141,7 +147,7 @@ class Inputs:
         )
 
     def fill_payload(self, e: LiftEmitter, operands: OperandLifter) -> None:
-        """All but the header's ids and the local ids, which the layout gives."""
+        """Emits the code that fills the payload, but for the ids that its layout gives."""
         e.begin(None)
         channels = e.value("ballot", ir.u32, ir.FlagImm(True)) if operands.reads_state else None
         e.use_lanes(1, no_mask=True)

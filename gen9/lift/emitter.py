@@ -37,7 +37,7 @@ class LiftEmitter(BlockEmitter):
         self._taken: Counter[object] = Counter()
 
     def begin(self, instruction: Instruction | None) -> None:
-        """With None, the lanes are the whole thread's."""
+        """Starts a machine instruction. With None, the lanes are the whole thread's."""
         self._taken.clear()
         self.predicate = None
         if instruction is None:
@@ -58,7 +58,7 @@ class LiftEmitter(BlockEmitter):
         return flag
 
     def converted(self, number: Number, type: ir.Type) -> Number:
-        """Its value as `type`, with source modifiers applied."""
+        """A number's value as `type`, with its source modifiers applied."""
         if isinstance(number, ir.Imm) and number.type.is_integer and type.is_integer:
             return ir.Imm.of(number.value, type)
         is_ready = number.type == type and not has_modifiers(number)

@@ -16,6 +16,8 @@ _ALL = 0xFFFFFFFF
 
 
 class KnownBits(NamedTuple):
+    """What is known of cr0.0: the bits that are set in `known` are those of `value`."""
+
     value: int
     known: int
 
@@ -33,7 +35,10 @@ _UNKNOWN = KnownBits(0, 0)
 def track_cr0(
     code: Mapping[int, Instruction], successors: Callable[[int], Iterable[int]]
 ) -> dict[int, KnownBits]:
-    """`successors` must give every instruction that the thread may run next."""
+    """What is known of cr0.0 at each instruction, so that most float code need not read it.
+
+    `successors` must give every instruction that the thread may run next.
+    """
     states, pending = {0: KnownBits(0, _ALL)}, [0]
     while pending:
         offset = pending.pop()
@@ -79,13 +84,13 @@ _ONE, _ZERO = ir.Imm.of(1, ir.f64), ir.Imm.of(0, ir.f64)
 
 
 class FloatModes:
-    """For one instruction. Bits of cr0 that are not known are read at run time."""
+    """Applies cr0's modes to one instruction. Bits that are not known are read at run time."""
 
     def __init__(self, e: LiftEmitter, operands: OperandLifter, cr0: KnownBits) -> None:
         self.e, self.operands, self.cr0 = e, operands, cr0
 
     def flushes(self, type: ir.Type) -> bool:
-        """Whether it may."""
+        """Whether denormals of this type may be flushed to zero."""
         if type.is_float and self.cr0.field(_ALT_MODE):
             raise NotModelledError("float arithmetic in cr0's ALT mode")
         return type.is_float and not self.cr0.field(_KEEPS_DENORMALS[type])
@@ -142,7 +147,7 @@ class FloatModes:
         return self.e.compare("eq", self.e.value("and", ir.u32, self.operands.control, mask), value)
 
     def _as_multiply_add(self, opcode: str, sources: Sequence[Number]) -> list[ir.VReg]:
-        """a, b and c in f64, such that the exact result is a * b + c."""
+        """Three f64 values a, b and c, such that the operation's exact result is a * b + c."""
         e, first = self.e, sources[0]
         if first.type.is_integer and first.type.size == 8:
             whole = e.value("mov", first.type, first)
@@ -156,7 +161,7 @@ class FloatModes:
         return [e.value("convert", ir.f64, term) for term in terms]
 
     def _error(self, a: ir.VReg, b: ir.VReg, c: ir.VReg, result: ir.VReg) -> ir.VReg:
-        """Has the sign of a * b + c - result, by Boldo and Muller's exact error of an fma."""
+        """A value with the sign of a * b + c - result, by Boldo and Muller's exact fma error."""
         e = self.e
 
         def f64(opcode: str, *sources: Operand) -> ir.VReg:

@@ -1,4 +1,4 @@
-"""Machine operands as IR operands."""
+"""Lifts machine operands to IR operands."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _PAUSE_COUNTER = (0, 16)  # tm0.4, as a number and a byte offset
 
 
 class OperandLifter:
-    """Architecture registers that the IR lacks are virtual registers, zero at first."""
+    """Lifts operands. Registers that the IR lacks become virtual ones, zero at first."""
 
     def __init__(self, e: LiftEmitter) -> None:
         self.e = e
@@ -37,7 +37,7 @@ class OperandLifter:
 
     @cached_property
     def wide_accumulator(self) -> ir.VReg:
-        """An integer accumulator keeps more bits than its type has."""
+        """The integer accumulator, which keeps more bits than its type has."""
         return self._register(ir.i64, "acc", _ACCUMULATOR_LANES)
 
     @cached_property
@@ -50,7 +50,7 @@ class OperandLifter:
         return self._register(ir.u32, "sr0", _STATE_DWORDS)
 
     def accumulator(self, type: ir.Type) -> IrRegister:
-        """The one that an instruction of this type reads or writes without naming it."""
+        """The accumulator that an instruction of this type reads or writes without naming it."""
         return ir.Arf(ir.ArfName.acc0, type) if type.is_float else self.wide_accumulator
 
     def source(self, source: Source, destination: Register) -> Number:
@@ -66,7 +66,10 @@ class OperandLifter:
         return attrs.evolve(operand, negate=source.negate, absolute=source.absolute)
 
     def destination(self, register: Register) -> IrRegister | ir.Null:
-        """A write to n0 only clears the notifications before a barrier; one to tm0.4 pauses."""
+        """Lifts a destination, to Null if the write has no effect that we model.
+
+        A write to n0 only clears the notifications before a barrier; one to tm0.4 pauses.
+        """
         pauses = register.arf is ArfKind.tm and (register.number, register.offset) == _PAUSE_COUNTER
         if register.arf in (ArfKind.null, ArfKind.n) or pauses:
             return ir.Null(register.type)
@@ -93,7 +96,10 @@ class OperandLifter:
         raise NotModelledError(f"the register {r.arf.name}{r.number}")
 
     def _vector(self, vector: VectorImm, destination: Register) -> Number:
-        """It lies over the destination's bytes, repeating: dwords get every other word."""
+        """Lifts a vector immediate to a register.
+
+        It lies over the destination's bytes, repeating: dwords get every other word.
+        """
         if vector.kind == "vf":
             type, elements = ir.f32, [_short_float(vector.bits >> 8 * i & 0xFF) for i in range(4)]
         else:

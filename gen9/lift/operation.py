@@ -17,6 +17,8 @@ _CONDITIONS = ("eq", "ne", "gt", "ge", "lt", "le", "un")
 
 
 class Operation:
+    """An ALU instruction being lifted."""
+
     def __init__(
         self, e: LiftEmitter, operands: OperandLifter, instruction: Instruction, cr0: KnownBits
     ) -> None:
@@ -38,7 +40,7 @@ class Operation:
         return [self.operands.source(source, self.destination) for source in sources]
 
     def sources(self, count: int) -> list[Number]:
-        """As arithmetic sees them."""
+        """The sources as arithmetic sees them, with denormals flushed if cr0 says so."""
         return [self.modes.flushed(source) for source in self.raw_sources(count)]
 
     def integer_sources(self, count: int) -> list[Number]:
@@ -48,7 +50,7 @@ class Operation:
         return sources
 
     def take_condition(self) -> str:
-        """For an opcode that gives the conditional modifier a meaning of its own."""
+        """Takes the condition away, for an opcode that gives it a meaning of its own."""
         condition, self.condition = self.condition, None
         if condition not in _CONDITIONS:
             raise NotModelledError(f"the condition {condition} on {self.instruction.opcode}")
@@ -61,7 +63,7 @@ class Operation:
         return ir.ConditionalModifier(self.take_condition(), self.instruction.flag)
 
     def finish(self, opcode: str, *sources: Number, choose: Operand | None = None) -> None:
-        """One IR instruction where that can do all that the machine's does, else a few."""
+        """Emits the operation: as one IR instruction where that can do it all, else as a few."""
         e, modes, row = self.e, self.modes, OPCODES[opcode]
         operands = (*([choose] if choose else []), *sources)
         working = self._working_type(opcode, sources)
@@ -101,7 +103,7 @@ class Operation:
         self._write("convert", value)
 
     def next_registers(self) -> Operand:
-        """Just past a packed destination, where `math.idiv` leaves the remainder."""
+        """The registers just past a packed destination, where `math.idiv` leaves the remainder."""
         if not isinstance(self.target, ir.Grf):
             raise NotModelledError("a second result beside this destination")
         count = -(-self.e.exec_size * self.type.size // GRF_BYTES)
@@ -119,7 +121,7 @@ class Operation:
             )
 
     def _working_type(self, opcode: str, sources: tuple[Number, ...]) -> ir.Type:
-        """One that holds the result before it is converted for the destination."""
+        """A type that holds the result before it is converted for the destination."""
         types = [source.type for source in sources]
         if opcode == "convert":
             return self.type
@@ -138,7 +140,10 @@ class Operation:
         return _widest(types)
 
     def _fits_directly(self, opcode: str) -> bool:
-        """A saturating operation cannot wait in a temporary of the destination's type."""
+        """Whether the operation can work in the destination's type.
+
+        A saturating one cannot wait in a temporary of that type.
+        """
         sets_flag = not self.modifier or OPCODES[opcode].has(Trait.SETS_FLAG)
         return not self.instruction.saturate or (sets_flag and self.target.type is self.type)
 

@@ -35,7 +35,7 @@ class RoutineLifter:
         self._blocks: dict[int, str] = {}
 
     def lift(self, entry: int) -> str:
-        """Gives the block where the routine starts."""
+        """Lifts the routine at an entry, and returns the block where it starts."""
         builder, flow, offsets = self.builder, self.flow, self.flow.routines[entry]
         self._function, builder.place = self.functions.get(entry), None
         start = builder.add_block("start", function=self._function) if entry else ""
@@ -61,7 +61,7 @@ class RoutineLifter:
         return self._blocks[entry]
 
     def _instruction(self, offset: int) -> bool:
-        """Returns whether it ends its block."""
+        """Lifts one instruction, and returns whether it ends its block."""
         e, flow, instruction = self.e, self.flow, self.flow.code[offset]
         exit, following = flow.exit(offset), self._blocks.get(flow.after(offset), "")
         if instruction.opcode != "madm" or instruction.predicate is not None:
@@ -129,7 +129,7 @@ class RoutineLifter:
         self._end(ir.Jump(following))
 
     def _acting(self, instruction: Instruction, when: bool) -> Predicate:
-        """The channels of a branch whose predicate equals `when`."""
+        """The predicate for those channels of a branch whose own predicate equals `when`."""
         e, width = self.e, self.builder.width
         predicate = e.predicate or Predicate(ir.FlagImm(True))
         e.predicate = predicate = attrs.evolve(predicate, invert=predicate.invert == when)

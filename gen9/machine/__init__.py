@@ -1,1 +1,1 @@
-"""Gen9 machine code: instructions, their bits and their text."""
+"""Gen9 machine code: its instructions, bits, text and control flow, and instruction selection."""

@@ -27,23 +27,26 @@ _REGIONS = (
 
 
 def is_macro(inst: Instruction) -> bool:
-    """Whether its swizzles and write mask name `mme` registers instead."""
+    """Whether an instruction is a math macro, whose swizzles and mask name `mme` registers."""
     return inst.opcode == "madm" or inst.function in MACRO_FUNCTIONS
 
 
 def uses_channel(inst: Instruction) -> bool:
-    """Whether it matters which channel runs it: for its mask bit, or for a flag's."""
+    """Whether it matters which channel runs an instruction: for its mask bit, or for a flag's."""
     return not inst.no_mask or inst.predicate is not None or sets_flag(inst)
 
 
 def mme_number(register: Register) -> int:
-    """It sits in the write mask, or in the first two channels of the swizzle."""
+    """The number of a macro's `mme` register, from the write mask or the swizzle's first half."""
     x, y, _, _ = register.swizzle or (register.write_mask or 0, 0, 0, 0)
     return x | y << 2
 
 
 def _saved_mme(register: Register) -> Register | None:
-    """A context save or restore reaches each `mme` register as acc2, with the number apart."""
+    """The `mme` register that a context save or restore means, if this operand is one.
+
+    Such code reaches each of them as acc2, with the number apart.
+    """
     if (register.arf, register.number) != (ArfKind.acc, FIRST_MME):
         return None
     number = FIRST_MME + mme_number(register)
@@ -90,7 +93,7 @@ def _mask_of(lane: int, type: ir.Type) -> int:
 
 
 def _written_lanes(inst: Instruction, type: ir.Type, mask: int) -> range | None:
-    """One channel of one row is how three sources spell SIMD1."""
+    """The one lane that a write mask picks, if it does. That is how three sources spell SIMD1."""
     row = _row_length(type)
     if inst.exec_size > row or inst.opcode in _DOT_PRODUCTS:
         return None

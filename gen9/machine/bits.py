@@ -14,7 +14,7 @@ class FormatError(Exception):
 
 
 class Field:
-    """Bits of a word: each span is a bit or (high, low), the most significant span first.
+    """A field of a word. Each span is a bit or (high, low), the most significant span first.
 
     They hold a code from `values`, or else a number in steps of `unit`.
     """
@@ -49,20 +49,21 @@ class Field:
             raise ValueError(f"{name} needs one code that fits for each value")
 
     def code(self, word: int) -> int:
-        """The bare bits."""
+        """The field's bits in a word, as a plain number."""
         code = 0
         for low, ones, shift in self._parts:
             code |= (word >> low & ones) << shift
         return code
 
     def spread(self, code: int) -> int:
-        """A word that has only these bare bits."""
+        """A word whose field holds this plain number, and whose other bits are zero."""
         word = 0
         for low, ones, shift in self._parts:
             word |= (code >> shift & ones) << low
         return word
 
     def read(self, word: int) -> Any:
+        """The value that the field of a word stands for."""
         if not self._values:
             return ((self.code(word) ^ self._sign) - self._sign) * self.unit
         try:
@@ -71,7 +72,7 @@ class Field:
             raise FormatError(f"{self.name} has the reserved value {self.code(word):#x}") from None
 
     def holding(self, value: Any) -> int:
-        """A word that has only this value."""
+        """A word whose field stands for this value, and whose other bits are zero."""
         if self._values:
             word = self._words.get(value)
             if word is None:
@@ -87,6 +88,7 @@ class Field:
 
 
 def switch(name: str, bit: int) -> Field:
+    """A field of one bit, which stands for False or True."""
     return Field(name, bit, values=(False, True))
 
 
@@ -103,7 +105,7 @@ class WordWriter:
         self.meaningful |= field.mask
 
     def fill(self, field: Field, value: Any) -> None:
-        """Give don't-care bits the value that Intel's assembler gives them."""
+        """Gives don't-care bits the value that Intel's assembler gives them."""
         self.word |= field.holding(value)
 
 
@@ -111,7 +113,7 @@ Part: TypeAlias = Field | Iterable["Part"] | None
 
 
 def check_disjoint(*parts: Part) -> None:
-    """Refuse fields that share a bit."""
+    """Raises ValueError if two fields share a bit."""
     for first, second in itertools.combinations(_flattened(parts), 2):
         if first.mask & second.mask:
             raise ValueError(f"{first.name} overlaps {second.name}")

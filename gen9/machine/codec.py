@@ -1,4 +1,4 @@
-"""Machine code to instructions, and back."""
+"""Decodes machine code into instructions, and encodes instructions."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def decode_by_offset(code: bytes) -> dict[int, Instruction]:
 
 
 def checked_code(code: object) -> bytes:
-    """The bytes of anything that has some, such as an array."""
+    """The bytes of machine code that is given as any buffer, such as an array."""
     try:
         return code if isinstance(code, bytes) else memoryview(code).tobytes()  # type: ignore[arg-type]
     except TypeError:
@@ -111,12 +111,17 @@ _NUMBER_FIELDS: dict[Form, Sequence[Field]] = {
 
 
 class Template(NamedTuple):
+    """An instruction that is encoded once, for any general registers.
+
+    Their numbers lie in fields of their own, and play no part in whether it compacts.
+    """
+
     word: int  # with every general register as r0
     size: int
     places: tuple[tuple[int, int], ...]  # each one's own number, and the lowest bit of its field
 
     def encode(self, numbers: Sequence[int]) -> bytes:
-        """With `numbers[n]`, which is below 128, in place of register n."""
+        """The bytes, with `numbers[n]`, which is below 128, in place of register n."""
         word = self.word
         for own, lowest_bit in self.places:
             word |= numbers[own] * lowest_bit
@@ -124,7 +129,10 @@ class Template(NamedTuple):
 
 
 def template_of(instruction: Instruction) -> Template:
-    """Of anything but a branch; compacted if it can be. Raises FormatError if it does not fit."""
+    """The template of any instruction but a branch, compacted if it can be.
+
+    Raises FormatError if the instruction does not fit the format.
+    """
     bits = pack(instruction)
     operands = (instruction.destination, *instruction.sources)
     fields = _NUMBER_FIELDS.get(FORMS[instruction.opcode], _PLAIN)

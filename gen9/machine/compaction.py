@@ -1,4 +1,4 @@
-"""The 8-byte forms: each of their fields stands for some bits of the 16-byte form."""
+"""Compacted instructions: each field of the 8-byte form stands for bits of the 16-byte form."""
 
 from __future__ import annotations
 
@@ -158,5 +158,5 @@ def compact(word: int, meaningful: int) -> int:
 
 
 def copied_bit(word: int, bit: int) -> int:
-    """Where the compacted form of `word` has a bit of a register's number."""
+    """The bit of the compacted form of `word` that copies this bit of a register's number."""
     return next(link.compact(bit, 0) for link in _links(word) if link.full.mask & bit)

@@ -1,4 +1,8 @@
-"""The order in which a binary's instructions can run."""
+"""The control flow of machine code: where lanes and threads go from each instruction.
+
+It is given in terms of the IR's one control-flow rule. Lanes that a branch disables wait at the
+instruction where the EU would enable them again.
+"""
 
 from __future__ import annotations
 
@@ -18,13 +22,18 @@ _LEAVING = ("ret", "madm", "illegal")
 
 
 class Exit(NamedTuple):
-    """Lanes whose predicate equals `when` go to `target`; with None they return, end or trap."""
+    """The edge by which lanes leave the straight line: those whose predicate equals `when`.
+
+    With no `target`, they return, end or trap.
+    """
 
     target: int | None
     when: bool = True
 
 
 class ControlFlow:
+    """A binary's instructions by byte offset, with its routines and the leaders of its blocks."""
+
     def __init__(self, name: str, code: bytes, width: int) -> None:
         self.name, self.width = name, width
         self.code = decode_by_offset(code)
@@ -58,12 +67,12 @@ class ControlFlow:
         return self._target(offset, self.code[offset].jip)
 
     def covers_thread(self, instruction: Instruction) -> bool:
-        """Whether it decides for every lane. At execution size 1 it decides once for all."""
+        """Whether a branch decides for every lane. At execution size 1 it decides once for all."""
         whole = instruction.exec_size >= self.width and not instruction.channel_offset
         return whole or instruction.exec_size == 1 or instruction.opcode in ("jmpi", "else")
 
     def exit(self, offset: int) -> Exit | None:
-        """None if all lanes go on to the next instruction."""
+        """Where an instruction sends lanes, or None if all go on to the next instruction."""
         instruction = self.code[offset]
         opcode = instruction.opcode
         if opcode in _LEAVING or (instruction.send and instruction.send.end_of_thread):
@@ -83,6 +92,7 @@ class ControlFlow:
         return None
 
     def falls_through(self, offset: int) -> bool:
+        """Whether some lanes may go on to the next instruction."""
         instruction, exit = self.code[offset], self.exit(offset)
         if exit is None or instruction.opcode == "if":
             return True
@@ -131,7 +141,10 @@ class ControlFlow:
 
 
 class InstructionGraph:
-    """`code` holds the instructions that can be reached, by ascending byte offset."""
+    """The order in which a binary's instructions can run, across calls and returns.
+
+    `code` holds the instructions that can be reached, by ascending byte offset.
+    """
 
     def __init__(self, name: str, code: bytes, width: int) -> None:
         self._flow = flow = ControlFlow(name, code, width)
@@ -152,7 +165,10 @@ class InstructionGraph:
         return exit.target if exit else None
 
     def thread_successors(self, offset: int) -> set[int]:
-        """A thread also goes on past a branch that all its lanes take, if others wait there."""
+        """The instructions that the thread may run next.
+
+        It also goes on past a branch that all its lanes take, if others wait there.
+        """
         return {*self._flow.thread_successors(offset), *self.lane_successors[offset]}
 
     def _lane_successors(self, offset: int) -> list[int]:

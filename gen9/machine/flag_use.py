@@ -12,14 +12,14 @@ _WORD_BYTES, _WORD_CHANNELS = 2, 16
 
 
 class FlagUse(NamedTuple):
-    """An instruction reads before it writes."""
+    """The flag words that an instruction reads, and those that it then writes."""
 
     read: int
     written: int
 
 
 def flag_use(instruction: Instruction) -> FlagUse:
-    """By its predicate, its conditional modifier and its operands."""
+    """The flag words that an instruction's predicate, conditional modifier and operands use."""
     lanes = instruction.exec_size
     read, written = 0, _as_operand(instruction.destination, lanes)
     for source in instruction.sources:

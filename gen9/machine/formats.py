@@ -1,4 +1,4 @@
-"""Every bit field of a Gen9 instruction. The decoder and the encoder both work from these."""
+"""The instruction formats: every bit field, for both the decoder and the encoder."""
 
 from __future__ import annotations
 
@@ -58,7 +58,10 @@ NO_SOURCE_DEPENDENCY = switch("NoSrcDepSet", 28)
 
 @attrs.frozen
 class OperandFields:
-    """Where a register operand starts. With no `file` it is a GRF; with no `type`, dwords."""
+    """The fields that say where a register operand starts.
+
+    With no `file` it is a general register, and with no `type` it holds dwords.
+    """
 
     name: str
     file: Field | None
@@ -82,7 +85,10 @@ class OperandFields:
 def _place(
     name: str, file: Field | None, type: Field | None, low: int, sign: int, *, unit: int
 ) -> OperandFields:
-    """An Align1 operand counts bytes; the others count 16 bytes and leave four bits free."""
+    """The fields of an operand whose offset counts in steps of `unit` bytes.
+
+    An Align1 operand counts bytes; the others count 16 bytes and leave four bits free.
+    """
     first = low if unit == 1 else low + 4
     return OperandFields(
         name,
@@ -112,7 +118,7 @@ WRITE_MASK = Field("dst write mask", (51, 48))
 
 
 class SourceFields:
-    """A source of an instruction that has one or two."""
+    """The fields of a source, in an instruction that has one or two."""
 
     def __init__(self, name: str, *, file: int, low: int, sign: int) -> None:
         self.name = name
@@ -220,7 +226,7 @@ EXTENDED_ADDRESS = Field("extended descriptor's address register", (82, 80))
 
 
 def _check(*choices: list[Part]) -> None:
-    """No fields overlap, whichever one is taken from each list."""
+    """Checks that no fields overlap, whichever one is taken from each list."""
     for first, second in itertools.combinations([[_HEADER], *choices], 2):
         for pair in itertools.product(first, second):
             check_disjoint(pair)

@@ -1,4 +1,4 @@
-"""A machine instruction, as the EU sees it."""
+"""The record of a machine instruction and its operands, as the EU sees them."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ CHANNEL_STEP = 4  # of the channel offsets that can be encoded
 
 
 class ArfKind(enum.IntEnum):
-    """The high four bits of an architecture register's number. The low four count within a kind."""
+    """A kind of architecture register: the high four bits of its number."""
 
     null = 0x0
     a = 0x1
@@ -112,7 +112,7 @@ class Instruction:
 
     @property
     def size(self) -> int:
-        """In bytes."""
+        """The instruction's size in bytes."""
         return 8 if self.compacted else 16
 
 

@@ -6,7 +6,7 @@ import enum
 
 
 class Form(enum.Enum):
-    """Which fields follow the header."""
+    """An instruction's format, which says what fields follow its header."""
 
     BARE = enum.auto()
     UNARY = enum.auto()

@@ -1,4 +1,4 @@
-"""From an instruction's meaning to its 128 bits."""
+"""Packs an instruction into its 128 bits."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ _LACKS = {form: sorted(_BODY - set(names)) for form, names in _HOLDS.items()}
 
 
 def pack(inst: Instruction) -> WordWriter:
-    """The uncompacted bits, with Intel's values in those that mean nothing."""
+    """The uncompacted bits of an instruction, with Intel's values in those that mean nothing."""
     out = WordWriter()
     out.put(formats.OPCODE, inst.opcode)
     form = opcodes.FORMS[inst.opcode]
@@ -62,12 +62,14 @@ def pack(inst: Instruction) -> WordWriter:
 
 
 def _lacks(inst: Instruction, *names: str) -> None:
+    """Raises FormatError if the instruction sets any of these fields, which its form lacks."""
     for name in names:
         if getattr(inst, name) != getattr(_BLANK, name):
             raise FormatError(f"{inst.opcode} has no field for its {name}; leave that out")
 
 
 def _plain(register: Register, operand: str, *names: str) -> None:
+    """Raises FormatError if the operand sets any of these fields, which its place lacks."""
     for name in names:
         if getattr(register, name) != getattr(_PLAIN, name):
             raise FormatError(f"{operand} has no field for its {name} here; leave that out")
@@ -300,7 +302,7 @@ def _branch(out: WordWriter, inst: Instruction) -> None:
 
 
 def _implied_operands(opcode: str) -> int:
-    """The operands that a branch's text leaves out."""
+    """The bits of the operands that a branch's text leaves out."""
     out = WordWriter()
     if opcode in opcodes.CALLS:
         _register_source(out, formats.SRC0, attrs.evolve(_NULL, region=_RETURN_ADDRESS), False)

@@ -1,4 +1,4 @@
-"""The machine instruction for an IR instruction in physical registers.
+"""Instruction selection: the machine instruction for an IR instruction in physical registers.
 
 Selection only translates: `gen9.validation.eu` says whether the EU can run the result. It gives
 every instruction in Align1 terms, `mad` too.
@@ -62,7 +62,10 @@ class _NoFormError(Exception):
 
 
 def select(instruction: ir.Instruction) -> Instruction | None:
-    """None if no one machine instruction does the same, or if an operand is still virtual."""
+    """The machine instruction for an IR instruction.
+
+    It is None if no one machine instruction does the same, or if an operand is still virtual.
+    """
     try:
         if instruction.opcode.name == "surface_message":
             return _send(instruction)
@@ -72,7 +75,7 @@ def select(instruction: ir.Instruction) -> Instruction | None:
 
 
 def machine_register(operand: Operand, lanes: int, *, is_source: bool) -> Register | None:
-    """None for anything but a physical register."""
+    """An IR operand as a machine operand, or None for anything but a physical register."""
     if not isinstance(operand, ir.Grf | ir.Arf | ir.Indirect):
         return None
     region = operand.region
@@ -161,14 +164,17 @@ def _arithmetic(instruction: ir.Instruction) -> Instruction:
 
 
 def takes_wide_pipe(opcode: str, result: ir.Type, sources: Sequence[ir.Type]) -> bool:
-    """Whether Broxton and Gemini Lake give it to their pipe for 64 bits and dword products."""
+    """Whether Broxton and Gemini Lake use their pipe for 64 bits and dword products for this."""
     if any(type.size == QWORD_BYTES for type in (result, *sources)):
         return True
     return opcode == "mul" and all(type in (ir.u32, ir.i32) for type in sources)
 
 
 def _in_its_slot(destination: Register, sources: Sequence[ir.Type]) -> Register:
-    """One lane has no use for a stride, but the EU wants the one that more lanes would need."""
+    """The destination of a one-lane instruction, with the stride that more lanes would need.
+
+    One lane has no use for a stride, but the EU wants it all the same.
+    """
     result, slot = destination.type, max(type.size for type in sources)
     if ir.f16 in (result, *sources) and result.is_float != sources[0].is_float:
         slot = max(slot, DWORD_BYTES)
@@ -178,7 +184,7 @@ def _in_its_slot(destination: Register, sources: Sequence[ir.Type]) -> Register:
 
 
 def _in_whole_rows(source: Register | ir.Imm, lanes: int) -> Register | ir.Imm:
-    """A stride, spelt with V = W * H as the wide pipe wants it."""
+    """A strided source, with its region spelt as V = W * H, as the wide pipe wants it."""
     if not is_direct_grf(source):
         return source
     stride = source.region.vstride

@@ -1,4 +1,4 @@
-"""Machine code in the syntax of Intel's assembler, `iga64`."""
+"""The disassembler, which writes the syntax of Intel's assembler, `iga64`."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Line:
 
     @property
     def text(self) -> str:
-        """Without the comment."""
+        """The line without its comment."""
         return " ".join(filter(None, (self.prefix, self.mnemonic, *self.operands)))
 
     def __str__(self) -> str:
@@ -66,7 +66,7 @@ def disassemble(code: bytes) -> str:
 
 
 def listing(code: bytes) -> list[Line]:
-    """A branch whose target is no instruction keeps its offset as a number."""
+    """A line for each instruction. A branch whose target is no instruction keeps its number."""
     code = checked_code(code)
     instructions = decode_by_offset(code)
     labels = {*instructions, len(code)}
@@ -74,7 +74,7 @@ def listing(code: bytes) -> list[Line]:
 
 
 def format_instruction(instruction: Instruction, offset: int) -> str:
-    """One line, for an instruction at a byte offset."""
+    """The line of text for an instruction at a byte offset."""
     return str(_line(instruction, offset, range(1 << 32)))
 
 
@@ -112,7 +112,7 @@ def _registers(inst: Instruction) -> list[Register]:
 
 
 def _step(inst: Instruction, register: Register) -> int:
-    """The syntax can only give offsets that are multiples of this."""
+    """The bytes in a step of a register's offset. The syntax can give only multiples of it."""
     return 32 if inst.send or is_macro(inst) else register.type.size
 
 
@@ -191,7 +191,7 @@ _SMALLEST_NORMAL = {ir.f16: 2.0**-14, ir.f32: 2.0**-126, ir.f64: 2.0**-1022}
 
 
 def _name(register: Register) -> str:
-    """`r5`, `acc0` or `r[a0.1,64]`."""
+    """A register's name, such as `r5`, `acc0` or `r[a0.1,64]`."""
     kind, number = register.arf, register.number
     if register.address is not None:
         return f"r[a0.{register.address}{f',{register.offset}' if register.offset else ''}]"
@@ -203,7 +203,7 @@ def _name(register: Register) -> str:
 
 
 def _start_text(register: Register) -> str:
-    """The name, and the first element."""
+    """A register's name and its first element, such as `r5.2`."""
     if register.address is not None or (register.arf in _UNDIVIDED and not register.offset):
         return _name(register)
     return f"{_name(register)}.{register.offset // register.type.size}"
@@ -245,7 +245,7 @@ def _macro_operand_text(register: Register) -> str:
 
 
 def _align16_operand_text(register: Register) -> str:
-    """A spelling of our own, for comments: `iga64` has none."""
+    """An Align16 operand in a spelling of our own, for comments, since `iga64` has none."""
     if register.swizzle is not None:
         channels = "".join("xyzw"[channel] for channel in register.swizzle)
         rows = "" if register.per_row else register.region.vstride

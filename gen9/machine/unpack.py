@@ -1,4 +1,4 @@
-"""From the 128 bits of an instruction to its meaning."""
+"""Unpacks the 128 bits of an instruction."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _Fields: TypeAlias = dict[str, Any]
 
 
 def unpack(word: int, origin: bytes) -> Instruction:
-    """`word` is `origin`, expanded if that is compacted."""
+    """The instruction that `word` holds. `origin` is its bytes, which may be compacted."""
     opcode = formats.OPCODE.read(word)
     form = opcodes.FORMS[opcode]
     align16 = formats.ALIGN16.read(word)

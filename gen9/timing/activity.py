@@ -29,7 +29,7 @@ def _size(size: object) -> tuple[int, int, int]:
 
 @attrs.frozen
 class Activity:
-    """A run of a binary. `instructions` is keyed by byte offset.
+    """The counts of one run of a binary. `instructions` is keyed by byte offset.
 
     `shared_bytes` includes local arguments. `bytes_read` and `bytes_written` count each 64-byte
     line of the buffers once. `longest_thread` is the most instructions that one thread issued,

@@ -1,4 +1,4 @@
-"""What one machine instruction costs its thread, and the units that threads share."""
+"""What a machine instruction costs its thread and the shared units, cache misses included."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _BANK_BITS = 0x41  # of a register's number
 
 
 class Cost(NamedTuple):
-    """Of one execution, in cycles. `units` says for how long it keeps each one busy."""
+    """The cycles that one execution takes. `units` says for how long it keeps each one busy."""
 
     issue: float
     latency: float
@@ -30,7 +30,7 @@ class Cost(NamedTuple):
 
 
 def cost(instruction: Instruction, counts: Executed, miss_share: float) -> Cost:
-    """`miss_share` is the share of its lines that L3 lacks, if it is a message that has any."""
+    """An instruction's cost. `miss_share` is the share of a message's lines that L3 lacks."""
     form = FORMS[instruction.opcode]
     if instruction.send:
         return _message_cost(instruction, counts, miss_share)
@@ -107,14 +107,14 @@ def _bytes_of(message: Message, lanes: float) -> float:
 
 
 def _bytes_asked(instruction: Instruction, message: Message, counts: Executed, width: int) -> float:
-    """What the lanes asked for over the run, but no more than the lines that held it."""
+    """The bytes that a message's lanes asked for over the run, at most the lines that held them."""
     running = 1 if instruction.no_mask else counts.active_lanes / counts.issued / width
     asked = counts.issued * _bytes_of(message, running * instruction.exec_size)
     return min(asked, counts.cache_lines * constants.LINE_BYTES) if counts.cache_lines else asked
 
 
 class Misses(NamedTuple):
-    """Of one message instruction, over the run."""
+    """The L3 misses of one message instruction, over the run."""
 
     share: float  # of its accesses
     bytes: float
@@ -129,9 +129,10 @@ def find_misses(
     resident_share: float,
     resident_scratch_bytes: int,
 ) -> dict[int, Misses]:
-    """A first touch hits if the whole footprint fits, as it does when a kernel is run again.
+    """How much of each message's traffic L3 cannot serve, judged by the run's footprint.
 
-    A later touch hits if the part of it that belongs to the resident workgroups fits.
+    A first touch hits if the whole footprint fits, as it does when a kernel is run again. A later
+    touch hits if the part of it that belongs to the resident workgroups fits.
     """
     footprint = activity.bytes_read + activity.bytes_written
     first = _overflow(footprint + resident_scratch_bytes, l3_bytes)

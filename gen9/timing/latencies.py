@@ -15,6 +15,8 @@ from ir.operands import SHARED_SURFACE, RegisterOperand
 
 
 class Timing(NamedTuple):
+    """The issue time and the latency of a class of instructions."""
+
     issue: int  # until the thread can start its next instruction
     latency: int  # from then until the result can be used
     per_register: bool = True  # `issue` is for each register that the widest operand fills

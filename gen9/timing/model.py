@@ -1,4 +1,4 @@
-"""The estimate: a lower bound from each resource, and their combination."""
+"""The estimate of a run's time: a lower bound from each resource, and their combination."""
 
 from __future__ import annotations
 
@@ -96,7 +96,10 @@ def _positive(name: str, given: float | None, default: float) -> float:
 
 
 def _combine(bounds: Mapping[str, float], charges: Charges) -> tuple[float, dict[int, float]]:
-    """A norm: never under the largest resource's time, and longer the closer the others come."""
+    """The run's cycles, and each instruction's share of them, as a norm of the bounds.
+
+    It is never under the largest resource's time, and is longer the closer the others come.
+    """
     times = {row: sum(bounds[name] for name in row) for row in RESOURCES}
     cycles = sum(time**constants.OVERLAP for time in times.values()) ** (1 / constants.OVERLAP)
     by_offset: dict[int, float] = defaultdict(float)
@@ -108,6 +111,8 @@ def _combine(bounds: Mapping[str, float], charges: Charges) -> tuple[float, dict
 
 
 class _Run:
+    """A run on one part, whose instructions are charged to the resources that they use."""
+
     def __init__(
         self,
         binary: Binary,
@@ -152,7 +157,10 @@ class _Run:
         return {**self._throughput(costs), **self._latency(costs), "DRAM": dram}
 
     def _throughput(self, costs: Mapping[int, Cost]) -> Charges:
-        """The busiest subslice and EU set the time, and they get whole workgroups and threads."""
+        """The cycles that each instruction keeps each shared unit busy.
+
+        The busiest subslice and EU set the time, and they get whole workgroups and threads.
+        """
         groups = -(-self.activity.workgroups // self.fit.subslices)
         on_subslice = groups * self.fit.threads_per_workgroup
         on_eu = -(-on_subslice // self.device.eus_per_subslice) / self.working_share
@@ -166,7 +174,10 @@ class _Run:
         return {**charges, "dispatch": {0: on_subslice * dispatch}}
 
     def _latency(self, costs: Mapping[int, Cost]) -> Charges:
-        """Resident threads wait side by side, so each wave of them takes one thread's time."""
+        """The cycles that threads wait at each instruction and barrier.
+
+        Resident threads wait side by side, so each wave of them takes one thread's time.
+        """
         activity, group = self.activity, self.fit.threads_per_workgroup
         waves = math.ceil(activity.workgroups / (self.fit.workgroups * self.working_share))
         if activity.workgroups <= self.fit.workgroups:
@@ -190,7 +201,7 @@ class _Run:
         return {"latency": latency, "barriers": barriers}
 
     def _thread(self, costs: Mapping[int, Cost], counts: Mapping[int, float]) -> dict[int, float]:
-        """The cycles at each instruction, of a thread that issues each so often."""
+        """The cycles that a thread spends at each instruction, if it issues each so often."""
         cycles = thread_cycles(self.graph, costs, counts, 1)
         return {at: each * counts[at] for at, each in cycles.items()}
 
@@ -198,7 +209,10 @@ class _Run:
 def _longest_counts(
     graph: InstructionGraph, mean: Mapping[int, float], threads: int, over_mean: float
 ) -> dict[int, float]:
-    """It issues what the mean thread does, then what others skip, and the rest in loops."""
+    """Guesses how often the longest thread issues each instruction; a run gives only the total.
+
+    It issues what the mean thread does, then what others skip, and the rest in loops.
+    """
     extra = (max(over_mean, 1) - 1) * sum(mean.values())
     loops = [(to, at) for at in mean for to in graph.thread_successors(at) if to <= at]
     repeated = {

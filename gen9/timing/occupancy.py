@@ -61,7 +61,10 @@ def resources(
     device: ir.DeviceInfo | None = None,
     workgroups: int | None = None,
 ) -> Resources:
-    """What is left out is the binary's own. With no `workgroups`, the grid fills the part."""
+    """What a binary needs of a part, and how well it fills it.
+
+    An argument that is left out is the binary's own. With no `workgroups`, the grid fills the part.
+    """
     device = device or binary.device
     size = binary.workgroup_size if workgroup_size is None else workgroup_size
     if size is None:
@@ -92,6 +95,7 @@ def resources(
 def residency(
     binary: Binary, workgroup_size: Sequence[int], shared_bytes: int, device: ir.DeviceInfo
 ) -> Residency:
+    """How many workgroups a part holds at once, and what limits that."""
     if not isinstance(device, ir.DeviceInfo):
         raise TimingError(f"{device!r} is not a device; get one from gen9.device")
     for message in wrong_generation(device):

@@ -84,6 +84,7 @@ def _filled(graph: InstructionGraph, writes: Masks, at_start: int) -> Masks:
 
 
 def _needed_by_waiting_lanes(graph: InstructionGraph, live: Masks) -> Masks:
+    """The bytes that lanes waiting elsewhere still need, at each instruction."""
     needed = dict.fromkeys(graph.code, 0)
     for at, instruction in graph.code.items():
         target = graph.target(at)

@@ -67,7 +67,10 @@ def _walk(steps: list[_Step], ready: InFlight, cycles: dict[int, float]) -> InFl
 def _shares(
     block: int, previous: int, sources: list[int], issued: Mapping[int, float]
 ) -> dict[int, float]:
-    """Edges are not counted, so the block above is taken to fall through as often as it can."""
+    """The share of a block's entries that come from each predecessor.
+
+    Edges are not counted, so the block above is taken to fall through as often as it can.
+    """
     shares = {}
     if previous in sources:
         shares[previous] = min(issued[previous] / issued[block], 1)
@@ -109,7 +112,10 @@ def _step(offset: int, instruction: Instruction, cost: Cost) -> _Step:
 
 
 def _flags(instruction: Instruction) -> list[Name]:
-    """Flags are tracked by the byte, so that the halves of a wide compare overlap."""
+    """The flag bytes of an instruction's channels.
+
+    Flags are tracked by the byte, so that the halves of a wide compare overlap.
+    """
     flag = instruction.flag
     first = 32 * flag.register + 16 * flag.half + instruction.channel_offset
     return _flag_bytes(first // 8, -(-instruction.exec_size // 8))

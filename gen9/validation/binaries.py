@@ -1,4 +1,4 @@
-"""Judges a binary: what it says of itself, then its code."""
+"""Validates a binary: first its metadata, then its code."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ def _of_code(binary: Binary, profile: Profile) -> Iterator[ir.Diagnostic]:
 
 
 def _refusals(found: Iterable[tuple[int, eu.Breach]]) -> list[tuple[int, eu.Breach]]:
-    """The first breach of each rule, with what to do. A compiler may have made hundreds."""
+    """The first breach of each rule, with what to do, since a compiler may have made hundreds."""
     first: dict[str, tuple[int, eu.Breach]] = {}
     for offset, (name, message) in found:
         first.setdefault(name, (offset, eu.Breach(name, message + _REFUSAL)))
@@ -66,9 +66,10 @@ def _refusals(found: Iterable[tuple[int, eu.Breach]]) -> list[tuple[int, eu.Brea
 
 
 def _breaches(binary: Binary, code: dict[int, Instruction]) -> Iterator[tuple[int, eu.Breach]]:
-    """Intel's compiler does not always keep to `eu.pair_breaches` or to `eu.LONE_HALF`.
+    """Yields each breach of the EU's rules in a binary, with its byte offset.
 
-    So the first is left out, and the second holds only for what `gen9.compile` made.
+    Intel's compiler does not always keep to `eu.pair_breaches` or to `eu.LONE_HALF`. So the first
+    is left out, and the second holds only for what `gen9.compile` made.
     """
     is_ours = binary.producer == "gen9sim"
     judged: dict[bytes, list[eu.Breach]] = {}  # unrolled loops and spills repeat themselves
@@ -85,7 +86,7 @@ def _breaches(binary: Binary, code: dict[int, Instruction]) -> Iterator[tuple[in
 
 
 def _branch_targets(code: dict[int, Instruction], offset: int) -> Iterator[eu.Breach]:
-    """The EU would take whatever bytes it found there for an instruction."""
+    """Checks that a branch leads to an instruction: the EU would run whatever bytes it found."""
     instruction = code[offset]
     for name, distance in (("JIP", instruction.jip), ("UIP", instruction.uip)):
         if distance is not None and (target := offset + distance) not in code:
@@ -96,7 +97,11 @@ def _branch_targets(code: dict[int, Instruction], offset: int) -> Iterator[eu.Br
 
 
 def _unread_flags(code: Mapping[int, Instruction]) -> Iterator[tuple[int, str]]:
-    """Gives the offset of each end of thread that such a write reaches, and a message."""
+    """Yields each end of thread that an unread write of a flag may reach, with a message.
+
+    The EU clears a flag's dependency when the flag is read, and not when the thread ends. Intel's
+    compiler reads one word of a flag register for both, so a read of either word counts here.
+    """
     uses = {offset: flag_use(instruction) for offset, instruction in code.items()}
     return_sites = [at + i.size for at, i in code.items() if i.opcode in ("call", "calla")]
     for number, words in enumerate(FLAG_REGISTERS):
@@ -120,7 +125,10 @@ def _unread_flags(code: Mapping[int, Instruction]) -> Iterator[tuple[int, str]]:
 
 
 def _successors(offset: int, instruction: Instruction, return_sites: list[int]) -> list[int]:
-    """A branch that leaves no lane running goes to its JIP, and a backward one to its UIP too."""
+    """The instructions that the EU may fetch next, in code that need not be sound.
+
+    A branch that leaves no lane running goes to its JIP, and a backward one to its UIP too.
+    """
     opcode = instruction.opcode
     targets = [offset + jump for jump in (instruction.jip, instruction.uip) if jump is not None]
     if opcode == "ret":

@@ -15,7 +15,7 @@ from ir.graph.validation import GraphSite, nodes_within
 def diagnostics(
     graph: Graph, validate: Callable[[ir.Program | Binary], None]
 ) -> Iterator[ir.Diagnostic]:
-    """Of a graph that `ir.validate` accepts. Each kernel goes to `validate` once."""
+    """The faults of a graph that `ir.validate` accepts. Each kernel goes to `validate` once."""
     yield from _unset_elements(graph)
     seen: set[int] = set()
     for place, node in nodes_within(graph):
@@ -37,7 +37,7 @@ def diagnostics(
 
 
 def _unset_elements(graph: Graph) -> Iterator[ir.Diagnostic]:
-    """SPIR-V lets a graph set part of an array, but a run has to give all of it."""
+    """Checks that each output array is set whole: SPIR-V allows a part, but a run does not."""
     elements: dict[int, set[int]] = {}
     for write in graph.writes:
         if write.element is not None:

@@ -1,4 +1,4 @@
-"""Rules for what a binary says of itself. Each may assume that `malformed` finds nothing."""
+"""Rules for a binary's arguments, payload and sizes. They assume that it is not `malformed`."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _LOCAL_ID_BYTES, _NUMBER_BYTES, _ADDRESS_BYTES = 2, 4, 8
 
 
 def _known_fields(binary: Binary) -> Iterator[tuple[str, PayloadField, Argument | None]]:
-    """Each field of a known kind, with its name in messages and its argument."""
+    """Yields each payload field of a known kind, with its name in messages and its argument."""
     named = {argument.name: argument for argument in binary.arguments}
     for position, field in enumerate(binary.payload):
         if field.kind in _OF_ARGUMENT:

@@ -32,7 +32,7 @@ def faults(program: ir.Program, profile: Profile) -> Iterator[Fault]:
 
 
 def machine_form(instruction: ir.Instruction) -> Instruction | None:
-    """What the EU's rules are applied to."""
+    """The machine instruction that the EU's rules judge in place of an IR instruction."""
     has_flag = instruction.predicate or instruction.modifier or instruction.opcode is SELECT
     return select(_with_any_flag(instruction) if has_flag else instruction)
 
@@ -57,7 +57,7 @@ def breaches(
 
 
 def _with_any_flag(instruction: ir.Instruction) -> ir.Instruction:
-    """Flags may still be virtual, and those that are not have been judged apart."""
+    """The instruction with f0 for each flag. Flags may be virtual, and others are judged apart."""
     predicate, modifier = instruction.predicate, instruction.modifier
     return attrs.evolve(
         instruction,

@@ -1,4 +1,4 @@
-"""Rules for how much a program declares."""
+"""The target's rules for a program: its device and dispatch, each line, and what it declares."""
 
 from __future__ import annotations
 
@@ -163,7 +163,7 @@ def _has_every_type(program: Program, profile: Profile) -> bool:
 
 
 def _lacks_type(program: Program, profile: Profile, type: Type) -> str:
-    """Why the program may not use a type; empty if it may."""
+    """The reason why the program may not use a type, or "" if it may."""
     if type not in program.device.types:
         return f"device {program.device.name!r} has no such type"
     if type not in profile.types:

@@ -34,7 +34,7 @@ def load_ocloc(
 
 
 def load_all(data: Source) -> list[Binary]:
-    """Every kernel, in the file's order. One that is not supported is an error."""
+    """Every kernel of a file, in its order. One that is not supported is an error."""
     module = _module(data)
     return [to_binary(module, kernel) for kernel in module.kernels]
 

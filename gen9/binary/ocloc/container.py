@@ -1,4 +1,7 @@
-"""Finds the device binary in ocloc's ELF file, and names the containers that we do not read."""
+"""Finds the device binary in ocloc's ELF file, and splits it into program data and kernels.
+
+It also names the containers that we do not read.
+"""
 
 from __future__ import annotations
 
@@ -111,7 +114,7 @@ POINTER_BYTES = 8
 
 
 class Segment(NamedTuple):
-    """Names a block of program-scope data."""
+    """The name of a block of program-scope data."""
 
     is_constant: bool
     number: int
@@ -123,7 +126,7 @@ class Segment(NamedTuple):
 
 
 class Relocation(NamedTuple):
-    """The pointer at `offset` in `holder` lacks the address of `target`."""
+    """A pointer, at `offset` in `holder`, to which the address of `target` is to be added."""
 
     holder: Segment
     offset: int
@@ -138,6 +141,8 @@ class Kernel(NamedTuple):
 
 
 class Module(NamedTuple):
+    """The contents of a device binary."""
+
     file: str
     device: ir.DeviceInfo
     segments: dict[Segment, bytes]

@@ -49,14 +49,14 @@ _SPELLING = re.compile(r"(.*);([0-9]{1,5})")  # a type's name and its size: "flo
 
 
 def _description(token: Token) -> tuple[int, list[str]]:
-    """The position; then the address space, access, name, type and qualifiers."""
+    """An argument's position, then its address space, access, name, type and qualifiers."""
     body = token.body
     position, *sizes = body.words(6, "an argument's description")
     return position, [body.text(size, "an argument's text") for size in sizes]
 
 
 def _declares_pipe(token: Token) -> bool:
-    """The other tokens take a pipe for a plain buffer."""
+    """Whether an argument is a pipe, which the other tokens take for a plain buffer."""
     _, (*_, qualifiers) = _description(token)
     return "pipe" in qualifiers.split()
 
@@ -110,6 +110,8 @@ def to_binary(module: Module, kernel: Kernel) -> Binary:
 
 
 class _Loader:
+    """Gathers the arguments and the payload of one kernel from its tokens."""
+
     def __init__(self, module: Module, kernel: Kernel) -> None:
         self.module, self.kernel = module, kernel
         self.arguments: list[Argument] = []
@@ -182,7 +184,7 @@ class _Loader:
             yield "flattened local ids"
 
     def lay_out_registers(self, width: int) -> None:
-        """After r0 come the local ids or a register of padding, then the cross-thread data."""
+        """Places the payload: r0, the local ids or a padding register, then cross-thread data."""
         layout = self.required(Tag.THREAD_PAYLOAD)
         offset = GRF_BYTES
         for axis, is_present in enumerate(layout.words(4)[1:]):
@@ -236,7 +238,7 @@ class _Loader:
         return None
 
     def add_parameter(self, token: Token) -> None:
-        """Global and buffer offsets are always zero, so they need no field."""
+        """Adds a PARAMETER token's field. Global and buffer offsets are zero, and need none."""
         kind, position, offset, size, source = token.words(5)
         if kind in _SIZE_FIELDS:
             if source not in (0, 4, 8):

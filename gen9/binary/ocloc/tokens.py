@@ -1,6 +1,6 @@
-"""Patch tokens: the records in which Intel's compiler tells the driver what a kernel needs.
+"""Patch tokens, the records in which Intel's compiler tells the driver what a kernel needs.
 
-The numbers are those of IGC's `patch_list.h`.
+The numbers are those of IGC's `patch_list.h`. A `Cursor` reads them, and never past their end.
 """
 
 from __future__ import annotations
@@ -15,7 +15,10 @@ import ir
 
 @attrs.define
 class Cursor:
-    """The bytes of `data` from `offset` up to `end`. Offsets count from the start of the file."""
+    """A reader of little-endian fields, in the bytes of `data` from `offset` up to `end`.
+
+    Offsets count from the start of the file.
+    """
 
     data: bytes = attrs.field(repr=False)
     file: str
@@ -44,7 +47,7 @@ class Cursor:
         return struct.unpack(f"<{count}I", self.take(4 * count, what))
 
     def text(self, size: int, what: str) -> str:
-        """A string that is padded with zero bytes."""
+        """Reads a string that is padded with zero bytes."""
         return self.take(size, what).partition(b"\0")[0].decode(errors="replace")
 
 
@@ -135,7 +138,7 @@ class Token:
         return self.body.words(count, f"patch token {self.tag}")
 
     def word(self, index: int) -> int:
-        """Zero for a field that older compilers do not write."""
+        """One dword of the token, or zero for a field that older compilers do not write."""
         return self.words(index + 1)[index] if 4 * index < self._body.left else 0
 
     def error(self, message: str) -> ir.ParseError:

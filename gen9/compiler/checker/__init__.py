@@ -38,7 +38,7 @@ def check_allocation(before: ir.Program, after: ir.Program) -> None:
 
 
 def check_flag_allocation(before: ir.Program, after: ir.Program) -> None:
-    """The same for flags. A spilled one is copied to and from a new scalar virtual register."""
+    """Confirms the same for flags. A spilled one passes through a new scalar virtual register."""
     _check(FlagTranslation(before, after))
 
 
@@ -57,7 +57,7 @@ _MOST_READS = 20
 
 
 def _explain(translation: Translation, faults: list[Fault]) -> list[ir.Diagnostic]:
-    """One for each value that an instruction fails to find, in listing order."""
+    """A diagnostic for each value that an instruction fails to find, in listing order."""
     stories: dict[tuple[Line, int], tuple[Trace, int]] = {}
     traces = [(fault.tag, fault.cells) for fault in faults if isinstance(fault.tag, Trace)]
     # A story that names what the read finds tells more than one that does not.

@@ -30,7 +30,7 @@ def _may_diverge(block: ir.Block, width: int) -> bool:
 
 
 class Divergence:
-    """Blocks are known by their number in the layout, and sets of them are bitsets."""
+    """Where lanes may wait in a program. Blocks go by number, and sets of them are bitsets."""
 
     def __init__(self, program: ir.Program) -> None:
         blocks = program.blocks
@@ -45,7 +45,10 @@ class Divergence:
                 self.predecessors[target].append(block)
 
     def _find_waiting_lanes(self) -> list[int]:
-        """Each block tells only the first that may run next, which passes the rest on."""
+        """Fills in `waiting`, and returns the blocks that can be reached.
+
+        Each block tells only the first that may run next, which passes the rest on.
+        """
         waiting, reached, pending = self.waiting, {0}, 1
         while pending:
             this_round, pending = pending, 0

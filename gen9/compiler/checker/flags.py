@@ -1,4 +1,4 @@
-"""The steps of an allocation of flags."""
+"""Translates an allocation of flags into the checker's steps."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _Footprint: TypeAlias = tuple[int, int, int, tuple[Part, ...]]
 
 @functools.lru_cache(maxsize=256)
 def _flag_parts(lanes: Lanes, mode: PredicateMode, group: int) -> tuple[Part, ...]:
-    """A lane touches its channel's bit, its group's bits, or channel 0's."""
+    """The flag bits that lanes touch: each its channel's, its group's, or channel 0's."""
     size = group if mode in (PredicateMode.any, PredicateMode.all) else 1
     elements = []
     for lane in range(lanes.exec_size):
@@ -44,7 +44,7 @@ def _flag_parts(lanes: Lanes, mode: PredicateMode, group: int) -> tuple[Part, ..
 
 
 class FlagTranslation(Translation):
-    """Places are the four halves, then the words of new registers as they turn up."""
+    """The steps of a flag allocation. Places are the four halves, then words of new registers."""
 
     row_name = "bit"
     place_rows = _HALF_BITS
@@ -64,7 +64,7 @@ class FlagTranslation(Translation):
         index, offset = list(self._words)[place - _HALVES]
         return format_operand(VReg(index, ir.u16, offset=offset), self.after)
 
-    def _is_keeper(self, operand: object) -> bool:
+    def _is_spill_slot(self, operand: object) -> bool:
         return type(operand) is VReg and operand.index >= len(self.before.registers)
 
     def _spill_code(self, block: ir.Block, line: Line, steps: list[Step]) -> bool:
@@ -72,9 +72,14 @@ class FlagTranslation(Translation):
         if move.opcode is not opcodes.MOV or move.exec_size != 1:
             return False
         ends: tuple[Any, Any] = move.results[0], move.sources[0]
-        if not any(map(self._is_keeper, ends)) or move.predicate or move.modifier or move.saturate:
+        if (
+            not any(map(self._is_spill_slot, ends))
+            or move.predicate
+            or move.modifier
+            or move.saturate
+        ):
             return False
-        if not all(self._is_keeper(end) or _is_flag_register(end) for end in ends):
+        if not all(self._is_spill_slot(end) or _is_flag_register(end) for end in ends):
             return False
         target, source = ends
         is_raw = target.type is source.type and not (source.negate or source.absolute)

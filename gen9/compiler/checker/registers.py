@@ -1,4 +1,4 @@
-"""The steps of an allocation of general registers."""
+"""Translates an allocation of general registers, spill code included, into the checker's steps."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _Footprint: TypeAlias = tuple[int, int, int, tuple[Part, ...]]
 
 
 class RegisterTranslation(Translation):
-    """Places are the general registers by number, then the slots of scratch memory."""
+    """The steps of a register allocation. Places are the registers, then the scratch slots."""
 
     row_name = "byte"
 
@@ -60,10 +60,10 @@ class RegisterTranslation(Translation):
         if self.after.payload.header and self._start(self.after.payload.header) != 0:
             self._fault(FaultCode.ReservedRegister, "the thread's header must stay in r0", None)
         steps: list[Step] = []
-        homes = {name: entry for name, entry, _ in _entries(self.after)}
+        entries = {name: entry for name, entry, _ in _entries(self.after)}
         for name, old, size in _entries(self.before):
             # What is left out arrives in a place that nothing can read.
-            new = homes.get(name, Grf(_PAST_ALL_PLACES, old.type))
+            new = entries.get(name, Grf(_PAST_ALL_PLACES, old.type))
             if type(new) is not Grf:
                 raise self._changed(f"the payload: {name[0]} is not in a general register", None)
             place, value, base, start = self._locate(old, new)
@@ -209,7 +209,10 @@ class RegisterTranslation(Translation):
         return [(place, value, base, parts)]
 
     def _check_halves(self, instruction: ir.Instruction, line: Line) -> None:
-        """The EU runs an instruction whose result takes two registers as two, one after another."""
+        """Checks that an instruction's first half spares what its second half reads.
+
+        The EU runs an instruction whose result takes two registers as two, one after another.
+        """
         result = instruction.results[0]
         for source in instruction.sources:
             if (
@@ -246,7 +249,7 @@ def _moves_to_itself(move: ir.Instruction) -> bool:
 def _message_parts(
     request: ir.Message, lanes: Lanes, first_length: int, grf_bytes: int
 ) -> tuple[tuple[Part, ...], ...]:
-    """Of the first payload span, the second, and the response."""
+    """The parts that a message touches of its first payload, its second, and its response."""
     room, length = request.lane_bytes, request.registers_per_component(grf_bytes)
 
     def components(first: int, count: int, size: int) -> list[Part]:
@@ -303,7 +306,7 @@ def _scratch_bytes(program: ir.Program) -> int:
 
 
 def _request(instruction: ir.Instruction) -> ir.Message | None:
-    """That of a spill or fill."""
+    """The message of a spill or a fill; None for any other instruction."""
     if instruction.opcode is not opcodes.SURFACE_MESSAGE:
         return None
     request = instruction.sources[1]
@@ -341,7 +344,10 @@ def _header_move(pair: Sequence[ir.Instruction]) -> tuple[int, int] | None:
 
 
 class _SpillReader:
-    """A moved header counts from where it is made to the end of its block, or its next write."""
+    """Reads spill code: which slot a spill or fill reaches, through r0 or a moved copy of it.
+
+    A moved header counts from where it is made to the end of its block, or its next write.
+    """
 
     def __init__(
         self, before: ir.Program, after: ir.Program, fault: Callable[[FaultCode, str, Line], None]
@@ -354,7 +360,7 @@ class _SpillReader:
         self._moved.pop(register, None)
 
     def header_made(self, block: ir.Block, line: Line) -> int | None:
-        """The register, if this is one of the two instructions that make a moved header."""
+        """The register of a moved header, if this is one of the two instructions that make it."""
         number, position = line
         instruction = block.instructions[position]
         result = instruction.results[0] if instruction.results else None
@@ -371,7 +377,7 @@ class _SpillReader:
         return move[0]
 
     def transfer(self, instruction: ir.Instruction, line: Line) -> _Transfer | None:
-        """What a spill or fill moves. None for any other message."""
+        """The registers and the slot of a spill or a fill; None for any other message."""
         if not (request := _request(instruction)):
             return None
         fills = request.kind is ir.MessageKind.fill
@@ -411,7 +417,7 @@ class _SpillReader:
 
 
 def _serves_spill_code(register: int, instructions: Sequence[ir.Instruction], start: int) -> bool:
-    """Whether its next use is as a spill's or fill's header: a program can make the same pair."""
+    """Whether a register's next use is as a spill's or fill's header, and not the program's own."""
     for position in range(start, len(instructions)):
         instruction = instructions[position]
         for place, operand in enumerate((*instruction.sources, *instruction.results)):

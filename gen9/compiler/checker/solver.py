@@ -1,4 +1,4 @@
-"""Carries demands backward from block to block, until no new one turns up.
+"""Carries demands backward, within blocks and between them, until no new one turns up.
 
 A demand that crosses a block's edge gets a bit. It passes the blocks that write neither its place
 nor its value as part of a bitset, so the cost does not grow with how much is live.
@@ -18,7 +18,7 @@ _WHATEVER = -3  # the value of one that is already broken, and asks what its pla
 
 
 class Trace(NamedTuple):
-    """The story of a demand, for a message."""
+    """The history of a demand, for a diagnostic."""
 
     read: Read
     found: Write | None = None  # what the read finds
@@ -29,6 +29,8 @@ _Tag: TypeAlias = Trace | int | None  # demands with different tags are kept apa
 
 
 class _Demand(NamedTuple):
+    """A claim that some cells of a place hold those of a value."""
+
     place: int
     value: int
     base: int
@@ -37,13 +39,18 @@ class _Demand(NamedTuple):
 
 
 class Fault(NamedTuple):
+    """A demand that is broken."""
+
     value: int
     cells: int
     tag: _Tag
 
 
 class _Walk:
-    """With `waiting`, the lanes that have the demands are disabled in this block."""
+    """Carries demands backward through the steps of one block.
+
+    With `waiting`, the lanes that have the demands are disabled in this block.
+    """
 
     def __init__(self, demands: Iterable[_Demand], place_rows: int, *, waiting: bool) -> None:
         self.faults: list[Fault] = []
@@ -56,7 +63,7 @@ class _Walk:
     def through(
         self, steps: Sequence[Step], *, reads: bool = False, traced: frozenset[int] | None = None
     ) -> _Walk:
-        """With `reads`, they make demands: all of them, or those of the `traced` values."""
+        """Walks back through steps. With `reads`, reads make demands: all, or those of `traced`."""
         for step in reversed(steps):
             if type(step) is Read:
                 if reads and traced is None:
@@ -75,7 +82,7 @@ class _Walk:
                 yield _Demand(place, value, base, cells, tag)
 
     def unanswered(self) -> list[Fault]:
-        """At the thread's start: the broken demands whose place nothing wrote."""
+        """The broken demands whose place nothing wrote, once the walk is at the thread's start."""
         wanted = self._cells.get(_WHATEVER, {})
         return [Fault(_WHATEVER, cells, tag) for (_, _, tag), cells in wanted.items()]
 
@@ -131,7 +138,7 @@ class _Walk:
                     self._lose(other, key, cells & maybe, write)
 
     def _miss(self, key: tuple[int, int, _Tag], cells: int, write: Write) -> None:
-        """The value is written, but not where it is wanted."""
+        """Breaks a demand whose value is written, but not where it is wanted."""
         place, base, tag = key
         self._take(write.value, key, cells)
         if not isinstance(tag, Trace):
@@ -142,7 +149,7 @@ class _Walk:
             self._want(place, _WHATEVER, base, cells, tag._replace(missed=write))
 
     def _lose(self, value: int, key: tuple[int, int, _Tag], cells: int, write: Write) -> None:
-        """The place is written, but not with what is wanted."""
+        """Handles a demand whose place is written, but not with what is wanted."""
         _, base, tag = key
         self._take(value, key, cells)
         if isinstance(tag, Trace):
@@ -156,7 +163,7 @@ class _Walk:
 def broken_demands(
     code: Steps, divergence: Divergence, traced: frozenset[int] | None = None
 ) -> list[Fault]:
-    """With `traced`, only of reads of those values, and each with its story."""
+    """The demands that do not hold. With `traced`, only those values', each with its history."""
     return _Solver(code, divergence).solve(traced)
 
 
@@ -197,7 +204,7 @@ class _Solver:
         return self._faults + start.through(code.start).faults + start.unanswered()
 
     def _sweep(self) -> None:
-        """From the last block to the first, so that all loops go round together."""
+        """Carries fresh demands from the last block up, so that all loops go round together."""
         block = len(self._fresh)
         while earlier := self._pending & (1 << block) - 1:
             block = earlier.bit_length() - 1
@@ -215,7 +222,7 @@ class _Solver:
         return [self._demands[number] for number in members(bits)]
 
     def _touched(self, block: int, bits: int) -> int:
-        """Those whose place or value the block writes."""
+        """Those of the demands whose place or value the block writes."""
         places, values = self._written[block]
         touched = 0
         for place in places:
@@ -253,7 +260,10 @@ class _Solver:
                 self._demand_at_end(predecessor, bits)
 
     def _examine_waiting_lanes(self) -> None:
-        """Most blocks leave what a waiting lane needs where it is, and then order plays no part."""
+        """Carries the demands of waiting lanes through the blocks that others run meanwhile.
+
+        Most blocks leave what a waiting lane needs where it is, and then order plays no part.
+        """
         awaited = {0: 0}
         for block in self._divergence.reachable:
             waiting = self._divergence.waiting[block]

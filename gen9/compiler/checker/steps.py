@@ -55,7 +55,7 @@ class Write(NamedTuple):
 
 
 class Copy(NamedTuple):
-    """All of a place, whichever lanes are enabled."""
+    """A copy of all of a place, whichever lanes are enabled."""
 
     place: int
     source: int
@@ -71,7 +71,7 @@ class Steps(NamedTuple):
 
 
 def parts(elements: Iterable[tuple[int, int]], size: int, place_rows: int) -> tuple[Part, ...]:
-    """Of elements `size` rows long, each given as its first row and a bitset of channels."""
+    """The parts that elements of `size` rows touch, from each one's first row and channels."""
     cells = rows = 0
     column = sum(1 << row * ROW_BITS for row in range(size))
     for start, channels in elements:
@@ -94,7 +94,7 @@ class Lanes(NamedTuple):
     no_mask: bool
 
     def channels(self, lane: int) -> int:
-        """Those that make the lane run."""
+        """The channels that make a lane run."""
         return EVERY_CHANNEL if self.no_mask else 1 << self.channel_offset + lane
 
 

@@ -16,7 +16,7 @@ from ir.validation.sites import HEADER, Listing, Site
 
 
 class FaultCode(enum.Enum):
-    """A diagnostic's `code` is the member's name."""
+    """The faults that an allocation can have. A diagnostic's `code` is the member's name."""
 
     ProgramChanged = enum.auto()  # by more than physical names and spill code
     WrongValue = enum.auto()  # a read finds another value, or another part of its own
@@ -55,7 +55,10 @@ def _same_controls(old: ir.Instruction, new: ir.Instruction) -> bool:
 
 
 class Translation(abc.ABC):
-    """What registers and flags have in common. `diagnostics` gets the faults that need no flow."""
+    """The translation into steps, as far as registers and flags have it in common.
+
+    `diagnostics` gets the faults that need no flow analysis.
+    """
 
     row_name: str
     place_rows: int
@@ -82,14 +85,14 @@ class Translation(abc.ABC):
     def _instruction(
         self, old: ir.Instruction, new: ir.Instruction, line: Line, steps: list[Step]
     ) -> None:
-        """Adds its reads, then its writes. Raises `Mismatch`."""
+        """Adds an instruction's reads, then its writes. Raises `Mismatch`."""
 
     @abc.abstractmethod
     def _branch(self, old: ir.Predicate, new: ir.Predicate, line: Line, steps: list[Step]) -> None:
-        """The same for a block's last line."""
+        """Adds the reads of a branch's predicate. Raises `Mismatch`."""
 
     def code(self) -> Steps:
-        """Raises `ir.ValidationError` if the two programs cannot be laid side by side."""
+        """The steps. Raises `ir.ValidationError` if the programs cannot be laid side by side."""
         before, after = self.before, self.after
         if before.functions or any(block.parameters for block in before.blocks):
             raise ir.UnsupportedError(

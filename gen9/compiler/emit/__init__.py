@@ -1,4 +1,4 @@
-"""From the last IR to machine code."""
+"""Emits machine code from the last IR."""
 
 from __future__ import annotations
 

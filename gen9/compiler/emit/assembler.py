@@ -27,6 +27,8 @@ class Label(NamedTuple):
 
 
 class Branch(NamedTuple):
+    """A branch instruction whose targets are still labels."""
+
     opcode: str
     predicate: ir.Predicate | None
     jip: Hashable  # a label, or None for the next instruction
@@ -37,6 +39,8 @@ Step: TypeAlias = Label | Branch
 
 
 class Assembler:
+    """Collects machine code, adds the nops and flag reads that it needs, and resolves labels."""
+
     def __init__(self, width: int) -> None:
         self._width = width
         self._code = bytearray()
@@ -78,7 +82,10 @@ class Assembler:
         return bytes(self._code), self._lines
 
     def _read_flags(self, location: ir.Location | None, block: str) -> None:
-        """Ending a thread does not clear a flag's dependency. All other code comes before."""
+        """Reads the flags that may be unread: ending a thread does not clear their dependency.
+
+        All other code comes before the end.
+        """
         unread = self._unread | self._left_unread
         for words, code in zip(FLAG_REGISTERS, sequences.FLAG_READS, strict=True):
             if unread & words:

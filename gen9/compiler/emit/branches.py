@@ -24,7 +24,7 @@ from ir.bit_sets import lowest
 
 @attrs.define(eq=False)
 class _Scope:
-    """The kernel, an arm of an `if`, or a loop: the nodes from `start` up to `end`."""
+    """A region of the layout, from node `start` up to `end`: the kernel, an `if` arm, or a loop."""
 
     kind: str  # "kernel", "then", "else" or "loop"
     start: int
@@ -48,6 +48,12 @@ def _skips_waiting_lanes(node: Node, target: int) -> bool:
 
 
 class _Nesting:
+    """Finds the regions of the layout that can be an `if` or a `while` loop.
+
+    Such a region is entered only at its start, and left only for its merge, or by `break` and
+    `cont`. Sets of edges are the bits of an int: edge 2n + k goes to target k of node n.
+    """
+
     def __init__(self, nodes: list[Node]) -> None:
         self._nodes = nodes
         self._into = [0] * len(nodes)
@@ -68,7 +74,7 @@ class _Nesting:
         self._into_before = [0, *itertools.accumulate(self._into, operator.or_)]
 
     def loops_at(self, head: int, scope: _Scope, refused: set[int]) -> Iterator[_Scope]:
-        """Outermost first. `refused` has the ends of loops that are to use `goto`."""
+        """The loops that start at a node, outermost first. `refused` has ends that use `goto`."""
         for latch in self._latches.get(head, ()):
             end = latch.index + 1
             if end in refused or (latch.predicate and not latch.diverges):
@@ -114,7 +120,7 @@ class _Nesting:
         return self._into[loop.end] | (self._into[last] if self.continues(loop, last) else 0)
 
     def _arm_exits(self, head: Node, start: int, stop: int, scope: _Scope) -> int | None:
-        """None if the arm would not lie inside `scope`, or has another way in."""
+        """The edges that leave an arm. None if it would leave `scope`, or has another way in."""
         end = min(stop, scope.end)
         if start >= end or (stop >= scope.end and stop != scope.merge):
             return None
@@ -126,7 +132,7 @@ class _Nesting:
         return ((1 << 2 * end) - (1 << 2 * start)) & self._into_before[-1]
 
     def _crossing(self, start: int, end: int) -> tuple[int, int]:
-        """The edges that enter a stretch, and those that leave it."""
+        """The edges that enter a region, and those that leave it."""
         into, out_of = self._into_before[end] ^ self._into_before[start], self._from(start, end)
         return into & ~out_of, out_of & ~into
 
@@ -143,14 +149,14 @@ class _Route(NamedTuple):
 
 
 class _Skip(NamedTuple):
-    """A JIP, which is known once every `join` is."""
+    """A JIP that is not known until every `join` is."""
 
     scope: _Scope
     waiting: int
 
 
 def plan_branches(nodes: list[Node]) -> list[tuple[list[Step], list[Step]]]:
-    """What stands before each node's instructions, and what after them."""
+    """The labels and branches that stand before each node's instructions, and after them."""
     nesting, refused = _Nesting(nodes), set[int]()
     while True:
         planner = _Planner(nodes, nesting, refused)
@@ -165,12 +171,12 @@ def _inverted(predicate: ir.Predicate) -> ir.Predicate:
 
 
 def _arrival(scope: _Scope, position: int) -> Label:
-    """Where waiting lanes wake: before the `join`, if there is one."""
+    """The label at which waiting lanes wake: before the `join`, if there is one."""
     return Label(("end", scope) if position == scope.end else ("arrival", position))
 
 
 def _closing(scope: _Scope) -> Label:
-    """Its `else`, `endif` or `while`."""
+    """The label of a region's `else`, `endif` or `while`."""
     return Label(("closing", scope))
 
 
@@ -180,6 +186,8 @@ def _code(position: int) -> Label:
 
 @attrs.define
 class _Planner:
+    """One attempt at choosing the branches, with some loops `refused` their `while`."""
+
     nodes: list[Node]
     nesting: _Nesting
     refused: set[int]

@@ -1,4 +1,4 @@
-"""The shortest bytes for an IR instruction."""
+"""Encodes an IR instruction in the shortest bytes that the EU has for it."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def refusal(text: str, location: ir.Location | None, why: str = "") -> ir.Unsupp
 
 
 def encode_instruction(instruction: ir.Instruction, program: ir.Program) -> Encoded:
-    """Most instructions differ from an earlier one only in their registers' numbers."""
+    """Encodes an instruction by a template: most differ from an earlier one only in registers."""
     numbers: list[int] = []
     results = tuple([_shape(operand, numbers) for operand in instruction.results])
     sources = tuple([_shape(operand, numbers) for operand in instruction.sources])
@@ -109,6 +109,7 @@ def _template(
 
 
 def _in_rows(source: Source, lanes: int) -> Source:
+    """A packed source, with a region that a compacted instruction can name."""
     if is_direct_grf(source) and source.region == PACKED:
         for region in _ROWS:
             row = region.width * source.type.size

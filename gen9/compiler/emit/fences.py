@@ -20,7 +20,7 @@ _READS = (MessageKind.read, MessageKind.byte_read)
 
 
 def barriers_to_fence(nodes: list[Node]) -> set[tuple[int, int]]:
-    """Each is a node's index, and a position among its instructions."""
+    """The barriers that need a fence, each as a node's index and a position in it."""
     instructions = [instruction for node in nodes for instruction in node.instructions]
     if not any(instruction.opcode is BARRIER for instruction in instructions):
         return set()

@@ -22,7 +22,7 @@ from ir.text.printer import format_terminator
 
 @attrs.define(eq=False)
 class Node:
-    """With a predicate, the lanes that it chooses go to the first of two targets."""
+    """A basic block. With a predicate, the lanes that it chooses go to the first of two targets."""
 
     block: ir.Block  # the one that it is, or was made for
     instructions: tuple[ir.Instruction, ...] = ()
@@ -52,7 +52,7 @@ class Node:
 
 
 def build_flow_graph(program: ir.Program) -> list[Node]:
-    """In layout order."""
+    """The nodes of a program, in layout order."""
     nodes = _nodes(program)
     for step in (
         _drop_unreachable,
@@ -125,7 +125,10 @@ def _drop_unreachable(nodes: list[Node]) -> list[Node]:
 
 
 def _skip_forward_stops(nodes: list[Node]) -> list[Node]:
-    """Nothing later runs before such a stop, so its lanes may as well wait at its target."""
+    """Drops empty nodes that only send lanes forward.
+
+    Nothing later runs before such a stop, so its lanes may as well wait at its target.
+    """
     onward: dict[Node, Node] = {}
     kept: list[Node] = []
     for node in reversed(nodes):
@@ -142,7 +145,10 @@ def _skip_forward_stops(nodes: list[Node]) -> list[Node]:
 
 
 def _skip_backward_stops(nodes: list[Node]) -> list[Node]:
-    """A stop that gathers the lanes of just the node before it holds none of them up."""
+    """Drops empty nodes that only send back the lanes of the node before them.
+
+    Such a stop gathers no other lanes, and so holds none up.
+    """
     arrivals = Counter(target for node in nodes for target in node.targets)
     kept = nodes[:1]
     for node in nodes[1:]:
@@ -156,7 +162,10 @@ def _skip_backward_stops(nodes: list[Node]) -> list[Node]:
 
 
 def _split_backward_forks(nodes: list[Node]) -> list[Node]:
-    """Lanes cannot be left behind the thread: all go back together, and part ways there."""
+    """Moves each divergent branch with two backward edges to a new node at the earlier target.
+
+    Lanes cannot be left behind the thread: all go back together, and part ways there.
+    """
     forks: dict[Node, list[Node]] = {}
     for node in nodes:
         if node.diverges and all(target.index <= node.index for target in node.targets):
@@ -167,7 +176,7 @@ def _split_backward_forks(nodes: list[Node]) -> list[Node]:
 
 
 def _add_landings(nodes: list[Node]) -> list[Node]:
-    """The lanes that a backward branch does not take wait right after it."""
+    """Adds a node right after a backward branch, where the lanes that it does not take wait."""
     result = []
     for node in nodes:
         result.append(node)

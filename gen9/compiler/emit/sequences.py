@@ -18,6 +18,8 @@ _BARRIER_ID_BITS = 0x8F000000  # of the header's dword 2
 
 
 class Encoded(NamedTuple):
+    """A machine instruction with its bytes and its use of flags."""
+
     instruction: Instruction  # what `raw` holds, but for the numbers of its general registers
     raw: bytes
     flags: FlagUse

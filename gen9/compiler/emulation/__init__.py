@@ -48,7 +48,7 @@ def _is_simple(instruction: Instruction) -> bool:
 
 
 def _begin(editor: Editor, instruction: Instruction) -> list[Term]:
-    """Its sources, with the editor set to compute from them."""
+    """An instruction's sources as terms, with the editor set to compute from them."""
     if not _is_simple(instruction):
         raise unsupported(
             instruction.location,
@@ -61,6 +61,7 @@ def _begin(editor: Editor, instruction: Instruction) -> list[Term]:
 
 
 def _deliver(editor: Editor, instruction: Instruction, value: Term) -> None:
+    """Writes an expansion's value to the instruction's result."""
     (result,), computed = instruction.results, value.operand
     assert isinstance(result, _REGISTERS)
     is_last_written = isinstance(computed, VReg) and (

@@ -1,4 +1,4 @@
-"""Bit counts and reversal, which the EU has for u32 alone."""
+"""Emulates bit counts and reversal, which the EU has for u32 alone."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which instructions the EU lacks, and what computes each."""
+"""The table of the instructions that the EU lacks, and the expansion that computes each."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ def _rounded_to_odd(a: Term) -> Term:
 
 
 def _convert_in_steps(a: Term, result: Type, saturate: bool) -> Term:
+    """A conversion that the EU makes only in two steps."""
     source = a.type
     if f16 in (source, result):
         # An integer that f32 must round is past f16's range already.
@@ -79,12 +80,12 @@ def _modify_in_words(a: Term) -> Term:
 
 
 def _suits_shift(count: Type, value: Type) -> bool:
-    """A 64-bit count would make a narrower shift work in 64 bits."""
+    """Whether a count's type will do. A 64-bit one would make a narrower shift work in 64 bits."""
     return 1 < count.size <= max(value.size, 4)
 
 
 def _shifted_type(opcode: Opcode, type: Type) -> Type:
-    """The EU extends a source by its own type, whichever way the shift fills."""
+    """The type to shift a value as: the EU extends by the type, however the shift fills."""
     if opcode is SHL:
         return type
     return type.signed if opcode is ASR else type.unsigned
@@ -128,7 +129,7 @@ def _type(operand: object) -> Type:
 
 
 def _has_negation(operand: object) -> bool:
-    """Whether it is a constant that can be subtracted by adding another."""
+    """Whether an operand is a constant that can be subtracted by adding another."""
     if not isinstance(operand, Imm) or operand.type in _QWORDS:
         return False
     signed = operand.type.signed
@@ -140,7 +141,7 @@ def compares_bytes(instruction: Instruction) -> bool:
 
 
 def expansion_of(instruction: Instruction) -> _Expansion | None:
-    """None if the EU has the instruction, or if it gives no value lane by lane."""
+    """An instruction's expansion. None if the EU has it, or if it gives no value lane by lane."""
     opcode = instruction.opcode
     if opcode not in _CANDIDATES:
         return None

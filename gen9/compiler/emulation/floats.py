@@ -1,4 +1,9 @@
-"""Rounding to a whole number, which the EU has for f32 alone."""
+"""Emulates correctly rounded f64 division and square root, and rounding of f16 and f64.
+
+Division and root work on significands, where nothing overflows or underflows. Each refines an f32
+estimate, of which 17 bits must be right, to a value that is the result or the one below, and an
+exact residual then says which. So no result rests on how the last Newton step happened to round.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +47,7 @@ def _nearest_whole_quotient(a: Term, b: Term) -> Term:
 
 
 def _divide_magnitudes(a: Term, b: Term) -> Term:
-    """From and to the bits of positive, finite numbers."""
+    """The bits of a / b, from the bits of two positive, finite numbers."""
     a, b = _normalized(a), _normalized(b)
     b_fraction = b & _UNIT - 1
     # It borrows if a's significand is the lesser, so that their ratio is in [1, 2).
@@ -102,11 +107,12 @@ _ALL_WHOLE = 2.0**52  # no f64 from here up has a fraction
 
 
 def round_half(opcode: str, a: Term) -> Term:
-    """Exact in f32, `fract` too, so that the result is rounded once."""
+    """Rounds an f16 to a whole number by way of f32, where that is exact, as is `fract`."""
     return a.convert(f32).op(opcode).convert(f16)
 
 
 def round_double(opcode: str, a: Term) -> Term:
+    """Rounds an f64 to a whole number, which the EU does for f32 alone."""
     if opcode == "fract":
         return a - round_double("floor", a)
     magnitude = abs(a)

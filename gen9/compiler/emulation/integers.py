@@ -1,4 +1,4 @@
-"""Products, quotients and remainders at the sizes that the EU lacks."""
+"""Emulates products, quotients and remainders at the sizes that the EU lacks."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from ir.types import f64, i16, i32, i64, u32, u64
 
 
 def halves(a: Term) -> tuple[Term, Term]:
-    """The low and the high dword."""
+    """The low and the high dword of a 64-bit value."""
     a = a.view(u64)
     return a.convert(u32), (a >> 32).convert(u32)
 
@@ -18,7 +18,7 @@ def _full_product(a: Term, b: Term) -> Term:
 
 
 def _low_product(a: tuple[Term, Term], b: tuple[Term, Term]) -> Term:
-    """The low 64 bits, from the halves of each factor."""
+    """The low 64 bits of a product, from the halves of each factor."""
     product = _full_product(a[0], b[0])
     pairs = ((a[0], b[1]), (a[1], b[0]))
     crossed = [x * y for x, y in pairs if 0 not in (x.known_bits, y.known_bits)]
@@ -45,7 +45,10 @@ def multiply_high(a: Term, b: Term) -> Term:
 
 
 def subtract_saturating(a: Term, b: Term) -> Term:
-    """The EU subtracts by adding -b, which wraps in b's type before the sum is clamped."""
+    """A saturating a - b that negates nothing.
+
+    The EU subtracts by adding -b, which wraps in b's type before the sum is clamped.
+    """
     return ~(~a).op("add", b, saturate=True) if a.type.is_signed else a.max(b) - b
 
 

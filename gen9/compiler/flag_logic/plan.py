@@ -59,7 +59,7 @@ class Truth(NamedTuple):
 
 
 class _LogicNode(NamedTuple):
-    """Logic that does not reduce to one of its operands."""
+    """An operation on flags that does not reduce to one of its operands."""
 
     name: str
     operands: tuple[Truth, ...]
@@ -74,7 +74,7 @@ class Way(enum.IntEnum):
 
 
 class Chain(NamedTuple):
-    """`result.flag` takes `head`, and then `tail` in the lanes that `head` leaves open."""
+    """Two comparisons into `result.flag`: `head`, then `tail` in the lanes that it leaves open."""
 
     result: Truth
     head: Truth
@@ -84,7 +84,10 @@ class Chain(NamedTuple):
 
 
 def has_two_flags(instruction: Instruction) -> bool:
-    """A `select` uses the predicate's field itself, so there even one flag counts twice."""
+    """Whether an instruction needs two flag fields, where the EU has one.
+
+    A `select` uses the predicate's field itself, so there even one flag counts twice.
+    """
     predicate, modifier = instruction.predicate, instruction.modifier
     return predicate is not None and (
         instruction.opcode is opcodes.SELECT or bool(modifier and modifier.flag != predicate.flag)
@@ -119,7 +122,7 @@ def opposite(comparison: Instruction) -> Condition | None:
 
 
 class FlagPlan:
-    """Flags are known by index."""
+    """The form of each truth value in a program. Flags are known by index."""
 
     def __init__(self, program: Program) -> None:
         self._program, self._values = program, Values(program)
@@ -150,13 +153,13 @@ class FlagPlan:
         return (isinstance(flag, VFlag) and self._aliases.get(flag.index)) or Truth(flag)
 
     def has_mask(self, index: int) -> bool:
-        """Whether its definition writes one."""
+        """Whether a flag's definition writes a mask."""
         return index in self.copied or (
             index in self.wanted_as_mask and (index in self.nodes or index in self.comparisons)
         )
 
     def can_repeat(self, truth: Truth, site: Position) -> bool:
-        """Whether one `cmp` of the original sources gives it at that place."""
+        """Whether one `cmp` of the original sources gives a truth value at that site."""
         comparison = self.comparisons.get(truth.number)
         if comparison is None or (truth.invert and opposite(comparison) is None):
             return False
@@ -186,7 +189,7 @@ class FlagPlan:
                     self.comparisons[flags[0]] = instruction
 
     def _note_writes(self, operands: Iterable[Operand], site: Position) -> list[int]:
-        """Returns the flags among them that are values."""
+        """Records the writes of some operands, and returns the flags among them that are values."""
         flags = []
         for operand in operands:
             operand = operand.start if isinstance(operand, Span) else operand
@@ -198,7 +201,7 @@ class FlagPlan:
         return flags
 
     def _operands_first(self) -> Iterator[int]:
-        """The layout may put a definition after its use."""
+        """Yields the flag logic with operands first. The layout may put a def after its use."""
         seen: set[int] = set()
         stack = [(index, False) for index in reversed(self.logic)]
         while stack:
@@ -266,12 +269,12 @@ class FlagPlan:
         wanted.add(index)
 
     def defined_by_logic(self, instruction: Instruction) -> int | None:
-        """The value that it defines, if it is logic."""
+        """The flag that an instruction defines, if it is flag logic."""
         result = instruction.results[0] if instruction.results else None
         return result.index if isinstance(result, VFlag) and result.index in self.logic else None
 
     def repeats_source(self, instruction: Instruction, site: Position) -> bool:
-        """Whether it is a `flag_mov` that its source's comparison can replace."""
+        """Whether an instruction is a `flag_mov` that its source's comparison can replace."""
         return (
             instruction.opcode is opcodes.FLAG_MOV
             and instruction.predicate is None
@@ -300,7 +303,7 @@ class FlagPlan:
         return Way.REPEAT if self.can_repeat(truth, site) else Way.MASK
 
     def _spare_flag(self, truth: Truth, site: Position) -> VFlag | None:
-        """A flag that holds it, and may be overwritten at that place."""
+        """A flag that holds a truth value, and may be overwritten at that site."""
         index = truth.number
         if index not in self.chains and index not in self.comparisons:
             return None

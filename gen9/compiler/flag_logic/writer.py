@@ -166,7 +166,7 @@ class FlagWriter(Editor):
         self._write_back(instruction.results, results)
 
     def _separate_flags(self, instruction: Instruction) -> None:
-        """Runs it in all of its lanes, and then keeps the outcome where the predicate holds."""
+        """Runs an instruction in all lanes, and keeps the outcome where its predicate holds."""
         predicate, modifier, (result,) = (
             instruction.predicate,
             instruction.modifier,
@@ -203,7 +203,7 @@ class FlagWriter(Editor):
         return -mask if may_negate else self.value("not", u32, mask)
 
     def _old_mask(self, flag: Flag) -> VReg:
-        """What a flag holds before a predicated write, which may be its first."""
+        """The mask of what a flag holds before a predicated write, which may be its first."""
         modifier = ConditionalModifier(Condition.ne, flag)
         self.prologue.append(
             Instruction(
@@ -234,7 +234,10 @@ class FlagWriter(Editor):
                 self._compare_with_zero(mask, result)
 
     def _temporary(self, type: Type) -> VReg:
-        """One that is no lane variable is first written whole, or it would be live from entry."""
+        """A new register for the current lanes.
+
+        One that is no lane variable is first written whole, or it would be live from entry.
+        """
         register = self.register(type)
         if (self.exec_size, self.channel_offset) != (self.width, 0) and not self.no_mask:
             zero = Imm(0, type)
@@ -275,7 +278,10 @@ class FlagWriter(Editor):
         return Truth(self._last_tested[1], truth.invert)
 
     def _false_flag(self) -> VFlag:
-        """Dropping the instruction or the edge instead could leave a register with no write."""
+        """A new flag that is false in every lane.
+
+        Dropping the instruction or the edge instead could leave a register with no write.
+        """
         lanes = self.exec_size, self.channel_offset, self.no_mask
         if lanes != (self.width, 0, False):
             reach = self.channel_offset + self.exec_size
@@ -285,7 +291,7 @@ class FlagWriter(Editor):
         return flag
 
     def _test(self, truth: Truth, way: Way, flag: Flag, predicate: Predicate | None = None) -> None:
-        """Writes it to `flag`, by one `cmp`."""
+        """Writes a truth value to `flag`, by one `cmp`."""
         if way is Way.MASK:
             condition: Condition | None = Condition.eq if truth.invert else Condition.ne
             result: Operand = Null()

@@ -1,4 +1,4 @@
-"""Named memory becomes surfaces, and uniforms become payload values.
+"""Binds resources: named memory becomes surfaces, and uniforms become payload values.
 
 An access that may leave its array is sent to an address that is out of every bound, so that it
 reaches no neighbour. Afterwards `surface_read` and `surface_write` are the dword accesses that are
@@ -30,6 +30,8 @@ _ALIGNED = {"load": "surface_read", "store": "surface_write"}
 
 
 class _AccessBinder:
+    """Rewrites each access to named memory as one to a surface."""
+
     def __init__(self, program: ir.Program) -> None:
         self.e = Editor(program)
         self.payload = Payload(self.e)

@@ -17,13 +17,13 @@ from ir.opcodes import INDEX
 from ir.operands import Operand
 from ir.passes.editor import Editor
 
-# Accesses share a guard within such a stretch of bytes, so that they can still be merged.
+# Accesses share a guard within a span of so many bytes, so that they can still be merged.
 _GUARD_SPAN = 64
 _DEEPEST = 4
 
 
 class GuardedOffset(NamedTuple):
-    """`start + tail`, within `reach`, in lanes that pass all `tests`. Other lanes are outside."""
+    """The offset `start + tail`: within `reach` where all `tests` pass, and else outside."""
 
     start: Operand
     reach: Reach
@@ -48,7 +48,7 @@ class Offsets:
                     self._neighbours[family].append(constant)
 
     def expand(self, step: ir.Instruction) -> None:
-        """An `index` itself. Accesses compute their own offsets, so most need no code."""
+        """Lowers an `index` itself. Accesses compute their own offsets, so most need no code."""
         e, (result,) = self.e, step.results
         if self._values.is_value(result) and self._is_only_followed(result):
             return
@@ -72,7 +72,7 @@ class Offsets:
         return readers
 
     def of(self, offset: Operand, place: Placement, size: int) -> GuardedOffset:
-        """For an access of `size` bytes."""
+        """Emits the offset of an access of `size` bytes."""
         base, steps = self._indices.chain(offset)
         tests, reach = self._indices.chain_tests(offset)
         if any(each.are_needed for each in tests):
@@ -93,7 +93,7 @@ class Offsets:
     def _step(
         self, step: ir.Instruction, base: Operand, tests: Tests, tail: int = 0
     ) -> tuple[Operand, list[ir.VFlag]]:
-        """The sum but for `tail`, and the flags that say where it is the result."""
+        """Emits one `index`: its sum less `tail`, and the flags for where that is the result."""
         e, index, (length, stride) = self.e, self._as_dword(step.sources[1]), step.sources[2:4]
         scaled, flags = e.value("mul", ir.u32, index, stride), []
         if tests.limit is not None:
@@ -118,14 +118,14 @@ class Offsets:
         return index.view(ir.u32)
 
     def _family(self, step: ir.Instruction) -> tuple[object, Any, int]:
-        """An index as a value plus a constant, after a key that its near neighbours share."""
+        """A key that an index shares with its near neighbours, then its value and its constant."""
         value, constant = split_constant(self._values, step.sources[1])
         stride = getattr(step.sources[3], "bits", 0)
         span = (constant * stride + _GUARD_SPAN) // (2 * _GUARD_SPAN)
         return (value and self._outline(value, _DEEPEST), stride, span), value, constant
 
     def _outline(self, value: Operand, depth: int) -> object:
-        """It is equal for values that a later pass will find to be one, and for few others."""
+        """A key that is equal for values that a later pass will merge, and for few others."""
         step = self._values.definition(value)
         if step is None:
             return value if key_of(value) == NO_KEY else key_of(value)
@@ -172,5 +172,5 @@ def all_of(e: Editor, flags: Sequence[ir.VFlag]) -> ir.VFlag:
 
 
 def guarded(e: Editor, flags: Sequence[ir.VFlag], value: Operand, otherwise: Operand) -> Operand:
-    """`value` where all the flags hold."""
+    """Selects `value` where all the flags hold, and `otherwise` elsewhere."""
     return e.value("select", ir.u32, all_of(e, flags), value, otherwise) if flags else value

@@ -25,7 +25,10 @@ SHARED_ADDRESSES = 1 << 16  # the chip ignores higher bits
 
 
 class Placement(NamedTuple):
-    """Byte b of channel c's copy is at `start + b * scale + c * lane_step` of the surface."""
+    """The place of a buffer, a uniform or an array in its surface.
+
+    Byte b of channel c's copy is at `start + b * scale + c * lane_step`.
+    """
 
     surface: ir.Surface
     size: int | None  # None for a buffer, whose size comes with each run
@@ -40,6 +43,8 @@ def is_access(instruction: ir.Instruction) -> bool:
 
 
 class SurfaceMap:
+    """The surfaces of a program, with shared and scratch memory laid out."""
+
     def __init__(self, program: ir.Program, indices: Indices) -> None:
         self._program = program
         self._buffers = {buffer.name: n for n, buffer in enumerate(program.buffers)}
@@ -136,7 +141,7 @@ class SurfaceMap:
                 padded = array.size + -array.size % max(sizes)
                 if array.per_thread:
                     lane_step, scale = 0, 1
-                elif len(sizes) == 1:  # interleaved, so that one index is one stretch of memory
+                elif len(sizes) == 1:  # interleaved, so that one index is one run of memory
                     lane_step, scale = max(sizes), self._channels
                 else:
                     lane_step, scale = padded, 1

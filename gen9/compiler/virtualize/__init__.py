@@ -47,7 +47,7 @@ def _virtualize(program: Program) -> Program:
 
 
 def _is_high_level(program: Program) -> bool:
-    """A quick look that spares most programs the analyses."""
+    """Whether a program is regular already. This quick look spares most programs the analyses."""
     width, registers = program.width, program.registers
     if any(uniform.surface is not None for uniform in program.uniforms):
         return False
@@ -84,7 +84,7 @@ _WORKGROUP_ID_BYTES = (4, 24, 28)  # of the header
 
 
 def _lower_payload(program: Program) -> Program:
-    """With no payload, and an entry block that runs once."""
+    """Replaces the thread payload by instructions, in an entry block that runs once."""
     entry = program.blocks[0].name
     if any(edge.target == entry for block in program.blocks for edge in block.edges):
         jump = Jump(entry, location=program.location)
@@ -105,7 +105,7 @@ def _lower_payload(program: Program) -> Program:
 
 
 class _Payload:
-    """Leaves out what the program never looks at."""
+    """Emits the code that fills the payload, leaving out what the program never looks at."""
 
     def __init__(self, editor: Editor) -> None:
         self.editor, self.program = editor, editor.program
@@ -161,12 +161,13 @@ class _Payload:
 
 
 def _regularize_edges(program: Program) -> Program:
+    """Leaves only lane variables and constants in terminators and block parameters."""
     edges = _Edges(program)
     return edges.editor.finish([edges.rewrite(block) for block in program.blocks])
 
 
 class _Edges:
-    """Any other parameter is written before the edge is taken, where NoMask code can see it."""
+    """Rewrites edges. An irregular parameter is written before its edge, for NoMask code to see."""
 
     def __init__(self, program: Program) -> None:
         self.editor = Editor(program)

@@ -1,4 +1,4 @@
-"""Loads, stores and atomics in a frame, and the messages that stand for them."""
+"""Rewrites loads, stores and atomics in a frame, and the messages that stand for them."""
 
 from __future__ import annotations
 
@@ -48,6 +48,8 @@ def operation_of(instruction: Instruction) -> Opcode:
 
 
 class MemoryAccess:
+    """An irregular access or message, which is emitted as plain accesses."""
+
     def __init__(
         self,
         instruction: Instruction,
@@ -158,7 +160,7 @@ class MemoryAccess:
         return self.operands.read_at(storage, self._offsets(start, message), type)
 
     def _joined(self, registers: list[tuple[Storage, int]]) -> VReg:
-        """A row may be split between the payload's two spans."""
+        """A row in one register, for one that is split between the payload's two spans."""
         editor, dwords = self.editor, moves.packed(_GRF_DWORDS, DWORD_BYTES)
         joined = moves.temporary(editor, u32, len(registers) * len(dwords))
         with moves.running_in(editor, len(dwords), no_mask=True):
@@ -175,7 +177,10 @@ _ACTS, _RESULT, _RECORD_BYTES = (n * _SLOT_BYTES for n in (4, 5, 6))
 
 
 class Serializer:
-    """Sources and results pass through a per-thread array, which any lane can index."""
+    """Does a NoMask instruction's work in plain code: one enabled lane takes each lane in turn.
+
+    Sources and results pass through a per-thread array, which any lane can index.
+    """
 
     def __init__(self, memories: Memories) -> None:
         self._memories = memories
@@ -185,7 +190,7 @@ class Serializer:
         return self._memories.thread_array("lanes", MAX_CHANNELS * _RECORD_BYTES)
 
     def run(self, frame: Frame, opcode: Opcode, sources: Sequence[Operand], type: Type) -> VReg:
-        """Gives the result in the frame's lanes."""
+        """Emits the operation, and returns its result in the frame's lanes."""
         editor, end = frame.editor, len(frame.channels) * _RECORD_BYTES
 
         def slots(byte: int) -> Operand:

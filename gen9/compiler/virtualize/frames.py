@@ -1,4 +1,4 @@
-"""The lanes in which an irregular instruction's work is done, and the ways in and out of them."""
+"""Frames: the lanes that do an irregular instruction's work, and the ways in and out of them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ _LARGEST_STEP = 16  # bytes
 
 
 class Frame(abc.ABC):
-    """Its values have an element for each of `channels`. Making one sets the editor's lanes."""
+    """A set of lanes to compute in, whose values have an element for each of `channels`.
+
+    Making one sets the editor's lanes.
+    """
 
     def __init__(self, editor: Editor, channels: range) -> None:
         self.editor, self.channels = editor, channels
@@ -41,7 +44,7 @@ class Frame(abc.ABC):
         return Imm.of(values[0]) if moves.step_of(values) == 0 else self._varying(values)
 
     def masked(self, value: VReg | Imm) -> VReg | Imm:
-        """Zero in the lanes that do not act."""
+        """A value with zero in the lanes that do not act."""
         if self.acting is None:
             return value
         return self.editor.value("select", value.type, self.acting, value, 0)
@@ -60,14 +63,14 @@ class Frame(abc.ABC):
 
     @abc.abstractmethod
     def logic(self, name: str, *flags: VFlag | FlagImm) -> VFlag:
-        """`name` is mov, not, and, or or xor."""
+        """Emits logic on flags. `name` is mov, not, and, or or xor."""
 
     @abc.abstractmethod
     def _varying(self, values: Sequence[int]) -> VReg | Imm: ...
 
 
 class Masked(Frame):
-    """Plain instructions on lane variables. Lanes outside `channels` compute, but do not act."""
+    """A frame of plain instructions. Lanes outside `channels` compute, but do not act."""
 
     def __init__(self, editor: Editor, channels: range) -> None:
         super().__init__(editor, channels)
@@ -139,7 +142,7 @@ class Masked(Frame):
 
 
 class Unmasked(Frame):
-    """NoMask instructions from channel 0, on temporaries that they write whole."""
+    """A frame of NoMask instructions from channel 0, on temporaries that they write whole."""
 
     def __init__(self, editor: Editor, channels: range) -> None:
         super().__init__(editor, channels)

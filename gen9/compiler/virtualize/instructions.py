@@ -47,7 +47,7 @@ def has_packed_lanes(register: VirtualRegister, width: int) -> bool:
 
 
 def regularize_instructions(program: Program, may_mix: bool) -> Program:
-    """The program's edges are regular already, and it has no payload."""
+    """Makes each instruction regular, in a program with regular edges and no payload."""
     rewriter = _Rewriter(program, may_mix)
     editor, width = rewriter.editor, program.width
     blocks = editor.rewritten_blocks(rewriter.expand)
@@ -145,7 +145,7 @@ class _Rewriter:
             operands.write(target, value)
 
     def _value(self, instruction: Instruction, operands: FrameOperands, target: Any) -> Any:
-        """Of flag logic, `undef`, `index`, a subgroup operation, or what a thread is told."""
+        """The result of flag logic, `undef`, `index`, a subgroup operation or a system value."""
         editor, frame, opcode = self.editor, operands.frame, instruction.opcode
         sources = _sources(instruction, operands)
         if opcode is opcodes.INDEX:
@@ -167,7 +167,7 @@ class _Rewriter:
         return editor.value(opcode.name, target.type, *sources)
 
     def _thread_value(self, frame: Frame, name: str, type: Type, sources: tuple[Any, ...]) -> Any:
-        """For disabled lanes too. It is taken at entry, where channel 0 is always enabled."""
+        """A system value for disabled lanes too, taken at entry, where channel 0 is enabled."""
         editor = self.editor
         if name == "subgroup_lane":
             return frame.table(frame.channels)

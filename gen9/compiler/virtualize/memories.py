@@ -25,7 +25,11 @@ def _refusal(instruction: Instruction, what: str, advice: str) -> UnsupportedErr
 
 
 class Memories:
-    """A private array that NoMask code reaches becomes one for the thread, a row for a channel."""
+    """The memories of a program, with the declarations that rewriting it adds.
+
+    A private array that NoMask code reaches becomes one for the thread, with a row for each
+    channel.
+    """
 
     def __init__(self, program: Program) -> None:
         self._program = program
@@ -74,7 +78,7 @@ class Memories:
         return Symbol(name)
 
     def fixed_size(self, memory: Symbol | Surface) -> int | None:
-        """In bytes; None for a buffer."""
+        """A memory's size in bytes; None for a buffer."""
         if isinstance(memory, Surface):
             return array_offsets(self._program.shared_arrays)[-1]
         return self._fixed_sizes.get(memory.name)
@@ -82,7 +86,7 @@ class Memories:
     def offset(
         self, frame: Frame, memory: Symbol | Surface, offset: Operand, type: Type
     ) -> Operand:
-        """Where an access at `offset` now lies."""
+        """The offset at which an access to `offset` now lies."""
         size = self.row_bytes.get(memory.name) if isinstance(memory, Symbol) else None
         if size is None:
             return offset

@@ -1,4 +1,4 @@
-"""NoMask code that moves bytes between registers, in shapes that the EU has."""
+"""Emits NoMask code that moves bytes between registers, in shapes that the EU has."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _UNSIGNED = {1: u8, 2: u16, 4: u32}
 
 @contextlib.contextmanager
 def running_in(editor: Editor, exec_size: int, *, no_mask: bool) -> Iterator[None]:
+    """Sets the editor's lanes for the length of a `with` block."""
     before = editor.exec_size, editor.channel_offset, editor.no_mask
     editor.use_lanes(exec_size, 0, no_mask)
     yield

@@ -41,7 +41,7 @@ class FrameOperands:
         self.storage_map, self.frame, self.editor = storage_map, frame, frame.editor
 
     def read(self, operand: Operand) -> Any:
-        """It keeps its source modifiers. An operand that is no value is given back."""
+        """Reads an operand, keeping its source modifiers. One that is no value is given back."""
         if isinstance(operand, Flag | FlagImm):
             return self.test(Predicate(operand))
         if not isinstance(operand, RegisterOperand):
@@ -83,7 +83,7 @@ class FrameOperands:
         return self.editor.compare(condition, found, bits if needs_all else 0)
 
     def read_at(self, storage: Storage, offsets: Sequence[int] | VReg, type: Type) -> VReg:
-        """`offsets` is in bytes: a number for each channel or, for an array, a value."""
+        """Reads storage at byte `offsets`: a number for each channel or, for an array, a value."""
         frame = self.frame
         if isinstance(storage, VReg):
             assert not isinstance(offsets, VReg)

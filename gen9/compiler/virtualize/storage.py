@@ -1,4 +1,4 @@
-"""Decides where each register and flag lives."""
+"""Decides where each register and flag lives, from the bytes that the operands may touch."""
 
 from __future__ import annotations
 
@@ -38,6 +38,8 @@ _FLAG_BYTES = 4
 
 
 class Use(NamedTuple):
+    """A range of bytes that an operand may touch."""
+
     owner: Owner
     start: int
     end: int
@@ -47,7 +49,7 @@ class Use(NamedTuple):
 
 
 def locate(operand: VReg | Grf | Arf | PhysicalFlag) -> tuple[Owner, int]:
-    """What an operand lies in, and at which byte."""
+    """The register or the file that an operand lies in, and its first byte there."""
     if isinstance(operand, VReg):
         return operand.index, operand.offset
     if isinstance(operand, Grf):
@@ -60,7 +62,7 @@ def locate(operand: VReg | Grf | Arf | PhysicalFlag) -> tuple[Owner, int]:
 
 
 def uses(program: Program, *, virtual: bool = False) -> Iterator[Use]:
-    """Of physical registers and flags and, if asked, of virtual registers."""
+    """Yields the uses of physical registers and flags and, if asked, of virtual registers."""
     kinds = (Grf, Arf, Indirect, PhysicalFlag, Span, *[VReg] * virtual)
     width = program.width
     for block in program.blocks:
@@ -110,10 +112,10 @@ _LARGEST_ELEMENT = 8
 
 
 class StorageMap:
-    """What each channel uses for itself alone is a lane variable. Anything else has a home.
+    """The lane variable or the raw storage of each register and flag.
 
-    Physical registers are cut into pieces that no operand straddles. Flags that have a home are
-    the bits of one dword.
+    What each channel uses for itself alone is a lane variable. Physical registers are cut into
+    pieces that no operand straddles. A flag in raw storage is the bits of one dword.
     """
 
     def __init__(self, editor: Editor, memories: Memories) -> None:
@@ -141,7 +143,7 @@ class StorageMap:
         return variable
 
     def find(self, operand: VReg | Grf | Arf | PhysicalFlag) -> tuple[Storage, int]:
-        """The home of a register that is no lane variable, and the operand's first byte in it."""
+        """The storage of a register that is no lane variable, and the operand's first byte."""
         if isinstance(operand, VReg):
             size = self._editor.program.registers[operand.index].size
             return self._virtual_storage(operand.index, size), operand.offset

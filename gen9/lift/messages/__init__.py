@@ -1,4 +1,4 @@
-"""Lifts a `send` to loads, stores and atomics."""
+"""Lifts a `send` to loads, stores and atomics. The table at the end has each kind's lifter."""
 
 from __future__ import annotations
 
@@ -28,7 +28,10 @@ from ir.operands import SCALAR
 
 
 def lift_send(e: LiftEmitter, instruction: Instruction, memory: MemoryMap) -> None:
-    """The caller ends the thread, and puts a barrier at the `wait` that follows its message."""
+    """Lifts a send's message.
+
+    The caller ends the thread, and puts a barrier at the `wait` that follows a barrier message.
+    """
     send, stated, message = instruction.send, lengths(instruction), message_of(instruction)
     assert send is not None
     if stated is None:
@@ -50,6 +53,7 @@ def lift_send(e: LiftEmitter, instruction: Instruction, memory: MemoryMap) -> No
 def _lift_scattered(
     e: LiftEmitter, message: Message, registers: MessageRegisters, memory: MemoryMap
 ) -> None:
+    """Lifts a read or a write that has an address for each lane."""
     (_lift_write if message.writes else _lift_read)(e, message, registers, memory)
 
 
@@ -139,7 +143,7 @@ def _lane_by_lane(
     offset: Number,
     operands: Sequence[Number],
 ) -> None:
-    """For operations that the IR lacks.
+    """Lifts an atomic operation that the IR lacks, as two atomics for each lane.
 
     Nothing can come between a lane's two atomics: a kernel that uses an atomic's result runs its
     workgroups in order, and threads take turns only at barriers.
@@ -177,6 +181,7 @@ _OWORD_DWORDS = OWORD_BYTES // 4
 def _lift_block(
     e: LiftEmitter, message: Message, registers: MessageRegisters, memory: MemoryMap
 ) -> None:
+    """Lifts a block message, which moves consecutive dwords from an address in its header."""
     lanes = e.exec_size, e.channel_offset, e.no_mask
     e.use_lanes(1, no_mask=True)
     start = _block_start(e, message, registers).view(region=SCALAR)
@@ -202,7 +207,7 @@ def _lift_block(
 
 
 def _block_start(e: LiftEmitter, message: Message, registers: MessageRegisters) -> ir.VReg:
-    """The block's byte offset, where the response cannot overwrite it."""
+    """The block's byte offset, in a register that the response cannot overwrite."""
     if message.a64:  # clamped, so that no dword wraps to the start of the buffer below
         return e.value("min", ir.u32, registers.header(0), NOWHERE)
     address: Number = registers.header(GLOBAL_OFFSET)

@@ -1,4 +1,4 @@
-"""Where a message's header, addresses, data and response lie."""
+"""The registers that hold a message's header, addresses, data and response."""
 
 from __future__ import annotations
 
@@ -37,11 +37,14 @@ class MessageRegisters:
         return ir.Grf(self._payload[0], ir.u32, offset=4 * dword, region=SCALAR)
 
     def addresses(self, outlast_response: bool) -> Row:
-        """With `outlast_response`, they may be read after some of the response is written."""
+        """The lanes' addresses. With `outlast_response`, writing the response leaves them whole."""
         return self._row(self._message.header, self._message.address_length, outlast_response)
 
     def data(self, component: int, type: ir.Type) -> Row:
-        """A type narrower than a dword is the low bytes of each. It outlasts the response."""
+        """One component of the data, which writing the response leaves whole.
+
+        A type narrower than a dword is the low bytes of each.
+        """
         message = self._message
         start = message.header + message.address_length + component * message.component_length
         row = self._row(start, message.component_length, outlast_response=True)

@@ -24,7 +24,7 @@ When: TypeAlias = Predicate | ir.VFlag | None
 
 
 class Route(NamedTuple):
-    """No lane takes two of a message's routes."""
+    """A memory, and the lanes of a message that reach it. No lane takes two routes."""
 
     symbol: ir.Symbol
     when: When
@@ -39,6 +39,7 @@ def access(
     offset: Number,
     *values: Operand,
 ) -> None:
+    """Emits a load, a store or an atomic along each route."""
     for symbol, when, stray in routes:
         e.emit(opcode, results, symbol, NOWHERE if stray else offset, *values, predicate=when)
 
@@ -46,7 +47,7 @@ def access(
 def lane_routes(
     e: LiftEmitter, message: Message, registers: MessageRegisters, memory: MemoryMap, once: bool
 ) -> tuple[list[Route], Number]:
-    """With each lane's offset. `once` says that each route will be taken just once."""
+    """A message's routes, and each lane's offset. `once` says that each route is taken once."""
     addresses = registers.addresses(outlast_response=message.a64 or not once)
     if message.a64:
         low = addresses.view(region=ir.Region.stride(2))
@@ -65,7 +66,7 @@ def lane_routes(
 
 
 def surface_memory(message: Message, memory: MemoryMap) -> ir.Symbol:
-    """What a message with 32-bit addresses reaches."""
+    """The memory that a message with 32-bit addresses reaches."""
     index = message.surface
     if _is_stateless(message):
         if message.atomic:
@@ -106,7 +107,7 @@ def surface_offset(
 def routes_by_address(
     e: LiftEmitter, message: Message, memory: MemoryMap, high: Number, when: When
 ) -> list[Route]:
-    """`high` is the upper dword of each lane's 64-bit address."""
+    """The routes of a message with 64-bit addresses, whose upper dwords are `high`."""
     if not _is_stateless(message):
         raise NotModelledError(f"a 64-bit address on surface {message.surface}")
     changes = message.writes or message.atomic
@@ -142,7 +143,7 @@ def _as_flag(e: LiftEmitter, when: Predicate | ir.VFlag) -> Operand:
 
 
 def lane_numbers(e: LiftEmitter) -> Number:
-    """0, 1, 2, ..., whatever the channel offset."""
+    """Each lane's number in the instruction, from 0, whatever the channel offset."""
     channel = e.value("subgroup_lane", ir.u32)
     return e.value("sub", ir.u32, channel, e.channel_offset) if e.channel_offset else channel
 

@@ -1,4 +1,9 @@
-"""What the descriptors of a `send` mean."""
+"""The messages that a `send` can carry, and what its descriptors mean.
+
+To add a message, give it a `Kind` in `message.py` unless one fits, and a form in `descriptors.py`.
+The codec, the disassembler and the rules of `gen9.validation.eu.messages` then know it. It runs
+once `gen9.lift.messages` lifts its kind.
+"""
 
 from gen9.machine.messages.descriptors import (
     Lengths,

@@ -1,4 +1,4 @@
-"""From descriptors to messages, and back."""
+"""The form of each message: where its fields lie in a descriptor, for decoding and encoding."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from gen9.machine.messages.message import AtomicOp, Kind, Message, Unit
 
 
 class Bits(NamedTuple):
+    """A run of bits in a descriptor."""
+
     high: int
     low: int
 
@@ -31,7 +33,7 @@ _SECOND_PAYLOAD_LENGTH, _END_OF_THREAD = Bits(9, 6), Bits(5, 5)  # in the extend
 
 
 class _Field(NamedTuple):
-    """`values[n]` is what the bits mean when they hold n; None if n is reserved."""
+    """A field of a descriptor. `values[n]` is what it means when it holds n; None if reserved."""
 
     name: str  # an attribute of `Message`
     bits: Bits
@@ -40,7 +42,10 @@ class _Field(NamedTuple):
 
 @attrs.frozen
 class _Form:
-    """The messages that differ from `base` only in `fields`. Other bits are hints, and ignored."""
+    """The descriptors of the messages that differ from `base` only in `fields`.
+
+    `fixed` has the bits that identify them. Other bits are hints, and are ignored.
+    """
 
     base: Message
     fixed: Mapping[Bits, int]
@@ -164,6 +169,7 @@ def _atomics() -> Iterator[_Form]:
 
 
 def _forms() -> Iterator[_Form]:
+    """Yields every form. A descriptor takes the first of its unit that fits."""
     for writes in (False, True):
         yield from _data_port_0(writes)
         yield from _data_port_1(writes)
@@ -185,7 +191,7 @@ _MOST_RESPONSE = 16
 
 
 class Lengths(NamedTuple):
-    """In registers."""
+    """The lengths of a send's two payloads and of its response, in registers."""
 
     payload: int
     second_payload: int
@@ -193,7 +199,7 @@ class Lengths(NamedTuple):
 
 
 def lengths(instruction: Instruction) -> Lengths | None:
-    """What the descriptors state. None if one comes from a0, or if this is not a send."""
+    """The lengths that a send's descriptors state. None if one is in a0, or if it is no send."""
     send = instruction.send
     if send is None or send.descriptor is None or send.extended is None:
         return None
@@ -212,7 +218,7 @@ def expected_lengths(instruction: Instruction) -> tuple[int, int] | None:
 
 
 def message_of(instruction: Instruction) -> Message | None:
-    """None if the descriptor comes from a0, or is not that of a message that we model."""
+    """The message of a send. None if its descriptor is in a0, or is not one that we model."""
     send = instruction.send
     if send is None or send.descriptor is None:
         return None
@@ -221,13 +227,13 @@ def message_of(instruction: Instruction) -> Message | None:
 
 @functools.lru_cache(maxsize=4096)
 def decode_message(unit: int, descriptor: int) -> Message | None:
-    """Takes no notice of the descriptor's lengths."""
+    """The message that a descriptor stands for, whatever lengths it states."""
     found = (form.decode(descriptor) for form in _FORMS if form.base.unit == unit)
     return next(filter(None, found), None)
 
 
 def encode_message(message: Message, second_payload: int = 0) -> Send:
-    """The descriptors, with the last `second_payload` registers in a `sends`'s second payload."""
+    """A message's descriptors. Its last `second_payload` registers go in the second payload."""
     codes = (form.encode(message) for form in _FORMS if form.base.kind is message.kind)
     descriptor = next((code for code in codes if code is not None), None)
     if descriptor is None:

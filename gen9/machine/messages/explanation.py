@@ -1,4 +1,4 @@
-"""Any send in words, for listings and errors."""
+"""Describes any send in words, for listings and errors."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ _NAMED: dict[int, tuple[Bits, dict[int, str], bool]] = {
 
 
 def explain(instruction: Instruction) -> str:
-    """A one-line comment: the message, then the registers that it sends and gets back."""
+    """A send's comment in a listing: its message, then the registers that it sends and gets."""
     send, stated = instruction.send, lengths(instruction)
     if send is None:
         return ""

@@ -32,6 +32,8 @@ class Unit(enum.IntEnum):
 
 
 class Kind(enum.Enum):
+    """What a message does. The value is its name in a listing."""
+
     untyped = "untyped"
     byte_scattered = "byte scattered"
     dword_scattered = "dword scattered"
@@ -45,6 +47,8 @@ class Kind(enum.Enum):
 
 
 class AtomicOp(enum.Enum):
+    """The operation of an atomic message. The first 15 are in the order of their codes."""
+
     and_ = "and"
     or_ = "or"
     xor = "xor"
@@ -73,7 +77,7 @@ class AtomicOp(enum.Enum):
 
 @attrs.frozen
 class Message:
-    """A field that its kind does not have keeps its default.
+    """A message to a shared function. A field that its kind does not have keeps its default.
 
     The payload is a header, if there is one; an address for each lane, unless it is a block; then
     the data. Data and response hold one whole component after another.
@@ -110,7 +114,7 @@ class Message:
 
     @property
     def address_length(self) -> int:
-        """In registers, as are the other lengths."""
+        """The registers that the lanes' addresses take. The other lengths count registers too."""
         return 0 if self.is_block else self.lanes * (8 if self.a64 else 4) // GRF_BYTES
 
     @property
@@ -127,7 +131,7 @@ class Message:
 
     @property
     def payload_length(self) -> int:
-        """Over both payloads."""
+        """The registers that the message sends, over both payloads."""
         if not self.accesses_memory:
             return 1
         return self.header + self.address_length + self.data_components * self.component_length

@@ -1,4 +1,8 @@
-"""The EU's rules, for machine instructions. A rule's docstring gives its reason."""
+"""The EU's rules for machine instructions, in tables by diagnostic code.
+
+A rule is a function that yields a message for each fault. Its docstring states the fact of the
+hardware that it enforces. To add one, write it in its family's module and list it here.
+"""
 
 from __future__ import annotations
 
@@ -23,6 +27,8 @@ from gen9.validation.eu.subject import Operand, OperandRule, Rule, Subject
 
 
 class Breach(NamedTuple):
+    """A broken rule: its diagnostic code, and a message."""
+
     code: str
     message: str
 
@@ -185,7 +191,7 @@ def breaches(instruction: Instruction, device: ir.DeviceInfo) -> list[Breach]:
 
 
 def operand_breaches(operands: list[Operand]) -> list[Breach]:
-    """The rules that these break, whatever uses them."""
+    """The rules that some operands break, whatever instruction uses them."""
     return _each(_REGION, operands) + _each(_PLACE, operands)
 
 

@@ -1,4 +1,7 @@
-"""Rules for one- and two-source instructions in Align16, which works on rows of four channels."""
+"""Rules for Align16, which works on rows of four channels, and for three-source instructions.
+
+Those are always in Align16, and their short operand fields leave much out.
+"""
 
 from __future__ import annotations
 
@@ -47,7 +50,7 @@ _F64_ROW, _MOST_TESTED_LANES = 2, 16
 
 
 def operands(subject: Subject) -> Iterator[str]:
-    """There are no bits for a register file or an addressing mode."""
+    """A three-source operand has no bits for a register file or an addressing mode."""
     instruction = subject.instruction
     named = [("the destination", instruction.destination)] + [
         (f"src{position}", source) for position, source in enumerate(instruction.sources)
@@ -58,7 +61,7 @@ def operands(subject: Subject) -> Iterator[str]:
 
 
 def regions(subject: Subject) -> Iterator[str]:
-    """Operands are packed from a 16-byte boundary, but a source may repeat one element."""
+    """Three-source operands are packed from a 16-byte boundary, but a source may be a scalar."""
     if subject.instruction.align16 or subject.lanes == 1:
         return
     for operand in subject.operands:

@@ -1,4 +1,4 @@
-"""Rules for channels, flags, modifiers and instruction options."""
+"""Rules for channels, flags, source modifiers, saturation, conditions and instruction options."""
 
 from __future__ import annotations
 
@@ -91,7 +91,7 @@ def condition_allowed(subject: Subject) -> Iterator[str]:
 
 
 def control_register(subject: Subject) -> Iterator[str]:
-    """Nothing else makes later instructions wait for the new modes."""
+    """A write to cr0 needs {Switch}, or later instructions do not wait for the new modes."""
     destination = subject.destination
     if (
         destination
@@ -124,7 +124,7 @@ def saturated_negation(subject: Subject) -> Iterator[str]:
 
 
 def unreliable_saturation(subject: Subject) -> Iterator[str]:
-    """Sources disagree on whether other integers wrap so, and on whether `frc` can be clamped."""
+    """Accounts of the chip disagree on whether other integers wrap so, and on clamping `frc`."""
     if subject.opcode == "frc" and subject.instruction.saturate:
         yield "frc may not saturate; clamp its result with a mov"
     for operand in _clamped_negations(subject):

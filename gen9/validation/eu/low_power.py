@@ -1,4 +1,4 @@
-"""Broxton and Gemini Lake send 64-bit operations and dword multiplies down a simpler pipe."""
+"""Rules for Broxton and Gemini Lake, whose pipe for 64 bits and dword multiplies is simpler."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ir.message import DWORD_BYTES, QWORD_BYTES
 
 
 def _restriction(subject: Subject) -> str:
-    """How a message starts; empty if the instruction takes the usual pipe."""
+    """The opening words of a diagnostic, or "" if the instruction takes the usual pipe."""
     if subject.opcode in THREE_SOURCE:
         return ""
     if any(type.size == QWORD_BYTES for type in subject.types):
@@ -40,7 +40,7 @@ def with_plain_rows(subject: Subject) -> list[Operand]:
 
 
 def regions(subject: Subject) -> Iterator[str]:
-    """That pipe cannot move data between lanes, apart from repeating a scalar."""
+    """The wide pipe cannot move data between lanes, apart from repeating a scalar."""
     destination, operation = subject.destination, _restriction(subject)
     if not operation or subject.instruction.align16:
         return
@@ -60,7 +60,7 @@ def regions(subject: Subject) -> Iterator[str]:
 
 
 def rows(subject: Subject) -> Iterator[str]:
-    """It is specified only for regions whose rows follow each other."""
+    """The wide pipe is specified only for regions whose rows follow each other."""
     if (operation := _restriction(subject)) and not subject.given.align16:
         for source in subject.sources:
             region = source.register.region
@@ -69,7 +69,7 @@ def rows(subject: Subject) -> Iterator[str]:
 
 
 def operands(subject: Subject) -> Iterator[str]:
-    """It reaches only general registers, and those directly."""
+    """The wide pipe reaches only general registers, and those directly."""
     if operation := _restriction(subject):
         for operand in subject.operands:
             if not operand.is_direct_grf:
@@ -79,7 +79,7 @@ def operands(subject: Subject) -> Iterator[str]:
 
 
 def options(subject: Subject) -> Iterator[str]:
-    """Its dependency checks cannot be turned off."""
+    """The wide pipe's dependency checks cannot be turned off."""
     if operation := _restriction(subject):
         for option in sorted(subject.instruction.options & {"NoDDChk", "NoDDClr"}):
             yield f"{operation} cannot have the option {{{option}}}"

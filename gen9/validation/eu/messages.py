@@ -1,4 +1,4 @@
-"""Rules for a `send`, whose operands are runs of whole registers."""
+"""Rules for a `send` and its message, whose operands are runs of whole registers."""
 
 from __future__ import annotations
 

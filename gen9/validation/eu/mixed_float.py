@@ -33,7 +33,7 @@ def arithmetic(subject: Subject) -> Iterator[str]:
 
 
 def move(subject: Subject) -> Iterator[str]:
-    """The manual makes no exception for `mov`, though wider ones have been seen to work."""
+    """The manual has the same limits for `mov`, though wider ones have been seen to work."""
     if subject.opcode == "mov":
         repeats = all(source.is_scalar and source.is_direct_grf for source in subject.sources)
         if not (repeats and subject.types[0] is ir.f32):
@@ -41,7 +41,7 @@ def move(subject: Subject) -> Iterator[str]:
 
 
 def lone_half(subject: Subject) -> Iterator[str]:
-    """Packed halves start at a multiple of 16 bytes. The manual excepts no single one."""
+    """Packed halves start at a multiple of 16 bytes. The manual makes no exception for one lane."""
     result = subject.destination
     if subject.opcode in THREE_SOURCE or subject.lanes > 1 or not result:
         return

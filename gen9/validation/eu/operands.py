@@ -1,4 +1,4 @@
-"""Rules for one register operand, whatever the opcode."""
+"""Rules for one register operand, whatever the opcode, and for what may be a source."""
 
 from __future__ import annotations
 
@@ -129,7 +129,7 @@ def architecture_register(operand: Operand) -> Iterator[str]:
 
 
 def indirect_address(operand: Operand) -> Iterator[str]:
-    """Addresses are words of a0, with a signed 10-bit offset. Only a source has one a row."""
+    """Addresses are words of a0 plus a signed 10-bit offset. Only a source has one for each row."""
     register = operand.register
     if register.address is None:
         return

@@ -26,12 +26,12 @@ class Operand(NamedTuple):
 
     @property
     def start(self) -> int:
-        """Its first byte within its first register. An indirect one is given the best case."""
+        """The operand's first byte in its first register. An indirect one gets the best case."""
         return 0 if self.register.address is not None else self.register.offset % GRF_BYTES
 
     @property
     def extent(self) -> int:
-        """The bytes from its first to its last; of one row, if each has its own address."""
+        """The bytes from the operand's first to its last; of one row, if each has an address."""
         register, region = self.register, self.register.region
         last = (min(region.width, self.lanes) - 1) * region.hstride
         if not register.per_row:
@@ -61,9 +61,10 @@ def type_of(source: Source) -> ir.Type:
 
 
 class Subject:
-    """`destination`, `sources` and `operands` leave out null and immediates.
+    """The instruction that the rules judge, with its operands and their types.
 
-    `instruction` is in Align1 terms if it can be, and `given` is as it came.
+    `destination`, `sources` and `operands` leave out null and immediates. `instruction` is in
+    Align1 terms if it can be, and `given` is as it came.
     """
 
     def __init__(self, instruction: Instruction) -> None:

@@ -34,18 +34,18 @@ _LINE_RULES = [rule for rule in RULES if isinstance(rule, LineRules)]
 
 
 class _DoubtError(Exception):
-    """The program may have a fault. It is for `gen9.validate` to say."""
+    """The program may have a fault, so `gen9.validate` must judge it."""
 
 
 class _Verdict(NamedTuple):
-    """On a shape that has no fault."""
+    """What is known of a shape of line that has no fault."""
 
     ruled_out: int  # the bits of the properties that a program with such a line cannot have
     machine: MachineInstruction | None  # of some instruction of that shape, in physical registers
 
 
 class _Summary(NamedTuple):
-    """Of a block that has no fault of its own. Registers and flags are known by key."""
+    """What is known of a block that has no fault of its own. Registers and flags go by key."""
 
     block: ir.Block
     ruled_out: int
@@ -61,12 +61,15 @@ _Line: TypeAlias = tuple[ir.Instruction, list[int], list[int], _Verdict]
 
 @functools.lru_cache(maxsize=16)
 def _verdicts(*setting: Hashable) -> dict[Shape, _Verdict]:
-    """Shared by all compiles, which meet the same few shapes over and over."""
+    """The verdicts for one setting. All compiles share them, as they meet the same few shapes."""
     return {}
 
 
 class _Summarizer:
-    """For one program, whose declarations and block headers are well formed."""
+    """Checks each line and each block once, and keeps what later stages need to know of it.
+
+    It serves one program, whose declarations and block headers are well formed.
+    """
 
     def __init__(self, context: Context, body: Body, lines: dict[int, _Line]) -> None:
         program = context.program
@@ -228,7 +231,7 @@ class Revalidator:
             self._successors, self._reached_by = successors, _reached_by(successors)
 
     def _may_read_unwritten(self, program: ir.Program, summaries: list[_Summary]) -> bool:
-        """False if a path leads to each read from a write. Some other reads are sound too."""
+        """Whether some read has no path to it from a write. Such a read may still be sound."""
         wanted: set[int] = set().union(*[summary.reads for summary in summaries])
         writers = dict.fromkeys(wanted, 0)
         for number, summary in enumerate(summaries):

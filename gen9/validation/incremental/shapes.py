@@ -24,7 +24,10 @@ _READ_CONSTANTS = frozenset(
 
 
 class Shapes:
-    """For well-formed lines of one program. Enum members go by their id, which hashes faster."""
+    """Computes the shapes of the well-formed lines of one program.
+
+    Enum members go by their id, which hashes faster.
+    """
 
     def __init__(self, context: Context, is_physical: bool) -> None:
         program = context.program
@@ -53,7 +56,7 @@ class Shapes:
         )
 
     def results(self, operands: Sequence[Operand], lanes: int) -> Shape:
-        """Of several destinations, which must not overlap."""
+        """The shape of several destinations, which must not overlap."""
         names = {
             (type(operand), operand.index)
             for operand in operands
@@ -63,7 +66,7 @@ class Shapes:
         return overlaps, self._operands(operands, lanes)
 
     def terminator(self, terminator: Terminator, lanes: int) -> Shape:
-        """It says nothing of whether the edges fit their targets."""
+        """The shape of a terminator. It says nothing of whether the edges fit their targets."""
         predicate = isinstance(terminator, Branch) and self._predicate(terminator.predicate)
         return type(terminator), predicate, self._operands(terminator.reads(), lanes)
 
