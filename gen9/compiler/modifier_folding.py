@@ -9,10 +9,11 @@ It leaves simple form, so it is the last optimisation.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import cast
 
 import attrs
 
+from gen9.compiler.operands import Register, Value, value_types
 from ir.analysis.lanes import key_of
 from ir.analysis.values import PURE, Values, is_bare
 from ir.instruction import Condition, Instruction
@@ -38,6 +39,8 @@ from ir.passes.rewrite import with_blocks, with_code, with_sources
 from ir.program import Program, Property
 from ir.types import Type, i16, u16
 
+_MOST_BETWEEN = 12  # instructions that a flag's live range may grow by
+
 _Site = tuple[int, int]  # a block, and a position in it
 
 
@@ -62,7 +65,7 @@ class _DefUse:
     def site(self, value: Operand) -> _Site:
         return self._sites[key_of(value)]
 
-    def definition(self, operand: Operand) -> Any:
+    def definition(self, operand: Operand) -> Instruction | None:
         """The instruction whose one result is this value, if there is one."""
         site = self._sites.get(key_of(operand))
         return site and self.code[site[0]][site[1]]
@@ -105,33 +108,44 @@ class _DefUse:
             self._reads[key] = self._reads.get(key, 0) + change
 
 
-def _unary(defs: _DefUse, operand: Any) -> Any:
-    """The definition of a register, if it is just one operation on a stable register."""
+def _sources(inst: Instruction) -> tuple[Value, ...]:
+    """The sources of an arithmetic instruction, which are all registers or immediates."""
+    return cast("tuple[Value, ...]", inst.sources)
+
+
+def _result_type(inst: Instruction) -> Type:
+    return cast("Register | Null", inst.results[0]).type
+
+
+def _unary(defs: _DefUse, operand: Value) -> tuple[Instruction, VReg] | None:
+    """A register's definition and its source, if it is just one operation on a stable register."""
     inst = defs.definition(operand)
     if not inst or len(inst.sources) != 1 or inst.saturate or inst.modifier:
         return None
     source = inst.sources[0]
-    return inst if isinstance(source, VReg) and defs.values.is_stable(source) else None
+    return (inst, source) if isinstance(source, VReg) and defs.values.is_stable(source) else None
 
 
-def _wraps(inst: Any) -> bool:
+def _wraps(inst: Instruction) -> bool:
     """Whether a result depends only on the low bits of its sources, all of its own size."""
-    size = inst.results[0].type.size
+    size = _result_type(inst).size
     return (
         inst.opcode in (MOV, ADD, SUB, MUL)
         and not inst.saturate
-        and all(source.type.size == size for source in inst.sources)
+        and all(source.type.size == size for source in _sources(inst))
     )
 
 
-def _modified(defs: _DefUse, inst: Any, operand: Any) -> Any:
+def _modified(defs: _DefUse, inst: Instruction, operand: VReg) -> VReg:
     """An operand with its definition's negate, absolute or not folded in, if that is exact."""
-    definition = _unary(defs, operand)
-    if not definition or (inner := definition.sources[0]).type is not definition.results[0].type:
+    if not (found := _unary(defs, operand)):
+        return operand
+    definition, inner = found
+    if inner.type is not _result_type(definition):
         return operand
     if inst.opcode.has(Trait.INVERTS):
         if definition.opcode is not NOT or any(
-            s.type is not inst.results[0].type for s in inst.sources
+            s.type is not _result_type(inst) for s in _sources(inst)
         ):
             return operand
         negate = operand.negate == inner.negate
@@ -157,12 +171,13 @@ def _fold_source_modifiers(defs: _DefUse, inst: Instruction) -> Instruction:
     )
 
 
-def _narrow(defs: _DefUse, operand: Any, is_subtracted: bool) -> Any:
+def _narrow(defs: _DefUse, operand: Value, is_subtracted: bool) -> Value:
     """The word that a dword was widened from, or else the operand."""
-    definition = _unary(defs, operand)
-    if not definition or definition.opcode is not CONVERT or operand.absolute:
+    if not (isinstance(operand, VReg) and (found := _unary(defs, operand))):
         return operand
-    word = definition.sources[0]
+    definition, word = found
+    if definition.opcode is not CONVERT or operand.absolute:
+        return operand
     if word.type not in (u16, i16) or word.negate or word.absolute:
         return operand
     # The EU may negate before it widens, and the least i16 would stay negative.
@@ -170,7 +185,7 @@ def _narrow(defs: _DefUse, operand: Any, is_subtracted: bool) -> Any:
         return operand
     return (
         attrs.evolve(word, negate=operand.negate)
-        if definition.results[0].type.is_integer
+        if _result_type(definition).is_integer
         else operand
     )
 
@@ -181,10 +196,10 @@ def _as_word(constant: Imm) -> Imm | None:
     return Imm.of(number, type) if type.lowest <= number <= type.highest else None
 
 
-def _fold_widening(defs: _DefUse, inst: Any) -> Instruction:
-    if inst.opcode not in (ADD, SUB, MUL) or inst.results[0].type not in (Type.u32, Type.i32):
-        return inst  # type: ignore[no-any-return]
-    a, b = inst.sources
+def _fold_widening(defs: _DefUse, inst: Instruction) -> Instruction:
+    if inst.opcode not in (ADD, SUB, MUL) or _result_type(inst) not in (Type.u32, Type.i32):
+        return inst
+    a, b = _sources(inst)
     if _wraps(inst):
         a, b = _narrow(defs, a, False), _narrow(defs, b, inst.opcode is SUB)
     if inst.opcode is MUL and a is not inst.sources[0] and b.type.size > a.type.size:
@@ -194,17 +209,18 @@ def _fold_widening(defs: _DefUse, inst: Any) -> Instruction:
         elif word := _as_word(b):
             b = word
         else:
-            a = inst.sources[0]
+            a = _sources(inst)[0]
     return with_sources(inst, (a, b))
 
 
-def _same_typed_definition(defs: _DefUse, operand: Any) -> Any:
+def _same_typed_definition(defs: _DefUse, operand: Value) -> Instruction | None:
+    if isinstance(operand, Imm) or operand.negate or operand.absolute:
+        return None
     inst = defs.definition(operand)
-    is_alike = inst and inst.results[0].type is operand.type
-    return inst if is_alike and not (operand.negate or operand.absolute) else None
+    return inst if inst and _result_type(inst) is operand.type else None
 
 
-def _is_never_minus_zero(defs: _DefUse, operand: Any) -> bool:
+def _is_never_minus_zero(defs: _DefUse, operand: Value) -> bool:
     if isinstance(operand, Imm):
         return operand != Imm.of(-0.0, operand.type)
     if operand.absolute:
@@ -212,9 +228,9 @@ def _is_never_minus_zero(defs: _DefUse, operand: Any) -> bool:
     inst = _same_typed_definition(defs, operand)
     if not inst or inst.saturate or inst.opcode is EXP2:
         return bool(inst)
-    sources = inst.sources
+    sources = _sources(inst)
     if inst.opcode is CONVERT:
-        return bool(sources[0].type.is_integer)
+        return sources[0].type.is_integer
     if inst.opcode not in (ADD, SUB, MUL, FRACT):
         return False
     if any(source.type is not operand.type for source in sources):
@@ -226,32 +242,32 @@ def _is_never_minus_zero(defs: _DefUse, operand: Any) -> bool:
     return any(isinstance(term, Imm) and _is_never_minus_zero(defs, term) for term in terms)
 
 
-def _clamped(defs: _DefUse, inst: Any) -> Any:
+def _clamped(defs: _DefUse, inst: Instruction) -> Value | None:
     """The x of min(max(x, 0), 1), if saturating it gives the same bits."""
-    type = inst.results[0].type
+    type = _result_type(inst)
     one, zero = Imm.of(1, type), Imm(0, type)
     if not is_bare(inst) or one not in inst.sources:
         return None
-    inner = _same_typed_definition(defs, inst.sources[inst.sources[0] == one])
+    inner = _same_typed_definition(defs, _sources(inst)[inst.sources[0] == one])
     if not inner or inner.opcode is not MAX or zero not in inner.sources:
         return None
-    x = inner.sources[inner.sources[0] == zero]
+    x = _sources(inner)[inner.sources[0] == zero]
     if x.type is not type or not defs.values.is_stable(x):
         return None
     # Of two zeros, `max` gives its first; saturation gives +0.
     return x if inner.sources[0] == zero or _is_never_minus_zero(defs, x) else None
 
 
-def _fold_saturation(defs: _DefUse, site: _Site, inst: Any) -> None:
+def _fold_saturation(defs: _DefUse, site: _Site, inst: Instruction) -> None:
     """Turns a clamp of a float to [0, 1] into the saturation of its definition."""
-    if inst.opcode not in (MIN, MOV) or not inst.results[0].type.is_float:
+    if inst.opcode not in (MIN, MOV) or not _result_type(inst).is_float:
         return
     if inst.opcode is MIN and (x := _clamped(defs, inst)):
         inst = attrs.evolve(inst, opcode=MOV, sources=(x,), saturate=True)
         defs.put(site, inst)
     if inst.opcode is not MOV or not inst.saturate or inst.modifier:
         return
-    (result,), (source,) = inst.results, inst.sources
+    (result,), (source,) = inst.results, _sources(inst)
     definition = _same_typed_definition(defs, source)
     if (
         definition
@@ -259,39 +275,36 @@ def _fold_saturation(defs: _DefUse, site: _Site, inst: Any) -> None:
         and definition.opcode is not FRACT  # the EU's cannot
         and not definition.modifier
         and defs.uses(source) == 1
-        and source.type is result.type
+        and source.type is _result_type(inst)
         and defs.values.is_value(result)
     ):
         defs.put(defs.site(source), attrs.evolve(definition, results=(result,), saturate=True))
         defs.put(site, None)
 
 
-_MOST_BETWEEN = 12  # instructions that the flag's life may grow by
-
-
-def _may_set_flag(inst: Any) -> bool:
+def _may_set_flag(inst: Instruction) -> bool:
     if inst.modifier or not inst.opcode.has(Trait.SETS_FLAG):
         return False
     if inst.opcode in (CONVERT, LEADING_ZEROS):
         return False
-    types = [operand.type for operand in (*inst.results, *inst.sources)]
+    types = value_types(inst)
     # The EU may test an integer product, or a negated unsigned value, before it has wrapped.
     if (inst.opcode is MUL and types[0].is_integer) or _negates_unsigned(inst):
         return False
     return all(type.size in (2, 4) for type in types)
 
 
-def _negates_unsigned(inst: Any) -> bool:
+def _negates_unsigned(inst: Instruction) -> bool:
     return any(
         not isinstance(source, Imm)
         and source.type.is_integer
         and not source.type.is_signed
         and source.negate != (inst.opcode is SUB and position == 1)
-        for position, source in enumerate(inst.sources)
+        for position, source in enumerate(_sources(inst))
     )
 
 
-def _is_clear(between: list[Any], flag: VFlag) -> bool:
+def _is_clear(between: list[Instruction | None], flag: VFlag) -> bool:
     """Whether these instructions leave the flag alone, and need no new one beside it."""
     return not any(
         flag in inst.reads() or inst.modifier or any(isinstance(r, VFlag) for r in inst.results)
@@ -300,17 +313,18 @@ def _is_clear(between: list[Any], flag: VFlag) -> bool:
     )
 
 
-def _fold_condition(defs: _DefUse, site: _Site, inst: Any) -> None:
+def _fold_condition(defs: _DefUse, site: _Site, inst: Instruction) -> None:
     """Turns a comparison with zero into the conditional modifier of the value's definition."""
     if inst.opcode is not CMP or not isinstance(inst.results[0], Null) or not is_bare(inst):
         return
-    (value, zero), modifier = inst.sources, inst.modifier
+    (value, zero), modifier = _sources(inst), inst.modifier
+    assert modifier is not None
     if not isinstance(zero, Imm) or zero.value != 0 or not isinstance(modifier.flag, VFlag):
         return
     definition = defs.definition(value)
     if not definition or not _may_set_flag(definition) or modifier.condition is Condition.un:
         return
-    type = definition.results[0].type
+    type = _result_type(definition)
     either_sign = modifier.condition in (Condition.eq, Condition.ne)
     if type is not value.type and not (either_sign and type.is_integer and value.type.is_integer):
         return
@@ -329,11 +343,11 @@ def _fold_condition(defs: _DefUse, site: _Site, inst: Any) -> None:
 def _fold_modifiers(program: Program) -> Program:
     defs = _DefUse(program)
     for site, inst in defs.instructions():
-        fused = _fold_widening(defs, _fold_source_modifiers(defs, inst))
-        if fused is not inst:
-            defs.put(site, fused)
-        _fold_saturation(defs, site, fused)
-        _fold_condition(defs, site, fused)
+        folded = _fold_widening(defs, _fold_source_modifiers(defs, inst))
+        if folded is not inst:
+            defs.put(site, folded)
+        _fold_saturation(defs, site, folded)
+        _fold_condition(defs, site, folded)
     return defs.finish()
 
 

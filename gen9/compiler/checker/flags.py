@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import TypeAlias, cast
 
 import ir
 from gen9.compiler.checker.steps import (
@@ -21,7 +22,7 @@ from gen9.compiler.checker.steps import (
 from gen9.compiler.checker.translation import Mismatch, Translation
 from ir import opcodes
 from ir.instruction import PredicateMode
-from ir.operands import Arf, ArfName, PhysicalFlag, VFlag, VReg
+from ir.operands import Arf, ArfName, Operand, PhysicalFlag, VFlag, VReg
 from ir.text.printer import format_operand
 
 _HALF_BITS, _HALF_BYTES = 16, 2
@@ -71,7 +72,7 @@ class FlagTranslation(Translation):
         move = block.instructions[line[1]]
         if move.opcode is not opcodes.MOV or move.exec_size != 1:
             return False
-        ends: tuple[Any, Any] = move.results[0], move.sources[0]
+        ends = move.results[0], move.sources[0]
         if (
             not any(map(self._is_spill_slot, ends))
             or move.predicate
@@ -81,7 +82,7 @@ class FlagTranslation(Translation):
             return False
         if not all(self._is_spill_slot(end) or _is_flag_register(end) for end in ends):
             return False
-        target, source = ends
+        target, source = cast("tuple[VReg | Arf, VReg | Arf]", ends)
         is_raw = target.type is source.type and not (source.negate or source.absolute)
         if not is_raw or target.type not in (ir.u16, ir.u32):
             return False
@@ -126,21 +127,22 @@ class FlagTranslation(Translation):
         return [(*access[:3], _flag_parts(lanes, new.mode, new.group)) for access in footprints]
 
     def _footprints(
-        self, olds: tuple[Any, ...], news: tuple[Any, ...], lanes: Lanes
+        self, olds: Sequence[Operand], news: Sequence[Operand], lanes: Lanes
     ) -> list[_Footprint]:
         footprints = []
         for old, new in zip(olds, news, strict=True):
-            kind = type(old)
-            if kind is VFlag or kind is PhysicalFlag:
+            if isinstance(old, (VFlag, PhysicalFlag)):
                 if type(new) is not PhysicalFlag:
                     raise Mismatch
-                value, base = (old.index, 0) if kind is VFlag else (NAMED, _half(old) * _HALF_BITS)
+                value, base = (
+                    (old.index, 0) if isinstance(old, VFlag) else (NAMED, _half(old) * _HALF_BITS)
+                )
                 footprints.append(
                     (_half(new), value, base, _flag_parts(lanes, PredicateMode.lane, 1))
                 )
             elif old is not new and old != new:
                 raise Mismatch
-            elif kind is Arf and _is_flag_register(old):
+            elif type(old) is Arf and _is_flag_register(old):
                 place, region = _FIRST_HALF[old.name], old.region
                 shape = old.type.bits, region.vstride, region.width, region.hstride
                 touched = region_parts(lanes, old.offset * 8, *shape, _HALF_BITS)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import ir
 from gen9.compiler.checker.steps import (
@@ -24,7 +24,7 @@ from gen9.compiler.checker.steps import (
 )
 from gen9.compiler.checker.translation import FaultCode, Mismatch, Translation, same_view
 from ir import opcodes
-from ir.operands import SCRATCH_SURFACE, Grf, Indirect, Span, VReg
+from ir.operands import SCRATCH_SURFACE, Grf, Indirect, Operand, Span, VReg
 from ir.text.printer import format_operand
 from ir.validation.declarations import payload_entries
 
@@ -72,7 +72,7 @@ class RegisterTranslation(Translation):
                 steps.append(Write(place + step, value, at, cells, rows, PAYLOAD, False, True))
         return steps
 
-    def _start(self, register: Any) -> int | None:
+    def _start(self, register: Operand) -> int | None:
         if type(register) is not Grf:
             return None
         return register.number * self.place_rows + register.offset
@@ -141,21 +141,20 @@ class RegisterTranslation(Translation):
             message = f"this writes r{register}; an allocation has r1 to r{self._count - 2}"
             self._fault(FaultCode.ReservedRegister, message, line)
 
-    def _locate(self, old: Any, new: Any) -> tuple[int, int, int, int]:
+    def _locate(self, old: VReg | Grf, new: Grf) -> tuple[int, int, int, int]:
         """The first place, the value, the base there, and the operand's first byte in the place."""
         size = self.place_rows
         place, start = new.number + new.offset // size, new.offset % size
-        if type(old) is VReg:
+        if isinstance(old, VReg):
             return place, old.index, old.offset - start, start
         return place, NAMED, old.number * size + old.offset - start, start
 
     def _footprints(
-        self, olds: tuple[Any, ...], news: tuple[Any, ...], lanes: Lanes
+        self, olds: Sequence[Operand], news: Sequence[Operand], lanes: Lanes
     ) -> list[_Footprint]:
         footprints = []
         for old, new in zip(olds, news, strict=True):
-            kind = type(old)
-            if kind is VReg or kind is Grf:
+            if isinstance(old, (VReg, Grf)):
                 if type(new) is not Grf or not same_view(old, new):
                     raise Mismatch
                 place, value, base, start = self._locate(old, new)
@@ -165,7 +164,7 @@ class RegisterTranslation(Translation):
                 footprints.append((place, value, base, parts))
             elif old is not new and old != new:
                 raise Mismatch
-            elif kind is Indirect:
+            elif type(old) is Indirect:
                 footprints.append((0, NAMED, 0, self._named_parts))
         return footprints
 
@@ -196,10 +195,10 @@ class RegisterTranslation(Translation):
         reads += self._span(old.sources[3], new.sources[3], tail)
         return reads, self._span(old.results[0], new.results[0], response)
 
-    def _span(self, old: Any, new: Any, parts: tuple[Part, ...]) -> list[_Footprint]:
+    def _span(self, old: Operand, new: Operand, parts: tuple[Part, ...]) -> list[_Footprint]:
         if type(old) is not type(new):
             raise Mismatch
-        if type(old) is not Span:
+        if type(old) is not Span or type(new) is not Span:
             return []
         if old.length != new.length or type(new.start) is not Grf:
             raise Mismatch

@@ -5,12 +5,12 @@ from __future__ import annotations
 import abc
 import enum
 from collections.abc import Sequence
-from typing import Any
 
 import attrs
 
 import ir
 from gen9.compiler.checker.steps import Line, Step, Steps
+from ir.operands import RegisterOperand
 from ir.text.printer import format_instruction, format_terminator
 from ir.validation.sites import HEADER, Listing, Site
 
@@ -32,7 +32,7 @@ class Mismatch(Exception):
     """An operand or a control is not what it was."""
 
 
-def same_view(old: Any, new: Any) -> bool:
+def same_view(old: RegisterOperand, new: RegisterOperand) -> bool:
     """Whether two register operands differ at most in where they start."""
     return (
         old.type is new.type

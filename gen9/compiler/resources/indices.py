@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import ir
 from gen9.compiler.resources.surfaces import Placement, is_access
@@ -14,7 +14,7 @@ from ir.analysis.bounds import OFFSETS, Bounds, Indices, Reach, Tests, split_con
 from ir.analysis.lanes import NO_KEY, key_of
 from ir.analysis.values import Values
 from ir.opcodes import INDEX
-from ir.operands import Operand
+from ir.operands import Operand, Register
 from ir.passes.editor import Editor
 
 # Accesses share a guard within a span of so many bytes, so that they can still be merged.
@@ -106,7 +106,8 @@ class Offsets:
             flags.append(e.compare("le", scaled, e.value("sub", ir.u32, ~tail, base)))
         return scaled if base == ir.Imm.of(0) else e.value("add", ir.u32, scaled, base), flags
 
-    def _as_dword(self, index: Any) -> Any:
+    def _as_dword(self, index: Operand) -> Register | ir.Imm:
+        assert isinstance(index, Register | ir.Imm)
         e, type = self.e, index.type
         if isinstance(index, ir.Imm):
             return ir.Imm.of(index.value if 0 <= index.value < OFFSETS else -1)
@@ -117,7 +118,7 @@ class Offsets:
             index = e.value("convert", ir.i32 if type.is_signed else ir.u32, index)
         return index.view(ir.u32)
 
-    def _family(self, step: ir.Instruction) -> tuple[object, Any, int]:
+    def _family(self, step: ir.Instruction) -> tuple[object, Operand | None, int]:
         """A key that an index shares with its near neighbours, then its value and its constant."""
         value, constant = split_constant(self._values, step.sources[1])
         stride = getattr(step.sources[3], "bits", 0)
@@ -138,8 +139,8 @@ class Offsets:
         i - 1, i and i + 1, only the highest is clamped, and the others are counted back from it.
         """
         e, step = self.e, steps[0]
-        sources: Any = step.sources
-        index, length, stride = sources[1:4]
+        index, length, stride = step.sources[1:4]
+        assert isinstance(index, Register | ir.Imm)
         if len(steps) > 1 or length != UNBOUNDED or index.type.size != ir.u32.size:
             return None
         if not (isinstance(base, ir.Imm) and isinstance(stride, ir.Imm) and stride.bits > 1):
@@ -159,6 +160,7 @@ class Offsets:
         added = base.bits + (constant - anchor) * stride.bits
         if limit < 0 or limit * stride.bits + added + size > OFFSETS:
             return None
+        assert isinstance(value, Register)
         value = value.view(ir.u32)
         kept = e.value(
             "min", ir.u32, e.value("add", ir.u32, value, anchor) if anchor else value, limit

@@ -17,7 +17,6 @@ Afterwards:
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import attrs
 
@@ -29,7 +28,20 @@ from ir.analysis.lanes import LaneVariables, is_own_element, is_plain
 from ir.blocks import Block, Branch, Edge, Jump
 from ir.declarations import PayloadLayout, PayloadValue, RegisterClass
 from ir.instruction import Predicate, PredicateMode
-from ir.operands import PACKED, Flag, FlagImm, Format, Grf, Imm, Null, Operand, Symbol, VFlag, VReg
+from ir.operands import (
+    PACKED,
+    Flag,
+    FlagImm,
+    Format,
+    Grf,
+    Imm,
+    Null,
+    Operand,
+    RegisterOperand,
+    Symbol,
+    VFlag,
+    VReg,
+)
 from ir.passes.base import Pass
 from ir.passes.editor import Editor
 from ir.program import Program, Property
@@ -227,7 +239,8 @@ class _Edges:
             kept.append(Edge(edge.target, [v for p, v in pairs if self._is_regular(p)]))
         return kept
 
-    def _copy(self, argument: Any) -> VReg | VFlag:
+    def _copy(self, argument: Operand) -> VReg | VFlag:
         if isinstance(argument, Flag | FlagImm):
             return self.editor.logic("mov", argument)
+        assert isinstance(argument, RegisterOperand | Imm)
         return self.editor.value("mov", argument.type, argument)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import cast
 
 from gen9.compiler.virtualize import moves
 from gen9.compiler.virtualize.frames import Frame, Unmasked
@@ -27,7 +27,7 @@ from ir.opcodes import (
     Opcode,
     Trait,
 )
-from ir.operands import MAX_CHANNELS, Imm, Null, Operand, Span, Symbol, VReg
+from ir.operands import MAX_CHANNELS, Imm, Null, Operand, Register, Span, Symbol, VReg
 from ir.types import Type, u32
 
 _READS = (MessageKind.read, MessageKind.byte_read, MessageKind.fill)
@@ -68,7 +68,7 @@ class MemoryAccess:
             self._message()
             return
         start, *data = map(self.operands.read, self.instruction.sources[1:])
-        results: Sequence[Any] = self.instruction.results
+        results = cast("tuple[Register | Null, ...]", self.instruction.results)
         if self.opcode is STORE:
             for n, value in enumerate(data):
                 self._once(self._component(start, n), [value], value.type, wanted=False)
@@ -88,7 +88,9 @@ class MemoryAccess:
     def _component(self, start: Operand, n: int) -> Operand:
         return self.editor.value("add", u32, start, n * DWORD_BYTES) if n else start
 
-    def _once(self, offset: Operand, data: Sequence[Any], type: Type, wanted: bool = True) -> Any:
+    def _once(
+        self, offset: Operand, data: Sequence[Operand], type: Type, wanted: bool = True
+    ) -> Operand:
         editor, frame, opcode = self.editor, self.frame, self.opcode
         offset = self.memories.offset(frame, self.memory, offset, type)
         if opcode.has(Trait.ATOMIC) and isinstance(frame, Unmasked):
@@ -110,9 +112,12 @@ class MemoryAccess:
             values = self._request(message, payload[message.header :], bool(response))
         step = message.registers_per_component(GRF_BYTES)
         for (storage, start), value in zip(response[::step], values, strict=False):
+            assert isinstance(value, VReg)
             self.operands.write_at(storage, self._offsets(start, message), value)
 
-    def _request(self, message: Message, payload: list[tuple[Storage, int]], wanted: bool) -> Any:
+    def _request(
+        self, message: Message, payload: list[tuple[Storage, int]], wanted: bool
+    ) -> list[Operand]:
         in_dwords = message.kind in (MessageKind.read, MessageKind.write)
         type = u32 if in_dwords else message.type
         start = self._row(message, payload, 0, u32)
@@ -127,7 +132,7 @@ class MemoryAccess:
             for n, component in enumerate(components)
         ]
 
-    def _spill_or_fill(self, message: Message, payload: list[tuple[Storage, int]]) -> list[VReg]:
+    def _spill_or_fill(self, message: Message, payload: list[tuple[Storage, int]]) -> list[Operand]:
         editor, (storage, header) = self.editor, payload[0]
         pointer = self.operands.read_at(storage, [header + SCRATCH_BASE_BYTE] * message.lanes, u32)
         base = editor.value("and", u32, pointer, SCRATCH_BASE_BITS)
@@ -216,7 +221,7 @@ class Serializer:
         def load(byte: int, type: Type) -> VReg:
             return editor.value("load", type, self._records, editor.value("add", u32, record, byte))
 
-        values: list[Any] = [
+        values = [
             load(n * _SLOT_BYTES, source.type) if isinstance(source, VReg) else source
             for n, source in enumerate(sources)
         ]

@@ -22,11 +22,12 @@ from ir.opcodes import Role, Trait
 from ir.operands import (
     PACKED,
     SHARED_SURFACE,
-    Flag,
     FlagImm,
     Format,
     Imm,
     Null,
+    Operand,
+    RegisterOperand,
     Surface,
     Symbol,
     VFlag,
@@ -127,8 +128,10 @@ class _Rewriter:
             operands.write(target, sources[0])
             return
         value, truth = evaluate(self.editor, attrs.evolve(instruction, sources=sources))
-        operands.write(target, value)
+        if value is not None:
+            operands.write(target, value)
         if modifier is not None:
+            assert truth is not None
             operands.write(modifier.flag, truth)
 
     def _parallel_copy(self, instruction: Instruction, operands: FrameOperands) -> None:
@@ -144,15 +147,16 @@ class _Rewriter:
         for target, value in in_write_order(zip(instruction.results, values, strict=True)):
             operands.write(target, value)
 
-    def _value(self, instruction: Instruction, operands: FrameOperands, target: Any) -> Any:
+    def _value(self, instruction: Instruction, operands: FrameOperands, target: Operand) -> Operand:
         """The result of flag logic, `undef`, `index`, a subgroup operation or a system value."""
         editor, frame, opcode = self.editor, operands.frame, instruction.opcode
         sources = _sources(instruction, operands)
         if opcode is opcodes.INDEX:
             return editor.value(opcode.name, u32, *sources)
         if opcode is opcodes.UNDEF:
-            is_flag = isinstance(target, Flag)
-            return frame.logic("mov", FlagImm(False)) if is_flag else Imm(0, target.type)
+            if isinstance(target, RegisterOperand):
+                return Imm(0, target.type)
+            return frame.logic("mov", FlagImm(False))
         if opcode.results[0] is Role.FLAG:
             if not opcode.has(Trait.CROSS_LANE):
                 return frame.logic(opcode.name.removeprefix("flag_"), *sources)
@@ -162,11 +166,14 @@ class _Rewriter:
             sources[0] = self.memories.named(instruction, opcode)
             if (size := self.memories.fixed_size(sources[0])) is not None:
                 return Imm.of(max(size - sources[1].bits, 0) // sources[2].bits)
+        assert isinstance(target, RegisterOperand)
         if isinstance(frame, Unmasked):
             return self._thread_value(frame, opcode.name, target.type, tuple(sources))
         return editor.value(opcode.name, target.type, *sources)
 
-    def _thread_value(self, frame: Frame, name: str, type: Type, sources: tuple[Any, ...]) -> Any:
+    def _thread_value(
+        self, frame: Frame, name: str, type: Type, sources: tuple[Operand, ...]
+    ) -> VReg | Imm:
         """A system value for disabled lanes too, taken at entry, where channel 0 is enabled."""
         editor = self.editor
         if name == "subgroup_lane":

@@ -49,11 +49,12 @@ class FrameOperands:
         value = self.storage_map.variable(operand) or self.read_at(
             *self._find(operand), operand.type
         )
+        assert isinstance(value, VReg)
         if operand.negate or operand.absolute:
             return attrs.evolve(value, negate=operand.negate, absolute=operand.absolute)
         return value
 
-    def write(self, operand: Operand, value: Any) -> None:
+    def write(self, operand: Operand, value: Operand) -> None:
         if isinstance(operand, Null):
             return
         if variable := self.storage_map.variable(operand):
@@ -63,14 +64,14 @@ class FrameOperands:
             self._write_bits(operand, value)
         else:
             assert isinstance(operand, Register)
+            assert isinstance(value, VReg | Imm)
             self.write_at(*self._find(operand), self.frame.held(value))
 
     def test(self, predicate: Predicate) -> VFlag:
         flag, frame = predicate.flag, self.frame
         if isinstance(flag, FlagImm):
             return frame.logic("mov", FlagImm(flag.value != predicate.invert))
-        variable: VFlag | None = self.storage_map.variable(flag)
-        if variable is not None:
+        if isinstance(variable := self.storage_map.variable(flag), VFlag):
             return frame.logic("not", variable) if predicate.invert else variable
         word, first_bit = self.storage_map.find_flag(flag)
         if predicate.mode is PredicateMode.first:
@@ -102,7 +103,7 @@ class FrameOperands:
             where = offsets if isinstance(offsets, VReg) else frame.table(offsets)
             self.editor.emit("store", (), storage, where, value, predicate=frame.predicate)
 
-    def _find(self, operand: Any) -> tuple[Storage, Sequence[int] | VReg]:
+    def _find(self, operand: Register) -> tuple[Storage, Sequence[int] | VReg]:
         if isinstance(operand, Indirect):
             return self.storage_map.find(Grf(0, u32))[0], self._addresses(operand)
         offsets = operand.byte_offsets(len(self.frame.channels))
@@ -134,7 +135,7 @@ class FrameOperands:
             shifts = editor.value("and", u32, shifts, -group)
         return editor.value("shl", u32, frame.held(Imm.of(ones)), shifts)
 
-    def _write_bits(self, flag: Flag, truth: VFlag) -> None:
+    def _write_bits(self, flag: Flag, truth: Operand) -> None:
         editor, (word, first_bit) = self.editor, self.storage_map.find_flag(flag)
         wanted = editor.value("select", u32, truth, -1, 0)
         wrong = editor.value("xor", u32, wanted, self.frame.scalar(word))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from gen9.compiler.virtualize.memories import Memories
 from gen9.compiler.virtualize.moves import at_entry, clear, temporary
@@ -129,7 +129,7 @@ class StorageMap:
         for piece in _overlapping(found):
             self._place(piece)
 
-    def variable(self, operand: Operand) -> Any:
+    def variable(self, operand: Operand) -> VReg | VFlag | None:
         """The lane variable that an operand names, with no source modifier; else None."""
         if isinstance(operand, VReg | VFlag):
             if self.variables.key(operand) is None:
