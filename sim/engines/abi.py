@@ -1,4 +1,4 @@
-"""The words through which the dispatcher and an engine's workers talk. All are int64."""
+"""The int64 words through which the runtime and an engine's workers talk."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _word_at = ctypes.c_size_t.from_address
 
 
 class Control(enum.IntEnum):
-    """One array for each launch, shared by its workers. Native code only reads it."""
+    """The words that describe a launch, in one array for its workers. Native code only reads it."""
 
     # Workgroups are numbered with x fastest. An interpreting worker claims CHUNK of them with an
     # atomic add on NEXT_GROUP, runs those below END_GROUP in order, and repeats until none is left.
@@ -41,7 +41,10 @@ READABLE_BYTES = 8
 
 
 class Report(enum.IntEnum):
-    """One array for each worker, zero at first. Origins index `Kernel.origins`."""
+    """The words in which one worker says how its run went. They are zero at first.
+
+    An origin is an index into `Kernel.origins`.
+    """
 
     FAULT = 0  # a `Fault`; the worker returns at its first
     FAULT_ORIGIN = 1
@@ -55,6 +58,8 @@ class Report(enum.IntEnum):
 
 
 class Fault(enum.IntEnum):
+    """The reason why a worker stopped early."""
+
     NONE = 0
     STEP_LIMIT = 1  # at the terminator where it was noticed
     BARRIER = 2  # at a barrier that a thread waits at while another has ended
@@ -66,12 +71,15 @@ NOTHING_TO_REPORT: Words = np.frombuffer(bytes(8 * Report.SIZE), np.int64)
 
 
 def address_of(array: NDArray[Any]) -> int:
-    """As `array.ctypes.data`, in a tenth of the time. numpy's ABI puts it first in the object."""
+    """The address of an array's data, as `array.ctypes.data` gives it, in a tenth of the time.
+
+    numpy's ABI puts that address first in the object.
+    """
     return _word_at(id(array) + _OBJECT_HEADER_BYTES).value
 
 
 def combine_reports(reports: Sequence[Words]) -> Words:
-    """The first report with a fault, or else all in one."""
+    """Gives the first report that has a fault, or else the total of all of them."""
     for report in reports:
         if report[Report.FAULT]:
             return report
@@ -84,7 +92,8 @@ class Executable(Protocol):
     """A kernel made ready for the interpreter. Several threads may use it at once."""
 
     def worker(self, control: Words) -> Callable[[Words], None]:
-        """Sets aside a worker's memory, and gives a function of its report, for any one thread.
+        """Sets aside a worker's memory, and gives the function that runs it on any one thread.
 
-        That claims and runs workgroups until none is left, with the GIL released.
+        That function fills in a report. It claims and runs workgroups until none is left, with the
+        GIL released.
         """

@@ -45,17 +45,21 @@ def without_forks(function: Callable[[], _T]) -> _T:
 
 
 def holds_a_lock() -> bool:
-    """Whether this thread has one that a fork or LLVM needs, as it may in a signal handler."""
+    """Whether this thread holds a lock that a fork or LLVM needs, as it may in a signal handler."""
     return any(lock._is_owned() for lock in (_gate, *global_locks()))
 
 
 def in_each_child(function: Callable[[], object]) -> None:
+    """Has a function called in the child after each fork."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=function)
 
 
 def _before_fork() -> None:
-    """It takes all the locks or none, as other threads take them in any order."""
+    """Waits until the other threads are at a safe point, and keeps them there.
+
+    It takes all the locks or none, as other threads take them in any order.
+    """
     deadline = time.monotonic() + _MOST_WAIT_SECONDS
     while len(sys._current_frames()) > 1 and time.monotonic() < deadline:
         with contextlib.ExitStack() as locks:
@@ -66,6 +70,8 @@ def _before_fork() -> None:
 
 
 def _has_stopped_others(locks: contextlib.ExitStack) -> bool:
+    """Tries to take every lock into `locks`, and says whether it is now safe to fork."""
+
     def take(lock: Any) -> bool:
         if is_taken := bool(lock.acquire(timeout=_TRY_SECONDS)):
             locks.callback(lock.release)
@@ -88,7 +94,10 @@ def _has_stopped_others(locks: contextlib.ExitStack) -> bool:
 
 
 def _is_another_importing() -> bool:
-    """Only an import that our code began counts: the program's own may never end."""
+    """Whether another thread is in an import that our code began.
+
+    The program's own imports do not count, as they may never end.
+    """
     for thread, innermost in sys._current_frames().items():
         if thread != threading.get_ident():
             is_importing = False
@@ -115,7 +124,10 @@ def _after_fork_in_child() -> None:
 
 
 def _unlock_cached_properties() -> None:
-    """In Python 3.11 each has one lock for all objects, which is held while it computes."""
+    """Gives our cached properties new locks.
+
+    In Python 3.11 each has one lock for all objects, which is held while it computes.
+    """
     for name, module in list(sys.modules.items()):
         for kind in vars(module).values() if module and _is_ours(name) else ():
             if isinstance(kind, type) and kind.__module__ == name:

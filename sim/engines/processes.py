@@ -55,9 +55,10 @@ class WorkerDiedError(ir.Error):
 def run_program(
     command: Sequence[str], stdin: bytes | IO[bytes], most_seconds: float = float("inf")
 ) -> tuple[int, bytes]:
-    """Its exit code and all that it prints. It is killed if the wait ends in any other way.
+    """Runs a command, and gives its exit code and all that it printed.
 
-    A program that reads to the end needs a file: a forked child would keep a pipe open.
+    It is killed if the wait ends in any other way. A program that reads its input to the end needs
+    a file: a forked child would keep a pipe open.
     """
     source, data = (subprocess.PIPE, stdin) if isinstance(stdin, bytes) else (stdin, None)
 
@@ -88,9 +89,10 @@ def run_program(
 
 
 def call_in_process(function: Callable[[], _T], what: str) -> _T:
-    """For a long compile, which nothing else can stop. `what` is as in "compiling the kernel".
+    """Calls a function in a new Python process, so that Ctrl-C can stop a long compile.
 
-    Where no second Python starts, as in a program that embeds it, a thread makes the call.
+    `what` names the work, as in "compiling the kernel". Where no second Python starts, as in a
+    program that embeds it, a thread makes the call.
     """
     code, output = 0, b""
     if Path(sys.executable or "").name.lower().startswith("python"):
@@ -113,6 +115,7 @@ def call_in_process(function: Callable[[], _T], what: str) -> _T:
 
 
 def _death(what: str, code: int, printed: str) -> Exception:
+    """The error for a process that ended without an answer."""
     if any(sign in printed for sign in ("out of memory", "bad_alloc", "allocate memory")):
         return MemoryError()
     how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
@@ -125,7 +128,10 @@ def default_jobs() -> int:
 
 
 def map_in_processes(jobs: int, function: Callable[..., _T], *args: Iterable[Any]) -> Iterator[_T]:
-    """As `map`. The workers ignore Ctrl-C, and are killed if the caller stops early."""
+    """Does what `map` does, in `jobs` worker processes.
+
+    The workers ignore Ctrl-C, and are killed if the caller stops early.
+    """
     import multiprocessing
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 

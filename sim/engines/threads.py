@@ -1,4 +1,4 @@
-"""Work on other threads, for which the main thread can wait and still hear Ctrl-C.
+"""Runs work on other threads, such that the main thread can wait and still hear Ctrl-C.
 
 `concurrent.futures` will not do. An exception from a signal handler can leave its locks held, it
 keeps work for which no thread could start, and it takes none once the main thread has ended.
@@ -35,7 +35,7 @@ class Task(Generic[_T]):
         self._ended.acquire()
 
     def start(self) -> Task[_T]:
-        """Raises `OutOfMemoryError` if there is no thread for it."""
+        """Starts the call, or raises `OutOfMemoryError` if there is no thread for it."""
         try:
             inbox = _idle.pop()
         except IndexError:
@@ -45,7 +45,7 @@ class Task(Generic[_T]):
         return self
 
     def start_or_run(self) -> Task[_T]:
-        """Makes the call here if there is no thread for it, or if one could wait for ours."""
+        """Starts the call, or makes it here if no thread starts or one could wait for our locks."""
         # An earlier Ctrl-C inside `importlib` may have left its lock with us, for good.
         with contextlib.suppress(RuntimeError):
             while True:
@@ -57,7 +57,7 @@ class Task(Generic[_T]):
         return self
 
     def wait(self) -> bool:
-        """Waits for a short while at most. Gives whether it has ended."""
+        """Waits for a short while at most, and says whether the call has ended."""
         if self._function is not None:
             self._ended.acquire(timeout=SIGNAL_POLL_SECONDS)
         return self._function is None
@@ -90,6 +90,7 @@ in_each_child(_sheltered.clear)
 
 
 def start_thread(function: Callable[[], object], name: str) -> threading.Thread:
+    """Starts a daemon thread, or raises `OutOfMemoryError`."""
     thread = threading.Thread(target=function, name=name, daemon=True)
     try:
         thread.start()
@@ -145,7 +146,7 @@ def _serve(inbox: SimpleQueue[Task[Any]]) -> None:
 
 @atexit.register
 def _await_sheltered() -> None:
-    """LLVM's destructors must not run while a thread is inside it."""
+    """Delays the exit, since LLVM's destructors must not run while a thread is inside it."""
     for running in list(_sheltered):
         while running in _sheltered:
             with contextlib.suppress(KeyboardInterrupt), running:
@@ -158,7 +159,11 @@ if hasattr(os, "sched_setaffinity"):
 
 
 def cores_for(helpers: int) -> set[int]:
-    """Ours, but for the one that we are on if the rest suffice. Empty where we have no say."""
+    """The cores for some helper threads: all of ours, less the current one if the rest suffice.
+
+    Linux tends to wake a thread on its waker's core, and to leave it there for a while. The set is
+    empty on a system that gives us no say.
+    """
     if _this_core is None:
         return set()
     cores = os.sched_getaffinity(0)
@@ -168,7 +173,10 @@ def cores_for(helpers: int) -> set[int]:
 
 
 def place(native_id: int | None, cores: set[int]) -> None:
-    """An id of 0 is the calling thread."""
+    """Confines a thread to some cores, if the system allows it.
+
+    An id of 0 is the calling thread.
+    """
     if cores and native_id is not None:
         with contextlib.suppress(OSError):
             os.sched_setaffinity(native_id, cores)
@@ -176,7 +184,7 @@ def place(native_id: int | None, cores: set[int]) -> None:
 
 @contextlib.contextmanager
 def placed(cores: set[int]) -> Iterator[None]:
-    """Places the calling thread for a while."""
+    """Confines the calling thread to some cores for a while."""
     before = os.sched_getaffinity(0) if cores else set()
     place(0, cores)
     try:

@@ -27,7 +27,7 @@ _PROGRAMS_KEPT = 16  # of one binary, which has one for each workgroup size
 
 
 class BinaryFacts:
-    """What has been worked out for a binary. It is found again for as long as someone holds it."""
+    """A valid binary's argument names, and the programs that it has been lifted to."""
 
     def __init__(self, binary: gen9.Binary) -> None:
         self.names = _names(binary)
@@ -40,10 +40,12 @@ _held: weakref.WeakValueDictionary[gen9.Binary, BinaryFacts] = weakref.WeakValue
 
 @lru_cache(maxsize=_BINARIES_KEPT)
 def binary_facts(binary: gen9.Binary) -> BinaryFacts:
+    """The facts of a binary. They are found again while recent, or while someone holds them."""
     return _held.get(binary) or _held.setdefault(binary, BinaryFacts(binary))
 
 
 def dimensions(size: Grid, what: str) -> tuple[int, int, int]:
+    """A size of one to three ints as x, y and z. `what` names it in errors."""
     if type(size) is int:
         return size, 1, 1
     if type(size) is tuple and 0 < len(size) <= 3:
@@ -59,7 +61,10 @@ def dimensions(size: Grid, what: str) -> tuple[int, int, int]:
 def as_program(
     binary: gen9.Binary, args: Arguments, groups: Grid, workgroup_size: Grid | None
 ) -> tuple[ir.Program, dict[str, Any]]:
-    """With the arguments keyed by their declared names."""
+    """Lifts a binary for one launch.
+
+    Gives the program, and the arguments by their declared names.
+    """
     facts = _validated(binary)
     if workgroup_size is None and binary.workgroup_size is None:
         raise ArgumentError(
@@ -79,6 +84,7 @@ def _axes(grid: Any) -> int:
 
 
 def instruction_at(binary: gen9.Binary, offset: int) -> str:
+    """The assembly text of the instruction at a byte offset."""
     from gen9.machine.codec import decode_one
     from gen9.machine.text import format_instruction
 
@@ -106,7 +112,7 @@ def _in_machine_terms(binary: gen9.Binary, diagnostic: ir.Diagnostic) -> ir.Diag
 
 
 def argument_names(binary: gen9.Binary) -> ArgumentNames:
-    """Validates a binary, the first time that it is seen."""
+    """The keys that a binary's arguments may have. The first call validates the binary."""
     return _validated(binary).names
 
 

@@ -1,4 +1,9 @@
-"""Spreads the interpreter's workgroups over threads, and stops them on a fault or on Ctrl-C."""
+"""Spreads a launch's workgroups over host threads, and stops them on a fault or on Ctrl-C.
+
+Atomics are privatised where that cannot show: each worker gets its own copy of a buffer that the
+kernel only accumulates into. Cores that shared a histogram's bins would spend their time passing
+cache lines back and forth.
+"""
 
 from __future__ import annotations
 
@@ -49,9 +54,10 @@ def dispatch(
     groups: Sequence[range] | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> Words:
-    """The report of the first worker to meet a fault, or else all reports in one.
+    """Runs a launch on the interpreter.
 
-    `groups` is a `Launch.selection` that isn't empty. `progress` is told how many are done.
+    It gives the report of the first worker to meet a fault, or else all reports in one. `groups` is
+    a `Launch.selection` that is not empty. `progress` is told how many workgroups are done.
     """
     count = launch.group_count if groups is None else sum(map(len, groups))
     workers = min(launch.workers, count)
@@ -120,7 +126,7 @@ def dispatch(
 
 
 def _start_some(tasks: list[Task[None]], started: list[Task[None]]) -> None:
-    """Any one of them can do all the work."""
+    """Starts as many of the tasks as there are threads for. Any one can do all the work."""
     try:
         started.extend(task.start() for task in tasks)
     except OutOfMemoryError:
@@ -160,6 +166,7 @@ def _run_on_pool() -> Callable[[NativeKernel, int, bytes, int, bool], Words]:
 
 
 def _privatisable_buffers(launch: Launch) -> list[int]:
+    """The small buffers that only commuting atomics touch, and that overlap no other."""
     prepared, buffers = launch.prepared, launch.buffers
     return [
         index
@@ -191,5 +198,6 @@ class _PrivatisedBuffer:
                 controls[worker, Control.UNSHARED.value] |= 1 << index
 
     def merge(self) -> None:
+        """Combines the copies into the caller's array."""
         for own in self._copies:
             self._combine(self._total, own, out=self._total)

@@ -25,6 +25,7 @@ _HOOK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
 
 def with_ops_before(kernel: Kernel, before: Callable[[Op], Iterable[Op]]) -> Kernel:
+    """A copy of a kernel, with the ops that `before` gives in front of each op."""
     blocks = (
         block._replace(ops=tuple(new for op in block.ops for new in (*before(op), op)))
         for block in kernel.blocks
@@ -33,7 +34,7 @@ def with_ops_before(kernel: Kernel, before: Callable[[Op], Iterable[Op]]) -> Ker
 
 
 def arguments_of(worker: Worker, hook: Op) -> list[list[int]]:
-    """While a hook is being called: the bits of each of its arguments, lane by lane."""
+    """The bits of each argument of the hook that is being called, lane by lane."""
     offsets = worker.site(hook.site)[Site.ARGUMENTS :].tolist()
     return [
         np.frombuffer(worker.frame, stored_type(arg.type).unsigned.dtype, arg.lanes, at).tolist()
@@ -42,7 +43,7 @@ def arguments_of(worker: Worker, hook: Op) -> list[list[int]]:
 
 
 def who_runs(launch: Launch, worker: Worker, lane: int) -> tuple[Triple, Triple]:
-    """While a hook is being called: a lane's workgroup, and its local id."""
+    """The workgroup and the local id of a lane of the hook that is being called."""
     x, y, z = worker.frame[Word.WORKGROUP_ID :][:3].tolist()
     return (x, y, z), local_id(launch, int(worker.frame[Word.FIRST_INVOCATION]) + lane)
 
@@ -53,7 +54,7 @@ def jitted_hook(module: str, title: str) -> int:
 
 
 class PythonHook:
-    """Calls `function(site number, lanes)`. Keep it while it is armed.
+    """A hook function that calls `function(site number, lanes)`. Keep it while it is armed.
 
     If the function raises, the run is abandoned and `error` has the exception.
     """
@@ -78,11 +79,13 @@ class HookedKernel(InterpretedKernel):
     """A copy of a kernel with hooks in it. It has the original's buffers, in the same order."""
 
     def run(self, launch: Launch, arm: Callable[[Worker], object]) -> Words:
-        """Calls `arm` on each of `launch.workers` workers before it starts. Gives the report."""
+        """Runs a launch, and gives the report. It calls `arm` on each worker before that starts."""
         return dispatch(_Arming(self, arm), launch, launch.max_steps)
 
 
 class _Arming:
+    """An `Executable` that arms each worker that it makes."""
+
     def __init__(self, hooked: HookedKernel, arm: Callable[[Worker], object]) -> None:
         self._hooked, self._arm = hooked, arm
 

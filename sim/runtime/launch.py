@@ -1,4 +1,4 @@
-"""One dispatch, checked and ready for an engine."""
+"""A launch: one kernel, with its arguments and its grid."""
 
 from __future__ import annotations
 
@@ -29,7 +29,10 @@ _BYTE = np.dtype(np.uint8)
 
 
 class Launch:
-    """Making one does every check that can refuse a run, and writes nothing."""
+    """A kernel with its arguments bound and its grid checked, ready for an engine.
+
+    Making one does every check that can refuse a run, and writes nothing.
+    """
 
     def __init__(
         self,
@@ -66,6 +69,7 @@ class Launch:
         self.workers = 1 if in_order else min(workers or _cores(), count, MOST_THREADS)
 
     def packed_control(self, step_limit: int, chunk: int = 0, unshared: int = 0) -> bytes:
+        """The launch's `Control` words, as bytes."""
         x, y, z = self.groups
         uniforms, buffers = address_of(self.uniforms), self.buffers
         words = _CONTROL.pack(unshared, step_limit, self.group_count, chunk, x, y, z, uniforms)
@@ -74,20 +78,22 @@ class Launch:
         return words
 
     def control(self, step_limit: int, chunk: int) -> Words:
+        """The launch's `Control` words, in an array that workers may change."""
         return np.frombuffer(bytearray(self.packed_control(step_limit, chunk)), np.int64)
 
     def is_brief(self, step_limit: int) -> bool:
-        """Whether it is sure to end too soon for other threads to be of use."""
+        """Whether the run is sure to end too soon for other threads to be of use."""
         prepared = self.prepared
         most_steps = step_limit if prepared.has_loops else prepared.steps_through
         return most_steps * self.group_count <= _BRIEF_STEPS
 
     def group_id(self, number: int) -> tuple[int, int, int]:
+        """The x, y and z of the workgroup with this number."""
         x, y, _ = self.groups
         return number % x, number // x % y, number // (x * y)
 
     def selection(self, groups: Sequence[range]) -> list[range]:
-        """Some of the workgroups' numbers, as runs of consecutive ones in ascending order."""
+        """Checks a choice of workgroup numbers, and gives it as ranges in ascending order."""
         runs: list[range] = []
         for numbers in filter(None, groups):
             if min(numbers[0], numbers[-1]) < 0 or max(numbers[0], numbers[-1]) >= self.group_count:
@@ -102,6 +108,7 @@ class Launch:
         return runs
 
     def _order_shows(self) -> bool:
+        """Whether the order of the workgroups' atomics could show in the result."""
         updates = self.prepared.atomics.buffers
         if len(updates) < 2:
             return None in updates.values()

@@ -20,6 +20,7 @@ _held: ContextVar[list[str] | None] = ContextVar("held", default=None)
 
 
 def conclude(launch: Launch, report: Words) -> None:
+    """Raises the error for a report's fault, or warns of its access out of bounds."""
     if report is NOTHING_TO_REPORT:
         return
     if report[Report.FAULT]:
@@ -34,7 +35,7 @@ def conclude(launch: Launch, report: Words) -> None:
 
 @contextmanager
 def holding_warnings() -> Iterator[list[str]]:
-    """Takes the messages of this thread's `OutOfBoundsWarning`s.
+    """Collects the messages of this thread's `OutOfBoundsWarning`s, which are then not issued.
 
     `warnings.catch_warnings` would take other threads' too, and for good those of a forked child.
     """

@@ -1,4 +1,4 @@
-"""Says where in the user's terms a piece of a running kernel is, and who runs it."""
+"""Names an instruction and an invocation of a running kernel in the user's terms."""
 
 from __future__ import annotations
 
@@ -16,13 +16,15 @@ Triple: TypeAlias = tuple[int, int, int]  # x, y and z
 
 
 class Place(NamedTuple):
+    """An instruction as messages show it."""
+
     location: ir.Location | None  # the user's line, and for machine code the byte offset too
     instruction: str
     block: str
 
 
 def place_of(launch: Launch, piece: ir.Instruction | Terminator, block: str = "") -> Place:
-    """Of one of a kernel's `origins`."""
+    """The place of one of a kernel's `origins`."""
     offset = piece.location.byte_offset if piece.location else None
     if launch.binary and offset is not None:
         origin = launch.binary.debug.origin(offset)
@@ -36,6 +38,6 @@ def place_of(launch: Launch, piece: ir.Instruction | Terminator, block: str = ""
 
 
 def local_id(launch: Launch, index: int) -> Triple:
-    """Of the invocation with this number in its workgroup."""
+    """The local id of the invocation with this number in its workgroup."""
     x, y, _ = launch.program.workgroup_size
     return index % x, index // x % y, index // (x * y)

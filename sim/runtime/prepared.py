@@ -1,4 +1,4 @@
-"""What is worked out once for each program, however often it runs."""
+"""Lowers a program once, however often it runs, and works out the facts that a launch needs."""
 
 from __future__ import annotations
 

@@ -49,7 +49,7 @@ _output: ContextVar[Output] = ContextVar("output", default=_to_stdout)
 
 @contextlib.contextmanager
 def printing_to(output: Output) -> Iterator[None]:
-    """Takes the lines of the runs that this thread starts, and of no others."""
+    """Sends `output` the lines that kernels print, in the runs that this thread starts."""
     token = _output.set(output)
     try:
         yield
@@ -58,7 +58,7 @@ def printing_to(output: Output) -> Iterator[None]:
 
 
 class Printer:
-    """For one run on one worker: `arm` it before the run, and `finish` after.
+    """Serves the prints and asserts of one run on one worker: `arm` it before, and `finish` after.
 
     A failed assert abandons the run. `failure` then has the error, and `failed_origin` its place.
     """
@@ -89,6 +89,7 @@ class Printer:
         return self.failure
 
     def _reached(self, site: int, lanes: int) -> None:
+        """Takes one hook's values, and prints or fails once the statement has all of its own."""
         op = self._ops[site]
         statement = self._statements[op.origin]
         self._columns += arguments_of(self._worker, op)
@@ -109,7 +110,7 @@ class Printer:
 
 
 def native_failure(launch: Launch, report: Words) -> KernelAssertionError:
-    """The error for `Fault.ASSERTION`."""
+    """The error for an assert that native code reported as `Fault.ASSERTION`."""
     statement = _Statement(launch.prepared.kernel, int(report[Report.FAULT_ORIGIN]))
     return KernelAssertionError(
         statement.filled(report[Report.FAULT_VALUES :].tolist()),
@@ -132,6 +133,7 @@ class _Statement:
         self._pieces = pieces(format.text, self.types)
 
     def filled(self, bits: Sequence[int]) -> str:
+        """The message, for the bits of one lane's values."""
         return "".join(
             piece
             if isinstance(piece, str)

@@ -1,4 +1,4 @@
-"""`sim.run`, and the steps that every run takes around its engine."""
+"""`sim.run`: runs a launch on the engine that was asked for, or on the one that finishes sooner."""
 
 from __future__ import annotations
 
@@ -66,6 +66,7 @@ def run(
 
 
 def execute(launch: Launch, engine: Callable[[Launch], Words]) -> Words:
+    """Runs a launch on an engine, writes back any copied buffers, and raises or warns."""
     if not launch.group_count:
         return NOTHING_TO_REPORT
     try:
@@ -138,6 +139,7 @@ def _run_compiled(native: NativeKernel, launch: Launch) -> Words:
 
 
 def run_interpreter(launch: Launch) -> Words:
+    """Runs a launch on the interpreter, with its prints and asserts."""
     prepared = launch.prepared
     if not (prepared.prints or prepared.asserts):
         return _interpret_silently(launch, launch.max_steps)
@@ -154,7 +156,7 @@ def run_interpreter(launch: Launch) -> Words:
 
 
 def _interpret_silently(launch: Launch, step_limit: int) -> Words:
-    """Prints and asserts do nothing."""
+    """Runs a launch on the interpreter, where its prints and asserts do nothing."""
     made = engine_cache(launch.prepared)
     if made.interpreted is None:
         made.interpreted = interpreter.InterpretedKernel(launch.prepared.kernel)
@@ -165,7 +167,7 @@ def _interpret_silently(launch: Launch, step_limit: int) -> Words:
 
 
 def run_sooner(launch: Launch) -> Words:
-    """Interprets until that has cost as much as compiling would.
+    """The `auto` engine, which interprets a kernel until that has cost as much as compiling would.
 
     How long a loop runs is not known beforehand. So the interpreter first tries it with a budget
     of steps. The trial writes to copies: undoing its writes would also undo other callers'.
@@ -227,6 +229,7 @@ def _on_copies(launch: Launch) -> Launch:
 
 
 def _interpreting_budget(prepared: Prepared) -> float:
+    """The seconds for which the kernel may still be interpreted before it should be compiled."""
     budget = _COMPILE + _COMPILE_PER_OP * prepared.op_count
     budget -= engine_cache(prepared).interpreted_seconds
     if interpreter.is_loaded():

@@ -1,1 +1,4 @@
-"""Compiled code on disk. An entry that is missing, damaged or unwritable only costs a compile."""
+"""The disk cache of compiled code.
+
+An entry that is missing, damaged or unwritable only costs a compile.
+"""

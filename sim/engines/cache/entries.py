@@ -27,7 +27,7 @@ def has_entry(name: str) -> bool:
 
 
 def read_entry(name: str) -> bytes | None:
-    """None unless it is just what was written under this name. Reading marks it as used."""
+    """An entry's data, or None unless it is just what was written. Reading marks it as used."""
     try:
         with _opened(name) as file:
             checksum, data = file.read(_CHECKSUM_BYTES), file.read()
@@ -41,7 +41,7 @@ def read_entry(name: str) -> bytes | None:
 
 
 def write_entry(name: str, data: bytes) -> None:
-    """Other processes see the whole entry or none of it."""
+    """Stores an entry, such that other processes see all of it or none."""
     if (folder := cache_dir()) is None:
         return
     stored, partial = _checksum(name, data) + data, folder / partial_name(name)
@@ -86,7 +86,10 @@ def _path(name: str) -> Path:
 
 @contextlib.contextmanager
 def _opened(name: str) -> Iterator[BinaryIO]:
-    """The file that is judged is the one that is read, whatever happens to its name meanwhile."""
+    """Opens an entry that no other user could have changed.
+
+    The file that is judged is the one that is read, whatever happens to its name meanwhile.
+    """
     path = _path(name)
     with open(path, "rb", opener=open_plainly) as file:
         status = os.fstat(file.fileno())
@@ -106,7 +109,7 @@ def _checksum(name: str, data: bytes) -> bytes:
 
 
 def _move_folder_aside(path: Path) -> None:
-    """What is in it is not ours to delete."""
+    """Moves a folder out of an entry's way. What is in it is not ours to delete."""
     if path.is_dir():
         try:
             path.rmdir()

@@ -23,6 +23,8 @@ _ABANDONED_SECONDS = 600
 
 
 class _File(NamedTuple):
+    """One of the cache's own files. Files sort by their last use."""
+
     used_at: float
     blocks: int
     name: str
@@ -31,11 +33,15 @@ class _File(NamedTuple):
 
 
 def keeps_kernels() -> bool:
+    """Whether kernels are cached at all. `GEN9SIM_CACHE_MB=0` turns that off."""
     return _megabytes() > 0
 
 
 def make_room(folder: Path, name: str, size_bytes: int) -> bool:
-    """Whether an entry may be written. If so, it has been counted."""
+    """Counts a new entry, and evicts others if need be.
+
+    Gives False for a kernel too large to keep.
+    """
     # A process that keeps no kernels leaves those of other processes alone.
     most = int((_megabytes() or _DEFAULT_MEGABYTES) * 1e6) // _BLOCK_BYTES
     needed, slack = _blocks(size_bytes), most // 4
@@ -56,7 +62,7 @@ def make_room(folder: Path, name: str, size_bytes: int) -> bool:
 
 
 def open_plainly(path: str, flags: int) -> int:
-    """Neither follows a link out of the folder nor waits on a pipe. A new file is private."""
+    """An opener that follows no link, waits on no pipe, and makes a new file private."""
     return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0), 0o600)
 
 
@@ -76,7 +82,10 @@ def _blocks(size_bytes: int) -> int:
 
 
 def _trim(folder: Path, most_blocks: int, tool_blocks: int) -> int:
-    """Gives the blocks that are left."""
+    """Deletes abandoned files, then the oldest until the rest fit.
+
+    Gives the blocks that are left.
+    """
     files = sorted(_our_files(folder))
     spared = _tools_in_use(files, tool_blocks)
     total, abandoned_before = sum(file.blocks for file in files), time.time() - _ABANDONED_SECONDS
@@ -90,9 +99,10 @@ def _trim(folder: Path, most_blocks: int, tool_blocks: int) -> int:
 
 
 def _tools_in_use(oldest_first: list[_File], most_blocks: int) -> set[_File]:
-    """The last used of each title, then as many more as fit: two installs may share the folder.
+    """The tools' entries to spare: the last used of each title, then as many more as fit.
 
-    A process reads a tool only once, so by age alone its kernels would push it out.
+    Two installs may share the folder. A process reads a tool only once, so by age alone its kernels
+    would push it out.
     """
     tools = [file for file in oldest_first if file.is_entry and file.title != KERNEL]
     spared = set({file.title: file for file in tools}.values())

@@ -1,4 +1,4 @@
-"""Where the cache is. Entries are run as code, so no other user may be able to change them."""
+"""Finds the cache's folder. Entries are run as code, so no other user may be able to change it."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ _told: set[str] = set()
 
 
 class _UnsafeError(Exception):
-    """Says how another user could change a folder, and how to mend that."""
+    """Another user could change a folder. The message says how, and how to mend that."""
 
 
 def cache_dir() -> Path | None:
-    """The first of the candidates that is safe and can be written."""
+    """The cache's folder: the first candidate that is safe and can be written."""
     for folder in _candidates():
         try:
             _make_safely(folder := folder.absolute(), is_cache=True)
@@ -46,7 +46,7 @@ def cache_dir() -> Path | None:
 def exposure(
     path: Path | str, status: os.stat_result, *, may_be_sticky: bool = False
 ) -> str | None:
-    """How another user could change a file or folder, if one could."""
+    """Says how another user could change a file or folder, if one could."""
     if not hasattr(os, "geteuid"):  # on Windows the bits say nothing
         return None
     # In a user namespace the system's own folders have another owner than 0.
@@ -60,7 +60,7 @@ def exposure(
 
 
 def tell(message: str) -> None:
-    """Not a warning, which a test run may turn into an error."""
+    """Prints a notice on stderr. It is not a warning, which a test run may turn into an error."""
     if sys.stderr is not None:
         with contextlib.suppress(OSError):  # it may be a file on the disk that is full
             without_forks(partial(print, f"gen9sim: {message}", file=sys.stderr, flush=True))
@@ -85,7 +85,10 @@ def _candidates() -> Iterator[Path]:
 
 
 def _make_safely(folder: Path, *, is_cache: bool, links: int = 0) -> None:
-    """Goes down from the root, and through each link, and makes nothing in an unsafe place."""
+    """Makes a folder, or raises `_UnsafeError` if another user could change the way to it.
+
+    It goes down from the root, and through each link, and makes nothing in an unsafe place.
+    """
     paths = list(itertools.accumulate(folder.parts, os.path.join))
     for path in paths:
         is_last = is_cache and path == paths[-1]

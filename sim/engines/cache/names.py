@@ -26,7 +26,7 @@ _IMPORTED_AT = time.time()
 
 
 def entry_name(title: str, *key: object) -> str:
-    """The same in every process for equal keys. `title` is lower-case words."""
+    """The file name for a key, which is the same in every process. `title` is lower-case words."""
     text = json.dumps((VERSION, key), default=_plain, check_circular=False)
     name = f"{title.replace(' ', '-')}-{hashlib.sha256(text.encode()).hexdigest()[:32]}.gen9sim"
     assert OURS.fullmatch(name), name
@@ -42,9 +42,9 @@ def partial_name(entry: str) -> str:
 
 
 def source_digest(*paths: Path) -> str:
-    """Changes whenever one of these files does, or a Python file in one of these folders.
+    """A digest of these files, and of the Python files in these folders.
 
-    If one has changed under this process, as in an upgrade, the code that runs may be either
+    If a file has changed under this process, as in an upgrade, the code that runs may be either
     version. The digest is then one that no other process has.
     """
     digest = hashlib.sha256()
@@ -77,7 +77,10 @@ def _source_files(paths: tuple[Path, ...]) -> Iterator[str]:
 
 
 def _plain(value: Any) -> object:
-    """What JSON lacks. Tuples, named or not, and integer enums never come here."""
+    """Turns a value that JSON lacks into one that it has.
+
+    Tuples and integer enums never come here.
+    """
     if isinstance(value, enum.Enum):
         return value._name_
     if isinstance(value, Opcode):

@@ -1,7 +1,8 @@
-"""The interpreter: compiled once per install, it runs any kernel at once.
+"""The interpreter, which is compiled once per install and then runs any kernel at once.
 
-`packing` turns lane code into arrays, laid out as `layout` says. `schedule` is the numba function
-that runs workgroups, threads and blocks; it leaves the ops of a block to the vector `handlers`.
+`packing` turns lane code into the arrays that `bytecode` describes. `schedule` is the numba
+function that runs workgroups, threads and blocks; it leaves the ops of a block to the vector
+`handlers`. `loader` compiles and caches those two, and `executable` gives each worker its memory.
 """
 
 from sim.engines.interpreter.executable import InterpretedKernel

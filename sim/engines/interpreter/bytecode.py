@@ -1,4 +1,8 @@
-"""Names and numbers the handlers, for both the packer and the code that defines them."""
+"""The interpreter's bytecode: its ops, segments and handler numbers, and the frame they work on.
+
+A worker has one frame, in which every operand is a byte offset. It starts with `Word`s. Then come
+the running thread's state, and slots for temporaries, constants and tables.
+"""
 
 from __future__ import annotations
 
@@ -47,12 +51,15 @@ STATE = MASK + WIDEST_BYTES  # what a thread keeps from block to block, and acro
 
 
 def stored_type(lane_type: LaneType) -> Type:
-    """A truth value is held as a dword of ones or zeros, which is what vector units blend by."""
+    """The type in which the frame holds a value.
+
+    A truth value is a dword of ones or zeros, which is what vector units blend by.
+    """
     return lane_type or u32
 
 
 class PackedOp(NamedTuple):
-    """Eight int32s. All but the first and the last are frame offsets."""
+    """One op of the bytecode, as eight int32s. All but the first and the last are frame offsets."""
 
     handler: int
     result: int = 0
@@ -86,6 +93,8 @@ class Site(enum.IntEnum):
 
 
 class Ending(enum.IntEnum):
+    """What a thread does at the end of a segment."""
+
     BRANCH = 0  # to `taken` in the lanes that the last op chooses, else to `otherwise`
     BARRIER = 1  # then to `taken`
     END = 2
@@ -101,6 +110,8 @@ SEGMENT = np.dtype(
 
 
 class Handler(NamedTuple):
+    """Names the function that runs one kind of packed op."""
+
     kind: lir.Opcode | str  # the op that it runs, or the name of a step that is no op
     type: LaneType = None  # of the result, or of the memory that is accessed
     arguments: tuple[LaneType, ...] = ()  # of an ALU operation

@@ -1,4 +1,4 @@
-"""Gives each worker its own memory, and starts it."""
+"""Runs a packed kernel: gives each worker its own memory, and starts it."""
 
 from __future__ import annotations
 
@@ -56,12 +56,14 @@ class Worker:
         self.private = private.reshape(kept_threads, private_bytes)
 
     def run(self, report: Words) -> None:
+        """Runs workgroups until none is left, and fills in the report."""
         packed, frame = self.packed, self.frame
         memory = self.waiting, self.states, self.private, self.shared
         load_work()(self.control, report, packed.segments, packed.ops, frame, *memory)
         report[Report.OUT_OF_BOUNDS] = frame[Word.OUT_OF_BOUNDS] or report[Report.OUT_OF_BOUNDS]
 
     def site(self, number: int) -> Words:
+        """The `Site` words of the hook with this number."""
         start = self.packed.sites[number] // WORD_BYTES
         return self.frame[start : start + Site.COUNT]
 
@@ -72,7 +74,9 @@ class Worker:
         site[Site.OWN :][: len(own)] = own
 
     def abandon(self) -> None:
-        """Called from a hook: the run calls no more hooks, writes no buffer, and soon stops."""
+        """Ends the run from inside a hook: it calls no more hooks, writes no buffer, and soon
+        stops.
+        """
         for number in self.packed.sites:
             self.site(number)[Site.FUNCTION] = 0
         for offset in self.packed.windows.values():
@@ -80,6 +84,7 @@ class Worker:
         self.control[Control.STEP_LIMIT], self.is_abandoned = -1, True
 
     def _frame(self, control: Words, shared: int) -> Words:
+        """A copy of the kernel's frame, with this launch's grid, addresses and sizes filled in."""
         packed, channel_bytes = self.packed, self.kernel.private_bytes
         frame = _aligned_copy(packed.frame)
         frame[Word.NUM_WORKGROUPS :][:3] = control[Control.GROUPS :][:3]
@@ -112,7 +117,7 @@ class Worker:
 
 
 def _aligned_copy(words: Words) -> Words:
-    """So that no slot straddles two cache lines."""
+    """A copy that starts on a cache line, so that no slot straddles two."""
     room = np.empty(len(words) + _CACHE_LINE_BYTES // WORD_BYTES, np.int64)
     copy = room[-room.ctypes.data % _CACHE_LINE_BYTES // WORD_BYTES :][: len(words)]
     copy[:] = words

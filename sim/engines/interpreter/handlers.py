@@ -1,8 +1,12 @@
-"""The LLVM text that runs packed ops, eight lanes at a time.
+"""The interpreter's handlers: the LLVM text that runs packed ops, eight lanes at a time.
 
-Each handler is a small function that ends by jumping to the next op's. Unlike the arms of one
-switch, these compile in linear time, and the CPU predicts each jump apart. The last op of a segment
-returns the lanes that take its branch.
+Each handler is a small function of `ptr %frame` and `ptr %op` that ends by jumping to the next
+op's. Unlike the arms of one switch, these compile in linear time, and the CPU predicts each jump
+apart. The last op of a segment returns the lanes that take its branch. Other modules see only the
+functions `RUN_OPS` and `SET_MASK`.
+
+In the docstrings, `a`, `b`, `c` and `window` are fields of the `PackedOp`. A memory access has its
+offsets in `a`, and its operands in `b` and `c`.
 """
 
 from __future__ import annotations
@@ -33,7 +37,7 @@ OP_BYTES = OP_FIELD_BYTES * len(PackedOp._fields)
 
 
 class Operands(Lanes):
-    """The body of a function of `ptr %frame` and `ptr %op`."""
+    """Builds the body of a handler, and reaches its op and the frame."""
 
     def __init__(self, module: Module) -> None:
         super().__init__(Body(module), CHUNK_LANES)
@@ -53,7 +57,7 @@ class Operands(Lanes):
         return self.emit(f"zext i32 {dword} to i64")
 
     def field(self, name: str) -> str:
-        """An i32 of the op."""
+        """Loads a field of the op, as an i32."""
         return self.scalar(self.offset("%op", OP_FIELD_BYTES * PackedOp._fields.index(name)), u32)
 
     def slot(self, name: str) -> str:
@@ -97,7 +101,7 @@ class Operands(Lanes):
         return self.emit(f"extractelement {self.typed(value)}, i32 {index}")
 
     def gather(self, addresses: list[str], type: Type) -> Vector:
-        """Plain loads, which beat the gather instruction of most CPUs."""
+        """Loads a vector by plain loads, which beat the gather instruction of most CPUs."""
         spelt, result = self.spell(type), "poison"
         for i, address in enumerate(addresses):
             value = f"{element_type(type)} {self.scalar(address, type)}"
@@ -105,14 +109,14 @@ class Operands(Lanes):
         return Vector(type, result)
 
     def packed(self, truths: Vector) -> str:
-        """An i8 with a bit for each lane."""
+        """Turns truths into an i8 with a bit for each lane."""
         return self.emit(f"bitcast {self.typed(truths)} to i8")
 
     def all(self, truths: Vector) -> str:
         return self.emit(f"icmp eq i8 {self.packed(truths)}, -1")
 
     def branch(self, condition: str, then: str, otherwise: str) -> None:
-        """Goes on in the block `then`."""
+        """Emits a branch, and goes on in the block `then`."""
         self.do(f"br i1 {condition}, label %{then}, label %{otherwise}")
         self.do(f"{then}:")
 
@@ -128,7 +132,7 @@ class Operands(Lanes):
 
 
 class _BoundedLanes:
-    """Bounds an op's lanes, and notes it if an enabled one is out of bounds."""
+    """Checks an access's offsets, and notes it if an enabled lane is out of bounds."""
 
     def __init__(self, v: Operands, handler: Handler, aligned: bool = False) -> None:
         assert handler.type is not None
@@ -238,7 +242,10 @@ def _store(v: Operands, handler: Handler) -> None:
 
 
 def _atomic(v: Operands, handler: Handler) -> None:
-    """The result must be a slot of its own, since it is cleared first."""
+    """Updates memory lane after lane.
+
+    The result is cleared first, so it needs a slot of its own.
+    """
     access = _BoundedLanes(v, handler, aligned=True)
     type, bits = access.type, access.type.unsigned
     result, slots = v.slot("result"), (v.slot("b"), v.slot("c"))
@@ -268,7 +275,7 @@ def _combined(v: Operands, opcode: lir.Opcode, type: Type, old: str, b: str, c: 
 
 
 def _update(v: Operands, opcode: lir.Opcode, type: Type, address: str, b: str, c: str) -> str:
-    """For memory that only this worker sees."""
+    """Emits a plain update, for memory that only this worker sees. Gives the old bits."""
     old = v.scalar(address, type.unsigned)
     if opcode.writes_memory:
         v.do(f"store i{type.bits} {_combined(v, opcode, type, old, b, c)}, ptr {address}, align 1")
@@ -278,6 +285,7 @@ def _update(v: Operands, opcode: lir.Opcode, type: Type, address: str, b: str, c
 def _update_atomically(
     v: Operands, opcode: lir.Opcode, type: Type, address: str, b: str, c: str
 ) -> str:
+    """Emits an update that other workers may race with. Gives the old bits."""
     bits = f"i{type.bits}"
 
     def read() -> str:
@@ -318,7 +326,7 @@ def _alu(v: Operands, handler: Handler) -> None:
 
 
 def _system_value(v: Operands, handler: Handler) -> None:
-    """The running thread's part of table `a`, with a dword for each invocation, plus word `b`."""
+    """Adds word `b` to the running thread's part of table `a`, which has a dword per invocation."""
     row = v.element(v.slot("a"), u32, v.word("%frame", Word.FIRST_INVOCATION))
     addend = v.emit(f"trunc i64 {v.word(v.slot('b'), 0)} to i32")
     v.write(v.binary("add", v.load(row, u32), v.splat(addend, u32)), handler.masked)
@@ -332,7 +340,7 @@ def _broadcast(v: Operands, handler: Handler) -> None:
 
 
 def _shuffle(v: Operands, handler: Handler) -> None:
-    """`a` is all of the values, not only this chunk's."""
+    """Picks lanes by the indices `b` from `a`, which is all the values, not just this chunk's."""
     type, values = stored_type(handler.type), v.slot("a")
     indices = v.binary("and", v.read("b", u32), MAX_LANES - 1)
     addresses = [v.element(values, type, v.widen(v.lane(indices, i))) for i in range(CHUNK_LANES)]
@@ -341,7 +349,7 @@ def _shuffle(v: Operands, handler: Handler) -> None:
 
 
 def _truth_bits(v: Operands, lanes: int) -> str:
-    """The first lanes of truth value `a`, as an i32."""
+    """The first lanes of truth value `a`, as the bits of an i32."""
     truths, bits = v.slot("a"), "0"
     for first in range(0, lanes, CHUNK_LANES):
         chunk = v.test("icmp slt", v.load(v.offset(truths, first * i32.size), i32), 0)
@@ -351,7 +359,7 @@ def _truth_bits(v: Operands, lanes: int) -> str:
 
 
 def _present_truths(v: Operands) -> str:
-    """`b` is no offset, but how many of the 32 lanes `a` lacks."""
+    """The bits of truth value `a`. `b` is no offset, but how many of the 32 lanes `a` lacks."""
     present = v.emit(f"lshr i32 -1, {v.field('b')}")
     return v.emit(f"and i32 {_truth_bits(v, MAX_LANES)}, {present}")
 
@@ -367,7 +375,7 @@ def _fence(v: Operands, handler: Handler) -> None:
 
 
 def _hook(v: Operands, handler: Handler) -> None:
-    """`a` and `b` are as for a ballot, and `window` is the `Site`."""
+    """Calls the function of the `Site` at `window`, if it has one, for the lanes in `a` and `b`."""
     site = v.slot("window")
     function = v.word(site, Site.FUNCTION)
     v.branch(v.emit(f"icmp ne i64 {function}, 0"), "armed", "done")
@@ -412,6 +420,7 @@ def _define_set_mask(module: Module) -> None:
 
 
 def module_text(hardware_f16: bool) -> str:
+    """The LLVM module with every handler, and the table that finds each by its number."""
     module = Module(hardware_f16)
     names: dict[tuple[str, ...], str] = {}  # handlers with the same text share one function
     table = []

@@ -1,7 +1,8 @@
-"""For writing hook functions in numba. Importing this imports numba.
+"""Helpers for writing hook functions in numba. Importing this imports numba.
 
-A hook is `function(frame, site, lanes)`: two addresses, and a bit for each enabled lane. It has no
-runtime, so it cannot allocate or raise; its memory comes from numpy, through the site's own words.
+A hook is `function(frame, site, lanes)`: two addresses, and a bit for each enabled lane. It runs
+without numba's runtime, so it cannot allocate or raise; its memory comes from numpy, through the
+site's own words.
 """
 
 from __future__ import annotations
@@ -20,6 +21,8 @@ helper: Callable[[Callable[..., Any]], Callable[..., Any]] = compat.jit_helper
 
 
 def _pointer_to(element: Any) -> Callable[..., Any]:
+    """An intrinsic that turns an address into a pointer to this type."""
+
     def at(_: Any, address: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
@@ -36,6 +39,8 @@ dwords_at, words_at = _pointer_to(types.uint32), _pointer_to(types.int64)
 
 @_intrinsic
 def lowest_lane(_: Any, lanes: Any) -> Any:
+    """The number of the lowest bit that is set."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.cttz(args[0], context.get_constant(types.boolean, False))
 

@@ -46,7 +46,10 @@ _SOURCES = (
 
 @functools.cache
 def import_llvm() -> None:
-    """Call it before anything imports llvmlite, which cannot finish an import cut short."""
+    """Imports llvmlite out of reach of Ctrl-C, since it cannot finish an import that was cut short.
+
+    Call this before anything else imports it.
+    """
     with _loading("LLVM"):
         sheltered(host.description)
 
@@ -61,12 +64,12 @@ def is_ready() -> bool:
 
 
 def load_work() -> Callable[..., None]:
-    """`schedule.work` as machine code. It does not check its arguments' types."""
+    """Loads `schedule.work` as machine code. It does not check its arguments' types."""
     return load(_SCHEDULE, "interpreter").call
 
 
 def load(module: str, title: str) -> compat.LoadedFunction:
-    """numba's compile result from the `compiled()` of a module, which only a cold cache imports.
+    """Loads the function that a module's `compiled()` gives. Only a cold cache imports the module.
 
     A hook is a module or package named `jit`. Its code may depend on the `abi.py` beside it, and on
     `_SOURCES`.
@@ -80,6 +83,7 @@ def load(module: str, title: str) -> compat.LoadedFunction:
 
 @contextlib.contextmanager
 def _loading(what: str) -> Iterator[None]:
+    """Turns a library's failure to load for lack of memory into an error that says so."""
     with MemoryFor(f"loading {what}"):
         try:
             yield
@@ -110,7 +114,7 @@ def source_paths(module: str) -> list[Path]:
 
 @functools.cache
 def _entry_name(module: str, title: str) -> str:
-    """Depends on all that the machine code does."""
+    """The cache entry's name, a digest of all that decides the machine code."""
     import_llvm()
     settings = sorted(
         (name, value)

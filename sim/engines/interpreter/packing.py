@@ -1,4 +1,4 @@
-"""Turns lane code into the interpreter's arrays, in linear time."""
+"""Turns lane code into the interpreter's bytecode, in linear time."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _ENDINGS = {Exit.END: Ending.END, Exit.UNREACHABLE: Ending.UNREACHABLE}
 
 
 class Segment(NamedTuple):
-    """As `layout.SEGMENT`, but its targets are numbers of blocks."""
+    """A block, or the part of one up to a barrier, before it is packed as a `SEGMENT`."""
 
     block: int
     ops: Sequence[Op]
@@ -76,10 +76,11 @@ def _aligned(size: int) -> int:
 
 
 class Slots:
-    """A variable that one segment writes, then reads, is a temporary: others reuse its slot.
+    """Gives each variable, constant and table its place in the frame.
 
-    The rest are the thread's state, along with its register file. Lowering never lets a lane that
-    isn't running a block show its part of a masked variable, so a temporary needs no masking.
+    A variable that one segment writes, then reads, is a temporary: others reuse its slot. The rest
+    are the thread's state, along with its register file. Lowering never lets a lane that is not
+    running a block show its part of a masked variable, so a temporary needs no masking.
     """
 
     def __init__(self, kernel: Kernel, segments: Sequence[Segment], kept: Iterable[Var]) -> None:
@@ -103,6 +104,7 @@ class Slots:
         self._dying: defaultdict[int, list[int]] = defaultdict(list)
 
     def _survey(self, segments: Sequence[Segment]) -> None:
+        """Finds each variable's last use, and which variables are the thread's state."""
         first_writes: dict[int, int] = {}  # the segment, or -1 if a read comes first
         position = 0
 
@@ -129,6 +131,7 @@ class Slots:
                 self._offsets[number] = self.reserve(_slot_bytes(self._variables[number]))
 
     def reserve(self, size: int, contents: bytes = b"") -> int:
+        """Appends room to the frame, and gives its offset."""
         offset = len(self.image)
         self.image += contents.ljust(_aligned(size), b"\0")
         return offset
@@ -140,7 +143,7 @@ class Slots:
         return variable.number in self._state
 
     def offset(self, value: Value) -> int:
-        """Where its lanes lie, one after another."""
+        """The frame offset of a value, whose lanes lie one after another."""
         if isinstance(value, Const):
             return self._constant(value)
         offset = self._offsets.get(value.number)
@@ -152,13 +155,15 @@ class Slots:
         return offset
 
     def chunks(self, value: Value) -> Sequence[int]:
-        """Where each chunk of its lanes lies."""
+        """The frame offset of each chunk of a value's lanes."""
         if isinstance(value, Const) and isinstance(value.bits, int):
             return [self._constant(Const(value.bits, value.type, 1))] * chunk_count(value.lanes)
         return chunks_at(self.offset(value), value.type, value.lanes)
 
     def advance(self) -> None:
-        """Call this after each op and each segment's ending."""
+        """Frees the slots that are no longer needed. Call it after each op and each segment's
+        ending.
+        """
         for number in self._dying.pop(self._position, ()):
             self._free[_slot_bytes(self._variables[number])].append(self._offsets.pop(number))
         self._position += 1
@@ -175,6 +180,7 @@ class Slots:
 
 
 def chunks_at(offset: int, type: LaneType, lanes: int) -> range:
+    """The frame offset of each chunk of a value that starts at `offset`."""
     stride = chunk_bytes(type)
     return range(offset, offset + stride * chunk_count(lanes), stride)
 
@@ -193,7 +199,7 @@ _SYSTEM_VALUES = {
 
 
 class View(NamedTuple):
-    """What a `Window` shows."""
+    """The memory that a `Window` bounds."""
 
     space: Space
     access_bytes: int
@@ -201,6 +207,8 @@ class View(NamedTuple):
 
 
 class Packed(NamedTuple):
+    """A kernel's bytecode, and where things lie in its frame."""
+
     segments: NDArray[Any]
     ops: NDArray[np.int32]
     frame: NDArray[np.int64]  # as each worker's starts, but for what depends on the launch
@@ -215,7 +223,7 @@ class Packed(NamedTuple):
 
 
 def pack(kernel: Kernel, kept: Iterable[Var] = ()) -> Packed:
-    """The `kept` variables stay in place, zero at first, for a debugger to read at any time."""
+    """Packs a kernel. The `kept` variables stay in place, zero at first, for a debugger to read."""
     return _Packer(kernel, kept).pack()
 
 
@@ -267,7 +275,7 @@ class _Packer:
         )
 
     def _segment(self, segment: Segment) -> int:
-        """Gives its `first_op`."""
+        """Packs a segment's ops, and gives its `first_op`."""
         first_op = len(self.ops) * self.ops.itemsize
         for op in segment.ops:
             self.origin = op.origin
@@ -294,7 +302,7 @@ class _Packer:
         mask: _Chunks = _UNUSED,
         window: _Chunks = _UNUSED,
     ) -> None:
-        """A `PackedOp` for each chunk of the result."""
+        """Appends a `PackedOp` for each chunk of the result."""
         number, origin = repeat(self.numbers[handler]), repeat(self.origin)
         for fields in zip(number, result, a, b, c, mask, window, origin, strict=False):
             self.ops.extend(fields)
@@ -412,7 +420,9 @@ class _Packer:
             self._produce(op, handler, *args, enable=enable, window=window, overlaps=is_atomic)
 
     def _access_in_frame(self, op: Op, space: Space, type: Type) -> bool:
-        """Packs a packed or scalar region of a register as a move, if that is what this is."""
+        """Packs an access to a packed or scalar region of a register as a move, and says if it was
+        one.
+        """
         offsets, lanes = op.args[0], op.args[0].lanes
         if not isinstance(offsets, Const) or op.opcode not in (lir.LOAD, lir.STORE):
             return False
@@ -434,7 +444,7 @@ class _Packer:
         return False
 
     def _enable(self, enable: Value | None, lanes: int) -> _Chunks:
-        """The lanes that access memory. Those that only fill up a chunk never do."""
+        """The mask of the lanes that access memory. Those that only fill up a chunk never do."""
         if lanes >= CHUNK_LANES:
             return _running(lanes) if enable is None else self.slots.chunks(enable)
         present = self.slots.chunks(Const((1,) * lanes, None, lanes))
@@ -451,10 +461,12 @@ class _Packer:
 
 
 def _running(lanes: int, first_channel: int = 0) -> range:
+    """The mask of the lanes that run the block."""
     return chunks_at(MASK + first_channel * u32.size, None, lanes)
 
 
 def _invocation_table(kernel: Kernel, table: lir.Opcode | None, axis: int) -> NDArray[np.uint32]:
+    """A system value for each invocation of a workgroup, or zeros for None."""
     index = np.arange(kernel.threads * kernel.width, dtype=np.uint32)
     x, y, _ = kernel.workgroup_size
     if table is lir.LOCAL_ID:

@@ -1,8 +1,11 @@
-"""Runs workgroups, their threads and their blocks. Importing this imports numba.
+"""The interpreter's loop over workgroups, threads and blocks. Importing this imports numba.
 
-A thread that is not running is wholly in arrays: its rows of `waiting`, `states` and `private`.
-A row of `waiting` is a count, then that many entries, each a segment's number above a mask of the
+A thread that is not running is wholly in arrays: its rows of `waiting`, `states` and `private`. A
+row of `waiting` is a count, then that many entries, each a segment's number above a mask of the
 lanes that wait there. The earliest segment comes last.
+
+The intrinsics at the top are what the loop needs and numba lacks. In them, an array stands for the
+address of its first element.
 """
 
 from __future__ import annotations
@@ -27,7 +30,7 @@ _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intri
 
 
 def _typed(result: Any, generate: Callable[..., Any], *given: Any) -> tuple[Any, Any]:
-    """`generate(context, builder, *values)` gets int64s and data pointers."""
+    """An intrinsic's signature and lowering. `generate` gets int64s and data pointers."""
     parameters = [t if isinstance(t, types.Array) else types.int64 for t in given]
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -45,7 +48,7 @@ def _bytes(builder: Any, pointer: Any, offset: Any) -> Any:
 
 
 def _call_handlers(context: Any, builder: Any, name: str, result: Any, *args: Any) -> Any:
-    """Links the handlers into the function being compiled, so they are cached with it."""
+    """Calls the handlers, and links them into this function so that they are cached with it."""
     declared = {function.name for function in builder.module.functions}
     if not {handlers.RUN_OPS, handlers.SET_MASK} & declared:
         triple, features = compat.numba_target(context)
@@ -87,7 +90,7 @@ def count_ones(_: Any, value: Any) -> Any:
 
 @_intrinsic
 def read_afresh(_: Any, words: Any, index: Any) -> Any:
-    """A word that another thread may change at any time."""
+    """Loads a word that another thread may change at any time."""
 
     def generate(context: Any, builder: Any, words: Any, index: Any) -> Any:
         return builder.load_atomic(builder.gep(words, [index]), "monotonic", 8, typ=_I64)
@@ -152,7 +155,10 @@ def _wait(waiting: Any, thread: int, count: int, segment: int, lanes: int) -> in
 def _run_thread(
     control: Any, segments: Any, ops: Any, frame: Any, waiting: Any, thread: int, steps: int
 ) -> tuple[int, int, int, int]:
-    """Gives why it stopped and at which origin, the workgroup's steps, and its own lane steps."""
+    """Runs a thread until it ends, faults or reaches a barrier.
+
+    It gives why it stopped and at which origin, the workgroup's steps, and its own lane steps.
+    """
     count = waiting[thread, 0]
     active_lanes, origin, stop = 0, 0, Fault.NONE.value
     while count > 0 and stop == Fault.NONE.value:
@@ -239,7 +245,7 @@ def work(
     private: Any,
     shared: Any,
 ) -> None:
-    """As the function that `Executable.worker` gives."""
+    """Claims and runs workgroups until none is left, or one faults."""
     threads, state_bytes = waiting.shape[0], states.shape[1]
     chunk, end = control[Control.CHUNK.value], control[Control.END_GROUP.value]
     group, claimed_end, fault = 0, 0, Fault.NONE.value

@@ -45,14 +45,17 @@ def _mul_high(v: Lanes, a: Vector, b: Vector) -> Vector:
 
 
 def _is_safe_divisor(divisor: Vector) -> bool:
-    """Whether it is a literal that neither traps nor overflows."""
+    """Whether the divisor is a literal that neither traps nor overflows."""
     literal = _LITERAL.fullmatch(divisor.text)
     all_ones = divisor.numeric.all_ones
     return literal is not None and int(literal[1] or literal[2]) & all_ones not in (0, all_ones)
 
 
 def _harmless_divisor(v: Lanes, a: Vector, b: Vector, by_zero: Vector) -> Vector:
-    """1 in the lanes that would trap, which gives the right result for the least value over -1."""
+    """The divisor, with 1 in the lanes that would trap.
+
+    That is right for the least value over -1.
+    """
     traps = by_zero
     if a.numeric.is_signed:
         overflows = v.binary(
@@ -63,12 +66,15 @@ def _harmless_divisor(v: Lanes, a: Vector, b: Vector, by_zero: Vector) -> Vector
 
 
 def _divides_as_floats(v: Lanes, own: Type) -> bool:
-    """CPUs divide vectors of floats, but not of integers."""
+    """Whether to divide as floats, since CPUs divide vectors of those but not of integers."""
     return v.count > 1 and own.bits <= 32
 
 
 def _float_quotient(v: Lanes, a: Vector, b: Vector) -> Vector:
-    """Exact: with so many spare bits, rounding never carries a quotient up to an integer."""
+    """An integer quotient by a float division.
+
+    It is exact: with so many spare bits, rounding never carries a quotient up to an integer.
+    """
     own = a.numeric
     real, whole = (f64, own) if own.bits == 32 else (f32, i32)
     ratio = v.binary("fdiv", convert(v, a, real), convert(v, b, real))
@@ -151,7 +157,7 @@ def _saturate(v: Lanes, a: Vector) -> Vector:
 
 
 def _choose(relation: str, v: Lanes, a: Vector, b: Vector) -> Vector:
-    """Not `llvm.minnum`, which may give either zero."""
+    """A minimum or a maximum. It is not `llvm.minnum`, which may give either zero."""
     chosen = v.select(v.test(f"fcmp {relation}", a, b), a, b)
     return v.select(v.test("fcmp uno", b, b), a, chosen)
 
@@ -191,7 +197,7 @@ _FLOAT: dict[lir.Opcode, _Emitter] = {
 
 
 def _through(wide: Type, emitter: _Emitter, v: Lanes, *args: Vector) -> Vector:
-    """An f16 operation, done in a type so much wider that rounding twice does no harm."""
+    """Does an f16 operation in a type so much wider that rounding twice does no harm."""
     result = emitter(v, *(convert(v, arg, wide) for arg in args))
     return result if result.type is None else convert(v, result, f16)
 

@@ -33,7 +33,7 @@ def convert(v: Lanes, value: Vector, to: Type) -> Vector:
 
 
 def _float_to_integer(v: Lanes, value: Vector, to: Type) -> Vector:
-    """Not `llvm.fptosi.sat`, which LLVM takes apart lane by lane."""
+    """A saturating conversion. It is not `llvm.fptosi.sat`, which LLVM takes apart lane by lane."""
     limit = to.highest + 1
     fits = v.test("fcmp olt", value, limit)  # NaN does not
     safe = v.select(fits, value, v.number(value.type, 0))
@@ -47,7 +47,7 @@ def _float_to_integer(v: Lanes, value: Vector, to: Type) -> Vector:
 
 
 def _whole_part_by_halves(v: Lanes, value: Vector) -> Vector:
-    """Few CPUs convert vectors to 64 bits. Each step here is exact."""
+    """Converts f64s to 64-bit integers in exact steps, since few CPUs do that to vectors."""
     whole = v.intrinsic("trunc", value)
     high = v.intrinsic("floor", v.binary("fmul", whole, 2.0**-32))
     low = v.binary("fsub", whole, v.binary("fmul", high, 2.0**32))

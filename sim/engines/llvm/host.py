@@ -21,7 +21,7 @@ def cpu_name() -> str:
 
 @functools.cache
 def features() -> str:
-    """In LLVM's spelling, `+avx2,-avx512f`. Empty where LLVM cannot tell."""
+    """The CPU's features as LLVM spells them, `+avx2,-avx512f`; empty where it cannot tell."""
     import llvmlite.binding as llvm
 
     try:

@@ -1,4 +1,7 @@
-"""LLVM IR as text, which is far cheaper to make than llvmlite's objects."""
+"""Builds LLVM IR as text, which is far cheaper to make than llvmlite's objects.
+
+`Module` and `Body` hold the lines. `Lanes` adds typed values, so that arithmetic reads as formulas.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ _FLOAT_ELEMENTS = {Type.f32: "float", Type.f64: "double"}
 
 
 class Module:
-    """Declarations and helper definitions, each kept once.
+    """A module's declarations and helper definitions, each kept once.
 
     `hardware_f16` says whether the target converts f16 itself. None asks the host.
     """
@@ -45,6 +48,7 @@ class Body:
         return f"{prefix}{self._names}"
 
     def do(self, line: str) -> None:
+        """Appends a line that gives no result."""
         self.lines.append(line)
 
     def emit(self, rhs: str) -> str:
@@ -71,14 +75,14 @@ def _type_of(typed: str) -> str:
 
 
 def element_type(lane_type: LaneType) -> str:
-    """An f16 is held as its bits, since few hosts compute in it."""
+    """The LLVM type of one lane. An f16 is held as its bits, since few hosts compute in it."""
     if lane_type is None:
         return "i1"
     return _FLOAT_ELEMENTS.get(lane_type) or f"i{lane_type.bits}"
 
 
 def vector_type(lane_type: LaneType, lanes: int) -> str:
-    """With 0 lanes, a plain scalar."""
+    """The LLVM type of a vector, or of a plain scalar for 0 lanes."""
     element = element_type(lane_type)
     return f"<{lanes} x {element}>" if lanes else element
 
@@ -110,6 +114,8 @@ def _scalar(lane_type: LaneType, bits: int) -> str:
 
 
 class Vector(NamedTuple):
+    """An LLVM name or literal, with its lanes' type."""
+
     type: LaneType
     text: str
 
@@ -121,7 +127,10 @@ class Vector(NamedTuple):
 
 
 class Lanes:
-    """Emits into `body`. A Python number stands for a constant of the other operand's type."""
+    """Emits operations on vectors of `count` lanes into `body`.
+
+    A Python number stands for a constant of the other operand's type.
+    """
 
     def __init__(self, body: Body, count: int) -> None:
         self.body = body
@@ -146,7 +155,7 @@ class Lanes:
         return Vector(a.type, self.body.emit(f"{instruction} {self.typed(a)}, {b.text}"))
 
     def test(self, comparison: str, a: Vector, b: Vector | float) -> Vector:
-        """`comparison` is such as `icmp eq` or `fcmp olt`."""
+        """Compares two values, by a `comparison` such as `icmp eq` or `fcmp olt`."""
         return Vector(None, self.binary(comparison, a, b).text)
 
     def select(self, condition: Vector, a: Vector | float, b: Vector) -> Vector:
@@ -179,14 +188,17 @@ class Lanes:
         return Vector(first.type, self.body.call(self.spell(first.type), full_name, *args))
 
     def any(self, truths: Vector) -> str:
-        """A scalar i1."""
+        """Whether any lane is true, as a scalar i1."""
         if not self.count:
             return truths.text
         packed = self.body.emit(f"bitcast {self.typed(truths)} to i{self.count}")
         return self.body.emit(f"icmp ne i{self.count} {packed}, 0")
 
     def outlined(self, build: Callable[..., Vector], result: Type, *args: Vector) -> Vector:
-        """Calls `build(lanes, *args)` as a function that the module defines once."""
+        """Calls `build(lanes, *args)` as a function that the module defines once.
+
+        `build` starts in the block `entry`, and may branch.
+        """
         module = self.body.module
         name = f"gen9sim.{build.__name__.strip('_')}.{self._suffix(args[0].numeric)}"
         if name not in module.helpers:

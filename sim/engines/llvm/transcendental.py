@@ -25,7 +25,7 @@ _PIECES = 8  # an f32's 128 integer bits, and 80 more
 
 
 def _polynomial(v: Lanes, x: Vector, coefficients: Sequence[float]) -> Vector:
-    """The constant term comes first."""
+    """A polynomial in x, whose constant term is the first coefficient."""
     total = v.number(x.type, coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = v.intrinsic("fma", total, x, coefficient)
@@ -33,7 +33,7 @@ def _polynomial(v: Lanes, x: Vector, coefficients: Sequence[float]) -> Vector:
 
 
 def _clamp(v: Lanes, x: Vector, limit: float) -> Vector:
-    """Keeps NaN."""
+    """x, held between -limit and limit. A NaN stays one."""
     x = v.select(v.test("fcmp ogt", x, limit), limit, x)
     return v.select(v.test("fcmp olt", x, -limit), -limit, x)
 
@@ -46,7 +46,7 @@ def _nearest(v: Lanes, x: Vector) -> tuple[Vector, Vector]:
 
 
 def _power_of_two(v: Lanes, like: Vector, exponent: Vector) -> Vector:
-    """Only the bits of `exponent` that fit in a float's sign and exponent count."""
+    """2^exponent, in the type of `like`. Only the bits that fit its sign and exponent count."""
     own = like.numeric
     field = v.binary("shl", exponent, _FRACTION_BITS[own])
     return v.view(v.binary("add", field, own.to_bits(1.0)), own)
@@ -78,9 +78,10 @@ def _split(v: Lanes, x: Vector) -> tuple[Vector, Vector]:
 
 
 def _log2_near_one(v: Lanes, f: Vector, terms: int) -> Vector:
-    """With s = f / (2 + f), ln(1 + f) = 2 atanh s = f - s (f - 2s²/3 - 2s⁴/5 - ...).
+    """log2(1 + f), for a small f.
 
-    The exact f leads, so the rounding of s touches only a small correction.
+    With s = f / (2 + f), ln(1 + f) = 2 atanh s = f - s (f - 2s²/3 - 2s⁴/5 - ...). The exact f
+    leads, so the rounding of s touches only a small correction.
     """
     s = v.binary("fdiv", f, v.binary("fadd", f, 2))
     square = v.binary("fmul", s, s)
@@ -149,7 +150,10 @@ def _reduce(v: Lanes, x: Vector, phase: float) -> tuple[Vector, Vector]:
 
 
 def _reduce_huge(v: Lanes, x: Vector, phase: float) -> tuple[Vector, Vector]:
-    """As `_reduce`. Multiplies by 1 / pi piece by piece, dropping whole turns as it goes."""
+    """Does what `_reduce` does, for any f32.
+
+    It multiplies by 1 / pi piece by piece, dropping whole turns as it goes.
+    """
     inverse = (1 << 2 * _PI_BITS) // _scaled_pi()
     fraction, half_turns = v.number(f64, phase), v.number(u64, 0)
     for end in range(_PIECE_BITS, (_PIECES + 1) * _PIECE_BITS, _PIECE_BITS):

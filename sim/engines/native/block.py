@@ -1,4 +1,4 @@
-"""The ops of one block. Values stay in SSA names until the block ends."""
+"""Emits the ops of one block. Values stay in SSA names until the block ends."""
 
 from __future__ import annotations
 
@@ -29,6 +29,8 @@ def slot_type(frame: Frame, number: int) -> str:
 
 
 class BlockEmitter:
+    """Emits the block at `position` of the plan, for the lanes in `mask`."""
+
     def __init__(self, frame: Frame, position: int, mask: Vec) -> None:
         self.frame, self.code, self.plan = frame, frame.code, frame.plan
         self.position = position
@@ -73,6 +75,9 @@ class BlockEmitter:
         return self._incoming[number]
 
     def _write_back(self) -> None:
+        """Stores the variables that later blocks need, blended where waiting lanes need the old
+        value.
+        """
         liveness, held = self.plan.liveness, self.plan.held(self.position)
         for number, value in self._written.items():
             if liveness.holds(held, number):
@@ -114,6 +119,7 @@ class BlockEmitter:
         )
 
     def _acting(self, op: Op) -> Vec:
+        """The lanes in which an op takes effect."""
         return self.mask if op.enable is None else self._value(op.enable)
 
     def _compute(self, op: Op, args: list[Vec], result: Vec) -> str:
@@ -152,6 +158,7 @@ class BlockEmitter:
 
 
 def _emit_assert(frame: Frame, origin: int, failing: Vec, values: Sequence[Vec]) -> None:
+    """Emits an assert's hook: the lowest lane that fails leaves its values in the report."""
     code = frame.code
     failed, rest = code.new_label(), code.new_label()
     code.branch(code.emit(f"xor i1 {code.any(failing)}, true"), rest, failed, likely=True)
@@ -170,6 +177,7 @@ def _emit_assert(frame: Frame, origin: int, failing: Vec, values: Sequence[Vec])
 
 
 def _emit_shuffle(frame: Frame, op: Op, values: Vec, order: Vec) -> str:
+    """Moves values between lanes, in the cheapest way that the indices allow."""
     code, type = frame.code, values.type
     if values.shape.is_uniform or order.shape.is_uniform or order.lanes == 1:
         return code.lane(values, order.text)
@@ -209,7 +217,11 @@ _LOGIC = (lir.AND, lir.OR, lir.XOR, lir.NOT, lir.SELECT)
 
 
 def _guard_of(code: VectorBuilder, opcode: lir.Opcode, args: Sequence[Vec]) -> Guard | None:
-    """For an op that gives truths which may vary."""
+    """The guard of an op whose truths may vary, if it has one.
+
+    A comparison such as `i < n` gives one answer in nearly every whole thread. A scalar test shows
+    when it does, and a branch on it then needs no mask.
+    """
     if opcode is lir.MOV:
         return args[0].guard
     if opcode in _BELOW:
@@ -229,6 +241,7 @@ def _guard_of(code: VectorBuilder, opcode: lir.Opcode, args: Sequence[Vec]) -> G
 
 
 def _guard_below(code: VectorBuilder, opcode: lir.Opcode, rising: Vec, bound: Vec) -> Guard | None:
+    """The guard of a comparison between values that rise from lane to lane and a uniform bound."""
     type, stride = rising.type, rising.shape.stride
     if (
         type is None

@@ -1,4 +1,4 @@
-"""Chooses how many of a workgroup's invocations run as one vector, where that cannot show."""
+"""Thread coarsening: runs several threads' invocations as one vector, where that cannot show."""
 
 from __future__ import annotations
 
@@ -34,7 +34,10 @@ def choose_plan(kernel: Kernel, may_coarsen: bool) -> ThreadPlan:
 
 
 def _coarsen(kernel: Kernel) -> ThreadPlan | None:
-    """Wider vectors hide latency and share scalar work, until their values no longer fit."""
+    """A plan with the best lane count, or None if the kernel's own threads could show.
+
+    Wider vectors hide latency and share scalar work, until their values no longer fit in registers.
+    """
     if kernel.width_matters or not atomic_use(kernel).lanes_commute:
         return None
     x, y, z = kernel.workgroup_size
@@ -61,7 +64,7 @@ def _gains(wider: ThreadPlan, plan: ThreadPlan) -> bool:
 
 
 def _has_partial_barrier(plan: ThreadPlan) -> bool:
-    """Whether a barrier that only some lanes reach is met depends on the real threads."""
+    """Whether only some lanes may reach a barrier. The real threads then decide if it is met."""
     if plan.barriers and plan.lanes < plan.kernel.width:
         plan = ThreadPlan(
             plan.kernel, plan.kernel.width

@@ -1,4 +1,4 @@
-"""LLVM text to object code, and object code to functions that can be called.
+"""Compiles LLVM text to object code, and loads object code so that it can be called.
 
 Call all this through `sheltered`, or in another process, which imports little else.
 """
@@ -50,7 +50,7 @@ class Library:
 
 
 def estimated_seconds(text: str) -> float:
-    """What `object_code` will take, within a factor of three or so."""
+    """The time that `object_code` will take, within a factor of three or so."""
     instructions = text.count("\n")
     for (lanes, element), count in Counter(_FIRST_VECTOR.findall(text)).items():
         instructions += count * (int(lanes) * _BITS.get(element, 32) // 256)
@@ -59,6 +59,7 @@ def estimated_seconds(text: str) -> float:
 
 
 def object_code(text: str) -> bytes:
+    """Compiles a module for the host."""
     # Level 2's code is no faster.
     level = 1 if text.count("\n") <= _MOST_LINES_OPTIMISED else 0
     try:
@@ -83,7 +84,7 @@ def _compiled(text: str, machine: Any) -> bytes:
 
 
 def _optimise(module: Any, machine: Any) -> None:
-    """The emitter has done what the full pipeline would spend most of the compile time on."""
+    """Runs a few cheap passes. The emitter has done what the full pipeline would spend long on."""
     with compat.new_pass_manager() as passes:
         passes.add_sroa_pass()
         passes.add_sccp_pass()

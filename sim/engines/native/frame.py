@@ -1,4 +1,4 @@
-"""What a worker's code can reach: the launch, its scratch memory and the current thread."""
+"""The state that a kernel's emitters share, and the code that reaches the launch and its memory."""
 
 from __future__ import annotations
 
@@ -27,9 +27,10 @@ def aligned(size: int) -> int:
 
 
 class Frame:
-    """Scratch holds shared memory, then a context for each thread that can be alive at once.
+    """The function that is being emitted for a kernel, and the layout of its scratch memory.
 
-    A context holds the register file, private memory, then what a thread keeps over a barrier.
+    Scratch holds shared memory, then a context for each thread that can be alive at once. A context
+    holds the register file, private memory, then what a thread keeps over a barrier.
     """
 
     def __init__(self, plan: ThreadPlan, contended: frozenset[int]) -> None:
@@ -58,16 +59,19 @@ class Frame:
 
     @property
     def scratch_bytes(self) -> int:
-        """Known once the threads' code is emitted."""
+        """The size of a worker's scratch memory, known once the threads' code is emitted."""
         contexts = self.context_bytes * (self.threads if self.plan.barriers else 1)
         return aligned(self.kernel.shared_bytes) + contexts + _WINDOW_PADDING
 
     def lanes_of(self, declared: int) -> int:
-        """Fusion widens every value, and happens only if all have the dispatch width."""
+        """The lanes that a value really has.
+
+        Coarsening widens all, as all have the dispatch width.
+        """
         return self.plan.lanes if declared == self.kernel.width else declared
 
     def invariant(self, expression: str) -> str:
-        """Computes something once, when the worker starts."""
+        """Computes something once, when the worker starts, and gives its name."""
         if expression not in self._invariants:
             self._invariants[expression] = name = f"%once{len(self._invariants)}"
             self.prologue.append(f"{name} = {expression}")
@@ -77,9 +81,11 @@ class Frame:
         return self.invariant(f"getelementptr i64, ptr {array}, i64 {int(index)}")
 
     def control(self, index: int, type: str = "i64") -> str:
+        """The value of a `Control` word."""
         return self.invariant(f"load {type}, ptr {self.word(sym.CONTROL, index)}")
 
     def report(self, index: Report) -> str:
+        """The address of a `Report` word."""
         return self.word(sym.SLOT, index)
 
     def fail(self, fault: Fault, origin: int | str) -> None:
@@ -89,7 +95,7 @@ class Frame:
         self.code.jump(sym.FAULT)
 
     def check_steps(self, origin: int | str) -> None:
-        """Now and then, and at the step limit, asks the runtime whether to go on."""
+        """Asks the scheduler whether to go on, now and then and at the step limit."""
         code, word = self.code, self.word(sym.SLOT, WorkerSlot.STEPS_LEFT)
         steps, left = (
             code.emit(f"load i64, ptr {sym.STEPS}"),
@@ -114,6 +120,7 @@ class Frame:
         return self.invariant(f"trunc i64 {self.control(Control.GROUPS + component)} to i32")
 
     def base(self, space: Space) -> str:
+        """The address of a space."""
         if space.kind is SpaceKind.BUFFER:
             return self.control(Control.BUFFERS + 2 * space.start, "ptr")
         if space.kind is SpaceKind.CONSTANT:
@@ -126,7 +133,7 @@ class Frame:
         return self.code.at(sym.CONTEXT, start + space.start)
 
     def size(self, space: Space, less: int = 0) -> str:
-        """An i64, which may be negative."""
+        """The bytes of a space, minus `less`, as an i64 that may be negative."""
         if space.kind is not SpaceKind.BUFFER:
             return str(space.size - less)
         size = self.control(Control.BUFFERS + 2 * space.start + 1)
@@ -137,6 +144,7 @@ class Frame:
         return Vec(self.code.emit(f"mul i32 {sym.THREAD}, {lanes}"), CONSECUTIVE, u32, lanes)
 
     def system_value(self, opcode: lir.Opcode, component: int, shape: Shape) -> str:
+        """Computes a system value, as a scalar if its shape is proven."""
         code, size = self.code, self.kernel.workgroup_size
         if opcode is lir.WORKGROUP_ID:
             return sym.GROUP_ID[component]

@@ -1,4 +1,4 @@
-"""A kernel's native code: from this process's memory, from the disk cache, or compiled."""
+"""Gets a kernel's native code: from this process's memory, from the disk cache, or by compiling."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ _MARSHAL_VERSION = 2  # which every Python that shares the cache reads
 
 
 class NativeKernel:
-    """The worker function at `address` stays loaded for as long as this lives."""
+    """A kernel's machine code. The function at `address` stays loaded for as long as this lives."""
 
     def __init__(self, entry: bytes) -> None:
         function, scratch_bytes, objects = marshal.loads(entry)
@@ -66,6 +66,10 @@ _routines: dict[str, bytes] = {}  # by their text; there are a few hundred at mo
 
 
 def compile_kernel(kernel: Kernel, may_coarsen: bool, contended: frozenset[int]) -> NativeKernel:
+    """A kernel's code, compiled only if no cache has it.
+
+    Atomics on `contended` buffers are locked.
+    """
     if native := load_cached(kernel, may_coarsen, contended):
         return native
     entry = _generate(kernel, may_coarsen, contended)
@@ -78,7 +82,7 @@ def compile_kernel(kernel: Kernel, may_coarsen: bool, contended: frozenset[int])
 def load_cached(
     kernel: Kernel, may_coarsen: bool, contended: frozenset[int]
 ) -> NativeKernel | None:
-    """What `compile_kernel` would give, if that takes no compile."""
+    """The code that `compile_kernel` would give, or None if that takes a compile."""
     name = entry_name(KERNEL, _toolchain(), kernel, may_coarsen, contended)
     if native := _kept.pop(name, None):
         return _keep(name, native)
@@ -88,9 +92,9 @@ def load_cached(
 
 
 def load_library(title: str, text: str, *functions: str) -> tuple[Library, list[int]]:
-    """LLVM text of our own, compiled once for each install, and the addresses of some functions.
+    """Loads LLVM text of our own, which is compiled once for each install.
 
-    `title` is lower-case words.
+    It also gives the addresses of some functions. `title` is lower-case words.
     """
     name = _tool_name(title, text)
     if (code := read_entry(name)) is None:
@@ -99,7 +103,7 @@ def load_library(title: str, text: str, *functions: str) -> tuple[Library, list[
 
 
 def object_codes(first: str, others: Sequence[str]) -> list[bytes]:
-    """A second core compiles the others, which are small, meanwhile."""
+    """Compiles several modules. A second core takes the `others`, which are small, meanwhile."""
 
     def compile_others(cores: set[int]) -> list[bytes]:
         with placed(cores):
@@ -127,6 +131,7 @@ def _tool_name(title: str, text: str) -> str:
 
 
 def _generate(kernel: Kernel, may_coarsen: bool, contended: frozenset[int]) -> bytes:
+    """Compiles a kernel to the contents of its cache entry."""
     _import_generator()
     from sim.engines.native.coarsening import choose_plan
     from sim.engines.native.symbols import ENTRY
@@ -153,7 +158,7 @@ def _has_routine(text: str) -> bool:
 
 @cache
 def _import_generator() -> None:
-    """A process that finds all its kernels on disk never does."""
+    """Imports the emitters, which a process that finds all its kernels on disk never needs."""
     import sim.engines.native.coarsening
     import sim.engines.native.worker  # noqa: F401
 
@@ -169,6 +174,7 @@ def _keep(name: str, native: NativeKernel) -> NativeKernel:
 
 @cache
 def _toolchain() -> object:
+    """All that decides a kernel's object code, apart from the kernel and its options."""
     root = Path(__file__).parents[3]
     return source_digest(*(root / path for path in GENERATOR)), host.description()
 
@@ -179,9 +185,11 @@ _SYMBOL = re.compile(r"@[\w.]+")
 
 
 def split_routines(text: str) -> tuple[str, list[str]]:
-    """The rest of the module, and a module for each `internal` function.
+    """Takes a module's `internal` functions out, so that each is compiled once for all kernels.
 
-    One that uses something else that the module defines stays where it is.
+    It gives the rest of the module, and a module for each function. One that uses something else
+    that the module defines stays where it is. Routines would be a third of a typical kernel's
+    compile time. Since they are never inlined, their callers get the same code either way.
     """
     declarations = {match[1]: match[0] for match in _DECLARATION.finditer(text)}
     routines = []

@@ -1,4 +1,4 @@
-"""Works out where lanes can wait, and from that the shape of every variable.
+"""Divergence analysis: works out where lanes can wait, and from that each variable's shape.
 
 A thread runs the earliest block at which lanes wait. So for each block we track the later blocks
 that may have waiting lanes while it runs. A write needs a blend only if the variable is live at one
@@ -26,7 +26,11 @@ from sim.lir.flow import liveness_of, split_at_barriers
 
 
 class ThreadPlan:
-    """For threads of `lanes` lanes. Position `len(blocks)` stands for lanes that have ended."""
+    """The waiting lanes and the shapes of a kernel that runs in threads of `lanes` lanes.
+
+    A set of blocks has a bit for each position. Position `len(blocks)` stands for lanes that have
+    ended.
+    """
 
     def __init__(self, kernel: Kernel, lanes: int) -> None:
         self.kernel = kernel
@@ -58,7 +62,7 @@ class ThreadPlan:
         return live
 
     def shape_of(self, number: int) -> Shape:
-        """Between blocks."""
+        """The shape that a variable has between blocks."""
         return self.shapes.get(number, UNIFORM)
 
     def result_shape(self, op: Op, args: Sequence[Shape]) -> Shape:
@@ -107,13 +111,14 @@ class ThreadPlan:
                     self._queue.add(reader)
 
     def _send(self, target: int, waiting: int) -> None:
-        """The running lanes all go to `target`."""
+        """Follows an edge on which all the running lanes go to `target`."""
         if waiting and lowest(waiting) < target:
             self._poll(waiting | 1 << target)
         else:
             self._reach(target, waiting & ~(1 << target))
 
     def _poll(self, waiting: int) -> None:
+        """Follows the search for the earliest of the `waiting` blocks that does have lanes."""
         if waiting and (first := lowest(waiting)) != self.ended:
             if first not in self.polled:
                 self.polled.add(first)

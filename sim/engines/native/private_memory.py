@@ -1,4 +1,4 @@
-"""Lays out private arrays: if it can, so that the lanes' elements at one index form one vector."""
+"""Lays out private arrays, interleaved where possible: the lanes' elements then form one vector."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def interleaved(code: VectorBuilder, space: Space, offsets: Vec, size: int) -> t
 
 
 def side_by_side(code: VectorBuilder, op: Op, offsets: Vec, pitch: int) -> tuple[Space, Vec]:
-    """As `interleaved`, for lanes whose memories lie `pitch` bytes apart."""
+    """Does what `interleaved` does, for lanes whose memories lie `pitch` bytes apart."""
     assert op.space is not None
     lanes, space, offsets = offsets.lanes, op.space, code.spread(offsets)
     past = max(space.size - op.access_type.size + 1, 0)

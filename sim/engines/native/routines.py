@@ -1,8 +1,10 @@
-"""Out-of-line code for accesses with no useful shape.
+"""Routines: the out-of-line code for accesses whose offsets have no useful shape.
 
-Each routine is defined once in a module, which keeps kernels quick to compile. All take the
-memory's base and size, the enabled lanes as bits, the stage, and what to report if a lane is out
-of bounds.
+Each is defined once in a module, which keeps kernels quick to compile. All take the memory's
+`%base` and `%size`, the enabled `%lanes` as bits, and the `%stage`, which has the offsets and
+operands. If a lane is out of bounds, they store `%who` at `%note`. A routine's emitter starts with
+`%data`, the address of the first operand, and `%last`, the greatest offset in bounds. It leaves for
+the label `done`.
 """
 
 from __future__ import annotations
@@ -24,12 +26,14 @@ _PARAMETERS = "ptr %base, i64 %size, i32 %lanes, ptr noalias %stage, ptr %note, 
 
 
 class Routines:
+    """The routines that one module uses."""
+
     def __init__(self, module: Module) -> None:
         self._module = module
         self.definitions: dict[str, str] = {}
 
     def get(self, build: Callable[..., None], type: Type, *options: object) -> str:
-        """The symbol of `build(code, type, *options)`, which leaves for the label `done`."""
+        """The symbol of the routine that `build(code, type, *options)` emits."""
         symbol = ".".join(map(str, (f"@{build.__name__}", type, *options)))
         if symbol not in self.definitions:
             code = VectorBuilder(self._module)
@@ -56,13 +60,16 @@ def past_offsets(code: VectorBuilder, last: str) -> str:
 
 
 def offset_at(code: VectorBuilder, place: str, lane: int) -> str:
-    """As an i64. Volatile, or LLVM would extract it from the vector, which is slower."""
+    """Loads a lane's offset, as an i64.
+
+    It is volatile, or LLVM would extract it, which is slower.
+    """
     offset = code.emit(f"load volatile i32, ptr {code.at(place, 4 * lane)}")
     return code.emit(f"zext i32 {offset} to i64")
 
 
 def wrapped(code: VectorBuilder, offset: str, who: str) -> str:
-    """An i64 offset into a space that wraps, less its high bits. If it has any, that is noted."""
+    """Drops the high bits of an i64 offset into a space that wraps, and notes it if it has any."""
     low = code.emit(f"and i64 {offset}, {SHARED_ADDRESS_BITS}")
     high, done = code.new_label(), code.new_label()
     code.branch(code.emit(f"icmp eq i64 {low}, {offset}"), done, high, likely=True)
@@ -75,7 +82,7 @@ def wrapped(code: VectorBuilder, offset: str, who: str) -> str:
 
 @contextmanager
 def for_each_lane(code: VectorBuilder, lanes: str, after: str) -> Iterator[tuple[str, str]]:
-    """From the lowest up. Gives the lane and its offset, each an i64."""
+    """Emits a loop over the enabled lanes, lowest first. Gives the lane and its offset, as i64s."""
     before, loop, latch = code.label, code.new_label(), code.new_label()
     left, rest = code.fresh("%left"), code.fresh("%rest")
     code.branch(code.emit(f"icmp eq i32 {lanes}, 0"), after, loop)
@@ -92,7 +99,9 @@ def for_each_lane(code: VectorBuilder, lanes: str, after: str) -> Iterator[tuple
 
 @contextmanager
 def for_each_chunk(code: VectorBuilder, after: str) -> Iterator[tuple[str, str]]:
-    """Those with an enabled lane. Gives the first lane, an i64, and the enabled ones as bits."""
+    """Emits a loop over the chunks with enabled lanes. Gives the first lane, an i64, and their
+    bits.
+    """
     before, loop, body, latch = code.label, *(code.new_label() for _ in range(3))
     first, following, left, rest = map(code.fresh, ("%first", "%following", "%left", "%rest"))
     code.jump(loop)
@@ -137,7 +146,10 @@ def each_lane(
     wraps: bool = False,
     lanes: str = "%lanes",
 ) -> None:
-    """`contended`: other workers use the memory too."""
+    """The routine for any access, one enabled lane after another. It is the quickest to compile.
+
+    The memory is `contended` if other workers use it too.
+    """
     element = element_type(type)
     with for_each_lane(code, lanes, "done") as (lane, offset):
         if wraps:
@@ -158,7 +170,7 @@ def each_lane(
 
 
 def each_in_run(code: VectorBuilder, type: Type, opcode: lir.Opcode) -> None:
-    """The stage has only the first offset and the stride, and says which lanes are enabled."""
+    """The routine for evenly spaced offsets. The stage has the first, the stride and the mask."""
     first, stride = (code.emit(f"load i32, ptr {code.at('%stage', at)}") for at in (0, u32.size))
     dwords, counting = vector_type(u32, _MOST_LANES), tuple(range(_MOST_LANES))
     steps = code.splat(stride, u32, _MOST_LANES)
@@ -173,7 +185,7 @@ def each_in_run(code: VectorBuilder, type: Type, opcode: lir.Opcode) -> None:
 def one_lane(
     code: VectorBuilder, type: Type, opcode: lir.Opcode, contended: bool, address: str, slot: str
 ) -> None:
-    """`slot` holds the lane's operand, and takes its result."""
+    """Emits one lane's access. `slot` holds its operand, and takes its result."""
     element, update = element_type(type), opcode.combiner
     operand = code.emit(f"load {element}, ptr {slot}")
     if not opcode.reads_memory:
@@ -196,6 +208,7 @@ def one_lane(
 
 
 def gather(code: VectorBuilder, type: Type, wraps: bool) -> None:
+    """The routine for loads. It goes by chunks, whose addresses are often close together."""
     element, vector = element_type(type), vector_type(type, CHUNK)
     past = past_offsets(code, "%last")
     # Lanes that are out of bounds read offset 0, of the stage if the memory has no such element.
@@ -233,7 +246,7 @@ def gather(code: VectorBuilder, type: Type, wraps: bool) -> None:
 
 
 def _from_window(code: VectorBuilder, type: Type, place: str, offsets: str) -> str:
-    """One vector load from the first lane's offset, if it serves every lane; else `scattered`."""
+    """Loads one vector at the first lane's offset if that serves all, or leaves for `scattered`."""
     reach = (CHUNK - 1) * type.size
     head, tail = offset_at(code, place, 0), offset_at(code, place, CHUNK - 1)
     test = code.new_label()
@@ -262,6 +275,10 @@ def _from_window(code: VectorBuilder, type: Type, place: str, offsets: str) -> s
 
 
 def scatter(code: VectorBuilder, type: Type, opcode: lir.Opcode, wraps: bool) -> None:
+    """The routine for stores and uncontended atomics.
+
+    Leading chunks that are full and in bounds take one test each.
+    """
     past, element = past_offsets(code, "%last"), element_type(type)
     code.jump("chunk")
     code.start("chunk")
@@ -294,7 +311,7 @@ def scatter(code: VectorBuilder, type: Type, opcode: lir.Opcode, wraps: bool) ->
 
 
 def _store_run(code: VectorBuilder, type: Type, place: str, offsets: str, data: str) -> None:
-    """Leaves for `stored` if the offsets are consecutive."""
+    """Stores a chunk as one vector and leaves for `stored`, if its offsets are consecutive."""
     vector, head = vector_type(type, CHUNK), offset_at(code, place, 0)
     steps = constant(u32, CHUNK, tuple(range(0, CHUNK * type.size, type.size)))
     heads = code.splat(code.emit(f"trunc i64 {head} to i32"), u32, CHUNK)
@@ -316,7 +333,7 @@ _ROW_BYTES = FIELDS * u32.size
 
 
 def load_records(code: VectorBuilder, type: Type, count: int, wraps: bool) -> None:
-    """`count` is 2 or 4."""
+    """The routine that loads 2 or 4 neighbouring dwords for each lane, and transposes them."""
     past = past_offsets(code, code.emit(f"sub i64 %size, {count * type.size}"))
     row = vector_type(u32, count)
     with for_each_chunk(code, "done") as (first, lanes):
@@ -342,6 +359,9 @@ def load_records(code: VectorBuilder, type: Type, count: int, wraps: bool) -> No
 
 
 def store_records(code: VectorBuilder, type: Type, count: int, wraps: bool) -> None:
+    """The routine that stores up to 4 neighbouring dwords a lane: a transposition, and a store
+    each.
+    """
     past = past_offsets(code, code.emit(f"sub i64 %size, {count * type.size}"))
     rows, row = code.at("%stage", Stage.ROWS), vector_type(u32, count)
     with for_each_chunk(code, "write") as (first, lanes):
@@ -384,13 +404,13 @@ def _joined(code: VectorBuilder, vector: str, a: str, b: str, order: Sequence[in
 
 
 def _within_halves(code: VectorBuilder, a: str, b: str, order: Sequence[int]) -> str:
-    """Each half of the result takes from the same half of `a` (0 to 3) and of `b` (4 to 7)."""
+    """A shuffle in which each half takes from the same half of `a` (0 to 3) and of `b` (4 to 7)."""
     low = [n if n < FIELDS else n + FIELDS for n in order]
     return _joined(code, DWORDS, a, b, [*low, *(n + FIELDS for n in low)])
 
 
 def _transposed(code: VectorBuilder, vectors: Sequence[str]) -> list[str]:
-    """As two 4 by 4 matrices, side by side."""
+    """Transposes four chunks, as two 4 by 4 matrices side by side."""
     a, b, c, d = vectors
     mixed = [
         (_within_halves(code, a, b, order), _within_halves(code, c, d, order))
@@ -400,7 +420,7 @@ def _transposed(code: VectorBuilder, vectors: Sequence[str]) -> list[str]:
 
 
 def _carefully(code: VectorBuilder, opcode: lir.Opcode, wraps: bool) -> None:
-    """Field by field and lane by lane, for when records overlap or are not all in bounds."""
+    """Emits the slow way, by field and by lane, for records that overlap or are out of bounds."""
     code.start("careful")
     code.jump("field")
     code.start("field")

@@ -1,8 +1,9 @@
-"""The native code that all kernels share: it hands out workgroups, and hears of faults and signals.
+"""The native scheduler, which hands out workgroups and hears of faults and signals.
 
-The caller works too, in slot 0. It offers the job to a helper thread in each other slot, and takes
-back an offer that is still open when the work runs out. A kernel calls `pause` every so many steps,
-which is how it learns that it must stop. Locks are Python's own, which every system has.
+All kernels share it. The caller works too, in worker slot 0. It offers the job to a helper thread
+in each other slot, and takes back an offer that is still open when the work runs out. A kernel
+calls `pause` every so many steps, which is how it learns that it must stop. Locks are Python's own,
+which every system has.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ class Job(enum.IntEnum):
     SCRATCH_STRIDE = 20
     HEEDS_SIGNALS = 21  # only Python's main thread runs their handlers
     KEEPS_ORDER = 22  # after a fault, earlier workgroups go on, as one of them may fail too
-    # These are the runtime's.
+    # These are the scheduler's.
     LAST_WANTED = 23  # chunks that start after this workgroup are abandoned
     THREAD_STATE = 24  # the caller's, while it is without the GIL
     HEEDED_AT = 25
@@ -50,6 +51,8 @@ class WorkerSlot(enum.IntEnum):
 
 
 class State(enum.IntEnum):
+    """What the helper thread of a worker slot is doing."""
+
     IDLE = 0
     ASLEEP = 1
     OFFERED = 2
@@ -342,7 +345,7 @@ define internal i64 @now() nounwind {{
 
 
 def scheduler_text() -> str:
-    """With each `%pointer[n]`, which is the address of its nth word, spelt as LLVM needs it."""
+    """The scheduler's LLVM module, with each `%pointer[n]` spelt out as the address of word n."""
     lines: list[str] = []
     for line in _TEXT.splitlines():
         if word := re.search(r"(%\w+)\[(\d+)\]", line):
@@ -354,6 +357,8 @@ def scheduler_text() -> str:
 
 
 def _keeping_vectors() -> str:
-    """Else LLVM ends `pause` with a `vzeroupper`, which wipes half of each restored register."""
+    """The attribute that keeps `vzeroupper` out of `pause`; it wipes half of each restored
+    register.
+    """
     has_avx = "+avx" in host.features().split(",")
     return f'"target-features"="{host.features()},-vzeroupper"' if has_avx else ""

@@ -11,10 +11,10 @@ from sim.lir.code import Const, Op, SpaceKind
 
 
 class Shape(NamedTuple):
-    """Lane i holds lane 0's value plus `i * stride`, wrapping; None if there is no such pattern.
+    """A pattern across lanes: lane i holds lane 0's value plus `i * stride`, wrapping.
 
-    A proven shape is held in one scalar. One that is only likely is held in a vector, and memory
-    accesses test for it at run time.
+    The stride is None if there is no such pattern. A proven shape is held in one scalar. One that
+    is only likely is held in a vector, and memory accesses test for it at run time.
     """
 
     stride: int | None
@@ -33,14 +33,14 @@ ZERO = Shape(0, True, 0)
 
 
 def meet(a: Shape, b: Shape) -> Shape:
-    """A shape that fits both."""
+    """The narrowest shape that fits both."""
     if a == b:
         return a
     return Shape(a.stride, a.proven and b.proven) if a.stride == b.stride else VARYING
 
 
 def blended(shape: Shape) -> Shape:
-    """After a write that leaves some lanes as they were."""
+    """The shape of a variable after a write that leaves some lanes as they were."""
     return Shape(shape.stride, False) if shape.stride else VARYING
 
 
@@ -57,7 +57,7 @@ def constant_shape(constant: Const) -> Shape:
 
 
 def local_id_shape(component: int, size: tuple[int, int, int], lanes: int) -> Shape:
-    """For threads of `lanes` lanes in a workgroup of `size`."""
+    """The shape of one component of the local id, for threads of `lanes` lanes."""
     inner = (1, size[0], size[0] * size[1])[component]
     if size[component] == 1:
         return ZERO

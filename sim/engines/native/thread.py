@@ -1,7 +1,7 @@
-"""One thread's control flow: masks, waiting lanes, the step limit and barriers.
+"""Emits one thread's control flow: masks, waiting lanes, the step limit and barriers.
 
 Block n has the labels `run.n` and, if it is polled, `poll.n`. Slot %wait.n holds the lanes that
-wait at it, and %mask those that run. The code follows `Plan`, edge for edge.
+wait at it, and %mask those that run. The code follows `ThreadPlan`, edge for edge.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ _SHORT_ARM_OPS = 6
 
 
 class ThreadEmitter:
-    """Starts at label `thread.start`, and leaves for `thread.ended`, `thread.waits` or `fault`."""
+    """Emits the code from `THREAD_START` to `THREAD_ENDED`, `THREAD_WAITS` or `FAULT`."""
 
     def __init__(self, frame: Frame) -> None:
         self.frame, self.code, self.plan = frame, frame.code, frame.plan
@@ -55,6 +55,7 @@ class ThreadEmitter:
         self._enter(0, self._dispatch_mask())
 
     def _dispatch_mask(self) -> Vec:
+        """The lanes of the thread that are invocations of the workgroup."""
         code, invocations = self.code, self.frame.kernel.invocations
         if invocations % self.lanes == 0:
             return every_lane(self.lanes)
@@ -72,12 +73,14 @@ class ThreadEmitter:
         return f"%wait.{position}"
 
     def _park(self, position: int, mask: Vec) -> None:
+        """Adds lanes to those that wait at a block."""
         # Where no lanes can be elsewhere, all of them run, and there is nothing to record.
         if self.plan.waiting.get(position):
             slot = self._wait_slot(position)
             self._store_mask(slot, self.code.logic("or", self._load_mask(slot), mask))
 
     def _wake(self, position: int) -> Vec:
+        """Takes away the lanes that wait at a block, and gives them."""
         slot = self._wait_slot(position)
         mask = self._load_mask(slot)
         self.code.do(f"store {self.mask_type} zeroinitializer, ptr {slot}")
@@ -89,12 +92,13 @@ class ThreadEmitter:
         self.code.jump(f"run.{position}")
 
     def _poll_label(self, waiting: int) -> str:
+        """The label at which to look for the next lanes to run."""
         if not waiting or lowest(waiting) == self.plan.ended:
             return sym.THREAD_ENDED
         return f"{'poll' if self.plan.waiting[lowest(waiting)] else 'run'}.{lowest(waiting)}"
 
     def _send(self, source: int, target: int, mask: Vec, waiting: int) -> None:
-        """The running lanes all go to `target`."""
+        """Emits an edge on which all the running lanes go to `target`."""
         if target <= source:
             self.frame.check_steps(self.plan.blocks[source].origin)
         if target == self.plan.ended or (waiting and lowest(waiting) < target):
@@ -162,6 +166,7 @@ class ThreadEmitter:
     def _branch_together(
         self, position: int, truth: str, mask: Vec, is_guarded: bool = False
     ) -> None:
+        """Emits a branch on a scalar truth, on which all the running lanes agree."""
         code, block, waiting = self.code, self.plan.blocks[position], self.plan.waiting[position]
         labels = {"true": code.new_label(), "false": code.new_label()}
         if truth in labels:

@@ -1,4 +1,4 @@
-"""The helper threads and the memory that a native run borrows, and that outlive it."""
+"""The thread pools that native runs borrow. A pool's threads and memory outlive the run."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ _POINTER = ctypes.c_void_p
 
 
 class _Scheduler(NamedTuple):
+    """The entry points of the compiled scheduler."""
+
     run: Callable[[int, bytes], int]
     serve: Callable[[int], None]
 
@@ -62,7 +64,7 @@ def run_on_pool(
 
 
 class _ThreadPool:
-    """It serves one run at a time."""
+    """Helper threads, with their worker slots and scratch memory. It serves one run at a time."""
 
     def __init__(self) -> None:
         self._scheduler = _scheduler()
@@ -85,7 +87,7 @@ class _ThreadPool:
         control_stride: int,
         keeps_order: bool,
     ) -> list[Words]:
-        """Each worker's report, or none if none has anything to tell."""
+        """Runs a kernel, and gives each worker's report, or none if none has anything to tell."""
         if workers > 1:
             self._start_helpers(workers - 1)
             self._keep_off_this_core(workers - 1)
@@ -130,7 +132,7 @@ in_each_child(_idle_pools.clear)
 
 @cache
 def _scheduler() -> _Scheduler:
-    library, (run_at, serve_at) = load_library("runtime", scheduler_text(), "run", "serve")
+    library, (run_at, serve_at) = load_library("scheduler", scheduler_text(), "run", "serve")
     _keep_for_good(library)
     # `run` lets go of the GIL itself, and may return with a signal handler's exception set.
     run = ctypes.PYFUNCTYPE(ctypes.c_int64, _POINTER, ctypes.c_char_p)(run_at)
@@ -138,11 +140,12 @@ def _scheduler() -> _Scheduler:
 
 
 def _keep_for_good(thing: object) -> None:
-    """Helpers may still be spinning when Python frees its modules."""
+    """Keeps an object alive for good: helpers may still spin when Python frees its modules."""
     ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))(thing)
 
 
 def _held_lock() -> int:
+    """The address of a new lock of Python's own, which is already held."""
     lock: int | None = ctypes.PYFUNCTYPE(_POINTER)(("PyThread_allocate_lock", ctypes.pythonapi))()
     if lock is None:
         raise MemoryFor("a lock").error()
@@ -152,5 +155,6 @@ def _held_lock() -> int:
 
 
 def _pages(size: int) -> NDArray[np.uint8]:
+    """Zeroed bytes that start on a page."""
     memory = np.zeros(size + mmap.PAGESIZE, np.uint8)
     return memory[-address_of(memory) % mmap.PAGESIZE :][:size]

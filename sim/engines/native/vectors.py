@@ -1,4 +1,4 @@
-"""LLVM values with lane shapes, and the control flow that the emitters share."""
+"""LLVM values with lane shapes, and the builder that the native emitters use on them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ LIKELY = '!prof !{!"branch_weights", i32 2000, i32 1}'
 
 
 class Guard(NamedTuple):
-    """Two scalar truths. Where `test` holds, which is usual, every lane has `truth`."""
+    """A scalar shortcut for a mask: where `test` holds, as is usual, every lane has `truth`."""
 
     test: str
     truth: str
@@ -34,7 +34,7 @@ class Vec(NamedTuple):
     type: LaneType
     lanes: int
     guard: Guard | None = None
-    definition: tuple[lir.Opcode, Sequence[Vec]] | None = None  # its op, for `access/runs.py`
+    definition: tuple[lir.Opcode, Sequence[Vec]] | None = None  # its op, for `access.base.Run`
 
     @property
     def typed(self) -> str:
@@ -42,6 +42,7 @@ class Vec(NamedTuple):
 
 
 def held_type(type: LaneType, shape: Shape, lanes: int) -> str:
+    """The LLVM type in which a `Vec` is held."""
     return element_type(type) if shape.proven else vector_type(type or u32, lanes)
 
 
@@ -52,7 +53,7 @@ def indices(values: Iterable[int]) -> str:
 
 
 class VectorBuilder(Body):
-    """A function's body, which knows the block that it is in."""
+    """Builds a function's body from `Vec`s and blocks, and knows the block that it is in."""
 
     def __init__(self, module: Module) -> None:
         super().__init__(module)
@@ -78,7 +79,7 @@ class VectorBuilder(Body):
         self.start(rest)
 
     def at(self, pointer: str, offset: int | str) -> str:
-        """`offset`, an i64 count of bytes, past a pointer."""
+        """The address `offset` bytes past a pointer. The offset is an i64."""
         return self.emit(f"getelementptr i8, ptr {pointer}, i64 {offset}") if offset else pointer
 
     def clear(self, pointer: str, size: int) -> None:
@@ -118,14 +119,16 @@ class VectorBuilder(Body):
         return text if value.type else self.emit(f"icmp slt i32 {text}, 0")
 
     def permute(self, a: Vec, order: Iterable[int], b: str = "poison") -> Vec:
-        """Lanes of `a`, then of `b`, by constant indices."""
+        """Picks lanes of `a`, then of `b`, by constant indices."""
         a, order = self.spread(a), tuple(order)
         vector = held_type(a.type, VARYING, a.lanes)
         text = self.emit(f"shufflevector {a.typed}, {vector} {b}, {indices(order)}")
         return Vec(text, VARYING, a.type, len(order))
 
     def permute_dwords(self, table: str, order: str) -> str:
-        """A chunk by the low bits of a chunk of indices, if `host.permutes_dwords()`."""
+        """Permutes a chunk by the low bits of a chunk of indices. It needs
+        `host.permutes_dwords()`.
+        """
         dwords = vector_type(u32, CHUNK)
         return self.call(dwords, "llvm.x86.avx2.permd", f"{dwords} {table}", f"{dwords} {order}")
 
@@ -134,11 +137,12 @@ class VectorBuilder(Body):
         return self.emit(f"icmp slt {self.spread(mask).typed}, zeroinitializer")
 
     def mask(self, truths: str, lanes: int) -> Vec:
+        """Turns a vector of i1 into a mask."""
         text = self.emit(f"sext <{lanes} x i1> {truths} to <{lanes} x i32>")
         return Vec(text, VARYING, None, lanes)
 
     def logic(self, name: str, a: Vec, b: Vec) -> Vec:
-        """and, or or xor of two masks."""
+        """Combines two masks by "and", "or" or "xor"."""
         if name == "and" and 1 in (a.shape.constant, b.shape.constant):
             return b if a.shape.constant == 1 else a
         text = self.emit(f"{name} {self.spread(a).typed}, {self.spread(b).text}")
@@ -171,6 +175,7 @@ class VectorBuilder(Body):
         return mask
 
     def blend(self, mask: Vec, new: Vec, old: Vec) -> Vec:
+        """Takes `new` in the lanes of the mask, and `old` in the rest."""
         new, old = self.spread(new), self.spread(old)
         chooser = mask.typed if mask.shape.proven else f"<{mask.lanes} x i1> {self.truths(mask)}"
         return new._replace(text=self.emit(f"select {chooser}, {new.typed}, {old.typed}"))

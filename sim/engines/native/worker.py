@@ -1,4 +1,4 @@
-"""The LLVM function that a worker calls to run a chunk of workgroups."""
+"""Emits the function that a worker calls to run a chunk of workgroups."""
 
 from __future__ import annotations
 
@@ -27,12 +27,14 @@ _WORDS = (
 
 
 class Source(NamedTuple):
+    """A kernel's LLVM module, and the scratch memory that each of its workers needs."""
+
     text: str
     scratch_bytes: int
 
 
 def emit_worker(plan: ThreadPlan, contended: frozenset[int]) -> Source:
-    """`contended` are the buffers on which atomics must be the host's."""
+    """Emits a kernel's module. Atomics on the `contended` buffers use the host's own."""
     frame = Frame(plan, contended)
     thread = ThreadEmitter(frame)
     frame.prologue += [f"{name} = alloca i64\nstore i64 0, ptr {name}" for name in _WORDS]
@@ -52,7 +54,7 @@ def emit_worker(plan: ThreadPlan, contended: frozenset[int]) -> Source:
 
 
 def _emit_groups(frame: Frame) -> None:
-    """Along a row only x changes, which keeps that loop short."""
+    """Emits the loop over workgroups. Along a row only x changes, which keeps that loop short."""
     code = frame.code
     columns, rows = (frame.control(Control.GROUPS + axis) for axis in range(2))
     code.start("row")
@@ -102,6 +104,7 @@ def _emit_groups(frame: Frame) -> None:
 
 
 def _emit_exits(frame: Frame, columns: str, rows: str) -> None:
+    """Emits the blocks that leave early, for a fault or because the run is stopped."""
     code = frame.code
     code.start(sym.FAULT)
     for slot, word in ((sym.FAULT_KIND, Report.FAULT), (sym.FAULT_ORIGIN, Report.FAULT_ORIGIN)):
@@ -120,7 +123,10 @@ def _emit_exits(frame: Frame, columns: str, rows: str) -> None:
 
 
 def _emit_phases(frame: Frame) -> None:
-    """In each phase, every thread runs until it ends or reaches a barrier."""
+    """Emits one workgroup: a loop over its barrier phases, and over its threads in each.
+
+    In a phase, every thread runs until it ends or reaches a barrier.
+    """
     code, has_barriers = frame.code, bool(frame.plan.barriers)
     code.start("group.start")
     code.clear(sym.SCRATCH, frame.kernel.shared_bytes)

@@ -22,6 +22,8 @@ _NOTHING = np.zeros(1, np.uint64)  # an empty array may have any address
 
 
 class BufferUse(NamedTuple):
+    """A declared buffer, and what the kernel asks of its array."""
+
     buffer: Buffer
     dtype: np.dtype[Any] | None
     is_written: bool
@@ -29,7 +31,7 @@ class BufferUse(NamedTuple):
 
 
 class BoundBuffers:
-    """`arrays` are the contiguous arrays that the kernel works on."""
+    """The contiguous `arrays` that a launch's kernel works on, and their `addresses`."""
 
     def __init__(
         self, uses: Sequence[BufferUse], values: Mapping[str, Any], is_lifted: bool
@@ -52,6 +54,7 @@ class BoundBuffers:
             self._copy(awkward, uses)
 
     def write_back(self) -> None:
+        """Copies the results into the caller's arrays that could not be used in place."""
         for array, copy in self._copies:
             array[...] = copy
 
@@ -64,7 +67,10 @@ class BoundBuffers:
         return self.addresses[index], array.shape, array.strides, array.itemsize
 
     def _copy(self, awkward: set[tuple[object, ...]], uses: Sequence[BufferUse]) -> None:
-        """An array that is bound twice gets one copy, so that it stays one array."""
+        """Replaces the arrays with these layouts by contiguous, aligned copies.
+
+        An array that is bound twice gets one copy, so that it stays one array.
+        """
         layouts = [self._layout(i) for i in range(len(self.arrays))]
         written = [i for i, use in enumerate(uses) if use.is_written]
         for a, b in itertools.combinations(written, 2):
@@ -88,6 +94,7 @@ class BoundBuffers:
 
 
 def check_layout(buffer: Buffer, array: Array) -> None:
+    """Refuses an array whose records or rows are not laid out as the buffer's are."""
     if why := array_misfit(buffer.layout, buffer.type, array):
         raise _refusal(buffer, f"does not fit its array: {why}")
 
@@ -99,6 +106,7 @@ def _address(array: Array) -> int:
 def _checked(
     buffer: Buffer, wanted: np.dtype[Any] | None, values: Mapping[str, Any], is_written: bool
 ) -> Array:
+    """The array for a buffer, or an `ArgumentError` that says why it will not do."""
     if buffer.contents:
         return np.frombuffer(bytearray(buffer.contents), np.uint8)
     if buffer.name not in values:

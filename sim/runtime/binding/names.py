@@ -13,7 +13,7 @@ Arguments: TypeAlias = Mapping[Any, Any]
 
 
 class ArgumentNames:
-    """A key means one buffer or uniform, or all the buffers of an array.
+    """The keys that `args` may have. Each means one buffer or uniform, or an array of buffers.
 
     `positions` has the arguments of a binary that a number also means.
     """
@@ -50,7 +50,7 @@ class ArgumentNames:
         self._shown = list(dict.fromkeys((*positions, *shown, *given)))
 
     def resolve(self, args: Arguments) -> dict[str, Any]:
-        """The same values, keyed by the declared names."""
+        """The values of `args`, keyed by the declared names."""
         if type(args) is not dict and not isinstance(args, Mapping):
             raise ArgumentError(
                 f"args is a {type(args).__name__}; give a mapping such as {{'x': array}}"

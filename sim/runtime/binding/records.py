@@ -84,6 +84,7 @@ def uniform_layout(uniforms: Iterable[Uniform]) -> Layout:
 
 @functools.lru_cache(maxsize=256)
 def _record_misfit(layout: Layout, type: ir.Type | None, dtype: DType, count: int) -> str | None:
+    """Why `count` records of a dtype do not suit any of the layout's blocks, or None."""
     if not layout:
         for path, scalar, _ in _fields(dtype):
             if type and type.is_float and scalar.kind == "f" and scalar.itemsize > type.size:
@@ -123,7 +124,11 @@ def _misfit(record: Record, dtype: DType, count: int) -> str | None:
 
 
 def _field_misfit(members: list[Field], dtype: DType) -> str | None:
-    """A field named as a member is where that member is. Any other suits the bytes it lies on."""
+    """Why a dtype's fields do not suit the kernel's members, or None.
+
+    A field that is named as a member must be where that member is. Any other must suit the bytes
+    that it lies on.
+    """
     owners = np.full(dtype.itemsize + 1, -1)
     for number, member in enumerate(members):
         if member.offsets.size and member.offsets.max() + member.scalar.itemsize > dtype.itemsize:
@@ -154,7 +159,10 @@ def _field_misfit(members: list[Field], dtype: DType) -> str | None:
 
 
 def _can_hold(member: Field, field: Field) -> bool:
-    """Bytes suit anything, an integer may hold narrower values, and the sign plays no part."""
+    """Whether a field's scalars may stand for a member's.
+
+    Bytes suit anything, an integer may hold narrower values, and the sign plays no part.
+    """
     ours, theirs = member.scalar, field.scalar
     if np.uint8 in (ours, theirs):
         return True
@@ -166,7 +174,7 @@ def _can_hold(member: Field, field: Field) -> bool:
 
 
 def _hidden_bytes(layout: Layout, type: ir.Type | None, array: NDArray[Any]) -> str | None:
-    """What a view of some fields leaves out, unless the kernel has only padding there."""
+    """Names what a view of some fields leaves out, unless the kernel has only padding there."""
     whole, dtype = array.base, array.dtype
     if not isinstance(whole, np.ndarray) or whole.dtype == dtype or not _unpacked(dtype):
         return None
@@ -189,7 +197,7 @@ def _hidden_bytes(layout: Layout, type: ir.Type | None, array: NDArray[Any]) -> 
 
 @functools.lru_cache(maxsize=256)
 def _unpadded_rows(layout: Layout, dtype: DType, row: tuple[int, ...]) -> str | None:
-    """Refuses a plain array whose rows are the kernel's elements without their padding."""
+    """Why a plain array is refused, if its rows are the kernel's elements without their padding."""
     sizes = {dtype.itemsize * math.prod(row[axis:]) for axis in range(len(row))}
     records = _records(layout)
     for members, stride in records:
@@ -207,7 +215,7 @@ def _unpadded_rows(layout: Layout, dtype: DType, row: tuple[int, ...]) -> str | 
 
 @functools.lru_cache(maxsize=256)
 def _records(layout: Layout) -> list[Record]:
-    """One for each block that is declared at the binding."""
+    """The record of each block that is declared at the binding."""
     return [_record(block) for block in _by_head(layout).values()]
 
 
@@ -231,7 +239,7 @@ def _record(members: Layout) -> Record:
 
 
 def _by_head(members: Iterable[Member]) -> dict[str, Layout]:
-    """The members by the name that starts their paths, which lose it."""
+    """Groups the members by the name that starts their paths, and takes that name off."""
     groups: dict[str, list[Member]] = {}
     for member in members:
         head = member.path.replace("[", ".").partition(".")[0]
@@ -266,7 +274,7 @@ def _bytes(members: Layout) -> int:
 
 
 def _end(members: Layout) -> int:
-    """Where the last scalar ends, a run-time array aside."""
+    """The byte at which the last scalar ends, a run-time array aside."""
     return max((member.end for member in members if 0 not in member.shape), default=0)
 
 
@@ -278,7 +286,7 @@ def _spread(start: int, shape: Sequence[int], strides: Sequence[int]) -> NDArray
 
 
 def _scalars(members: Layout, size: int) -> list[Field]:
-    """A run-time array has the elements that start within `size` bytes."""
+    """The members as fields. A run-time array has the elements that start within `size` bytes."""
     start = min((member.offset for member in members if 0 in member.shape), default=0)
     fields = []
     for member in members:
@@ -290,7 +298,7 @@ def _scalars(members: Layout, size: int) -> list[Field]:
 
 
 def _fields(dtype: DType) -> Iterator[Field]:
-    """A complex number is two floats, and text or void is bytes."""
+    """The fields of a dtype. A complex number is two floats, and text or void is bytes."""
     if dtype.subdtype:
         element, shape = dtype.subdtype
         starts = _spread(0, [math.prod(shape)], [element.itemsize])
@@ -316,6 +324,7 @@ def _covered(fields: Iterable[Field], size: int) -> NDArray[np.bool_]:
 
 @functools.lru_cache(maxsize=256)
 def _unpacked(dtype: DType) -> bool:
+    """Whether a dtype has bytes that no field covers."""
     return not _covered(_fields(dtype), dtype.itemsize).all()
 
 

@@ -35,7 +35,11 @@ class UniformBlock:
         ]
 
     def pack(self, values: Mapping[str, Any], push_constants: Any) -> bytearray:
-        """Values by name, over the bytes of `push_constants`, over the program's own tables."""
+        """The bytes of the push constants.
+
+        A value given by name outweighs the bytes of `push_constants`. The program's own tables fill
+        the rest.
+        """
         if push_constants is not None and _is_record(push_constants):
             push_constants = self._record_bytes(push_constants, values)
         try:
@@ -63,7 +67,10 @@ class UniformBlock:
         return block
 
     def _record_bytes(self, record: Any, values: Mapping[str, Any]) -> bytes:
-        """A record may end before the uniforms that are given by name, or that nothing reads."""
+        """The bytes of a numpy record that is given as `push_constants`.
+
+        It may end before the uniforms that are given by name, or that nothing reads.
+        """
         wanted = [
             uniform
             for uniform in self._given
@@ -111,6 +118,7 @@ def _plainly_encoded(format: struct.Struct, value: Any) -> bytes | None:
 
 
 def encode_uniform(uniform: Uniform, value: Any) -> bytes:
+    """The bytes of a uniform's value, which may be numbers, bytes or a numpy record."""
     if _is_record(value):
         value = _bytes_of(f"uniform {uniform.name!r}", uniform.layout, uniform.type, value)
         # OpenCL gives only the size of a struct, and that must be exact.

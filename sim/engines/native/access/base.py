@@ -1,4 +1,7 @@
-"""What loads, stores and atomics share."""
+"""The range checks and the lane-by-lane way that loads, stores and atomics share.
+
+A `Run` sees through the guards on an offset, so that one range check can stand for them too.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +28,9 @@ _GREATEST_FACTOR = 1 << 20  # so that nothing overflows 64 bits
 
 
 class Run(NamedTuple):
-    """Lanes hold `indices * factor + constant` wherever that, computed exactly, is below `end`."""
+    """Offsets that equal `indices * factor + constant` wherever that, computed exactly, is below
+    `end`.
+    """
 
     indices: Vec  # they have a shape, which may be only likely
     factor: int
@@ -44,7 +49,11 @@ class Run(NamedTuple):
 
 
 def bounding(offsets: Vec) -> tuple[Vec | None, Vec]:
-    """If a select puts some lanes `OUTSIDE`: the other lanes, and the offsets before it."""
+    """Takes apart offsets that a select may put `OUTSIDE`.
+
+    It gives the lanes that stay inside, or None if there is no such select, and the offsets before
+    it.
+    """
     opcode, args = offsets.definition or (None, ())
     if opcode is lir.SELECT and args[2].type is u32 and args[2].shape.constant == OUTSIDE.bits:
         return args[0], args[1]
@@ -52,7 +61,7 @@ def bounding(offsets: Vec) -> tuple[Vec | None, Vec]:
 
 
 def guarded_run(offsets: Vec) -> Run | None:
-    """For offsets that rise evenly, or are uniform, up to where a guard steps in."""
+    """The run of offsets that rise evenly, or are uniform, up to where a guard steps in."""
     run = _run(offsets, None, _DEEPEST)
     if run is None or run.factor > _GREATEST_FACTOR or (stride := run.indices.shape.stride) is None:
         return None
@@ -60,7 +69,10 @@ def guarded_run(offsets: Vec) -> Run | None:
 
 
 def _run(value: Vec, compared: Run | None, depth: int) -> Run | None:
-    """`compared` is the index that an enclosing select has tested."""
+    """Follows a value's definitions to a run.
+
+    `compared` is the index that an outer select tested.
+    """
     if compared and value[:2] == compared.indices[:2]:
         return compared
     if not depth or value.definition is None or value.type not in (u32, i32):
@@ -96,7 +108,7 @@ _WIDEST_WINDOW = 64  # elements of the register file that one region may be shuf
 
 
 class AccessEmitter:
-    """One memory op. `args` are its offsets, then its operands."""
+    """Emits one memory op. `args` are its offsets, then its operands."""
 
     def __init__(self, frame: Frame, op: Op, args: list[Vec], enabled: Vec) -> None:
         assert op.space is not None
@@ -120,7 +132,7 @@ class AccessEmitter:
         return self.offsets.shape.stride not in (0, self.type.size)
 
     def lane_by_lane(self, offsets: Vec | None = None) -> None:
-        """Through a routine, which leaves any result on the stage."""
+        """Emits the access as a call of a routine, which leaves any result on the stage."""
         self._stage_operands()
         self.call(self._routine(), self.code.spread(offsets or self.offsets))
 
@@ -133,7 +145,7 @@ class AccessEmitter:
         self._call(routine, self.code.bits(self.enabled))
 
     def _fall_back(self) -> None:
-        """For when an access with a shape cannot be made whole.
+        """Emits the slow way, for when an access with a shape cannot be made whole.
 
         Where that is rare, the routine does what it can, as this code is in every kernel.
         """
@@ -177,11 +189,15 @@ class AccessEmitter:
         return frame.invariant(f"select i1 {is_shared}, ptr {locked}, ptr {plain}")
 
     def _fixed_offset(self) -> int | None:
+        """The offset, if it is a constant that is in bounds."""
         start = self.offsets.shape.constant
         return start if start is not None and start + self.type.size <= self.space.size else None
 
     def _checked_address(self, size: int, otherwise: str) -> str:
-        """Where lane 0 points, if `size` bytes fit there and a likely shape holds."""
+        """Lane 0's address.
+
+        It leaves for `otherwise` unless `size` bytes fit and the shape holds.
+        """
         code, offsets = self.code, self.offsets
         if (run := guarded_run(offsets)) and self._may_check_exactly(run):
             return self._address_in_run(run, size, otherwise)
@@ -196,7 +212,10 @@ class AccessEmitter:
         return code.at(self.base, first)
 
     def _first_of(self, value: Vec, otherwise: str) -> str:
-        """Lane 0, if the others follow from it as the shape says."""
+        """Lane 0 of a value.
+
+        It leaves for `otherwise` unless the others follow as the shape says.
+        """
         code, first = self.code, self.code.lane(value, 0)
         if not value.shape.proven:
             expected = code.spread(Vec(first, Shape(value.shape.stride, True), u32, self.lanes))
@@ -229,7 +248,11 @@ class AccessEmitter:
         return code.all(code.logic("or", idle, inside))
 
     def _require_inside(self, inside: Vec, otherwise: str) -> None:
-        """One scalar test, if it can be. In a small array, idle lanes often fail that."""
+        """Leaves for `otherwise` unless every enabled lane is `inside`.
+
+        A guard makes that one scalar test. In a small array idle lanes often fail it, so there it
+        looks closer.
+        """
         code, done = self.code, None
         if inside.guard:
             is_usual = code.emit(f"and i1 {inside.guard.test}, {inside.guard.truth}")
@@ -245,6 +268,7 @@ class AccessEmitter:
             code.start(done)
 
     def note_strays(self, inside: Vec) -> None:
+        """Reports an access out of bounds if an enabled lane is not `inside`."""
         code, stray, done = self.code, self.code.new_label(), self.code.new_label()
         code.unless(self.has_no_strays(inside), stray)
         code.jump(done)
@@ -262,7 +286,7 @@ class AccessEmitter:
         code.do(f"store i64 {who}, ptr {note}")
 
     def _wrapped_address(self) -> str:
-        """Where a uniform offset that is out of bounds lands: in the space, or else on a zero."""
+        """The address at which a uniform offset out of bounds lands: in the space, or on a zero."""
         code = self.code
         low = code.emit(f"and i32 {code.lane(self.offsets, 0)}, {SHARED_ADDRESS_BITS}")
         low = code.emit(f"zext i32 {low} to i64")
@@ -271,7 +295,7 @@ class AccessEmitter:
         return code.emit(f"select i1 {fits}, ptr {code.at(self.base, low)}, ptr {sym.STAGE}")
 
     def _window(self) -> tuple[int, list[int]] | None:
-        """For a fixed region of the register file: its first byte, and each lane's element."""
+        """The first byte and each lane's element, for a fixed region of the register file."""
         offsets, size = self.op.args[0], self.type.size
         if self.space.kind is not SpaceKind.REGISTERS or not isinstance(offsets, Const):
             return None

@@ -1,4 +1,8 @@
-"""Emits neighbouring accesses as one, where each alone would go lane by lane."""
+"""Coalesces a block's loads, and its stores, whose offsets differ only by constants.
+
+Such neighbours become one access where each alone would go lane by lane. An offset that a select
+may put out of bounds counts as it was before that.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +46,7 @@ class _Sum(NamedTuple):
 
 
 def find_records(ops: Sequence[Op]) -> dict[int, Record]:
-    """By the position of each member."""
+    """The records among a block's ops, by the position of each member."""
     if sum(op.opcode in (lir.LOAD, lir.STORE) for op in ops) < 2:
         return {}
     sums = _Sums()
@@ -78,7 +82,7 @@ def _may_join(op: Op, space: Space) -> bool:
 
 
 def _split_run(run: dict[int, int], are_stores: bool) -> list[Record]:
-    """Stores keep their order, as one lane's may overlap another's."""
+    """Cuts neighbouring accesses into records. Stores keep their order, as lanes may overlap."""
     groups: list[dict[int, int]] = []
     start = previous = 0
     for position in run if are_stores else sorted(run, key=lambda p: run[p] ^ 1 << 31):
@@ -151,7 +155,7 @@ def _total(*parts: tuple[_Sum, int]) -> _Sum | None:
 
 
 class Coalescer:
-    """The loads and stores of one block, which must be given in order."""
+    """Emits the loads and stores of one block, which must be given in order."""
 
     def __init__(self, frame: Frame, ops: Sequence[Op]) -> None:
         self.frame, self.code, self.ops = frame, frame.code, ops
@@ -162,7 +166,9 @@ class Coalescer:
         self._noted: set[str] = set()  # the tests whose strays have been noted
 
     def load(self, position: int, access: LoadEmitter, shape: Shape) -> str:
-        """All members load with no regard to their bounding selects, and then apply their own."""
+        """Emits a load. A record loads with no regard to bounding selects; each member applies its
+        own.
+        """
         record = self._joint(position, access)
         # An access with the same offset may have a better shape, and must then give a scalar.
         if record is None or shape.proven:
@@ -182,7 +188,10 @@ class Coalescer:
         return code.emit(f"bitcast {dwords} {value} to {vector_type(access.type, access.lanes)}")
 
     def store(self, position: int, access: StoreEmitter) -> None:
-        """If a lane may stray in just some members and does, each is stored by itself."""
+        """Emits a store, or keeps it for the last of its record.
+
+        If a lane may stray in just some members and does, each is stored by itself.
+        """
         code, record = self.code, self._joint(position, access)
         if record is None:
             access.emit()
@@ -216,6 +225,7 @@ class Coalescer:
             access.note_strays(inside)
 
     def _joint(self, position: int, access: AccessEmitter) -> Record | None:
+        """The record of an access, if its members are to be emitted as one."""
         record = self._records.get(position)
         if record and self._is_joint.setdefault(min(record.fields), access.is_scattered):
             return record

@@ -1,4 +1,4 @@
-"""Loads."""
+"""Emits loads: as a scalar, a vector, a look-up in a small table, or a call of a routine."""
 
 from __future__ import annotations
 
@@ -35,6 +35,7 @@ class LoadEmitter(AccessEmitter):
         return is_padded and is_dword and can_look_up(self.space.size // u32.size, self.lanes)
 
     def emit(self, shape: Shape) -> str:
+        """Emits the load, and gives its result, which has this shape."""
         if self.space.kind is SpaceKind.UNIFORM and (start := self._fixed_offset()) is not None:
             address = self.frame.invariant(f"getelementptr i8, ptr {self.base}, i64 {start}")
             return self.frame.invariant(f"load {element_type(self.type)}, ptr {address}, align 1")
@@ -93,7 +94,7 @@ class LoadEmitter(AccessEmitter):
         return code.emit(f"phi {vector} [{value}, %{fast}], [{gathered}, %{slow}]")
 
     def _prefetch(self, address: str, size: int) -> None:
-        """In a kernel with no loop, a run is most likely part of a stream."""
+        """Prefetches ahead in a kernel with no loop, where a run is likely part of a stream."""
         if self.space.kind is SpaceKind.BUFFER and self.frame.is_streaming:
             for ahead in range(_PREFETCH_BYTES, _PREFETCH_BYTES + size, ALIGNMENT):
                 pointer = f"ptr {self.code.at(address, ahead)}"
@@ -121,11 +122,18 @@ _MOST_DWORDS = 32  # past this, a gather is as quick
 
 
 def can_look_up(dwords: int, lanes: int) -> bool:
+    """Whether `look_up` suits a table of this size.
+
+    It needs an instruction that some hosts lack.
+    """
     return 0 < dwords <= _MOST_DWORDS and lanes >= CHUNK and host.permutes_dwords()
 
 
 def look_up(code: VectorBuilder, table: Sequence[str], order: Vec, type: Type) -> str:
-    """`table` is chunks of dwords. An index past them gives any of them."""
+    """Picks dwords from a `table` of chunks by a vector of indices.
+
+    An index past the table gives any of them.
+    """
     pieces = []
     for start in range(0, order.lanes, CHUNK):
         own = code.permute(order, range(start, start + CHUNK))

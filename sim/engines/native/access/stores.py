@@ -1,4 +1,4 @@
-"""Stores."""
+"""Emits stores: as a scalar, a vector, or a call of a routine."""
 
 from __future__ import annotations
 
