@@ -1,11 +1,13 @@
 """What an installed gen9sim promises before any kernel runs."""
 
 import configparser
+import graphlib
 import importlib
 import subprocess
 import sys
 from pathlib import Path
 
+import grimp
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -26,6 +28,16 @@ def test_importing_building_and_validating_load_no_jit():
     )
     assert loaded >= set(PACKAGES)
     assert not loaded & {"numba", "llvmlite", "hypothesis", "pytest"}
+
+
+def test_no_module_of_sim_imports_itself_through_others():
+    """Lazy and type-only imports count, and so does a module's import of its own package."""
+    graph = grimp.build_graph("sim", cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    try:
+        graphlib.TopologicalSorter(imports).prepare()
+    except graphlib.CycleError as error:
+        pytest.fail("an import cycle: " + " imports ".join(reversed(error.args[1])), pytrace=False)
 
 
 @pytest.mark.parametrize("package", PACKAGES)

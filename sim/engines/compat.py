@@ -62,6 +62,15 @@ def import_numba() -> None:
         importlib.import_module("numba.core.registry")
 
 
+def compiler_lock() -> contextlib.AbstractContextManager[object]:
+    """numba's lock for all of its compiler, which one thread may take more than once."""
+    import_numba()
+    from numba.core.compiler_lock import global_compiler_lock
+
+    lock: contextlib.AbstractContextManager[object] = global_compiler_lock
+    return lock
+
+
 def is_jit_disabled() -> bool:
     import_numba()
     from numba.core import config
@@ -94,10 +103,9 @@ def load_function(stored: bytes) -> LoadedFunction:
     """Loads what `compile_function` gave, without importing the rest of numba's compiler."""
     import_numba()
     from numba.core.compiler import CompileResult
-    from numba.core.compiler_lock import global_compiler_lock
     from numba.core.registry import cpu_target
 
-    with global_compiler_lock:
+    with compiler_lock():
         is_callback, parts = pickle.loads(stored)
         result = CompileResult._rebuild(cpu_target.target_context, *parts)
         name = result.fndesc.llvm_cfunc_wrapper_name

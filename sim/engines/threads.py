@@ -172,7 +172,7 @@ def cores_for(helpers: int) -> set[int]:
     return cores
 
 
-def place(native_id: int | None, cores: set[int]) -> None:
+def pin_thread(native_id: int | None, cores: set[int]) -> None:
     """Confines a thread to some cores, if the system allows it.
 
     An id of 0 is the calling thread.
@@ -183,11 +183,11 @@ def place(native_id: int | None, cores: set[int]) -> None:
 
 
 @contextlib.contextmanager
-def placed(cores: set[int]) -> Iterator[None]:
+def pinned_to(cores: set[int]) -> Iterator[None]:
     """Confines the calling thread to some cores for a while."""
     before = os.sched_getaffinity(0) if cores else set()
-    place(0, cores)
+    pin_thread(0, cores)
     try:
         yield
     finally:
-        place(0, before)
+        pin_thread(0, before)

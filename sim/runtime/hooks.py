@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import attrs
 import numpy as np
@@ -71,7 +70,7 @@ class PythonHook:
                 self.error = error
                 worker.abandon()
 
-        self._callback: Any = _HOOK(call)
+        self._callback = _HOOK(call)
         self.address = int(ctypes.cast(self._callback, ctypes.c_void_p).value or 0)
 
 

@@ -105,7 +105,7 @@ def engine_cache(prepared: Prepared) -> EngineCache:
         return _caches.setdefault(id(prepared), EngineCache())
 
 
-def run_native(launch: Launch) -> Words:
+def _run_native(launch: Launch) -> Words:
     """Runs a launch in native code, unless it does what only the interpreter can."""
     if launch.prepared.needs_interpreter:
         return run_interpreter(launch)
@@ -166,7 +166,7 @@ def _interpret_silently(launch: Launch, step_limit: int) -> Words:
     return report
 
 
-def run_sooner(launch: Launch) -> Words:
+def _run_sooner(launch: Launch) -> Words:
     """The `auto` engine, which interprets a kernel until that has cost as much as compiling would.
 
     How long a loop runs is not known beforehand. So the interpreter first tries it with a budget
@@ -180,7 +180,7 @@ def run_sooner(launch: Launch) -> Words:
     seconds = _interpreting_budget(prepared) * (1 if prepared.asserts else launch.workers)
     steps = int(seconds / (_INTERPRET_PER_LANE_STEP * prepared.kernel.width * launch.group_count))
     if steps < prepared.steps_through:
-        return run_native(launch)
+        return _run_native(launch)
     if not prepared.has_loops or steps >= launch.max_steps:
         return run_interpreter(launch)
     written_bytes = sum(launch.buffers.arrays[i].nbytes for i in prepared.written)
@@ -188,10 +188,10 @@ def run_sooner(launch: Launch) -> Words:
         try:
             report = _interpret_silently(_on_copies(launch), steps // 2)
         except MemoryError:  # the trial only saves time
-            return run_native(launch)
+            return _run_native(launch)
         if report[Report.FAULT] != Fault.STEP_LIMIT:
             return run_interpreter(launch)
-    return run_native(launch)
+    return _run_native(launch)
 
 
 def _find_compiled(launch: Launch) -> NativeKernel | None:
@@ -249,4 +249,4 @@ def _variant(launch: Launch) -> tuple[bool, bool]:
     return launch.max_steps >= DEFAULT_MAX_STEPS, in_lockstep
 
 
-ENGINES = {"auto": run_sooner, "native": run_native, "interpreter": run_interpreter}
+ENGINES = {"auto": _run_sooner, "native": _run_native, "interpreter": run_interpreter}

@@ -74,9 +74,7 @@ class Worker:
         site[Site.OWN :][: len(own)] = own
 
     def abandon(self) -> None:
-        """Ends the run from inside a hook: it calls no more hooks, writes no buffer, and soon
-        stops.
-        """
+        """Ends the run from inside a hook: it calls no hook, writes no buffer, and soon stops."""
         for number in self.packed.sites:
             self.site(number)[Site.FUNCTION] = 0
         for offset in self.packed.windows.values():

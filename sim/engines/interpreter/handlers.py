@@ -32,11 +32,11 @@ from sim.engines.llvm.text import Body, Lanes, Module, Vector, constant, element
 from sim.lir import opcodes as lir
 from sim.lir.opcodes import LaneType
 
-OP_FIELD_BYTES = 4
-OP_BYTES = OP_FIELD_BYTES * len(PackedOp._fields)
+_OP_FIELD_BYTES = 4
+_OP_BYTES = _OP_FIELD_BYTES * len(PackedOp._fields)
 
 
-class Operands(Lanes):
+class _Operands(Lanes):
     """Builds the body of a handler, and reaches its op and the frame."""
 
     def __init__(self, module: Module) -> None:
@@ -58,7 +58,7 @@ class Operands(Lanes):
 
     def field(self, name: str) -> str:
         """Loads a field of the op, as an i32."""
-        return self.scalar(self.offset("%op", OP_FIELD_BYTES * PackedOp._fields.index(name)), u32)
+        return self.scalar(self.offset("%op", _OP_FIELD_BYTES * PackedOp._fields.index(name)), u32)
 
     def slot(self, name: str) -> str:
         """The address that a field of the op names."""
@@ -128,13 +128,13 @@ class Operands(Lanes):
         self.do(f"ret i32 {self.emit(f'musttail call i32 {handler}(ptr %frame, ptr {op})')}")
 
     def run_next(self) -> None:
-        self.run(self.offset("%op", OP_BYTES))
+        self.run(self.offset("%op", _OP_BYTES))
 
 
 class _BoundedLanes:
     """Checks an access's offsets, and notes it if an enabled lane is out of bounds."""
 
-    def __init__(self, v: Operands, handler: Handler, aligned: bool = False) -> None:
+    def __init__(self, v: _Operands, handler: Handler, aligned: bool = False) -> None:
         assert handler.type is not None
         self.v, self.type = v, handler.type
         self.is_private = handler.memory == "private"
@@ -207,7 +207,7 @@ class _BoundedLanes:
         v.run_next()
 
 
-def _load(v: Operands, handler: Handler) -> None:
+def _load(v: _Operands, handler: Handler) -> None:
     access = _BoundedLanes(v, handler)
     type = access.type
 
@@ -226,7 +226,7 @@ def _load(v: Operands, handler: Handler) -> None:
     finish(v.select(access.acting, values, v.number(type, 0)))
 
 
-def _store(v: Operands, handler: Handler) -> None:
+def _store(v: _Operands, handler: Handler) -> None:
     access = _BoundedLanes(v, handler)
     type, values = access.type, v.slot("b")
     if not access.is_private:
@@ -241,7 +241,7 @@ def _store(v: Operands, handler: Handler) -> None:
     access.each_lane(act)
 
 
-def _atomic(v: Operands, handler: Handler) -> None:
+def _atomic(v: _Operands, handler: Handler) -> None:
     """Updates memory lane after lane.
 
     The result is cleared first, so it needs a slot of its own.
@@ -260,7 +260,7 @@ def _atomic(v: Operands, handler: Handler) -> None:
     access.each_lane(act)
 
 
-def _combined(v: Operands, opcode: lir.Opcode, type: Type, old: str, b: str, c: str) -> str:
+def _combined(v: _Operands, opcode: lir.Opcode, type: Type, old: str, b: str, c: str) -> str:
     """The bits that an atomic leaves in memory."""
     bits = type.unsigned
     if opcode in (lir.ATOMIC_STORE, lir.ATOMIC_EXCHANGE):
@@ -274,7 +274,7 @@ def _combined(v: Operands, opcode: lir.Opcode, type: Type, old: str, b: str, c: 
     return emit_alu(v.body, lir.BITCAST, bits, (type,), 0, (new,))
 
 
-def _update(v: Operands, opcode: lir.Opcode, type: Type, address: str, b: str, c: str) -> str:
+def _update(v: _Operands, opcode: lir.Opcode, type: Type, address: str, b: str, c: str) -> str:
     """Emits a plain update, for memory that only this worker sees. Gives the old bits."""
     old = v.scalar(address, type.unsigned)
     if opcode.writes_memory:
@@ -283,7 +283,7 @@ def _update(v: Operands, opcode: lir.Opcode, type: Type, address: str, b: str, c
 
 
 def _update_atomically(
-    v: Operands, opcode: lir.Opcode, type: Type, address: str, b: str, c: str
+    v: _Operands, opcode: lir.Opcode, type: Type, address: str, b: str, c: str
 ) -> str:
     """Emits an update that other workers may race with. Gives the old bits."""
     bits = f"i{type.bits}"
@@ -317,7 +317,7 @@ RUN_OPS = "gen9sim.run_ops"  # i32 (ptr frame, ptr op)
 SET_MASK = "gen9sim.set_mask"  # void (ptr frame, i32 channels)
 
 
-def _alu(v: Operands, handler: Handler) -> None:
+def _alu(v: _Operands, handler: Handler) -> None:
     types = handler.arguments
     args = [v.read(field, type).text for field, type in zip("abc", types, strict=False)]
     result = emit_alu(v.body, handler.opcode, handler.type, types, CHUNK_LANES, args)
@@ -325,7 +325,7 @@ def _alu(v: Operands, handler: Handler) -> None:
     v.run_next()
 
 
-def _system_value(v: Operands, handler: Handler) -> None:
+def _system_value(v: _Operands, handler: Handler) -> None:
     """Adds word `b` to the running thread's part of table `a`, which has a dword per invocation."""
     row = v.element(v.slot("a"), u32, v.word("%frame", Word.FIRST_INVOCATION))
     addend = v.emit(f"trunc i64 {v.word(v.slot('b'), 0)} to i32")
@@ -333,13 +333,13 @@ def _system_value(v: Operands, handler: Handler) -> None:
     v.run_next()
 
 
-def _broadcast(v: Operands, handler: Handler) -> None:
+def _broadcast(v: _Operands, handler: Handler) -> None:
     type = stored_type(handler.type)
     v.write(v.splat(v.scalar(v.slot("a"), type), type))
     v.run_next()
 
 
-def _shuffle(v: Operands, handler: Handler) -> None:
+def _shuffle(v: _Operands, handler: Handler) -> None:
     """Picks lanes by the indices `b` from `a`, which is all the values, not just this chunk's."""
     type, values = stored_type(handler.type), v.slot("a")
     indices = v.binary("and", v.read("b", u32), MAX_LANES - 1)
@@ -348,7 +348,7 @@ def _shuffle(v: Operands, handler: Handler) -> None:
     v.run_next()
 
 
-def _truth_bits(v: Operands, lanes: int) -> str:
+def _truth_bits(v: _Operands, lanes: int) -> str:
     """The first lanes of truth value `a`, as the bits of an i32."""
     truths, bits = v.slot("a"), "0"
     for first in range(0, lanes, CHUNK_LANES):
@@ -358,23 +358,23 @@ def _truth_bits(v: Operands, lanes: int) -> str:
     return bits
 
 
-def _present_truths(v: Operands) -> str:
+def _present_truths(v: _Operands) -> str:
     """The bits of truth value `a`. `b` is no offset, but how many of the 32 lanes `a` lacks."""
     present = v.emit(f"lshr i32 -1, {v.field('b')}")
     return v.emit(f"and i32 {_truth_bits(v, MAX_LANES)}, {present}")
 
 
-def _ballot(v: Operands, handler: Handler) -> None:
+def _ballot(v: _Operands, handler: Handler) -> None:
     v.write(v.splat(_present_truths(v), u32))
     v.run_next()
 
 
-def _fence(v: Operands, handler: Handler) -> None:
+def _fence(v: _Operands, handler: Handler) -> None:
     v.do("fence seq_cst")
     v.run_next()
 
 
-def _hook(v: Operands, handler: Handler) -> None:
+def _hook(v: _Operands, handler: Handler) -> None:
     """Calls the function of the `Site` at `window`, if it has one, for the lanes in `a` and `b`."""
     site = v.slot("window")
     function = v.word(site, Site.FUNCTION)
@@ -389,7 +389,7 @@ def _hook(v: Operands, handler: Handler) -> None:
     v.run_next()
 
 
-_DEFINITIONS: dict[lir.Opcode | str, Callable[[Operands, Handler], None]] = {
+_DEFINITIONS: dict[lir.Opcode | str, Callable[[_Operands, Handler], None]] = {
     lir.LOAD: _load,
     lir.STORE: _store,
     "system_value": _system_value,
@@ -404,12 +404,12 @@ _DEFINITIONS: dict[lir.Opcode | str, Callable[[Operands, Handler], None]] = {
 }
 
 
-def _define(module: Module, head: str, v: Operands) -> None:
+def _define(module: Module, head: str, v: _Operands) -> None:
     module.declare("\n".join((f"define {head} nounwind {{", *v.body.lines, "}")))
 
 
 def _define_set_mask(module: Module) -> None:
-    v = Operands(module)
+    v = _Operands(module)
     channels = v.splat("%channels", u32)
     for first in range(0, MAX_LANES, CHUNK_LANES):
         bits = Vector(u32, constant(u32, v.count, tuple(1 << first + i for i in range(v.count))))
@@ -425,7 +425,7 @@ def module_text(hardware_f16: bool) -> str:
     names: dict[tuple[str, ...], str] = {}  # handlers with the same text share one function
     table = []
     for handler, number in handler_numbers().items():
-        v = Operands(module)
+        v = _Operands(module)
         define = _DEFINITIONS.get(handler.kind)
         (define or (_atomic if handler.opcode.is_atomic else _alu))(v, handler)
         text = tuple(v.body.lines)
@@ -436,7 +436,7 @@ def module_text(hardware_f16: bool) -> str:
     module.declare(
         f"@gen9sim.handlers = internal constant [{len(table)} x ptr] [{', '.join(table)}]"
     )
-    v = Operands(module)
+    v = _Operands(module)
     v.run("%op")
     _define(module, f"i32 @{RUN_OPS}(ptr %frame, ptr %op) alwaysinline", v)
     _define_set_mask(module)

@@ -13,7 +13,6 @@ import importlib
 import importlib.util
 import os
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -29,12 +28,13 @@ from sim.engines.processes import call_in_process
 from sim.engines.threads import Task, sheltered
 from sim.errors import MemoryFor
 
-_lock = threading.RLock()  # only taken inside `sheltered`, so no fork finds it held
 _loaded: dict[str, compat.LoadedFunction] = {}  # by the module that gave each
 _SCHEDULE = "sim.engines.interpreter.schedule"
 # What decides the interpreter's code, and any hook's, from the folder that holds the packages.
 _SOURCES = (
     "ir/addresses.py",
+    "ir/message.py",
+    "ir/operands.py",
     "ir/types.py",
     "sim/lir/opcodes.py",
     "sim/engines/abi.py",
@@ -148,6 +148,6 @@ def _compiled(module: str) -> bytes:
 
 
 def _load_once(module: str, stored: bytes) -> None:
-    with _lock:
+    with compat.compiler_lock():
         if module not in _loaded:
             _loaded[module] = compat.load_function(stored)

@@ -6,7 +6,7 @@ import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,23 +59,23 @@ def split_at_barriers(kernel: Kernel) -> Iterator[Segment]:
         yield Segment(number, block.ops[start:], steps, ending, block.origin, block.condition)
 
 
-def chunk_bytes(type: LaneType) -> int:
+def _chunk_bytes(type: LaneType) -> int:
     return stored_type(type).size * CHUNK_LANES
 
 
-def chunk_count(lanes: int) -> int:
+def _chunk_count(lanes: int) -> int:
     return -(-lanes // CHUNK_LANES)
 
 
 def _slot_bytes(variable: Var) -> int:
-    return _aligned(chunk_bytes(variable.type) * chunk_count(variable.lanes))
+    return _aligned(_chunk_bytes(variable.type) * _chunk_count(variable.lanes))
 
 
 def _aligned(size: int) -> int:
     return size + -size % SLOT_ALIGNMENT
 
 
-class Slots:
+class _Slots:
     """Gives each variable, constant and table its place in the frame.
 
     A variable that one segment writes, then reads, is a temporary: others reuse its slot. The rest
@@ -157,20 +157,18 @@ class Slots:
     def chunks(self, value: Value) -> Sequence[int]:
         """The frame offset of each chunk of a value's lanes."""
         if isinstance(value, Const) and isinstance(value.bits, int):
-            return [self._constant(Const(value.bits, value.type, 1))] * chunk_count(value.lanes)
-        return chunks_at(self.offset(value), value.type, value.lanes)
+            return [self._constant(Const(value.bits, value.type, 1))] * _chunk_count(value.lanes)
+        return _chunks_at(self.offset(value), value.type, value.lanes)
 
     def advance(self) -> None:
-        """Frees the slots that are no longer needed. Call it after each op and each segment's
-        ending.
-        """
+        """Frees the slots that are now dead. Call it after each op and each segment's ending."""
         for number in self._dying.pop(self._position, ()):
             self._free[_slot_bytes(self._variables[number])].append(self._offsets.pop(number))
         self._position += 1
 
     def _constant(self, value: Const) -> int:
         if value not in self._constants:
-            lanes = chunk_count(value.lanes) * CHUNK_LANES
+            lanes = _chunk_count(value.lanes) * CHUNK_LANES
             bits = (value.bits,) * lanes if isinstance(value.bits, int) else value.bits
             type = stored_type(value.type).unsigned
             scale = type.all_ones if value.type is None else 1
@@ -179,10 +177,10 @@ class Slots:
         return self._constants[value]
 
 
-def chunks_at(offset: int, type: LaneType, lanes: int) -> range:
+def _chunks_at(offset: int, type: LaneType, lanes: int) -> range:
     """The frame offset of each chunk of a value that starts at `offset`."""
-    stride = chunk_bytes(type)
-    return range(offset, offset + stride * chunk_count(lanes), stride)
+    stride = _chunk_bytes(type)
+    return range(offset, offset + stride * _chunk_count(lanes), stride)
 
 
 _Chunks = Sequence[int]
@@ -198,7 +196,7 @@ _SYSTEM_VALUES = {
 }
 
 
-class View(NamedTuple):
+class _View(NamedTuple):
     """The memory that a `Window` bounds."""
 
     space: Space
@@ -209,10 +207,10 @@ class View(NamedTuple):
 class Packed(NamedTuple):
     """A kernel's bytecode, and where things lie in its frame."""
 
-    segments: NDArray[Any]
+    segments: NDArray[np.void]
     ops: NDArray[np.int32]
     frame: NDArray[np.int64]  # as each worker's starts, but for what depends on the launch
-    windows: dict[View, int]  # the frame offset of each
+    windows: dict[_View, int]  # the frame offset of each
     sizes: dict[Space, int]  # the frame offset of a word for each space whose size is asked for
     registers: int  # the frame offset of the register file
     state_bytes: int
@@ -231,10 +229,10 @@ class _Packer:
     def __init__(self, kernel: Kernel, kept: Iterable[Var]) -> None:
         self.kernel = kernel
         self.segments = list(split_at_barriers(kernel))
-        self.slots = Slots(kernel, self.segments, kept)
+        self.slots = _Slots(kernel, self.segments, kept)
         self.sites: dict[int, int] = {}
         self.ops = array.array("i")
-        self.windows: dict[View, int] = {}
+        self.windows: dict[_View, int] = {}
         self.sizes: dict[Space, int] = {}
         self.tables: dict[tuple[lir.Opcode | None, int], int] = {}
         self.spare_result = self.slots.reserve(WIDEST_BYTES)
@@ -332,7 +330,7 @@ class _Packer:
         if direct in self.numbers and not overlaps and (not masked or mask == running):
             self._emit(direct, result, *args, mask=mask, window=window)
         else:
-            spare = chunks_at(self.spare_result, type, lanes)
+            spare = _chunks_at(self.spare_result, type, lanes)
             self._emit(handler, spare, *args, mask=mask, window=window)
             self._move(type, result, spare, running if masked else None)
 
@@ -363,7 +361,7 @@ class _Packer:
                 op, Handler(lir.MOV, u32, (u32,)), _running(op.result.lanes, op.first_channel)
             )
             return
-        source, count = op.args[0], chunk_count(op.result.lanes)
+        source, count = op.args[0], _chunk_count(op.result.lanes)
         whole = [self.slots.offset(source)] * count
         if op.opcode is lir.BALLOT:
             self._produce(op, Handler(lir.BALLOT, u32), whole, [MAX_LANES - source.lanes] * count)
@@ -394,7 +392,7 @@ class _Packer:
         if key not in self.tables:
             contents = _invocation_table(self.kernel, *key).tobytes()
             self.tables[key] = self.slots.reserve(len(contents) + WIDEST_BYTES, contents)
-        rows = chunks_at(self.tables[key], u32, op.result.lanes)
+        rows = _chunks_at(self.tables[key], u32, op.result.lanes)
         self._produce(op, Handler("system_value", u32), rows, [addend] * len(rows))
 
     def _access(self, op: Op, space: Space) -> None:
@@ -409,20 +407,18 @@ class _Packer:
         else:
             handler = Handler(op.opcode, type.unsigned, memory="private" if is_private else "")
         window = [
-            self._window(View(space, type.size, op.first_channel + first if is_private else 0))
+            self._window(_View(space, type.size, op.first_channel + first if is_private else 0))
             for first in range(0, lanes, CHUNK_LANES)
         ]
         args, enable = map(self.slots.chunks, op.args), self._enable(op.enable, lanes)
         if op.result is None:
-            spare = chunks_at(self.spare_result, type, lanes)
+            spare = _chunks_at(self.spare_result, type, lanes)
             self._emit(handler, spare, *args, mask=enable, window=window)
         else:
             self._produce(op, handler, *args, enable=enable, window=window, overlaps=is_atomic)
 
     def _access_in_frame(self, op: Op, space: Space, type: Type) -> bool:
-        """Packs an access to a packed or scalar region of a register as a move, and says if it was
-        one.
-        """
+        """Packs an access as a move, if it is to a packed or scalar region of a register."""
         offsets, lanes = op.args[0], op.args[0].lanes
         if not isinstance(offsets, Const) or op.opcode not in (lir.LOAD, lir.STORE):
             return False
@@ -431,7 +427,7 @@ class _Packer:
             return False
         start = self.slots.registers + space.start + each[0]
         if each == tuple(range(each[0], each[0] + lanes * type.size, type.size)):
-            region = chunks_at(start, type, lanes)
+            region = _chunks_at(start, type, lanes)
             if op.opcode is lir.LOAD:
                 self._produce(op, Handler(lir.MOV, type, (type,)), region)
             else:
@@ -439,7 +435,7 @@ class _Packer:
                 self._move(type, region, self.slots.chunks(op.args[1]), mask)
             return True
         if op.opcode is lir.LOAD and len(set(each)) == 1:
-            self._produce(op, Handler("broadcast", type.unsigned), [start] * chunk_count(lanes))
+            self._produce(op, Handler("broadcast", type.unsigned), [start] * _chunk_count(lanes))
             return True
         return False
 
@@ -454,7 +450,7 @@ class _Packer:
         self._emit(Handler(lir.AND, u32, (u32, u32)), [self.spare_mask], wanted, present)
         return [self.spare_mask]
 
-    def _window(self, view: View) -> int:
+    def _window(self, view: _View) -> int:
         if view not in self.windows:
             self.windows[view] = self.slots.reserve(Window.COUNT * WORD_BYTES)
         return self.windows[view]
@@ -462,7 +458,7 @@ class _Packer:
 
 def _running(lanes: int, first_channel: int = 0) -> range:
     """The mask of the lanes that run the block."""
-    return chunks_at(MASK + first_channel * u32.size, None, lanes)
+    return _chunks_at(MASK + first_channel * u32.size, None, lanes)
 
 
 def _invocation_table(kernel: Kernel, table: lir.Opcode | None, axis: int) -> NDArray[np.uint32]:

@@ -63,7 +63,7 @@ def _call_handlers(context: Any, builder: Any, name: str, result: Any, *args: An
 
 
 @_intrinsic
-def run_ops(_: Any, frame: Any, ops: Any, first_byte: Any) -> Any:
+def _run_ops(_: Any, frame: Any, ops: Any, first_byte: Any) -> Any:
     """Runs a segment's ops, and gives the channels that take its branch."""
 
     def generate(context: Any, builder: Any, frame: Any, ops: Any, first_byte: Any) -> Any:
@@ -75,7 +75,7 @@ def run_ops(_: Any, frame: Any, ops: Any, first_byte: Any) -> Any:
 
 
 @_intrinsic
-def set_mask(_: Any, frame: Any, channels: Any) -> Any:
+def _set_mask(_: Any, frame: Any, channels: Any) -> Any:
     def generate(context: Any, builder: Any, frame: Any, channels: Any) -> None:
         bits = builder.trunc(channels, _I32)
         _call_handlers(context, builder, handlers.SET_MASK, llvm_ir.VoidType(), frame, bits)
@@ -84,12 +84,12 @@ def set_mask(_: Any, frame: Any, channels: Any) -> Any:
 
 
 @_intrinsic
-def count_ones(_: Any, value: Any) -> Any:
+def _count_ones(_: Any, value: Any) -> Any:
     return _typed(types.int64, lambda context, builder, value: builder.ctpop(value), value)
 
 
 @_intrinsic
-def read_afresh(_: Any, words: Any, index: Any) -> Any:
+def _read_afresh(_: Any, words: Any, index: Any) -> Any:
     """Loads a word that another thread may change at any time."""
 
     def generate(context: Any, builder: Any, words: Any, index: Any) -> Any:
@@ -99,7 +99,7 @@ def read_afresh(_: Any, words: Any, index: Any) -> Any:
 
 
 @_intrinsic
-def fetch_add(_: Any, words: Any, index: Any, amount: Any) -> Any:
+def _fetch_add(_: Any, words: Any, index: Any, amount: Any) -> Any:
     def generate(context: Any, builder: Any, words: Any, index: Any, amount: Any) -> Any:
         return builder.atomic_rmw("add", builder.gep(words, [index]), amount, "monotonic")
 
@@ -107,7 +107,7 @@ def fetch_add(_: Any, words: Any, index: Any, amount: Any) -> Any:
 
 
 @_intrinsic
-def clear_bytes(_: Any, array: Any, start: Any, count: Any) -> Any:
+def _clear_bytes(_: Any, array: Any, start: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, array: Any, start: Any, count: Any) -> None:
         with builder.if_then(builder.icmp_unsigned("!=", count, _I64(0))):
             compat.emit_memset(builder, _bytes(builder, array, start), 0, count)
@@ -116,7 +116,7 @@ def clear_bytes(_: Any, array: Any, start: Any, count: Any) -> Any:
 
 
 @_intrinsic
-def copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> Any:
+def _copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> Any:
     def generate(
         context: Any, builder: Any, target: Any, to: Any, source: Any, start: Any, count: Any
     ) -> None:
@@ -165,14 +165,14 @@ def _run_thread(
         number, mask = waiting[thread, count] >> MAX_LANES, waiting[thread, count] & _ALL_LANES
         count -= 1
         rival = waiting[thread, count] >> MAX_LANES if count > 0 else _NO_SEGMENT
-        set_mask(frame, mask)
+        _set_mask(frame, mask)
         steps_before = steps
         while True:  # for as long as these lanes stay together, and before all others
             segment = segments[np.uint64(number)]
             steps += segment.steps
             taken = mask
             if segment.first_op != NO_OPS:
-                taken &= run_ops(frame, ops, segment.first_op)
+                taken &= _run_ops(frame, ops, segment.first_op)
             origin = segment.origin
             if segment.ending != Ending.BRANCH.value:
                 if segment.ending == Ending.BARRIER.value:
@@ -191,14 +191,14 @@ def _run_thread(
                 if later < target:
                     target, lanes, later = later, mask ^ taken, target
                 count = _wait(waiting, thread, count, later, mask ^ lanes)
-            if target <= number and steps > read_afresh(control, Control.STEP_LIMIT.value):
+            if target <= number and steps > _read_afresh(control, Control.STEP_LIMIT.value):
                 stop = Fault.STEP_LIMIT.value
                 break
             if lanes != mask or target >= rival:
                 count = _wait(waiting, thread, count, target, lanes)
                 break
             number = target
-        active_lanes += (steps - steps_before) * count_ones(mask)
+        active_lanes += (steps - steps_before) * _count_ones(mask)
     waiting[thread, 0] = count
     return stop, origin, steps, active_lanes
 
@@ -225,13 +225,13 @@ def _enter_thread(
     frame[Word.FIRST_INVOCATION.value] = thread * width
     frame[Word.PRIVATE.value] = np.int64(private.ctypes.data) + private_start
     if starts:
-        clear_bytes(frame, STATE, frame[Word.ZEROED_BYTES.value])
-        clear_bytes(private, private_start, private_bytes)
+        _clear_bytes(frame, STATE, frame[Word.ZEROED_BYTES.value])
+        _clear_bytes(private, private_start, private_bytes)
         lanes = frame[Word.INVOCATIONS.value] - thread * width
         waiting[thread, 0] = 1
         waiting[thread, 1] = (1 << (lanes if lanes < width else width)) - 1
     else:
-        copy_bytes(frame, STATE, states, thread * states.shape[1], states.shape[1])
+        _copy_bytes(frame, STATE, states, thread * states.shape[1], states.shape[1])
 
 
 def work(
@@ -251,12 +251,12 @@ def work(
     group, claimed_end, fault = 0, 0, Fault.NONE.value
     while fault == Fault.NONE.value:
         if group == claimed_end:
-            group = fetch_add(control, Control.NEXT_GROUP.value, chunk)
+            group = _fetch_add(control, Control.NEXT_GROUP.value, chunk)
             claimed_end = group + chunk
         if group >= end:
             break
         _enter_workgroup(frame, group)
-        clear_bytes(shared, 0, shared.shape[0])
+        _clear_bytes(shared, 0, shared.shape[0])
         steps, active_lanes, origin, barrier = 0, 0, 0, 0
         thread, arrived, starts = 0, 0, True
         while True:
@@ -266,7 +266,7 @@ def work(
             )
             active_lanes += lane_steps
             if stop == _AT_BARRIER:
-                copy_bytes(states, thread * state_bytes, frame, STATE, state_bytes)
+                _copy_bytes(states, thread * state_bytes, frame, STATE, state_bytes)
                 barrier = barrier if arrived else origin
                 arrived += 1
             elif stop != Fault.NONE.value:
@@ -277,7 +277,7 @@ def work(
                 if arrived < threads:
                     if arrived:
                         fault, origin = Fault.BARRIER.value, barrier
-                    elif steps > read_afresh(control, Control.STEP_LIMIT.value):
+                    elif steps > _read_afresh(control, Control.STEP_LIMIT.value):
                         fault = Fault.STEP_LIMIT.value
                     break
                 thread, arrived, starts = 0, 0, False

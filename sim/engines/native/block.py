@@ -13,16 +13,16 @@ from sim.engines.native.access.base import FOLLOWED, AccessEmitter
 from sim.engines.native.access.coalescing import Coalescer
 from sim.engines.native.access.loads import LoadEmitter, can_look_up, look_up
 from sim.engines.native.access.stores import StoreEmitter
-from sim.engines.native.frame import Frame
+from sim.engines.native.frame import KernelFrame
 from sim.engines.native.routines import gather
 from sim.engines.native.shapes import VARYING, constant_shape
-from sim.engines.native.symbols import Stage
-from sim.engines.native.vectors import CHUNK, Guard, Vec, VectorBuilder, every_lane, held_type
+from sim.engines.native.symbols import StageOffset
+from sim.engines.native.vectors import CHUNK, ScalarGuard, Vec, VectorBuilder, every_lane, held_type
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, Value
 
 
-def slot_type(frame: Frame, number: int) -> str:
+def slot_type(frame: KernelFrame, number: int) -> str:
     """The LLVM type of the stack slot that carries a variable between blocks."""
     variable = frame.kernel.variables[number]
     return held_type(variable.type, frame.plan.shape_of(number), frame.lanes_of(variable.lanes))
@@ -31,7 +31,7 @@ def slot_type(frame: Frame, number: int) -> str:
 class BlockEmitter:
     """Emits the block at `position` of the plan, for the lanes in `mask`."""
 
-    def __init__(self, frame: Frame, position: int, mask: Vec) -> None:
+    def __init__(self, frame: KernelFrame, position: int, mask: Vec) -> None:
         self.frame, self.code, self.plan = frame, frame.code, frame.plan
         self.position = position
         self.mask = mask
@@ -75,9 +75,7 @@ class BlockEmitter:
         return self._incoming[number]
 
     def _write_back(self) -> None:
-        """Stores the variables that later blocks need, blended where waiting lanes need the old
-        value.
-        """
+        """Stores the variables that later blocks need, blended if waiting lanes need them."""
         liveness, held = self.plan.liveness, self.plan.held(self.position)
         for number, value in self._written.items():
             if liveness.holds(held, number):
@@ -157,7 +155,7 @@ class BlockEmitter:
         return self.code.lane(moved, 0) if result.shape.proven else moved.text
 
 
-def _emit_assert(frame: Frame, origin: int, failing: Vec, values: Sequence[Vec]) -> None:
+def _emit_assert(frame: KernelFrame, origin: int, failing: Vec, values: Sequence[Vec]) -> None:
     """Emits an assert's hook: the lowest lane that fails leaves its values in the report."""
     code = frame.code
     failed, rest = code.new_label(), code.new_label()
@@ -176,7 +174,7 @@ def _emit_assert(frame: Frame, origin: int, failing: Vec, values: Sequence[Vec])
     code.start(rest)
 
 
-def _emit_shuffle(frame: Frame, op: Op, values: Vec, order: Vec) -> str:
+def _emit_shuffle(frame: KernelFrame, op: Op, values: Vec, order: Vec) -> str:
     """Moves values between lanes, in the cheapest way that the indices allow."""
     code, type = frame.code, values.type
     if values.shape.is_uniform or order.shape.is_uniform or order.lanes == 1:
@@ -197,7 +195,7 @@ def _emit_shuffle(frame: Frame, op: Op, values: Vec, order: Vec) -> str:
     routine = frame.routines.get(gather, type.unsigned, False)
     frame.call_routine(routine, table, "256", code.bits(every_lane(order.lanes)), op.origin)
     vector = vector_type(type, order.lanes)
-    return code.emit(f"load {vector}, ptr {code.at(sym.STAGE, Stage.DATA)}, align 32")
+    return code.emit(f"load {vector}, ptr {code.at(sym.STAGE, StageOffset.DATA)}, align 32")
 
 
 _MIRRORED = {
@@ -216,7 +214,7 @@ _BELOW = {
 _LOGIC = (lir.AND, lir.OR, lir.XOR, lir.NOT, lir.SELECT)
 
 
-def _guard_of(code: VectorBuilder, opcode: lir.Opcode, args: Sequence[Vec]) -> Guard | None:
+def _guard_of(code: VectorBuilder, opcode: lir.Opcode, args: Sequence[Vec]) -> ScalarGuard | None:
     """The guard of an op whose truths may vary, if it has one.
 
     A comparison such as `i < n` gives one answer in nearly every whole thread. A scalar test shows
@@ -237,10 +235,12 @@ def _guard_of(code: VectorBuilder, opcode: lir.Opcode, args: Sequence[Vec]) -> G
     for other in others:
         first = code.emit(f"and i1 {first}, {other}")
     truths = [arg.guard.truth if arg.guard else arg.text for arg in args]
-    return Guard(first, emit_alu(code, opcode, None, (None,) * len(args), 0, truths))
+    return ScalarGuard(first, emit_alu(code, opcode, None, (None,) * len(args), 0, truths))
 
 
-def _guard_below(code: VectorBuilder, opcode: lir.Opcode, rising: Vec, bound: Vec) -> Guard | None:
+def _guard_below(
+    code: VectorBuilder, opcode: lir.Opcode, rising: Vec, bound: Vec
+) -> ScalarGuard | None:
     """The guard of a comparison between values that rise from lane to lane and a uniform bound."""
     type, stride = rising.type, rising.shape.stride
     if (
@@ -256,4 +256,4 @@ def _guard_below(code: VectorBuilder, opcode: lir.Opcode, rising: Vec, bound: Ve
     first, limit = (code.emit(f"{extend} {value.typed} to i64") for value in (rising, bound))
     last = code.emit(f"add i64 {first}, {stride * (rising.lanes - 1)}")
     relation, truth = _BELOW[opcode]
-    return Guard(code.emit(f"icmp {relation} i64 {last}, {limit}"), truth)
+    return ScalarGuard(code.emit(f"icmp {relation} i64 {last}, {limit}"), truth)

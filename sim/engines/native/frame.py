@@ -12,7 +12,7 @@ from sim.engines.native.private_memory import can_interleave
 from sim.engines.native.routines import Routines
 from sim.engines.native.scheduler import PAUSE_CONVENTION, WorkerSlot
 from sim.engines.native.shapes import CONSECUTIVE, UNIFORM, Shape
-from sim.engines.native.symbols import Stage
+from sim.engines.native.symbols import StageOffset
 from sim.engines.native.vectors import Vec, VectorBuilder
 from sim.lir import opcodes as lir
 from sim.lir.code import Space, SpaceKind
@@ -26,7 +26,7 @@ def aligned(size: int) -> int:
     return size + -size % ALIGNMENT
 
 
-class Frame:
+class KernelFrame:
     """The function that is being emitted for a kernel, and the layout of its scratch memory.
 
     Scratch holds shared memory, then a context for each thread that can be alive at once. A context
@@ -48,7 +48,7 @@ class Frame:
         channels = max(plan.lanes, kernel.private_channels)
         self.zeroed_bytes = self.private_start + aligned(kernel.private_bytes * channels)
         self.context_bytes = self.zeroed_bytes
-        self.prologue = [f"{sym.STAGE} = alloca [{Stage.BYTES} x i8], align {ALIGNMENT}"]
+        self.prologue = [f"{sym.STAGE} = alloca [{StageOffset.BYTES} x i8], align {ALIGNMENT}"]
         self._invariants: dict[str, str] = {}
         if kernel.constants:
             data = kernel.constants + bytes(ALIGNMENT)  # a lookup reads whole chunks

@@ -18,7 +18,7 @@ from sim.engines.llvm import host
 from sim.engines.native import codegen
 from sim.engines.native.codegen import Library, estimated_seconds, object_code
 from sim.engines.processes import call_in_process
-from sim.engines.threads import Task, cores_for, placed, sheltered
+from sim.engines.threads import Task, cores_for, pinned_to, sheltered
 from sim.errors import MemoryFor
 from sim.lir.code import Kernel
 
@@ -30,6 +30,7 @@ GENERATOR = (
     "ir/bit_sets.py",
     "ir/folding.py",
     "ir/message.py",
+    "ir/opcodes.py",
     "ir/operands.py",
     "ir/types.py",
     "sim/lir/atomics.py",
@@ -106,7 +107,7 @@ def object_codes(first: str, others: Sequence[str]) -> list[bytes]:
     """Compiles several modules. A second core takes the `others`, which are small, meanwhile."""
 
     def compile_others(cores: set[int]) -> list[bytes]:
-        with placed(cores):
+        with pinned_to(cores):
             return [sheltered(partial(object_code, text)) for text in others]
 
     with MemoryFor("compiling the kernel"):

@@ -37,8 +37,8 @@ def can_interleave(kernel: Kernel) -> bool:
     return _all_multiples(offsets, writers)
 
 
-def interleaved(code: VectorBuilder, space: Space, offsets: Vec, size: int) -> tuple[Space, Vec]:
-    """The array of all lanes, and each lane's offset in it, for elements of `size` bytes."""
+def interleave(code: VectorBuilder, space: Space, offsets: Vec, size: int) -> tuple[Space, Vec]:
+    """Gives the array of all lanes, and each lane's offset in it, for `size`-byte elements."""
     shape, lanes = offsets.shape, offsets.lanes
     count = 0 if shape.is_uniform else lanes
     text = offsets.text if shape.is_uniform else code.spread(offsets).text
@@ -52,8 +52,8 @@ def interleaved(code: VectorBuilder, space: Space, offsets: Vec, size: int) -> t
     return whole, Vec(text, Shape(size, shape.proven) if shape.stride == 0 else VARYING, u32, lanes)
 
 
-def side_by_side(code: VectorBuilder, op: Op, offsets: Vec, pitch: int) -> tuple[Space, Vec]:
-    """Does what `interleaved` does, for lanes whose memories lie `pitch` bytes apart."""
+def place_side_by_side(code: VectorBuilder, op: Op, offsets: Vec, pitch: int) -> tuple[Space, Vec]:
+    """Does what `interleave` does, for lanes whose memories lie `pitch` bytes apart."""
     assert op.space is not None
     lanes, space, offsets = offsets.lanes, op.space, code.spread(offsets)
     past = max(space.size - op.access_type.size + 1, 0)

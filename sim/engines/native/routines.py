@@ -17,7 +17,7 @@ from sim.engines.llvm import host
 from sim.engines.llvm.alu import emit_alu
 from sim.engines.llvm.text import Module, constant, element_type, vector_type
 from sim.engines.native.shapes import VARYING
-from sim.engines.native.symbols import FIELD_BYTES, FIELDS, Stage
+from sim.engines.native.symbols import FIELD_BYTES, FIELDS, StageOffset
 from sim.engines.native.vectors import CHUNK, Vec, VectorBuilder, indices
 from sim.lir import opcodes as lir
 from sim.lir.code import SHARED_ADDRESS_BITS
@@ -38,7 +38,7 @@ class Routines:
         if symbol not in self.definitions:
             code = VectorBuilder(self._module)
             code.start("entry")
-            code.do(f"%data = getelementptr i8, ptr %stage, i64 {Stage.DATA}")
+            code.do(f"%data = getelementptr i8, ptr %stage, i64 {StageOffset.DATA}")
             code.do(f"%last = sub i64 %size, {type.size}")
             build(code, type, *options)
             code.start("done")
@@ -50,16 +50,16 @@ class Routines:
 
 
 DWORDS = vector_type(u32, CHUNK)
-FULL_CHUNK = (1 << CHUNK) - 1
+_FULL_CHUNK = (1 << CHUNK) - 1
 
 
-def past_offsets(code: VectorBuilder, last: str) -> str:
+def _past_offsets(code: VectorBuilder, last: str) -> str:
     """A chunk of the least offset that is out of bounds, given the greatest that is not."""
     past = code.call("i64", "llvm.smax.i64", f"i64 {code.emit(f'add i64 {last}, 1')}", "i64 0")
     return code.splat(code.emit(f"trunc i64 {past} to i32"), u32, CHUNK)
 
 
-def offset_at(code: VectorBuilder, place: str, lane: int) -> str:
+def _offset_at(code: VectorBuilder, place: str, lane: int) -> str:
     """Loads a lane's offset, as an i64.
 
     It is volatile, or LLVM would extract it, which is slower.
@@ -68,7 +68,7 @@ def offset_at(code: VectorBuilder, place: str, lane: int) -> str:
     return code.emit(f"zext i32 {offset} to i64")
 
 
-def wrapped(code: VectorBuilder, offset: str, who: str) -> str:
+def _wrap_offset(code: VectorBuilder, offset: str, who: str) -> str:
     """Drops the high bits of an i64 offset into a space that wraps, and notes it if it has any."""
     low = code.emit(f"and i64 {offset}, {SHARED_ADDRESS_BITS}")
     high, done = code.new_label(), code.new_label()
@@ -81,7 +81,7 @@ def wrapped(code: VectorBuilder, offset: str, who: str) -> str:
 
 
 @contextmanager
-def for_each_lane(code: VectorBuilder, lanes: str, after: str) -> Iterator[tuple[str, str]]:
+def _for_each_lane(code: VectorBuilder, lanes: str, after: str) -> Iterator[tuple[str, str]]:
     """Emits a loop over the enabled lanes, lowest first. Gives the lane and its offset, as i64s."""
     before, loop, latch = code.label, code.new_label(), code.new_label()
     left, rest = code.fresh("%left"), code.fresh("%rest")
@@ -90,7 +90,7 @@ def for_each_lane(code: VectorBuilder, lanes: str, after: str) -> Iterator[tuple
     code.do(f"{left} = phi i32 [{lanes}, %{before}], [{rest}, %{latch}]")
     lane = code.call("i32", "llvm.cttz.i32", f"i32 {left}", "i1 true")
     lane = code.emit(f"zext i32 {lane} to i64")
-    yield lane, offset_at(code, code.emit(f"getelementptr i32, ptr %stage, i64 {lane}"), 0)
+    yield lane, _offset_at(code, code.emit(f"getelementptr i32, ptr %stage, i64 {lane}"), 0)
     code.jump(latch)
     code.start(latch)
     code.do(f"{rest} = and i32 {left}, {code.emit(f'sub i32 {left}, 1')}")
@@ -98,9 +98,10 @@ def for_each_lane(code: VectorBuilder, lanes: str, after: str) -> Iterator[tuple
 
 
 @contextmanager
-def for_each_chunk(code: VectorBuilder, after: str) -> Iterator[tuple[str, str]]:
-    """Emits a loop over the chunks with enabled lanes. Gives the first lane, an i64, and their
-    bits.
+def _for_each_chunk(code: VectorBuilder, after: str) -> Iterator[tuple[str, str]]:
+    """Emits a loop over the chunks that have an enabled lane.
+
+    It gives a chunk's first lane, as an i64, and its enabled lanes as bits.
     """
     before, loop, body, latch = code.label, *(code.new_label() for _ in range(3))
     first, following, left, rest = map(code.fresh, ("%first", "%following", "%left", "%rest"))
@@ -108,7 +109,7 @@ def for_each_chunk(code: VectorBuilder, after: str) -> Iterator[tuple[str, str]]
     code.start(loop)
     code.do(f"{first} = phi i64 [0, %{before}], [{following}, %{latch}]")
     code.do(f"{left} = phi i32 [%lanes, %{before}], [{rest}, %{latch}]")
-    own = code.emit(f"and i32 {left}, {FULL_CHUNK}")
+    own = code.emit(f"and i32 {left}, {_FULL_CHUNK}")
     code.branch(code.emit(f"icmp ne i32 {own}, 0"), body, latch, likely=True)
     code.start(body)
     yield first, own
@@ -119,7 +120,7 @@ def for_each_chunk(code: VectorBuilder, after: str) -> Iterator[tuple[str, str]]
     code.branch(code.emit(f"icmp eq i32 {rest}, 0"), after, loop)
 
 
-def zeroed_outside(
+def _zero_stray_offsets(
     code: VectorBuilder, place: str, offsets: str, past: str, lanes: str
 ) -> tuple[str, str]:
     """Points a chunk's offsets that are out of bounds at 0.
@@ -151,16 +152,16 @@ def each_lane(
     The memory is `contended` if other workers use it too.
     """
     element = element_type(type)
-    with for_each_lane(code, lanes, "done") as (lane, offset):
+    with _for_each_lane(code, lanes, "done") as (lane, offset):
         if wraps:
-            offset = wrapped(code, offset, "%who")
+            offset = _wrap_offset(code, offset, "%who")
         slot = code.emit(f"getelementptr {element}, ptr %data, i64 {lane}")
         fits = code.emit(f"icmp sle i64 {offset}, %last")
         if opcode.is_atomic:
             spare = code.emit(f"and i64 {offset}, {type.size - 1}")
             fits = code.emit(f"and i1 {fits}, {code.emit(f'icmp eq i64 {spare}, 0')}")
         code.unless(fits, "fault")
-        one_lane(code, type, opcode, contended, code.at("%base", offset), slot)
+        _one_lane(code, type, opcode, contended, code.at("%base", offset), slot)
         code.jump("next")
         code.start("fault")
         code.do("store i64 %who, ptr %note")
@@ -177,12 +178,12 @@ def each_in_run(code: VectorBuilder, type: Type, opcode: lir.Opcode) -> None:
     steps = code.emit(f"mul {dwords} {steps}, {constant(u32, _MOST_LANES, counting)}")
     offsets = code.emit(f"add {dwords} {code.splat(first, u32, _MOST_LANES)}, {steps}")
     code.do(f"store {dwords} {offsets}, ptr %stage, align 32")
-    mask = code.emit(f"load {dwords}, ptr {code.at('%stage', Stage.MASK)}, align 32")
+    mask = code.emit(f"load {dwords}, ptr {code.at('%stage', StageOffset.MASK)}, align 32")
     enabled = code.bits(Vec(mask, VARYING, None, _MOST_LANES))
     each_lane(code, type, opcode, False, lanes=code.emit(f"and i32 {enabled}, %lanes"))
 
 
-def one_lane(
+def _one_lane(
     code: VectorBuilder, type: Type, opcode: lir.Opcode, contended: bool, address: str, slot: str
 ) -> None:
     """Emits one lane's access. `slot` holds its operand, and takes its result."""
@@ -197,7 +198,9 @@ def one_lane(
         return
     old = code.emit(f"load {element}, ptr {address}, align 1")
     if opcode is lir.ATOMIC_COMPARE_EXCHANGE:
-        second = code.emit(f"load {element}, ptr {code.at(slot, Stage.SECOND - Stage.DATA)}")
+        second = code.emit(
+            f"load {element}, ptr {code.at(slot, StageOffset.SECOND - StageOffset.DATA)}"
+        )
         equal = code.emit(f"icmp eq {element} {old}, {operand}")
         operand = code.emit(f"select i1 {equal}, {element} {second}, {element} {old}")
     elif update is not None:
@@ -208,19 +211,22 @@ def one_lane(
 
 
 def gather(code: VectorBuilder, type: Type, wraps: bool) -> None:
-    """The routine for loads. It goes by chunks, whose addresses are often close together."""
+    """The routine for loads.
+
+    It goes a chunk at a time, since a chunk's addresses are often close where a thread's are not.
+    """
     element, vector = element_type(type), vector_type(type, CHUNK)
-    past = past_offsets(code, "%last")
+    past = _past_offsets(code, "%last")
     # Lanes that are out of bounds read offset 0, of the stage if the memory has no such element.
     memory = code.emit(f"select i1 {code.emit('icmp sge i64 %last, 0')}, ptr %base, ptr %stage")
-    with for_each_chunk(code, "done") as (first, lanes):
+    with _for_each_chunk(code, "done") as (first, lanes):
         place = code.emit(f"getelementptr i32, ptr %stage, i64 {first}")
         offsets = code.emit(f"load {DWORDS}, ptr {place}, align 4")
-        close, near = _from_window(code, type, place, offsets), code.label
+        close, near = _load_window(code, type, place, offsets), code.label
         code.jump("join")
 
         code.start("scattered")
-        inside, all_fit = zeroed_outside(code, place, offsets, past, lanes)
+        inside, all_fit = _zero_stray_offsets(code, place, offsets, past, lanes)
         code.unless(all_fit, "stray")
         code.jump("safe")
         code.start("stray")
@@ -233,7 +239,7 @@ def gather(code: VectorBuilder, type: Type, wraps: bool) -> None:
         code.start("safe")
         far = "poison"
         for lane in range(CHUNK):
-            address = code.at(memory, offset_at(code, place, lane))
+            address = code.at(memory, _offset_at(code, place, lane))
             value = code.emit(f"load {element}, ptr {address}, align 1")
             far = code.emit(f"insertelement {vector} {far}, {element} {value}, i32 {lane}")
         far = code.emit(f"select <{CHUNK} x i1> {inside}, {vector} {far}, {vector} zeroinitializer")
@@ -245,10 +251,10 @@ def gather(code: VectorBuilder, type: Type, wraps: bool) -> None:
         code.do(f"store {vector} {result}, ptr {target}, align 1")
 
 
-def _from_window(code: VectorBuilder, type: Type, place: str, offsets: str) -> str:
+def _load_window(code: VectorBuilder, type: Type, place: str, offsets: str) -> str:
     """Loads one vector at the first lane's offset if that serves all, or leaves for `scattered`."""
     reach = (CHUNK - 1) * type.size
-    head, tail = offset_at(code, place, 0), offset_at(code, place, CHUNK - 1)
+    head, tail = _offset_at(code, place, 0), _offset_at(code, place, CHUNK - 1)
     test = code.new_label()
     span = code.emit(f"sub i64 {tail}, {head}")
     code.branch(code.emit(f"icmp ule i64 {span}, {reach}"), test, "scattered")
@@ -279,12 +285,12 @@ def scatter(code: VectorBuilder, type: Type, opcode: lir.Opcode, wraps: bool) ->
 
     Leading chunks that are full and in bounds take one test each.
     """
-    past, element = past_offsets(code, "%last"), element_type(type)
+    past, element = _past_offsets(code, "%last"), element_type(type)
     code.jump("chunk")
     code.start("chunk")
     code.do("%first = phi i64 [0, %entry], [%after, %stored]")
     code.do("%pending = phi i32 [%lanes, %entry], [%unstored, %stored]")
-    own = code.emit(f"shl i32 {FULL_CHUNK}, {code.emit('trunc i64 %first to i32')}")
+    own = code.emit(f"shl i32 {_FULL_CHUNK}, {code.emit('trunc i64 %first to i32')}")
     code.unless(code.emit(f"icmp eq i32 {code.emit(f'and i32 %pending, {own}')}, {own}"), "each")
     place = code.emit("getelementptr i32, ptr %stage, i64 %first")
     data = code.emit(f"getelementptr {element}, ptr %data, i64 %first")
@@ -298,8 +304,8 @@ def scatter(code: VectorBuilder, type: Type, opcode: lir.Opcode, wraps: bool) ->
     if opcode is lir.STORE:
         _store_run(code, type, place, offsets, data)
     for lane in range(CHUNK):
-        address = code.at("%base", offset_at(code, place, lane))
-        one_lane(code, type, opcode, False, address, code.at(data, lane * type.size))
+        address = code.at("%base", _offset_at(code, place, lane))
+        _one_lane(code, type, opcode, False, address, code.at(data, lane * type.size))
     code.jump("stored")
 
     code.start("stored")
@@ -312,7 +318,7 @@ def scatter(code: VectorBuilder, type: Type, opcode: lir.Opcode, wraps: bool) ->
 
 def _store_run(code: VectorBuilder, type: Type, place: str, offsets: str, data: str) -> None:
     """Stores a chunk as one vector and leaves for `stored`, if its offsets are consecutive."""
-    vector, head = vector_type(type, CHUNK), offset_at(code, place, 0)
+    vector, head = vector_type(type, CHUNK), _offset_at(code, place, 0)
     steps = constant(u32, CHUNK, tuple(range(0, CHUNK * type.size, type.size)))
     heads = code.splat(code.emit(f"trunc i64 {head} to i32"), u32, CHUNK)
     wanted = code.emit(f"add {DWORDS} {heads}, {steps}")
@@ -334,60 +340,59 @@ _ROW_BYTES = FIELDS * u32.size
 
 def load_records(code: VectorBuilder, type: Type, count: int, wraps: bool) -> None:
     """The routine that loads 2 or 4 neighbouring dwords for each lane, and transposes them."""
-    past = past_offsets(code, code.emit(f"sub i64 %size, {count * type.size}"))
+    past = _past_offsets(code, code.emit(f"sub i64 %size, {count * type.size}"))
     row = vector_type(u32, count)
-    with for_each_chunk(code, "done") as (first, lanes):
+    with _for_each_chunk(code, "done") as (first, lanes):
         place = code.emit(f"getelementptr i32, ptr %stage, i64 {first}")
         offsets = code.emit(f"load {DWORDS}, ptr {place}, align 4")
-        copy = code.at("%stage", Stage.ROWS)  # the careful way needs the offsets as they were
-        code.unless(zeroed_outside(code, copy, offsets, past, lanes)[1], "careful")
-        addresses = [code.at("%base", offset_at(code, copy, n)) for n in range(CHUNK)]
+        copy = code.at("%stage", StageOffset.ROWS)  # the careful way needs the offsets as they were
+        code.unless(_zero_stray_offsets(code, copy, offsets, past, lanes)[1], "careful")
+        addresses = [code.at("%base", _offset_at(code, copy, n)) for n in range(CHUNK)]
         rows = [code.emit(f"load {row}, ptr {address}, align 1") for address in addresses]
         if count == 2:
-            rows = [_joined(code, row, rows[n], rows[n + 1], range(4)) for n in range(0, CHUNK, 2)]
+            rows = [_shuffle(code, row, rows[n], rows[n + 1], range(4)) for n in range(0, CHUNK, 2)]
         half = len(rows) // 2
-        pairs = [_joined(code, _ROW, rows[n], rows[half + n], range(CHUNK)) for n in range(half)]
+        pairs = [_shuffle(code, _ROW, rows[n], rows[half + n], range(CHUNK)) for n in range(half)]
         if count == 2:
             fields = [
-                _within_halves(code, pairs[0], pairs[1], range(n, CHUNK, 2)) for n in range(2)
+                _shuffle_within_halves(code, pairs[0], pairs[1], range(n, CHUNK, 2))
+                for n in range(2)
             ]
         else:
-            fields = _transposed(code, pairs)
+            fields = _transpose(code, pairs)
         for n, field in enumerate(fields):
             code.do(f"store {DWORDS} {field}, ptr {_field(code, place, n)}, align 4")
-    _carefully(code, lir.LOAD, wraps)
+    _emit_slow_way(code, lir.LOAD, wraps)
 
 
 def store_records(code: VectorBuilder, type: Type, count: int, wraps: bool) -> None:
-    """The routine that stores up to 4 neighbouring dwords a lane: a transposition, and a store
-    each.
-    """
-    past = past_offsets(code, code.emit(f"sub i64 %size, {count * type.size}"))
-    rows, row = code.at("%stage", Stage.ROWS), vector_type(u32, count)
-    with for_each_chunk(code, "write") as (first, lanes):
+    """The routine that transposes up to 4 fields, and stores them at once for each lane."""
+    past = _past_offsets(code, code.emit(f"sub i64 %size, {count * type.size}"))
+    rows, row = code.at("%stage", StageOffset.ROWS), vector_type(u32, count)
+    with _for_each_chunk(code, "write") as (first, lanes):
         place = code.emit(f"getelementptr i32, ptr %stage, i64 {first}")
         offsets = code.emit(f"load {DWORDS}, ptr {place}, align 4")
         own = code.emit(f"getelementptr {_ROW}, ptr {rows}, i64 {first}")
-        code.unless(zeroed_outside(code, own, offsets, past, lanes)[1], "careful")
+        code.unless(_zero_stray_offsets(code, own, offsets, past, lanes)[1], "careful")
         places = [_field(code, place, min(n, count - 1)) for n in range(FIELDS)]
         fields = [code.emit(f"load {DWORDS}, ptr {at}, align 4") for at in places]
-        for n, pair in enumerate(_transposed(code, fields)):
+        for n, pair in enumerate(_transpose(code, fields)):
             for start in (0, FIELDS):
-                half = _joined(code, DWORDS, pair, pair, range(start, start + FIELDS))
+                half = _shuffle(code, DWORDS, pair, pair, range(start, start + FIELDS))
                 code.do(
                     f"store {_ROW} {half}, ptr {code.at(own, (n + start) * _ROW_BYTES)}, align 4"
                 )
     code.start("write")
-    with for_each_lane(code, "%lanes", "read.back") as (lane, offset):
+    with _for_each_lane(code, "%lanes", "read.back") as (lane, offset):
         record = _record(code, row, rows, lane)
         code.do(f"store {row} {record}, ptr {code.at('%base', offset)}, align 1")
     # If each lane finds its own record, none overlapped in a way that the order could change.
     code.start("read.back")
-    with for_each_lane(code, "%lanes", "done") as (lane, offset):
+    with _for_each_lane(code, "%lanes", "done") as (lane, offset):
         found = code.emit(f"load {row}, ptr {code.at('%base', offset)}, align 1")
         same = code.emit(f"icmp eq {row} {found}, {_record(code, row, rows, lane)}")
         code.unless(code.all(code.mask(same, count)), "careful")
-    _carefully(code, lir.STORE, wraps)
+    _emit_slow_way(code, lir.STORE, wraps)
 
 
 def _record(code: VectorBuilder, row: str, rows: str, lane: str) -> str:
@@ -396,44 +401,48 @@ def _record(code: VectorBuilder, row: str, rows: str, lane: str) -> str:
 
 
 def _field(code: VectorBuilder, place: str, n: int) -> str:
-    return code.at(place, Stage.DATA + n * FIELD_BYTES)
+    return code.at(place, StageOffset.DATA + n * FIELD_BYTES)
 
 
-def _joined(code: VectorBuilder, vector: str, a: str, b: str, order: Sequence[int]) -> str:
+def _shuffle(code: VectorBuilder, vector: str, a: str, b: str, order: Sequence[int]) -> str:
     return code.emit(f"shufflevector {vector} {a}, {vector} {b}, {indices(order)}")
 
 
-def _within_halves(code: VectorBuilder, a: str, b: str, order: Sequence[int]) -> str:
+def _shuffle_within_halves(code: VectorBuilder, a: str, b: str, order: Sequence[int]) -> str:
     """A shuffle in which each half takes from the same half of `a` (0 to 3) and of `b` (4 to 7)."""
     low = [n if n < FIELDS else n + FIELDS for n in order]
-    return _joined(code, DWORDS, a, b, [*low, *(n + FIELDS for n in low)])
+    return _shuffle(code, DWORDS, a, b, [*low, *(n + FIELDS for n in low)])
 
 
-def _transposed(code: VectorBuilder, vectors: Sequence[str]) -> list[str]:
+def _transpose(code: VectorBuilder, vectors: Sequence[str]) -> list[str]:
     """Transposes four chunks, as two 4 by 4 matrices side by side."""
     a, b, c, d = vectors
     mixed = [
-        (_within_halves(code, a, b, order), _within_halves(code, c, d, order))
+        (_shuffle_within_halves(code, a, b, order), _shuffle_within_halves(code, c, d, order))
         for order in ((0, 4, 1, 5), (2, 6, 3, 7))
     ]
-    return [_within_halves(code, *pair, o) for pair in mixed for o in ((0, 1, 4, 5), (2, 3, 6, 7))]
+    return [
+        _shuffle_within_halves(code, *pair, o)
+        for pair in mixed
+        for o in ((0, 1, 4, 5), (2, 3, 6, 7))
+    ]
 
 
-def _carefully(code: VectorBuilder, opcode: lir.Opcode, wraps: bool) -> None:
+def _emit_slow_way(code: VectorBuilder, opcode: lir.Opcode, wraps: bool) -> None:
     """Emits the slow way, by field and by lane, for records that overlap or are out of bounds."""
     code.start("careful")
     code.jump("field")
     code.start("field")
     code.do("%field.n = phi i64 [0, %careful], [%field.after, %field.done]")
-    names = code.emit(f"getelementptr i64, ptr {code.at('%stage', Stage.WHO)}, i64 %field.n")
+    names = code.emit(f"getelementptr i64, ptr {code.at('%stage', StageOffset.WHO)}, i64 %field.n")
     who = code.emit(f"load i64, ptr {names}")
     lanes = code.emit(f"select i1 {code.emit(f'icmp eq i64 {who}, 0')}, i32 0, i32 %lanes")
     data = code.at("%data", code.emit(f"mul i64 %field.n, {FIELD_BYTES}"))
-    with for_each_lane(code, lanes, "field.done") as (lane, offset):
+    with _for_each_lane(code, lanes, "field.done") as (lane, offset):
         offset = code.emit(f"add i64 {offset}, {code.emit(f'mul i64 %field.n, {u32.size}')}")
         offset = code.emit(f"and i64 {offset}, {u32.all_ones}")
         if wraps:
-            offset = wrapped(code, offset, who)
+            offset = _wrap_offset(code, offset, who)
         slot = code.emit(f"getelementptr i32, ptr {data}, i64 {lane}")
         code.unless(code.emit(f"icmp sle i64 {offset}, %last"), "fault")
         source, target = (code.at("%base", offset), slot)[:: 1 if opcode is lir.LOAD else -1]

@@ -50,7 +50,7 @@ class WorkerSlot(enum.IntEnum):
     SIZE = 48
 
 
-class State(enum.IntEnum):
+class SlotState(enum.IntEnum):
     """What the helper thread of a worker slot is doing."""
 
     IDLE = 0
@@ -130,8 +130,8 @@ define internal void @offer(ptr %job, ptr %slot, ptr %controls, i64 %n) nounwind
   %scratch.start = mul i64 %scratch.stride, %n
   %scratch = getelementptr i8, ptr %memory, i64 %scratch.start
   store ptr %scratch, ptr %slot[{WorkerSlot.SCRATCH}]
-  %was = atomicrmw xchg ptr %slot[{WorkerSlot.STATE}], i64 {State.OFFERED} acq_rel
-  %sleeps = icmp eq i64 %was, {State.ASLEEP}
+  %was = atomicrmw xchg ptr %slot[{WorkerSlot.STATE}], i64 {SlotState.OFFERED} acq_rel
+  %sleeps = icmp eq i64 %was, {SlotState.ASLEEP}
   br i1 %sleeps, label %wake, label %done
 wake:
   %lock = load ptr, ptr %slot[{WorkerSlot.LOCK}]
@@ -143,9 +143,9 @@ done:
 
 ; Takes the offer back, or else waits until the helper is done.
 define internal void @dismiss(ptr %job, ptr %slot) nounwind {{
-  call i1 @change(ptr %slot, i64 {State.OFFERED}, i64 {State.IDLE})
-  call void @spin_while(ptr %slot, i64 {State.WORKING})
-  %lasts = call i1 @change(ptr %slot, i64 {State.WORKING}, i64 {State.AWAITED})
+  call i1 @change(ptr %slot, i64 {SlotState.OFFERED}, i64 {SlotState.IDLE})
+  call void @spin_while(ptr %slot, i64 {SlotState.WORKING})
+  %lasts = call i1 @change(ptr %slot, i64 {SlotState.WORKING}, i64 {SlotState.AWAITED})
   br i1 %lasts, label %sleep, label %done
 sleep:
   call void @heed_signals(ptr %job)
@@ -161,21 +161,21 @@ done:
 define void @serve(ptr %slot) nounwind {{
   br label %idle
 idle:
-  call void @spin_while(ptr %slot, i64 {State.IDLE})
-  %unwanted = call i1 @change(ptr %slot, i64 {State.IDLE}, i64 {State.ASLEEP})
+  call void @spin_while(ptr %slot, i64 {SlotState.IDLE})
+  %unwanted = call i1 @change(ptr %slot, i64 {SlotState.IDLE}, i64 {SlotState.ASLEEP})
   br i1 %unwanted, label %sleep, label %accept
 sleep:
   %lock = load ptr, ptr %slot[{WorkerSlot.LOCK}]
   call i32 @PyThread_acquire_lock_timed(ptr %lock, i64 -1, i32 0)
   br label %accept
 accept:
-  %accepted = call i1 @change(ptr %slot, i64 {State.OFFERED}, i64 {State.WORKING})
+  %accepted = call i1 @change(ptr %slot, i64 {SlotState.OFFERED}, i64 {SlotState.WORKING})
   br i1 %accepted, label %work, label %idle
 work:
   %job = load ptr, ptr %slot[{WorkerSlot.JOB}]
   call void @work(ptr %slot)
-  %was = atomicrmw xchg ptr %slot[{WorkerSlot.STATE}], i64 {State.IDLE} acq_rel
-  %awaited = icmp eq i64 %was, {State.AWAITED}
+  %was = atomicrmw xchg ptr %slot[{WorkerSlot.STATE}], i64 {SlotState.IDLE} acq_rel
+  %awaited = icmp eq i64 %was, {SlotState.AWAITED}
   br i1 %awaited, label %wake, label %idle
 wake:
   %callers = load ptr, ptr %job[{Job.SIZE + WorkerSlot.LOCK}]
@@ -357,8 +357,9 @@ def scheduler_text() -> str:
 
 
 def _keeping_vectors() -> str:
-    """The attribute that keeps `vzeroupper` out of `pause`; it wipes half of each restored
-    register.
+    """The attribute that keeps `vzeroupper` out of `pause`.
+
+    That instruction would wipe half of each register that `pause` has restored.
     """
     has_avx = "+avx" in host.features().split(",")
     return f'"target-features"="{host.features()},-vzeroupper"' if has_avx else ""

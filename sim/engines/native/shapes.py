@@ -56,7 +56,7 @@ def constant_shape(constant: Const) -> Shape:
     return VARYING
 
 
-def local_id_shape(component: int, size: tuple[int, int, int], lanes: int) -> Shape:
+def _local_id_shape(component: int, size: tuple[int, int, int], lanes: int) -> Shape:
     """The shape of one component of the local id, for threads of `lanes` lanes."""
     inner = (1, size[0], size[0] * size[1])[component]
     if size[component] == 1:
@@ -81,7 +81,7 @@ def result_shape(op: Op, args: Sequence[Shape], size: tuple[int, int, int], lane
     ):
         return UNIFORM
     if opcode in (lir.LOCAL_ID, lir.GLOBAL_ID):
-        shape = local_id_shape(op.axis, size, lanes)
+        shape = _local_id_shape(op.axis, size, lanes)
         return shape if opcode is lir.LOCAL_ID else shape._replace(constant=None)
     if opcode is lir.LOCAL_INDEX:
         return CONSECUTIVE

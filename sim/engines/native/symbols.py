@@ -1,6 +1,6 @@
 """The contract between the native engine's emitters: every LLVM name that two of them share.
 
-A kernel becomes one function, which three emitters write into the same `Frame`:
+A kernel becomes one function, which three emitters write into the same `KernelFrame`:
 
     worker   loops over workgroups, barrier phases and threads, and has the exits
     thread   runs one thread's blocks, from `THREAD_START` to `THREAD_WAITS` or `THREAD_ENDED`
@@ -8,7 +8,7 @@ A kernel becomes one function, which three emitters write into the same `Frame`:
 
 Each name below says who defines it, and its type. Any other fixed name belongs to the one module
 that spells it, which a test holds. `%vN` and `LN` are the builder's fresh names, and `%onceN` the
-frame's invariants. Routines are functions of their own, and share only the `Stage` with the kernel.
+frame's invariants. Routines are functions of their own, and share only the stage with the kernel.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ import enum
 ENTRY = "work"
 CONTROL = "%control"  # the launch's `abi.Control` words
 SLOT = "%report"  # the worker's `scheduler.WorkerSlot`, which begins with its `abi.Report`
-SCRATCH = "%scratch"  # the worker's own memory, laid out as `Frame` says
+SCRATCH = "%scratch"  # the worker's own memory, laid out as `KernelFrame` says
 
 # Pointers to stack slots, which the worker allots. All but the last hold an i64.
 STEPS = "%steps"  # issued by this workgroup: each block adds, and the worker clears
@@ -28,7 +28,7 @@ BARRIER_ORIGIN = "%barrier"  # set by a thread before it leaves for `THREAD_WAIT
 END_ORIGIN = "%last_end"  # set by a thread that ends, in case the step limit is noticed after it
 FAULT_KIND = "%fault.kind"  # an `abi.Fault`, set before leaving for `FAULT`
 FAULT_ORIGIN = "%fault.origin"  # set with it
-STAGE = "%stage"  # the bytes of the `Stage`
+STAGE = "%stage"  # laid out as `StageOffset` says
 
 # Values that the worker defines before it jumps to `THREAD_START`.
 GROUP_ID = ("%group.0", "%group.1", "%group.2")  # i32: x, y and z
@@ -56,7 +56,7 @@ FIELDS = 4  # the most dwords in a record, which is a lane's part of a coalesced
 FIELD_BYTES = 128  # of one field's vector on the stage
 
 
-class Stage(enum.IntEnum):
+class StageOffset(enum.IntEnum):
     """Byte offsets in the stage, the memory through which a kernel and its routines pass vectors.
 
     The lanes' offsets come first.

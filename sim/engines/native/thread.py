@@ -12,7 +12,7 @@ from sim.engines.abi import Fault
 from sim.engines.llvm.text import constant
 from sim.engines.native import symbols as sym
 from sim.engines.native.block import BlockEmitter, slot_type
-from sim.engines.native.frame import Frame, aligned
+from sim.engines.native.frame import KernelFrame, aligned
 from sim.engines.native.shapes import VARYING
 from sim.engines.native.vectors import Vec, every_lane
 from sim.lir.code import Exit
@@ -24,7 +24,7 @@ _SHORT_ARM_OPS = 6
 class ThreadEmitter:
     """Emits the code from `THREAD_START` to `THREAD_ENDED`, `THREAD_WAITS` or `FAULT`."""
 
-    def __init__(self, frame: Frame) -> None:
+    def __init__(self, frame: KernelFrame) -> None:
         self.frame, self.code, self.plan = frame, frame.code, frame.plan
         self.lanes = frame.plan.lanes
         self.mask_type = f"<{self.lanes} x i32>"

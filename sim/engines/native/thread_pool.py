@@ -25,7 +25,7 @@ from sim.engines.abi import (
 from sim.engines.forks import in_each_child
 from sim.engines.native.jit import NativeKernel, load_library
 from sim.engines.native.scheduler import Job, WorkerSlot, scheduler_text
-from sim.engines.threads import cores_for, place, start_thread
+from sim.engines.threads import cores_for, pin_thread, start_thread
 from sim.errors import MemoryFor, OutOfMemoryError
 
 _MOST_SCRATCH_KEPT = 1 << 24
@@ -122,7 +122,7 @@ class _ThreadPool:
         if self._placement != (cores, count):
             self._placement = cores, count
             for helper in self._helpers[:count]:
-                place(helper, cores)
+                pin_thread(helper, cores)
 
 
 # A run takes one out, so runs in other threads or in signal handlers each get their own.

@@ -12,10 +12,10 @@ from sim.lir import opcodes as lir
 from sim.lir.opcodes import LaneType
 
 CHUNK = 8  # lanes that the routines and mask tests take at a time
-LIKELY = '!prof !{!"branch_weights", i32 2000, i32 1}'
+_LIKELY = '!prof !{!"branch_weights", i32 2000, i32 1}'
 
 
-class Guard(NamedTuple):
+class ScalarGuard(NamedTuple):
     """A scalar shortcut for a mask: where `test` holds, as is usual, every lane has `truth`."""
 
     test: str
@@ -33,8 +33,8 @@ class Vec(NamedTuple):
     shape: Shape
     type: LaneType
     lanes: int
-    guard: Guard | None = None
-    definition: tuple[lir.Opcode, Sequence[Vec]] | None = None  # its op, for `access.base.Run`
+    guard: ScalarGuard | None = None
+    definition: tuple[lir.Opcode, Sequence[Vec]] | None = None  # for range checks to follow
 
     @property
     def typed(self) -> str:
@@ -70,7 +70,7 @@ class VectorBuilder(Body):
         self.do(f"br label %{label}")
 
     def branch(self, condition: str, yes: str, no: str, likely: bool = False) -> None:
-        self.do(f"br i1 {condition}, label %{yes}, label %{no}" + f", {LIKELY}" * likely)
+        self.do(f"br i1 {condition}, label %{yes}, label %{no}" + f", {_LIKELY}" * likely)
 
     def unless(self, condition: str, label: str) -> None:
         """Leaves for `label` in the rare case that the condition fails."""
@@ -126,9 +126,7 @@ class VectorBuilder(Body):
         return Vec(text, VARYING, a.type, len(order))
 
     def permute_dwords(self, table: str, order: str) -> str:
-        """Permutes a chunk by the low bits of a chunk of indices. It needs
-        `host.permutes_dwords()`.
-        """
+        """Permutes a chunk by the low bits of its indices. It needs `host.permutes_dwords()`."""
         dwords = vector_type(u32, CHUNK)
         return self.call(dwords, "llvm.x86.avx2.permd", f"{dwords} {table}", f"{dwords} {order}")
 

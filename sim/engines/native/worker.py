@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sim.engines.abi import Control, Fault, Report
 from sim.engines.native import symbols as sym
-from sim.engines.native.frame import ALIGNMENT, Frame, aligned
+from sim.engines.native.frame import ALIGNMENT, KernelFrame, aligned
 from sim.engines.native.plan import ThreadPlan
 from sim.engines.native.scheduler import WorkerSlot
 from sim.engines.native.thread import ThreadEmitter
@@ -26,16 +26,16 @@ _WORDS = (
 )
 
 
-class Source(NamedTuple):
+class WorkerModule(NamedTuple):
     """A kernel's LLVM module, and the scratch memory that each of its workers needs."""
 
     text: str
     scratch_bytes: int
 
 
-def emit_worker(plan: ThreadPlan, contended: frozenset[int]) -> Source:
+def emit_worker(plan: ThreadPlan, contended: frozenset[int]) -> WorkerModule:
     """Emits a kernel's module. Atomics on the `contended` buffers use the host's own."""
-    frame = Frame(plan, contended)
+    frame = KernelFrame(plan, contended)
     thread = ThreadEmitter(frame)
     frame.prologue += [f"{name} = alloca i64\nstore i64 0, ptr {name}" for name in _WORDS]
     thread.emit()
@@ -50,10 +50,10 @@ def emit_worker(plan: ThreadPlan, contended: frozenset[int]) -> Source:
         "}",
     ]
     text = "\n".join([frame.module.text(), *frame.routines.definitions.values(), *function])
-    return Source(text, frame.scratch_bytes)
+    return WorkerModule(text, frame.scratch_bytes)
 
 
-def _emit_groups(frame: Frame) -> None:
+def _emit_groups(frame: KernelFrame) -> None:
     """Emits the loop over workgroups. Along a row only x changes, which keeps that loop short."""
     code = frame.code
     columns, rows = (frame.control(Control.GROUPS + axis) for axis in range(2))
@@ -103,7 +103,7 @@ def _emit_groups(frame: Frame) -> None:
     _emit_exits(frame, columns, rows)
 
 
-def _emit_exits(frame: Frame, columns: str, rows: str) -> None:
+def _emit_exits(frame: KernelFrame, columns: str, rows: str) -> None:
     """Emits the blocks that leave early, for a fault or because the run is stopped."""
     code = frame.code
     code.start(sym.FAULT)
@@ -122,7 +122,7 @@ def _emit_exits(frame: Frame, columns: str, rows: str) -> None:
     code.do("unreachable")
 
 
-def _emit_phases(frame: Frame) -> None:
+def _emit_phases(frame: KernelFrame) -> None:
     """Emits one workgroup: a loop over its barrier phases, and over its threads in each.
 
     In a phase, every thread runs until it ends or reaches a barrier.

@@ -77,7 +77,7 @@ class ArgumentNames:
         return ArgumentError(f"the kernel has no argument {key!r}; {hint} takes {takes}")
 
 
-def _elements(key: object, names: dict[int | None, str], value: Any) -> dict[str, Any]:
+def _elements(key: object, names: dict[int | None, str], value: object) -> dict[str, Any]:
     items = value if isinstance(value, list | tuple) else [value]
     if not all(element in names for element in range(len(items))):
         raise ArgumentError(

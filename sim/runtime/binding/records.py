@@ -20,20 +20,20 @@ import ir
 from ir.declarations import Member, Uniform
 
 Layout: TypeAlias = tuple[Member, ...]
-DType: TypeAlias = np.dtype[Any]
+_DType: TypeAlias = np.dtype[Any]
 
 _RAW = "or give array.view(np.uint8) to bind its raw bytes"
 
 
-class Field(NamedTuple):
+class _Scalars(NamedTuple):
     """The scalars that a path names in one numpy record, or in one of the kernel's."""
 
     path: str
-    scalar: DType
+    scalar: _DType
     offsets: NDArray[np.int64]
 
 
-class Record(NamedTuple):
+class _RecordLayout(NamedTuple):
     """What one numpy record stands for: an element of the block's only array, or the block."""
 
     members: Layout
@@ -61,7 +61,7 @@ def array_misfit(layout: Layout, type: ir.Type | None, array: NDArray[Any]) -> s
     return f"{why}; give {which} of\n  np.dtype({spec})\n{_RAW}"
 
 
-def whole_records(array: NDArray[Any]) -> DType | None:
+def whole_records(array: NDArray[Any]) -> _DType | None:
     """The records that a view of some fields was cut from, if numpy still knows them."""
     whole = array.base
     if not isinstance(whole, np.ndarray) or not (array.dtype.names and whole.dtype.names):
@@ -83,7 +83,7 @@ def uniform_layout(uniforms: Iterable[Uniform]) -> Layout:
 
 
 @functools.lru_cache(maxsize=256)
-def _record_misfit(layout: Layout, type: ir.Type | None, dtype: DType, count: int) -> str | None:
+def _record_misfit(layout: Layout, type: ir.Type | None, dtype: _DType, count: int) -> str | None:
     """Why `count` records of a dtype do not suit any of the layout's blocks, or None."""
     if not layout:
         for path, scalar, _ in _fields(dtype):
@@ -94,7 +94,7 @@ def _record_misfit(layout: Layout, type: ir.Type | None, dtype: DType, count: in
     return reasons[0] if all(reasons) else None
 
 
-def _misfit(record: Record, dtype: DType, count: int) -> str | None:
+def _misfit(record: _RecordLayout, dtype: _DType, count: int) -> str | None:
     members, stride = record
     size, inner = dtype.itemsize, dtype[0]
     # A record may wrap its one field, as the block wraps its array.
@@ -123,7 +123,7 @@ def _misfit(record: Record, dtype: DType, count: int) -> str | None:
     return _field_misfit(_scalars(members, size), dtype)
 
 
-def _field_misfit(members: list[Field], dtype: DType) -> str | None:
+def _field_misfit(members: list[_Scalars], dtype: _DType) -> str | None:
     """Why a dtype's fields do not suit the kernel's members, or None.
 
     A field that is named as a member must be where that member is. Any other must suit the bytes
@@ -158,7 +158,7 @@ def _field_misfit(members: list[Field], dtype: DType) -> str | None:
     return None
 
 
-def _can_hold(member: Field, field: Field) -> bool:
+def _can_hold(member: _Scalars, field: _Scalars) -> bool:
     """Whether a field's scalars may stand for a member's.
 
     Bytes suit anything, an integer may hold narrower values, and the sign plays no part.
@@ -196,7 +196,7 @@ def _hidden_bytes(layout: Layout, type: ir.Type | None, array: NDArray[Any]) -> 
 
 
 @functools.lru_cache(maxsize=256)
-def _unpadded_rows(layout: Layout, dtype: DType, row: tuple[int, ...]) -> str | None:
+def _unpadded_rows(layout: Layout, dtype: _DType, row: tuple[int, ...]) -> str | None:
     """Why a plain array is refused, if its rows are the kernel's elements without their padding."""
     sizes = {dtype.itemsize * math.prod(row[axis:]) for axis in range(len(row))}
     records = _records(layout)
@@ -214,20 +214,20 @@ def _unpadded_rows(layout: Layout, dtype: DType, row: tuple[int, ...]) -> str | 
 
 
 @functools.lru_cache(maxsize=256)
-def _records(layout: Layout) -> list[Record]:
+def _records(layout: Layout) -> list[_RecordLayout]:
     """The record of each block that is declared at the binding."""
     return [_record(block) for block in _by_head(layout).values()]
 
 
-def _record(members: Layout) -> Record:
-    record = Record(members, None)
+def _record(members: Layout) -> _RecordLayout:
+    record = _RecordLayout(members, None)
     while True:
         first = members[0]
         if first.path.startswith("[]") and (record.stride is None or "." in first.path):
             # A row-major matrix has its longest stride on its second axis.
             axis = 0 if "." in first.path else first.strides.index(max(first.strides))
             members = tuple(_element(member, axis) for member in members)
-            record = Record(members, first.strides[axis])
+            record = _RecordLayout(members, first.strides[axis])
         elif first.path.startswith(".") and len(inner := _by_head(_unprefixed(members))) == 1:
             (members,) = inner.values()
             if min(member.offset for member in members) or not members[0].path:
@@ -285,7 +285,7 @@ def _spread(start: int, shape: Sequence[int], strides: Sequence[int]) -> NDArray
     return offsets
 
 
-def _scalars(members: Layout, size: int) -> list[Field]:
+def _scalars(members: Layout, size: int) -> list[_Scalars]:
     """The members as fields. A run-time array has the elements that start within `size` bytes."""
     start = min((member.offset for member in members if 0 in member.shape), default=0)
     fields = []
@@ -293,11 +293,11 @@ def _scalars(members: Layout, size: int) -> list[Field]:
         pairs = zip(member.shape, member.strides, strict=True)
         shape = [count or max(0, -(-(size - start) // stride)) for count, stride in pairs]
         offsets = _spread(member.offset, shape, member.strides)
-        fields.append(Field(member.path, member.type.dtype, offsets))
+        fields.append(_Scalars(member.path, member.type.dtype, offsets))
     return fields
 
 
-def _fields(dtype: DType) -> Iterator[Field]:
+def _fields(dtype: _DType) -> Iterator[_Scalars]:
     """The fields of a dtype. A complex number is two floats, and text or void is bytes."""
     if dtype.subdtype:
         element, shape = dtype.subdtype
@@ -307,14 +307,16 @@ def _fields(dtype: DType) -> Iterator[Field]:
     elif dtype.fields is not None:
         for name in dtype.names or ():
             for path, scalar, offsets in _fields(dtype[name]):
-                yield Field(f".{name}{path}", scalar, offsets + dtype.fields[name][1])
+                yield _Scalars(f".{name}{path}", scalar, offsets + dtype.fields[name][1])
     else:
         scalar = dtype if dtype.kind in "iuf" else np.dtype(np.uint8)
         scalar = np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else scalar
-        yield Field("", scalar, _spread(0, [dtype.itemsize // scalar.itemsize], [scalar.itemsize]))
+        yield _Scalars(
+            "", scalar, _spread(0, [dtype.itemsize // scalar.itemsize], [scalar.itemsize])
+        )
 
 
-def _covered(fields: Iterable[Field], size: int) -> NDArray[np.bool_]:
+def _covered(fields: Iterable[_Scalars], size: int) -> NDArray[np.bool_]:
     covered = np.zeros(size, np.bool_)
     for _, scalar, offsets in fields:
         for byte in range(scalar.itemsize):
@@ -323,7 +325,7 @@ def _covered(fields: Iterable[Field], size: int) -> NDArray[np.bool_]:
 
 
 @functools.lru_cache(maxsize=256)
-def _unpacked(dtype: DType) -> bool:
+def _unpacked(dtype: _DType) -> bool:
     """Whether a dtype has bytes that no field covers."""
     return not _covered(_fields(dtype), dtype.itemsize).all()
 

@@ -5,15 +5,18 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
+from numpy.typing import NDArray
 
 import ir
 from ir.declarations import Uniform
 from sim.engines.abi import READABLE_BYTES
 from sim.errors import ArgumentError
 from sim.runtime.binding.records import Layout, array_misfit, uniform_layout
+
+_Record: TypeAlias = NDArray[np.void] | np.void
 
 _CODES = dict(zip(ir.Type, "BbHheIifQqd", strict=True))  # as `struct` spells them
 _NUMBERS = frozenset({int, float, bool, *(type.dtype.type for type in ir.Type)})
@@ -53,7 +56,7 @@ class UniformBlock:
         for uniform, place, format in self._fields:
             if uniform.name in values:
                 value = values[uniform.name]
-                block[place] = _plainly_encoded(format, value) or encode_uniform(uniform, value)
+                block[place] = _encode_plainly(format, value) or encode_uniform(uniform, value)
             elif uniform.contents:
                 continue
             elif place.stop <= len(given):
@@ -66,7 +69,7 @@ class UniformBlock:
                 )
         return block
 
-    def _record_bytes(self, record: Any, values: Mapping[str, Any]) -> bytes:
+    def _record_bytes(self, record: _Record, values: Mapping[str, Any]) -> bytes:
         """The bytes of a numpy record that is given as `push_constants`.
 
         It may end before the uniforms that are given by name, or that nothing reads.
@@ -79,11 +82,11 @@ class UniformBlock:
         return _bytes_of("push_constants", uniform_layout(wanted), None, record)
 
 
-def _is_record(value: Any) -> bool:
+def _is_record(value: object) -> TypeGuard[_Record]:
     return isinstance(value, np.ndarray | np.void) and bool(value.dtype.names)
 
 
-def _bytes_of(what: str, layout: Layout, type: ir.Type | None, record: Any) -> bytes:
+def _bytes_of(what: str, layout: Layout, type: ir.Type | None, record: _Record) -> bytes:
     array = np.asarray(record)
     if array.dtype.hasobject or not array.dtype.isnative:
         raise ArgumentError(f"{what} is of {array.dtype}; give numbers in native byte order")
@@ -102,7 +105,7 @@ def _format(uniform: Uniform) -> struct.Struct:
     )
 
 
-def _plainly_encoded(format: struct.Struct, value: Any) -> bytes | None:
+def _encode_plainly(format: struct.Struct, value: Any) -> bytes | None:
     """The fast path of `encode_uniform`, for the right count of numbers that fit; else None."""
     kind = type(value)
     try:
@@ -117,7 +120,7 @@ def _plainly_encoded(format: struct.Struct, value: Any) -> bytes | None:
     return None
 
 
-def encode_uniform(uniform: Uniform, value: Any) -> bytes:
+def encode_uniform(uniform: Uniform, value: object) -> bytes:
     """The bytes of a uniform's value, which may be numbers, bytes or a numpy record."""
     if _is_record(value):
         value = _bytes_of(f"uniform {uniform.name!r}", uniform.layout, uniform.type, value)
@@ -150,7 +153,7 @@ def encode_uniform(uniform: Uniform, value: Any) -> bytes:
     return b"".join(_bits(uniform.name, uniform.type, x).to_bytes(size, "little") for x in items)
 
 
-def _bits(name: str, type: ir.Type, number: Any) -> int:
+def _bits(name: str, type: ir.Type, number: object) -> int:
     if isinstance(number, np.generic):
         number = number.item()
     if not isinstance(number, int | float):

@@ -1,6 +1,6 @@
 """The range checks and the lane-by-lane way that loads, stores and atomics share.
 
-A `Run` sees through the guards on an offset, so that one range check can stand for them too.
+It sees through the guards on an offset, so that one range check can stand for them too.
 """
 
 from __future__ import annotations
@@ -12,11 +12,11 @@ from ir.types import Type, i32, u32
 from sim.engines.abi import UNSHARED_BITS, Control, Report
 from sim.engines.llvm.text import vector_type
 from sim.engines.native import symbols as sym
-from sim.engines.native.frame import Frame
-from sim.engines.native.private_memory import interleaved, side_by_side
+from sim.engines.native.frame import KernelFrame
+from sim.engines.native.private_memory import interleave, place_side_by_side
 from sim.engines.native.routines import each_in_run, each_lane, gather, scatter
 from sim.engines.native.shapes import VARYING, Shape
-from sim.engines.native.symbols import Stage
+from sim.engines.native.symbols import StageOffset
 from sim.engines.native.vectors import CHUNK, Vec, VectorBuilder, every_lane, held_type
 from sim.lir import opcodes as lir
 from sim.lir.code import SHARED_ADDRESS_BITS, Const, Op, SpaceKind
@@ -27,10 +27,8 @@ _DEEPEST = 8
 _GREATEST_FACTOR = 1 << 20  # so that nothing overflows 64 bits
 
 
-class Run(NamedTuple):
-    """Offsets that equal `indices * factor + constant` wherever that, computed exactly, is below
-    `end`.
-    """
+class _LinearOffsets(NamedTuple):
+    """Offsets that equal `indices * factor + constant`, wherever that is truly below `end`."""
 
     indices: Vec  # they have a shape, which may be only likely
     factor: int
@@ -60,7 +58,7 @@ def bounding(offsets: Vec) -> tuple[Vec | None, Vec]:
     return None, offsets
 
 
-def guarded_run(offsets: Vec) -> Run | None:
+def _guarded_run(offsets: Vec) -> _LinearOffsets | None:
     """The run of offsets that rise evenly, or are uniform, up to where a guard steps in."""
     run = _run(offsets, None, _DEEPEST)
     if run is None or run.factor > _GREATEST_FACTOR or (stride := run.indices.shape.stride) is None:
@@ -68,7 +66,7 @@ def guarded_run(offsets: Vec) -> Run | None:
     return run if stride >= 0 and stride * run.factor == offsets.shape.stride else None
 
 
-def _run(value: Vec, compared: Run | None, depth: int) -> Run | None:
+def _run(value: Vec, compared: _LinearOffsets | None, depth: int) -> _LinearOffsets | None:
     """Follows a value's definitions to a run.
 
     `compared` is the index that an outer select tested.
@@ -96,12 +94,12 @@ def _run(value: Vec, compared: Run | None, depth: int) -> Run | None:
         is_outermost = not compared and run.constant >= 0
         return run._replace(end=min(run.end, first_cleared)) if is_outermost else None
     times = 1 << number % u32.bits if opcode is lir.SHL else number
-    return Run(run.indices, *(part * times for part in run[1:])) if times else None
+    return _LinearOffsets(run.indices, *(part * times for part in run[1:])) if times else None
 
 
-def _below(index: Vec, limit: Vec) -> Run | None:
+def _below(index: Vec, limit: Vec) -> _LinearOffsets | None:
     end = limit.shape.constant
-    return Run(index, 1, 0, end) if index.type is u32 and end is not None else None
+    return _LinearOffsets(index, 1, 0, end) if index.type is u32 and end is not None else None
 
 
 _WIDEST_WINDOW = 64  # elements of the register file that one region may be shuffled out of
@@ -110,7 +108,7 @@ _WIDEST_WINDOW = 64  # elements of the register file that one region may be shuf
 class AccessEmitter:
     """Emits one memory op. `args` are its offsets, then its operands."""
 
-    def __init__(self, frame: Frame, op: Op, args: list[Vec], enabled: Vec) -> None:
+    def __init__(self, frame: KernelFrame, op: Op, args: list[Vec], enabled: Vec) -> None:
         assert op.space is not None
         type = op.access_type
         self.frame, self.code, self.op, self.space = frame, frame.code, op, op.space
@@ -119,10 +117,10 @@ class AccessEmitter:
         self.enabled = enabled
         self.lanes = self.offsets.lanes
         if self.space.kind is SpaceKind.PRIVATE and frame.interleaves:
-            self.space, self.offsets = interleaved(self.code, self.space, self.offsets, type.size)
+            self.space, self.offsets = interleave(self.code, self.space, self.offsets, type.size)
         elif self.space.kind is SpaceKind.PRIVATE:
             pitch = frame.kernel.private_bytes
-            self.space, self.offsets = side_by_side(self.code, op, self.offsets, pitch)
+            self.space, self.offsets = place_side_by_side(self.code, op, self.offsets, pitch)
         self.inside, self.unbounded = bounding(self.offsets)
         self.base = frame.base(self.space)
 
@@ -138,7 +136,7 @@ class AccessEmitter:
 
     def staged_result(self, shape: Shape) -> str:
         code, result = self.code, held_type(self.type, shape, self.lanes)
-        return code.emit(f"load {result}, ptr {code.at(sym.STAGE, Stage.DATA)}, align 32")
+        return code.emit(f"load {result}, ptr {code.at(sym.STAGE, StageOffset.DATA)}, align 32")
 
     def call(self, routine: str, offsets: Vec) -> None:
         self.code.do(f"store {offsets.typed}, ptr {sym.STAGE}, align 32")
@@ -157,13 +155,15 @@ class AccessEmitter:
         code.do(f"store {self.offsets.typed}, ptr {sym.STAGE}")
         code.do(f"store i32 {shape.stride}, ptr {code.at(sym.STAGE, u32.size)}")
         mask = code.spread(self.enabled)
-        code.do(f"store {mask.typed}, ptr {code.at(sym.STAGE, Stage.MASK)}, align 32")
+        code.do(f"store {mask.typed}, ptr {code.at(sym.STAGE, StageOffset.MASK)}, align 32")
         routine = self.frame.routines.get(each_in_run, self.type.unsigned, self.op.opcode)
         self._call(routine, str((1 << self.lanes) - 1))
 
     def _stage_operands(self) -> None:
         code = self.code
-        for value, start in zip(self.operands, (Stage.DATA, Stage.SECOND), strict=False):
+        for value, start in zip(
+            self.operands, (StageOffset.DATA, StageOffset.SECOND), strict=False
+        ):
             code.do(f"store {code.spread(value).typed}, ptr {code.at(sym.STAGE, start)}, align 32")
 
     def _call(self, routine: str, lanes: str) -> None:
@@ -199,7 +199,7 @@ class AccessEmitter:
         It leaves for `otherwise` unless `size` bytes fit and the shape holds.
         """
         code, offsets = self.code, self.offsets
-        if (run := guarded_run(offsets)) and self._may_check_exactly(run):
+        if (run := _guarded_run(offsets)) and self._may_check_exactly(run):
             return self._address_in_run(run, size, otherwise)
         keeps_stride = self.unbounded.shape.stride == offsets.shape.stride
         if self.inside and keeps_stride and not offsets.shape.proven:
@@ -223,12 +223,12 @@ class AccessEmitter:
             code.unless(code.all(same), otherwise)
         return first
 
-    def _may_check_exactly(self, run: Run) -> bool:
+    def _may_check_exactly(self, run: _LinearOffsets) -> bool:
         if self.offsets.shape.proven:  # a scalar access has no slow way: it is in bounds or not
             return self.inside is not None and run.ends_where_it_wraps
         return self.space.kind is SpaceKind.BUFFER or run.end >= self.space.size
 
-    def _address_in_run(self, run: Run, size: int, otherwise: str) -> str:
+    def _address_in_run(self, run: _LinearOffsets, size: int, otherwise: str) -> str:
         code, last = self.code, self.frame.size(self.space, size)
         first = run.offset(code, self._first_of(run.indices, otherwise))
         if self.space.kind is SpaceKind.BUFFER and run.end <= u32.all_ones:

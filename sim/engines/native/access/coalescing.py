@@ -17,10 +17,10 @@ from sim.engines.native import symbols as sym
 from sim.engines.native.access.base import AccessEmitter
 from sim.engines.native.access.loads import LoadEmitter
 from sim.engines.native.access.stores import StoreEmitter
-from sim.engines.native.frame import Frame
+from sim.engines.native.frame import KernelFrame
 from sim.engines.native.routines import load_records, store_records
 from sim.engines.native.shapes import Shape
-from sim.engines.native.symbols import FIELD_BYTES, FIELDS, Stage
+from sim.engines.native.symbols import FIELD_BYTES, FIELDS, StageOffset
 from sim.engines.native.vectors import Vec
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, Space, SpaceKind, Value, Var, is_bounding
@@ -28,7 +28,7 @@ from sim.lir.code import Const, Op, Space, SpaceKind, Value, Var, is_bounding
 _MOST_TERMS = 6
 
 
-class Record(NamedTuple):
+class _Record(NamedTuple):
     """Accesses that may happen at once: loads at the first one, and stores at the last."""
 
     fields: dict[int, int]  # by position in the block, the dword that it reaches, from 0 up
@@ -45,7 +45,7 @@ class _Sum(NamedTuple):
     constant: int = 0
 
 
-def find_records(ops: Sequence[Op]) -> dict[int, Record]:
+def find_records(ops: Sequence[Op]) -> dict[int, _Record]:
     """The records among a block's ops, by the position of each member."""
     if sum(op.opcode in (lir.LOAD, lir.STORE) for op in ops) < 2:
         return {}
@@ -81,7 +81,7 @@ def _may_join(op: Op, space: Space) -> bool:
     return is_plain and space.kind not in (SpaceKind.PRIVATE, SpaceKind.REGISTERS)
 
 
-def _split_run(run: dict[int, int], are_stores: bool) -> list[Record]:
+def _split_run(run: dict[int, int], are_stores: bool) -> list[_Record]:
     """Cuts neighbouring accesses into records. Stores keep their order, as lanes may overlap."""
     groups: list[dict[int, int]] = []
     start = previous = 0
@@ -91,7 +91,7 @@ def _split_run(run: dict[int, int], are_stores: bool) -> list[Record]:
             groups.append({})
             start, field = run[position], 0
         groups[-1][position] = previous = field
-    return [Record(dict(sorted(group.items()))) for group in groups if len(group) > 1]
+    return [_Record(dict(sorted(group.items()))) for group in groups if len(group) > 1]
 
 
 class _Sums:
@@ -157,7 +157,7 @@ def _total(*parts: tuple[_Sum, int]) -> _Sum | None:
 class Coalescer:
     """Emits the loads and stores of one block, which must be given in order."""
 
-    def __init__(self, frame: Frame, ops: Sequence[Op]) -> None:
+    def __init__(self, frame: KernelFrame, ops: Sequence[Op]) -> None:
         self.frame, self.code, self.ops = frame, frame.code, ops
         self._records = find_records(ops)
         self._is_joint: dict[int, bool] = {}  # by each record's first member
@@ -166,8 +166,9 @@ class Coalescer:
         self._noted: set[str] = set()  # the tests whose strays have been noted
 
     def load(self, position: int, access: LoadEmitter, shape: Shape) -> str:
-        """Emits a load. A record loads with no regard to bounding selects; each member applies its
-        own.
+        """Emits a load, or takes its value from the record that it is a member of.
+
+        A record loads with no regard to its members' bounding selects. Each then applies its own.
         """
         record = self._joint(position, access)
         # An access with the same offset may have a better shape, and must then give a scalar.
@@ -224,7 +225,7 @@ class Coalescer:
             self._noted.add(inside.text)
             access.note_strays(inside)
 
-    def _joint(self, position: int, access: AccessEmitter) -> Record | None:
+    def _joint(self, position: int, access: AccessEmitter) -> _Record | None:
         """The record of an access, if its members are to be emitted as one."""
         record = self._records.get(position)
         if record and self._is_joint.setdefault(min(record.fields), access.is_scattered):
@@ -232,15 +233,17 @@ class Coalescer:
         return None
 
     def _at(self, field: int) -> str:
-        return self.code.at(sym.STAGE, Stage.DATA + field * FIELD_BYTES)
+        return self.code.at(sym.STAGE, StageOffset.DATA + field * FIELD_BYTES)
 
-    def _call(self, position: int, access: AccessEmitter, record: Record) -> None:
+    def _call(self, position: int, access: AccessEmitter, record: _Record) -> None:
         code, frame, lanes = self.code, self.frame, access.lanes
         who = [0] * FIELDS
         for member, field in record.fields.items():
             who[field] = self.ops[member].origin + 1
         names = ", ".join(f"i64 {number}" for number in who)
-        code.do(f"store <{FIELDS} x i64> <{names}>, ptr {code.at(sym.STAGE, Stage.WHO)}, align 32")
+        code.do(
+            f"store <{FIELDS} x i64> <{names}>, ptr {code.at(sym.STAGE, StageOffset.WHO)}, align 32"
+        )
         offsets, before = code.spread(access.unbounded), record.fields[position] * u32.size
         offsets = offsets._replace(
             text=code.emit(f"sub {offsets.typed}, {constant(u32, lanes, before)}")

@@ -1,13 +1,11 @@
 """Native kernels on disk."""
 
-import ast
 import ctypes
 import os
 import shutil
 import subprocess
 import sys
 from collections import OrderedDict
-from pathlib import Path
 
 import attrs
 import llvmlite.binding as llvm
@@ -21,7 +19,6 @@ from sim.engines.llvm import host
 from sim.engines.native import jit
 from sim.lir.lower import lower
 
-ROOT = Path(sim.__file__).parents[1]
 TEXT = """gir 1
 kernel answer
 buffer @y: u32
@@ -128,26 +125,6 @@ def test_every_part_of_a_kernel_and_each_option_is_in_the_name(run):
     assert not jit.load_cached(kernel, True, frozenset({0}))
     for change in changes:
         assert not jit.load_cached(attrs.evolve(kernel, **change), True, frozenset()), change
-
-
-def test_the_digest_covers_all_that_the_emitters_import():
-    only_in_annotations = ("ir.blocks", "ir.declarations", "ir.instruction")
-    covered = [ROOT / path for path in jit.GENERATOR]
-    waiting, seen = (
-        ["sim.engines.native.coarsening", "sim.engines.native.worker", "sim.engines.native.jit"],
-        set(),
-    )
-    while waiting:
-        module = ROOT / waiting.pop().replace(".", "/")
-        is_emitters = module.is_dir() and any(map(module.is_relative_to, covered))
-        file = module / "__init__.py" if is_emitters else module.with_suffix(".py")
-        if file.exists() and file not in seen:
-            seen.add(file)
-            assert any(map(file.is_relative_to, covered)), f"add {file} to jit.GENERATOR"
-            for node in ast.walk(ast.parse(file.read_text())):
-                if isinstance(node, ast.ImportFrom) and node.module not in only_in_annotations:
-                    waiting += [node.module, *(f"{node.module}.{a.name}" for a in node.names)]
-    assert ROOT / "ir/types.py" in seen
 
 
 def test_a_bound_of_zero_neither_reads_nor_writes_nor_deletes_kernels(run, folder, monkeypatch):

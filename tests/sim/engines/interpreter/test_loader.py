@@ -67,7 +67,7 @@ def test_a_damaged_entry_is_replaced(warm_cache, tmp_path):
     assert not compiles(start(RUN, tmp_path))
 
 
-@pytest.mark.parametrize("source", ["llvm/floats.py", "interpreter/memory.py", "abi.py"])
+@pytest.mark.parametrize("source", ["llvm/alu.py", "interpreter/handlers.py", "abi.py"])
 @pytest.mark.slow
 def test_a_changed_source_needs_a_new_compile(warm_cache, tmp_path, source):
     shutil.copytree(Path(sim.__file__).parent, tmp_path / "sim")

@@ -14,7 +14,7 @@ import pytest
 import ir
 import sim
 from sim.engines.native import thread_pool
-from sim.engines.native.scheduler import STEPS_BETWEEN_PAUSES, State, WorkerSlot
+from sim.engines.native.scheduler import STEPS_BETWEEN_PAUSES, SlotState, WorkerSlot
 from tests.sim.kernels import endless
 
 FOR_EVER = {"engine": "native", "max_steps": 2**62}
@@ -121,7 +121,7 @@ def test_ctrl_c_stops_a_caller_that_works_or_waits_and_its_helpers(flags):
     args["flag"] = np.array(flags, np.uint32)
     with pytest.raises(KeyboardInterrupt), signalled(interrupt):
         sim.run(program, args, len(flags), threads=3, **FOR_EVER)
-    assert helper_states() <= {State.IDLE, State.ASLEEP}
+    assert helper_states() <= {SlotState.IDLE, SlotState.ASLEEP}
     check_churning([1000] * 50, threads=3)
 
 
@@ -147,7 +147,7 @@ def test_helpers_fall_asleep():
     check_churning([100_000] * 8, threads=4)
     slots = thread_pool._idle_pools[-1]._slots[1:4, WorkerSlot.STATE]
     deadline = time.monotonic() + 60
-    while (slots != State.ASLEEP).any():
+    while (slots != SlotState.ASLEEP).any():
         assert time.monotonic() < deadline
         time.sleep(0.001)
 
