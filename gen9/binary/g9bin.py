@@ -52,6 +52,7 @@ _DEBUG_FIELDS = "locations lines shared_arrays lockstep"
 
 
 def to_bytes(binary: Binary) -> bytes:
+    """The contents of a binary's .g9bin file, in the lowest version that can hold it."""
     if faults := [ir.Diagnostic("MalformedBinary", message) for message in malformed(binary)]:
         raise ir.ValidationError(faults)
     encoder = _Encoder()

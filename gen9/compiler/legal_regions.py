@@ -28,6 +28,8 @@ _PACKED_HALVES = _OWORD_BYTES // _WORD_BYTES  # the f32 values that one mov can 
 _BROADCAST = ir.Region(0, WIDEST_F64_LANES, 1)  # packed in each part, once it is split
 _CHOICES = ("select", "min", "max")  # on `sel`, a predicate cannot mask the write
 
+_PLAIN_REGIONS = (ir.Region.stride(0), ir.Region.stride(1))
+
 
 class _Regions:
     def __init__(self, program: ir.Program) -> None:
@@ -184,9 +186,6 @@ def _truncation_as_move(instruction: ir.Instruction) -> ir.Instruction:
     if source.type.size <= target.type.size or source.region not in _PLAIN_REGIONS:
         return instruction
     return attrs.evolve(instruction, opcode=MOV, sources=[low_part(source, target.type)])
-
-
-_PLAIN_REGIONS = (ir.Region.stride(0), ir.Region.stride(1))
 
 
 def _slot_bytes(instruction: ir.Instruction) -> int:

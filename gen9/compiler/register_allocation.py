@@ -38,6 +38,13 @@ from ir.validation.operands import extent
 _PAIR_BYTES = 2 * GRF_BYTES
 _LOOP_WEIGHT, _DEEPEST_WEIGHED = 8, 6
 
+_FILE_DWORDS = GRF_COUNT * GRF_BYTES // DWORD_BYTES
+
+_REACH = 128 << 10  # of a scratch message's offset; past it, the header's base has to move
+_BLOCK_LENGTHS = (4, 2, 1)
+
+_LAST = GRF_COUNT - 1
+
 
 class _LiveInterval(NamedTuple):
     """A virtual register's live interval, with the room that it needs and its spill cost."""
@@ -128,9 +135,6 @@ def _read_late(instruction: ir.Instruction) -> list[int]:
     ]
 
 
-_FILE_DWORDS = GRF_COUNT * GRF_BYTES // DWORD_BYTES
-
-
 def _linear_scan(live: _LiveIntervals, usable: Iterable[int]) -> dict[int, int]:
     """Assigns each virtual register its first byte. One that is left out is spilled."""
     free = file = sum(_dword_bits(number * GRF_BYTES, GRF_BYTES) for number in usable)
@@ -193,10 +197,6 @@ def _choose_spill(interval: _LiveInterval, rivals: Iterable[_LiveInterval]) -> _
         (interval, *useful),
         key=lambda one: one.cost / (min(one.size, GRF_BYTES) * (one.end - interval.start + 1)),
     )
-
-
-_REACH = 128 << 10  # of a scratch message's offset; past it, the header's base has to move
-_BLOCK_LENGTHS = (4, 2, 1)
 
 
 class _SpillTemporary(NamedTuple):
@@ -371,9 +371,6 @@ def _apply_allocation(
         payload=payload,
         private_arrays=scratch_array(program, rewriter.scratch_bytes),
     )
-
-
-_LAST = GRF_COUNT - 1
 
 
 def _allocate(program: ir.Program) -> ir.Program:

@@ -28,6 +28,16 @@ _READS = (MessageKind.read, MessageKind.byte_read, MessageKind.fill)
 _EFFECTS = Trait.ORDERS | Trait.READS_MEMORY | Trait.WRITES_MEMORY
 _UNPLACED = (ir.VReg, ir.Imm, ir.Null)
 
+# The rest of the 128 is for r0, r127 and the gaps that runs of registers leave between them.
+_LIMIT = 96 * GRF_BYTES
+_ISSUED = -(1 << 40)  # in a profile, so low that it is never the peak
+
+# For each instruction, those that follow it, with the cycles that they wait once it has issued.
+_Followers: TypeAlias = list[list[tuple[int, int]]]
+
+# Enough instructions to fill the wait for a load. No more are weighed at once, so time is linear.
+_WINDOW = 128
+
 
 def _is_movable(instruction: ir.Instruction) -> bool:
     """Whether an instruction may move, and others may move across it.
@@ -128,11 +138,6 @@ def _mask(operand: ir.Grf | ir.Arf, lanes: int, bits_per_byte: int) -> int:
     return sum(element << offset * bits_per_byte for offset in set(operand.byte_offsets(lanes)))
 
 
-# The rest of the 128 is for r0, r127 and the gaps that runs of registers leave between them.
-_LIMIT = 96 * GRF_BYTES
-_ISSUED = -(1 << 40)  # in a profile, so low that it is never the peak
-
-
 class _LiveRanges:
     """The live range of each register, and the bytes that are taken before each instruction.
 
@@ -174,6 +179,8 @@ def _named_registers(program: ir.Program) -> Iterator[int]:
 
 @attrs.define
 class _Value:
+    """A register that the instructions of a window touch."""
+
     size: int
     is_new: bool  # it takes no room yet
     ends: bool  # with its last user
@@ -242,10 +249,6 @@ class _Pressure:
         self._profile[start:end] = [taken + size for taken in self._profile[start:end]]
 
 
-# For each instruction, those that follow it, with the cycles that they wait once it has issued.
-_Followers: TypeAlias = list[list[tuple[int, int]]]
-
-
 def _best_order(
     dependences: list[dict[int, bool]], costs: list[tuple[int, int]], pressure: _Pressure
 ) -> list[int] | None:
@@ -298,10 +301,6 @@ def _time(order: Iterable[int], followers: _Followers, costs: list[tuple[int, in
         for follower, wait in followers[n]:
             earliest[follower] = max(earliest[follower], now + wait)
     return done
-
-
-# Enough instructions to fill the wait for a load. No more are weighed at once, so time is linear.
-_WINDOW = 128
 
 
 def _schedule(program: ir.Program) -> ir.Program:

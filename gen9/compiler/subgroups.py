@@ -35,6 +35,13 @@ from ir.passes.editor import Editor
 from ir.program import Program, Property
 from ir.types import Type, i8, i16, u8, u16, u32, u64
 
+_STAGE_END = 127  # the lanes' dwords lie just below this register, which is the emitter's
+_A0 = Arf(ArfName.a0, u16)
+_A0_WORDS = ArfName.a0.size // u16.size
+_PAIRS = Region.stride(2)
+
+_WORKING_TYPES = {u8: u16, i8: i16}  # the EU has no byte arithmetic
+
 
 class _SubgroupEditor(Editor):
     """An editor that emits code for the whole thread, on registers that any lane may read.
@@ -109,12 +116,6 @@ def _lower_vote(editor: _SubgroupEditor, instruction: Instruction) -> None:
     bits = _gather(editor, instruction.sources[0], neutral)
     modifier = ConditionalModifier(Condition.eq if of_all else Condition.ne, flag)
     editor.emit("cmp", Null(u32), bits, Imm.of(neutral), modifier=modifier)
-
-
-_STAGE_END = 127  # the lanes' dwords lie just below this register, which is the emitter's
-_A0 = Arf(ArfName.a0, u16)
-_A0_WORDS = ArfName.a0.size // u16.size
-_PAIRS = Region.stride(2)
 
 
 def _lower_shuffle(editor: _SubgroupEditor, instruction: Instruction) -> None:
@@ -207,9 +208,6 @@ def _aim(editor: _SubgroupEditor, offsets: VReg, count: int, stage: Grf) -> None
     wrapped = editor.computed(count, "and", u16, words, Imm.of(last * u32.size, u16))
     start = stage.number * editor.program.device.grf_bytes
     editor.unmasked(count, "add", _A0, wrapped, Imm.of(start, u16))
-
-
-_WORKING_TYPES = {u8: u16, i8: i16}  # the EU has no byte arithmetic
 
 
 def _identity(name: str, type: Type) -> Imm:

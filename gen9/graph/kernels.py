@@ -18,6 +18,10 @@ from ir.graph.model import Operator, Tensor, TensorType
 _LARGEST_WORKGROUP = 64
 _OFFSET_LIMIT = 1 << 32
 
+_LN2 = math.log(2)
+_LN2_REST = _LN2 - ir.f32.from_bits(ir.f32.to_bits(_LN2))
+_SIGN_BIT = 1 << 31
+
 
 class _Frame:
     """A kernel being built, with its buffers and one invocation for each element of `shape`."""
@@ -109,11 +113,6 @@ def _declare_buffers(frame: _Frame, role: str, tensors: tuple[Tensor, ...]) -> d
         tensor.id: frame.buffer(f"{role}{n}" if len(tensors) > 1 else role, type_of(tensor))
         for n, tensor in enumerate(tensors)
     }
-
-
-_LN2 = math.log(2)
-_LN2_REST = _LN2 - ir.f32.from_bits(ir.f32.to_bits(_LN2))
-_SIGN_BIT = 1 << 31
 
 
 def _extreme(k: ir.KernelBuilder, operator: Operator, a: Value, b: Value) -> Value:

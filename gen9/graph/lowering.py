@@ -16,6 +16,17 @@ from gen9.graph.kernels import copy, elementwise
 from gen9.graph.target import Target
 from ir.graph.model import Dispatch, Graph, Node, Operator, Placeholder, Tensor, TensorType
 
+# Each takes the operator, the target, the operands' types and the result's.
+_KERNELS: dict[str, Callable[..., Launch]] = {
+    "reduce_sum": kernels.reduce,
+    "reduce_max": kernels.reduce,
+    "reduce_min": kernels.reduce,
+    "matmul": kernels.matmul,
+    "conv2d": kernels.conv2d,
+    "max_pool2d": kernels.max_pool2d,
+    "transpose": kernels.transpose,
+}
+
 
 def lower_graph(
     graph: Graph, *, width: int | None = None, device: ir.DeviceInfo | str | int | None = None
@@ -37,18 +48,6 @@ def lower_graph(
     graph = compile_placeholders(group_operators(graph, target), target)
     ir.validate(graph)
     return graph
-
-
-# Each takes the operator, the target, the operands' types and the result's.
-_KERNELS: dict[str, Callable[..., Launch]] = {
-    "reduce_sum": kernels.reduce,
-    "reduce_max": kernels.reduce,
-    "reduce_min": kernels.reduce,
-    "matmul": kernels.matmul,
-    "conv2d": kernels.conv2d,
-    "max_pool2d": kernels.max_pool2d,
-    "transpose": kernels.transpose,
-}
 
 
 def compile_placeholders(graph: Graph, target: Target) -> Graph:

@@ -11,6 +11,19 @@ from gen9.machine.opcodes import INTEGER_FUNCTIONS
 from ir.operands import SCALAR
 from ir.types import i32, i64, u32
 
+_MATH = {
+    "inv": ("rcp", 1),
+    "log": ("log2", 1),
+    "exp": ("exp2", 1),
+    "sqt": ("sqrt", 1),
+    "rsqt": ("rsqrt", 1),
+    "sin": ("sin", 1),
+    "cos": ("cos", 1),
+    "fdiv": ("div", 2),
+    "pow": ("pow", 2),
+}
+_MACROS = {"invm": ("div", 2), "rsqtm": ("sqrt", 1)}
+
 
 def _dwords(op: Operation, count: int) -> list[Number]:
     return [op.e.converted(source, u32) for source in op.integer_sources(count)]
@@ -105,20 +118,6 @@ def _extract_field(op: Operation) -> None:
         right, u32, e.value("shl", u32, e.value(right, u32, value, start), spare), spare
     )
     op.deliver(e.value("select", u32, e.compare("eq", width, 0), 0, field))
-
-
-_MATH = {
-    "inv": ("rcp", 1),
-    "log": ("log2", 1),
-    "exp": ("exp2", 1),
-    "sqt": ("sqrt", 1),
-    "rsqt": ("rsqrt", 1),
-    "sin": ("sin", 1),
-    "cos": ("cos", 1),
-    "fdiv": ("div", 2),
-    "pow": ("pow", 2),
-}
-_MACROS = {"invm": ("div", 2), "rsqtm": ("sqrt", 1)}
 
 
 def _same_as(opcode: str, count: int) -> Callable[[Operation], None]:

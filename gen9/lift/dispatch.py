@@ -23,6 +23,8 @@ from ir.operands import SCALAR
 # Every thread sees its own scratch memory here: in r0.5, and so for 32-bit stateless messages.
 SCRATCH_BASE = 0x10000
 
+_DISPATCH_MASK_OFFSETS = (8, 12)  # sr0.2 and sr0.3
+
 
 class Memory(NamedTuple):
     """A memory of the lifted program."""
@@ -38,9 +40,6 @@ class MemoryMap(NamedTuple):
     addressed: dict[int, Memory]  # by the high dword of an address; the low dword is the offset
     shared: ir.Symbol | None  # all of shared local memory
     scratch: ir.Symbol | None  # one copy for each thread; it takes loads and stores only
-
-
-_DISPATCH_MASK_OFFSETS = (8, 12)  # sr0.2 and sr0.3
 
 
 class Dispatch(NamedTuple):

@@ -14,6 +14,12 @@ from ir.operands import Operand
 
 _ALL = 0xFFFFFFFF
 
+_ALT_MODE = 0x1
+_ROUNDING, _UP, _DOWN, _TOWARD_ZERO = 0x30, 0x10, 0x20, 0x30
+_KEEPS_DENORMALS = {ir.f64: 0x40, ir.f32: 0x80, ir.f16: 0x400}
+_LEAST_NORMAL = {ir.f64: 2.0**-1022, ir.f32: 2.0**-126, ir.f16: 2.0**-14}
+_ONE, _ZERO = ir.Imm.of(1, ir.f64), ir.Imm.of(0, ir.f64)
+
 
 class KnownBits(NamedTuple):
     """What is known of cr0.0: the bits that are set in `known` are those of `value`."""
@@ -74,13 +80,6 @@ def _cr0_after(instruction: Instruction, old: KnownBits) -> KnownBits:
         "xor": KnownBits((old.value ^ bits) & old.known, old.known),
     }.get(opcode, _UNKNOWN)
     return new if instruction.no_mask and instruction.predicate is None else new.meet(old)
-
-
-_ALT_MODE = 0x1
-_ROUNDING, _UP, _DOWN, _TOWARD_ZERO = 0x30, 0x10, 0x20, 0x30
-_KEEPS_DENORMALS = {ir.f64: 0x40, ir.f32: 0x80, ir.f16: 0x400}
-_LEAST_NORMAL = {ir.f64: 2.0**-1022, ir.f32: 2.0**-126, ir.f16: 2.0**-14}
-_ONE, _ZERO = ir.Imm.of(1, ir.f64), ir.Imm.of(0, ir.f64)
 
 
 class FloatModes:

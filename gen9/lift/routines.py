@@ -23,6 +23,8 @@ _MARKERS = ("nop", "endif", "join")
 
 
 class RoutineLifter:
+    """Lifts routines to blocks, and counts the machine instructions that each stands for."""
+
     def __init__(
         self, e: LiftEmitter, operands: OperandLifter, flow: ControlFlow, memory: MemoryMap
     ) -> None:

@@ -15,6 +15,12 @@ from gen9.machine.opcodes import FORMS, Form
 from gen9.machine.pack import pack
 from gen9.machine.unpack import unpack
 
+_PLAIN = (formats.DST[False].number, *(source.place[False].number for source in formats.SOURCES))
+_NUMBER_FIELDS: dict[Form, Sequence[Field]] = {
+    Form.TERNARY: (formats.TERNARY_DST_REGISTER, *(s.register for s in formats.TERNARY_SOURCES)),
+    Form.SPLIT_SEND: (*_PLAIN[:2], formats.SECOND_REGISTER),
+}
+
 
 def decode(code: bytes) -> tuple[Instruction, ...]:
     """The instructions in Gen9 machine code, legal or not.
@@ -101,13 +107,6 @@ def _encoded(inst: Instruction) -> bytes:
     if inst.compacted:
         word = compaction.compact(word, bits.meaningful)
     return word.to_bytes(inst.size, "little")
-
-
-_PLAIN = (formats.DST[False].number, *(source.place[False].number for source in formats.SOURCES))
-_NUMBER_FIELDS: dict[Form, Sequence[Field]] = {
-    Form.TERNARY: (formats.TERNARY_DST_REGISTER, *(s.register for s in formats.TERNARY_SOURCES)),
-    Form.SPLIT_SEND: (*_PLAIN[:2], formats.SECOND_REGISTER),
-}
 
 
 class Template(NamedTuple):

@@ -110,9 +110,9 @@ def _places(name: str, file: Field, type: Field, low: int, sign: int) -> dict[bo
     }
 
 
-DST_FILE = Field("dst register file", (36, 35), values=(ARF, GRF))
-DST_TYPE = Field("dst type", (40, 37), values=_REGISTER_TYPES)
-DST = _places("dst", DST_FILE, DST_TYPE, 48, 47)  # by ALIGN16
+_DST_FILE = Field("dst register file", (36, 35), values=(ARF, GRF))
+_DST_TYPE = Field("dst type", (40, 37), values=_REGISTER_TYPES)
+DST = _places("dst", _DST_FILE, _DST_TYPE, 48, 47)  # by ALIGN16
 DST_STRIDE = Field("dst stride", (62, 61), values=_STRIDES)
 WRITE_MASK = Field("dst write mask", (51, 48))
 
@@ -212,7 +212,7 @@ SEND = SendFields(
     Field("extended descriptor", (94, 91), (88, 85), (83, 80), (67, 64)),
 )
 SPLIT_SEND = SendFields(
-    _place("dst", Field("dst register file", 35, values=(ARF, GRF)), DST_TYPE, 48, 62, unit=16),
+    _place("dst", Field("dst register file", 35, values=(ARF, GRF)), _DST_TYPE, 48, 62, unit=16),
     _place("src0", None, None, 64, 78, unit=16),
     switch("descriptor's register file", 77),
     Field("extended descriptor", (95, 80)),

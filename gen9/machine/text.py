@@ -19,6 +19,17 @@ _WITH_BRANCH_CONTROL = frozenset({"if", "else", "goto"})
 _WITHOUT_CHANNELS = frozenset({"jmpi", "wait", "nop", "illegal"})
 _PREFIX_COLUMNS, _MNEMONIC_COLUMNS, _OPERAND_COLUMNS = 9, 27, 19
 
+# fmt: off
+_TYPE_NAMES = {
+    ir.u8: "ub", ir.i8: "b", ir.u16: "uw", ir.i16: "w", ir.f16: "hf", ir.u32: "ud", ir.i32: "d",
+    ir.f32: "f", ir.u64: "uq", ir.i64: "q", ir.f64: "df",
+}
+# fmt: on
+_UNNUMBERED = (ArfKind.null, ArfKind.ce, ArfKind.sp, ArfKind.ip)
+_UNDIVIDED = (ArfKind.null, ArfKind.ce, ArfKind.ip)
+_NO_MME = 8
+_SMALLEST_NORMAL = {ir.f16: 2.0**-14, ir.f32: 2.0**-126, ir.f64: 2.0**-1022}
+
 
 @attrs.frozen
 class Line:
@@ -176,18 +187,6 @@ def _message_operands(inst: Instruction, send: Send) -> Iterator[str]:
         yield _name(register) if implied else _with_type(_name(register), register)
     yield f"a0.{send.extended_address}" if send.extended is None else f"0x{send.extended:X}"
     yield "a0.0" if send.descriptor is None else f"0x{send.descriptor:08X}"
-
-
-# fmt: off
-_TYPE_NAMES = {
-    ir.u8: "ub", ir.i8: "b", ir.u16: "uw", ir.i16: "w", ir.f16: "hf", ir.u32: "ud", ir.i32: "d",
-    ir.f32: "f", ir.u64: "uq", ir.i64: "q", ir.f64: "df",
-}
-# fmt: on
-_UNNUMBERED = (ArfKind.null, ArfKind.ce, ArfKind.sp, ArfKind.ip)
-_UNDIVIDED = (ArfKind.null, ArfKind.ce, ArfKind.ip)
-_NO_MME = 8
-_SMALLEST_NORMAL = {ir.f16: 2.0**-14, ir.f32: 2.0**-126, ir.f64: 2.0**-1022}
 
 
 def _name(register: Register) -> str:

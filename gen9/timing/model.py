@@ -33,7 +33,7 @@ RESOURCES = (
 )
 _IN_EACH_EU = frozenset({"ALU", "register banks", "math", "branches"})
 
-Charges = dict[str, dict[int, float]]  # cycles, by bound and then by byte offset
+_Charges = dict[str, dict[int, float]]  # cycles, by bound and then by byte offset
 
 
 @attrs.frozen
@@ -95,7 +95,7 @@ def _positive(name: str, given: float | None, default: float) -> float:
     return given
 
 
-def _combine(bounds: Mapping[str, float], charges: Charges) -> tuple[float, dict[int, float]]:
+def _combine(bounds: Mapping[str, float], charges: _Charges) -> tuple[float, dict[int, float]]:
     """The run's cycles, and each instruction's share of them, as a norm of the bounds.
 
     It is never under the largest resource's time, and is longer the closer the others come.
@@ -136,7 +136,7 @@ class _Run:
             raise TimingError(f"the activity has instructions but {activity.workgroups} workgroups")
         self.code = {at: self.graph.code[at] for at in self.issued}
 
-    def charges(self, dram_bytes_per_cycle: float) -> Charges:
+    def charges(self, dram_bytes_per_cycle: float) -> _Charges:
         activity, fit = self.activity, self.fit
         resident = min(fit.workgroups, activity.workgroups)
         misses = find_misses(
@@ -156,7 +156,7 @@ class _Run:
         dram = {at: m.bytes / (write_rate if m.writes else read_rate) for at, m in misses.items()}
         return {**self._throughput(costs), **self._latency(costs), "DRAM": dram}
 
-    def _throughput(self, costs: Mapping[int, Cost]) -> Charges:
+    def _throughput(self, costs: Mapping[int, Cost]) -> _Charges:
         """The cycles that each instruction keeps each shared unit busy.
 
         The busiest subslice and EU set the time, and they get whole workgroups and threads.
@@ -164,7 +164,7 @@ class _Run:
         groups = -(-self.activity.workgroups // self.fit.subslices)
         on_subslice = groups * self.fit.threads_per_workgroup
         on_eu = -(-on_subslice // self.device.eus_per_subslice) / self.working_share
-        charges: Charges = defaultdict(dict)
+        charges: _Charges = defaultdict(dict)
         for at, each in costs.items():
             for unit, cycles in each.units.items():
                 threads = on_eu if unit in _IN_EACH_EU else on_subslice
@@ -173,7 +173,7 @@ class _Run:
         dispatch = constants.DISPATCH + payload * constants.DISPATCH_PER_REGISTER
         return {**charges, "dispatch": {0: on_subslice * dispatch}}
 
-    def _latency(self, costs: Mapping[int, Cost]) -> Charges:
+    def _latency(self, costs: Mapping[int, Cost]) -> _Charges:
         """The cycles that threads wait at each instruction and barrier.
 
         Resident threads wait side by side, so each wave of them takes one thread's time.

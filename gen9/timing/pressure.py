@@ -12,8 +12,9 @@ from gen9.binary.model import Binary
 from gen9.binary.statistics import bytes_at_start, bytes_read, bytes_written, registers_in, union
 from gen9.machine.control_flow import InstructionGraph, graph_of
 from gen9.machine.instruction import Instruction, Register
+from ir.analysis.worklist import Worklist
 
-Masks = dict[int, int]  # by byte offset
+_Masks = dict[int, int]  # by byte offset
 
 
 def pressure(binary: Binary) -> dict[int, int]:
@@ -44,25 +45,24 @@ def _reads_indirectly(instruction: Instruction) -> bool:
 
 
 def _spread(
-    masks: Masks,
-    order: Iterable[int],
+    masks: _Masks,
     edges: Mapping[int, Iterable[int]],
     through: Callable[[int, int], int],
-) -> Masks:
+    *,
+    backward: bool = False,
+) -> _Masks:
     """Grows `masks` along the edges until nothing changes."""
-    order, changed = list(order), True
-    while changed:
-        changed = False
-        for at in order:
-            passed = through(at, masks[at])
-            for other in edges[at]:
-                if passed & ~masks[other]:
-                    masks[other] |= passed
-                    changed = True
+    worklist = Worklist(masks, descending=backward)
+    for at in worklist:
+        passed = through(at, masks[at])
+        for other in edges[at]:
+            if passed & ~masks[other]:
+                masks[other] |= passed
+                worklist.add(other)
     return masks
 
 
-def _live(graph: InstructionGraph, reads: Masks, writes: Masks) -> tuple[Masks, Masks]:
+def _live(graph: InstructionGraph, reads: _Masks, writes: _Masks) -> tuple[_Masks, _Masks]:
     def live_before(at: int, live_after: int) -> int:
         instruction = graph.code[at]
         whole = instruction.predicate is None or instruction.opcode == "sel"
@@ -72,18 +72,18 @@ def _live(graph: InstructionGraph, reads: Masks, writes: Masks) -> tuple[Masks, 
     for at, successors in graph.lane_successors.items():
         for successor in successors:
             predecessors[successor].append(at)
-    after = _spread(dict.fromkeys(graph.code, 0), reversed(graph.code), predecessors, live_before)
+    after = _spread(dict.fromkeys(graph.code, 0), predecessors, live_before, backward=True)
     return {at: live_before(at, mask) for at, mask in after.items()}, after
 
 
-def _filled(graph: InstructionGraph, writes: Masks, at_start: int) -> Masks:
+def _filled(graph: InstructionGraph, writes: _Masks, at_start: int) -> _Masks:
     """The bytes that may hold something before each instruction."""
     edges = {at: graph.thread_successors(at) & graph.code.keys() for at in graph.code}
     masks = dict.fromkeys(graph.code, at_start)
-    return _spread(masks, graph.code, edges, lambda at, mask: mask | writes[at])
+    return _spread(masks, edges, lambda at, mask: mask | writes[at])
 
 
-def _needed_by_waiting_lanes(graph: InstructionGraph, live: Masks) -> Masks:
+def _needed_by_waiting_lanes(graph: InstructionGraph, live: _Masks) -> _Masks:
     """The bytes that lanes waiting elsewhere still need, at each instruction."""
     needed = dict.fromkeys(graph.code, 0)
     for at, instruction in graph.code.items():

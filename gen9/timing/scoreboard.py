@@ -17,8 +17,8 @@ from gen9.machine.opcodes import FORMS, Form
 from gen9.timing import constants
 from gen9.timing.costs import Cost
 
-Name = int | tuple[ArfKind, int]  # a general register, or an architecture register
-InFlight = dict[Name, float]  # the cycles until each is ready
+_Name = int | tuple[ArfKind, int]  # a general register, or an architecture register
+_InFlight = dict[_Name, float]  # the cycles until each is ready
 
 _START = -1  # stands for a block before the first, which leaves nothing in flight
 _WALKS = 3  # the later ones start a loop with what its last pass left, which is its steady state
@@ -27,8 +27,8 @@ _WALKS = 3  # the later ones start a loop with what its last pass left, which is
 class _Step(NamedTuple):
     offset: int
     issue: float
-    needs: list[Name]
-    gives: dict[Name, float]  # with their latencies
+    needs: list[_Name]
+    gives: dict[_Name, float]  # with their latencies
 
 
 def thread_cycles(
@@ -42,12 +42,12 @@ def thread_cycles(
             sources[successor].append(first)
     sources[0].append(_START)
     issued = {**issued, _START: threads}
-    left: dict[int, InFlight] = {first: {} for first in (_START, *blocks)}
+    left: dict[int, _InFlight] = {first: {} for first in (_START, *blocks)}
     cycles: dict[int, float] = {}
     for _ in range(_WALKS):
         previous = _START
         for first, steps in blocks.items():
-            ready: InFlight = defaultdict(float)
+            ready: _InFlight = defaultdict(float)
             for source, share in _shares(first, previous, sources[first], issued).items():
                 for name, remaining in left[source].items():
                     ready[name] += share * remaining
@@ -55,7 +55,7 @@ def thread_cycles(
     return cycles
 
 
-def _walk(steps: list[_Step], ready: InFlight, cycles: dict[int, float]) -> InFlight:
+def _walk(steps: list[_Step], ready: _InFlight, cycles: dict[int, float]) -> _InFlight:
     now = 0.0
     for offset, issue, needs, gives in steps:
         done = max([now, *(ready.get(name, 0) for name in needs)]) + issue
@@ -96,7 +96,7 @@ def _blocks(graph: InstructionGraph, costs: Mapping[int, Cost]) -> dict[int, lis
 
 def _step(offset: int, instruction: Instruction, cost: Cost) -> _Step:
     written = [*registers_in(bytes_written(instruction)), *_special(instruction.destination)]
-    needs: list[Name] = [*registers_in(bytes_read(instruction))]
+    needs: list[_Name] = [*registers_in(bytes_read(instruction))]
     for operand in (instruction.destination, *instruction.sources):
         if isinstance(operand, Register) and operand.address is not None:
             needs.append((ArfKind.a, 0))
@@ -111,7 +111,7 @@ def _step(offset: int, instruction: Instruction, cost: Cost) -> _Step:
     return _Step(offset, cost.issue, needs + written, gives)
 
 
-def _flags(instruction: Instruction) -> list[Name]:
+def _flags(instruction: Instruction) -> list[_Name]:
     """The flag bytes of an instruction's channels.
 
     Flags are tracked by the byte, so that the halves of a wide compare overlap.
@@ -121,11 +121,11 @@ def _flags(instruction: Instruction) -> list[Name]:
     return _flag_bytes(first // 8, -(-instruction.exec_size // 8))
 
 
-def _flag_bytes(first: int, count: int) -> list[Name]:
+def _flag_bytes(first: int, count: int) -> list[_Name]:
     return [(ArfKind.f, byte) for byte in range(first, first + count)]
 
 
-def _special(operand: Source | None) -> list[Name]:
+def _special(operand: Source | None) -> list[_Name]:
     if not isinstance(operand, Register):
         return []
     if operand.arf is ArfKind.f:

@@ -23,6 +23,7 @@ _REFUSAL = (
 
 
 def diagnostics(binary: Binary, profile: Profile) -> list[ir.Diagnostic]:
+    """Every fault of a binary under a profile."""
     location = ir.Location(binary.name if isinstance(binary.name, str) else "binary")
     if messages := list(malformed(binary)):
         return [ir.Diagnostic("MalformedBinary", message, location) for message in messages]

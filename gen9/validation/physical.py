@@ -43,6 +43,7 @@ def breaches(
     previous: Instruction | None,
     device: ir.DeviceInfo,
 ) -> Iterator[eu.Breach]:
+    """Yields the rules that an IR instruction breaks, given its machine form and the one before."""
     flags = {user.flag for user in (instruction.predicate, instruction.modifier) if user}
     if sum(isinstance(flag, ir.PhysicalFlag) for flag in flags) > 1:
         yield eu.Breach(

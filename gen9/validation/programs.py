@@ -32,6 +32,12 @@ from ir.validation.calls import inlined_size
 # What a hand-made `DeviceInfo` may claim. The simulator sizes its state by these fields.
 _DEVICE_LIMITS = {"grf_count": GRF_COUNT, "threads_per_group": 64, "shared_memory_bytes": 65536}
 
+_TYPED = (RegisterOperand, Imm, Null)
+
+MAX_SCRATCH_BYTES = 2 << 20  # for each thread
+_MAX_REGISTER_BYTES = GRF_COUNT * GRF_BYTES
+MAX_PUSH_CONSTANT_BYTES = 64 << 10
+
 
 def on_device(check: Callable[[DeviceInfo], Iterator[str]]) -> Check:
     """A check of a device, as a check of any program that is built for it."""
@@ -95,9 +101,6 @@ def excesses(device: DeviceInfo) -> Iterator[str]:
     for field, most in _DEVICE_LIMITS.items():
         if device.generation == 9 and (claimed := getattr(device, field)) > most:
             yield f"device {device.name!r} has {field}={claimed}; the limit is {most}"
-
-
-_TYPED = (RegisterOperand, Imm, Null)
 
 
 def execution_size(line: Line, profile: Profile) -> Iterator[str]:
@@ -169,11 +172,6 @@ def _lacks_type(program: Program, profile: Profile, type: Type) -> str:
     if type not in profile.types:
         return f"the {profile.name} profile allows {one_of(profile.types)}"
     return ""
-
-
-MAX_SCRATCH_BYTES = 2 << 20  # for each thread
-_MAX_REGISTER_BYTES = GRF_COUNT * GRF_BYTES
-MAX_PUSH_CONSTANT_BYTES = 64 << 10
 
 
 def register_types(program: Program, profile: Profile) -> Iterator[Finding]:

@@ -18,6 +18,8 @@ Check: TypeAlias = Callable[[Program, Profile], Iterable[Finding]]
 
 
 class Fault(NamedTuple):
+    """A broken rule: its diagnostic code, a message, and its place in the program."""
+
     code: str
     message: str
     place: FaultSite

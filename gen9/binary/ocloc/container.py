@@ -33,6 +33,24 @@ _OPENCL_FILE_TYPES = range(0xFF01, 0xFF06)
 _ZEBIN_FILE_TYPES = range(0xFF11, 0xFF14)
 _ZEBIN_MACHINES = ("EM_INTELGT", "EM_INTEL205", 205)
 
+_GEN9 = 12
+_OTHER_CORES = {
+    9: "Gen7 (Ivy Bridge)",
+    10: "Gen7.5 (Haswell)",
+    11: "Gen8 (Broadwell)",
+    13: "Gen10 (Cannon Lake)",
+    14: "Gen10",
+    15: "Gen11 (Ice Lake)",
+    16: "Gen11 (Elkhart Lake)",
+    17: "Gen12",
+    18: "Gen12 (Tiger Lake)",
+    0xC05: "Xe-HP",
+    0xC07: "Xe-HPG (Arc)",
+    0xC08: "Xe-HPC (Ponte Vecchio)",
+}
+_SYMBOL_HOLDER = "Intel_Symbol_Table_Void_Program"  # listed as a kernel, but not one
+POINTER_BYTES = 8
+
 
 def is_container(data: bytes) -> bool:
     """Whether the bytes start as a file of compiled kernels does, of a kind we read or not."""
@@ -94,25 +112,6 @@ def _section(data: bytes, file: str) -> tuple[int, int]:
     )
 
 
-_GEN9 = 12
-_OTHER_CORES = {
-    9: "Gen7 (Ivy Bridge)",
-    10: "Gen7.5 (Haswell)",
-    11: "Gen8 (Broadwell)",
-    13: "Gen10 (Cannon Lake)",
-    14: "Gen10",
-    15: "Gen11 (Ice Lake)",
-    16: "Gen11 (Elkhart Lake)",
-    17: "Gen12",
-    18: "Gen12 (Tiger Lake)",
-    0xC05: "Xe-HP",
-    0xC07: "Xe-HPG (Arc)",
-    0xC08: "Xe-HPC (Ponte Vecchio)",
-}
-_SYMBOL_HOLDER = "Intel_Symbol_Table_Void_Program"  # listed as a kernel, but not one
-POINTER_BYTES = 8
-
-
 class Segment(NamedTuple):
     """The name of a block of program-scope data."""
 
@@ -134,6 +133,8 @@ class Relocation(NamedTuple):
 
 
 class Kernel(NamedTuple):
+    """One kernel of a device binary, with its patch tokens still unread."""
+
     name: str
     code: bytes
     surface_heap: Cursor

@@ -47,6 +47,21 @@ _TYPES = {
 _BUILT_IN = re.compile(rf"(?:atomic_)?({'|'.join(_TYPES)})(2|3|4|8|16)?")
 _SPELLING = re.compile(r"(.*);([0-9]{1,5})")  # a type's name and its size: "float4*;8"
 
+_REGISTER_FILE_BYTES = 128 * GRF_BYTES
+_KNOWN_TAGS = IGNORED_TAGS | set(Tag)
+_KNOWN_PARAMETERS = frozenset(Parameter)
+# Words of the ENVIRONMENT token, and of the THREAD_PAYLOAD token.
+_DEVICE_ENQUEUE, _WALK_ORDER = 10, 21
+_FLAT_LOCAL_ID, _PADDING_REGISTER = 4, 6
+_X_Y_Z_ORDERS = (0, 0b10_01_00)
+_SIZE_FIELDS: dict[int, FieldKind] = {
+    Parameter.LOCAL_SIZE: "workgroup_size",
+    Parameter.ENQUEUED_LOCAL_SIZE: "workgroup_size",  # the same, as all workgroups are whole
+    Parameter.GLOBAL_SIZE: "global_size",
+    Parameter.GROUP_COUNT: "num_workgroups",
+    Parameter.DIMENSIONS: "dimensions",
+}
+
 
 def _description(token: Token) -> tuple[int, list[str]]:
     """An argument's position, then its address space, access, name, type and qualifiers."""
@@ -85,24 +100,6 @@ def _declared_argument(token: Token) -> tuple[int, Argument]:
     if built_in and element:
         return position, ValueArgument(name, element, int(built_in[2] or 1))
     return position, ValueArgument(name, ir.u8, int(parts[2]))
-
-
-_REGISTER_FILE_BYTES = 128 * GRF_BYTES
-_KNOWN_TAGS = IGNORED_TAGS | set(Tag)
-_KNOWN_PARAMETERS = frozenset(Parameter)
-
-# Words of the ENVIRONMENT token, and of the THREAD_PAYLOAD token.
-_DEVICE_ENQUEUE, _WALK_ORDER = 10, 21
-_FLAT_LOCAL_ID, _PADDING_REGISTER = 4, 6
-_X_Y_Z_ORDERS = (0, 0b10_01_00)
-
-_SIZE_FIELDS: dict[int, FieldKind] = {
-    Parameter.LOCAL_SIZE: "workgroup_size",
-    Parameter.ENQUEUED_LOCAL_SIZE: "workgroup_size",  # the same, as all workgroups are whole
-    Parameter.GLOBAL_SIZE: "global_size",
-    Parameter.GROUP_COUNT: "num_workgroups",
-    Parameter.DIMENSIONS: "dimensions",
-}
 
 
 def to_binary(module: Module, kernel: Kernel) -> Binary:

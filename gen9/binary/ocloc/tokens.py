@@ -12,6 +12,8 @@ import attrs
 
 import ir
 
+_HEADER_BYTES = 8
+
 
 @attrs.define
 class Cursor:
@@ -57,10 +59,9 @@ def corrupt(message: str, file: str, offset: int) -> ir.ParseError:
     )
 
 
-_HEADER_BYTES = 8
-
-
 class Tag(enum.IntEnum):
+    """The tags of the patch tokens that we read."""
+
     BINDING_TABLE = 8
     STATIC_SHARED = 15
     PARAMETER = 17
@@ -126,6 +127,8 @@ UNSUPPORTED_PARAMETERS = {
 
 @attrs.frozen
 class Token:
+    """A patch token: its tag, and the bytes that follow its size."""
+
     tag: int
     _body: Cursor
 

@@ -27,6 +27,8 @@ from ir.text.printer import format_instruction
 
 _MOST_VALUES_EXPLAINED = 8
 
+_MOST_READS = 20
+
 
 def check_allocation(before: ir.Program, after: ir.Program) -> None:
     """Confirms that each read of `after` finds the bytes that it read in `before`.
@@ -51,9 +53,6 @@ def _check(translation: Translation) -> None:
         diagnostics += _explain(translation, broken_demands(code, divergence, traced))
     if diagnostics:
         raise ir.ValidationError(diagnostics)
-
-
-_MOST_READS = 20
 
 
 def _explain(translation: Translation, faults: list[Fault]) -> list[ir.Diagnostic]:

@@ -33,6 +33,10 @@ _PAST_ALL_PLACES = 1 << 32
 # An operand's first place, its value, the base there, and its parts.
 _Footprint: TypeAlias = tuple[int, int, int, tuple[Part, ...]]
 
+_HEADER_DWORDS = 8
+_BASE_OFFSET = 5 * 4  # of the header's dword that holds the scratch address
+_BASE_ALIGNMENT = 1024
+
 
 class RegisterTranslation(Translation):
     """The steps of a register allocation. Places are the registers, then the scratch slots."""
@@ -286,11 +290,6 @@ def _halves_overlap(result: ir.Grf, source: ir.Grf, exec_size: int, grf_bytes: i
 def _bytes(start: int, size: int, region: ir.Region, first_lane: int, end: int) -> frozenset[int]:
     starts = (start + region.element(lane) * size for lane in range(first_lane, end))
     return frozenset(at + byte for at in starts for byte in range(size))
-
-
-_HEADER_DWORDS = 8
-_BASE_OFFSET = 5 * 4  # of the header's dword that holds the scratch address
-_BASE_ALIGNMENT = 1024
 
 
 class _Transfer(NamedTuple):

@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeAlias
 from ir.operands import MAX_CHANNELS
 
 ROW_BITS = MAX_CHANNELS
-EVERY_CHANNEL = (1 << ROW_BITS) - 1
+_EVERY_CHANNEL = (1 << ROW_BITS) - 1
 
 NAMED = -1  # the value of the physical registers that the program named before allocation
 MOVED_HEADER = -2  # that of a header made for a far scratch slot
@@ -35,6 +35,8 @@ class Part(NamedTuple):
 
 
 class Read(NamedTuple):
+    """A read of some cells of a place, which should hold those of a value."""
+
     place: int
     value: int
     base: int
@@ -43,6 +45,8 @@ class Read(NamedTuple):
 
 
 class Write(NamedTuple):
+    """A write of some cells of a value to a place."""
+
     place: int
     value: int
     base: int
@@ -65,6 +69,8 @@ Step: TypeAlias = Read | Write | Copy
 
 
 class Steps(NamedTuple):
+    """A whole program as steps."""
+
     start: list[Step]  # the payload's arrival
     blocks: list[list[Step]]
     place_rows: int
@@ -76,7 +82,7 @@ def parts(elements: Iterable[tuple[int, int]], size: int, place_rows: int) -> tu
     column = sum(1 << row * ROW_BITS for row in range(size))
     for start, channels in elements:
         cells |= channels * column << start * ROW_BITS
-        rows |= EVERY_CHANNEL * column << start * ROW_BITS
+        rows |= _EVERY_CHANNEL * column << start * ROW_BITS
     bits = place_rows * ROW_BITS
     whole = (1 << bits) - 1
     return tuple(
@@ -95,7 +101,7 @@ class Lanes(NamedTuple):
 
     def channels(self, lane: int) -> int:
         """The channels that make a lane run."""
-        return EVERY_CHANNEL if self.no_mask else 1 << self.channel_offset + lane
+        return _EVERY_CHANNEL if self.no_mask else 1 << self.channel_offset + lane
 
 
 @functools.lru_cache(maxsize=4096)
@@ -111,9 +117,9 @@ def region_parts(
 
 @functools.lru_cache(maxsize=256)
 def unmasked_parts(start: int, size: int, place_rows: int) -> tuple[Part, ...]:
-    return parts([(start, EVERY_CHANNEL)], size, place_rows)
+    return parts([(start, _EVERY_CHANNEL)], size, place_rows)
 
 
 def rows_of(cells: int) -> list[int]:
     count = -(-cells.bit_length() // ROW_BITS)
-    return [row for row in range(count) if cells >> row * ROW_BITS & EVERY_CHANNEL]
+    return [row for row in range(count) if cells >> row * ROW_BITS & _EVERY_CHANNEL]

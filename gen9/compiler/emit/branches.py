@@ -21,6 +21,8 @@ from gen9.compiler.emit.assembler import Branch, Label, Step
 from gen9.compiler.emit.graph import Node
 from ir.bit_sets import lowest
 
+_ANY_FLAG = ir.Predicate(ir.PhysicalFlag(0))
+
 
 @attrs.define(eq=False)
 class _Scope:
@@ -135,9 +137,6 @@ class _Nesting:
         """The edges that enter a region, and those that leave it."""
         into, out_of = self._into_before[end] ^ self._into_before[start], self._from(start, end)
         return into & ~out_of, out_of & ~into
-
-
-_ANY_FLAG = ir.Predicate(ir.PhysicalFlag(0))
 
 
 class _Route(NamedTuple):

@@ -11,6 +11,7 @@ from gen9.compiler.emit.graph import Node
 from gen9.compiler.operands import general_registers
 from gen9.machine.instruction import GRF_COUNT
 from ir.analysis.waiting import thread_successors
+from ir.analysis.worklist import Worklist
 from ir.message import MessageKind
 from ir.opcodes import BARRIER, FENCE, SURFACE_MESSAGE
 from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE, Operand
@@ -29,15 +30,13 @@ def barriers_to_fence(nodes: list[Node]) -> set[tuple[int, int]]:
     targets = [[target.index for target in node.targets] for node in nodes]
     following = thread_successors(targets, [node.waiting for node in nodes])
     fenced: set[tuple[int, int]] = set()
-    on_entry, stale = [0] * len(nodes), [True] * len(nodes)
-    while any(stale):
-        for node in nodes:
-            if stale[node.index]:
-                stale[node.index] = False
-                unfinished = _after(node, on_entry[node.index], fenced)
-                for successor in following[node.index]:
-                    stale[successor] |= bool(unfinished & ~on_entry[successor])
-                    on_entry[successor] |= unfinished
+    on_entry, worklist = [0] * len(nodes), Worklist(range(len(nodes)))
+    for index in worklist:
+        unfinished = _after(nodes[index], on_entry[index], fenced)
+        for successor in following[index]:
+            if unfinished & ~on_entry[successor]:
+                on_entry[successor] |= unfinished
+                worklist.add(successor)
     return fenced
 
 

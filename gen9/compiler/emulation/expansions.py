@@ -17,6 +17,14 @@ from ir.types import INTEGER_TYPES, Type, f16, f32, f64, i8, i16, i32, i64, u8, 
 
 _BELOW_F32 = (1 << 29) - 1  # the bits of an f64's fraction that an f32 lacks
 
+# From the instruction's sources, flags aside, to its result.
+_Expansion: TypeAlias = Callable[..., Term]
+SHIFTS = (SHL, SHR, ASR)
+_BYTES, _NARROW, _QWORDS = (u8, i8), (u8, i8, u16, i16), (u64, i64)
+_NOT_U32 = tuple(type for type in INTEGER_TYPES if type is not u32)
+_ROUNDINGS = ("floor", "ceil", "trunc", "round_even", "fract")
+_BYTE_ARITHMETIC = ("add", "sub", "mul", "min", "max", "and", "or", "xor", "not")
+
 
 def _converts_directly(source: Type, result: Type) -> bool:
     if source.size == 1 or result.size == 1:
@@ -43,16 +51,6 @@ def _convert_in_steps(a: Term, result: Type, saturate: bool) -> Term:
         return a.convert(i32 if source.is_signed else u32).convert(result, saturate=saturate)
     dword = a.convert(i32 if result.is_signed else u32, saturate=saturate)
     return dword.convert(result, saturate=saturate or source.is_float)
-
-
-# From the instruction's sources, flags aside, to its result.
-_Expansion: TypeAlias = Callable[..., Term]
-
-SHIFTS = (SHL, SHR, ASR)
-_BYTES, _NARROW, _QWORDS = (u8, i8), (u8, i8, u16, i16), (u64, i64)
-_NOT_U32 = tuple(type for type in INTEGER_TYPES if type is not u32)
-_ROUNDINGS = ("floor", "ceil", "trunc", "round_even", "fract")
-_BYTE_ARITHMETIC = ("add", "sub", "mul", "min", "max", "and", "or", "xor", "not")
 
 
 def _in_words(opcode: str, a: Term, *others: Term) -> Term:

@@ -18,6 +18,8 @@ _BIAS = 1023
 _ONE, _INFINITY = f64.to_bits(1), f64.to_bits(math.inf)
 _NORMALIZED_BIAS = 2 * _BIAS + 52
 
+_ALL_WHOLE = 2.0**52  # no f64 from here up has a fraction
+
 
 def rough_reciprocal(b: Term, minus_b: Term, shortfall: float = 0) -> Term:
     """(1 - shortfall) / b to twice the estimate's bits, for a b in f32's range."""
@@ -101,9 +103,6 @@ def square_root(a: Term) -> Term:
 
 def reciprocal_square_root(a: Term) -> Term:
     return reciprocal(square_root(a))
-
-
-_ALL_WHOLE = 2.0**52  # no f64 from here up has a fraction
 
 
 def round_half(opcode: str, a: Term) -> Term:

@@ -95,6 +95,7 @@ def has_two_flags(instruction: Instruction) -> bool:
 
 
 def needs_lowering(program: Program) -> bool:
+    """Whether a program uses flags in any way that the EU cannot."""
     for block in program.blocks:
         end = block.terminator
         if any(isinstance(parameter, ANY_FLAG) for parameter in block.parameters) or (

@@ -32,6 +32,8 @@ class GuardedOffset(NamedTuple):
 
 
 class Offsets:
+    """Emits the byte offsets of accesses, with their bounds tests."""
+
     def __init__(self, editor: Editor, indices: Indices) -> None:
         self.e, self._indices, program = editor, indices, editor.program
         self._values, self._bounds = Values(program), Bounds(program)

@@ -47,6 +47,8 @@ from ir.passes.editor import Editor
 from ir.program import Program, Property
 from ir.types import u8, u16, u32
 
+_WORKGROUP_ID_BYTES = (4, 24, 28)  # of the header
+
 
 def _virtualize(program: Program) -> Program:
     may_mix = bool(program.properties & (Property.TYPES | Property.REGIONS))
@@ -90,9 +92,6 @@ def _is_high_level(program: Program) -> bool:
 
 
 virtualize = Pass("virtualize", _virtualize, needs=Property.CALLS)
-
-
-_WORKGROUP_ID_BYTES = (4, 24, 28)  # of the header
 
 
 def _lower_payload(program: Program) -> Program:

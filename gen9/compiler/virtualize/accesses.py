@@ -33,6 +33,10 @@ from ir.types import Type, u32
 _READS = (MessageKind.read, MessageKind.byte_read, MessageKind.fill)
 _GRF_DWORDS = range(GRF_BYTES // DWORD_BYTES)
 
+_SLOT_BYTES = 8
+# A lane's record has a slot for each source, then one that says whether it acts, then its result.
+_ACTS, _RESULT, _RECORD_BYTES = (n * _SLOT_BYTES for n in (4, 5, 6))
+
 
 def operation_of(instruction: Instruction) -> Opcode:
     """The load, store or atomic that an access does, once or more."""
@@ -174,11 +178,6 @@ class MemoryAccess:
                 value = whole.read_at(storage, [start + byte for byte in dwords], u32)
                 whole.write_at(joined, [n * GRF_BYTES + byte for byte in dwords], value)
         return joined
-
-
-_SLOT_BYTES = 8
-# A lane's record has a slot for each source, then one that says whether it acts, then its result.
-_ACTS, _RESULT, _RECORD_BYTES = (n * _SLOT_BYTES for n in (4, 5, 6))
 
 
 class Serializer:

@@ -37,6 +37,8 @@ def in_write_order(writes: Iterable[tuple[Operand, _Value]]) -> list[tuple[Opera
 
 
 class FrameOperands:
+    """Reads and writes operands in the lanes of one frame."""
+
     def __init__(self, storage_map: StorageMap, frame: Frame) -> None:
         self.storage_map, self.frame, self.editor = storage_map, frame, frame.editor
 

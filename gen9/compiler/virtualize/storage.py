@@ -36,6 +36,10 @@ Owner: TypeAlias = int | str  # a virtual register's index, or the name of a phy
 _GENERAL_FILE = "r"
 _FLAG_BYTES = 4
 
+Storage: TypeAlias = VReg | Symbol  # a register of raw bytes, or a per-thread array
+_LARGEST_IN_REGISTERS = 512  # bytes; the allocator needs room for an instruction's other operands
+_LARGEST_ELEMENT = 8
+
 
 class Use(NamedTuple):
     """A range of bytes that an operand may touch."""
@@ -104,11 +108,6 @@ def _uses(program: Program, operand: Operand, lanes: int, plain: bool) -> Iterat
         region = operand.region
         packed = region is PACKED or all(region.element(i) == i for i in range(lanes))
         yield Use(owner, start, start + extent(operand, lanes), plain and packed, operand.type)
-
-
-Storage: TypeAlias = VReg | Symbol  # a register of raw bytes, or a per-thread array
-_LARGEST_IN_REGISTERS = 512  # bytes; the allocator needs room for an instruction's other operands
-_LARGEST_ELEMENT = 8
 
 
 class StorageMap:

@@ -26,6 +26,26 @@ from ir.addresses import NOWHERE
 from ir.instruction import Predicate, PredicateMode
 from ir.operands import SCALAR
 
+_ATOMIC_OPCODES = {
+    AtomicOp.and_: "atomic_and",
+    AtomicOp.or_: "atomic_or",
+    AtomicOp.xor: "atomic_xor",
+    AtomicOp.mov: "atomic_exchange",
+    AtomicOp.inc: "atomic_add",
+    AtomicOp.dec: "atomic_sub",
+    AtomicOp.add: "atomic_add",
+    AtomicOp.sub: "atomic_sub",
+    AtomicOp.imax: "atomic_max",
+    AtomicOp.imin: "atomic_min",
+    AtomicOp.umax: "atomic_max",
+    AtomicOp.umin: "atomic_min",
+    AtomicOp.cmpwr: "atomic_compare_exchange",
+    AtomicOp.fmax: "atomic_max",
+    AtomicOp.fmin: "atomic_min",
+}
+
+_OWORD_DWORDS = OWORD_BYTES // 4
+
 
 def lift_send(e: LiftEmitter, instruction: Instruction, memory: MemoryMap) -> None:
     """Lifts a send's message.
@@ -94,25 +114,6 @@ def _advanced(e: LiftEmitter, message: Message, offset: Number, component: int) 
     return place
 
 
-_ATOMIC_OPCODES = {
-    AtomicOp.and_: "atomic_and",
-    AtomicOp.or_: "atomic_or",
-    AtomicOp.xor: "atomic_xor",
-    AtomicOp.mov: "atomic_exchange",
-    AtomicOp.inc: "atomic_add",
-    AtomicOp.dec: "atomic_sub",
-    AtomicOp.add: "atomic_add",
-    AtomicOp.sub: "atomic_sub",
-    AtomicOp.imax: "atomic_max",
-    AtomicOp.imin: "atomic_min",
-    AtomicOp.umax: "atomic_max",
-    AtomicOp.umin: "atomic_min",
-    AtomicOp.cmpwr: "atomic_compare_exchange",
-    AtomicOp.fmax: "atomic_max",
-    AtomicOp.fmin: "atomic_min",
-}
-
-
 def _lift_atomic(
     e: LiftEmitter, message: Message, registers: MessageRegisters, memory: MemoryMap
 ) -> None:
@@ -173,9 +174,6 @@ def _of_lane(operand: Number, lane: int) -> Number:
     if isinstance(operand, ir.Imm):
         return operand
     return operand.view(offset=operand.byte_offsets(lane + 1)[lane], region=SCALAR)
-
-
-_OWORD_DWORDS = OWORD_BYTES // 4
 
 
 def _lift_block(

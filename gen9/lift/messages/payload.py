@@ -14,6 +14,8 @@ _DWORDS = GRF_BYTES // 4
 
 
 class MessageRegisters:
+    """The registers of one send, by the part of its message that each holds."""
+
     def __init__(
         self, e: LiftEmitter, instruction: Instruction, message: Message, stated: Lengths
     ) -> None:

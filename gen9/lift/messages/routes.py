@@ -15,7 +15,7 @@ from ir.addresses import NOWHERE, SCRATCH_BASE_BITS, SCRATCH_BASE_DWORD
 from ir.instruction import Predicate, as_predicate
 from ir.operands import SHARED_SURFACE, Operand
 
-GLOBAL_OFFSET, SAMPLE_MASK = 2, 7  # dwords of a header
+GLOBAL_OFFSET, _SAMPLE_MASK = 2, 7  # dwords of a header
 # Intel's compiler sets this to tell offset 0 from a null pointer. The chip ignores it along with
 # every bit above 15. We keep the others, so that the engines can report an access that wraps.
 _SHARED_POINTER_TAG = 1 << 28
@@ -149,7 +149,7 @@ def lane_numbers(e: LiftEmitter) -> Number:
 
 
 def _in_sample_mask(e: LiftEmitter, registers: MessageRegisters) -> ir.VFlag:
-    shifted = e.value("shr", ir.u32, registers.header(SAMPLE_MASK), lane_numbers(e))
+    shifted = e.value("shr", ir.u32, registers.header(_SAMPLE_MASK), lane_numbers(e))
     flag = e.compare("ne", e.value("and", ir.u32, shifted, 1), 0)
     return flag if e.predicate is None else e.logic("and", flag, e.chosen_lanes())
 

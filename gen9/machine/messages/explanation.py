@@ -65,6 +65,7 @@ def explain(instruction: Instruction) -> str:
 
 
 def describe(send: Send) -> str:
+    """A send's message in words, as far as its descriptors tell."""
     unit = _UNIT_NAMES.get(send.unit, f"unit {send.unit:#x}")
     if send.descriptor is None:
         return f"{unit}: descriptor in a0"

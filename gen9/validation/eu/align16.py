@@ -19,6 +19,8 @@ from ir.operands import SCALAR
 _VERTICAL_STRIDES = (0, 2, 4)
 _MIXED_FLOAT_LANES, _WIDENED_LANES = 8, 2
 
+_F64_ROW, _MOST_TESTED_LANES = 2, 16
+
 
 def row_strides(subject: Subject) -> Iterator[str]:
     """Rows repeat or follow each other. Where f16 and f32 mix, they are taken to follow."""
@@ -44,9 +46,6 @@ def conversion(subject: Subject) -> Iterator[str]:
     widens = any(type.size < QWORD_BYTES for type in subject.source_types)
     if result and result.type.size == QWORD_BYTES and widens and lanes > _WIDENED_LANES:
         yield f"in Align16, a 64-bit result of narrower sources has at most {_WIDENED_LANES} lanes"
-
-
-_F64_ROW, _MOST_TESTED_LANES = 2, 16
 
 
 def operands(subject: Subject) -> Iterator[str]:

@@ -16,6 +16,8 @@ _BIT_FIELDS = frozenset({"bfe", "bfi1", "bfi2", "bfrev", "cbit", "fbh", "fbl"})
 _UNMODIFIED = _BIT_FIELDS | {"addc", "subb"}
 _UNSATURATED = LOGIC | _BIT_FIELDS | {"cmp", "cmpn"}
 
+_TESTS_SOURCES = frozenset({"cmp", "cmpn", "sel", "csel"})
+
 
 def channel_offset(subject: Subject) -> Iterator[str]:
     """An instruction takes an aligned group of the 32 channels, in steps of at least 4."""
@@ -99,9 +101,6 @@ def control_register(subject: Subject) -> Iterator[str]:
         and "Switch" not in subject.instruction.options
     ):
         yield "a write to cr0 needs the option {Switch}"
-
-
-_TESTS_SOURCES = frozenset({"cmp", "cmpn", "sel", "csel"})
 
 
 def _clamped_negations(subject: Subject) -> list[Operand]:

@@ -28,6 +28,9 @@ _ARCHITECTURE_REGISTERS = {
     ArfKind.ip: (1, 4),
 }
 
+# Intel's compiler moves this many elements of a vector immediate straight into wider ones.
+_SHORT_VECTOR_LANES = 4
+
 
 def _has(operand: Operand) -> str:
     region = operand.register.region
@@ -146,10 +149,6 @@ def indirect_address(operand: Operand) -> Iterator[str]:
             f"{operand.name} adds {register.offset} to its address; the field holds "
             f"{_ADDRESS_OFFSETS[0]} to {_ADDRESS_OFFSETS[-1]}, so add the rest to a0"
         )
-
-
-# Intel's compiler moves this many elements of a vector immediate straight into wider ones.
-_SHORT_VECTOR_LANES = 4
 
 
 def not_null(subject: Subject) -> Iterator[str]:

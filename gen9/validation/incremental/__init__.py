@@ -32,6 +32,15 @@ from ir.validation.unwritten import check_reads, keys_of
 _MOST_SHAPES = 20_000
 _LINE_RULES = [rule for rule in RULES if isinstance(rule, LineRules)]
 
+# The verdict on a line can depend on these fields of a program.
+_SETTING = ("device", "width", "buffers", "uniforms", "shared_arrays", "private_arrays")
+_HEADER = (*_SETTING, "workgroup_size", "payload")
+_setting, _header = operator.attrgetter(*_SETTING), operator.attrgetter(*_HEADER)
+_CODE = frozenset({"blocks", "registers"})
+_CODE_AND_HEADER = _CODE | {*_HEADER}
+_INSTRUCTIONS = frozenset({"instructions"})
+_PROGRAM_RULES = [rule for rule in RULES if isinstance(rule, ProgramRule)]
+
 
 class _DoubtError(Exception):
     """The program may have a fault, so `gen9.validate` must judge it."""
@@ -146,16 +155,6 @@ class _Summarizer:
             if any(physical.breaches(instruction, machine, None, program.device)):
                 raise _DoubtError
         return _Verdict(ruled_out(context, site).value, machine)
-
-
-# The verdict on a line can depend on these fields of a program.
-_SETTING = ("device", "width", "buffers", "uniforms", "shared_arrays", "private_arrays")
-_HEADER = (*_SETTING, "workgroup_size", "payload")
-_setting, _header = operator.attrgetter(*_SETTING), operator.attrgetter(*_HEADER)
-_CODE = frozenset({"blocks", "registers"})
-_CODE_AND_HEADER = _CODE | {*_HEADER}
-_INSTRUCTIONS = frozenset({"instructions"})
-_PROGRAM_RULES = [rule for rule in RULES if isinstance(rule, ProgramRule)]
 
 
 class Revalidator:

@@ -3,6 +3,9 @@
 import pytest
 
 import ir
+from gen9.lift.messages import _ACCESSES
+from gen9.machine.messages import Kind
+from gen9.machine.messages.descriptors import _FORMS
 from tests.gen9.lift.messages.bench import State, check, kernel
 
 
@@ -30,3 +33,9 @@ def test_the_error_names_the_message(code, words):
         check(kernel(code), State(), State())
     assert words in str(caught.value)
     assert "send" in str(caught.value)
+
+
+def test_every_kind_has_a_form_and_each_that_reaches_memory_a_lifter():
+    messages = [form.base for form in _FORMS]
+    assert {message.kind for message in messages} == set(Kind)
+    assert {message.kind for message in messages if message.accesses_memory} == set(_ACCESSES)
