@@ -6,13 +6,14 @@ from collections.abc import Iterator
 
 
 def members(bits: int) -> Iterator[int]:
-    """In ascending order."""
+    """The numbers in a set, in ascending order."""
     while bits:
         yield lowest(bits)
         bits &= bits - 1
 
 
 def lowest(bits: int) -> int:
+    """The least number in a set."""
     return (bits & -bits).bit_length() - 1
 
 

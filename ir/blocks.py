@@ -15,13 +15,16 @@ from ir.types import Type
 
 @attrs.frozen
 class Edge:
-    """Lanes that take it copy `arguments` to the target's parameters, all at once."""
+    """A way from a terminator to a block.
+
+    Lanes that take it copy `arguments` to the target's parameters, all at once.
+    """
 
     target: str
     arguments: tuple[Operand, ...] = attrs.field(default=(), converter=as_tuple)
 
 
-def as_edge(target: Edge | str) -> Edge:
+def _as_edge(target: Edge | str) -> Edge:
     return target if isinstance(target, Edge) else Edge(target)
 
 
@@ -31,7 +34,7 @@ class _Terminator:
 
     @property
     def edges(self) -> tuple[Edge, ...]:
-        """The ways on to other blocks."""
+        """The edges that lead on to other blocks."""
         return ()
 
     def reads(self) -> tuple[Operand, ...]:
@@ -43,11 +46,11 @@ class _Terminator:
 class Jump(_Terminator):
     """Sends every lane along one edge."""
 
-    edge: Edge = attrs.field(converter=as_edge)
+    edge: Edge = attrs.field(converter=_as_edge)
 
     @property
     def edges(self) -> tuple[Edge, ...]:
-        """Its one edge."""
+        """The jump's one edge."""
         return (self.edge,)
 
 
@@ -56,12 +59,12 @@ class Branch(_Terminator):
     """Sends each lane along `taken` if its predicate holds, else along `otherwise`."""
 
     predicate: Predicate = attrs.field(converter=as_predicate)
-    taken: Edge = attrs.field(converter=as_edge)
-    otherwise: Edge = attrs.field(converter=as_edge)
+    taken: Edge = attrs.field(converter=_as_edge)
+    otherwise: Edge = attrs.field(converter=_as_edge)
 
     @property
     def edges(self) -> tuple[Edge, ...]:
-        """`taken`, then `otherwise`."""
+        """The edge `taken`, then the edge `otherwise`."""
         return (self.taken, self.otherwise)
 
     def reads(self) -> tuple[Operand, ...]:
@@ -87,7 +90,7 @@ class EndThread(_Terminator):
 
 @attrs.frozen
 class Unreachable(_Terminator):
-    """No lane should get here; the run stops with an error if one does."""
+    """Marks a block that no lane should reach. The run stops with an error if one does."""
 
 
 Terminator: TypeAlias = Jump | Branch | Return | EndThread | Unreachable

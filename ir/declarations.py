@@ -16,7 +16,7 @@ _PATH = re.compile(r"[^.\[\]]*(?:\[\]|\.[^.\[\]]+){0,64}")
 
 
 class RegisterClass(enum.Enum):
-    """The `kind` of a virtual register."""
+    """The class of a virtual register, which says whether it starts with a value."""
 
     general = "general"
     payload = "payload"  # holds a value when the thread starts
@@ -107,7 +107,7 @@ class Buffer:
 
 @attrs.frozen
 class Uniform:
-    """`length` values that the caller gives, at byte `offset` of the push constants.
+    """An argument of `length` values that the caller gives, at byte `offset` of the push constants.
 
     One with `contents`, the bits of each element, is a table that the program brings with it.
     Messages read one with a `surface` at that binding-table index, which is past the buffers'.
@@ -127,7 +127,7 @@ class Uniform:
 
     @property
     def size(self) -> int:
-        """In bytes."""
+        """The uniform's size in bytes."""
         return self.length * self.type.size
 
 
@@ -140,7 +140,7 @@ class _Array:
 
     @property
     def size(self) -> int:
-        """In bytes."""
+        """The array's size in bytes."""
         return self.length * self.type.size
 
 
@@ -184,5 +184,5 @@ class PayloadLayout:
 
     @property
     def local_ids(self) -> tuple[VReg | Grf | None, ...]:
-        """`local_id_x`, `local_id_y` and `local_id_z`."""
+        """The entries `local_id_x`, `local_id_y` and `local_id_z`, in that order."""
         return (self.local_id_x, self.local_id_y, self.local_id_z)

@@ -7,5 +7,5 @@ from typing import Any
 
 
 def as_tuple(items: Iterable[Any]) -> tuple[Any, ...]:
-    """`tuple`, with a signature that mypy can use for a converter."""
+    """Converts as `tuple` does, with a signature that mypy can use for a converter."""
     return tuple(items)

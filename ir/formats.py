@@ -18,6 +18,8 @@ class FormatError(ValueError):
 
 
 class Field(NamedTuple):
+    """A `{}` of a format: which value it shows, and how."""
+
     position: int
     spec: str
 
@@ -53,7 +55,7 @@ def pieces(text: str, types: Sequence[Type | None]) -> list[str | Field]:
 
 
 def _check_spec(spec: str, type: Type | None) -> None:
-    """A spec that passes suits every value of the type, which `c` would not."""
+    """Refuses a format spec unless it suits every value of the type, as `c` does not."""
     if _LONG_NUMBER.search(spec):
         raise FormatError(f"{{:{spec}}} is too wide; give a width and a precision below 1000")
     try:

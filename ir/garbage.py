@@ -1,4 +1,4 @@
-"""Dealings with Python's garbage collector."""
+"""Helpers that work with Python's garbage collector."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def collection_paused() -> Iterator[None]:
 
 
 def _end_pauses() -> None:
-    """A forked child lacks the thread that would."""
+    """Turns the collector on again in a forked child, which lacks the thread that would."""
     if _pauses:
         _pauses.clear()
         gc.enable()

@@ -87,15 +87,15 @@ class Instruction:
 
     @property
     def has_side_effects(self) -> bool:
-        """Whether it must stay though nothing uses its result."""
+        """Whether the instruction must stay though nothing uses its result."""
         return self.volatile or self.opcode.has_side_effects
 
     def reads(self) -> Iterator[Operand]:
-        """The sources, then the predicate's flag."""
+        """All that the instruction reads: its sources, then the predicate's flag."""
         predicate = self.predicate
         return iter(self.sources if predicate is None else (*self.sources, predicate.flag))
 
     def writes(self) -> Iterator[Operand]:
-        """The results, then the conditional modifier's flag."""
+        """All that the instruction writes: its results, then the conditional modifier's flag."""
         modifier = self.modifier
         return iter(self.results if modifier is None else (*self.results, modifier.flag))

@@ -60,6 +60,7 @@ class Message:
 
     @property
     def data_components(self) -> int:
+        """How many components of data follow the addresses in the payload."""
         if self.kind is MessageKind.atomic:
             return {"atomic_load": 0, "atomic_compare_exchange": 2}.get(self.atomic, 1)
         if self.kind is MessageKind.write:
@@ -68,7 +69,7 @@ class Message:
 
     @property
     def response_components(self) -> int:
-        """An atomic may also leave its response out."""
+        """How many components the response has. An atomic may also leave its response out."""
         if self.kind is MessageKind.read:
             return self.components.bit_count()
         if self.kind is MessageKind.atomic:
@@ -76,12 +77,13 @@ class Message:
         return int(self.kind is MessageKind.byte_read)
 
     def payload_length(self, grf_bytes: int) -> int:
-        """In registers, over both payload spans."""
+        """The length of the payload in registers, over both of its spans."""
         if self.moves_registers:
             return self.header + (self.registers if self.kind is MessageKind.spill else 0)
         return self.header + (1 + self.data_components) * self.registers_per_component(grf_bytes)
 
     def response_length(self, grf_bytes: int) -> int:
+        """The length of the response in registers."""
         if self.kind is MessageKind.fill:
             return self.registers
         return self.response_components * self.registers_per_component(grf_bytes)

@@ -40,6 +40,8 @@ class Role(enum.Enum):
 
 
 class Trait(enum.Flag):
+    """A fact about an opcode that the validator and the passes go by."""
+
     NONE = 0
     COMMUTATIVE = enum.auto()
     MODIFIERS = enum.auto()  # VALUE and ANY sources take negate and absolute
@@ -71,17 +73,17 @@ class Opcode:
     most_extra: int | None = None  # how many such operands there may be; None for no limit
 
     def has(self, traits: Trait) -> bool:
-        """Whether it has any of these traits."""
+        """Whether the opcode has any of these traits."""
         return bool(self.traits._value_ & traits._value_)
 
     @property
     def has_side_effects(self) -> bool:
-        """Whether it writes or orders memory, and so must stay though nothing uses its result."""
+        """Whether the opcode writes or orders memory, and so must stay with its result unused."""
         return self.has(Trait.WRITES_MEMORY | Trait.ORDERS)
 
     @property
     def is_access(self) -> bool:
-        """Whether it reads or writes the memory that its first source names."""
+        """Whether the opcode reads or writes the memory that its first source names."""
         return self.has(Trait.READS_MEMORY | Trait.WRITES_MEMORY) and not self.has(Trait.ORDERS)
 
     def result_role(self, position: int) -> Role | None:
@@ -118,7 +120,10 @@ def _row(
     summary: str,
     most_extra: int | None = None,
 ) -> Opcode:
-    """`signature` is `results = sources`, spelt as roles; `...` marks one that may repeat."""
+    """Adds an opcode to the table.
+
+    Its `signature` is `results = sources`, spelt as roles, and `...` marks one that may repeat.
+    """
     fixed: list[tuple[Role, ...]] = []
     more: list[Role | None] = []
     for side in signature.split("="):

@@ -1,4 +1,4 @@
-"""What an instruction reads and writes."""
+"""The operands that an instruction reads and writes."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ MAX_CHANNELS = 32
 
 @attrs.frozen
 class Region:
-    """`<vstride;width,hstride>`, in elements. A destination uses `Region.stride(n)`."""
+    """How lanes pick a register's elements: `<vstride;width,hstride>`, in elements.
+
+    A destination uses `Region.stride(n)`.
+    """
 
     vstride: int
     width: int
@@ -24,7 +27,7 @@ class Region:
 
     @classmethod
     def stride(cls, elements: int) -> Region:
-        """Lane i is element i * `elements`, at any execution size."""
+        """The region in which lane i is element i * `elements`, at any execution size."""
         return cls(elements, 1, 0)
 
     def element(self, lane: int) -> int:
@@ -155,7 +158,10 @@ class VFlag:
 
 @attrs.frozen
 class PhysicalFlag:
-    """`f<register>.<half>`. Channel c is bit `16 * half + c` of the 32-bit flag register."""
+    """A flag register, written `f<register>.<half>`.
+
+    Channel c is bit `16 * half + c` of its 32 bits.
+    """
 
     register: int
     half: int = 0
@@ -198,7 +204,7 @@ class Surface:
 
 @attrs.frozen
 class Span:
-    """`length` whole registers that start at `start`: a message's payload or response."""
+    """A message's payload or response: `length` whole registers that begin at `start`."""
 
     start: VReg | Grf
     length: int

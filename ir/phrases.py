@@ -1,4 +1,4 @@
-"""Phrases that messages share."""
+"""Phrases that error messages share."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ def count(number: int, noun: str) -> str:
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
-    """Of names that are as near as each other, one that starts as `name` does."""
+    """The known name that is most like `name`, if any is near.
+
+    A tie goes to one with the same first letter.
+    """
 
     def nearness(other: str) -> tuple[float, bool]:
         return difflib.SequenceMatcher(None, other, name).ratio(), other[:1] == name[:1]
@@ -30,7 +33,7 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
 
 
 def did_you_mean(name: object, known: Iterable[str]) -> str:
-    """The question, or nothing if no known name is near."""
+    """A question that suggests the nearest known name, or nothing if none is near."""
     near = nearest(str(name), known)
     return f"did you mean {near!r}?" if near else ""
 

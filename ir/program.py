@@ -23,7 +23,7 @@ from ir.fields import as_tuple
 from ir.instruction import Instruction
 from ir.location import Location
 
-# Instructions and terminators, with every call replaced by its callee's body.
+# The most instructions and terminators after inlining, which is far above any real kernel's.
 MAX_INLINED_INSTRUCTIONS = 1_000_000
 
 
@@ -91,7 +91,10 @@ class Program:
             yield from function.blocks
 
     def instructions(self) -> Iterator[Instruction]:
-        """Those of every block, functions included. A terminator is not an instruction."""
+        """The instructions of every block, functions included.
+
+        A terminator is not an instruction.
+        """
         for block in self.all_blocks():
             yield from block.instructions
 

@@ -1,4 +1,4 @@
-"""How great an integer can be, and how many of its low bits are zero, in the lanes that hold it."""
+"""Range analysis of integers, and the bounds checks that an `index` instruction then needs."""
 
 from __future__ import annotations
 
@@ -20,16 +20,18 @@ from ir.program import Program
 from ir.types import Type, i32, u32
 
 _EXACT_ROUNDS = 2  # how often a block parameter may grow before it is widened
-_MOST_LIMITS = 8  # that are kept for one value
+_MOST_LIMITS = 8  # how many limits are kept for one value
 
 
 class Bound(NamedTuple):
+    """How great an integer can be, and how many of its low bits are zero, in every lane."""
+
     greatest: int  # taken as unsigned
     zeros: int  # low bits
 
 
 class _Limit(NamedTuple):
-    """What a branch has shown of a value, along one edge."""
+    """An upper limit on a value, which a branch has shown to hold along one edge."""
 
     source: int
     target: int
@@ -67,6 +69,8 @@ def split_constant(values: Values, operand: Operand) -> tuple[Operand | None, in
 
 
 class Bounds(metaclass=PerProgram):
+    """The bound of each integer SSA value of a program."""
+
     def __init__(self, program: Program) -> None:
         self._values = values = Values(program)
         self._size, self._width = program.workgroup_size, program.width
@@ -85,7 +89,10 @@ class Bounds(metaclass=PerProgram):
         self._solve(program)
 
     def of(self, operand: Operand, block: int | None = None) -> Bound:
-        """With `block`, a place in the layout, it heeds the comparisons on the way there."""
+        """The bound of an operand.
+
+        With `block`, a place in the layout, it heeds the comparisons on the way there.
+        """
         seen = cast("Typed", operand)
         type = seen.type
         if isinstance(seen, Imm):
@@ -93,14 +100,14 @@ class Bounds(metaclass=PerProgram):
         if isinstance(seen, VReg) and not (seen.negate or seen.absolute):
             if bound := self._bounds.get(seen.index):
                 if block is not None and seen.index in self._limits:
-                    return self._limited(seen, bound, block, None)
+                    return self._apply_limits(seen, bound, block, None)
                 return bound
             size = self._local_ids.get((seen.index, seen.offset))
             if size and type.size == 2 and seen.region == PACKED:
                 return _bound(size - 1, 0, type)
         return Bound(type.all_ones, 0)
 
-    def _limited(self, value: VReg, bound: Bound, block: int, target: int | None) -> Bound:
+    def _apply_limits(self, value: VReg, bound: Bound, block: int, target: int | None) -> Bound:
         graph, greatest = self._values.graph, bound.greatest
         for limit in self._limits.get(value.index, ()):
             holds = (limit.source, limit.target) == (block, target) or (
@@ -132,7 +139,7 @@ class Bounds(metaclass=PerProgram):
                             limits.append(_Limit(number, target, greatest, value.type.is_signed))
 
     def _implied(self, flag: Operand, holds: bool, depth: int) -> Iterator[tuple[VReg, int]]:
-        """Values, each with the greatest that it can be where the flag is `holds`."""
+        """The values that a flag limits, each with its greatest where the flag is `holds`."""
         test = self._values.definition(flag)
         if test is None or not depth or not is_bare(test):
             return
@@ -152,7 +159,7 @@ class Bounds(metaclass=PerProgram):
                     yield value, greatest
 
     def _solve(self, program: Program) -> None:
-        """Bounds only grow, from nothing, until every definition gives no more than its own."""
+        """Grows the bounds from nothing, until no definition gives more than its bound."""
         values = self._values
         results: list[VReg] = []
         readers: dict[int, list[int]] = {}
@@ -175,11 +182,11 @@ class Bounds(metaclass=PerProgram):
             result = results[at]
             old, step = self._bounds.get(result.index), values.definitions[result.index]
             if step is None:
-                new = self._joined(result, widen=rounds[at] > _EXACT_ROUNDS)
+                new = self._join_arguments(result, widen=rounds[at] > _EXACT_ROUNDS)
             elif result.type.is_float and step.opcode is not opcodes.MOV:
                 new = Bound(result.type.all_ones, 0)
             else:
-                new = _bound(*self._computed(step, result), result.type)
+                new = _bound(*self._result_bound(step, result), result.type)
             if old:
                 new = Bound(max(old.greatest, new.greatest), min(old.zeros, new.zeros))
             if new != old:
@@ -188,14 +195,14 @@ class Bounds(metaclass=PerProgram):
                 for reader in readers.get(result.index, ()):
                     queue.add(reader)
 
-    def _joined(self, parameter: VReg, widen: bool) -> Bound:
+    def _join_arguments(self, parameter: VReg, widen: bool) -> Bound:
         type, home = parameter.type, self._values.homes[parameter.index]
         greatest, zeros, stops = 0, type.bits, [type.all_ones >> 1, type.all_ones]
         for argument, block in self._arguments[parameter.index]:
             if not (isinstance(argument, VReg) and self._values.is_value(argument)):
                 bound = self.of(argument)
             elif argument.index in self._bounds:
-                bound = self._limited(argument, self._bounds[argument.index], block, home)
+                bound = self._apply_limits(argument, self._bounds[argument.index], block, home)
                 stops += [limit.greatest for limit in self._limits.get(argument.index, ())]
             else:
                 continue  # it comes round a loop, and has no bound yet
@@ -204,8 +211,11 @@ class Bounds(metaclass=PerProgram):
             greatest = min(stop for stop in stops if stop >= greatest)
         return _bound(greatest, zeros, type)
 
-    def _computed(self, step: Instruction, result: VReg) -> tuple[int, int]:
-        """The greatest value may be past the type's, which means that it may wrap."""
+    def _result_bound(self, step: Instruction, result: VReg) -> tuple[int, int]:
+        """The greatest value and the zero bits of a result.
+
+        The value is past its type's range if the result may wrap.
+        """
         name, type = step.opcode.name, result.type
         sources = typed(step.sources)
         if name in _RULES and is_bare(step):
@@ -213,7 +223,7 @@ class Bounds(metaclass=PerProgram):
             numbers = sources[1:] if name == "select" else sources
             return _RULES[name](type, numbers[-1], *[self.of(source, home) for source in numbers])
         if name == "index" and is_bare(step):
-            return self._indexed(self._values.homes[result.index], *sources[:4])
+            return self._index_bound(self._values.homes[result.index], *sources[:4])
         threads = -(-self._invocations // self._width)
         if name == "local_id":
             return self._size[cast("Imm", sources[0]).bits] - 1, 0
@@ -227,7 +237,7 @@ class Bounds(metaclass=PerProgram):
         }
         return greatest.get(name, type.all_ones), 0
 
-    def _indexed(
+    def _index_bound(
         self, home: int, base: Typed, index: Typed, length: Typed, stride: Typed
     ) -> tuple[int, int]:
         a, b, d = (self.of(source, home) for source in (base, index, stride))
@@ -334,11 +344,13 @@ _RULES: dict[str, Callable[..., tuple[int, int]]] = {
 }
 
 
+# The checks of an `index`
+
 OFFSETS = 1 << 32
 
 
 class Reach(NamedTuple):
-    """What an offset can be, in the lanes whose indices are all in bounds."""
+    """The range of an offset, in the lanes whose indices are all in bounds."""
 
     least: int
     greatest: int
@@ -346,7 +358,7 @@ class Reach(NamedTuple):
 
 
 class Tests(NamedTuple):
-    """What must hold for `base + index * stride`, computed in 32 bits, to be the result.
+    """The checks under which `base + index * stride`, computed in 32 bits, is an `index`'s result.
 
     They take the index as a u32: a narrow one is extended, and a 64-bit one is saturated.
     """
@@ -363,6 +375,8 @@ class Tests(NamedTuple):
 
 
 class Indices:
+    """Finds the checks that each `index` instruction needs, given the ranges of its sources."""
+
     def __init__(self, program: Program) -> None:
         self._values, self._bounds = Values(program), Bounds(program)
 
@@ -383,17 +397,17 @@ class Indices:
         return self._values.is_value(result)
 
     def reach(self, base: Operand) -> Reach:
-        """Of an operand that is taken as it is."""
+        """The range of an operand that is used as an offset with no check."""
         return Reach(base.bits if isinstance(base, Imm) else 0, *self._bounds.of(base))
 
     def greatest_index(self, step: Instruction) -> int:
-        """As the tests take it."""
+        """The greatest index of an instruction, as the u32 that the checks compare."""
         index = typed(step.sources)[1]
         greatest = self._bounds.of(index, self._values.homes.get(key_of(step.results[0]))).greatest
         return u32.all_ones if greatest > index.type.highest else min(greatest, u32.all_ones)
 
     def tests(self, step: Instruction, base: Reach, end: int = OFFSETS) -> Tests:
-        """They may also refuse any result from `end` on."""
+        """The checks that one `index` needs. They may also refuse any result from `end` on."""
         index, length, stride = typed(step.sources)[1:4]
         limit = self._bounds.of(length).greatest
         if index.type.is_signed and index.type.size <= i32.size:
@@ -412,7 +426,7 @@ class Indices:
         )
 
     def chain_tests(self, offset: Operand, end: int = OFFSETS) -> tuple[list[Tests], Reach]:
-        """For each step of an offset's `chain`, and the reach of the whole."""
+        """The checks for each step of an offset's `chain`, and the range of the whole."""
         base, steps = self.chain(offset)
         found, reach = [], self.reach(base)
         for step in steps:

@@ -1,4 +1,7 @@
-"""Strongly connected components, with no recursion."""
+"""Control-flow graphs: dominators, natural loops and strongly connected components.
+
+A block is known by its place in the layout. Nothing here recurses, so no graph is too deep.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,10 @@ from ir.blocks import Block
 
 
 class FlowGraph:
-    """Lanes' paths from block 0. It is shared, so do not change its lists."""
+    """The paths that lanes can take from block 0, with their dominator tree.
+
+    It is shared, so do not change its lists.
+    """
 
     def __init__(self, successors: Sequence[Sequence[int]]) -> None:
         self.successors = successors
@@ -43,7 +49,7 @@ class FlowGraph:
 
     @functools.cached_property
     def frontiers(self) -> list[list[int]]:
-        """For each block, where paths from it first meet paths that avoid it."""
+        """Each block's dominance frontier: where paths from it first meet paths that avoid it."""
         frontiers: list[list[int]] = [[] for _ in self.successors]
         for block in self.order:
             for above in self.predecessors[block]:
@@ -54,6 +60,7 @@ class FlowGraph:
 
 
 def flow_graph(blocks: Sequence[Block]) -> FlowGraph:
+    """The control-flow graph of some blocks, which is cached."""
     place = {block.name: number for number, block in enumerate(blocks)}
     return _graph_of(tuple([tuple([place[e.target] for e in block.edges]) for block in blocks]))
 
@@ -77,7 +84,10 @@ def _postorder(successors: Sequence[Sequence[int]]) -> list[int]:
 
 
 class Loops:
-    """A cycle with several ways in is not a loop."""
+    """The natural loops of a graph and their nesting.
+
+    A loop is known by its head block, and a cycle with several ways in is not a loop.
+    """
 
     def __init__(self, graph: FlowGraph) -> None:
         self.heads: list[int] = []  # inner loops first
@@ -113,7 +123,7 @@ loops_of = functools.lru_cache(maxsize=8)(Loops)
 
 
 class Dominators:
-    """Of a graph whose root is node 0."""
+    """The dominators of a graph whose root is node 0, by Lengauer and Tarjan's algorithm."""
 
     def __init__(self, successors: Sequence[Sequence[int]]) -> None:
         order, parents = _depth_first(successors)
@@ -228,4 +238,5 @@ def components(successors: Sequence[Sequence[int]], roots: Iterable[int]) -> lis
 
 
 def is_cycle(component: Sequence[int], successors: Sequence[Sequence[int]]) -> bool:
+    """Whether a strongly connected component has a path from a node to itself."""
     return len(component) > 1 or component[0] in successors[component[0]]

@@ -13,7 +13,10 @@ from ir.operands import Operand, Span, VFlag, VReg
 
 
 class Footprint(NamedTuple):
-    """`bytes` and `channels` have a byte for each of the register's. A flag's bit is a byte."""
+    """The bytes of one register or flag that an operand touches, and the channels that do.
+
+    `bytes` and `channels` have a byte for each of the register's. A flag's bit counts as a byte.
+    """
 
     key: int  # a register's index, or the complement of a flag's
     bytes: int  # 0xFF where it is touched
@@ -23,7 +26,7 @@ class Footprint(NamedTuple):
 def footprints_of(
     instruction: Instruction, grf_bytes: int = 32
 ) -> tuple[list[Footprint], list[Footprint]]:
-    """What it reads, and what it writes."""
+    """The footprints of what an instruction reads, and those of what it writes."""
     lanes = instruction.exec_size
     first = None if instruction.no_mask else instruction.channel_offset
     reads: list[Footprint] = []
@@ -46,17 +49,17 @@ def footprints_of(
 
 
 def terminator_reads(terminator: Terminator | None, width: int) -> list[Footprint]:
-    """Of a block with no edge arguments."""
+    """The footprints of what a terminator with no edge arguments reads."""
     return _predicate(terminator.predicate, width, 0, 0) if isinstance(terminator, Branch) else []
 
 
 def byte_range(start: int, size: int) -> int:
-    """As `Access.bytes`."""
+    """A run of bytes, in the form of `Footprint.bytes`."""
     return (1 << 8 * size) - 1 << 8 * start
 
 
 def extent_of(bytes: int) -> tuple[int, int]:
-    """The first byte of an `Access.bytes`, and the one past its last."""
+    """The first byte of a `Footprint.bytes`, and the one past its last."""
     return ((bytes & -bytes).bit_length() - 1) // 8, bytes.bit_length() // 8
 
 

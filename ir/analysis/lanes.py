@@ -17,19 +17,19 @@ NO_KEY = 1 << 62
 
 
 def key_of(operand: Operand) -> int:
-    """A virtual register's index, the complement of a virtual flag's, or else `NO_KEY`."""
+    """An operand's key: a virtual register's index, a virtual flag's complement, or `NO_KEY`."""
     if type(operand) is VReg:
         return operand.index
     return ~operand.index if type(operand) is VFlag else NO_KEY
 
 
 def storage_key(operand: Operand) -> int:
-    """As `key_of`, but a span counts as the register that it starts in."""
+    """The same number as `key_of` gives, but a span counts as the register that it starts in."""
     return key_of(operand.start if type(operand) is Span else operand)
 
 
 def is_plain(instruction: Instruction, width: int) -> bool:
-    """Whether its lanes are just the channels that run its block."""
+    """Whether an instruction's lanes are just the channels that run its block."""
     return instruction.exec_size == width and not instruction.channel_offset | instruction.no_mask
 
 

@@ -17,7 +17,10 @@ class BlockUse(NamedTuple):
 
 
 class Liveness:
-    """Only variables that some block reads before writing have a bit."""
+    """The live variables at the start and end of each block.
+
+    Only a variable that some block reads before writing has a bit.
+    """
 
     def __init__(self, blocks: Sequence[BlockUse]) -> None:
         self.bit: dict[int, int] = {}  # by variable

@@ -7,7 +7,7 @@ seen by the whole thread: only a NoMask write ends its value, and liveness follo
 which the thread may run its blocks.
 
 Liveness is by bytes within a block and by whole registers between blocks. The program has no block
-parameters. Registers and flags are known by `Access.key`.
+parameters. Registers and flags are known by `Footprint.key`.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from ir.program import Program
 
 
 class Step(NamedTuple):
-    """An instruction, or a terminator."""
+    """What one instruction or terminator reads and writes."""
 
     reads: list[Footprint]
     writes: list[Footprint]
@@ -30,12 +30,14 @@ class Step(NamedTuple):
     is_predicated: bool = False
 
 
-class _Flow(NamedTuple):
+class _Solution(NamedTuple):
     liveness: Liveness
     held: list[int]
 
 
 class ThreadLiveness:
+    """The liveness of a program's virtual registers and flags, as the whole thread sees it."""
+
     def __init__(self, program: Program) -> None:
         grf_bytes = program.device.grf_bytes
         self.steps = [
@@ -56,8 +58,8 @@ class ThreadLiveness:
         by_lane = self._solve(uses, targets, wide=False)
         by_thread = self._solve(uses, thread_successors(targets, waiting), wide=True)
         self._flows = (
-            _Flow(by_lane, held_for_waiting(by_lane.live_in, waiting)),
-            _Flow(by_thread, [0] * len(targets)),
+            _Solution(by_lane, held_for_waiting(by_lane.live_in, waiting)),
+            _Solution(by_thread, [0] * len(targets)),
         )
 
     def ends_value(self, step: Step, key: int) -> bool:
@@ -65,10 +67,11 @@ class ThreadLiveness:
         return not step.is_predicated and (step.no_mask or key not in self.thread_wide)
 
     def live_in(self, block: int) -> list[int]:
-        """For the lanes that run the block, as is `live_out`."""
+        """The keys that are live at a block's start, for the lanes that run it."""
         return [k for flow, _ in self._flows for k in flow.variables(flow.live_in[block])]
 
     def live_out(self, block: int) -> list[int]:
+        """The keys that are live at a block's end, for the lanes that run it."""
         return [k for flow, _ in self._flows for k in flow.variables(flow.live_out[block])]
 
     def is_live_out(self, block: int, key: int) -> bool:
@@ -76,11 +79,12 @@ class ThreadLiveness:
         return liveness.holds(liveness.live_out[block], key)
 
     def is_held(self, block: int, key: int) -> bool:
+        """Whether lanes that wait elsewhere need a register while a block runs."""
         liveness, held = self._flows[0]
         return liveness.holds(held[block], key)
 
     def surviving_bytes(self, block: int) -> dict[tuple[int, int], int]:
-        """By step and key, the bytes of a written register whose old contents still matter."""
+        """The bytes of each written register whose old contents still matter, by step and key."""
         live: dict[int, int] = {}
         surviving = {}
 
@@ -99,7 +103,7 @@ class ThreadLiveness:
         return surviving
 
     def intervals(self) -> dict[int, list[int]]:
-        """The first and last slot at which each matters.
+        """The live interval of each key: the first and last slot at which it matters.
 
         Steps are numbered through the layout. Step n reads at slot 2n and writes at 2n + 1.
         """
@@ -119,7 +123,7 @@ class ThreadLiveness:
         return found
 
     def _boundaries(self, starts: list[int]) -> Iterator[tuple[int, int]]:
-        """The first and the last start or end of a block at which each is live."""
+        """The slots of the first and the last block boundary at which each key is live."""
         for liveness, held in self._flows:
             marks = [
                 mark

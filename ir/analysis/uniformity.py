@@ -24,6 +24,8 @@ _MOST_ROUNDS = 6  # each finds branches that diverge only because others do
 
 
 class Uniformity:
+    """Which lane variables of a program are uniform."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
         self.variables = LaneVariables(program)
@@ -43,7 +45,7 @@ class Uniformity:
         narrow_flags = {
             key
             for i in instructions
-            if not is_bare_comparison(i)
+            if not _is_bare_comparison(i)
             for key in keys(i.writes())
             if key < 0
         }
@@ -116,12 +118,12 @@ class Uniformity:
         yield candidates(block.terminator.reads() if block.terminator else ()), []
 
 
-def is_bare_comparison(instruction: Instruction) -> bool:
+def _is_bare_comparison(instruction: Instruction) -> bool:
     return instruction.opcode is CMP and isinstance(instruction.results[0], Null)
 
 
 def _dependences(instruction: Instruction) -> list[tuple[list[Operand], list[Operand]]]:
-    """Groups of what it writes, each with what that is made from."""
+    """Groups of what an instruction writes, each with the operands that it is made from."""
     if instruction.opcode is PARALLEL_COPY:
         return [([r], [s]) for r, s in zip(instruction.results, instruction.sources, strict=True)]
     return [([*instruction.writes()], [*instruction.reads()])]

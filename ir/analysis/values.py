@@ -26,7 +26,9 @@ _ANALYSES: dict[int, dict[type, Any]] = {}
 
 
 class PerProgram(type):
-    """`Analysis(program)` gives one object for each program object.
+    """A metaclass that keeps an analysis for as long as its program lives, so that passes share it.
+
+    `Analysis(program)` gives one object for each program object.
 
     An analysis must not refer to its program, or neither would ever be freed.
     """
@@ -52,7 +54,7 @@ _TYPED_SOURCES = {
 
 
 def is_bare(instruction: Instruction) -> bool:
-    """Whether it is just its opcode on one type: no predicate, saturation or modifier of any kind.
+    """Whether an instruction is just its opcode on one type: no predicate, saturation or modifier.
 
     A `cmp` may have its condition.
     """
@@ -75,7 +77,10 @@ def is_bare(instruction: Instruction) -> bool:
 
 
 class Values(metaclass=PerProgram):
-    """Its tables are by `key_of`, and are shared: copy one to change it."""
+    """The SSA values of a program, and where each is defined.
+
+    Its tables are keyed by `key_of` and are shared, so copy one to change it.
+    """
 
     def __init__(self, program: Program) -> None:
         self.graph = graph = flow_graph(program.blocks)
@@ -114,7 +119,7 @@ class Values(metaclass=PerProgram):
         return key_of(operand) in self.definitions
 
     def is_stable(self, operand: Operand) -> bool:
-        """Whether it is a value, a constant or invariant, and so may be read later instead."""
+        """Whether an operand is a value, a constant or invariant, and so may be read later."""
         key = key_of(operand)
         return key in self.definitions or key in self.invariants or type(operand) in _CONSTANTS
 
@@ -184,6 +189,8 @@ class Values(metaclass=PerProgram):
 
 
 def liveness_of(blocks: Sequence[Block], wanted: Container[int]) -> Liveness:
+    """The liveness of the `wanted` lane variables, which are known by `key_of`."""
+
     def keys(operands: Iterable[Operand]) -> list[int]:
         return [key for key in map(key_of, operands) if key in wanted]
 

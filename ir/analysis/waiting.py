@@ -1,4 +1,7 @@
-"""Where lanes may be waiting while a block runs. Sets of blocks are the bits of an int."""
+"""Divergence analysis: where lanes may wait while a block runs.
+
+Sets of blocks are bits of an int.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,7 @@ from ir.program import Program
 
 
 def is_uniform(block: Block, width: int) -> bool:
-    """Whether its terminator shows that all of its lanes go the same way."""
+    """Whether a block's terminator shows that all of its lanes go the same way."""
     if not isinstance(block.terminator, Branch):
         return True
     predicate = block.terminator.predicate
@@ -80,7 +83,7 @@ def held_for_waiting(live_in: Sequence[int], waiting: Sequence[int]) -> list[int
 
 
 def loop_depths(program: Program) -> list[int]:
-    """For each block, how many stretches of the layout that repeat it lies in."""
+    """The loop depth of each block: how many repeated ranges of the layout it lies in."""
     last_repeat: dict[int, int] = {}
     for position, targets in enumerate(successors(program)):
         last_repeat.update((target, position) for target in targets if target <= position)

@@ -1,9 +1,12 @@
-"""The worklist that the dataflow solvers share."""
+"""The worklist that the dataflow solvers share, and a search for all that is reachable."""
 
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class Worklist:
@@ -28,3 +31,15 @@ class Worklist:
             number = self._sign * heapq.heappop(self._heap)
             self._queued.remove(number)
             yield number
+
+
+def closure(starts: Iterable[T], following: Callable[[T], Iterable[T]]) -> set[T]:
+    """The transitive closure: `starts`, and all that follows from them."""
+    found = set(starts)
+    waiting = list(found)
+    while waiting:
+        for item in following(waiting.pop()):
+            if item not in found:
+                found.add(item)
+                waiting.append(item)
+    return found

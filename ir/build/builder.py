@@ -30,7 +30,7 @@ from ir.types import Type
 
 
 def three_dimensions(size: Any, what: str) -> tuple[int, int, int]:
-    """An int, or up to three, padded with ones."""
+    """A size in three dimensions, from an int or up to three, padded with ones."""
     try:
         sizes = [operator.index(n) for n in (size if isinstance(size, Iterable) else (size,))]
     except TypeError:
@@ -92,7 +92,7 @@ class Builder:
         self._private: list[PrivateArray] = []
 
     def _here(self) -> Location | None:
-        """The location to stamp."""
+        """The location to stamp on what is built next."""
         return caller_location()
 
     def add_register(
@@ -105,7 +105,7 @@ class Builder:
         alignment: int | None = None,
         kind: RegisterClass | str = RegisterClass.general,
     ) -> VReg:
-        """A virtual register; by default, one packed element for each channel."""
+        """Declares a virtual register; by default, with one packed element for each channel."""
         _require_type(type)
         lanes = self.width if lanes is None else lanes
         size = lanes * type.size if size is None else size
@@ -116,14 +116,17 @@ class Builder:
         return VReg(len(self._registers) - 1, type)
 
     def add_flag(self) -> VFlag:
-        """A virtual flag."""
+        """Declares a virtual flag."""
         self._flag_count += 1
         return VFlag(self._flag_count - 1)
 
     def add_buffer(
         self, name: str, type: Type | None = None, *, binding: int | None = None, set: int = 0
     ) -> Symbol:
-        """A buffer; by default, at the set's next binding. Its position is its surface index."""
+        """Declares a buffer; by default, at the set's next binding.
+
+        Its position is its surface index.
+        """
         if binding is None:
             binding = self._next_binding.get(set, 0)
         if isinstance(binding, int):  # anything else is for the validator to report
@@ -141,7 +144,7 @@ class Builder:
         padding: Sequence[int] = (),
         layout: Sequence[Member] = (),
     ) -> Symbol:
-        """A uniform; by default, at the next aligned byte of the push constants."""
+        """Declares a uniform; by default, at the next aligned byte of the push constants."""
         _require_type(type)
         if offset is None:
             offset = self._uniforms_end + -self._uniforms_end % type.size
@@ -152,17 +155,17 @@ class Builder:
         return Symbol(name)
 
     def add_shared_array(self, name: str, type: Type, length: int) -> Symbol:
-        """An array in shared local memory."""
+        """Declares an array in shared local memory."""
         self._shared.append(SharedArray(name, type, length, location=self._here()))
         return Symbol(name)
 
     def add_private_array(self, name: str, type: Type, length: int) -> Symbol:
-        """An array with one copy for each invocation."""
+        """Declares an array with one copy for each invocation."""
         self._private.append(PrivateArray(name, type, length, location=self._here()))
         return Symbol(name)
 
     def add_function(self, name: str, result_types: Sequence[Type | None] = ()) -> Symbol:
-        """A function. Give it blocks with `add_block(..., function=)`."""
+        """Declares a function. Give it blocks with `add_block(..., function=)`."""
         self._functions.append(Function(name, (), result_types, location=self._here()))
         self._function_symbols.add(Symbol(name))
         return Symbol(name)

@@ -120,7 +120,10 @@ class Emitter(abc.ABC):
     def select(
         self, condition: Operand, a: Register | Imm | float, b: Register | Imm | float
     ) -> VReg | Imm:
-        """`a` where the flag is set, and `b` elsewhere. At most one is a Python number."""
+        """The choice of `a` where the flag is set, and `b` elsewhere.
+
+        At most one is a Python number.
+        """
         type = next(x.type for x in (b, a) if not isinstance(x, int | float))
         return self.value("select", type, condition, a, b)
 

@@ -84,7 +84,10 @@ class GraphBuilder(ExpressionBuilder):
         binding: int | None = None,
         set: int = 0,
     ) -> TensorValue | ArrayValue:
-        """The next input. `type` is an element type with a `shape`, or a whole type without."""
+        """Declares the next input.
+
+        `type` is an element type with a `shape`, or a whole type without.
+        """
         with self._step():
             whole = _value_type(type, shape)
             self._inputs.append(self._declare(name, whole, binding, set))
@@ -102,7 +105,7 @@ class GraphBuilder(ExpressionBuilder):
         binding: int | None = None,
         set: int = 0,
     ) -> None:
-        """The next output. A list of tensors of one type makes an array of them."""
+        """Declares the next output. A list of tensors of one type makes an array of them."""
         with self._step():
             parts: dict[int | None, Tensor]
             if isinstance(value, list | tuple) and any(isinstance(v, TensorValue) for v in value):
@@ -156,7 +159,7 @@ class GraphBuilder(ExpressionBuilder):
     def placeholder(
         self, subgraph: Graph, inputs: Sequence[Operand | ArrayValue] = (), *, name: str = ""
     ) -> Any:
-        """A node that holds another graph. Gives its one output, or a tuple of them."""
+        """Adds a node that holds another graph, and gives its one output or a tuple of them."""
         with self._step():
             if not isinstance(subgraph, Graph):
                 raise BuildError(
@@ -175,7 +178,7 @@ class GraphBuilder(ExpressionBuilder):
         names: Mapping[str, str] | None = None,
         bindings: Mapping[str, int] | None = None,
     ) -> None:
-        """Another way in, after the last output. Both mappings are keyed by port name."""
+        """Adds another entry point, after the last output. Both mappings are keyed by port name."""
         with self._step():
             if _checked_name(name) == self._name or name in self._entry_points:
                 raise BuildError(f"there is an entry point {name!r} already; choose another name")
@@ -215,7 +218,7 @@ class GraphBuilder(ExpressionBuilder):
 
     @contextlib.contextmanager
     def _step(self) -> Iterator[None]:
-        """A call that fails takes back its reads too, so the array can still be used either way."""
+        """Also takes back a failed call's reads, so that an array can be used either way."""
         count = len(self._read_order)
         try:
             with super()._step():
@@ -232,7 +235,7 @@ class GraphBuilder(ExpressionBuilder):
         return self._interface.claim(name, type, binding, set)
 
     def _read(self, index: int, element: int | None) -> Tensor:
-        """An input is read once: whole, or element by element."""
+        """The tensor that reads an input. An input is read once: whole, or element by element."""
         port, reads = self._inputs[index], self._reads[index]
         if element not in reads:
             if reads and (element is None or None in reads):

@@ -1,4 +1,7 @@
-"""The graph builder's operators: numpy's habits, turned into TOSA's strict forms."""
+"""The tensors that a graph's author holds, and the operators on them.
+
+The operators take numpy's habits, and turn them into TOSA's strict forms.
+"""
 
 from __future__ import annotations
 
@@ -54,7 +57,7 @@ class TensorValue:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Its size along each axis."""
+        """The tensor's size along each axis."""
         return self.type.shape
 
     @property
@@ -115,7 +118,7 @@ class ArrayValue:
 
 
 def plain(value: Any) -> Any:
-    """With Python's numbers for numpy's, and tuples for lists and arrays, so that it hashes."""
+    """A value made hashable, with Python's numbers for numpy's and tuples for lists and arrays."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     return tuple(map(plain, value)) if isinstance(value, list | tuple | range) else value
@@ -128,7 +131,10 @@ Sizes: TypeAlias = int | Sequence[int]
 
 
 class ExpressionBuilder:
-    """An operand is a tensor, a numpy array or a number. `name` labels the node in reports."""
+    """The operators of a graph builder.
+
+    An operand is a tensor, a numpy array or a number, and `name` labels the node in reports.
+    """
 
     def __init__(self) -> None:
         self._nodes: list[Node] = []
@@ -137,28 +143,34 @@ class ExpressionBuilder:
         self._tensor_ids = itertools.count()
 
     def constant(self, array: ArrayLike, *, id: int | None = None) -> TensorValue:
-        """A copy of an array. Python's floats become f32 and its ints i32."""
+        """A constant tensor with a copy of an array.
+
+        Python's floats become f32 and its ints i32.
+        """
         id = plain(id)
         with self._step():
             if id is not None and not (operators.is_integer(id) and 0 <= id < 2**32):
                 raise BuildError(f"the id is {id!r}; give an integer from 0 to 2**32 - 1, or None")
             if id in self._constant_ids:
                 raise BuildError(f"another constant has id {id}; choose another")
-            value = self._constant(*_encoded(array, None), id)
+            value = self._constant(*_encode_constant(array, None), id)
         if id is not None:
             self._constant_ids.add(id)
         return value
 
     def add(self, x: Operand, y: Operand, *, name: str = "") -> TensorValue:
-        """`x + y`."""
+        """The sum `x + y`."""
         return self._elementwise("add", (x, y), name)
 
     def sub(self, x: Operand, y: Operand, *, name: str = "") -> TensorValue:
-        """`x - y`."""
+        """The difference `x - y`."""
         return self._elementwise("sub", (x, y), name)
 
     def mul(self, x: Operand, y: Operand, *, shift: int = 0, name: str = "") -> TensorValue:
-        """`x * y`. An i32 product is shifted right by `shift` bits, rounding halves up."""
+        """The product `x * y`.
+
+        An i32 product is shifted right by `shift` bits, rounding halves up.
+        """
         return self._elementwise("mul", (x, y), name, shift=shift)
 
     def maximum(
@@ -174,15 +186,15 @@ class ExpressionBuilder:
         return self._elementwise("minimum", (x, y), name, nan_mode=nan_mode)
 
     def negate(self, x: Operand, *, name: str = "") -> TensorValue:
-        """`-x`."""
+        """The negation `-x`."""
         return self._elementwise("negate", (x,), name)
 
     def abs(self, x: Operand, *, name: str = "") -> TensorValue:
-        """`abs(x)`."""
+        """The magnitude `abs(x)`."""
         return self._elementwise("abs", (x,), name)
 
     def exp(self, x: Operand, *, name: str = "") -> TensorValue:
-        """`e ** x`."""
+        """The exponential `e ** x`."""
         return self._elementwise("exp", (x,), name)
 
     def log(self, x: Operand, *, name: str = "") -> TensorValue:
@@ -190,15 +202,15 @@ class ExpressionBuilder:
         return self._elementwise("log", (x,), name)
 
     def reciprocal(self, x: Operand, *, name: str = "") -> TensorValue:
-        """`1 / x`."""
+        """The reciprocal `1 / x`."""
         return self._elementwise("reciprocal", (x,), name)
 
     def rsqrt(self, x: Operand, *, name: str = "") -> TensorValue:
-        """`1 / sqrt(x)`."""
+        """The reciprocal square root `1 / sqrt(x)`."""
         return self._elementwise("rsqrt", (x,), name)
 
     def sigmoid(self, x: Operand, *, name: str = "") -> TensorValue:
-        """`1 / (1 + exp(-x))`."""
+        """The logistic function `1 / (1 + exp(-x))`."""
         return self._elementwise("sigmoid", (x,), name)
 
     def tanh(self, x: Operand, *, name: str = "") -> TensorValue:
@@ -214,7 +226,7 @@ class ExpressionBuilder:
         nan_mode: str = "propagate",
         name: str = "",
     ) -> TensorValue:
-        """Each element, brought into `low` to `high`."""
+        """The tensor with each element brought into the range from `low` to `high`."""
         return self._elementwise("clamp", (x,), name, low=low, high=high, nan_mode=nan_mode)
 
     def reduce_sum(
@@ -248,7 +260,7 @@ class ExpressionBuilder:
         return self._reduce("reduce_min", x, axis, keepdims, name, nan_mode=nan_mode)
 
     def matmul(self, x: Operand, y: Operand, *, name: str = "") -> TensorValue:
-        """`x @ y`, with numpy's rules for vectors and batches."""
+        """The matrix product `x @ y`, with numpy's rules for vectors and batches."""
         with self._step():
             left, right = self._operands(x, y)
             about = f"matmul({left.type}, {right.type})"
@@ -263,12 +275,15 @@ class ExpressionBuilder:
             except BuildError as error:
                 raise BuildError(f"{about}: {error}") from None
             if math.prod(second[:-2]) == 1:  # one matrix for all, so the batch is more rows
-                left = self._reshaped(left, (1, math.prod(first[:-1]), first[-1]))
-                right = self._reshaped(right, (1, *second[-2:]))
+                left = self._reshape_to(left, (1, math.prod(first[:-1]), first[-1]))
+                right = self._reshape_to(right, (1, *second[-2:]))
             else:
-                left, right = self._batched(left, first, batch), self._batched(right, second, batch)
+                left, right = (
+                    self._broadcast_batch(left, first, batch),
+                    self._broadcast_batch(right, second, batch),
+                )
             product = self._apply("matmul", (left, right), name)
-            return self._reshaped(product, (*batch, *rows, *columns))
+            return self._reshape_to(product, (*batch, *rows, *columns))
 
     def conv2d(
         self,
@@ -284,7 +299,7 @@ class ExpressionBuilder:
         """Correlates `x` [N, H, W, IC] with `weight` [OC, KH, KW, IC], and adds `bias` [OC]."""
         with self._step():
             *operands, offset = self._operands(x, weight, 0 if bias is None else bias)
-            operands.append(self._reshaped(offset, offset.shape or (1,)))
+            operands.append(self._reshape_to(offset, offset.shape or (1,)))
             window = {"pad": _sides(pad), "stride": _pair(stride), "dilation": _pair(dilation)}
             return self._apply("conv2d", operands, name, **window)
 
@@ -321,7 +336,10 @@ class ExpressionBuilder:
     def transpose(
         self, x: Operand, perms: Sequence[int] | None = None, *, name: str = ""
     ) -> TensorValue:
-        """Axis `i` of the result is axis `perms[i]` of `x`. By default the axes are reversed."""
+        """The tensor with its axes reordered; by default, reversed.
+
+        Axis `i` of the result is axis `perms[i]` of `x`.
+        """
         with self._step():
             (value,) = self._operands(x)
             rank = value.type.rank
@@ -332,7 +350,7 @@ class ExpressionBuilder:
 
     @contextlib.contextmanager
     def _step(self) -> Iterator[None]:
-        """An error gets the user's line, and leaves no half-made nodes behind."""
+        """Wraps one call, so that an error gets the user's line and leaves no half-made nodes."""
         nodes, constants = len(self._nodes), len(self._constants)
         try:
             yield
@@ -365,15 +383,20 @@ class ExpressionBuilder:
         return self._node(operation, [operand.tensor for operand in operands], name)[0]
 
     def _operands(self, *operands: Operand, one_rank: bool = False) -> list[TensorValue]:
-        """Numbers take the element type of the tensor beside them."""
+        """Makes tensors of some operands.
+
+        Numbers take the element type of the tensor beside them.
+        """
         tensors = [operand for operand in operands if isinstance(operand, TensorValue)]
         self._check_owner(*tensors)
         element = tensors[0].type.element if tensors else None
-        items = [x if isinstance(x, TensorValue) else _encoded(x, element) for x in operands]
+        items = [
+            x if isinstance(x, TensorValue) else _encode_constant(x, element) for x in operands
+        ]
         types = [item.type if isinstance(item, TensorValue) else item[0] for item in items]
         rank = max(type.rank for type in types) if one_rank else 0
         return [
-            self._reshaped(item, _padded(type.shape, rank))
+            self._reshape_to(item, _padded(type.shape, rank))
             if isinstance(item, TensorValue)
             else self._constant(TensorType(type.element, _padded(type.shape, rank)), item[1])
             for item, type in zip(items, types, strict=True)
@@ -400,21 +423,24 @@ class ExpressionBuilder:
             result = self._apply(operator, (value,), name, axis=axis, **attributes)
             if keepdims:
                 return result
-            return self._reshaped(result, value.shape[:axis] + value.shape[axis + 1 :])
+            return self._reshape_to(result, value.shape[:axis] + value.shape[axis + 1 :])
 
-    def _reshaped(self, value: TensorValue, shape: operators.Shape) -> TensorValue:
+    def _reshape_to(self, value: TensorValue, shape: operators.Shape) -> TensorValue:
         return value if shape == value.shape else self._apply("reshape", (value,), shape=shape)
 
-    def _batched(
+    def _broadcast_batch(
         self, value: TensorValue, shape: operators.Shape, batch: operators.Shape
     ) -> TensorValue:
-        """As [N, rows, columns]. TOSA's matmul does not broadcast, but a product with ones does."""
+        """Broadcasts and reshapes a matrix operand to [N, rows, columns].
+
+        TOSA's matmul does not broadcast, but a product with ones does.
+        """
         if shape[:-2] != batch:
             element = value.type.element
             one = element.to_bits(1).to_bytes(element.size, "little")
             ones = self._constant(TensorType(element, (*batch, 1, 1)), one * math.prod(batch))
-            value = self._apply("mul", (self._reshaped(value, shape), ones), shift=0)
-        return self._reshaped(value, (math.prod(batch), *shape[-2:]))
+            value = self._apply("mul", (self._reshape_to(value, shape), ones), shift=0)
+        return self._reshape_to(value, (math.prod(batch), *shape[-2:]))
 
 
 def as_shape(sizes: object) -> tuple[Any, ...]:
@@ -427,7 +453,10 @@ def _padded(shape: operators.Shape, rank: int) -> operators.Shape:
 
 
 def _axis(axis: Any, rank: int) -> Any:
-    """One that is out of range is left for the operator to refuse."""
+    """An axis counted from the start.
+
+    One that is out of range is left for the operator to refuse.
+    """
     return axis + rank if operators.is_integer(axis) and -rank <= axis < 0 else axis
 
 
@@ -441,8 +470,11 @@ def _sides(pad: Sizes) -> tuple[Any, ...]:
     return (given[0], given[0], given[1], given[1]) if len(given) == 2 else given
 
 
-def _encoded(value: Any, element: Type | None) -> tuple[TensorType, bytes]:
-    """A numpy array keeps its type. Numbers, and lists of them, take `element` if there is one."""
+def _encode_constant(value: Any, element: Type | None) -> tuple[TensorType, bytes]:
+    """The type and the bytes of a constant.
+
+    A numpy array keeps its type. Numbers, and lists of them, take `element` if there is one.
+    """
     import numpy as np  # not at the top, to keep `import ir` quick
 
     if isinstance(value, ArrayValue):

@@ -57,7 +57,10 @@ ValueType: TypeAlias = TensorType | TensorArrayType
 
 @attrs.frozen
 class Tensor:
-    """A value, written once. `id` is unique in its graph; a subgraph has ids of its own."""
+    """A value of a graph, written once.
+
+    `id` is unique in its graph; a subgraph has ids of its own.
+    """
 
     id: int
     type: ValueType
@@ -78,7 +81,7 @@ class Port:
 
 @attrs.frozen
 class Read:
-    """Takes an input, or one element of an input that is an array."""
+    """A read of an input, or of one element of an input that is an array."""
 
     result: Tensor
     index: int
@@ -87,7 +90,7 @@ class Read:
 
 @attrs.frozen
 class Write:
-    """Sets an output, or one element of an output that is an array."""
+    """A write of an output, or of one element of an output that is an array."""
 
     value: Tensor
     index: int
@@ -107,7 +110,10 @@ class Operation(Protocol):
     """What a node does. Its `str` is one line."""
 
     def output_types(self, input_types: Sequence[ValueType], /) -> tuple[TensorType, ...]:
-        """Raises `BuildError` with the reason if it cannot take these inputs."""
+        """The types of the outputs.
+
+        Raises `BuildError` with the reason if it cannot take these inputs.
+        """
 
 
 @attrs.frozen
@@ -154,7 +160,7 @@ class Dispatch:
 
 @attrs.frozen
 class Placeholder:
-    """Stands for one subgraph, whose inputs and outputs are the node's."""
+    """An operation that stands for one subgraph, whose inputs and outputs are the node's."""
 
     subgraph: Graph
 

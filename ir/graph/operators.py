@@ -1,4 +1,7 @@
-"""The tensor operators: one row each, with the types and shapes of TOSA 1.0."""
+"""What a node takes and gives: the tensor operators of TOSA 1.0, and dispatches of kernels.
+
+The shape rules come first, then the table of operators, then the checks of a dispatch.
+"""
 
 from __future__ import annotations
 
@@ -41,7 +44,7 @@ def check_tensor_type(type: object) -> TensorType:
 
 
 def integers(name: str, values: object, *, least: int, of: str = "") -> Shape:
-    """Checks a tuple. `of` names its items, if their number is fixed."""
+    """Checks a tuple of integers. `of` names its items, if their number is fixed."""
     if (
         not isinstance(values, tuple)
         or (of and len(values) != len(of.split()))
@@ -175,12 +178,17 @@ def _check_layout(name: str, shape: Shape, axes: str) -> None:
         raise BuildError(f"{name} has rank {len(shape)}; reshape it to [{axes}]")
 
 
+# The table of operators
+
 NAN_MODES = ("propagate", "ignore")
 
 
 @attrs.frozen
 class Row:
-    """All operands and the result have one element type, which is among `types`."""
+    """A tensor operator.
+
+    All its operands and its result have one element type, which is among `types`.
+    """
 
     name: str
     arity: int
@@ -259,7 +267,7 @@ def _operands(row: Row, types: Sequence[ValueType]) -> list[TensorType]:
 
 
 def _check_attributes(row: Row, operator: Operator, element: Type) -> None:
-    """Those that do not bear on the shape."""
+    """Checks the attributes that do not bear on the shape."""
     names = [name for name, _ in operator.attributes]
     if sorted(names) != sorted(row.attributes):
         raise BuildError(f"its attributes are ({listed(names)}); give ({listed(row.attributes)})")
@@ -281,6 +289,7 @@ def _check_attributes(row: Row, operator: Operator, element: Type) -> None:
 
 
 def check_dispatch(dispatch: Dispatch, input_types: Sequence[ValueType]) -> None:
+    """Checks a dispatch node against the buffers and uniforms that its kernel declares."""
     program = dispatch.program
     try:
         if Property.RESOURCES in program.properties:

@@ -13,7 +13,7 @@ def print_graph(graph: Graph) -> str:
     return "\n".join(_lines(graph))
 
 
-def print_node(node: Node) -> str:
+def _print_node(node: Node) -> str:
     call = f"{node.operation} ({listed(node.inputs)})"
     return f"{_results(node.outputs)} = {call}" + (f"  ; {node.name}" if node.name else "")
 
@@ -29,7 +29,7 @@ def _lines(graph: Graph) -> Iterator[str]:
     for constant in graph.constants:
         yield f"  {_results([constant.result])} = {_constant(constant)}"
     for node in graph.nodes:
-        yield f"  {print_node(node)}"
+        yield f"  {_print_node(node)}"
         if isinstance(node.operation, Placeholder):
             yield from (f"    {line}" for line in _lines(node.operation.subgraph))
     for write in graph.writes:

@@ -1,4 +1,9 @@
-"""Rules G1 to G26, and those beyond spirv-val's that both forms of a graph can break."""
+"""The graph rules that a built graph and a SPIR-V module can both break.
+
+They are G1 to G26, and some beyond spirv-val's. Each form of graph has an adapter that makes a
+`Description` of it. A `place` is whatever the adapter needs to locate a fault, and the rules only
+hand it back.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +15,10 @@ import attrs
 
 
 class GraphCode(enum.Enum):
-    """A diagnostic's `code` is the member's name. Values 1 to 26 are rules G1 to G26."""
+    """A fault in a tensor graph.
+
+    A diagnostic's `code` is the member's name, and values 1 to 26 are rules G1 to G26.
+    """
 
     GraphInputCount = 1
     GraphWithoutOutput = 2
@@ -65,7 +73,10 @@ Fault = tuple[Where, GraphCode, str]
 
 @attrs.frozen
 class Type:
-    """Two types are the same if their keys are. Only an array of tensors has an `element`."""
+    """The type of a value.
+
+    Two types are the same if their keys are, and only an array of tensors has an `element`.
+    """
 
     key: object
     text: str = attrs.field(eq=False)
@@ -78,6 +89,8 @@ class Type:
 
 
 class Index(NamedTuple):
+    """An index of an input, of an output or of an element."""
+
     text: str
     is_int32: bool
     value: int | None = None  # if it is a known 32-bit integer
@@ -138,6 +151,8 @@ class Entry(Generic[Where]):
 
 @attrs.frozen
 class Description(Generic[Where]):
+    """All that the rules need to know of some graphs."""
+
     signatures: Sequence[Signature[Where]]
     constants: Sequence[Constant[Where]]
     entries: Sequence[Entry[Where]]
@@ -145,7 +160,7 @@ class Description(Generic[Where]):
 
 
 class _Side(NamedTuple):
-    """Inputs and outputs keep the same rules, under different codes."""
+    """The words and codes for inputs, or for outputs, which keep the same rules."""
 
     noun: str
     verb: str
@@ -301,7 +316,10 @@ def _repeats(side: _Side, accesses: Sequence[PortAccess[Where]]) -> Iterator[Fau
 
 
 def _unset(body: Body[Where], count: int) -> Iterator[Fault[Where]]:
-    """One element is enough to set an array. A write that names no output may mean any one."""
+    """The outputs that are never set.
+
+    One element is enough to set an array, and a write that names no output may mean any one.
+    """
     indices = [write.index.value for write in body.writes]
     strays = sum(index is None or not 0 <= index < count for index in indices)
     named = set(indices)

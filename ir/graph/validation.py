@@ -1,4 +1,4 @@
-"""The graph rules, which docs/reference/spirv.md lists, as they apply to an `ir.Graph`."""
+"""Checks an `ir.Graph`: its fields, its dataflow, and the rules of docs/reference/spirv.md."""
 
 from __future__ import annotations
 
@@ -18,9 +18,12 @@ from ir.types import Type
 
 
 def diagnostics(graph: Graph) -> list[Diagnostic]:
-    """Of a graph and its subgraphs. The kernels that nodes hold are for the caller to check."""
+    """The faults of a graph and its subgraphs.
+
+    The kernels that nodes hold are for the caller to check.
+    """
     found: list[Diagnostic] = []
-    for part in graphs_within(graph):
+    for part in _graphs_within(graph):
         # Every other rule, and the search for subgraphs, relies on the fields.
         if malformed := list(_field_faults(part)):
             return [place.diagnostic(code.name, text) for place, code, text in malformed]
@@ -29,7 +32,7 @@ def diagnostics(graph: Graph) -> list[Diagnostic]:
     return found
 
 
-def graphs_within(graph: Graph) -> Iterator[Graph]:
+def _graphs_within(graph: Graph) -> Iterator[Graph]:
     """The graph, then each of its subgraphs once, however deep they nest."""
     graphs, seen = [graph], {id(graph)}
     for part in graphs:
@@ -42,11 +45,13 @@ def graphs_within(graph: Graph) -> Iterator[Graph]:
 
 
 def nodes_within(graph: Graph) -> Iterator[tuple[GraphSite, Node]]:
-    for part in graphs_within(graph):
-        yield from placed_nodes(part)
+    for part in _graphs_within(graph):
+        yield from _placed_nodes(part)
 
 
 class GraphSite(NamedTuple):
+    """A part of a graph that a diagnostic points at."""
+
     graph: str
     part: str = ""
     location: Location | None = None
@@ -55,7 +60,7 @@ class GraphSite(NamedTuple):
         return self.holding(Diagnostic(code, text))
 
     def holding(self, inner: Diagnostic) -> Diagnostic:
-        """A fault in something that is here, such as a node's kernel."""
+        """Places a fault that is in something here, such as a node's kernel."""
         where = f"graph {self.graph!r}{self.part and ', '}{self.part}"
         location = inner.location or self.location
         return attrs.evolve(inner, message=f"{where}: {inner.message}", location=location)
@@ -64,17 +69,19 @@ class GraphSite(NamedTuple):
 Fault: TypeAlias = rules.Fault[GraphSite]
 
 
-def placed_nodes(graph: model.Graph) -> Iterator[tuple[GraphSite, model.Node]]:
+def _placed_nodes(graph: model.Graph) -> Iterator[tuple[GraphSite, model.Node]]:
     for position, node in enumerate(graph.nodes):
-        yield GraphSite(graph.name, f"node {node_name(graph, position)}", node.location), node
+        yield GraphSite(graph.name, f"node {_node_name(graph, position)}", node.location), node
 
 
-def node_name(graph: model.Graph, position: int) -> str:
+def _node_name(graph: model.Graph, position: int) -> str:
     name = graph.nodes[position].name
     return f"{position} ({name})" if name else str(position)
 
 
 def describe(graph: model.Graph) -> rules.Description[GraphSite]:
+    """Describes a built graph to the graph rules."""
+
     def access(verb: str, tensor: model.Tensor, of: model.Read | model.Write) -> _Access:
         place = GraphSite(graph.name, f"{verb} of {tensor}")
         elements = [] if of.element is None else [_index(of.element)]
@@ -123,6 +130,7 @@ def _variable(port: object) -> rules.Variable:
 
 
 def _data_faults(graph: model.Graph) -> Iterator[Fault]:
+    """Checks the data of constants and the names of ports."""
     for constant in graph.constants:
         place, type_ = GraphSite(graph.name, f"constant {constant.result}"), constant.result.type
         if constant.data is None:
@@ -150,6 +158,8 @@ def _data_faults(graph: model.Graph) -> Iterator[Fault]:
                         yield _entry_place(graph, entry), GraphCode.DuplicatePortName, text
                     names.add(port.name)
 
+
+# Fields
 
 _Need = tuple[str, Callable[[Any], bool]]
 
@@ -214,6 +224,7 @@ _NEEDS: dict[type, dict[str, _Need]] = {
 
 
 def _field_faults(graph: model.Graph) -> Iterator[Fault]:
+    """Checks that each field holds what its class declares, as far as no numbered rule says so."""
     owners: list[object] = [graph]
     seen: set[int] = set()
     for owner in owners:
@@ -229,12 +240,15 @@ def _field_faults(graph: model.Graph) -> Iterator[Fault]:
                     owners.append(item)
 
 
+# Dataflow
+
 _BEFORE_ANY_NODE = -1
 _MOST_NODES_SHOWN = 8
 
 
 def _dataflow_faults(graph: Graph) -> Iterator[Fault]:
-    nodes = list(placed_nodes(graph))
+    """Checks that each tensor is made once, before its use, with the type of its operation."""
+    nodes = list(_placed_nodes(graph))
     results = [
         *((_BEFORE_ANY_NODE, _place(graph, "read of", r.result), r.result) for r in graph.reads),
         *(
@@ -286,7 +300,7 @@ def _place(graph: Graph, role: str, tensor: Tensor) -> GraphSite:
 
 
 def _cycle(sources: dict[int, list[int]]) -> list[int]:
-    """Nodes of which each feeds the next, and the last feeds the first."""
+    """A cycle of nodes, of which each feeds the next and the last feeds the first; or nothing."""
     try:
         graphlib.TopologicalSorter(sources).prepare()
     except graphlib.CycleError as error:
@@ -295,7 +309,7 @@ def _cycle(sources: dict[int, list[int]]) -> list[int]:
 
 
 def _cycle_text(graph: Graph, cycle: list[int]) -> str:
-    names = [node_name(graph, at) for at in cycle[:_MOST_NODES_SHOWN]]
+    names = [_node_name(graph, at) for at in cycle[:_MOST_NODES_SHOWN]]
     if more := len(cycle) - len(names):
         names.append(f"{more} more")
     return f"it needs its own result, through nodes {' -> '.join([*names, names[0]])}"

@@ -1,4 +1,8 @@
-"""Comparisons, logic on flags, and selects."""
+"""The algebraic rules of constant folding, for integers, floats and flags.
+
+These look at how an operand was made, and at its range. The identities that need neither are in
+`ir.identities`.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +42,7 @@ _Rule: TypeAlias = Callable[..., Answer]
 
 
 class Folder(Walk):
-    """A rule takes it, the result's type and the sources. It gives an operand, a `Form` or None."""
+    """What the rules know of the program: how each value was made, where, and its range."""
 
     def __init__(self, program: Program) -> None:
         super().__init__(program)
@@ -118,7 +122,7 @@ def _sub(f: Folder, type: Type, a: Number, b: Number) -> Answer:
 
 
 def _loose_sum(f: Folder, total: Number, other: Number) -> tuple[Number, Imm] | None:
-    """`total` as x + constant, if to add the constant last costs no more."""
+    """Splits `total` into x and a constant, if to add the constant last costs no more."""
     inner = f.with_constant(total, "add")
     if not (inner and f.is_read_once(total) and f.is_here(total)):
         return None
@@ -131,7 +135,8 @@ def _factor(name: str, constant: Imm, type: Type) -> int:
     return (1 << shift_count(constant, type) if name == "shl" else constant.bits) & type.all_ones
 
 
-def _scaled(f: Folder, name: str, type: Type, a: Number, constant: Imm) -> Answer:
+def _scale(f: Folder, name: str, type: Type, a: Number, constant: Imm) -> Answer:
+    """The rule for a product with a constant, or a left shift by one."""
     factor = _factor(name, constant, type)
     if not factor:
         return Imm(0, type)
@@ -166,24 +171,26 @@ def _is_at_hand(f: Folder, type: Type, x: Number, factor: int) -> bool:
 
 
 def _mul(f: Folder, type: Type, a: Number, b: Number) -> Answer:
-    return _scaled(f, "mul", type, a, b) if isinstance(b, Imm) else None
+    return _scale(f, "mul", type, a, b) if isinstance(b, Imm) else None
 
 
 def _shl(f: Folder, type: Type, a: Number, b: Number) -> Answer:
     return (
-        _scaled(f, "shl", type, a, b) if isinstance(b, Imm) else _by_variable(f, "shl", type, a, b)
+        _scale(f, "shl", type, a, b)
+        if isinstance(b, Imm)
+        else _shift_by_variable(f, "shl", type, a, b)
     )
 
 
-def _by_variable(f: Folder, name: str, type: Type, a: Number, count: Number) -> Answer:
-    """A shift masks its count anyway."""
+def _shift_by_variable(f: Folder, name: str, type: Type, a: Number, count: Number) -> Answer:
+    """Drops a mask on a shift's count, since a shift masks its count anyway."""
     inner, mask = f.with_constant(count, "and"), 63 if type.size == 8 else 31
     return form(name, a, inner[1]) if inner and inner[2].bits & mask == mask else None
 
 
 def _shift_right(f: Folder, name: str, type: Type, a: Number, b: Number) -> Answer:
     if not isinstance(b, Imm):
-        return _by_variable(f, name, type, a, b)
+        return _shift_by_variable(f, name, type, a, b)
     count = shift_count(b, type)
     if name == "shr" and count >= type.bits:
         return Imm(0, type)
@@ -223,7 +230,7 @@ def _extreme(f: Folder, name: str, type: Type, a: Number, b: Number) -> Answer:
     if isinstance(a, Imm):
         return form(name, b, a)
     if isinstance(b, Imm):
-        lowest, highest = value_range(f, a)
+        lowest, highest = _value_range(f, a)
         if highest <= b.value:
             return a if name == "min" else b
         if lowest >= b.value:
@@ -231,7 +238,7 @@ def _extreme(f: Folder, name: str, type: Type, a: Number, b: Number) -> Answer:
     return None
 
 
-def value_range(f: Folder, operand: Number) -> tuple[int, int]:
+def _value_range(f: Folder, operand: Number) -> tuple[int, int]:
     type, greatest = operand.type, f.bound(operand).greatest
     return (0, greatest) if greatest <= type.highest else (type.lowest, type.highest)
 
@@ -282,22 +289,23 @@ def _reciprocal(divisor: int, greatest: int, bits: int) -> tuple[int, int]:
     return -(-(1 << bits + shift) // divisor), shift
 
 
-def _unsigned(f: Folder, type: Type, n: Number, divisor: int, greatest: int) -> Number:
+def _divide_unsigned(f: Folder, type: Type, n: Number, divisor: int, greatest: int) -> Number:
+    """Emits the quotient of an unsigned number that is at most `greatest`."""
     if divisor.bit_count() == 1:
         return f.compute("shr", type, n, divisor.bit_length() - 1)
     factor, shift = _reciprocal(divisor, greatest, type.bits)
     if factor <= type.all_ones:
         return f.compute("shr", type, f.compute("mul_high", type, n, factor), shift)
     if not divisor & 1:
-        return _unsigned(f, type, f.compute("shr", type, n, 1), divisor >> 1, greatest >> 1)
+        return _divide_unsigned(f, type, f.compute("shr", type, n, 1), divisor >> 1, greatest >> 1)
     # The factor has a bit too many, so n is added back, halved first so that nothing wraps.
     high = f.compute("mul_high", type, n, factor)
     half = f.compute("shr", type, f.compute("sub", type, n, high), 1)
     return f.compute("shr", type, f.compute("add", type, half, high), shift - 1)
 
 
-def _signed(f: Folder, type: Type, n: Number, divisor: int) -> Number:
-    """`divisor` is positive."""
+def _divide_signed(f: Folder, type: Type, n: Number, divisor: int) -> Number:
+    """Emits the quotient of a signed number and a positive divisor."""
     top = type.bits - 1
     if divisor == 1:
         return n
@@ -316,7 +324,7 @@ def _signed(f: Folder, type: Type, n: Number, divisor: int) -> Number:
 def divide(
     f: Folder, name: str, type: Type, n: Number, by: Number, *, may_multiply: bool
 ) -> Answer:
-    """`name` is quotient or remainder."""
+    """The rule for `quotient` or `remainder`, as `name` says, where the divisor is a constant."""
     if not isinstance(by, Imm) or not by.bits:
         return None
     divisor, greatest = abs(int(by.value)), f.bound(n).greatest
@@ -328,9 +336,9 @@ def divide(
     if name == "remainder" and divisor.bit_count() == 1 and (is_natural or divisor == 1):
         return form("and", n, Imm.of(divisor - 1, type))
     if is_natural:
-        quotient = seen_as(_unsigned(f, type.unsigned, n, divisor, greatest), type)
+        quotient = seen_as(_divide_unsigned(f, type.unsigned, n, divisor, greatest), type)
     else:
-        quotient = _signed(f, type, n, divisor)
+        quotient = _divide_signed(f, type, n, divisor)
     if name == "remainder":
         return form("sub", n, f.compute("mul", type, quotient, divisor))
     return quotient if by.value > 0 else form("sub", Imm(0, type), quotient)
@@ -395,7 +403,7 @@ FLOAT_RULES: dict[str, _Rule] = {
 
 
 def compare(f: Folder, condition: str, a: Number, b: Number) -> Answer:
-    """The form of a comparison has its condition for a name."""
+    """The rule for a comparison. The form that it gives has a condition for its name."""
     if isinstance(a, Imm):
         if isinstance(b, Imm):
             return FlagImm(fold_comparison(condition, a, b))
@@ -413,7 +421,7 @@ def compare(f: Folder, condition: str, a: Number, b: Number) -> Answer:
         return FlagImm(yes) if yes == no else flag if yes else form("flag_not", flag)
     if a.type.is_float:
         return None
-    lowest, highest = value_range(f, a)
+    lowest, highest = _value_range(f, a)
     if condition in ("eq", "ne"):
         return None if lowest <= b.value <= highest else FlagImm(condition == "ne")
     first, last = (fold_comparison(condition, Imm.of(end, a.type), b) for end in (lowest, highest))

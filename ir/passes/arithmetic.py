@@ -28,7 +28,7 @@ def mixes_types(instruction: Instruction) -> bool:
 
 
 def evaluate(editor: Editor, instruction: Instruction) -> tuple[VReg | None, VFlag | None]:
-    """Emits simple, unpredicated code in the editor's lanes, and writes only new temporaries.
+    """Emits an instruction as simple, unpredicated code that writes only new temporaries.
 
     Gives the result, unless that is Null, and the conditional modifier's truth, if there is one.
     """
@@ -36,29 +36,32 @@ def evaluate(editor: Editor, instruction: Instruction) -> tuple[VReg | None, VFl
     assert isinstance(target, Register | Null)
     modifier, wanted = instruction.modifier, not isinstance(target, Null)
     if modifier is None:
-        return _result(editor, instruction, target.type) if wanted else None, None
+        return _emit_result(editor, instruction, target.type) if wanted else None, None
     if instruction.opcode is CMP:
         sources = typed(instruction.sources)
         working = working_type(instruction, sources, target.type)
-        a, b = (_exact(editor, source, working) for source in sources)
+        a, b = (_emit_source(editor, source, working) for source in sources)
         truth = editor.compare(modifier.condition.name, a, b)
         if not wanted:
             return None, truth
         bits = editor.value("select", target.type.unsigned, truth, -1, 0)
         return bits.view(target.type), truth
-    value = _result(editor, instruction, target.type)
+    value = _emit_result(editor, instruction, target.type)
     return value if wanted else None, editor.compare(modifier.condition.name, value, 0)
 
 
-def _result(editor: Editor, instruction: Instruction, type: Type) -> VReg:
-    """The last instruction that this emits writes the result."""
+def _emit_result(editor: Editor, instruction: Instruction, type: Type) -> VReg:
+    """Emits the computation of an instruction's result.
+
+    The last instruction that it emits writes that result.
+    """
     opcode, name, saturate = instruction.opcode, instruction.opcode.name, instruction.saturate
     flags = instruction.sources[: opcode is SELECT]
     sources = typed(instruction.sources[len(flags) :])
     if name in SHIFTS:
         return _shift(editor, name, sources[0], sources[1], type)
     start, working = len(editor.code), working_type(instruction, sources, type)
-    args = [_exact(editor, source, working, opcode.has(Trait.INVERTS)) for source in sources]
+    args = [_emit_source(editor, source, working, opcode.has(Trait.INVERTS)) for source in sources]
     value = args[0]
     if name not in ("mov", "convert"):
         value = editor.register(working)
@@ -84,10 +87,10 @@ def _can_exceed(working: Type, result: Type) -> bool:
     return working.lowest < result.lowest or working.highest > result.highest
 
 
-def _exact(editor: Editor, source: Typed, working: Type, inverts: bool = False) -> Typed:
+def _emit_source(editor: Editor, source: Typed, working: Type, inverts: bool = False) -> Typed:
     """A source in the working type, with its modifiers applied."""
     if isinstance(source, Imm) or not is_modified(source):
-        return _converted(editor, source, working)
+        return _convert(editor, source, working)
     own = source.type
     absolute = source.absolute and (own.is_float or own.is_signed)
     if own is working and not inverts:
@@ -104,8 +107,8 @@ def _exact(editor: Editor, source: Typed, working: Type, inverts: bool = False) 
     return editor.value("not", working, value) if inverts else editor.value("mov", working, -value)
 
 
-def _converted(editor: Editor, value: Typed, type: Type) -> Typed:
-    """Between integers, or to a float type that is no narrower."""
+def _convert(editor: Editor, value: Typed, type: Type) -> Typed:
+    """Converts a value between integer types, or to a float type that is no narrower."""
     if value.type is type:
         return value
     if isinstance(value, Imm):
@@ -118,7 +121,7 @@ def _shift(editor: Editor, name: str, value: Typed, count: Typed, type: Type) ->
     if own is type:
         return editor.value(name, type, value, count)
     taken_as, working = shift_types(name, own, type)
-    value = _converted(editor, editor.view(value, taken_as), working)
+    value = _convert(editor, editor.view(value, taken_as), working)
     if working.size == 8 and type.size < 8:
         count = editor.value("and", count.type, count, 31)
     result = editor.value(name, working, value, count)

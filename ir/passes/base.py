@@ -1,4 +1,4 @@
-"""What a pass is."""
+"""A pass, and a pipeline: a sequence of passes, each known by its name."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Pass:
         return attrs.evolve(result, properties=result.properties | self.gives)
 
 
-def _named_apart(passes: Iterable[Pass]) -> tuple[Pass, ...]:
+def _make_names_unique(passes: Iterable[Pass]) -> tuple[Pass, ...]:
     if not isinstance(passes, Iterable):
         raise BuildError(f"the pipeline is a {type(passes).__name__}; give a list of passes")
     named: dict[str, Pass] = {}
@@ -54,9 +54,12 @@ def _named_apart(passes: Iterable[Pass]) -> tuple[Pass, ...]:
 
 @attrs.frozen(repr=False)
 class Pipeline:
-    """Passes in order. One whose name is taken gets a number: `remove-dead-code-2`."""
+    """A sequence of passes.
 
-    _passes: tuple[Pass, ...] = attrs.field(converter=_named_apart)
+    A pass whose name is taken gets a number, as in `remove-dead-code-2`.
+    """
+
+    _passes: tuple[Pass, ...] = attrs.field(converter=_make_names_unique)
 
     def __iter__(self) -> Iterator[Pass]:
         return iter(self._passes)
@@ -72,7 +75,7 @@ class Pipeline:
         if (before is None) == (after is None):
             raise BuildError("give the name of a pass as either before= or after=")
         at = self._position(before) if before is not None else self._position(after) + 1
-        *old, new = _named_apart((*self._passes, new))  # so that the others keep their names
+        *old, new = _make_names_unique((*self._passes, new))  # so that the others keep their names
         return Pipeline((*old[:at], new, *old[at:]))
 
     def without(self, *names: str) -> Pipeline:

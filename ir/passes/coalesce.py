@@ -1,4 +1,4 @@
-"""Gives both sides of a copy one register, where their values never have to differ."""
+"""Register coalescing: both sides of a copy get one register, if they never have to differ."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ir.program import Program, Property
 
 
 class _Groups:
-    """Disjoint sets of register indices."""
+    """A union-find structure over register indices."""
 
     def __init__(self) -> None:
         self.parents: dict[int, int] = {}
@@ -34,7 +34,7 @@ class _Groups:
 
 
 def _copies(program: Program, instruction: Instruction) -> Iterator[tuple[int, int]]:
-    """Pairs of whole registers, of which the first gets the second's bits."""
+    """The whole-register copies that an instruction makes, as pairs of target and source."""
     if instruction.opcode is not PARALLEL_COPY and instruction.opcode is not MOV:
         return
     if instruction.predicate or instruction.modifier or instruction.saturate:
@@ -56,8 +56,13 @@ def _copies(program: Program, instruction: Instruction) -> Iterator[tuple[int, i
             yield target.index, source.index
 
 
-def _conflicts(program: Program, liveness: ThreadLiveness, related: _Groups) -> dict[int, set[int]]:
-    """Among registers that copies connect: those live where each is written, and the reverse."""
+def _interference(
+    program: Program, liveness: ThreadLiveness, related: _Groups
+) -> dict[int, set[int]]:
+    """The interference graph, among the registers that copies connect.
+
+    Two interfere if one is live where the other is written.
+    """
     family = {index: related.find(index) for index in list(related.parents)}
     conflicts: dict[int, set[int]] = {index: set() for index in family}
     for position, block in enumerate(program.blocks):
@@ -90,7 +95,7 @@ def _conflicts(program: Program, liveness: ThreadLiveness, related: _Groups) -> 
     return conflicts
 
 
-def _renamed(block: Block, names: dict[int, int], touches: list[bool]) -> Block:
+def _rename_registers(block: Block, names: dict[int, int], touches: list[bool]) -> Block:
     def rename(operand: Operand) -> Operand:
         if isinstance(operand, Span) and isinstance(operand.start, VReg):
             return attrs.evolve(operand, start=rename(operand.start))  # type: ignore[arg-type]
@@ -101,13 +106,13 @@ def _renamed(block: Block, names: dict[int, int], touches: list[bool]) -> Block:
     code: list[Instruction] = []
     for instruction, touched in zip(block.instructions, touches, strict=False):
         if touched:
-            code += _without_idle_copies(with_writes(with_reads(instruction, rename), rename))
+            code += _drop_idle_copies(with_writes(with_reads(instruction, rename), rename))
         else:
             code.append(instruction)
     return attrs.evolve(block, instructions=code) if any(touches) else block
 
 
-def _without_idle_copies(instruction: Instruction) -> list[Instruction]:
+def _drop_idle_copies(instruction: Instruction) -> list[Instruction]:
     if instruction.opcode is not PARALLEL_COPY and instruction.opcode is not MOV:
         return [instruction]
     if instruction.modifier or instruction.saturate:
@@ -145,7 +150,7 @@ def _coalesce(program: Program) -> Program:
     ]
     for pair in pairs:
         related.join(*pair)
-    conflicts = _conflicts(program, liveness, related)
+    conflicts = _interference(program, liveness, related)
     for pair in pairs:
         kept, gone = sorted(map(merged.find, pair), key=lambda index: -len(conflicts[index]))
         if kept != gone and gone not in conflicts[kept]:
@@ -156,7 +161,9 @@ def _coalesce(program: Program) -> Program:
                 conflicts[kept].add(other)
     names = {i: kept for i in list(merged.parents) if (kept := merged.find(i)) != i}
     blocks = [
-        _renamed(block, names, [any(a.key in names for a in s.reads + s.writes) for s in steps])
+        _rename_registers(
+            block, names, [any(a.key in names for a in s.reads + s.writes) for s in steps]
+        )
         for block, steps in zip(program.blocks, liveness.steps, strict=True)
     ]
     return attrs.evolve(program, blocks=blocks) if names else program

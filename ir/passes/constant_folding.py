@@ -1,4 +1,4 @@
-"""Folds constants and applies identities, with no change to any result.
+"""Constant folding and algebraic simplification, with no change to any result.
 
 A constant goes last among sources that commute. What it leaves unread is dead code.
 """
@@ -31,6 +31,8 @@ _ON_NUMBERS = frozenset(opcode for opcode in PURE if opcode.types) - {opcodes.UN
 
 
 class _Constants(Folder):
+    """Applies the rules to each instruction, until none of them changes it."""
+
     def __init__(self, program: Program, may_multiply: bool) -> None:
         super().__init__(program)
         self._may_multiply = may_multiply
@@ -89,6 +91,7 @@ class _Constants(Folder):
         return result
 
     def _answer(self, step: Instruction, result: VReg | VFlag) -> Answer:
+        """What the rules make of a bare instruction."""
         opcode, name = step.opcode, step.opcode.name
         sources = cast("Sequence[Number]", step.sources)
         if opcode is opcodes.MOV or opcode is opcodes.FLAG_MOV:
@@ -117,6 +120,7 @@ class _Constants(Folder):
         return rule and rule(self, result.type, *sources)
 
     def _known(self, step: Instruction, result: VReg | VFlag) -> Operand | None:
+        """The constant that an `undef` or a system value is known to be, if any."""
         program, name = self.program, step.opcode.name
         if name == "undef":
             return zero_like(result)

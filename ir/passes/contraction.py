@@ -26,6 +26,7 @@ class _Contraction(Editor):
         self.fused: set[int] = set()  # the values that are no longer read
 
     def fuse(self, step: Instruction) -> bool:
+        """Emits an `fma` in place of a sum or a difference, if it can; tells whether it did."""
         if not step.contract or step.opcode not in (opcodes.ADD, opcodes.SUB):
             return False
         if not (is_bare(step) and self.values.is_value(step.results[0])):
@@ -52,7 +53,11 @@ class _Contraction(Editor):
     def _product(
         self, operand: Typed, result: Typed
     ) -> tuple[Sequence[Typed], bool, list[int]] | None:
-        """Its factors, whether it is negated on the way, and the values that go with it."""
+        """Finds the product that gives an operand.
+
+        The answer has its factors, whether it is negated on the way, and the values that fusing
+        leaves unread.
+        """
         values, negated, spent = self.values, False, []
         innermost = loops_of(values.graph).innermost
         while (step := values.definition(operand)) and values.uses(operand) == 1:

@@ -1,4 +1,8 @@
-"""Copy propagation within blocks, for variables that are not in SSA form."""
+"""Copy propagation: puts a copy's source in its readers.
+
+On SSA values it works over the whole program, and also drops block parameters that only ever get
+one value. On other variables it works within each block.
+"""
 
 from __future__ import annotations
 
@@ -21,19 +25,19 @@ from ir.passes.rewrite import (
 )
 from ir.program import Program, Property
 
-COPIES = (opcodes.MOV, opcodes.FLAG_MOV, opcodes.UNDEF)
+_COPIES = (opcodes.MOV, opcodes.FLAG_MOV, opcodes.UNDEF)
 
 
 def may_stand_in(values: Values, operand: Operand) -> bool:
-    """Whether any instruction may read it in place of a value."""
+    """Whether any instruction may read an operand in place of a value."""
     if isinstance(operand, VReg) and operand.index in values.invariants:
         return operand.region == SCALAR
     return values.is_stable(operand)
 
 
-def copied(values: Values, instruction: Instruction) -> Operand | None:
+def _copied_value(values: Values, instruction: Instruction) -> Operand | None:
     """What may stand in for the value that an instruction gives, if it is just a copy."""
-    if instruction.opcode in COPIES and values.is_value(instruction.results[0]):
+    if instruction.opcode in _COPIES and values.is_value(instruction.results[0]):
         is_unset = instruction.opcode is opcodes.UNDEF
         source = zero_like(instruction.results[0]) if is_unset else instruction.sources[0]
         if is_bare(instruction) and may_stand_in(values, source):
@@ -41,14 +45,16 @@ def copied(values: Values, instruction: Instruction) -> Operand | None:
     return None
 
 
-def identity(operand: Operand) -> object:
-    """It is equal for two views of the same bits that have one size and no modifier."""
+def _identity(operand: Operand) -> object:
+    """A key that is equal for two views of the same bits that have one size and no modifier."""
     if type(operand) is VReg:
         return operand.index, operand.offset, operand.region.vstride == 0
     return (operand.bits,) if type(operand) is Imm else operand
 
 
 class _Copies(Walk):
+    """Removes the copies and the trivial block parameters among SSA values."""
+
     def __init__(self, program: Program, keep_undef: bool) -> None:
         super().__init__(program)
         self.trivial: set[int] = set()
@@ -56,7 +62,7 @@ class _Copies(Walk):
         for key, instruction in self.values.definitions.items():
             if instruction is None or (keep_undef and instruction.opcode is opcodes.UNDEF):
                 continue
-            if source := copied(self.values, instruction):
+            if source := _copied_value(self.values, instruction):
                 self._sources[key] = source
         self._find_trivial_parameters()
 
@@ -69,7 +75,7 @@ class _Copies(Walk):
                 self.replace(parameter, self._original(parameter))
 
     def visit(self, instruction: Instruction) -> None:
-        if instruction.opcode in COPIES and key_of(instruction.results[0]) in self._sources:
+        if instruction.opcode in _COPIES and key_of(instruction.results[0]) in self._sources:
             self.replace(instruction.results[0], self._original(instruction.results[0]))
         else:
             self.code.append(instruction)
@@ -103,7 +109,7 @@ class _Copies(Walk):
             distinct: dict[object, Operand] = {}
             for argument in map(self._original, arguments[key]):
                 if key_of(argument) != key:
-                    distinct[identity(argument)] = argument
+                    distinct[_identity(argument)] = argument
                     if len(distinct) > 1:
                         break
             sources = list(distinct.values())
@@ -117,7 +123,7 @@ class _Copies(Walk):
 
 
 def propagate_values(program: Program, *, keep_undef: bool = False) -> Program:
-    """Leaves alone what is not in SSA form."""
+    """Propagates the copies of SSA values, and leaves other variables alone."""
     walk = _Copies(program, keep_undef)
     if walk.is_idle():
         return program
@@ -126,19 +132,24 @@ def propagate_values(program: Program, *, keep_undef: bool = False) -> Program:
 
 
 def eliminate_copies(program: Program, *, keep_undef: bool = False) -> Program:
-    """An `undef` counts as a copy of zero, unless it is kept for `sim.check` to follow."""
+    """Propagates all copies.
+
+    An `undef` counts as a copy of zero, unless it is kept for `sim.check` to follow.
+    """
     if Values(program).variables:
-        program = forward_local_copies(program)
+        program = _forward_local_copies(program)
     return propagate_values(program, keep_undef=keep_undef)
 
 
 propagate_copies = Pass("propagate-copies", eliminate_copies, needs=Property.CALLS)
 
 
+# Within one block, for variables that are not in SSA form
+
 _MOVES = (opcodes.MOV, opcodes.FLAG_MOV)
 
 
-def _copied(instruction: Instruction, others: set[int]) -> tuple[int, Operand] | None:
+def _copied_variable(instruction: Instruction, others: set[int]) -> tuple[int, Operand] | None:
     """The variable that a bare copy writes, and its source. No variable has a key in `others`."""
     if instruction.opcode not in _MOVES:
         return None
@@ -156,7 +167,7 @@ def _copied(instruction: Instruction, others: set[int]) -> tuple[int, Operand] |
 
 
 def _standing_in(new: Operand, old: Operand) -> Operand:
-    """`new`, seen as `old` is."""
+    """The operand `new`, with the type and the source modifiers of `old`."""
     if not isinstance(old, VReg):
         return new
     if isinstance(new, Imm):
@@ -167,26 +178,26 @@ def _standing_in(new: Operand, old: Operand) -> Operand:
     return VReg(new.index, old.type, negate=old.negate, absolute=old.absolute)
 
 
-def _redirected(producer: Instruction, key: int, result: Operand) -> Instruction:
+def _redirect_result(producer: Instruction, key: int, result: Operand) -> Instruction:
     return with_writes(
         producer, lambda old: _standing_in(result, old) if key_of(old) == key else old
     )
 
 
-def _coalesced(block: Block, others: set[int], reads: dict[int, int]) -> list[Instruction]:
-    """`t = op ...` then `x = mov t` becomes `x = op ...`, if nothing else reads t."""
+def _coalesce_in_block(block: Block, others: set[int], reads: dict[int, int]) -> list[Instruction]:
+    """Turns `t = op ...` and `x = mov t` into `x = op ...`, if nothing else reads t."""
     code: list[Instruction] = []
     written_at: dict[int, int] = {}
     touched_at: dict[int, int] = {}
     for instruction in block.instructions:
-        if copy := _copied(instruction, others):
+        if copy := _copied_variable(instruction, others):
             target, source = copy[0], key_of(copy[1])
             at = written_at.get(source, -1) if reads.get(source) == 1 else -1
             if at >= touched_at.get(target, 0) and written_at.get(target) != at:
                 producer = code[at]
                 # An undef stays on its own register, whose name `sim.check` reports.
                 if producer.predicate is None and producer.opcode is not opcodes.UNDEF:
-                    code[at] = _redirected(producer, source, instruction.results[0])
+                    code[at] = _redirect_result(producer, source, instruction.results[0])
                     written_at[target] = touched_at[target] = at
                     continue
         for key in map(key_of, instruction.writes()):
@@ -197,8 +208,8 @@ def _coalesced(block: Block, others: set[int], reads: dict[int, int]) -> list[In
     return code
 
 
-def _forwarded(block: Block, code: list[Instruction], others: set[int]) -> Block:
-    """Reads a copy's source in its place, while neither has been written since."""
+def _forward_in_block(block: Block, code: list[Instruction], others: set[int]) -> Block:
+    """Makes a block read each copy's source in its place, while neither has been written since."""
     written_at: dict[int, int] = {}
     copies: dict[int, Operand] = {}
 
@@ -215,7 +226,7 @@ def _forwarded(block: Block, code: list[Instruction], others: set[int]) -> Block
             if key not in others:
                 written_at[key] = position
                 copies.pop(key, None)
-        if copy := _copied(instruction, others):
+        if copy := _copied_variable(instruction, others):
             copies[copy[0]] = copy[1]
     terminator = block.terminator
     if terminator and copies:
@@ -223,9 +234,12 @@ def _forwarded(block: Block, code: list[Instruction], others: set[int]) -> Block
     return with_code(block, code, terminator)
 
 
-def forward_local_copies(program: Program) -> Program:
-    """The copies that it leaves unread are dead code."""
+def _forward_local_copies(program: Program) -> Program:
+    """Propagates copies within each block. The copies that it leaves unread are dead code."""
     values = Values(program)
     others = {NO_KEY, *values.memory, *values.invariants}
-    blocks = [_forwarded(b, _coalesced(b, others, values.reads), others) for b in program.blocks]
+    blocks = [
+        _forward_in_block(b, _coalesce_in_block(b, others, values.reads), others)
+        for b in program.blocks
+    ]
     return with_blocks(program, blocks)

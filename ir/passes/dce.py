@@ -1,4 +1,7 @@
-"""Numbers registers and flags in the order of their first use, and drops those that have none."""
+"""Dead-code elimination, and the renumbering that then drops unused registers and flags.
+
+Whatever no side effect depends on is dead: instructions, results, parameters and payload entries.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +30,7 @@ from ir.passes.rewrite import (
 )
 from ir.program import Program, Property
 
-PAYLOAD_ENTRIES = ("header", "local_id_x", "local_id_y", "local_id_z", "uniforms")
+_PAYLOAD_ENTRIES = ("header", "local_id_x", "local_id_y", "local_id_z", "uniforms")
 _EFFECTS = frozenset(opcode for opcode in opcodes.OPCODES.values() if opcode.has_side_effects)
 _MOST_ROUNDS = 4  # each finds what only the last round's dead code read from another block
 
@@ -69,7 +72,9 @@ def _is_unneeded(needed: set[int], parameter: Operand) -> bool:
     return isinstance(parameter, VReg | VFlag) and key_of(parameter) not in needed
 
 
-def _trimmed(step: Instruction, needed: set[int]) -> Instruction | None:
+def _trim_results(step: Instruction, needed: set[int]) -> Instruction | None:
+    """An instruction without its unneeded results, or None if all of it is dead."""
+
     def matters(result: Operand) -> bool:
         return type(result) is not Null and storage_key(result) in needed
 
@@ -97,7 +102,7 @@ def _trimmed(step: Instruction, needed: set[int]) -> Instruction | None:
     )
 
 
-def _swept(block: Block, needed: set[int]) -> Block:
+def _sweep_block(block: Block, needed: set[int]) -> Block:
     code = []
     for step in block.instructions:
         results = step.results
@@ -107,12 +112,12 @@ def _swept(block: Block, needed: set[int]) -> Block:
                 continue
             if step.opcode not in _EFFECTS and not step.volatile:
                 continue
-        if kept := _trimmed(step, needed):
+        if kept := _trim_results(step, needed):
             code.append(kept)
     return with_code(block, code)
 
 
-def _without_overwritten(
+def _remove_dead_stores(
     block: Block, variables: set[int], liveness: Liveness, out: int, unread: set[int]
 ) -> Block:
     """Drops writes to variables that are written again before any read.
@@ -140,16 +145,16 @@ def _without_overwritten(
     return with_code(block, kept[::-1])
 
 
-def _without_unneeded(program: Program) -> tuple[Program, set[int]]:
+def _mark_and_sweep(program: Program) -> tuple[Program, set[int]]:
     needed = _needed(program.blocks)
-    blocks = [_swept(block, needed) for block in program.blocks]
+    blocks = [_sweep_block(block, needed) for block in program.blocks]
     return with_blocks(program, without_parameters(blocks, partial(_is_unneeded, needed))), needed
 
 
-def _trimmed_payload(layout: PayloadLayout, used: set[int]) -> PayloadLayout:
+def _trim_payload(layout: PayloadLayout, used: set[int]) -> PayloadLayout:
     changes: dict[str, Any] = {
         name: None
-        for name in PAYLOAD_ENTRIES
+        for name in _PAYLOAD_ENTRIES
         if isinstance(entry := getattr(layout, name), VReg) and entry.index not in used
     }
     values = [value for value in layout.values if key_of(value.register) in used]
@@ -160,16 +165,16 @@ def _trimmed_payload(layout: PayloadLayout, used: set[int]) -> PayloadLayout:
 
 def _remove_dead_code(program: Program) -> Program:
     variables = Values(program).variables
-    program, needed = _without_unneeded(program)
+    program, needed = _mark_and_sweep(program)
     for _ in range(_MOST_ROUNDS if variables else 0):
         liveness, unread = liveness_of(program.blocks, variables), set[int]()
         pairs = zip(program.blocks, liveness.live_out, strict=True)
-        blocks = [_without_overwritten(b, variables, liveness, out, unread) for b, out in pairs]
+        blocks = [_remove_dead_stores(b, variables, liveness, out, unread) for b, out in pairs]
         program = with_blocks(program, blocks)
         if unread <= {NO_KEY}:  # nothing has lost a reader, so nothing more can be dead
             break
-        program, needed = _without_unneeded(program)
-    payload = _trimmed_payload(program.payload, needed)
+        program, needed = _mark_and_sweep(program)
+    payload = _trim_payload(program.payload, needed)
     return program if payload is program.payload else attrs.evolve(program, payload=payload)
 
 
@@ -177,7 +182,10 @@ remove_dead_code = Pass("remove-dead-code", _remove_dead_code, needs=Property.CA
 
 
 def renumber(program: Program) -> Program:
-    """The program has no functions."""
+    """Numbers registers and flags in the order of their first use, and drops those that have none.
+
+    The program has no functions.
+    """
     registers: dict[int, int] = {}
     flags: dict[int, int] = {}
     done: dict[int, VReg] = {}  # by identity, since readers tend to share their writer's operand
@@ -203,7 +211,7 @@ def renumber(program: Program) -> Program:
         return operand
 
     layout = program.payload
-    entries: dict[str, Any] = {name: renamed(getattr(layout, name)) for name in PAYLOAD_ENTRIES}
+    entries: dict[str, Any] = {name: renamed(getattr(layout, name)) for name in _PAYLOAD_ENTRIES}
     values = [
         attrs.evolve(value, register=cast("VReg | Grf", renamed(value.register)))
         for value in layout.values

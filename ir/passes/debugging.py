@@ -10,7 +10,7 @@ from ir.passes.base import Pass
 from ir.program import Program
 
 
-def _stripped(block: Block) -> Block:
+def _strip_block(block: Block) -> Block:
     kept = [i for i in block.instructions if not i.opcode.has(Trait.DEBUGS)]
     return block if len(kept) == len(block.instructions) else attrs.evolve(block, instructions=kept)
 
@@ -18,8 +18,8 @@ def _stripped(block: Block) -> Block:
 def _strip(program: Program) -> Program:
     if not any(i.opcode.has(Trait.DEBUGS) for i in program.instructions()):
         return program
-    functions = [attrs.evolve(f, blocks=map(_stripped, f.blocks)) for f in program.functions]
-    return attrs.evolve(program, blocks=map(_stripped, program.blocks), functions=functions)
+    functions = [attrs.evolve(f, blocks=map(_strip_block, f.blocks)) for f in program.functions]
+    return attrs.evolve(program, blocks=map(_strip_block, program.blocks), functions=functions)
 
 
 strip_debugging = Pass("strip-debugging", _strip)

@@ -1,4 +1,4 @@
-"""Rewrites a program one instruction at a time, with new registers and blocks as needed."""
+"""The two frames of a pass: `Editor` replaces instructions, and `Walk` also replaces values."""
 
 from __future__ import annotations
 
@@ -77,6 +77,7 @@ class Editor(Emitter):
         self.location, self.volatile = instruction.location, instruction.volatile
 
     def block_name(self, stem: str) -> str:
+        """A name that no block has yet."""
         while (name := f"{stem}.{next(self._serials)}") in self._names:
             pass
         self._names.add(name)
@@ -103,6 +104,7 @@ class Editor(Emitter):
         return self.finish(self.rewritten_blocks(expand), **changes)
 
     def rewritten_blocks(self, expand: Expand) -> list[Block]:
+        """The program's blocks, with each instruction expanded."""
         for block in self.program.blocks:
             self._open, self.code, changed = block, [], False
             for instruction in block.instructions:
@@ -139,7 +141,10 @@ class Editor(Emitter):
 
 
 class Walk(Editor):
-    """Visits each reachable instruction after the definitions of the values that it reads."""
+    """An editor that replaces values by others as it goes.
+
+    It visits each reachable instruction after the definitions of the values that it reads.
+    """
 
     def __init__(self, program: Program) -> None:
         super().__init__(program)
@@ -153,13 +158,17 @@ class Walk(Editor):
         self.code.append(instruction)
 
     def enter(self, block: Block) -> None:
-        """Comes before the block's instructions."""
+        """A hook that is called before a block's instructions are visited."""
 
     def leave(self, terminator: Terminator) -> Terminator:
+        """A hook that gives what replaces a block's terminator."""
         return terminator
 
     def replace(self, value: Operand, stable: Operand) -> None:
-        """What reads `value` from now on reads `stable`. The caller drops its definition."""
+        """Makes every later read of `value` read `stable`.
+
+        The caller drops the definition of `value`.
+        """
         key = key_of(value)
         if isinstance(stable, Imm) and key in self.values.modified:
             # A constant takes no source modifier, so those readers need the register.
@@ -171,6 +180,7 @@ class Walk(Editor):
         self.replacements[key] = stable
 
     def current(self, operand: Operand) -> Operand:
+        """What an operand reads now, after the replacements so far."""
         new = self.replacements.get(key_of(operand))
         if new is None:
             return operand
@@ -190,6 +200,7 @@ class Walk(Editor):
         )
 
     def walked_blocks(self) -> list[Block]:
+        """Visits the whole program, and gives the new blocks."""
         blocks, current, visit = list(self.program.blocks), self.current, self.visit
         for number in self.graph.order:
             self.block, self.code, block = number, [], blocks[number]

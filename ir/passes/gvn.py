@@ -1,4 +1,4 @@
-"""Reuses a value in place of a later instruction that would give the same."""
+"""Global value numbering: reuses a value where a later instruction would give the same."""
 
 from __future__ import annotations
 
@@ -27,12 +27,15 @@ _SIGNLESS = frozenset(opcodes.OPCODES[n] for n in ("add", "sub", "mul", "shl", "
 
 
 class _Earlier(NamedTuple):
+    """The results of an instruction that a later one may reuse, and where it stands."""
+
     results: list[Operand]
     block: int
     flags: int  # how many had been written
 
 
 def read_only_memory(program: Program) -> set[Operand]:
+    """The symbols and surfaces of a program's uniforms, which nothing writes."""
     surfaces = [Surface(u.surface) for u in program.uniforms if u.surface is not None]
     return {*surfaces, *(Symbol(uniform.name) for uniform in program.uniforms)}
 
@@ -47,7 +50,10 @@ class _Numbering(Walk):
         self._epochs = self._first_epochs()
 
     def _first_epochs(self) -> list[int]:
-        """A thread moves down the layout until it meets a backward edge, so layout order serves."""
+        """Numbers the state of memory at the start of each block.
+
+        A thread moves down the layout until it meets a backward edge, so layout order serves.
+        """
         graph, epochs, epoch = self.graph, [], 0
         orderly = all(above < block for block, above in graph.immediate.items())
         for number, block in enumerate(self.program.blocks):
@@ -85,6 +91,7 @@ class _Numbering(Walk):
         return self.graph.dominates(earlier.block, self.block)
 
     def _key(self, step: Instruction, results: list[Operand]) -> Hashable | None:
+        """A key that instructions with equal results have in common; None if not shareable."""
         opcode, values = step.opcode, self.values
         if opcode not in _SHARED or step.volatile or not all(map(values.is_value, results)):
             return None
@@ -108,7 +115,7 @@ class _Numbering(Walk):
 
 
 def _source_key(source: Operand, signless: bool) -> tuple[int | str | tuple[int, ...], ...]:
-    """Plain data, since operands are slow to hash. Any two can be ordered."""
+    """A source as plain data, since operands are slow to hash. Any two keys can be ordered."""
     if type(source) is VReg:
         region = source.region
         shape = () if region is PACKED else (region.vstride, region.width, region.hstride)

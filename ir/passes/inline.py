@@ -81,7 +81,7 @@ class _Inliner:
         return name
 
     def _split(self, blocks: Iterator[Block]) -> Iterator[Block | _Site]:
-        """The blocks cut at their calls, with a site where each callee's copy belongs."""
+        """The blocks cut at their calls, with a `_Site` where each callee's copy belongs."""
         for block in blocks:
             calls = [n for n, i in enumerate(block.instructions) if i.opcode is CALL]
             if not calls:

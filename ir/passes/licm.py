@@ -1,4 +1,4 @@
-"""Moves pure instructions out of loops that do not change their sources, while registers last."""
+"""Loop-invariant code motion, for as long as the registers are likely to last."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ _PER_LANE = (opcodes.GLOBAL_ID, opcodes.LOCAL_ID, opcodes.LOCAL_INDEX, opcodes.S
 
 
 class _Hoister:
+    """Moves pure instructions out of the loops that do not change their sources."""
+
     def __init__(self, program: Program) -> None:
         self.program, self.values = program, Values(program)
         self.graph = self.values.graph
@@ -28,7 +30,7 @@ class _Hoister:
         self.homes = dict(self.values.homes)
         self._read_only = read_only_memory(program)
 
-    def hoisted(self) -> Program:
+    def run(self) -> Program:
         graph, loops = self.graph, self.loops
         members = defaultdict(list)
         for number in graph.order:
@@ -89,9 +91,10 @@ class _Hoister:
         return True
 
     def _is_pure(self, step: Instruction) -> bool:
-        """A load at a computed offset stays, as it could go out of bounds where it did not run.
+        """Whether an instruction may run where it did not before.
 
-        So does a division by a variable, which could be by zero there.
+        A load at a computed offset may not, as it could go out of bounds there. Nor may a division
+        by a variable, which could be by zero there.
         """
         if step.opcode in (opcodes.QUOTIENT, opcodes.REMAINDER):
             return isinstance(step.sources[1], Imm) and bool(step.sources[1].bits)
@@ -123,7 +126,7 @@ class _Hoister:
         return sizes
 
     def _pressures(self, sizes: dict[int, int]) -> list[int]:
-        """For each block in a loop, the most bytes that are live at once."""
+        """The register pressure of each block in a loop: the most bytes that are live at once."""
         liveness = liveness_of(self.program.blocks, sizes)
         by_size: dict[int, int] = defaultdict(int)
         for key, bit in liveness.bit.items():
@@ -146,7 +149,7 @@ class _Hoister:
 
 
 def _hoist_invariants(program: Program) -> Program:
-    return _Hoister(program).hoisted() if loops_of(Values(program).graph).heads else program
+    return _Hoister(program).run() if loops_of(Values(program).graph).heads else program
 
 
 hoist_invariants = Pass("hoist-invariants", _hoist_invariants, needs=Property.CALLS)

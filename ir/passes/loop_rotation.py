@@ -1,4 +1,4 @@
-"""Tests a loop at its bottom too, so that each turn takes one branch and not two.
+"""Loop rotation: tests a loop at its bottom too, so that each turn takes one branch and not two.
 
 Lanes that jump back run the blocks there before any waiting lane runs anything. So a copy of those
 blocks in place of the jump changes nothing about which lanes run together.
@@ -18,7 +18,8 @@ _MOST_COPIED = 8  # blocks and instructions
 _KEPT_SINGLE = Trait.WRITES_MEMORY | Trait.ORDERS | Trait.CROSS_LANE
 
 
-def _rotated(program: Program, positions: dict[str, int], latch: Block) -> Block:
+def _rotate_latch(program: Program, positions: dict[str, int], latch: Block) -> Block:
+    """A latch with a copy of its loop's test in place of its jump, if that test is small."""
     end, at = latch.terminator, positions[latch.name]
     copied: list[Instruction] = []
     for passed in range(_MOST_COPIED):
@@ -42,7 +43,7 @@ def _rotated(program: Program, positions: dict[str, int], latch: Block) -> Block
 
 def _rotate(program: Program) -> Program:
     positions = {block.name: position for position, block in enumerate(program.blocks)}
-    blocks = [_rotated(program, positions, block) for block in program.blocks]
+    blocks = [_rotate_latch(program, positions, block) for block in program.blocks]
     if all(new is old for new, old in zip(blocks, program.blocks, strict=True)):
         return program
     properties = program.properties & ~Property.PARALLEL_COPIES

@@ -1,4 +1,9 @@
-"""Parallel copies become moves, in an order that overwrites nothing still to be read."""
+"""The way out of SSA form: block parameters become parallel copies, and those become moves.
+
+No edge is split, since a new block could change which lanes run together. Each parameter gets a
+second register, which every predecessor fills before it branches and the block then reads.
+Coalescing removes most of those copies.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +29,7 @@ class _Parameters:
             for block in program.blocks
         }
 
-    def lowered(self, block: Block) -> Block:
+    def lower_block(self, block: Block) -> Block:
         e, terminator = self.e, block.terminator
         if not block.parameters and not any(edge.arguments for edge in block.edges):
             return block
@@ -60,7 +65,7 @@ class _Parameters:
 
 def _lower_parameters(program: Program) -> Program:
     parameters = _Parameters(program)
-    blocks = [parameters.lowered(block) for block in program.blocks]
+    blocks = [parameters.lower_block(block) for block in program.blocks]
     return parameters.e.finish(blocks, properties=program.properties & ~Property.PARALLEL_COPIES)
 
 
@@ -70,7 +75,7 @@ lower_parameters = Pass(
 
 
 def _storage(operand: Operand) -> Hashable:
-    """Operands with different answers cannot overlap."""
+    """A key for where an operand lives. Operands with different keys cannot overlap."""
     if isinstance(operand, VReg):
         return operand.index
     if isinstance(operand, VFlag):
@@ -78,13 +83,14 @@ def _storage(operand: Operand) -> Hashable:
     return "constant" if isinstance(operand, Imm | FlagImm) else "physical"
 
 
-def _saved(e: Editor, source: Operand) -> Operand:
+def _save(e: Editor, source: Operand) -> Operand:
     spare = e.register(source.type) if isinstance(source, RegisterOperand) else e.flag()
     e.copy(spare, source)
     return spare
 
 
-def _sequence(e: Editor, copy: Instruction) -> None:
+def _sequentialize(e: Editor, copy: Instruction) -> None:
+    """Emits a parallel copy as moves, in an order that overwrites nothing still to be read."""
     pairs = zip(copy.results, copy.sources, strict=True)
     moves = [[to, source] for to, source in pairs if to != source and not isinstance(to, Null)]
     readers = Counter(_storage(source) for _, source in moves)
@@ -106,7 +112,7 @@ def _sequence(e: Editor, copy: Instruction) -> None:
                 release(source)
         else:  # only cycles are left: a spare register opens one
             move = next(move for move in unsaved if _storage(move[0]) in blocked)
-            source, move[1] = move[1], _saved(e, move[1])
+            source, move[1] = move[1], _save(e, move[1])
             readers[_storage(move[1])] += 1
             release(source)
 
@@ -116,7 +122,7 @@ def _lower_parallel_copies(program: Program) -> Program:
 
     def expand(instruction: Instruction) -> bool:
         if instruction.opcode is PARALLEL_COPY:
-            _sequence(e, instruction)
+            _sequentialize(e, instruction)
         return instruction.opcode is PARALLEL_COPY
 
     return e.rewrite(expand)

@@ -1,4 +1,4 @@
-"""Replaces parts of code. Each function gives the same object when nothing changes."""
+"""Functions that replace parts of code. Each gives the same object when nothing changes."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ Replace: TypeAlias = Callable[
 
 
 def same(new: Sequence[object], old: Sequence[object]) -> bool:
+    """Whether two sequences hold the very same objects."""
     return len(new) == len(old) and all(map(operator.is_, new, old))
 
 
@@ -39,7 +40,7 @@ def zero_like(operand: Operand) -> Imm | FlagImm:
     return Imm(0, operand.type) if isinstance(operand, RegisterOperand) else FlagImm(False)
 
 
-def _rebuilt(
+def _rebuild(
     old: Instruction,
     results: Sequence[Operand],
     sources: Sequence[Operand],
@@ -72,7 +73,7 @@ def with_sources(instruction: Instruction, sources: Sequence[Operand]) -> Instru
     old = instruction
     if same(sources, old.sources):
         return old
-    return _rebuilt(old, old.results, sources, old.predicate, old.modifier)
+    return _rebuild(old, old.results, sources, old.predicate, old.modifier)
 
 
 def with_reads(instruction: Instruction, replace: Replace) -> Instruction:
@@ -81,7 +82,7 @@ def with_reads(instruction: Instruction, replace: Replace) -> Instruction:
     predicate = old.predicate and _predicate_with(old.predicate, replace)
     if predicate is old.predicate and same(sources, old.sources):
         return old
-    return _rebuilt(old, old.results, sources, predicate, old.modifier)
+    return _rebuild(old, old.results, sources, predicate, old.modifier)
 
 
 def with_writes(instruction: Instruction, replace: Replace) -> Instruction:
@@ -91,18 +92,18 @@ def with_writes(instruction: Instruction, replace: Replace) -> Instruction:
         modifier = ConditionalModifier(modifier.condition, cast("Flag", flag))
     elif same(results, old.results):
         return old
-    return _rebuilt(old, results, old.sources, old.predicate, modifier)
+    return _rebuild(old, results, old.sources, old.predicate, modifier)
 
 
 def with_operands(instruction: Instruction, replace: Replace) -> Instruction:
-    """Replaces the reads, then the writes."""
+    """The instruction with its reads replaced, and then its writes."""
     old = instruction
     if old.predicate or old.modifier:
         return with_writes(with_reads(old, replace), replace)
     sources, results = tuple(map(replace, old.sources)), tuple(map(replace, old.results))
     if same(results, old.results) and same(sources, old.sources):
         return old
-    return _rebuilt(old, results, sources, None, None)
+    return _rebuild(old, results, sources, None, None)
 
 
 def with_edges(terminator: Terminator, edges: Sequence[Edge]) -> Terminator:

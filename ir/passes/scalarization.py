@@ -1,4 +1,4 @@
-"""Keeps uniform values in one element, computed once by a NoMask instruction of one lane.
+"""Scalarization: a uniform value takes one element, and one lane computes it under NoMask.
 
 A branch on such a value reads channel 0's bit, and so shows that it does not diverge.
 """
@@ -56,16 +56,16 @@ class _Scalars:
         if instruction.opcode is not PARALLEL_COPY:
             result = instruction.results[0] if instruction.opcode is MOV else None
             if not (isinstance(result, VReg) and self._header_dword(result)):
-                yield self._rewritten(instruction)
+                yield self._rewrite(instruction)
             return
         # The scalars come second, as the others may read what they overwrite.
         for scalars in (False, True):
             pairs = zip(instruction.results, instruction.sources, strict=True)
             if kept := [pair for pair in pairs if self.is_scalar(pair[0]) == scalars]:
                 results, sources = zip(*kept, strict=True)
-                yield self._rewritten(attrs.evolve(instruction, results=results, sources=sources))
+                yield self._rewrite(attrs.evolve(instruction, results=results, sources=sources))
 
-    def _rewritten(self, instruction: Instruction) -> Instruction:
+    def _rewrite(self, instruction: Instruction) -> Instruction:
         sources = tuple(map(self._source, instruction.sources))
         if not self._runs_once(instruction):
             is_same = same(sources, instruction.sources)

@@ -51,6 +51,7 @@ _NEVER_SIMPLE = frozenset((opcodes.UNDEF, opcodes.SURFACE_READ, opcodes.SURFACE_
 
 
 def is_simple(instruction: Instruction, width: int) -> bool:
+    """Whether an instruction is in simple form."""
     opcode = instruction.opcode
     if opcode in _NEVER_SIMPLE or (instruction.predicate and is_plain(instruction, width)):
         return False
@@ -157,7 +158,10 @@ class _Simplifier:
             editor.emit("select", target, predicate.flag, chosen, other)
 
     def _zero_at_entry(self, target: Operand) -> None:
-        """It starts at zero anyway, but a valid program writes what it reads."""
+        """Writes zero to a variable on entry.
+
+        It starts at zero anyway, but a valid program writes what it reads.
+        """
         editor = self.editor
         if isinstance(target, VFlag):
             key, opcode = ~target.index, opcodes.FLAG_MOV
@@ -186,7 +190,10 @@ class _Simplifier:
         editor.cut(Jump(after), after)
 
     def _single_accesses(self, instruction: Instruction) -> list[Instruction]:
-        """All offsets are computed first, as a load may overwrite their source."""
+        """Splits an access into loads or stores of one dword.
+
+        All offsets are computed first, as a load may overwrite their source.
+        """
         opcode, (memory, start, *values) = instruction.opcode, instruction.sources
         if opcode not in (opcodes.LOAD, opcodes.SURFACE_READ, opcodes.SURFACE_WRITE):
             return [instruction]

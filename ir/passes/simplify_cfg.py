@@ -1,4 +1,6 @@
-"""Removes blocks and branches, and keeps which lanes run each instruction together.
+"""Simplifies the control-flow graph: jump threading, if-conversion and the merging of blocks.
+
+None of them changes which lanes run an instruction together.
 
 An empty block that sends lanes forward only moves them on before their target can run. A block
 whose only predecessor jumps to it from just above runs next, with the same lanes.
@@ -44,7 +46,7 @@ class _Node:
         self.heads_loop = False
         self.next = place + 1  # no block that is left lies before this place
 
-    def finished(self) -> Block:
+    def finish(self) -> Block:
         old, code = self.block, list(self.code)
         if self.terminator is old.terminator and same(code, old.instructions):
             return old
@@ -53,7 +55,9 @@ class _Node:
         )
 
 
-class _Flow(Editor):
+class _Round(Editor):
+    """One round of simplification, from the last block to the first."""
+
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self.values = Values(program)
@@ -65,13 +69,13 @@ class _Flow(Editor):
             node.entries = len(sources) + (node.place == 0)
             node.heads_loop = any(source >= node.place for source in sources)
 
-    def simplified(self) -> Program:
+    def simplify(self) -> Program:
         for node in reversed(self._nodes):
             while node.entries and (
-                self._forward(node) or self._flatten(node) or self._merge(node)
+                self._thread_jumps(node) or self._if_convert(node) or self._merge(node)
             ):
                 pass
-        blocks = [node.finished() for node in self._nodes if node.entries]
+        blocks = [node.finish() for node in self._nodes if node.entries]
         if same(blocks, self.program.blocks):
             return self.program
         return finish_reachable(self, with_valid_merges(blocks, self._moved))
@@ -80,7 +84,7 @@ class _Flow(Editor):
         return self.values.is_stable(operand) or key_of(operand) in self._made
 
     def _end_with(self, node: _Node, terminator: Terminator) -> None:
-        """Blocks that nothing then leads to go."""
+        """Gives a block a new terminator, and removes the blocks that nothing then leads to."""
         for edge in terminator.edges:
             self._named[edge.target].entries += 1
         lost, node.terminator = list(node.terminator.edges), terminator
@@ -98,7 +102,8 @@ class _Flow(Editor):
         parameters = self._named[edge.target].block.parameters
         return all(map(self._is_stable, (*edge.arguments, *parameters)))
 
-    def _forward(self, node: _Node) -> bool:
+    def _thread_jumps(self, node: _Node) -> bool:
+        """Threads a block's edges past empty blocks; tells whether any changed."""
         edges = [self._past_empty_block(node, edge) for edge in node.terminator.edges]
         if same(edges, node.terminator.edges):
             return False
@@ -149,8 +154,8 @@ class _Flow(Editor):
             return None
         return second.taken if holds != second.predicate.invert else second.otherwise
 
-    def _flatten(self, node: _Node) -> bool:
-        """Makes a jump of a branch whose sides meet at once, or after a little pure code."""
+    def _if_convert(self, node: _Node) -> bool:
+        """If-converts a branch whose sides meet at once, or after a little pure code."""
         branch = node.terminator
         if not isinstance(branch, Branch):
             return False
@@ -201,6 +206,7 @@ class _Flow(Editor):
         )
 
     def _choice(self, flag: Operand, yes: Operand, no: Operand) -> Operand:
+        """Emits the choice between two edge arguments, which are numbers or flags."""
         if yes == no:
             return yes
         if isinstance(yes, VReg | Imm):
@@ -224,6 +230,7 @@ class _Flow(Editor):
         return flag
 
     def _merge(self, node: _Node) -> bool:
+        """Merges a block with the next in the layout, if its jump is the only way there."""
         if not isinstance(node.terminator, Jump):
             return False
         nodes, edge = self._nodes, node.terminator.edge
@@ -249,7 +256,7 @@ class _Flow(Editor):
 def _simplify(program: Program) -> Program:
     program = finish_reachable(Editor(program), program.blocks)
     for _ in range(_MOST_ROUNDS):
-        simpler = _Flow(program).simplified()
+        simpler = _Round(program).simplify()
         if simpler is program:
             break
         program = propagate_values(simpler)

@@ -1,4 +1,4 @@
-"""Gives each write of a lane variable a register or flag of its own, joined by block parameters.
+"""SSA construction: each write of a lane variable gets its own register, and phis are parameters.
 
 A variable that is written under a predicate stays as it is; simple form has none.
 """
@@ -39,7 +39,7 @@ class _Renamer(Editor):
         self._undo: list[tuple[int, int]] = []
         self._joins = self._place_parameters()
 
-    def renamed(self) -> Program:
+    def rename(self) -> Program:
         blocks, graph = list(self.program.blocks), self.graph
         for key in self.liveness.variables(self.liveness.live_in[0]):
             variable = self._written(self._operand(key))
@@ -53,7 +53,7 @@ class _Renamer(Editor):
                 self._current.update(reversed(self._undo[length:]))
                 del self._undo[length:]
             path.append((number, len(self._undo)))
-            blocks[number] = self._renamed_block(blocks[number], number)
+            blocks[number] = self._rename_block(blocks[number], number)
         if start:  # the entry block has parameters, so the prologue has a block of its own
             first, *blocks = self._with_prologue(blocks)
             jump = Jump(Edge(blocks[0].name, start))
@@ -65,7 +65,10 @@ class _Renamer(Editor):
         return self.finish(blocks, properties=properties)
 
     def _place_parameters(self) -> list[list[int]]:
-        """At the iterated dominance frontier of a variable's writes, where it is live."""
+        """The variables that each block takes as new parameters.
+
+        They go at the iterated dominance frontier of a variable's writes, where it is live.
+        """
         liveness, frontiers = self.liveness, self.graph.frontiers
         fresh = []  # for each block, the variables whose writes have not yet been passed on
         for block in self.program.blocks:
@@ -84,7 +87,7 @@ class _Renamer(Editor):
                     fresh[join] |= added
         return [liveness.variables(bits) for bits in joins]
 
-    def _renamed_block(self, block: Block, number: int) -> Block:
+    def _rename_block(self, block: Block, number: int) -> Block:
         joined = map(self._operand, self._joins[number])
         parameters = [self._written(item) for item in (*block.parameters, *joined)]
         code = [
@@ -129,7 +132,10 @@ class _Renamer(Editor):
 
 
 def _split_parallel_copies(program: Program) -> Program:
-    """Nothing in a parallel copy reads a value that it gives, so those can be copied first."""
+    """Takes the copies that define SSA values out of parallel copies.
+
+    Nothing in a parallel copy reads a value that it gives, so those can be copied first.
+    """
     values, editor = Values(program), Editor(program)
 
     def split(step: Instruction) -> bool:
@@ -157,7 +163,7 @@ def _build_ssa(program: Program) -> Program:
     program = finish_reachable(Editor(program), program.blocks)
     values = Values(program)
     if variables := values.variables - values.predicated:
-        program = _Renamer(program, variables).renamed()
+        program = _Renamer(program, variables).rename()
     return propagate_values(_split_parallel_copies(program))
 
 

@@ -1,4 +1,4 @@
-"""Keeps a program valid when paths through it are removed."""
+"""Removes unreachable blocks, and keeps the program valid without them."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ from ir.program import Program
 
 
 def with_valid_merges(blocks: Sequence[Block], moved: Mapping[str, str]) -> list[Block]:
-    """`moved` says where a block's lanes now go. An annotation that no longer fits is dropped."""
+    """The blocks with their merge annotations mended, or dropped where they no longer fit.
+
+    `moved` says where the lanes of a removed block now go.
+    """
     place = {block.name: number for number, block in enumerate(blocks)}
 
     def followed(name: str) -> str:
@@ -57,7 +60,10 @@ def finish_reachable(editor: Editor, blocks: Sequence[Block]) -> Program:
 
 
 def _zero_unwritten(editor: Editor, blocks: Sequence[Block]) -> None:
-    """A read is invalid once no write leads to it, so this spells out the zero that it finds."""
+    """Writes zero, on entry, to what is read but no longer written.
+
+    Such a read would be invalid, though zero is what it finds.
+    """
     values, registers = Values(editor.program), editor.registers
     keys = [
         key

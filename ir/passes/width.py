@@ -1,4 +1,4 @@
-"""The same kernel at another dispatch width.
+"""Changes the dispatch width of a kernel.
 
 A register is per-lane if every instruction at the dispatch width keeps each lane inside a slot of
 its own. Such registers and instructions scale. Scalar code stays as it is, and may also touch the
@@ -187,7 +187,7 @@ class _Rescaler:
         return end
 
     def _operands(self, operands: Sequence[Operand]) -> list[Operand]:
-        """With each region respelt as a plain stride, which holds at any execution size."""
+        """The operands with each region respelt as a plain stride, which suits any width."""
         return [
             operand.view(region=Region.stride(operand.region.hstride))
             if isinstance(operand, VReg) and operand.region.width != 1

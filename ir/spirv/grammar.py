@@ -1,4 +1,4 @@
-"""Each SPIR-V opcode's name, and which of its operands are ids.
+"""Each SPIR-V opcode's name, which of its operands are ids, and checks on its literals.
 
 A signature has one letter for each operand. Those after `|` may be left out, and `*` repeats the
 letter before it.
@@ -32,6 +32,8 @@ class OperandError(Exception):
 
 
 class Opcode(NamedTuple):
+    """A SPIR-V opcode, and the form of its operands."""
+
     number: int
     name: str
     has_type: bool
@@ -103,7 +105,7 @@ def id_positions(opcode: Opcode, operands: Sequence[int], case_words: int = 1) -
 
 @functools.cache
 def _fixed_positions(number: int, count: int) -> tuple[int, ...] | None:
-    """The answer where the count of operands decides it, as it does if each is one word."""
+    """The indexes of the ids, if the count of operands decides them, as when each is one word."""
     opcode = OPCODES[number]
     letters = opcode.letters[:count]
     if count < opcode.required or letters.strip("in"):
@@ -163,6 +165,7 @@ def _inner_ids(number: int, operands: Sequence[int]) -> Sequence[int]:
     return id_positions(inner, operands)
 
 
+# Literals are checked where a corrupted one would otherwise be ignored or misread.
 # Extensions take their numbers from this range, and we do not list them all.
 _EXTENSION_NUMBERS = range(4096, 1 << 15)
 

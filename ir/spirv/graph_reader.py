@@ -1,4 +1,4 @@
-"""Turns a module's specialization constants into plain ones."""
+"""Reads one graph of a SPV_ARM_graph module."""
 
 from __future__ import annotations
 
@@ -26,14 +26,12 @@ from ir.graph.model import (
 )
 from ir.operands import Imm
 from ir.spirv.enums import Decoration
-from ir.spirv.module import Inst, Module, Source, read_module, read_string
+from ir.spirv.module import NOTE_SETS, Inst, Module, Source, read_module, read_string
 from ir.spirv.tosa import Definitions, FaultError, UnknownError, instruction_set, read_call
 from ir.spirv.translate.annotations import Annotations
 from ir.spirv.translate.context import Context
 from ir.spirv.translate.definitions import read_definitions
 from ir.spirv.validation import validate_module
-
-_NOTE_SETS = ("NonSemantic.", "DebugInfo", "OpenCL.DebugInfo.")
 
 
 def graph_from_spirv(
@@ -54,7 +52,7 @@ def graph_from_spirv(
         if id not in known:
             listed = ", ".join(map(str, known)) or "none"
             raise BuildError(f"{module.file} has no graph constant {id!r}; it has {listed}")
-    specialized = at_defaults(module)
+    specialized = _specialize_to_defaults(module)
     if specialized is not module:
         try:
             validate_module(specialized)
@@ -159,7 +157,7 @@ class _Reader:
                 self._writes.append(Write(value, *self._indices(inst.operands[1:])))
             case "CompositeExtract":
                 self._extract(inst)
-            case "ExtInst" if not instruction_set(definitions, inst).startswith(_NOTE_SETS):
+            case "ExtInst" if not instruction_set(definitions, inst).startswith(NOTE_SETS):
                 call = read_call(definitions, inst)
                 inputs = tuple(map(self._value, call.inputs))
                 outputs = (self._define(inst.result_id, call.result),)
@@ -172,7 +170,7 @@ class _Reader:
                 raise UnknownError(f"Op{inst.name} in a graph")
 
     def _extract(self, inst: Inst) -> None:
-        """An element of an input that was read whole becomes a read of that element."""
+        """Turns an element of an input that was read whole into a read of that element."""
         array, path = self._value(inst.operands[0]), inst.operands[1:]
         if not isinstance(array.type, TensorArrayType) or len(path) != 1:
             raise UnknownError("OpCompositeExtract of anything but a tensor from an input array")
@@ -230,8 +228,12 @@ class _Reader:
         return array.tobytes()
 
 
-def at_defaults(module: Module) -> Module:
-    """The same module if it has none. An OpSpecConstantOp that gives no number is left as it is."""
+def _specialize_to_defaults(module: Module) -> Module:
+    """Turns a module's specialization constants into plain ones, at their defaults.
+
+    A module that has none is returned as it is. An OpSpecConstantOp that gives no number is left
+    alone.
+    """
     names = {inst.name for inst in module.instructions}
     if not any(name.startswith("SpecConstant") for name in names):
         return module

@@ -28,6 +28,8 @@ MAX_MODULE_BYTES = 16 << 20
 MAX_INSTRUCTIONS = 1_000_000
 MAGIC = 0x07230203
 _BYTE_ORDERS = {MAGIC.to_bytes(4, "little"): "little", MAGIC.to_bytes(4, "big"): "big"}
+# How the names start of the instruction sets that only describe the code.
+NOTE_SETS = ("NonSemantic.", "DebugInfo", "OpenCL.DebugInfo.")
 _HEADER_WORDS = 5
 _VERSIONS = {1 << 16 | minor << 8: (1, minor) for minor in range(7)}
 
@@ -44,7 +46,7 @@ class Inst(NamedTuple):
 
 @attrs.frozen(eq=False)
 class Module:
-    """Instructions whose operands fit their opcodes. Nothing more has been checked."""
+    """A module's instructions, whose operands fit their opcodes. Nothing more has been checked."""
 
     file: str
     version: tuple[int, int]
@@ -57,6 +59,10 @@ class Module:
 
     def location(self, inst: Inst) -> Location:
         return self._location_at(inst.offset)
+
+    def string(self, id: int) -> str:
+        """The text of an OpString, or the name in an OpExtInstImport."""
+        return read_string(self.definitions[id].operands, 0)[0]
 
     def error(self, inst: Inst, message: str) -> ParseError:
         return self.error_at(inst.offset, f"Op{inst.name}: {message}")
@@ -138,7 +144,7 @@ def _load(data: object, file: str) -> tuple[str, bytes]:
 
 
 def _read_file(file: str) -> bytes | None:
-    """The content, or None if it is over the limit, as that of a pipe may be without end."""
+    """The bytes of a file, or None if they are over the limit, since a pipe may have no end."""
     chunks: list[bytes] = []
     size = 0
     try:

@@ -1,4 +1,4 @@
-"""The TOSA.001000.1 instruction set, and its instructions as graph operators."""
+"""Decodes a graph module's tensor types, its constants and its TOSA.001000.1 instructions."""
 
 from __future__ import annotations
 
@@ -16,15 +16,18 @@ _COMPOSITES = ("ConstantComposite", "ConstantCompositeReplicateEXT")
 
 
 class UnknownError(Exception):
-    """Something that may be right, but that we cannot know or do not support."""
+    """The module has something that may be right, but that we cannot know or do not support."""
 
 
 class FaultError(Exception):
-    """Something that is wrong. The caller knows the place, and reports it."""
+    """The module has something that is wrong. The caller knows the place, and reports it."""
 
 
 class Definitions:
-    """Look-ups by id. `given` finds the data of an OpGraphConstantARM."""
+    """The types and constants of a graph module, by id.
+
+    `given` finds the data of an OpGraphConstantARM.
+    """
 
     def __init__(
         self, module: Module, given: Callable[[Inst, TensorType], bytes] | None = None
@@ -43,7 +46,10 @@ class Definitions:
         return self[self[value].type_id]
 
     def number_type(self, id: int) -> Type:
-        """Integers are signed, whatever their type says: in TOSA the operator decides that."""
+        """The element type with this id.
+
+        Integers are signed, whatever their type says: in TOSA the operator decides that.
+        """
         inst = self[id]
         if inst.name == "TypeBool":
             raise UnknownError("the element type bool")
@@ -135,7 +141,7 @@ class Definitions:
         return data
 
     def _slice(self, id: int, whole: TensorType) -> bytes:
-        """A constituent of a tensor: a tensor of one rank less, or at rank 1 a scalar."""
+        """The bytes of a tensor's constituent: a tensor of one rank less, or at rank 1 a scalar."""
         if len(whole.shape) > 1:
             inner = TensorType(whole.element, whole.shape[1:])
             if self.any_tensor_type(self[id].type_id) == inner:
@@ -171,6 +177,8 @@ class Definitions:
 def _not_constant(inst: Inst) -> UnknownError:
     return UnknownError(f"an Op{inst.name} (%{inst.result_id}) where it needs a constant")
 
+
+# The instruction set
 
 INSTRUCTION_SET = "TOSA.001000.1"
 _NAMES = """
@@ -210,6 +218,8 @@ _ACC_TYPE_FP32 = 3
 
 
 class Call(NamedTuple):
+    """A TOSA instruction as an operator, with the ids of its inputs."""
+
     operator: Operator
     inputs: tuple[int, ...]
     result: TensorType
@@ -237,7 +247,7 @@ def instruction_set(definitions: Definitions, inst: Inst) -> str:
 
 
 def read_call(definitions: Definitions, inst: Inst) -> Call:
-    """An OpExtInst as an operator, with its types checked."""
+    """Reads an OpExtInst as an operator, and checks its types."""
     if (imported := instruction_set(definitions, inst)) != INSTRUCTION_SET:
         raise UnknownError(f"the instruction set {imported} in a graph")
     number, *ids = inst.operands[1:]

@@ -1,4 +1,4 @@
-"""Reads operands."""
+"""Reads operands, and turns `%sum`, `%sum.3`, `$done` and `$0` into register and flag numbers."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def read_reference(token: str) -> Reference:
 
 
 def _free_numbers(sigil: str, tokens: Collection[str]) -> Iterator[int]:
-    """A name with no number takes the lowest that the text uses nowhere."""
+    """The numbers that the text uses nowhere, lowest first, for names that have no number."""
     taken = set()
     for token in tokens:
         if token.startswith(sigil):
@@ -132,7 +132,7 @@ class Registers:
         return suggest(token, sorted(numbered) or [f"%{name}" for name in self._by_name], advice)
 
     def finish(self, width: int, kernel_line: Line) -> list[VirtualRegister]:
-        """A number that the text skips is an unused u32."""
+        """The program's registers. A number that the text skips is an unused u32."""
         count = max(self._declared, default=-1) + 1 if self._count is None else self._count
         if not 0 <= count <= self._limit:
             at = kernel_line.tokens.index("register_count", 2)
@@ -193,6 +193,8 @@ class Untyped:
 
 
 class OperandParser:
+    """Reads the operands of one program, and declares a register where it is first written."""
+
     def __init__(self, registers: Registers, flags: Flags, width: int) -> None:
         self.registers, self.flags, self.width = registers, flags, width
         self._plain: dict[str, VReg] = {}  # most operands are a bare register, met before

@@ -118,7 +118,7 @@ class _ProgramParser:
         self._registers = Registers(tokens, self._fields.pop("register_count", None))
         self._flags = Flags(tokens, self._fields.get("flag_count"))
         self._operands = OperandParser(self._registers, self._flags, self._fields["width"])
-        self._code = CodeParser(self._operands)
+        self._code = _CodeParser(self._operands)
 
         self._declarations: dict[str, list[Any]] = {f: [] for _, f in schema.DECLARATIONS.values()}
         self._next_binding: dict[int, int] = {}
@@ -143,7 +143,7 @@ class _ProgramParser:
         )
 
     def _read(self, line: Line) -> None:
-        if is_block_header(line):
+        if _is_block_header(line):
             self._blocks.append(_OpenBlock(self._code.block_header(line)))
         elif line.accept("register"):
             self._register(line)
@@ -179,7 +179,7 @@ class _ProgramParser:
         if not self._blocks or self._blocks[-1].terminator:
             state = "the block above has ended" if self._blocks else "no block is open"
             raise line.error(f"{state}; start one here with a line such as `next:`")
-        if keyword in TERMINATORS:
+        if keyword in _TERMINATORS:
             self._blocks[-1].terminator = self._code.terminator(line)
         else:
             self._blocks[-1].instructions.append(self._code.instruction(line))
@@ -217,7 +217,10 @@ class _ProgramParser:
         return declaration
 
     def _next_place(self, cls: type, values: dict[str, Any]) -> dict[str, int]:
-        """As in the builder, a buffer takes the next binding and a uniform the next offset."""
+        """The default place of a declaration.
+
+        As in the builder, a buffer takes the next binding and a uniform the next offset.
+        """
         if cls is Buffer:
             binding = self._next_binding.get(values.get("set", 0), 0)
             return {"binding": binding} if schema.is_modest(binding) else {}
@@ -268,14 +271,16 @@ def _misplaced(line: Line) -> ParseError:
     return line.error(f"`{keyword}` cannot stand here; {advice}")
 
 
-TERMINATORS: dict[str, type] = {schema.record_name(cls): cls for cls in typing.get_args(Terminator)}
+_TERMINATORS: dict[str, type] = {
+    schema.record_name(cls): cls for cls in typing.get_args(Terminator)
+}
 
 _Sides: typing.TypeAlias = tuple[list[Operand], list[Operand]]
 _GROUPING = re.compile(rf"({'|'.join(PredicateMode.__members__)})({INTEGER})|first")
 _SUFFIXES = ("sat", "contract", "volatile", *Condition.__members__)
 
 
-def is_block_header(line: Line) -> bool:
+def _is_block_header(line: Line) -> bool:
     second = line.peek_second()
     return (
         line.tokens[-2] == ":"
@@ -284,12 +289,14 @@ def is_block_header(line: Line) -> bool:
     )
 
 
-class CodeParser:
+class _CodeParser:
+    """Reads the lines of a block: its header, its instructions and its terminator."""
+
     def __init__(self, operands: OperandParser) -> None:
         self._operands = operands
 
     def block_header(self, line: Line) -> Block:
-        """The block, as yet empty."""
+        """Reads a block's header, and gives the block, as yet empty."""
         name = line.read("a block's name", read_name)
         parameters = self._optional_list(line, written=True)
         merge = None
@@ -305,7 +312,7 @@ class CodeParser:
         return line.parenthesized(lambda: self._operands.operand(line, written))
 
     def terminator(self, line: Line) -> Terminator:
-        cls = TERMINATORS[line.take()]
+        cls = _TERMINATORS[line.take()]
         parts: list[object] = []
         if cls is Jump:
             parts.append(self._edge(line))
@@ -334,7 +341,10 @@ class CodeParser:
         return Predicate(flag, invert, mode, group)
 
     def _flag(self, line: Line) -> Any:
-        """Any operand: it is for the validator to refuse one that is no flag."""
+        """Reads a predicate's flag.
+
+        It takes any operand, as it is for the validator to refuse one that is no flag.
+        """
         if line.peek() == "!":
             raise line.unexpected("a flag; invert one with `~`")
         return self._operands.operand(line)
@@ -406,7 +416,7 @@ class CodeParser:
         results: list[Operand | Untyped],
         sources: list[Operand | Untyped],
     ) -> _Sides:
-        """An operand with no type takes the one that the opcode table gives its position."""
+        """Gives each untyped operand the type that the opcode table has for its position."""
         if Untyped not in map(type, results + sources):
             return typing.cast(_Sides, (results, sources))
         sides = ((results, opcode.result_role), (sources, opcode.source_role))
@@ -461,9 +471,9 @@ def _mnemonic(line: Line) -> tuple[Opcode, list[str], Condition | None]:
 def _opcode_advice(line: Line, name: str) -> str:
     if line.peek_second() == ":":
         return "if this starts a block, end the line after the colon"
-    if name in TERMINATORS:
+    if name in _TERMINATORS:
         return "a terminator has no result or predicate; use `branch` to choose lanes"
-    return suggest(name, [*OPCODES, *TERMINATORS], "docs/reference/opcodes.md lists them")
+    return suggest(name, [*OPCODES, *_TERMINATORS], "docs/reference/opcodes.md lists them")
 
 
 def _read_grouping(token: str) -> tuple[PredicateMode, int]:

@@ -39,7 +39,10 @@ _Method = TypeVar("_Method", bound=Callable[..., str])
 
 
 def tolerant(method: _Method) -> _Method:
-    """The builder does not check Python types, and an error report must still show its subject."""
+    """Makes a method spell a value of the wrong Python type, and not fail on it.
+
+    The builder does not check Python types, and an error report must still show its subject.
+    """
 
     @functools.wraps(method)
     def guarded(self: object, item: object, *more: object) -> str:
@@ -51,18 +54,24 @@ def tolerant(method: _Method) -> _Method:
     return typing.cast(_Method, guarded)
 
 
-class OperandPrinter:
-    """Knows the declared registers, and nothing of where in the program an operand stands."""
+class _OperandPrinter:
+    """Spells operands and fields.
+
+    It knows the declared registers, and nothing of where an operand stands.
+    """
 
     def __init__(self, program: Program) -> None:
         self.program = program
 
     def declares(self, register: VReg, written: bool) -> bool:
-        """Called at each mention of a register: whether this one is also its declaration."""
+        """Whether this mention of a register is also its declaration.
+
+        It is called at each mention.
+        """
         return False
 
     def note_flag(self, flag: VFlag) -> None:
-        """Called at each mention of a virtual flag."""
+        """A hook that is called at each mention of a virtual flag."""
 
     def register_name(self, index: int) -> str:
         registers = self.program.registers
@@ -78,7 +87,7 @@ class OperandPrinter:
         match operand:
             case VReg() | Grf() | Arf() | Indirect():
                 return self._register(operand, written)
-            case Imm() if fits_its_type(operand):
+            case Imm() if _fits_its_type(operand):
                 return f"{format_constant(operand)}:{operand.type}"
             case VFlag():
                 self.note_flag(operand)
@@ -118,7 +127,7 @@ class OperandPrinter:
 
     @tolerant
     def record(self, item: Any) -> str:
-        """`name(required, ..., optional=value, ...)`: the spelling of a class that has no other."""
+        """Spells an object with no form of its own, as `name(required, optional=value)`."""
         cls: type = type(item)
         fields = fields_of(cls).values()
         required = [
@@ -130,7 +139,7 @@ class OperandPrinter:
     def settings(
         self, item: Any, fields: Iterable[Field], defaults: Mapping[str, Any]
     ) -> list[str]:
-        """`field=value` for each field that is not at its default."""
+        """Spells `field=value` for each field that is not at its default."""
         return [
             f"{f.name}={text}"
             for f in fields
@@ -163,7 +172,7 @@ class OperandPrinter:
         return format_integer(value)
 
 
-def fits_its_type(immediate: Imm) -> bool:
+def _fits_its_type(immediate: Imm) -> bool:
     bits, type = immediate.bits, immediate.type
     return isinstance(type, Type) and hasattr(bits, "__index__") and 0 <= bits <= type.all_ones
 
@@ -186,7 +195,7 @@ def _region(region: Region) -> str:
     return f"<{vstride};{format_integer(region.width)},{format_integer(region.hstride)}>"
 
 
-INDENT = "  "
+_INDENT = "  "
 
 
 def print_program(program: Program) -> str:
@@ -210,8 +219,11 @@ def format_block_header(block: Block, program: Program) -> str:
     return _LinePrinter(program).block_header(block)
 
 
-class _LinePrinter(OperandPrinter):
-    """Operands are spelt from left to right, the order in which the parser meets them."""
+class _LinePrinter(_OperandPrinter):
+    """Spells one line.
+
+    It takes operands from left to right, the order in which the parser meets them.
+    """
 
     @tolerant
     def instruction(self, instruction: Instruction) -> str:
@@ -242,7 +254,10 @@ class _LinePrinter(OperandPrinter):
         return " ".join(words)
 
     def _results(self, instruction: Instruction) -> str:
-        """A modifier's flag comes last. The null result of a `cmp` goes without saying."""
+        """Spells the results, with a modifier's flag last.
+
+        The null result of a `cmp` goes without saying.
+        """
         if instruction.opcode is CMP and instruction.modifier is not None:
             if instruction.results == (Null(),):
                 return self.operand(instruction.modifier.flag, True)
@@ -252,7 +267,7 @@ class _LinePrinter(OperandPrinter):
 
     def _source(self, source: Operand, role: Role | None) -> str:
         implied = u32 if role in schema.U32_ROLES else None
-        if isinstance(source, Imm) and source.type is implied and fits_its_type(source):
+        if isinstance(source, Imm) and source.type is implied and _fits_its_type(source):
             return format_constant(source)
         return self.operand(source)
 
@@ -289,7 +304,10 @@ class _LinePrinter(OperandPrinter):
 
 
 class _ProgramPrinter(_LinePrinter):
-    """Prints the code first, to learn what it leaves for the header to declare."""
+    """Spells a program.
+
+    It prints the code first, to learn what that leaves for the header to declare.
+    """
 
     def __init__(self, program: Program) -> None:
         super().__init__(program)
@@ -372,6 +390,6 @@ class _ProgramPrinter(_LinePrinter):
             yield ""
             yield self.block_header(block)
             for instruction in block.instructions:
-                yield INDENT + self.instruction(instruction)
+                yield _INDENT + self.instruction(instruction)
             if block.terminator is not None:
-                yield INDENT + self.terminator(block.terminator)
+                yield _INDENT + self.terminator(block.terminator)

@@ -43,6 +43,8 @@ DECLARATION_HEAD = frozenset({"name", "type", "length"})
 
 @attrs.frozen
 class Field:
+    """A field of one of the IR's classes, with its type hint and its default."""
+
     name: str
     hint: Any
     default: Any
@@ -65,7 +67,7 @@ def _default(default: Any) -> Any:
 
 @functools.cache
 def record_name(cls: type) -> str:
-    """`LoopMerge` is written `loop_merge(...)`."""
+    """The name of a class in the text form: `LoopMerge` is written `loop_merge(...)`."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
 
 
@@ -74,12 +76,15 @@ MERGE_RECORDS: dict[str, type] = {record_name(cls): cls for cls in (SelectionMer
 
 
 def is_modest(number: int) -> bool:
-    """Whether defaults may derive from it. Each would be as long as a giant number is."""
+    """Whether a number is small enough to derive defaults from.
+
+    Each default would be as long as a giant number is.
+    """
     return -(1 << 64) < number < 1 << 64
 
 
 def register_defaults(type: Type, width: int, given: Mapping[str, Any]) -> dict[str, int]:
-    """One packed element for each channel, or for each of the lanes that are given."""
+    """A register's default settings: one packed element for each channel, or each given lane."""
     defaults = {"lanes": width, "alignment": type.size}
     lanes = given.get("lanes", width)
     if isinstance(lanes, int) and is_modest(lanes):

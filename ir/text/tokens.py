@@ -1,4 +1,7 @@
-"""Numbers, names and immediates, to text and back. A reader raises `SpellingError`."""
+"""The tokens of the text form: how text is cut into them, and how each is spelt and read.
+
+No construct runs over a line's end. A function that reads a token raises `SpellingError`.
+"""
 
 from __future__ import annotations
 
@@ -84,7 +87,7 @@ class Line:
             )
 
     def read(self, what: str, reader: Callable[[str], _T]) -> _T:
-        """Takes one token through a reader from `literals`."""
+        """Takes one token, through a reader such as `read_integer`."""
         if not self.peek():
             raise self.unexpected(what)
         try:
@@ -95,7 +98,7 @@ class Line:
         return value
 
     def separated(self, item: Callable[[], _T]) -> list[_T]:
-        """One item or more, with commas between."""
+        """Reads one item or more, with commas between."""
         items = [item()]
         while self.accept(","):
             items.append(item())
@@ -149,6 +152,8 @@ def suggest(word: str, choices: Iterable[str], otherwise: str = "") -> str:
     return otherwise or f"write one of {', '.join(choices)}"
 
 
+# Numbers, names and immediates, to text and back
+
 INTEGER = r"-?(?:0[xX][0-9a-fA-F]+|[0-9]+)"
 _INTEGER = re.compile(INTEGER)
 _DECIMAL = re.compile(r"-?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|inf)")
@@ -163,7 +168,7 @@ _QUIET_NAN = {2: 0x7E00, 4: 0x7FC0_0000, 8: 0x7FF8 << 48}
 
 
 class SpellingError(ValueError):
-    """One token is wrong. The parser adds its place."""
+    """A fault in one token. The parser adds its place."""
 
 
 def shorten(text: str) -> str:
@@ -173,7 +178,7 @@ def shorten(text: str) -> str:
 
 
 def format_foreign(value: object) -> str:
-    """A Python object that has no place in a program. The parser refuses this spelling."""
+    """Spells a Python object that has no place in a program. The parser refuses this spelling."""
     return "?" + quote(reprlib.repr(value))
 
 
@@ -254,7 +259,7 @@ def format_constant(immediate: Imm) -> str:
 
 
 def read_constant(text: str, type: Type) -> Imm:
-    """Hex without a sign is a bit pattern, whatever the type."""
+    """Reads a number as an immediate. Hex without a sign is a bit pattern, whatever the type."""
     if is_hex(text) and text[0] != "-":
         bits = read_integer(text)
         if bits > type.all_ones:

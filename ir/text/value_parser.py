@@ -77,7 +77,7 @@ def _one_or_more(line: Line, item: Callable[[], _T]) -> list[_T]:
 def _read_tuple(
     line: Line, hints: tuple[Any, ...], operand: OperandReader | None
 ) -> tuple[Any, ...]:
-    """A tuple of fixed length is a size, and the dimensions left out are 1."""
+    """Reads a tuple. One of fixed length is a size, and the dimensions left out are 1."""
     start = line.position
     items = _one_or_more(line, lambda: read_value(line, hints[0], operand))
     if hints[-1] is ...:
@@ -90,7 +90,7 @@ def _read_tuple(
 def read_settings(
     line: Line, fields: Mapping[str, Field], operand: OperandReader | None = None
 ) -> dict[str, Any]:
-    """`field=value`, up to the end of the line."""
+    """Reads `field=value` pairs, up to the end of the line."""
     values: dict[str, Any] = {}
     while line.peek():
         if not fields or not is_name(line.peek()):
@@ -111,7 +111,7 @@ def _read_setting(
 
 
 def read_record(line: Line, cls: type, operand: OperandReader | None = None) -> Any:
-    """`(required, ..., optional=value, ...)`, after the name of the class."""
+    """Reads `(required, ..., optional=value, ...)`, which follows the name of a class."""
     fields, start = fields_of(cls), line.position - 1
     required = [field for field in fields.values() if field.default is REQUIRED]
     usage = f"{record_name(cls)}({', '.join(field.name for field in required)})"

@@ -23,7 +23,7 @@ def check_bodies(context: Context) -> None:
 
 
 class Body:
-    """The blocks of one function or, with `function` None, of the kernel."""
+    """The checker of one function's blocks or, with `function` None, of the kernel's."""
 
     def __init__(self, context: Context, function: Function | None) -> None:
         self.context = context

@@ -17,7 +17,10 @@ KERNEL = 0
 
 
 class CallGraph:
-    """Its nodes are positions in `bodies`: the kernel, then each function."""
+    """The call graph of a program.
+
+    Its nodes are positions in `bodies`: the kernel, then each function.
+    """
 
     def __init__(self, program: Program) -> None:
         self.bodies = [program.blocks, *(function.blocks for function in program.functions)]
@@ -51,7 +54,7 @@ def check_call(context: Context, call: Instruction, callee: Function) -> None:
 
 
 def check_recursion(context: Context) -> None:
-    """One fault for each set of functions that call one another."""
+    """Reports one fault for each set of functions that call one another."""
     functions = context.program.functions
     if not functions:
         return
@@ -68,7 +71,7 @@ def check_recursion(context: Context) -> None:
 
 
 def inlined_size(program: Program, limit: int) -> int:
-    """A valid program's instructions and terminators after inlining, counted up to `limit` + 1."""
+    """A valid program's count of instructions and terminators after inlining, up to `limit` + 1."""
     if not program.functions:
         return min(sum(len(block.instructions) + 1 for block in program.blocks), limit + 1)
     graph = CallGraph(program)

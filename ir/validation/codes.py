@@ -6,7 +6,7 @@ import enum
 
 
 class Code(enum.Enum):
-    """A diagnostic's `code` is the member's name."""
+    """A structural fault. A diagnostic's `code` is the member's name."""
 
     MalformedProgram = enum.auto()
 

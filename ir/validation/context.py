@@ -17,7 +17,10 @@ EXECUTION_SIZES = (1, 2, 4, 8, 16, 32)
 
 
 class Context:
-    """A check sets `place`, then reports the faults that it finds there."""
+    """The state of one validation.
+
+    A check sets `place`, then reports the faults that it finds there.
+    """
 
     def __init__(self, program: Program) -> None:
         self.program = program

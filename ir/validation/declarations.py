@@ -1,4 +1,4 @@
-"""Rules for what a program declares before its first block."""
+"""Rules for what a program declares before its first block, its payload layout included."""
 
 from __future__ import annotations
 
@@ -192,6 +192,8 @@ def _check_uniform_surfaces(context: Context) -> None:
             context.uniform_surfaces[uniform.surface] = uniform
 
 
+# The payload layout
+
 _HEADER_BYTES = 8 * u32.size
 _VALUE_TYPES = {"uniform": None, "num_workgroups": u32, "buffer_size": u32, "buffer_address": u64}
 
@@ -211,6 +213,7 @@ def payload_entries(program: Program) -> list[tuple[str, VReg | Grf, int]]:
 
 
 def check_payload(context: Context) -> None:
+    """Checks that each entry of the payload layout has room of its own for what it receives."""
     program = context.program
     context.place = program.location
     entries, values = payload_entries(program), program.payload.values
@@ -243,7 +246,7 @@ def check_payload(context: Context) -> None:
 
 
 def _check_place(context: Context, entry: VReg | Grf, size: int, is_value: bool) -> bool:
-    """Whether the entry's bytes exist."""
+    """Checks where a payload entry lies; tells whether its bytes exist."""
     if not check_bytes(context, entry, size):
         return False
     is_plain = entry.region == PACKED or (is_value and entry.region == SCALAR)

@@ -1,4 +1,4 @@
-"""Each field holds what its class declares. The annotations are the rule."""
+"""Checks that each field holds what its class declares. The annotations are the rule."""
 
 from __future__ import annotations
 
@@ -34,7 +34,10 @@ class _Field(NamedTuple):
 
 
 def _hints(owner: type) -> dict[str, Any]:
-    """As `typing.get_type_hints`, which would take most of a process's first validation."""
+    """The type hints of a class.
+
+    `typing.get_type_hints` would take most of a process's first validation.
+    """
     return {
         name: _evaluated(text, base.__module__)
         for base in reversed(owner.__mro__)
@@ -63,7 +66,10 @@ def _fields(owner: type) -> tuple[_Field, ...]:
 
 
 class _Walk:
-    """It recurses only as deep as the IR's classes nest, whatever the program."""
+    """A search for malformed fields.
+
+    It recurses only as deep as the IR's classes nest, whatever the program.
+    """
 
     def __init__(self) -> None:
         self.diagnostics: list[Diagnostic] = []
@@ -149,7 +155,10 @@ class _Tests(dict[type, Callable[[Any], bool] | None]):
 
 
 def _expression(field: _Field, names: dict[str, Any]) -> str:
-    """True if `value` suits the field. It adds to `names` what it refers to."""
+    """Python source that is true if `value` suits the field.
+
+    It adds to `names` what it refers to.
+    """
     terms, nested = [], []
     for cls in field.classes:
         if cls is int:

@@ -1,4 +1,4 @@
-"""An instruction against its row of the opcode table."""
+"""Rules for an instruction: its row of the opcode table, and the controls that all share."""
 
 from __future__ import annotations
 
@@ -98,16 +98,16 @@ def check_instruction(context: Context, instruction: Instruction) -> None:
     if OPCODES.get(opcode.name) is not opcode:
         context.fault(Code.UnknownOpcode, f"{opcode!r} is not a row of the opcode table")
         return
-    lanes = check_channels(context, instruction)
+    lanes = _check_channels(context, instruction)
     if instruction.predicate is not None:
         check_predicate(context, instruction.predicate)
-    check_modifier(context, instruction)
+    _check_modifier(context, instruction)
     if instruction.saturate:
-        check_saturate(context, instruction)
+        _check_saturate(context, instruction)
     if instruction.contract:
-        check_contract(context, instruction)
+        _check_contract(context, instruction)
     if instruction.volatile:
-        check_volatile(context, instruction)
+        _check_volatile(context, instruction)
     kinds_fit = _check_operands(context, instruction, lanes)
     if len(instruction.results) > 1:
         for result in repeated(context, instruction.results, lanes, instruction.channel_offset):
@@ -131,7 +131,7 @@ def _check_format(context: Context, format: Operand, *values: Operand) -> None:
 
 
 def _check_operands(context: Context, instruction: Instruction, lanes: int) -> bool:
-    """Whether each operand is there, and of a kind that its role takes."""
+    """Checks the operands; tells whether each is there, and of a kind that its role takes."""
     opcode, results, sources = instruction.opcode, instruction.results, instruction.sources
     slots = _slots(opcode, len(results), len(sources))
     if slots is None:
@@ -290,8 +290,14 @@ def _check_surface(context: Context, instruction: Instruction, surface: Surface)
         )
 
 
-def check_channels(context: Context, instruction: Instruction) -> int:
-    """Returns the lanes at which to check its operands: 1 if the execution size is at fault."""
+# The controls that every instruction shares
+
+
+def _check_channels(context: Context, instruction: Instruction) -> int:
+    """Checks the execution size and the channel offset.
+
+    It gives the lanes at which to check the operands, which is 1 if the size is at fault.
+    """
     size, offset, width = instruction.exec_size, instruction.channel_offset, context.program.width
     lanes = 1
     if size in EXECUTION_SIZES:
@@ -330,7 +336,7 @@ def check_predicate(context: Context, predicate: Predicate) -> None:
         )
 
 
-def check_modifier(context: Context, instruction: Instruction) -> None:
+def _check_modifier(context: Context, instruction: Instruction) -> None:
     opcode, modifier = instruction.opcode, instruction.modifier
     if modifier is None:
         if opcode is CMP:
@@ -349,7 +355,7 @@ def check_modifier(context: Context, instruction: Instruction) -> None:
         check_destination(context, modifier.flag, Role.FLAG, 1)
 
 
-def check_saturate(context: Context, instruction: Instruction) -> None:
+def _check_saturate(context: Context, instruction: Instruction) -> None:
     opcode = instruction.opcode
     if not opcode.has(Trait.SATURATES):
         context.fault(Code.InvalidSaturate, f"{opcode.name} cannot saturate; use min and max")
@@ -362,14 +368,14 @@ def check_saturate(context: Context, instruction: Instruction) -> None:
         )
 
 
-def check_contract(context: Context, instruction: Instruction) -> None:
+def _check_contract(context: Context, instruction: Instruction) -> None:
     if instruction.opcode not in (ADD, SUB, MUL) or any(
         isinstance(source, TYPED) and source.type.is_integer for source in instruction.sources
     ):
         context.fault(Code.InvalidContract, "only a float add, sub or mul can contract")
 
 
-def check_volatile(context: Context, instruction: Instruction) -> None:
+def _check_volatile(context: Context, instruction: Instruction) -> None:
     opcode, memory = instruction.opcode, next(iter(instruction.sources), None)
     if not opcode.is_access:
         context.fault(

@@ -1,4 +1,4 @@
-"""Nothing is left that the program's properties say is lowered."""
+"""Checks that nothing is left of what the program's properties say is lowered."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _OF_OPERANDS = Property.REGISTERS | Property.REGIONS | Property.FLAGS | Property
 
 
 def check_lowered(context: Context, lines: Iterable[Site] | None = None) -> None:
-    """Of the code, only `lines` are checked, if they are given."""
+    """Checks the declarations and the code, or only the given `lines` of the code."""
     program = context.program
     if not program.properties:
         return
@@ -123,7 +123,7 @@ def _lowerings_of(context: Context, operand: Operand, lanes: int) -> Iterator[Pr
 
 
 def _registers_spanned(context: Context, operand: Register, lanes: int) -> int:
-    """The least that it can be; 0 if another fault leaves it unknown."""
+    """The fewest registers that an operand can span; 0 if another fault leaves that unknown."""
     if not (context.has_register_file and lanes in EXECUTION_SIZES):
         return 0
     if not is_well_formed(operand.region):

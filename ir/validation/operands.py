@@ -1,4 +1,7 @@
-"""Rules for one operand, wherever it stands."""
+"""Rules for operands, wherever they stand: their kinds, their bytes, and copies between them.
+
+Parallel copies, edges, calls and returns all make copies.
+"""
 
 from __future__ import annotations
 
@@ -82,14 +85,17 @@ def check_source(
     negate: bool = False,
     absolute: bool = False,
 ) -> bool:
-    """Whether the operand is of a kind that the role takes. The flags allow source modifiers."""
+    """Checks a source; tells whether it is of a kind that the role takes.
+
+    `negate` and `absolute` allow those source modifiers.
+    """
     classes, words = _KINDS[role]
     if not isinstance(operand, classes):
         code = Code.CalleeNotFunction if role is Role.FUNCTION else Code.OperandKind
         context.fault(code, f"{context.show(operand)} stands where {words} belongs")
         return False
     if isinstance(operand, REGISTERS):
-        check_register(context, operand, lanes)
+        _check_register(context, operand, lanes)
         if operand.negate > negate or operand.absolute > absolute:
             modifier = "absolute" if operand.absolute > absolute else "negate"
             context.fault(
@@ -109,7 +115,7 @@ def check_source(
 
 
 def check_destination(context: Context, operand: Operand, role: Role, lanes: int) -> bool:
-    """Whether the operand is of a kind that can take the role's result."""
+    """Checks a destination; tells whether it is of a kind that can take the role's result."""
     if isinstance(operand, Null):
         return True
     if isinstance(operand, Imm | FlagImm | Symbol | Surface | Message | Format):
@@ -126,7 +132,7 @@ def check_destination(context: Context, operand: Operand, role: Role, lanes: int
                 Code.InvalidDestination, f"{context.show(operand)} cannot be written: {reason}"
             )
         else:
-            check_register(context, operand, lanes)
+            _check_register(context, operand, lanes)
     elif isinstance(operand, VFlag):
         _check_flag(context, operand)
     return True
@@ -184,6 +190,8 @@ def _cells(context: Context, operand: Operand, lanes: int, channel: int) -> Sequ
     return []
 
 
+# Which bytes a register operand touches, and whether they exist
+
 _ADDRESS_WORDS = ArfName.a0.size // 2
 _ADDRESSABLE_BYTES = 1 << 16
 
@@ -224,8 +232,8 @@ def is_plainly_inside(context: Context, operand: VReg, lanes: int) -> bool:
     )
 
 
-def check_register(context: Context, operand: Register, lanes: int) -> None:
-    """The region is well formed, and `lanes` lanes of it stay inside the register."""
+def _check_register(context: Context, operand: Register, lanes: int) -> None:
+    """Checks that a region is well formed, and that so many lanes stay inside the register."""
     if not is_well_formed(operand.region):
         context.fault(
             Code.InvalidRegion,
@@ -239,7 +247,7 @@ def check_register(context: Context, operand: Register, lanes: int) -> None:
 
 
 def check_bytes(context: Context, operand: VReg | Grf | Arf, size: int) -> bool:
-    """Whether the register exists, and has `size` bytes at the operand's aligned offset."""
+    """Checks, and tells, whether the register has `size` bytes at the operand's aligned offset."""
     program, start = context.program, operand.offset
     if isinstance(operand, VReg):
         if not 0 <= operand.index < len(program.registers):
@@ -299,13 +307,15 @@ def _check_address(context: Context, operand: Indirect, lanes: int) -> None:
         )
 
 
+# Copies
+
 ItemType: TypeAlias = Type | None  # None is a flag
 
 # Null matches anything, and an operand of another kind is reported as that.
 _ITEMS = Register | Imm | VFlag | PhysicalFlag | FlagImm
 
 
-def type_words(type: ItemType) -> str:
+def _type_words(type: ItemType) -> str:
     return "a flag" if type is None else str(type)
 
 
@@ -313,10 +323,10 @@ def item_type(operand: Operand) -> ItemType:
     return operand.type if isinstance(operand, Register | Imm) else None
 
 
-def mismatches(
+def _mismatches(
     operands: Sequence[Operand], wanted: Sequence[Operand | ItemType]
 ) -> Iterator[tuple[Operand, ItemType, ItemType]]:
-    """Each operand whose type is not that of its counterpart: it, its type and the one wanted."""
+    """The operands whose type is not their counterpart's, each with its type and the one wanted."""
     for operand, other in zip(operands, wanted, strict=True):
         if isinstance(operand, _ITEMS) and isinstance(other, _ITEMS | Type | None):
             type = other if isinstance(other, Type | None) else item_type(other)
@@ -332,15 +342,18 @@ def check_copy(
     noun: str,
     codes: tuple[Code, Code, Code],
 ) -> None:
-    """`operands` match the `noun`s of `owner`. `codes` are for count, kind and type."""
+    """Checks that `operands` match the `noun`s of `owner`.
+
+    `codes` are for faults of count, kind and type.
+    """
     if len(operands) != len(wanted):
         context.fault(codes[0], f"{owner} has {count(len(wanted), noun)}, not {len(operands)}")
         return
-    for operand, found, type in mismatches(operands, wanted):
+    for operand, found, type in _mismatches(operands, wanted):
         context.fault(
             codes[1] if None in (found, type) else codes[2],
-            f"{context.show(operand)} is {type_words(found)}, "
-            f"but that {noun} of {owner} is {type_words(type)}",
+            f"{context.show(operand)} is {_type_words(found)}, "
+            f"but that {noun} of {owner} is {_type_words(type)}",
         )
 
 

@@ -44,7 +44,7 @@ class Site(NamedTuple):
         return (line.location if line else None) or self.block.location
 
     def operands(self) -> Sequence[Operand]:
-        """All that the line writes, then all that it reads."""
+        """All the operands that the line writes, then all that it reads."""
         if self.position == HEADER:
             return self.block.parameters
         if instruction := self.instruction:
@@ -65,7 +65,10 @@ def sites(program: Program) -> Iterator[Site]:
 
 
 class Listing:
-    """Makes diagnostics. It prints only the lines that they show, and each of those once."""
+    """A maker of diagnostics for one program.
+
+    It prints only the lines that they show, and each of those once.
+    """
 
     def __init__(self, program: Program) -> None:
         self._program = program

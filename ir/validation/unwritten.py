@@ -1,4 +1,4 @@
-"""No read of a virtual register or flag that no path has written.
+"""Checks that no virtual register or flag is read before some path has written it.
 
 What may be written only grows along a path, and every block of a cycle reaches every other. So one
 pass over the strongly connected components, in order, is the fixed point. Sets are the bits of an
@@ -43,7 +43,7 @@ class _Read(NamedTuple):
 
 def check_reads(context: Context) -> None:
     program = context.program
-    flow = _Flow(program)
+    flow = _ReachingWrites(program)
     reads = set(flow.unwritten_reads(in_layout_order=False))
     if reads and (crossing := _keys_across_lanes(program)) & {read.key for read in reads}:
         by_layout = set(flow.unwritten_reads(in_layout_order=True))
@@ -62,7 +62,10 @@ def check_reads(context: Context) -> None:
 
 
 def keys_of(operands: Iterable[Operand]) -> list[int]:
-    """A register's key is its index, and a flag's the complement of its index."""
+    """The keys of some operands.
+
+    A register's key is its index, and a flag's is the complement of its index.
+    """
     keys = []
     for operand in operands:
         if type(operand) is Span:
@@ -100,7 +103,7 @@ def _keeps_to_lane(program: Program, operand: Operand, channel: int) -> bool:
     return not isinstance(operand, Span)
 
 
-class _Flow:
+class _ReachingWrites:
     def __init__(self, program: Program) -> None:
         self.graph = graph = CallGraph(program)
         self._runs = [[self._split(block) for block in body] for body in graph.bodies]
@@ -155,7 +158,10 @@ class _Flow:
         return mask
 
     def unwritten_reads(self, in_layout_order: bool) -> Iterator[_Read]:
-        """With `in_layout_order`, each block also leads to the next, as it does for a thread."""
+        """The reads that no path writes.
+
+        With `in_layout_order`, each block also leads to the next, as it does for a thread.
+        """
         if not self._bits:
             return
         graph, on_entry = self.graph, {KERNEL: 0}

@@ -1,1 +1,1 @@
-"""The expression-level builder. `builder.py` is the way in."""
+"""The expression-level builder, `ir.KernelBuilder`. Its class is in `builder.py`."""

@@ -42,7 +42,7 @@ def compute(
 
 
 def apply(draft: Draft, opcode: Opcode, *operands: object) -> BaseValue:
-    """An opcode whose result and sources have one type."""
+    """Emits an opcode whose result and sources have one type."""
     type = type_for(opcode, operands)
     return compute(draft, opcode, type, *(read(draft, operand, type) for operand in operands))
 
@@ -98,7 +98,10 @@ def select(draft: Draft, condition: object, a: object, b: object) -> BaseValue:
 
 
 def change_sign(draft: Draft, operand: object, *, absolute: bool) -> BaseValue:
-    """`-x` or `abs(x)`. It takes a move: a later source modifier would see the unwrapped value."""
+    """Emits `-x` or `abs(x)`.
+
+    It takes a move, as a later source modifier would see the unwrapped value.
+    """
     type = type_for(opcodes.MOV, (operand,))
     source = read(draft, operand, type)
     if isinstance(source, Imm):

@@ -28,7 +28,7 @@ from ir.types import FLOAT_TYPES, Type
 
 
 def assemble(draft: Draft, declarations: Program, contract: bool) -> Program:
-    """`declarations`, with the draft's code."""
+    """The program `declarations`, with the draft's code in it."""
     assembler = _Assembler(declarations.width, contract)
     for routine in (draft.kernel, *draft.functions):
         assembler.add_routine(routine)
@@ -43,6 +43,8 @@ def assemble(draft: Draft, declarations: Program, contract: bool) -> Program:
 
 
 class _Assembler(Builder):
+    """A builder that is fed with a draft's routines."""
+
     def __init__(self, width: int, contract: bool) -> None:
         self._contracting = (opcodes.ADD, opcodes.SUB, opcodes.MUL) if contract else ()
         self._at: Location | None = None
@@ -72,7 +74,7 @@ class _Assembler(Builder):
                 self.set_terminator(name, Unreachable(location=node.location))
 
     def _fill(self, node: Node, names: dict[Node, str], routine: Routine) -> None:
-        for step in _without_copies(node.steps):
+        for step in _fuse_copies(node.steps):
             self._add_step(names[node], step)
         exit = node.exit or Exit([], (), routine.location)
         sources, targets = self._operands(exit.sources), [names[t] for t in exit.targets]
@@ -132,7 +134,7 @@ class _Assembler(Builder):
         return VReg(home.index, source.type, negate=source.negate, absolute=source.absolute)
 
 
-def _without_copies(steps: Sequence[Step]) -> Iterator[Step]:
+def _fuse_copies(steps: Sequence[Step]) -> Iterator[Step]:
     """Makes `t = a + b; v = t` into `v = a + b`, where nothing else reads `t`."""
     held: Step | None = None
     for step in steps:

@@ -70,7 +70,7 @@ class KernelBuilder(Operations):
         return self._declared.width
 
     def buffer(self, name: str, type: Type, *, binding: int | None = None, set: int = 0) -> Array:
-        """An array that the caller binds; by default, at the set's next binding."""
+        """Declares an array that the caller binds; by default, at the set's next binding."""
         type, set = number_type(type), whole_number(set, "the set")
         taken = self._bindings.setdefault(set, {})
         if binding is None:
@@ -85,18 +85,18 @@ class KernelBuilder(Operations):
         return Array(self._draft, symbol, type, None)
 
     def uniform(self, name: str, type: Type) -> Value:
-        """A number that the caller gives. It may be used anywhere, functions included."""
+        """Declares a number that the caller gives. It may be used anywhere, functions included."""
         type = number_type(type)
         return UniformValue(self._draft, type, self._declared.add_uniform(self._claim(name), type))
 
     def shared(self, name: str, type: Type, length: int) -> Array:
-        """An array with one copy for each workgroup."""
+        """Declares an array with one copy for each workgroup."""
         type, length = number_type(type), whole_number(length, "the length", 1)
         symbol = self._declared.add_shared_array(self._claim(name), type, length)
         return Array(self._draft, symbol, type, length)
 
     def private(self, name: str, type: Type, length: int) -> Array:
-        """An array with one copy for each invocation."""
+        """Declares an array with one copy for each invocation."""
         type, length = number_type(type), whole_number(length, "the length", 1)
         symbol = self._declared.add_private_array(self._claim(name), type, length)
         return Array(self._draft, symbol, type, length, private=True)
@@ -126,7 +126,10 @@ class KernelBuilder(Operations):
         return Construct(self._draft, "if_", control.if_(self._draft, condition))
 
     def elif_(self, condition: Callable[[], Operand] | Operand) -> Construct[None]:
-        """A further arm. Give `lambda: condition`, so that only the lanes left compute it."""
+        """A `with` block for a further arm of an `if_`.
+
+        Give `lambda: condition`, so that only the lanes left compute it.
+        """
         return Construct(self._draft, "elif_", control.elif_(self._draft, condition))
 
     def else_(self) -> Construct[None]:

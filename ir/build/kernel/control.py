@@ -1,4 +1,4 @@
-"""Selections and loops, laid out for the control-flow rule: each merge block after its body."""
+"""Selections, loops and counted loops, laid out with each merge block after its body."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _LOOPS = {"loop", "while_", "range"}
 
 
 class Construct(Generic[T]):
-    """What `k.if_(...)` and its like return. It must head a `with` statement."""
+    """A selection's arm or a loop, as `k.if_(...)` and its like return. It must head a `with`."""
 
     def __init__(self, draft: Draft, name: str, body: contextlib.AbstractContextManager[T]) -> None:
         self._draft = draft
@@ -94,7 +94,10 @@ def _scope(routine: Routine, what: str, location: Location | None) -> Iterator[N
 
 @contextlib.contextmanager
 def _arm(routine: Routine, flag: Source, merges: list[Node], what: str) -> Iterator[None]:
-    """A branch, and the code that it guards. What comes next decides where the other lanes go."""
+    """Emits a branch and the code that it guards.
+
+    What comes next decides where the other lanes go.
+    """
     location = caller_location()
     if routine.current().merges:  # a loop's head cannot also head a selection
         routine.enter(Node("body", location))
@@ -165,7 +168,10 @@ def _end_else(routine: Routine, selection: Selection, location: Location | None)
 
 @contextlib.contextmanager
 def loop(draft: Draft, what: str, advance: Callable[[], Source] | None = None) -> Iterator[None]:
-    """A loop. `advance` fills the latch, and gives the flag of the lanes that go round again."""
+    """Emits a loop.
+
+    `advance` fills the latch, and gives the flag of the lanes that go round again.
+    """
     routine, location = draft.routine, caller_location()
     head, latch, merge = (Node(name, location) for name in ("loop", "latch", "endloop"))
     head.merges = merge, latch
@@ -198,7 +204,7 @@ def while_(draft: Draft, condition: Callable[[], object]) -> Iterator[None]:
 
 
 def leave_iteration(draft: Draft, *, again: bool) -> None:
-    """`break_`, or with `again`, `continue_`."""
+    """Emits a `break_` or, with `again`, a `continue_`."""
     routine = draft.routine
     if not routine.loops:
         raise misuse(
@@ -231,7 +237,10 @@ def _counter_type(start: object, stop: object, step: object, type: ValueType | N
 
 
 class _Range:
-    """Bounds, read once before the loop. `rising` is a bool if the direction is known."""
+    """The bounds of a counted loop, read once before it.
+
+    `rising` is a bool if the direction is known.
+    """
 
     def __init__(self, draft: Draft, start: object, stop: object, step: object, type: Type) -> None:
         def fix(operand: object, type: Type) -> Value:
@@ -301,6 +310,7 @@ class _Range:
 def counted_loop(
     draft: Draft, start: object, stop: object, step: object, type: ValueType | None
 ) -> Iterator[Value]:
+    """Emits a counted loop. It tests at the latch, behind one guard, and never wraps round."""
     bounds = _Range(draft, start, stop, step, _counter_type(start, stop, step, type))
     guard = bounds.guard()
     try:

@@ -23,7 +23,7 @@ ValueType: TypeAlias = Type | type[bool]
 
 
 def misuse(message: str, location: Location | None = None) -> BuildError:
-    """An error at the user's own line."""
+    """A `BuildError` that points at the user's own line."""
     location = location or caller_location()
     return BuildError(f"{location}: {message}" if location else message)
 
@@ -35,7 +35,7 @@ def spell(type: ValueType) -> str:
 
 @attrs.define(eq=False)
 class Cell:
-    """A register or a flag. A temporary is written once."""
+    """A future register or flag. A temporary is written once."""
 
     type: ValueType
     location: Location | None
@@ -59,7 +59,10 @@ Source: TypeAlias = Use | Imm | FlagImm | Symbol | Format
 
 @attrs.define(eq=False)
 class Step:
-    """An instruction. With a `condition` it is a comparison, and its result is the flag."""
+    """An instruction of a draft.
+
+    With a `condition` it is a comparison, and its result is the flag.
+    """
 
     opcode: Opcode
     results: Sequence[Use]
@@ -70,7 +73,7 @@ class Step:
 
 @attrs.define(eq=False)
 class Exit:
-    """A terminator: a return of `sources`, a jump, or a branch on the one source."""
+    """A terminator of a draft: a return of `sources`, a jump, or a branch on the one source."""
 
     targets: list[Node]
     sources: Sequence[Source]
@@ -79,7 +82,10 @@ class Exit:
 
 @attrs.define(eq=False, repr=False)
 class Node:
-    """A block. `merges` holds a selection's merge block, or a loop's merge block and latch."""
+    """A block of a draft.
+
+    `merges` holds a selection's merge block, or a loop's merge block and latch.
+    """
 
     name: str
     location: Location | None

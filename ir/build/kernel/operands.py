@@ -1,4 +1,4 @@
-"""Python and numpy numbers as immediates."""
+"""The operands of a kernel's expressions, values or Python numbers, and how they are checked."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ from ir.types import Type, f32, i32, u32
 
 
 class BaseValue:
-    """A typed operand of one draft. With no scope, it may be used anywhere in the draft."""
+    """A typed operand of one draft, which `Value` gives its operators.
+
+    With no scope, it may be used anywhere in the draft.
+    """
 
     type: ValueType
     _draft: Draft

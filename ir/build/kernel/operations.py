@@ -83,16 +83,16 @@ class Operations:
     _draft: Draft
 
     def select(self, condition: Operand, a: Operand, b: Operand, /) -> Value:
-        """a where the condition holds, b elsewhere. Both are computed."""
+        """Gives a where the condition holds, and b elsewhere. Both are computed."""
         return wrap(arithmetic.select(self._draft, condition, a, b))
 
     def clamp(self, a: Operand, /, low: Operand, high: Operand) -> Value:
-        """min(max(a, low), high)."""
+        """Gives min(max(a, low), high)."""
         type = type_for(opcodes.MAX, (a, low, high))
         return self.min(self.max(wrap(arithmetic.typed(self._draft, a, type)), low), high)
 
     def fma(self, a: Operand, b: Operand, c: Operand, /) -> Value:
-        """a * b + c, rounded once."""
+        """Gives a * b + c, rounded once."""
         return wrap(apply(self._draft, opcodes.FMA, a, b, c))
 
     def abs(self, a: Operand, /) -> Value:
@@ -100,7 +100,7 @@ class Operations:
         return wrap(arithmetic.change_sign(self._draft, a, absolute=True))
 
     def shuffle(self, a: Operand, /, lane: Operand) -> Value:
-        """a as another lane has it, modulo the width; zero if that lane is not enabled."""
+        """Gives a as another lane has it, modulo the width; zero if that lane is not enabled."""
         draft, type = self._draft, type_for(opcodes.SHUFFLE, (a,))
         signed = isinstance(lane, BaseValue) and lane.type is i32
         source = viewed_as(read(draft, lane, i32 if signed else u32), u32)
@@ -108,12 +108,15 @@ class Operations:
 
     def print(self, format: str, /, *values: Operand) -> None:
         """Prints a line in each invocation that gets here: `format.format(*values)`."""
-        sources = formatted(self._draft, format, values)
+        sources = _format_sources(self._draft, format, values)
         self._draft.emit(opcodes.PRINT, (), sources, caller_location())
 
     def assert_(self, condition: Operand, message: str = "", /, *values: Operand) -> None:
         """Stops the run where the condition does not hold, with `message.format(*values)`."""
-        sources = [read(self._draft, condition, bool), *formatted(self._draft, message, values)]
+        sources = [
+            read(self._draft, condition, bool),
+            *_format_sources(self._draft, message, values),
+        ]
         self._draft.emit(opcodes.ASSERT, (), sources, caller_location())
 
     global_id = _position(opcodes.GLOBAL_ID)
@@ -183,8 +186,8 @@ class Operations:
     exclusive_scan_xor = _unary(opcodes.EXCLUSIVE_SCANS[opcodes.XOR])
 
 
-def formatted(draft: Draft, text: object, values: Sequence[object]) -> list[Source]:
-    """A format and the values that it shows, as sources."""
+def _format_sources(draft: Draft, text: object, values: Sequence[object]) -> list[Source]:
+    """Checks the format of a print or an assert, and gives it and its values as sources."""
     if not isinstance(text, str):
         raise misuse(f'the format is {text!r}; give a string first, as in "x = {{}}", x')
     types = [common_type((value,)) for value in values]

@@ -32,12 +32,13 @@ RECIPES = {
 
 
 class NoAttributeError(BuildError, AttributeError):
-    """Also an AttributeError, which `hasattr`, `copy` and numpy rely on."""
+    """A `BuildError` that is also an AttributeError, which `hasattr`, `copy` and numpy rely on."""
 
 
 def no_attribute(
     owner: object, what: str, name: str, hints: Mapping[str, str], otherwise: str
 ) -> AttributeError:
+    """The error for a kernel's author who reads an attribute that is not there."""
     if name.startswith("_"):
         return AttributeError(name)
     public = (known for known in dir(owner) if not known.startswith("_"))
@@ -46,6 +47,7 @@ def no_attribute(
 
 
 def cannot_set(what: str, name: str, hint: str) -> AttributeError:
+    """The error for a kernel's author who sets an attribute."""
     return NoAttributeError(*misuse(f"cannot set attribute {name!r} of {what}; {hint}").args)
 
 
@@ -93,7 +95,7 @@ class Value(BaseValue):
         return wrap(arithmetic.bitcast(self._draft, self, value_type(type)))
 
     def set(self, value: Operand) -> None:
-        """Only a variable can be set."""
+        """Raises an error, since only a variable can be set."""
         raise misuse("only a variable can be set; make one with v = k.var(x)")
 
     __add__ = _forward(_add)
@@ -245,7 +247,7 @@ def new_variable(draft: Draft, initial: object, type: ValueType, name: str = "")
 
 
 class UniformValue(Value):
-    """A uniform. Each routine that uses it loads it once, in its entry block."""
+    """The value of a uniform. Each routine that uses it loads it once, in its entry block."""
 
     _symbol: Symbol
     _location: Location | None

@@ -72,7 +72,7 @@ def _program_of(
             break
     _check(module, program, point)
     program = renumber(remove_dead_code(eliminate_copies(program, keep_undef=True)))
-    return _with_optional_uniforms(program)
+    return _mark_optional_uniforms(program)
 
 
 def specialization_ids(data: Source) -> set[int]:
@@ -100,8 +100,8 @@ def _translate(
     )
 
 
-def _with_optional_uniforms(program: Program) -> Program:
-    """As in Vulkan, a push constant that is never read need not be given."""
+def _mark_optional_uniforms(program: Program) -> Program:
+    """Makes each push constant that is never read optional, as it is in Vulkan."""
     if not program.uniforms:
         return program
     read = {s.name for i in program.instructions() for s in i.sources if isinstance(s, Symbol)}
@@ -110,7 +110,7 @@ def _with_optional_uniforms(program: Program) -> Program:
 
 
 def _check(module: Module, program: Program, point: EntryPoint) -> None:
-    """The IR's rules catch the type errors that translation has no test of its own for."""
+    """Validates the program, to catch the type errors that translation does not test for."""
     try:
         validate(program)
     except ValidationError as error:

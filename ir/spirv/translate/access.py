@@ -57,6 +57,8 @@ class Usage:
 
 
 class PointerAccess:
+    """Emits the address arithmetic, loads and stores of pointers, to memory or to registers."""
+
     def __init__(self, context: Context, usage: Usage, fresh_name: Callable[[str], str]) -> None:
         self.context, self.s, self.usage = context, context.s, usage
         self.numbered: dict[int, Memory] = {}
@@ -64,6 +66,7 @@ class PointerAccess:
         self._stand_ins: dict[str, Symbol] = {}
 
     def member(self, pointer: Pointer, index: Number) -> Pointer:
+        """The pointer to one member of what a pointer points to."""
         type = pointer.type
         if isinstance(type, Struct):
             assert isinstance(index, Imm)
@@ -73,7 +76,7 @@ class PointerAccess:
             raise MalformedError("it has more indices than the type has levels")
         subscript = Subscript(_integer(index), type.length, type.stride, pointer.path or "an array")
         if type.kind is Kind.descriptors:
-            selector = self._indexed(pointer.selector, subscript)
+            selector = self._apply_subscript(pointer.selector, subscript)
             targets = pointer.targets
             if isinstance(selector, Imm) and not isinstance(type.element, Repeated):
                 named = (t for t in targets if isinstance(t, Memory) and t.number == selector.bits)
@@ -94,7 +97,7 @@ class PointerAccess:
         return attrs.evolve(pointer.part(type.element, path), bases=bases, subscripts=subscripts)
 
     def _fills_its_memory(self, pointer: Pointer) -> bool:
-        """Whether it is a whole variable, an array of scalars, which needs no bound of its own."""
+        """Whether a pointer is to a whole array of scalars, which its memory bounds already."""
         type, targets = pointer.type, pointer.targets
         if pointer.storage not in _SIZED_BY_TYPE or len(targets) != 1 or pointer.base is not ZERO:
             return False
@@ -103,7 +106,7 @@ class PointerAccess:
         return is_whole and isinstance(type, Repeated) and isinstance(type.element, ScalarType)
 
     def advanced(self, pointer: Pointer, count: Number, stride: int) -> Pointer:
-        """By a signed count of elements, within the whole variable."""
+        """A pointer moved by a signed count of elements, within its whole variable."""
         s, count = self.s, view(_integer(count), count.type.signed)
         if isinstance(count, Imm) and 0 <= count.value * stride < OUTSIDE.bits - pointer.offset:
             return pointer.part(pointer.type, pointer.path, count.bits * stride)
@@ -112,25 +115,25 @@ class PointerAccess:
             steps = s.op("max", s.op("min", steps, OUTSIDE.bits), -OUTSIDE.bits)
         total = s.op("add", s.op("mul", steps, stride), s.convert(start, i64))
         lost = s.select(s.equals(start, OUTSIDE.bits), start, 0)
-        base = self._indexed(lost, Subscript(total, None, 1, ""))
+        base = self._apply_subscript(lost, Subscript(total, None, 1, ""))
         return attrs.evolve(pointer, base=base, offset=0, bases=None, subscripts=())
 
     def address(self, pointer: Pointer, offset: int = 0) -> Number:
-        """`OUTSIDE`, where an index is."""
+        """The byte offset that a pointer holds, or `OUTSIDE` where an index is out of bounds."""
         offset = min(offset + pointer.offset, OUTSIDE.bits)
-        address = self._indexed(pointer.base, Subscript(Imm.of(offset), None, 1, ""))
+        address = self._apply_subscript(pointer.base, Subscript(Imm.of(offset), None, 1, ""))
         for subscript in pointer.subscripts:
-            address = self._indexed(address, subscript)
+            address = self._apply_subscript(address, subscript)
         return address
 
     def position(self, pointer: Pointer) -> Number:
-        """As `address`, but with no bounds, so that a pointer may be compared with an end."""
+        """A pointer's byte offset with no bounds, so that it may be compared with an end."""
         s, total = self.s, self.s.op("add", pointer.base, pointer.offset)
         for index, _, stride, _ in pointer.subscripts:
             total = s.op("add", total, s.op("mul", s.convert(index, u32), stride))
         return total
 
-    def _indexed(self, base: Number, subscript: Subscript) -> Number:
+    def _apply_subscript(self, base: Number, subscript: Subscript) -> Number:
         index, length, stride, path = subscript
         bound = UNBOUNDED if length is None else Imm.of(min(length, UNBOUNDED.bits))
         if isinstance(index, Imm) and 0 <= index.value < bound.bits:
@@ -143,12 +146,12 @@ class PointerAccess:
 
     def component(self, index: Number, length: int) -> list[Truth]:
         """For each component of a vector that is a value, the lanes that index it."""
-        position = self._indexed(ZERO, Subscript(_integer(index), length, 1, "a vector"))
+        position = self._apply_subscript(ZERO, Subscript(_integer(index), length, 1, "a vector"))
         self._stray_to_memory(position, "vector")
         return [self.s.equals(position, i) for i in range(length)]
 
     def _stray_to_memory(self, address: Number, name: str) -> None:
-        """Registers have no bounds, so lanes that miss them access an array in their place."""
+        """Makes lanes whose address is outside access an array, since registers have no bounds."""
         if name not in self._stand_ins:
             builder = self.context.builder
             self._stand_ins[name] = builder.add_private_array(self._fresh_name(name), u32, 1)
@@ -157,7 +160,7 @@ class PointerAccess:
             self.s.emit("store", (), self._stand_ins[name], address, ZERO, predicate=strays)
 
     def scalars(self, value: Value) -> list[Scalar]:
-        """A value flattened. A pointer becomes a variable pointer."""
+        """The scalars of a value, in order. A pointer becomes a variable pointer."""
         scalars: list[Scalar] = []
         for item in flat(value):
             if not isinstance(item, Pointer):
@@ -171,7 +174,7 @@ class PointerAccess:
         return scalars
 
     def assembled(self, type: Layout, scalars: Iterator[Value]) -> Value:
-        """The reverse of `scalars`."""
+        """A value of some type, made from its scalars. It is the reverse of `scalars`."""
         if isinstance(type, ScalarType):
             return next(scalars)
         if isinstance(type, PointerType):
@@ -201,7 +204,7 @@ class PointerAccess:
         return self.assembled(type, (read(pointer, *leaf) for leaf in leaves(type)))
 
     def store(self, pointer: Pointer, value: Value, constant: int = 0) -> None:
-        """`constant` is the value's id, if it is a constant that fills its variable."""
+        """Stores a value. `constant` is its id, if it is a constant that fills its variable."""
         scalars = self.scalars(conformed(value, whole(pointer.type)))
         self.s.need_room(len(scalars) * len(pointer.targets))
         for target in pointer.targets:
@@ -223,7 +226,7 @@ class PointerAccess:
     def on_memory(
         self, opcode: str, pointer: Pointer, offset: int, type: Type | None, *operands: Operand
     ) -> Number:
-        """A memory opcode on whichever target each lane points to. Gives its result, of `type`."""
+        """Emits a memory opcode on whichever target each lane points to, and gives its result."""
         s, address = self.s, self.address(pointer, offset)
         result = s.builder.add_register(type) if type else None
         choices = self.choices(pointer)
@@ -280,7 +283,10 @@ class PointerAccess:
     def _registers(
         self, pointer: Pointer, places: dict[int, Truth], offset: int
     ) -> list[tuple[Truth, Scalar]]:
-        """The registers that a pointer may mean. None, if the variable has to be in memory."""
+        """The registers that a pointer may mean.
+
+        There are none if the variable has to be in memory.
+        """
         target = pointer.targets[0]
         assert isinstance(target, Registers)
         if not places or not all(place + offset in target.scalars for place in places):

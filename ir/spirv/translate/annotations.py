@@ -20,7 +20,10 @@ class EntryPoint(NamedTuple):
 
 
 class Annotations:
-    """A key is an id, or a struct's id and a member's position."""
+    """What a module says about its ids.
+
+    A key is an id, or a struct's id and a member's position.
+    """
 
     def __init__(self, module: Module) -> None:
         self.module = module

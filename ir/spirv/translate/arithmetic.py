@@ -1,4 +1,4 @@
-"""Arithmetic, bit, conversion and comparison instructions."""
+"""The instructions that only compute: arithmetic, conversions, composites and linear algebra."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ _TOWARD_ZERO, _TOWARD_POSITIVE = 1, 2
 
 
 def _taken_as(kind: str, number: Number) -> Number:
-    """`kind` is F, S or U, as in an opcode's name; I keeps an integer's signedness."""
+    """A number as an opcode takes it.
+
+    `kind` is F, S or U, as in the opcode's name; I keeps an integer's signedness.
+    """
     if number.type.is_float != (kind == "F"):
         raise MalformedError(f"it takes {'floats' if kind == 'F' else 'integers'}")
     if kind in "SU":
@@ -61,7 +64,7 @@ def _float_remainder(rounding: str) -> Callable[..., Scalar]:
 
 
 def _low_bits(s: Scalars, count: Number, type: Type) -> Number:
-    """A mask, right also when `count` is the type's whole width."""
+    """A mask of the lowest `count` bits, which may be all of the type's."""
     mask = s.op("not", s.op("shl", Imm.of(-1, type), count))
     return s.select(s.test("ge", count, type.bits), Imm.of(-1, type), mask)
 
@@ -208,12 +211,12 @@ def _convert(context: Context, inst: Inst) -> Value:
 
     def convert(number: Number) -> Number:
         nearest = s.convert(_taken_as(source, number), type)
-        return _directed(s, number, nearest, rounding) if rounding else nearest
+        return _round_directed(s, number, nearest, rounding) if rounding else nearest
 
     return each(convert, *context.operands(inst))
 
 
-def _directed(s: Scalars, exact: Number, nearest: Number, rounding: int) -> Number:
+def _round_directed(s: Scalars, exact: Number, nearest: Number, rounding: int) -> Number:
     """Moves a float by one step if rounding to nearest went the wrong way."""
     back, bits = s.convert(nearest, exact.type), view(nearest, nearest.type.signed)
     if rounding == _TOWARD_ZERO:
@@ -266,10 +269,13 @@ def _integer_dot(context: Context, inst: Inst) -> Value:
     return result
 
 
+# Composites and linear algebra
+
 _UNDEFINED_COMPONENT = 0xFFFFFFFF
 
 
 def chosen(s: Scalars, condition: Truth, a: Scalar, b: Scalar) -> Scalar:
+    """Emits the choice between two numbers, or between two flags."""
     if isinstance(a, VFlag | FlagImm):
         assert isinstance(b, VFlag | FlagImm)
         return s.combine(
@@ -328,17 +334,17 @@ def _shuffle(context: Context, inst: Inst) -> Value:
     return tuple(unset if i == _UNDEFINED_COMPONENT else both[i] for i in inst.operands[2:])
 
 
-def _transposed(matrix: Value) -> Value:
+def _transpose_matrix(matrix: Value) -> Value:
     return tuple(zip(*matrix, strict=True))
 
 
-def _applied(s: Scalars, matrix: Value, vector: Value) -> Value:
-    return tuple(s.dot(row, vector) for row in _transposed(matrix))
+def _matrix_times_vector(s: Scalars, matrix: Value, vector: Value) -> Value:
+    return tuple(s.dot(row, vector) for row in _transpose_matrix(matrix))
 
 
 @PURE.of("Transpose")
 def _transpose(context: Context, inst: Inst) -> Value:
-    return _transposed(*context.operands(inst))
+    return _transpose_matrix(*context.operands(inst))
 
 
 @PURE.of("Dot", "OuterProduct", "VectorTimesMatrix", "MatrixTimesVector", "MatrixTimesMatrix")
@@ -352,5 +358,5 @@ def _product(context: Context, inst: Inst) -> Value:
         case "VectorTimesMatrix":
             return tuple(s.dot(a, column) for column in b)
         case "MatrixTimesVector":
-            return _applied(s, a, b)
-    return tuple(_applied(s, a, column) for column in b)
+            return _matrix_times_vector(s, a, b)
+    return tuple(_matrix_times_vector(s, a, column) for column in b)

@@ -30,6 +30,8 @@ _MISFITS = (
 
 
 class Context:
+    """The types, constants and local values that are known so far, and the emitter."""
+
     def __init__(self, annotations: Annotations, builder: PlacedBuilder) -> None:
         self.module = annotations.module
         self.annotations = annotations
@@ -104,7 +106,7 @@ class Context:
 
 
 def whole(type: Layout) -> Layout:
-    """A type, if a whole value of it can be held."""
+    """Checks that a whole value of a type can be held, and gives the type."""
     if type.missing:
         raise FeatureError(type.missing)
     if type.scalars > MAX_VALUE_SCALARS:

@@ -26,6 +26,7 @@ _MOST_COMPONENTS = 4
 
 
 def read_definitions(context: Context, specialization: Specialization) -> None:
+    """Fills a context with the module's types and constants."""
     given, scalars = _by_id(context.annotations, specialization), 0
     for inst in context.module.instructions:
         if inst.name == "Function":

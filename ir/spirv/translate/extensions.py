@@ -1,4 +1,4 @@
-"""Extended instruction sets and subgroup instructions."""
+"""Extended instruction sets, debugPrintf among them, and the decoding of subgroup instructions."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ir.formats import FormatError, pieces
 from ir.location import Location
 from ir.operands import FlagImm, Format, Imm, VFlag, VReg
 from ir.spirv.enums import Scope
-from ir.spirv.module import Inst, read_string
+from ir.spirv.module import Inst
 from ir.spirv.translate import subgroup
 from ir.spirv.translate.glsl import extended
 from ir.spirv.translate.memory import CODE, CodeContext
@@ -23,13 +23,9 @@ _DEBUG_LINE = 103
 _DEBUG_PRINTF = ("NonSemantic.DebugPrintf", 1)
 
 
-def _string(context: CodeContext, id: int) -> str:
-    return read_string(context.module.definitions[id].operands, 0)[0]
-
-
 @CODE.of("Line")
 def _line(context: CodeContext, inst: Inst) -> None:
-    context.line = Location(_string(context, inst.operands[0]), inst.operands[1])
+    context.line = Location(context.module.string(inst.operands[0]), inst.operands[1])
 
 
 @CODE.of("NoLine")
@@ -39,19 +35,19 @@ def _no_line(context: CodeContext, inst: Inst) -> None:
 
 @CODE.of("Nop", "AssumeTrueKHR", "LifetimeStart", "LifetimeStop", "SelectionMerge", "LoopMerge")
 def _nothing(context: CodeContext, inst: Inst) -> None:
-    """Hints, and merge instructions, which are read with their block's terminator."""
+    """Skips a hint, or a merge instruction, which is read with its block's terminator."""
 
 
 @CODE.of("ExtInst", "ExtInstWithForwardRefsKHR")
 def _extended(context: CodeContext, inst: Inst) -> Value:
-    name, number = _string(context, inst.operands[0]), inst.operands[1]
+    name, number = context.module.string(inst.operands[0]), inst.operands[1]
     if name.startswith(DEBUG_INFO) and number == _DEBUG_LINE:
         file = context.module.definitions[inst.operands[2]].operands[2]
-        context.line = Location(_string(context, file), context.integer(inst.operands[3]))
+        context.line = Location(context.module.string(file), context.integer(inst.operands[3]))
     if (name, number) == _DEBUG_PRINTF:
         if context.module.definitions[inst.operands[2]].name != "String":
             raise MalformedError("its format must be an OpString")
-        debug_printf(context.s, _string(context, inst.operands[2]), context.operands(inst, 3))
+        _debug_printf(context.s, context.module.string(inst.operands[2]), context.operands(inst, 3))
     if name.startswith("NonSemantic."):
         return None
     if name != "GLSL.std.450":
@@ -79,6 +75,8 @@ def _subgroup(context: CodeContext, inst: Inst) -> Value:
     )
 
 
+# NonSemantic.DebugPrintf
+
 _CONVERSION = re.compile(
     r"%(?P<flags>[-+ #0]*)(?P<width>[0-9]*)(?P<precision>\.[0-9]*)?"
     r"(?:v(?P<length>[234]))?l{0,2}(?P<letter>ul|.?)",
@@ -87,8 +85,12 @@ _CONVERSION = re.compile(
 _SIGNED, _UNSIGNED, _FLOAT = ("d", "i"), ("u", "ul", "o", "x", "X"), tuple("eEfFgG")
 
 
-def debug_printf(s: Scalars, text: str, args: Sequence[Value]) -> None:
-    """As in C, values past the last conversion are ignored."""
+def _debug_printf(s: Scalars, text: str, args: Sequence[Value]) -> None:
+    """Emits a debugPrintf as a `print`.
+
+    It takes C's conversions, with `vN` for vectors. As in C, values past the last conversion are
+    ignored.
+    """
     text = text.removesuffix("\n")  # a print ends its own line
     remaining = iter(args)
     values: list[Scalar] = []

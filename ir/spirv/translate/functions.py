@@ -1,4 +1,8 @@
-"""Control flow. Every call is inlined, so that a pointer argument is known at translation time."""
+"""A module's functions and their control flow.
+
+Blocks are laid out with each merge block after its construct. Every call is inlined, so that a
+pointer argument is known at translation time.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +11,7 @@ from typing import NamedTuple
 
 import attrs
 
+from ir.analysis.worklist import closure
 from ir.blocks import (
     Branch,
     Edge,
@@ -36,6 +41,8 @@ from ir.spirv.translate.variables import PushConstants
 
 @attrs.define
 class SourceBlock:
+    """A block as the module has it."""
+
     label: Inst
     code: list[Inst] = attrs.Factory(list)  # with the terminator
     phis: list[Inst] = attrs.Factory(list)
@@ -51,12 +58,16 @@ class SourceBlock:
 
 @attrs.define
 class SourceFunction:
+    """A function as the module has it."""
+
     inst: Inst
     parameters: list[Inst] = attrs.Factory(list)
     blocks: dict[int, SourceBlock] = attrs.Factory(dict)
 
 
 class Order(NamedTuple):
+    """The blocks of a function, in layout order."""
+
     blocks: list[SourceBlock]
     reachable: set[int]  # the others are there only as merge or continue targets
 
@@ -86,8 +97,8 @@ def read_functions(context: Context) -> dict[int, SourceFunction]:
     return functions
 
 
-def switch_cases(context: Context, inst: Inst) -> list[tuple[int, int]]:
-    """Each case's bits and label."""
+def _switch_cases(context: Context, inst: Inst) -> list[tuple[int, int]]:
+    """The bits and the label of each case of an OpSwitch."""
     type, words = number_type(context.type_of(inst.operands[0])), inst.operands[2:]
     if type.size == 8:
         triples = zip(words[::3], words[1::3], words[2::3], strict=True)
@@ -99,25 +110,24 @@ def _successors(context: Context, block: SourceBlock) -> tuple[int, ...]:
     last = block.code[-1]
     context.visit(last)
     if last.name == "Switch":
-        return (*(label for _, label in switch_cases(context, last)), last.operands[1])
+        return (*(label for _, label in _switch_cases(context, last)), last.operands[1])
     return {"Branch": last.operands[:1], "BranchConditional": last.operands[1:3]}.get(last.name, ())
 
 
-def layout_order(context: Context, function: SourceFunction) -> Order:
-    """Reverse postorder. Visiting merge and continue targets first puts them last."""
+def _layout_order(context: Context, function: SourceFunction) -> Order:
+    """A function's blocks in reverse postorder.
+
+    Visiting merge and continue targets first puts them last.
+    """
     blocks = function.blocks
     if not blocks:
         raise FeatureError("a function that is imported from another module")
     successors = {label: _successors(context, block) for label, block in blocks.items()}
     entry = next(iter(blocks))
-    reachable, pending = {entry}, [entry]
-    while pending:
-        new = set(successors[pending.pop()]) - reachable
-        reachable |= new
-        pending += new
+    reachable = closure([entry], successors.__getitem__)
 
     def onward(label: int) -> list[int]:
-        """To be popped from the end."""
+        """The blocks to visit from one, with the first at the end."""
         return [*successors[label], *reversed(blocks[label].merge_targets)] * (label in reachable)
 
     finished, seen, stack = [], {entry}, [(entry, onward(entry))]
@@ -181,7 +191,10 @@ _RETURNS = ("Return", "ReturnValue")
 
 
 class Inliner:
-    """One call of a function. It starts in the current block, and ends in a new current block."""
+    """The translation of one call.
+
+    It starts in the current block, and ends in a new current block.
+    """
 
     def __init__(
         self, context: CodeContext, functions: dict[int, SourceFunction], id: int, is_entry: bool
@@ -190,7 +203,7 @@ class Inliner:
         self.functions, self.function = functions, functions[id]
         self.is_entry = is_entry
         self.name = context.annotations.names.get(id, "function").partition("(")[0]
-        self.order = layout_order(context, self.function)
+        self.order = _layout_order(context, self.function)
         self.result_type = context.result_type(self.function.inst)
         self.names: dict[int, str] = {}
         self.after = ""
@@ -313,10 +326,13 @@ class Inliner:
                 raise FeatureError(feature_of(inst.name))
 
     def _switch(self, source: int, inst: Inst) -> None:
-        """A chain of tests. Lanes wait at their case's block, where fallthrough joins them."""
+        """Emits a switch as a chain of tests.
+
+        Lanes wait at their case's block, where fallthrough joins them.
+        """
         s, selector, default = self.s, self.context.value(inst.operands[0]), inst.operands[1]
         cases: dict[int, list[int]] = {}
-        for bits, label in switch_cases(self.context, inst):
+        for bits, label in _switch_cases(self.context, inst):
             if label != default:
                 cases.setdefault(label, []).append(bits)
         for label, values in cases.items():

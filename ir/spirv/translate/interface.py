@@ -34,7 +34,7 @@ _MOST_PUSH_CONSTANT_BYTES = 65536
 
 
 class Names:
-    """Hands out names that no other declaration has."""
+    """A supply of names that no other declaration has."""
 
     def __init__(self) -> None:
         self.taken: set[str] = set()
@@ -51,7 +51,7 @@ class Names:
 
 @attrs.define
 class _Binding:
-    """Several variables may alias one."""
+    """One binding of a descriptor set, which several variables may alias."""
 
     inst: Inst
     names: list[str] = attrs.Factory(list)
@@ -65,6 +65,8 @@ class _Binding:
 
 
 class Interface:
+    """The buffers and push constants of a shader."""
+
     def __init__(self, context: Context, names: Names, variables: list[Inst]) -> None:
         self._context = context
         self._names = names
@@ -99,7 +101,10 @@ class Interface:
         return Pointer(inst.operands[0], _as_descriptors(type), binding.targets, first)
 
     def push_constant_members(self, inst: Inst, block: Layout) -> list[Pointer]:
-        """Each member is a uniform of its own, so that it binds by name."""
+        """A pointer to each member of the push constants.
+
+        Each is a uniform of its own, so that it binds by name.
+        """
         if not (isinstance(block, Struct) and block.explicit):
             raise MalformedError("push constants must be a struct with an explicit layout")
         if block.size > _MOST_PUSH_CONSTANT_BYTES:
@@ -109,7 +114,7 @@ class Interface:
             type, name = sole_type(member) or u8, block.member_names[i] or f"push{i}"
             length = -(-member.size // type.size)
             used = {offset // type.size for offset, _ in leaves(whole(member))}
-            layout = members_of(member)
+            layout = _members_of(member)
             symbol = self._context.builder.add_uniform(
                 self._names.fresh(name),
                 type,
@@ -123,13 +128,16 @@ class Interface:
         return pointers
 
     def buffers(self) -> list[Buffer]:
-        """Once the code is translated. An alias that could mean two things means neither."""
+        """The buffers to declare, once the code is translated.
+
+        An alias that could mean two things means neither.
+        """
         claims = Counter(name for b in self._bindings.values() for name in set(b.names[1:]))
         buffers = []
         for (set_, number), b in sorted(self._bindings.items()):
             aliases = [n for n in dict.fromkeys(b.names[1:]) if claims[n] == 1]
             aliases = b.names[: b.is_array] + [n for n in aliases if n not in self._names.taken]
-            layout = block_layout(b.blocks)
+            layout = _block_layout(b.blocks)
             for i, target in enumerate(b.targets):
                 buffers.append(
                     Buffer(
@@ -177,11 +185,14 @@ def _as_descriptors(type: Layout) -> Layout:
     return Repeated(Kind.descriptors, element, type.length, stride)
 
 
-def block_layout(blocks: Sequence[Struct]) -> tuple[Member, ...]:
-    """The layout of a binding that has these blocks. One packed array of scalars needs none."""
+def _block_layout(blocks: Sequence[Struct]) -> tuple[Member, ...]:
+    """The layout of a binding that has these blocks, which numpy records are held to.
+
+    One packed array of scalars needs none.
+    """
     members: list[Member] = []
     for number, block in enumerate(dict.fromkeys(blocks)):
-        own = members_of(block, Member.plain_name(block.name) + (f"#{number}" if number else ""))
+        own = _members_of(block, Member.plain_name(block.name) + (f"#{number}" if number else ""))
         match own:
             case [Member(type=type, offset=0, strides=[stride])] if stride == type.size:
                 return ()
@@ -191,7 +202,7 @@ def block_layout(blocks: Sequence[Struct]) -> tuple[Member, ...]:
     return tuple(members)
 
 
-def members_of(type: Layout, path: str = "") -> tuple[Member, ...]:
+def _members_of(type: Layout, path: str = "") -> tuple[Member, ...]:
     """The scalar members of a type, or none if it has too many parts to list."""
     parts = list(itertools.islice(_parts(type, path, 0, (), ()), MAX_LAYOUT_PARTS + 1))
     return tuple(filter(None, parts)) if len(parts) <= MAX_LAYOUT_PARTS else ()
@@ -200,7 +211,10 @@ def members_of(type: Layout, path: str = "") -> tuple[Member, ...]:
 def _parts(
     type: Layout, path: str, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]
 ) -> Iterator[Member | None]:
-    """A None for each struct lets the caller stop in a vast nest of empty ones."""
+    """The scalar members of a type.
+
+    A None for each struct lets the caller stop in a vast nest of empty ones.
+    """
     if isinstance(type, ScalarType):
         yield Member(path, type.type or u32, offset, shape, strides)
     elif isinstance(type, Repeated):

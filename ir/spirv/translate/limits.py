@@ -1,4 +1,4 @@
-"""Limits on what is translated, far above any real shader."""
+"""What translation refuses: sizes far above any real shader's, and features that gen9sim lacks."""
 
 from __future__ import annotations
 
@@ -35,4 +35,5 @@ _BY_WORD = (
 
 
 def feature_of(opcode: str) -> str:
+    """The name of the feature behind an opcode that has no translation."""
     return next((feature for word, feature in _BY_WORD if word in opcode), f"Op{opcode}")

@@ -1,4 +1,4 @@
-"""Instructions on pointers: access chains, loads, stores, atomics and barriers."""
+"""Instructions on pointers (chains, loads, stores, atomics, barriers), and their volatility."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import attrs
 
+from ir.analysis.worklist import closure
 from ir.build.builder import PlacedBuilder
 from ir.identities import Number
 from ir.operands import FlagImm, Imm
@@ -16,6 +17,7 @@ from ir.spirv.module import Inst
 from ir.spirv.translate.access import Usage
 from ir.spirv.translate.arithmetic import chosen, select
 from ir.spirv.translate.context import Context, Handlers
+from ir.spirv.translate.interface import BUFFER_CLASSES
 from ir.spirv.translate.modes import Contraction
 from ir.spirv.translate.scalars import FeatureError, MalformedError, view
 from ir.spirv.translate.types import PointerType, Repeated, Struct, number_type
@@ -25,7 +27,6 @@ from ir.types import Type, f32, i32, u32
 
 _ACQUIRES, _RELEASES = 0x2 | 0x8 | 0x10, 0x4 | 0x8 | 0x10
 _VOLATILE_SEMANTICS = 0x8000
-_BUFFERS = (StorageClass.StorageBuffer, StorageClass.Uniform)
 
 
 class CodeContext(Context):
@@ -42,7 +43,7 @@ class CodeContext(Context):
     def declare_variables(self) -> None:
         self.variables = Variables(self, self.usage)
         self.access = self.variables.access
-        self.volatility = Volatility(self)
+        self.volatility = _Volatility(self)
 
     @contextmanager
     def accessing(self, id: int, volatile: bool = False) -> Iterator[Value]:
@@ -67,10 +68,13 @@ class CodeContext(Context):
 
 
 def _can_change(pointer: Pointer | PushConstants) -> bool:
-    """Push constants, built-ins and tables of constants cannot, and need not be in memory."""
+    """Whether what a pointer points to can change.
+
+    Push constants, built-ins and tables of constants cannot, and need not be in memory.
+    """
     if isinstance(pointer, PushConstants):
         return False
-    return pointer.storage in _BUFFERS or not any(t.read_only for t in pointer.targets)
+    return pointer.storage in BUFFER_CLASSES or not any(t.read_only for t in pointer.targets)
 
 
 CODE: Handlers[CodeContext] = Handlers()
@@ -109,7 +113,7 @@ def _stride(context: CodeContext, inst: Inst) -> int:
     return type.stride or type.pointee.size + -type.pointee.size % type.pointee.alignment
 
 
-def _loaded(context: CodeContext, id: int, volatile: bool) -> Value:
+def _load_through(context: CodeContext, id: int, volatile: bool) -> Value:
     with context.accessing(id, volatile) as pointer:
         if isinstance(pointer, PushConstants):
             return tuple(map(context.access.load, pointer.members))
@@ -118,7 +122,7 @@ def _loaded(context: CodeContext, id: int, volatile: bool) -> Value:
 
 @CODE.of("Load")
 def _load(context: CodeContext, inst: Inst) -> Value:
-    return _loaded(context, inst.operands[0], volatile_operands(inst.operands[1:])[0])
+    return _load_through(context, inst.operands[0], _volatile_operands(inst.operands[1:])[0])
 
 
 @CODE.of("Store")
@@ -126,16 +130,16 @@ def _store(context: CodeContext, inst: Inst) -> None:
     target, id, *operands = inst.operands
     fills = context.module.definitions[target].name == "Variable" and id in context.constants
     value = context.value(id)
-    with context.accessing(target, volatile_operands(operands)[0]) as pointer:
+    with context.accessing(target, _volatile_operands(operands)[0]) as pointer:
         context.access.store(pointer, value, id if fills else 0)
 
 
 @CODE.of("CopyMemory")
 def _copy_memory(context: CodeContext, inst: Inst) -> None:
-    """One set of memory operands serves both pointers."""
+    """Translates OpCopyMemory. If it has one set of memory operands, that serves both pointers."""
     target, source, *operands = inst.operands
-    volatile = volatile_operands(operands)
-    value = _loaded(context, source, volatile[-1])
+    volatile = _volatile_operands(operands)
+    value = _load_through(context, source, volatile[-1])
     with context.accessing(target, volatile[0]) as pointer:
         context.access.store(pointer, value)
 
@@ -264,13 +268,15 @@ def _memory_barrier(context: CodeContext, inst: Inst) -> None:
     context.s.emit("fence")
 
 
+# Which accesses the module calls volatile
+
 _VOLATILE_OPERAND = 0x1
 # Aligned, MakePointerAvailable, MakePointerVisible and INTEL's alias lists each take a word.
 _OPERANDS_WITH_A_WORD = 0x2 | 0x8 | 0x10 | 0x10000 | 0x20000
 _CHAINS = ("AccessChain", "InBoundsAccessChain", "PtrAccessChain", "InBoundsPtrAccessChain")
 
 
-def volatile_operands(words: Sequence[int]) -> list[bool]:
+def _volatile_operands(words: Sequence[int]) -> list[bool]:
     """Whether each set of memory operands says Volatile. No set at all counts as one."""
     found, at = [], 0
     while at < len(words):
@@ -279,11 +285,11 @@ def volatile_operands(words: Sequence[int]) -> list[bool]:
     return found or [False]
 
 
-class Volatility:
+class _Volatility:
     """Follows the Volatile decoration from variables, members and parameters to pointers.
 
-    A pointer that may be volatile is: so is a choice between a volatile pointer and a plain one,
-    and a parameter that any call gives a volatile one.
+    A pointer that may be volatile counts as volatile. So does a choice between a volatile pointer
+    and a plain one, and a parameter that any call gives a volatile one.
     """
 
     def __init__(self, context: Context) -> None:
@@ -303,7 +309,7 @@ class Volatility:
         return pointer in self._pointers or self._pointee(pointer) in self._holders
 
     def _find_holders(self) -> None:
-        """They are the types that have a volatile member at any depth."""
+        """Finds the types that have a volatile member at any depth."""
         for inst in self._context.module.instructions:
             if self._holders.intersection(_member_types(inst)):
                 self._holders.add(inst.result_id)
@@ -317,13 +323,10 @@ class Volatility:
             self._context.visit(inst)
             if inst.name in _CHAINS and self._enters_volatile_member(inst):
                 pending.append(inst.result_id)
-        while pending:
-            if (id := pending.pop()) not in self._pointers:
-                self._pointers.add(id)
-                pending += flows[id]
+        self._pointers = closure(pending, flows.__getitem__)
 
     def _flows(self) -> Iterator[tuple[int, int]]:
-        """From an id to one that may be the same pointer, or point inside it.
+        """Pairs of an id and one that may be the same pointer, or point inside it.
 
         A function stands for what it returns, and a pointer type for the pointers of that type
         that are kept in memory or in composites.

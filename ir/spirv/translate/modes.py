@@ -1,4 +1,4 @@
-"""Which of a shader's float operations a compiler may fuse."""
+"""An entry point's execution modes: its workgroup size, and which float operations may be fused."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _REFUSED = {
 
 
 def workgroup_size(context: Context, entry: EntryPoint) -> tuple[int, int, int]:
-    """Also refuses the modes that would change results."""
+    """The workgroup size of an entry point. It also refuses the modes that would change results."""
     size: list[int] = []
     for inst in context.annotations.modes:
         context.visit(inst)
@@ -60,6 +60,8 @@ _SUMS_AND_PRODUCTS = frozenset(
 
 
 class Contraction:
+    """Which of a shader's float operations a compiler may fuse."""
+
     def __init__(self, definitions: Context, entry: EntryPoint) -> None:
         self._definitions = definitions
         self._is_off = False

@@ -36,7 +36,10 @@ class MalformedError(Exception):
 
 
 class FeatureError(Exception):
-    """It uses the named feature, which gen9sim lacks. The translator adds its place."""
+    """The instruction uses the named feature, which gen9sim lacks.
+
+    The translator adds its place.
+    """
 
 
 def view(number: Register | Imm, type: Type) -> Number:
@@ -64,16 +67,21 @@ class Scalars(BlockEmitter):
         self.builder.append(self.block, instruction)
 
     def need_room(self, instructions: int = 0) -> None:
+        """Refuses a shader that would grow past the limit with so many more instructions."""
         if self.emitted + instructions > MAX_INLINED_INSTRUCTIONS:
             raise FeatureError(f"more than {MAX_INLINED_INSTRUCTIONS:,} instructions")
 
     def truth(self, opcode: str, *sources: Operand) -> VFlag:
+        """Emits an opcode whose result is a new flag."""
         result = self.builder.add_flag()
         self.emit(opcode, result, *sources)
         return result
 
     def op(self, name: str, a: Register | Imm | float, *others: Register | Imm | float) -> Number:
-        """An arithmetic opcode. Integer operands take the signedness of the first."""
+        """Emits or folds an arithmetic opcode.
+
+        Integer operands take the signedness of the first.
+        """
         sources = _alike((a, *others), keep_last=name in SHIFTS)
         type = sources[0].type
         constants = [source for source in sources if isinstance(source, Imm)]
@@ -99,7 +107,7 @@ class Scalars(BlockEmitter):
         return folded or self.value("convert", type, a)
 
     def test(self, condition: str, a: Register | Imm | float, b: Register | Imm | float) -> Truth:
-        """`condition` is eq, ne, gt, ge, lt, le or un."""
+        """Emits or folds a comparison. `condition` is eq, ne, gt, ge, lt, le or un."""
         x, y = _alike((a, b))
         if isinstance(x, Imm) and isinstance(y, Imm):
             return FlagImm(fold_comparison(condition, x, y))
@@ -123,14 +131,14 @@ class Scalars(BlockEmitter):
         return simplify_not(a) or self.logic("not", a)
 
     def combine(self, name: str, a: Truth, b: Truth) -> Truth:
-        """`name` is and, or or xor."""
+        """Emits or folds the `and`, `or` or `xor` of two flags."""
         simpler = simplify_logic(name, a, b)
         if isinstance(simpler, Form):
             return self.truth(simpler.name, *simpler.sources)
         return simpler or self.logic(name, a, b)
 
     def dot(self, a: Sequence[Number], b: Sequence[Number]) -> Number:
-        """Of floats, summed from the first component on, with each step rounded."""
+        """A dot product, summed from the first component on, with each step rounded."""
         total, *rest = (self.op("mul", x, y) for x, y in zip(a, b, strict=True))
         for product in rest:
             total = self.op("add", total, product)
@@ -138,7 +146,7 @@ class Scalars(BlockEmitter):
 
 
 def _alike(operands: Sequence[Register | Imm | float], keep_last: bool = False) -> list[Number]:
-    """Numbers, or Python's, as numbers of the first one's type."""
+    """Gives some operands, which may be Python numbers, the type of the first."""
     type = next(x.type for x in operands if not isinstance(x, _PYTHON_NUMBERS))
     given = [Imm.of(x, type) if isinstance(x, _PYTHON_NUMBERS) else x for x in operands]
     numbers = cast("list[Number]", given)

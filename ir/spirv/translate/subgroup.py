@@ -112,7 +112,10 @@ def _any(s: Scalars, predicate: Value) -> Truth:
 
 
 def _all_equal(s: Scalars, value: Value) -> Truth:
-    """Floats compare as numbers: -0 equals +0, and a NaN equals nothing."""
+    """Whether a value is the same in all lanes.
+
+    Floats compare as numbers: -0 equals +0, and a NaN equals nothing.
+    """
     scalars = components(value)
     same: Truth = FlagImm(True)
     for own, first in zip(scalars, _broadcast_first(s, scalars), strict=True):
@@ -145,7 +148,7 @@ def _mask(s: Scalars, builtin_name: str) -> Number:
 
 
 def lane_mask(s: Scalars, builtin_name: str) -> tuple[Number, ...]:
-    """The uvec4 of SubgroupEqMask, SubgroupGeMask, SubgroupGtMask and so on."""
+    """The uvec4 of a built-in mask, such as SubgroupEqMask or SubgroupGeMask."""
     return _mask(s, builtin_name.removesuffix("KHR")), _ZERO, _ZERO, _ZERO
 
 

@@ -17,6 +17,8 @@ from ir.types import Type, u32
 
 @attrs.frozen(eq=False, kw_only=True)
 class Layout:
+    """A SPIR-V type, with its size and alignment in memory."""
+
     size: int = 0  # in bytes, without a trailing run-time array
     alignment: int = 1
     scalars: int = 0
@@ -40,6 +42,8 @@ class Kind(enum.Enum):
 
 @attrs.frozen(eq=False)
 class Repeated(Layout):
+    """A vector, a matrix or an array."""
+
     kind: Kind
     element: Layout
     length: int | None  # None for a run-time array
@@ -57,7 +61,7 @@ class Struct(Layout):
 
 @attrs.frozen(eq=False)
 class PointerType(Layout):
-    """As a value in flight, two u32s: which variable, and the offset in it."""
+    """A pointer type. As a value it is two u32s: which variable, and the offset in it."""
 
     storage: int
     pointee: Layout
@@ -127,7 +131,7 @@ def struct(
 
 
 def with_matrix_layout(type: Layout, stride: int, row_major: bool) -> Layout:
-    """A member's matrix decorations reach through its arrays."""
+    """A member's type with its matrix decorations applied, which reach through its arrays."""
     if not isinstance(type, Repeated):
         return type
     if type.kind is Kind.array:

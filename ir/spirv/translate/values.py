@@ -51,9 +51,11 @@ class Subscript(NamedTuple):
 
 @attrs.frozen(eq=False)
 class Pointer:
-    """Byte `base + offset` of the one of `targets` whose number is `selector`, then `subscripts`.
+    """A pointer, as far as it is known at translation time.
 
-    They are applied only where it is used, so that nothing is added to an offset that is outside.
+    It points to byte `base + offset` of the one of `targets` whose number is `selector`, and then
+    through `subscripts`. Those are applied only where it is used, so that nothing is added to an
+    offset that is outside.
     """
 
     storage: int
@@ -67,7 +69,7 @@ class Pointer:
     subscripts: tuple[Subscript, ...] = ()
 
     def part(self, type: Layout, path: str, offset: int = 0) -> Pointer:
-        """To what lies `offset` bytes further on."""
+        """The pointer to what lies `offset` bytes further on."""
         place = self.selector, self.base, self.offset + offset, self.bases
         return Pointer(self.storage, type, self.targets, *place, path, self.subscripts)
 
@@ -89,6 +91,7 @@ def each(function: Callable[..., Value], *values: Value) -> Value:
 
 
 def flat(value: Value) -> Iterator[Value]:
+    """The scalars and pointers of a value, in order."""
     if isinstance(value, tuple):
         for member in value:
             yield from flat(member)
@@ -101,7 +104,7 @@ def components(value: Value) -> tuple[Value, ...]:
 
 
 def conformed(value: Value, type: Layout) -> Value:
-    """The value with the type's signedness, once it is seen to have the type's shape."""
+    """Checks that a value has a type's shape, and gives it the type's signedness."""
     if isinstance(type, ScalarType):
         if isinstance(value, VReg) and value.type is type.type:
             return value

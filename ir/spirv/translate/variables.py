@@ -1,4 +1,4 @@
-"""Gives each variable its home: registers, a table, private or shared memory, or the interface."""
+"""Gives each variable its storage: registers, a table, private or shared memory, or a binding."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ir.declarations import Uniform
 from ir.location import Location
 from ir.operands import FlagImm, Format, Imm, Symbol, VFlag, VReg
 from ir.spirv.enums import BuiltIn, Decoration, StorageClass
-from ir.spirv.module import Inst, read_string
+from ir.spirv.module import Inst
 from ir.spirv.translate.access import PointerAccess, Usage
 from ir.spirv.translate.context import Context
 from ir.spirv.translate.interface import BUFFER_CLASSES, Interface, Names
@@ -43,6 +43,8 @@ class PushConstants:
 
 
 class Variables:
+    """The storage of a shader's variables, and the prologue that sets them up."""
+
     def __init__(self, context: Context, usage: Usage) -> None:
         self.context, self.s, self.usage = context, context.s, usage
         self._names = Names()
@@ -55,7 +57,7 @@ class Variables:
                 break
             if inst.name == "Variable":
                 self._globals[inst.result_id] = inst
-        self._declarations = Declarations(context)
+        self._declarations = _Declarations(context)
         self.interface = Interface(context, self._names, list(self._globals.values()))
         self._pointers: dict[int, Pointer | PushConstants] = {}
         self._undefs: dict[int, Value] = {}
@@ -77,14 +79,17 @@ class Variables:
         return id in self._globals
 
     def global_pointer(self, id: int) -> Pointer | PushConstants:
-        """Declares the variable at its first use, so that unused ones cost nothing."""
+        """The pointer to a global variable.
+
+        It is declared at its first use, so that unused ones cost nothing.
+        """
         if id not in self._pointers:
             with self._in_prologue():
                 self._pointers[id] = self._declare(self._globals[id])
         return self._pointers[id]
 
     def local_pointer(self, inst: Inst) -> Pointer:
-        """A Function or Private variable, with its initializer applied."""
+        """The pointer to a new Function or Private variable, with its initializer applied."""
         id, type = inst.result_id, self._pointee(inst)
         is_large = type.scalars > MAX_REGISTER_SCALARS
         if is_large:
@@ -96,7 +101,7 @@ class Variables:
             name, scalars = self.context.annotations.names.get(id, ""), dict[int, Scalar]()
             spelt, line = self._declarations.names.get(id), self._declarations.locations.get(id)
             for (offset, leaf), path in zip(
-                leaves(type), scalar_paths(spelt or "", type), strict=True
+                leaves(type), _scalar_paths(spelt or "", type), strict=True
             ):
                 scalars[offset] = self.access.new_scalar(leaf, name)
                 with self.context.placed_at(line):
@@ -114,20 +119,20 @@ class Variables:
         return self.access.assembled(type, iter([self._unset_scalar(t) for _, t in leaves(type)]))
 
     def global_undef(self, id: int) -> Value:
-        """An OpUndef outside any function."""
+        """The value of an OpUndef outside any function."""
         if id not in self._undefs:
             with self._in_prologue():
                 self._undefs[id] = self.unset(self.context.type_of(id))
         return self._undefs[id]
 
     def _unset_scalar(self, type: Type | None) -> VReg | VFlag:
-        """The `undef` goes as dead code if a store comes before each read."""
+        """A new register or flag with an `undef`, which is dead if a store precedes each read."""
         scalar = self.access.new_scalar(type)
         self.s.emit("undef", scalar)
         return scalar
 
     def tables(self, start: int) -> Iterator[Uniform]:
-        """Placed after the push constants."""
+        """The tables of constants, as uniforms from byte `start`, after the push constants."""
         for table in self._tables.values():
             start += -start % table.type.size
             yield attrs.evolve(table, offset=start)
@@ -171,14 +176,17 @@ class Variables:
             return Pointer(storage, type, (target,), Imm.of(target.number))
         if storage == StorageClass.Input:
             number = self.context.annotations.literal(inst.result_id, Decoration.BuiltIn)
-            value = conformed(builtin_value(self.s, number), type)
+            value = conformed(_builtin_value(self.s, number), type)
             scalars = {offset: x for (offset, _), x in zip(leaves(type), flat(value), strict=True)}
             return Pointer(storage, type, (Registers(inst.result_id, scalars, read_only=True),))
         name = {member.value: member.name for member in StorageClass}.get(storage, storage)
         raise FeatureError(f"the storage class {name}")
 
     def _private_array(self, id: int, type: Layout) -> Memory:
-        """Calls of one function share it, since they never overlap."""
+        """The private memory of a variable.
+
+        Calls of one function share it, since they never overlap.
+        """
         if id not in self._private:
             name = self._name(id, "private")
             symbol = self.context.builder.add_private_array(name, *_as_array(type))
@@ -186,7 +194,10 @@ class Variables:
         return self._private[id]
 
     def _table(self, id: int, type: Layout) -> Memory | None:
-        """glslang copies a constant array to a variable wherever it is indexed."""
+        """A table in place of a variable that only ever holds one constant, if there is room.
+
+        glslang copies a constant array to a variable wherever it is indexed.
+        """
         constant, element = self.usage.sole_constant(id), sole_type(type)
         if not constant or element is None:
             return None
@@ -210,7 +221,10 @@ class Variables:
         return 0 if isinstance(pointee, Struct) and pointee.is_block else inst.result_id
 
     def _shared_array(self, inst: Inst) -> Memory:
-        """With an explicit layout, all Workgroup blocks are views of the same bytes."""
+        """The shared memory of a variable.
+
+        With an explicit layout, all Workgroup blocks are views of the same bytes.
+        """
         key = self._shared_key(inst)
         if key not in self._shared:
             views = [
@@ -261,6 +275,8 @@ def _as_array(type: Layout) -> tuple[Type, int]:
     return element, max(1, -(-type.size // element.size))
 
 
+# Built-in input variables
+
 _NAMES = {builtin.value: builtin.name for builtin in BuiltIn}
 _VECTORS = {
     "GlobalInvocationId": "global_id",
@@ -277,7 +293,8 @@ _SCALARS = {
 }
 
 
-def builtin_value(s: Scalars, number: int | None) -> Value:
+def _builtin_value(s: Scalars, number: int | None) -> Value:
+    """Emits the value of a built-in input variable."""
     if number is None:
         raise FeatureError("stage inputs")
     name = _NAMES.get(number, f"number {number}")
@@ -294,13 +311,18 @@ def builtin_value(s: Scalars, number: int | None) -> Value:
     raise FeatureError(f"the built-in {name}")
 
 
+# What the source calls each variable, and where it declares it
+
 DEBUG_INFO = "NonSemantic.Shader.DebugInfo."  # then its version
 _DEBUG_GLOBAL_VARIABLE, _DEBUG_DECLARE = 18, 28
 _ARGUMENT_COPY = "param"  # glslang's name for the variable through which it passes an argument
 
 
-class Declarations:
-    """By a variable's id. Without debug information, a local has the line of its function."""
+class _Declarations:
+    """The name of each variable and where the source declares it, by id.
+
+    Without debug information, a local has the line of its function.
+    """
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -312,7 +334,7 @@ class Declarations:
         for inst in context.module.instructions:
             context.current = inst
             if inst.name == "Line":
-                line = Location(self._string(inst.operands[0]), inst.operands[1])
+                line = Location(context.module.string(inst.operands[0]), inst.operands[1])
             elif inst.name in ("NoLine", "FunctionEnd"):
                 line = None
             elif inst.name == "Function":
@@ -323,7 +345,9 @@ class Declarations:
                 calls.append((inst, line))
             elif inst.name == "Variable" and line:
                 self.locations.setdefault(inst.result_id, line)
-            elif inst.name == "ExtInst" and self._string(inst.operands[0]).startswith(DEBUG_INFO):
+            elif inst.name == "ExtInst" and context.module.string(inst.operands[0]).startswith(
+                DEBUG_INFO
+            ):
                 self._read_debug_info(inst)
         context.current = current
         for call, line in calls:
@@ -334,9 +358,6 @@ class Declarations:
                     if place := self.locations.get(parameter, line):
                         self.locations[argument] = place
 
-    def _string(self, id: int) -> str:
-        return read_string(self._context.module.definitions[id].operands, 0)[0]
-
     def _read_debug_info(self, inst: Inst) -> None:
         definitions = self._context.module.definitions
         if inst.operands[1] == _DEBUG_DECLARE:
@@ -346,15 +367,15 @@ class Declarations:
         else:
             return
         source, line = described.operands[4:6]
-        file = self._string(definitions[source].operands[2])
+        file = self._context.module.string(definitions[source].operands[2])
         if isinstance(number := self._context.constants.get(line), Imm):
             self.locations[variable] = Location(file, number.bits)
 
 
-def scalar_paths(path: str, type: Layout) -> Iterator[str]:
-    """In the order of `leaves`."""
+def _scalar_paths(path: str, type: Layout) -> Iterator[str]:
+    """What the source calls each scalar of a variable, in the order of `leaves`."""
     if isinstance(type, Struct | Repeated):
         for position, member in enumerate(parts(type)):
-            yield from scalar_paths(member_path(path, type, position), member)
+            yield from _scalar_paths(member_path(path, type, position), member)
     else:
         yield from (path for _ in leaves(type))

@@ -1,4 +1,4 @@
-"""Rules on calls: their targets, arguments and results."""
+"""Rules on calls: their targets, arguments and results, and the callbacks of matrix operations."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from ir.spirv.enums import AddressingModel, Capability, StorageClass, name_of
 from ir.spirv.module import Inst
-from ir.spirv.validation.context import POINTER_TYPES, Body, Code, Context
+from ir.spirv.validation.context import POINTER_TYPES, Body, Context, SpirvCode
 
 _LOGICAL_MODELS = (AddressingModel.Logical, AddressingModel.PhysicalStorageBuffer64)
 _ARGUMENT_CLASSES = (
@@ -40,7 +40,7 @@ def check_calls(
 class _Checker:
     def __init__(self, context: Context, any_pointer: bool, match_logically: bool) -> None:
         self._context = context
-        self._matcher = LogicalMatcher(context) if match_logically else None
+        self._matcher = _LogicalMatcher(context) if match_logically else None
         addressing = context.by_name["MemoryModel"][0].operands[0]
         self._any_pointer = any_pointer or addressing not in _LOGICAL_MODELS
         # The storage classes in which a pointer may be computed, passed and returned.
@@ -56,19 +56,19 @@ class _Checker:
         callee = context.definitions[callee_id]
         if callee.name != "Function":
             message = f"{show(callee_id)} is an Op{callee.name}, not a function"
-            context.report(call, Code.CalleeNotFunction, message)
+            context.report(call, SpirvCode.CalleeNotFunction, message)
             return
         if call.type_id != callee.type_id:
             message = f"its Result Type is {show(call.type_id)}, but {show(callee_id)} returns"
-            context.report(call, Code.CallResultType, f"{message} {show(callee.type_id)}")
+            context.report(call, SpirvCode.CallResultType, f"{message} {show(callee.type_id)}")
         self.check_pointer_result(call, callee.type_id)
         signature = context.signature(callee)
         if signature is None:
             message = f"the Function Type of {show(callee_id)} is not an OpTypeFunction"
-            context.report(call, Code.CalleeTypeKind, message)
+            context.report(call, SpirvCode.CalleeTypeKind, message)
         elif len(arguments) != len(signature) - 1:
             message = f"passes {len(arguments)} arguments, but {show(callee_id)} takes"
-            context.report(call, Code.ArgumentCount, f"{message} {len(signature) - 1}")
+            context.report(call, SpirvCode.ArgumentCount, f"{message} {len(signature) - 1}")
         else:
             for index, argument in enumerate(arguments):
                 self._check_argument(call, index, argument, signature[index + 1])
@@ -78,11 +78,14 @@ class _Checker:
         if storage is None or storage in self._variable_classes:
             return
         if storage == StorageClass.StorageBuffer:
-            code, mend = Code.StorageBufferPointerResult, "declare VariablePointersStorageBuffer"
+            code, mend = (
+                SpirvCode.StorageBufferPointerResult,
+                "declare VariablePointersStorageBuffer",
+            )
         elif storage == StorageClass.Workgroup:
-            code, mend = Code.WorkgroupPointerResult, "declare VariablePointers"
+            code, mend = SpirvCode.WorkgroupPointerResult, "declare VariablePointers"
         else:
-            code, mend = Code.PointerResultStorageClass, "return the value or an index"
+            code, mend = SpirvCode.PointerResultStorageClass, "return the value or an index"
         message = f"a function cannot return a pointer to {name_of(StorageClass, storage)} storage"
         self._context.report(inst, code, f"{message}; {mend}")
 
@@ -100,32 +103,38 @@ class _Checker:
             shown = self._context.show(id_)
             self._context.report(call, code, f"argument {index}, {shown}, {message}")
 
-    def _argument_fault(self, argument: Inst, wanted: int) -> tuple[Code, str] | None:
+    def _argument_fault(self, argument: Inst, wanted: int) -> tuple[SpirvCode, str] | None:
         show, given = self._context.show, argument.type_id
         if not given:
-            return Code.ArgumentWithoutType, f"is an Op{argument.name}, which has no type"
+            return SpirvCode.ArgumentWithoutType, f"is an Op{argument.name}, which has no type"
         if given != wanted and not (self._matcher and self._matcher.pointers(given, wanted)):
-            return Code.ArgumentType, f"has type {show(given)}; its parameter has {show(wanted)}"
+            return (
+                SpirvCode.ArgumentType,
+                f"has type {show(given)}; its parameter has {show(wanted)}",
+            )
         storage = self._restricted_class(wanted)
         if storage is None or storage in self._variable_classes:
             return None
         pointer = f"points to {name_of(StorageClass, storage)} storage"
         if storage == StorageClass.StorageBuffer:
             message = f"{pointer}; declare VariablePointersStorageBuffer to pass it"
-            return Code.StorageBufferPointerArgument, message
+            return SpirvCode.StorageBufferPointerArgument, message
         if storage not in _ARGUMENT_CLASSES:
-            return Code.PointerArgumentStorageClass, f"{pointer}; load the value and pass that"
+            return SpirvCode.PointerArgumentStorageClass, f"{pointer}; load the value and pass that"
         if storage != StorageClass.UniformConstant and argument.name not in _WHOLE_OBJECTS:
             message = f"{pointer} and comes from Op{argument.name}; pass a variable or a parameter"
-            return Code.PointerArgumentNotVariable, message
+            return SpirvCode.PointerArgumentNotVariable, message
         return None
 
 
 _Decorations = set[tuple[int | None, tuple[int, ...]]]  # each with its member, if it has one
 
 
-class LogicalMatcher:
-    """Arrays and structs match part by part, if the given one has the wanted one's decorations."""
+class _LogicalMatcher:
+    """Tells whether two pointer types point to types that logically match.
+
+    Arrays and structs match part by part, if the given one has the wanted one's decorations.
+    """
 
     def __init__(self, context: Context) -> None:
         self._definitions = context.definitions
@@ -180,28 +189,31 @@ def _decorations(context: Context) -> defaultdict[int, _Decorations]:
     return found
 
 
-_INDEXES = (("first", Code.CallbackRowType), ("second", Code.CallbackColumnType))
+# Callbacks
+
+_INDEXES = (("first", SpirvCode.CallbackRowType), ("second", SpirvCode.CallbackColumnType))
 
 
 def check_callbacks(context: Context) -> None:
+    """Checks each function that OpCooperativeMatrixPerElementOpEXT (or NV) calls on elements."""
     for inst in context.by_name["CooperativeMatrixPerElementOpEXT"]:
-        _check(context, inst)
+        _check_callback(context, inst)
 
 
-def _check(context: Context, inst: Inst) -> None:
+def _check_callback(context: Context, inst: Inst) -> None:
     show = context.show
     operand, callback = (context.definitions[id_] for id_ in inst.operands[:2])
     if callback.name != "Function":
         message = f"the callback {show(callback.result_id)} is an Op{callback.name}, not a function"
-        context.report(inst, Code.CallbackNotFunction, message)
+        context.report(inst, SpirvCode.CallbackNotFunction, message)
     matrix = context.definitions.get(operand.type_id)
     if matrix is None or matrix.name != "TypeCooperativeMatrixKHR":
         message = f"{show(operand.result_id)} is not a KHR cooperative matrix"
-        context.report(inst, Code.PerElementOperand, message)
+        context.report(inst, SpirvCode.PerElementOperand, message)
         return
     if inst.type_id != matrix.result_id:
         message = f"its Result Type is {show(inst.type_id)}, not its operand's type"
-        context.report(inst, Code.PerElementResultType, f"{message} {show(matrix.result_id)}")
+        context.report(inst, SpirvCode.PerElementResultType, f"{message} {show(matrix.result_id)}")
     if callback.name == "Function" and (signature := context.signature(callback)):
         _check_signature(context, inst, matrix, signature)
 
@@ -212,10 +224,10 @@ def _check_signature(
     show, component = context.show, matrix.operands[0]
     if signature[0] != component:
         message = f"the callback returns {show(signature[0])}, not the component type"
-        context.report(inst, Code.CallbackReturnType, f"{message} {show(component)}")
+        context.report(inst, SpirvCode.CallbackReturnType, f"{message} {show(component)}")
     if len(signature) < 4:
         message = "the callback needs at least three parameters: row, column and element"
-        context.report(inst, Code.CallbackParameterCount, message)
+        context.report(inst, SpirvCode.CallbackParameterCount, message)
         return
     for (ordinal, code), type_id in zip(_INDEXES, signature[1:3], strict=True):
         type_ = context.definitions[type_id]
@@ -224,11 +236,11 @@ def _check_signature(
             context.report(inst, code, message)
     if signature[3] != component:
         message = f"the callback's third parameter is {show(signature[3])}, not the component type"
-        context.report(inst, Code.CallbackElementType, f"{message} {show(component)}")
+        context.report(inst, SpirvCode.CallbackElementType, f"{message} {show(component)}")
 
     # A further operand is passed whole, unless it is a matrix like the first.
     types = [context.definitions[id_].type_id for id_ in inst.operands[2:]]
     passed = [component if type_id == matrix.result_id else type_id for type_id in types]
     if len(signature) != 4 + len(passed) or list(signature[4:]) != passed:
         message = "the operands after the callback do not match its parameters after the third"
-        context.report(inst, Code.CallbackExtraOperands, message)
+        context.report(inst, SpirvCode.CallbackExtraOperands, message)

@@ -1,4 +1,4 @@
-"""What every rule shares: look-ups in the module, and the faults so far."""
+"""What every SPIR-V rule shares: fault codes, look-ups in the module, and the faults so far."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from ir.errors import Diagnostic, ValidationError
 from ir.graph.rules import GraphCode
 from ir.location import Location
 from ir.spirv.enums import StorageClass, name_of
-from ir.spirv.module import Inst, Module, read_string
+from ir.spirv.module import NOTE_SETS, Inst, Module, read_string
 
 
-class Code(enum.Enum):
-    """A diagnostic's `code` is the member's name."""
+class SpirvCode(enum.Enum):
+    """A fault in a SPIR-V module. A diagnostic's `code` is the member's name."""
 
     UndefinedId = enum.auto()
     IdUsedBeforeDefinition = enum.auto()
@@ -75,7 +75,6 @@ TERMINATORS = frozenset(
         "AbortKHR",
     )
 )
-_DEBUG_SETS = ("NonSemantic.", "DebugInfo", "OpenCL.DebugInfo.")
 _MAX_NAME_LENGTH = 64
 _MAX_FAULTS = 1000
 
@@ -101,6 +100,8 @@ class Body:
 
 
 class Context:
+    """The state of one module's validation."""
+
     def __init__(self, module: Module) -> None:
         self.module = module
         self.definitions = module.definitions
@@ -112,12 +113,12 @@ class Context:
             inst.result_id: read_string(inst.operands, 0)[0]
             for inst in self.by_name["ExtInstImport"]
         }
-        self._faults: dict[tuple[int, Code | GraphCode, str], Inst] = {}
+        self._faults: dict[tuple[int, SpirvCode | GraphCode, str], Inst] = {}
 
     def is_note(self, inst: Inst) -> bool:
         """Whether an instruction only describes the code, and so may stand almost anywhere."""
         if inst.name in ("ExtInst", "ExtInstWithForwardRefsKHR"):
-            return self.imports.get(inst.operands[0], "").startswith(_DEBUG_SETS)
+            return self.imports.get(inst.operands[0], "").startswith(NOTE_SETS)
         return inst.name in ("Line", "NoLine")
 
     def signature(self, function: Inst) -> tuple[int, ...] | None:
@@ -136,7 +137,7 @@ class Context:
     def has_faults(self) -> bool:
         return bool(self._faults)
 
-    def report(self, inst: Inst, code: Code | GraphCode, message: str) -> None:
+    def report(self, inst: Inst, code: SpirvCode | GraphCode, message: str) -> None:
         self._faults[inst.offset, code, message] = inst
         if len(self._faults) == _MAX_FAULTS:
             self.raise_faults()

@@ -1,4 +1,4 @@
-"""Describes a module's SPV_ARM_graph instructions to the graph rules."""
+"""Checks a module's SPV_ARM_graph instructions: the graph rules, then the types of TOSA's."""
 
 from __future__ import annotations
 
@@ -20,10 +20,12 @@ def check_graphs(context: Context, bodies: list[Body]) -> None:
         context.report(inst, code, message)
     # Decoding an operator relies on every other rule.
     if graphs and not context.has_faults:
-        check_operators(context)
+        _check_operators(context)
 
 
 class _Describer:
+    """Describes a module's graphs to the graph rules."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._definitions = context.definitions
@@ -98,7 +100,7 @@ _LIKE_OPERANDS = ("input", "input1", "input2", "A", "B")
 _WIDENING = ("MUL", "MATMUL", "CONV2D")
 
 
-def check_operators(context: Context) -> None:
+def _check_operators(context: Context) -> None:
     found = dict(tosa.tosa_faults(context.module))
     for inst in context.by_name["ExtInst"]:
         if inst not in found and context.imports[inst.operands[0]] == tosa.INSTRUCTION_SET:
@@ -108,7 +110,10 @@ def check_operators(context: Context) -> None:
 
 
 def _mixed_elements(context: Context, inst: Inst) -> Iterator[str]:
-    """A fault even where a shape is unknown, or an element type is one that we do not read."""
+    """Reports an operator whose element types differ.
+
+    That is a fault even where a shape is unknown, or an element type is one that we do not read.
+    """
     definitions = context.definitions
     name = tosa.NAMES.get(inst.operands[1], "")
     operands = zip(tosa.OPERANDS.get(name, ()), inst.operands[2:], strict=False)

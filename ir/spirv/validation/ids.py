@@ -1,4 +1,4 @@
-"""Each id operand is defined, in time, in reach, and as the kind of thing that its user needs."""
+"""Checks that each id operand is defined in time, in reach, and as the kind that its user needs."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ir.spirv.grammar import OPCODES, OPCODES_BY_NAME, OperandError, id_positions
 from ir.spirv.module import Inst
-from ir.spirv.validation.context import POINTER_TYPES, Body, Code, Context
+from ir.spirv.validation.context import POINTER_TYPES, Body, Context, SpirvCode
 
 
 class Need(enum.Enum):
@@ -88,7 +88,10 @@ _SETS_WITH_LITERALS = ("OpenCL.", "DebugInfo")
 
 
 def check_ids(context: Context, bodies: list[Body]) -> bool:
-    """Also notes each body's edges, phis and distant uses. Returns whether every id is defined."""
+    """Checks every id operand; tells whether all are defined.
+
+    It also notes each body's edges, phis and distant uses.
+    """
     checker = _Checker(context, bodies)
     for inst in context.module.instructions:
         checker.check(inst)
@@ -126,7 +129,7 @@ def _check_member(context: Context, inst: Inst) -> None:
     id_, index = inst.operands[:2]
     struct = context.definitions.get(id_)
     if struct and struct.name == "TypeStruct" and index >= len(struct.operands):
-        context.report(inst, Code.MemberIndex, f"{context.show(id_)} has no member {index}")
+        context.report(inst, SpirvCode.MemberIndex, f"{context.show(id_)} has no member {index}")
 
 
 class _Checker:
@@ -150,7 +153,7 @@ class _Checker:
                     self._homes[block.label.offset] = home
 
     def check(self, inst: Inst) -> None:
-        """Takes the module's instructions in order."""
+        """Checks one instruction. It must be given the module's instructions in order."""
         if (home := self._homes.get(inst.offset)) is not self._home:
             self._home, self._block_values = home, set()
         if inst.type_id and inst.type_id not in self._global_types:
@@ -212,12 +215,12 @@ class _Checker:
         definition = context.definitions.get(id_)
         if definition is None:
             self.all_defined = False
-            context.report(user, Code.UndefinedId, f"{context.show(id_)} is never defined")
+            context.report(user, SpirvCode.UndefinedId, f"{context.show(id_)} is never defined")
         elif not _FITS[need](definition):
             self._report_kind(user, definition, need)
         elif definition.offset >= user.offset and not self._may_be_later(user, definition, need):
             where = f"is not defined until word {definition.offset}"
-            context.report(user, Code.IdUsedBeforeDefinition, f"{context.show(id_)} {where}")
+            context.report(user, SpirvCode.IdUsedBeforeDefinition, f"{context.show(id_)} {where}")
         elif need is not N.ANYTHING and definition.offset in self._homes:
             self._check_reach(user, definition, need)
 
@@ -233,11 +236,11 @@ class _Checker:
         shown = context.show(definition.result_id)
         if definition.name == "Function":
             message = f"{shown} is a function, which can be called but not used as an operand"
-            context.report(user, Code.FunctionAsValue, message)
+            context.report(user, SpirvCode.FunctionAsValue, message)
         else:
             wanted = N.VALUE if need is N.LATER_VALUE else need
             message = f"{shown} is an Op{definition.name}, where {wanted.value} is needed"
-            context.report(user, Code.IdOfWrongKind, message)
+            context.report(user, SpirvCode.IdOfWrongKind, message)
 
     def _check_reach(self, user: Inst, definition: Inst, need: Need) -> None:
         context, id_ = self._context, definition.result_id
@@ -245,7 +248,9 @@ class _Checker:
         user_body, used_in = self._homes.get(user.offset, (None, 0))
         if user_body is not body:
             message = f"{context.show(id_)} belongs to {context.show(body.head.result_id)}"
-            context.report(user, Code.IdOfAnotherFunction, f"{message}, and is used outside it")
+            context.report(
+                user, SpirvCode.IdOfAnotherFunction, f"{message}, and is used outside it"
+            )
         elif need is N.LABEL:
             if user.name in _BRANCHES:
                 body.edges.append((used_in, defined_in))

@@ -1,4 +1,4 @@
-"""The order of a module's sections, and the nesting of its functions, blocks and graphs.
+"""Checks the order of a module's sections, and the nesting of its functions, blocks and graphs.
 
 Nothing else can be checked in a module that breaks these, so the first fault ends reading.
 """
@@ -11,7 +11,7 @@ from ir.errors import ParseError
 from ir.spirv.enums import Capability, StorageClass
 from ir.spirv.grammar import OPCODES_BY_NAME
 from ir.spirv.module import Inst
-from ir.spirv.validation.context import TERMINATORS, Block, Body, Code, Context
+from ir.spirv.validation.context import TERMINATORS, Block, Body, Context, SpirvCode
 
 _DECLARATIONS = " ".join(
     name
@@ -47,6 +47,7 @@ _NOT_IN_GRAPH = {*_MODULE_ONLY, *_STRUCTURE, *TERMINATORS, *_MERGED_BRANCHES, *_
 
 
 def read_layout(context: Context) -> list[Body]:
+    """Checks the module's logical layout, and gives its functions and graphs."""
     module = context.module
     for name, found in context.by_name.items():
         if found and name not in OPCODES_BY_NAME:
@@ -141,7 +142,9 @@ def _read_graph(context: Context, head: Inst, stream: Iterator[Inst]) -> Body:
 
 def _misplaced(context: Context, inst: Inst, message: str) -> ParseError:
     if inst.name == "FunctionParameter":
-        context.report(inst, Code.StrayParameter, "must follow OpFunction or another parameter")
+        context.report(
+            inst, SpirvCode.StrayParameter, "must follow OpFunction or another parameter"
+        )
         context.raise_faults()
     return context.module.error(inst, message)
 

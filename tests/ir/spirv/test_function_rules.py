@@ -8,7 +8,7 @@ import pytest
 import ir
 from ir.graph.rules import GraphCode
 from ir.spirv.module import read_module
-from ir.spirv.validation.context import Code
+from ir.spirv.validation.context import SpirvCode
 from sim.tools.shader_tools import compile_glsl
 from tests import oracles
 from tests.ir.spirv.assembly import binary, codes, module, spirv_val_accepts
@@ -82,7 +82,7 @@ def test_the_assembly_of_the_conformance_tests_is_accepted():
 def test_every_code_is_documented():
     cells = re.findall(r"^\| ([^|]*)", PAGE.partition("## Function rules")[2], re.MULTILINE)
     assert set(re.findall(r"`([A-Z]\w+)`", " ".join(cells))) == {
-        *Code.__members__,
+        *SpirvCode.__members__,
         *GraphCode.__members__,
     }
 

@@ -32,7 +32,10 @@ Kind: TypeAlias = Literal[
 
 @attrs.define(eq=False, repr=False)
 class Expression:
-    """What instruction `at` computes. `path` spells a name, or an attribute or item of one."""
+    """A value that instruction `at` computes.
+
+    `path` spells a name, or an attribute or item of one.
+    """
 
     kind: Kind
     at: int
@@ -262,7 +265,7 @@ class Bytecode:
 
 
 def _pop(stack: list[Expression], count: int) -> tuple[Expression, ...]:
-    """The top of the stack. A generator starts by popping a value that nothing pushed."""
+    """Pops values off the stack. A generator starts by popping a value that nothing pushed."""
     return tuple(reversed([stack.pop() if stack else _NULL for _ in range(count)]))
 
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 import bisect
 import functools
 import linecache
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from types import CodeType, FrameType
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
+from ir.analysis.worklist import closure
 from ir.build.kernel.slips.bytecode import Bytecode, Expression, Store
-
-T = TypeVar("T")
 
 _FEEDING = ("append", "appendleft", "extend", "insert", "add", "update")
 _MOST_KEPT = 2048
@@ -19,25 +18,17 @@ _flows: dict[int, Flow] = {}
 
 
 def flow_of(code: CodeType) -> Flow:
-    """By `id`, since to hash a code object takes time in its size. A flow keeps its code alive."""
+    """The cached flow of a code object.
+
+    The cache is keyed by `id`, since to hash a code object takes time in its size. A flow keeps its
+    code alive.
+    """
     flow = _flows.get(id(code))
     if flow is None:
         if len(_flows) >= _MOST_KEPT:
             _flows.pop(list(_flows)[0], None)  # noqa: RUF015 (another thread may add to it)
         flow = _flows[id(code)] = Flow(code)
     return flow
-
-
-def closure(starts: Iterable[T], following: Callable[[T], Iterable[T]]) -> set[T]:
-    """`starts`, and all that follows from them."""
-    found = set(starts)
-    waiting = list(found)
-    while waiting:
-        for item in following(waiting.pop()):
-            if item not in found:
-                found.add(item)
-                waiting.append(item)
-    return found
 
 
 class WayOut(NamedTuple):
@@ -50,7 +41,10 @@ class WayOut(NamedTuple):
 
 
 class Flow:
-    """The questions asked of a code object. A position is the number of an instruction."""
+    """The control flow and data flow of a code object.
+
+    A position is the number of an instruction.
+    """
 
     def __init__(self, code: CodeType) -> None:
         self.code = code
@@ -124,7 +118,10 @@ class Flow:
 
     @functools.cached_property
     def _onward(self) -> dict[int, list[int]]:
-        """Successors and `except` clauses. A `with` is taken to pass its exceptions on."""
+        """The successors and `except` clauses of each position.
+
+        A `with` is taken to pass its exceptions on.
+        """
         code, onward = self.bytecode, {}
         for at, successors in code.successors.items():
             handler = code.handlers.get(at)
@@ -166,7 +163,10 @@ class Flow:
         return closure(code.successors.get(entry, [0]), following)
 
     def _effects(self, entry: int) -> list[Store | Expression]:
-        """The stores, calls and inner functions of a body, in order. All the code's, for -1."""
+        """The stores, calls and inner functions of a body, in order.
+
+        An entry of -1 means all of the code.
+        """
         effects: list[Store | Expression] = []
         for at in sorted(self.body(entry)):
             operation, argument = (
@@ -281,7 +281,7 @@ class Flow:
 
     @functools.cached_property
     def _normal(self) -> set[int]:
-        """What runs when nothing is raised."""
+        """The positions that can run when nothing is raised."""
         return closure([0], self.bytecode.successors.__getitem__)
 
     def _controls(self, at: int) -> list[Expression]:
@@ -300,7 +300,10 @@ class Flow:
         return [Expression("chosen", t, (code.tests[t],)) for t in tests & avoiding & leading]
 
     def arms(self, test: int) -> set[int]:
-        """What runs after only one outcome of a test. Nothing, if the other outcome must raise."""
+        """The positions that run after only one outcome of a test.
+
+        There are none if the other outcome must raise.
+        """
         successors = self.bytecode.successors
         one, other = (
             closure([start], lambda at: () if at == test else successors[at])

@@ -18,8 +18,9 @@ from typing import Any
 
 import attrs
 
+from ir.analysis.worklist import closure
 from ir.build.kernel.slips import places
-from ir.build.kernel.slips.flow import Flow, closure, flow_of
+from ir.build.kernel.slips.flow import Flow, flow_of
 from ir.build.kernel.slips.places import EVERY, MISSING, SIZE, Activation, Place
 from ir.build.kernel.slips.reads import Read, Reads, decides_code, operations
 from ir.build.kernel.slips.writes import Change, Copier, Watch, Writes, is_same, is_variable
@@ -32,7 +33,7 @@ _MOST_KEYS = 64
 
 
 @attrs.define(eq=False)
-class Block:
+class OpenBlock:
     """An open block. `starts` has the position of its entry in each frame that holds it open."""
 
     what: str
@@ -48,7 +49,7 @@ class _Note:
     """A watch of an open block, and the keys whose old values its body was built from."""
 
     watch: Watch
-    block: Block
+    block: OpenBlock
     was_stale: bool
     carries: bool
     used: set[Any] = attrs.Factory(set)
@@ -68,7 +69,10 @@ class _Mark:
 
 
 class Guard:
-    """The slips of one kernel. It is `alert` while some place is stale, or may become so."""
+    """The watcher of one kernel's Python.
+
+    It is `alert` while some place is stale, or may become so.
+    """
 
     def __init__(self) -> None:
         self.alert = False
@@ -89,9 +93,13 @@ class Guard:
 
     def enter(
         self, what: str, location: Location | None, *, repeats: bool, body: object = None
-    ) -> Block:
+    ) -> OpenBlock:
         """Starts to watch the block that the caller is entering, or else the function `body`."""
-        block, writes, frames = Block(what, location, repeats), Writes(self._copier), self._frames()
+        block, writes, frames = (
+            OpenBlock(what, location, repeats),
+            Writes(self._copier),
+            self._frames(),
+        )
         # All the flows come first, for each to find the one that owns its free names.
         for frame, run in [(frame, Activation.of(frame)) for frame in frames]:
             if body:
@@ -117,7 +125,7 @@ class Guard:
         self.alert = bool(self._carrying or self._marks)
         return block
 
-    def leave(self, block: Block, *, repeated: bool = True) -> BuildError | None:
+    def leave(self, block: OpenBlock, *, repeated: bool = True) -> BuildError | None:
         """Ends a block whose body ran to a `with` statement's exit.
 
         A slip is raised, or else returned if the use of a value outside its block will show it.
@@ -146,7 +154,7 @@ class Guard:
         self.alert = bool(self._carrying or self._marks)
         return slip
 
-    def drop(self, block: Block) -> None:
+    def drop(self, block: OpenBlock) -> None:
         """Stops watching a block."""
         for note in block.notes:
             owner, key = note.watch.place
@@ -179,8 +187,8 @@ class Guard:
             names = {(id(read.place.owner), read.place.key, type(read.value)) for read in own}
             self._simple[site] = frame, names
 
-    def check_results(self, block: Block) -> None:
-        """The same, for what the body of a function has just returned."""
+    def check_results(self, block: OpenBlock) -> None:
+        """Refuses what the body of a function has just returned, if it comes from a stale place."""
         if self.alert and block.function:
             self._check(Reads((), self._finished).of_results(block.function))
 
@@ -203,7 +211,7 @@ class Guard:
                             line = run.flow.line(at)
                             raise _stale(mark, Location(run.flow.code.co_filename, line))
 
-    def _note_tests(self, block: Block, body: Activation, entry: int) -> None:
+    def _note_tests(self, block: OpenBlock, body: Activation, entry: int) -> None:
         """Counts an old value as used if it decides code, as this pass may well skip that."""
         resets = {
             (note.watch.run.flow, note.watch.store.target.at): note
@@ -245,7 +253,7 @@ class Guard:
             frame = frame.f_back
         return frames
 
-    def _refuse_jumps(self, block: Block, frames: list[FrameType]) -> None:
+    def _refuse_jumps(self, block: OpenBlock, frames: list[FrameType]) -> None:
         for frame in frames:
             flow = flow_of(frame.f_code)
             at = flow.position(frame)
@@ -263,7 +271,7 @@ class Guard:
             if not frame.f_code.co_flags & inspect.CO_GENERATOR:
                 return
 
-    def _note(self, watch: Watch, block: Block) -> None:
+    def _note(self, watch: Watch, block: OpenBlock) -> None:
         (owner, key), (run, at) = watch.place, watch.origin
         entry = block.starts[run.frame] if run.frame else -1
         carries = block.repeats and not (run.frame and at in run.flow.nest(entry))

@@ -62,12 +62,15 @@ def _is_ours(kind: type) -> bool:
 
 
 def is_ours(thing: object) -> bool:
-    """Whether it is a builder, a kernel value or the like, which guards its own state."""
+    """Whether a thing is a builder, a kernel value or the like, which guards its own state."""
     return _is_ours(type(thing))  # type: ignore[arg-type]
 
 
 def is_of_kernel(thing: object) -> bool:
-    """Whether to use it is to add to a kernel, as is not so for a type or a finished program."""
+    """Whether to use a thing is to add to a kernel.
+
+    That is not so of a type or a finished program.
+    """
     return str(type(thing).__module__).startswith("ir.build.kernel.")
 
 
@@ -96,7 +99,7 @@ def size_of(thing: Any) -> Any:
 
 
 def attributes_of(thing: object) -> Any:
-    """An object's `__dict__`, which is the owner of those attributes, or else the object."""
+    """The owner of an object's attributes: its `__dict__`, or else the object itself."""
     if issubclass(type(thing), type):
         return thing
     try:
@@ -172,14 +175,14 @@ def _is_key(key: object) -> bool:
 
 
 def memory_of(thing: Any) -> Any:
-    """The array of which this is a view. Anything else is its own."""
+    """The array of which a thing is a view, or else the thing itself."""
     while is_array(thing) and is_array(thing.base):
         thing = thing.base
     return thing
 
 
 def attribute_of(thing: Any, name: str) -> Any:
-    """`thing.name`, with a property as its getter. A method comes bound."""
+    """The value of `thing.name`, with a property as its getter. A method comes bound."""
     value = attribute_place(thing, name).read()
     is_class = isinstance(thing, type)
     if value is not MISSING and not is_class:
@@ -203,7 +206,10 @@ def special_method(thing: object, name: str, role: str = "") -> Any:
 
 
 def contents(roots: Iterable[Any], *, objects: bool) -> Iterator[Any]:
-    """Some things, and the first of those inside them. `objects` looks into attributes too."""
+    """Some things, and a limited number of the things inside them.
+
+    With `objects`, it looks into attributes too.
+    """
     waiting, seen, left = collections.deque(roots), set(), _MOST_SEARCHED
     while waiting:
         thing = waiting.popleft()

@@ -36,7 +36,7 @@ class Read(NamedTuple):
 
     @property
     def is_simple(self) -> bool:
-        """Whether it reads a name, of something with no Python state inside."""
+        """Whether this reads a name, of something with no Python state inside."""
         is_whole = self.value is MISSING or isinstance(self.value, places.PLAIN)
         return self.load.kind == "name" and (is_whole or is_ours(self.value))
 
@@ -55,7 +55,7 @@ class Reads:
         self._seen: set[tuple[Expression, Activation, bool]] = set()
 
     def of_statement(self) -> Iterator[Read]:
-        """What the running operation takes, and what decided that it runs."""
+        """The reads behind the running operation's operands, or the decision that it runs."""
         for run in self._runs:
             assert run.frame
             at = run.flow.position(run.frame)
@@ -76,14 +76,17 @@ class Reads:
         return self._follow()
 
     def of_stores(self, stores: Sequence[Store], run: Activation) -> Iterator[Read]:
-        """What some stores take, and what decides that they run."""
+        """The reads that some stores take their values from, or that decide that they run."""
         for target, value in stores:
             self._add(value, run, False, True)
             self._add_controls(run, target.at)
         return self._follow()
 
     def _add(self, e: Expression, run: Activation, recent: bool, whole: bool) -> None:
-        """`whole` is false for the owner of an item or attribute, of which only that is taken."""
+        """Queues an expression to be followed.
+
+        `whole` is false for the owner of an item or attribute, of which only that is taken.
+        """
         if (e.kind != "constant" or isinstance(e.value, CodeType)) and (
             (e, run, whole) not in self._seen
         ):
@@ -243,7 +246,7 @@ class Reads:
 def operations(
     run: Activation, positions: Iterable[int], seen: set[Flow]
 ) -> Iterator[tuple[Activation, int, Expression]]:
-    """What some code does, and what the author's helpers do that it calls."""
+    """The operations of some code, and those of the author's helpers that it calls."""
     for at in sorted(positions):
         if e := run.flow.bytecode.operations.get(at):
             yield run, at, e

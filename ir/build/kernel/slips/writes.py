@@ -79,7 +79,7 @@ class Watch:
         return any(load.path == path for load in self.run.flow.inputs(value))
 
     def changes(self) -> Iterator[Change]:
-        """What differs now."""
+        """The items of the place that differ from what they were when the block began."""
         (owner, key), old = self.place, self.old
         if key is not EVERY:
             if not is_same(old, new := self.read()):
@@ -102,7 +102,7 @@ class Watch:
 
 
 def is_same(old: Any, new: Any) -> bool:
-    """Whether a kernel would be built alike from either."""
+    """Whether a kernel would be built alike from either of two Python values."""
     if old is new:
         return True
     if type(old) is not type(new):
@@ -270,7 +270,7 @@ class Writes:
         return True
 
     def _add_foreign_call(self, run: Activation, call: Expression, callee: object) -> None:
-        """A call whose code cannot be read may change its arguments, or call them."""
+        """Adds a call whose code cannot be read, and so may change its arguments or call them."""
         function, *arguments = call.parts
         builtin = (
             function.path if callee is MISSING and hasattr(builtins, str(function.path)) else ""

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ir.build.term import Term
 from ir.operands import Imm, VReg
 from ir.spirv.translate.glsl import scalar, vector
-from ir.spirv.translate.glsl.signatures import leaves, map_leaves
+from ir.spirv.translate.glsl.signatures import map_leaves
 from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalars
+from ir.spirv.translate.values import Value, flat
 from ir.types import Type
 
+# The name and operand count of each instruction. 47 is reserved. Modf (35) and Frexp (51) store
+# through a pointer, so the translator turns them into ModfStruct and FrexpStruct.
 NUMBERED = {
     1: ("Round", 1),
     2: ("RoundEven", 1),
@@ -96,7 +97,7 @@ NUMBERED = {
 _INSTRUCTIONS = scalar.INSTRUCTIONS | vector.INSTRUCTIONS
 
 
-def extended(s: Scalars, number: int, args: list[Any], result_types: list[Type]) -> Any:
+def extended(s: Scalars, number: int, args: list[Value], result_types: list[Type]) -> Value:
     """Emits instruction `number`. `result_types` has the type of each scalar of its result."""
     if number not in NUMBERED:
         raise MalformedError(f"GLSL.std.450 has no instruction {number}")
@@ -110,14 +111,14 @@ def extended(s: Scalars, number: int, args: list[Any], result_types: list[Type])
             raise MalformedError("its operands must be numbers, vectors or matrices")
         operands = map_leaves(lambda number: Term(s, number), tuple(args))
         result = _INSTRUCTIONS[name](operands, result_types)
-        _check_result([term.type for term in leaves(result)], result_types)
+        _check_result([term.type for term in flat(result)], result_types)
     except MalformedError as error:
         raise MalformedError(f"{name}: {error}") from None
     return map_leaves(lambda term: term.operand, result)
 
 
-def _is_numeric(operand: Any) -> bool:
-    return {isinstance(leaf, VReg | Imm) for leaf in leaves(operand)} == {True}
+def _is_numeric(operand: Value) -> bool:
+    return {isinstance(leaf, VReg | Imm) for leaf in flat(operand)} == {True}
 
 
 def _check_result(given: list[Type], declared: list[Type]) -> None:

@@ -1,4 +1,8 @@
-"""Takes floats apart and puts them together: Modf, Frexp and Ldexp. All are correctly rounded."""
+"""The GLSL.std.450 instructions that work on each component alone.
+
+The formulas for powers, logarithms and angles are good for f32. Modf, Frexp and Ldexp are correctly
+rounded.
+"""
 
 from __future__ import annotations
 
@@ -22,6 +26,8 @@ from ir.spirv.translate.glsl.signatures import (
 )
 from ir.types import FLOAT_TYPES, INTEGER_TYPES, Type, f16, f32, f64, i32
 
+# Rounding, signs, extremes, interpolation and bit searches
+
 
 def _float_sign(x: Term) -> Term:
     return (x > 0).choose(1, (x < 0).choose(-1, 0))
@@ -37,7 +43,7 @@ def _greatest(x: Term, y: Term) -> Term:
 
 
 def _mix(x: Term, y: Term, a: Term) -> Term:
-    """Unlike x + (y - x) * a, this is exact at both ends."""
+    """Interpolates linearly. Unlike x + (y - x) * a, this is exact at both ends."""
     return y.fma(a, x * (1 - a))
 
 
@@ -59,7 +65,7 @@ def _highest_bit_unlike_sign(x: Term) -> Term:
 
 
 def _search(formula: Formula) -> Instruction:
-    """A bit's number, or -1, in a result that need not be as wide as the operand."""
+    """An instruction that gives a bit's number, or -1, in a type that need not be the operand's."""
     search = integers(each(formula), signed=True)
 
     def instruction(operands: tuple[Tree, ...], result_types: Sequence[Type]) -> Tree:
@@ -101,6 +107,8 @@ _COMMON: dict[str, Instruction] = {
 }
 
 
+# Powers, logarithms and the hyperbolic functions
+
 _LN2 = math.log(2)
 _LN2_REST = _LN2 - f32.from_bits(f32.to_bits(_LN2))
 _HUGE = 2.0**26  # from here on, adding 1 changes nothing
@@ -108,7 +116,10 @@ _SINH_SERIES = [1 / math.factorial(n) for n in (3, 5, 7, 9, 11)]
 
 
 def _exp(x: Term, *, halved: bool = False) -> Term:
-    """Halving comes first, so that sinh and cosh overflow no sooner than they must."""
+    """The exponential, or half of it.
+
+    Halving comes first, so that sinh and cosh overflow no sooner than they must.
+    """
     power = x * (1 / _LN2)
     rough = (power - 1 if halved else power).op("exp2")
     # What the rounding of `power` lost is so small that its exponential is 1 + lost.
@@ -149,7 +160,7 @@ def _tanh(x: Term) -> Term:
 
 
 def _log_of_sum(x: Term, excess: Term) -> Term:
-    """ln(1 + excess), where 1 + excess tends to 2x and may have overflowed on the way."""
+    """Computes ln(1 + excess), where 1 + excess tends to 2x and may have overflowed on the way."""
     huge = x > _HUGE
     return _log_of_one_plus(huge.choose(x, excess)) + huge.choose(_LN2, 0)
 
@@ -186,6 +197,8 @@ _EXPONENTIAL: dict[str, Instruction] = {
     "Atanh": widened(each(_atanh), SHORT_FLOATS),
 }
 
+
+# Angles, and the circular functions and their inverses
 
 # (atan(x) / x - 1) / x² as a polynomial in x², interpolated at the Chebyshev points of [0, 1].
 _ATAN_SERIES = (
@@ -229,7 +242,7 @@ def _atan(x: Term) -> Term:
 
 
 def _other_leg(x: Term) -> Term:
-    """sqrt(1 - x²). Fusing keeps it exact near 1."""
+    """Computes sqrt(1 - x²). Fusing keeps it exact near 1."""
     return (-x).fma(x, 1).op("sqrt")
 
 
@@ -250,6 +263,8 @@ _TRIGONOMETRY: dict[str, Instruction] = {
 }
 
 
+# The parts of a float
+
 _FRACTION_BITS = {f16: 10, f32: 23, f64: 52}
 _BIAS = {f16: 15, f32: 127, f64: 1023}
 
@@ -260,7 +275,10 @@ def _fraction_and_whole(x: Term) -> tuple[Term, Term]:
 
 
 def _significand_and_exponent(x: Term) -> tuple[Term, Term]:
-    """Zeros, infinities and NaN come back as they are, with an exponent of 0."""
+    """Splits a float as frexp does.
+
+    Zeros, infinities and NaN come back as they are, with an exponent of 0.
+    """
     fraction_bits, bias = _FRACTION_BITS[x.type], _BIAS[x.type]
     field_mask = 2 * bias + 1
     denormal = abs(x) < 2.0 ** (1 - bias)

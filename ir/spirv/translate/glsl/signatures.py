@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from ir.build.term import Term
 from ir.spirv.translate.scalars import MalformedError
+from ir.spirv.translate.values import Value, flat
 from ir.types import FLOAT_TYPES, INTEGER_TYPES, Type, f16, f32
 
-Tree: TypeAlias = Any  # a Term, or a tuple of trees
+Tree: TypeAlias = Value  # a Term, or a tuple of trees
 Formula: TypeAlias = Callable[..., Tree]
 # From the operands and the type of each scalar of the result, to the result.
 Instruction: TypeAlias = Callable[[tuple[Tree, ...], Sequence[Type]], Tree]
 
 SHORT_FLOATS = (f16, f32)
-
-
-def leaves(tree: Tree) -> Iterator[Any]:
-    if isinstance(tree, tuple):
-        for branch in tree:
-            yield from leaves(branch)
-    else:
-        yield tree
 
 
 def map_leaves(function: Callable[..., Tree], *trees: Tree) -> Tree:
@@ -36,8 +29,8 @@ def map_leaves(function: Callable[..., Tree], *trees: Tree) -> Tree:
 
 def common_type(tree: Tree, allowed: Sequence[Type]) -> Type:
     """The type of every scalar, signedness aside."""
-    first: Type = next(leaves(tree)).type
-    for term in leaves(tree):
+    first: Type = next(flat(tree)).type
+    for term in flat(tree):
         if term.type not in allowed:
             names = " or ".join(map(str, allowed))
             raise MalformedError(f"an operand is {term.type} where {names} is needed")
@@ -57,7 +50,7 @@ def opcode(name: str) -> Formula:
 
 
 def floats(formula: Formula, allowed: Sequence[Type] = FLOAT_TYPES) -> Instruction:
-    """Works in the operands' type."""
+    """An instruction that applies a formula in its float operands' own type."""
 
     def instruction(operands: tuple[Tree, ...], result_types: Sequence[Type]) -> Tree:
         common_type(operands, allowed)
@@ -67,7 +60,7 @@ def floats(formula: Formula, allowed: Sequence[Type] = FLOAT_TYPES) -> Instructi
 
 
 def widened(formula: Formula, allowed: Sequence[Type] = FLOAT_TYPES) -> Instruction:
-    """Works on f16 in f32, so that the steps of a formula neither overflow nor add up errors."""
+    """An instruction that works on f16 in f32, so that no step overflows or adds up errors."""
 
     def instruction(operands: tuple[Tree, ...], result_types: Sequence[Type]) -> Tree:
         if common_type(operands, allowed) is not f16:
@@ -78,7 +71,7 @@ def widened(formula: Formula, allowed: Sequence[Type] = FLOAT_TYPES) -> Instruct
 
 
 def integers(formula: Formula, *, signed: bool) -> Instruction:
-    """Takes the operands as signed or unsigned, whatever they were declared to be."""
+    """An instruction that takes its operands as signed or unsigned, whatever their types say."""
 
     def instruction(operands: tuple[Tree, ...], result_types: Sequence[Type]) -> Tree:
         type = common_type(operands, INTEGER_TYPES)

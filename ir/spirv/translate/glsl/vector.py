@@ -1,4 +1,7 @@
-"""Packs a vector into the bits of one scalar, first component lowest, and unpacks it."""
+"""The GLSL.std.450 instructions on whole vectors and matrices: geometry, inverses and packing.
+
+In geometry, a scalar counts as a vector of one component. Packing puts the first component lowest.
+"""
 
 from __future__ import annotations
 
@@ -7,20 +10,16 @@ import operator
 from collections.abc import Callable, Sequence
 
 from ir.build.term import Term
-from ir.spirv.translate.glsl.signatures import (
-    Instruction,
-    Tree,
-    common_type,
-    leaves,
-    map_leaves,
-    widened,
-)
+from ir.spirv.translate.glsl.signatures import Instruction, Tree, common_type, map_leaves, widened
 from ir.spirv.translate.scalars import MalformedError
+from ir.spirv.translate.values import flat
 from ir.types import FLOAT_TYPES, Type, f16, f32, f64, i8, i16, i32, u8, u16, u32
+
+# Lengths, directions and reflections
 
 
 def _dot(a: Tree, b: Tree) -> Term:
-    total: Term = functools.reduce(operator.add, leaves(map_leaves(operator.mul, a, b)))
+    total: Term = functools.reduce(operator.add, flat(map_leaves(operator.mul, a, b)))
     return total
 
 
@@ -29,7 +28,10 @@ def _length(x: Tree) -> Term:
 
 
 def _normalize(x: Tree) -> Tree:
-    """Dividing, where a reciprocal would round twice, leaves exactly 1 along an axis."""
+    """Scales a vector to length 1.
+
+    Dividing, where a reciprocal would round twice, leaves exactly 1 along an axis.
+    """
     length = _length(x)
     return map_leaves(lambda component: component / length, x)
 
@@ -58,7 +60,7 @@ def _refracted(incident: Tree, normal: Tree, eta: Term) -> Tree:
 
 
 def _refract(operands: tuple[Tree, ...], result_types: Sequence[Type]) -> Tree:
-    """The ratio may be a float of another width than the vectors."""
+    """Refracts a vector. The ratio may be a float of another width than the vectors."""
     incident, normal, eta = operands
     common_type(eta, FLOAT_TYPES)
     if isinstance(eta, tuple):
@@ -78,6 +80,8 @@ _GEOMETRY: dict[str, Instruction] = {
     "Refract": _refract,
 }
 
+
+# Determinants and inverses, by cofactors
 
 _Indices = tuple[int, ...]
 
@@ -136,6 +140,8 @@ _MATRICES: dict[str, Instruction] = {
 }
 
 
+# Packing a vector into the bits of one scalar
+
 # Between a component and the field that holds it; the type is the field's.
 _Coding = Callable[[Term, Type], Term]
 
@@ -172,7 +178,10 @@ def _unpack(whole: Type, field: Type, decode: _Coding) -> Instruction:
 
 
 def _to_normalized(x: Term, field: Type) -> Term:
-    """Clamping the integer, not the float, makes 0 of a NaN."""
+    """Encodes a float as a normalized integer.
+
+    Clamping the integer, not the float, makes 0 of a NaN.
+    """
     steps = (x * field.highest).op("round_even").convert(i32)
     return steps.clamp(-field.highest if field.is_signed else 0, field.highest).convert(field)
 
