@@ -15,8 +15,8 @@ from gen9.compiler.checker.translation import FaultCode as AllocationCode
 from gen9.validation import RULES, binaries, eu, metadata, physical
 from ir.graph.rules import GraphCode
 from ir.opcodes import OPCODES, Role
-from ir.spirv.validation.context import FaultCode as SpirvCode
-from ir.validation.codes import FaultCode
+from ir.spirv.validation.context import SpirvCode
+from ir.validation.codes import Code
 from sim.testing.drawing import FEATURES
 from sim.tools.checks.findings import Kind
 from sim.tools.debugger.results import Reason
@@ -68,11 +68,7 @@ def strings():
         if opcode.more_sources is Role.NAME:  # the form with no name is promised by itself
             yield f"opcode {name}({_roles(opcode.sources, None)}) -> ({results})"
     codes = [
-        *(
-            code.name
-            for codes in (FaultCode, SpirvCode, GraphCode, AllocationCode)
-            for code in codes
-        ),
+        *(code.name for codes in (Code, SpirvCode, GraphCode, AllocationCode) for code in codes),
         *(code for rule in RULES for code in rule.codes),
         *(*eu.CODES, *metadata.RULES, *binaries.CODE_RULES, physical.TWO_FLAGS),
     ]
