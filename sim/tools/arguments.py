@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from sim.runtime.binding.records import whole_records
 from sim.runtime.prepared import prepare
 
 Kernel: TypeAlias = ir.Program | gen9.Binary
+_T = TypeVar("_T")
 
 
 def require_kernel(kernel: object, what: str) -> None:
@@ -89,14 +90,19 @@ def overlapping_arrays(values: Mapping[str, Any]) -> list[list[str]]:
         for name, value in values.items()
         if isinstance(value, np.ndarray) and value.size and not value.dtype.hasobject
     )
-    groups: list[list[str]] = []
-    reach = 0
-    for start, end, name in extents:
-        if start >= reach:
-            groups.append([])
-        groups[-1].append(name)
-        reach = max(reach, end)
-    return [names for names in groups if len(names) > 1]
+    return [names for _, _, names in merge_extents(extents) if len(names) > 1]
+
+
+def merge_extents(extents: Iterable[tuple[int, int, _T]]) -> list[tuple[int, int, list[_T]]]:
+    """Merges the extents that overlap, and lists their owners. They must come by rising start."""
+    merged: list[tuple[int, int, list[_T]]] = []
+    for start, end, owner in extents:
+        owners: list[_T] = []
+        if merged and start < merged[-1][1]:
+            start, reach, owners = merged.pop()
+            end = max(end, reach)
+        merged.append((start, end, [*owners, owner]))
+    return merged
 
 
 def _bounds(array: Array) -> tuple[int, int]:

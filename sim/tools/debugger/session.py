@@ -21,7 +21,6 @@ from sim.engines.interpreter.bytecode import (
     WORD_BYTES,
     Site,
     Word,
-    stored_type,
 )
 from sim.engines.interpreter.executable import Worker
 from sim.engines.threads import SIGNAL_POLL_SECONDS, start_thread
@@ -191,7 +190,7 @@ class Session:
         for op, before, after in steps.writes.values():
             assert op.space is not None
             space = bytes_of(steps, worker, op.space).ctypes.data
-            size = stored_type(op.args[-1].type).size
+            size = op.access_type.size
             worker.arm(before, hook, SiteRole.BEFORE_WRITE, *own, space, size)
             worker.arm(after, hook, SiteRole.AFTER_WRITE, *own)
 

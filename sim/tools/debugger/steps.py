@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-import attrs
-
 import ir
 from ir.blocks import Terminator
 from ir.opcodes import CALL
@@ -81,7 +79,7 @@ class StepTable:
             block._replace(ops=tuple(self._around_writes(ops)))
             for block, ops in zip(kernel.blocks, blocks, strict=True)
         )
-        self.kernel = attrs.evolve(kernel, blocks=tuple(watched))
+        self.kernel = kernel.with_blocks(watched)
         self.hooked = HookedKernel(self.kernel, self.storage.variables)
         self._find_segment_starts()
 

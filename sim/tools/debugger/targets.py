@@ -11,6 +11,7 @@ from typing import NamedTuple
 import ir
 from ir.text.tokens import suggest
 from sim.errors import ArgumentError
+from sim.lir.flow import predecessors
 from sim.runtime.binaries import Grid
 from sim.runtime.launch import Launch
 from sim.runtime.places import Triple
@@ -124,15 +125,12 @@ def _file(name: str, files: set[str]) -> str:
 
 def _entering(steps: StepTable, lines: Sequence[Line | None], line: Line) -> set[int]:
     """Its first step in each block, unless lanes can only come there from the line itself."""
-    blocks = steps.kernel.blocks
     members: defaultdict[int, list[int]] = defaultdict(list)
     for number, step in enumerate(steps.all):
         if lines[number] is not None:
             members[step.block].append(number)
-    sources: defaultdict[int, list[int]] = defaultdict(list)
-    for number, block in enumerate(blocks):
-        for target in block.targets:
-            sources[target].append(number)
+    sources = predecessors(steps.kernel.blocks)
+    sources[0].remove(-1)  # the thread's start is no block
 
     def comes_from_elsewhere(block: int) -> bool:
         seen, pending = {block}, [block]

@@ -7,8 +7,6 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import attrs
-
 import ir
 from gen9.machine.codec import decode
 from gen9.machine.instruction import GRF_BYTES, VectorImm
@@ -59,7 +57,7 @@ class ProbePlan:
         if self._is_lifted:  # its first block fills the payload, and nothing jumps back to that
             start = self._hook(Probe(ProbeRole.THREAD), blocks[0].origin)
             blocks[0] = blocks[0]._replace(ops=(start, *blocks[0].ops))
-        self.hooked = HookedKernel(attrs.evolve(kernel, blocks=tuple(blocks)))
+        self.hooked = HookedKernel(kernel.with_blocks(blocks))
 
     def _hook(self, probe: Probe, origin: int, *args: Value) -> Op:
         self.probes.append(probe)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-import attrs
 import numpy as np
 
 from sim.engines.abi import Fault, Report, Words
@@ -43,7 +42,7 @@ def add_barrier_hooks(
                 ops.append(Op(lir.HOOK, None, tuple(turns), op.origin, site=barriers[-1].site))
             ops.append(op)
         blocks.append(block._replace(ops=tuple(ops)))
-    return attrs.evolve(kernel, blocks=tuple(blocks)), barriers
+    return kernel.with_blocks(blocks), barriers
 
 
 class _Waiting(NamedTuple):

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-import attrs
-
 from ir.types import u32
 from sim.lir import opcodes as lir
+from sim.lir.builder import Builder
 from sim.lir.code import Const, Kernel, Op, Var
+from sim.lir.flow import predecessors
 
 
 class Loop(NamedTuple):
@@ -27,11 +26,9 @@ class Loop(NamedTuple):
 
 def add_turn_counts(kernel: Kernel) -> tuple[Kernel, list[Loop]]:
     """Finds a kernel's loops, outer ones first, and makes each lane count its turns in them."""
-    blocks, variables, loops = kernel.blocks, list(kernel.variables), []
-    sources: defaultdict[int, list[int]] = defaultdict(list)
-    for number, block in enumerate(blocks):
-        for target in block.targets:
-            sources[target].append(number)
+    blocks, builder, loops = kernel.blocks, Builder(kernel.variables), []
+    sources = predecessors(blocks)
+    sources[0].remove(-1)  # the thread's start is no block
     ops = [list(block.ops) for block in blocks]
     for head in range(len(blocks)):
         cycles = dict(_cycles(kernel, sources, head))
@@ -41,8 +38,7 @@ def add_turn_counts(kernel: Kernel) -> tuple[Kernel, list[Loop]]:
         entries = {(s, block) for block in body for s in sources[block] if s not in body}
         has_one_way_in = all(block == head for _, block in entries)
         counted = frozenset.intersection(*cycles.values()) if has_one_way_in else frozenset()
-        turns, before = (Var(len(variables) + n, u32, kernel.width) for n in range(2))
-        variables += turns, before
+        turns, before = (builder.variable(u32, kernel.width) for _ in range(2))
         zero, one = (Const(n, u32, kernel.width) for n in range(2))
         ops[head].insert(0, Op(lir.ADD, turns, (turns, one), blocks[head].origin, masked=True))
         for source in {source for source, _ in entries}:
@@ -52,12 +48,12 @@ def add_turn_counts(kernel: Kernel) -> tuple[Kernel, list[Loop]]:
                 Op(lir.MOV, turns, (zero,), origin, masked=True),
             ]
         loops.append(Loop(head, max(cycles), body, counted, turns, before))
-    counting = tuple(block._replace(ops=tuple(own)) for block, own in zip(blocks, ops, strict=True))
-    return attrs.evolve(kernel, blocks=counting, variables=tuple(variables)), loops
+    counting = (block._replace(ops=tuple(own)) for block, own in zip(blocks, ops, strict=True))
+    return builder.finish(kernel, counting), loops
 
 
 def _cycles(
-    kernel: Kernel, sources: dict[int, list[int]], head: int
+    kernel: Kernel, sources: list[list[int]], head: int
 ) -> Iterator[tuple[int, frozenset[int]]]:
     """Each block with a back edge to `head`, and the blocks on the ways from `head` to it."""
     for latch in sources[head]:

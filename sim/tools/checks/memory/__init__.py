@@ -6,7 +6,6 @@ import collections
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-import attrs
 import numpy as np
 
 import ir
@@ -80,7 +79,7 @@ class MemoryCheck:
                     ops.append(op)
             ops += meetings_before(block.origin)
             blocks.append(block._replace(ops=tuple(ops)))
-        return attrs.evolve(kernel, blocks=tuple(blocks))
+        return kernel.with_blocks(blocks)
 
     def watch(self, launch: Launch, worker: Worker) -> _MemoryWatch:
         if self._table is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import mmap
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from sim.engines.abi import Words
 from sim.engines.interpreter.bytecode import WORD_BYTES
 from sim.errors import MemoryFor
 from sim.runtime.launch import Launch
+from sim.tools.arguments import merge_extents
 from sim.tools.checks.memory.abi import CELLS_PER_DWORD, AccessKind, ShadowRegion
 
 _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
@@ -102,8 +103,10 @@ def require_byte_cells(launch: Launch, regions: Mapping[int, Words]) -> None:
 def _buffer_regions(
     launch: Launch, uses: Mapping[int, int], has_fences: bool, cells: int
 ) -> dict[int, Words]:
-    regions = {}
-    for start, end, members in _overlapping(launch, list(uses)):
+    regions, addresses, arrays = {}, launch.buffers.addresses, launch.buffers.arrays
+    in_order = sorted(uses, key=addresses.__getitem__)
+    extents = ((addresses[n], addresses[n] + arrays[n].nbytes, n) for n in in_order)
+    for start, end, members in merge_extents(extents):
         together = 0
         for member in members:
             together |= uses[member]
@@ -128,18 +131,3 @@ def _name(launch: Launch, buffer: int) -> str:
 
 def _purpose(name: str) -> str:
     return f"the shadow memory that finds races in {name}"
-
-
-def _overlapping(launch: Launch, buffers: list[int]) -> Iterator[tuple[int, int, list[int]]]:
-    addresses, arrays = launch.buffers.addresses, launch.buffers.arrays
-    start = end = 0
-    members: list[int] = []
-    for buffer in sorted(buffers, key=addresses.__getitem__):
-        if addresses[buffer] >= end:
-            if members:
-                yield start, end, members
-            start, members = addresses[buffer], []
-        end = max(end, addresses[buffer] + arrays[buffer].nbytes)
-        members.append(buffer)
-    if members:
-        yield start, end, members

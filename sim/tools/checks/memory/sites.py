@@ -12,7 +12,6 @@ from gen9.machine.messages import Kind, Message, message_of
 from ir.addresses import NOWHERE
 from ir.message import Message as SurfaceMessage
 from ir.message import MessageKind
-from sim.engines.interpreter.bytecode import stored_type
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, Space, SpaceKind
 from sim.runtime.launch import Launch
@@ -40,7 +39,7 @@ class MemorySite(NamedTuple):
 
     @property
     def size(self) -> int:
-        return stored_type((self.op.result or self.op.args[-1]).type).size
+        return self.op.access_type.size
 
     @property
     def use(self) -> AccessKind:

@@ -13,10 +13,10 @@ from sim.lir.code import Block, Const, Kernel, Op, Space, SpaceKind, Value, Var,
 from sim.lir.dead_code import remove_dead_code
 from sim.tools.checks.values import rules
 from sim.tools.checks.values.abi import INVOCATION_SHIFT
-from sim.tools.checks.values.code import Code, Shadow, all_unset, bits_type
 from sim.tools.checks.values.memory import ShadowMemory
 from sim.tools.checks.values.reach import SHADOWED, UnsetAnalysis, file_bytes
 from sim.tools.checks.values.rules import ShadowedValue, ValueNumbering
+from sim.tools.checks.values.shadows import Shadow, ShadowBuilder, all_unset, bits_type
 from sim.tools.checks.values.sites import UNKNOWN, HookEmitter, Origins, ValueFault
 
 GENERAL_REGISTERS = "the general registers"
@@ -28,11 +28,14 @@ _SIZES = {
 
 
 class Instrumenter:
-    """Within a block, shadows are temporaries. Between blocks, they lie in `_kept`."""
+    """Rewrites one kernel, block by block.
+
+    Within a block, shadows are temporaries. Between blocks, they lie in the variables of `_kept`.
+    """
 
     def __init__(self, kernel: Kernel, numbers: Iterator[int], non_finite: bool) -> None:
         self._kernel, self._non_finite = kernel, non_finite
-        self._code = code = Code(kernel)
+        self._code = code = ShadowBuilder(kernel)
         self.origins, self.sites = Origins(), HookEmitter(code, numbers)
         self._reach, self._memory = UnsetAnalysis(kernel), ShadowMemory(kernel, code, self.origins)
         self._kept: dict[int, tuple[Var, Var]] = {}
@@ -76,7 +79,7 @@ class Instrumenter:
         return block._replace(ops=code.take_ops())
 
     def _start(self, block: Block) -> None:
-        """Every variable is unset when the thread starts, which a loop to here does not repeat."""
+        """Makes every variable unset when the thread starts, but not when a loop comes back."""
         code = self._code
         declared = {_number(op.args[0]): op for op in block.ops if op.opcode is lir.UNWRITTEN}
         is_looped = any(0 in other.targets for other in self._kernel.blocks)
@@ -89,7 +92,10 @@ class Instrumenter:
         code.write(started, lir.MOV, like(started, 1), masked=False)
 
     def _keep(self, numbers: list[int]) -> None:
-        """Reads all before it writes any, since one variable's shadow can be another's."""
+        """Saves the shadows of these variables for later blocks.
+
+        It reads all before it writes any, since one variable's shadow can be another's.
+        """
         code, moves = self._code, list[tuple[Var, Value]]()
         overwritten = {target.number for number in numbers for target in self._kept[number]}
         for number in numbers:
@@ -128,6 +134,7 @@ class Instrumenter:
             self._shadows[op.result.number] = shadow
 
     def _source(self, op: Op, args: list[ShadowedValue]) -> Shadow | None:
+        """The shadow of an `undef`, or of a shuffle that may read an inactive lane."""
         if op.opcode is lir.UNDEF:
             return all_unset(op.args[0], self.origins.add(op))
         code, (value, found, indices) = self._code, op.args
@@ -138,8 +145,8 @@ class Instrumenter:
             asker = code.alu(lir.SHL, asker, like(origin, INVOCATION_SHIFT))
             origin = code.alu(lir.OR, code.alu(lir.OR, asker, indices), origin)
         missing = Shadow(code.alu(lir.NOT, found), origin)
-        shadow = rules.lost_with(code, value, missing, args[0].shadow)
-        return rules.lost_with(code, value, args[2].shadow, shadow)
+        shadow = rules.unset_where(code, value, missing, args[0].shadow)
+        return rules.unset_where(code, value, args[2].shadow, shadow)
 
     def _access(
         self, op: Op, space: Space, args: list[ShadowedValue], may_load_unset: bool
@@ -155,22 +162,19 @@ class Instrumenter:
             self.sites.use(ValueFault.PREDICATE, predicate, op)
             self.sites.use(ValueFault.ADDRESS, address, op)
         if space.kind not in SHADOWED:
+            fault = ValueFault.STORED if op.opcode is lir.STORE else ValueFault.OPERAND
             for operand in args[1:]:
-                self.sites.use(
-                    ValueFault.STORED if op.opcode is lir.STORE else ValueFault.OPERAND,
-                    operand.shadow,
-                    op,
-                )
+                self.sites.use(fault, operand.shadow, op)
         elif op.opcode is lir.LOAD:
             shadow = memory.load(op, space) if may_load_unset else None
             if is_register and op.result is not None:
-                shadow = rules.lost_with(code, op.result, address, shadow)
+                shadow = rules.unset_where(code, op.result, address, shadow)
         elif op.opcode is not lir.STORE:
             shadow = memory.atomic(op, space, args[1:])
         elif space.kind is not SpaceKind.REGISTERS or file_bytes(op) & self._reach.loaded_bytes:
             stored, model = args[1].shadow, op
             if is_register and predicate and op.enable:
-                stored = rules.lost_with(code, op.args[1], predicate, stored)
+                stored = rules.unset_where(code, op.args[1], predicate, stored)
                 model = op._replace(enable=code.alu(lir.OR, op.enable, predicate.bits))
             memory.store(model, space, stored)
         self._run_access(op, space)

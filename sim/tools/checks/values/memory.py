@@ -9,8 +9,8 @@ from __future__ import annotations
 from ir.types import Type, u32
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Kernel, Op, Space, SpaceKind, Value, like
-from sim.tools.checks.values.code import Code, Shadow
 from sim.tools.checks.values.rules import ShadowedValue
+from sim.tools.checks.values.shadows import Shadow, ShadowBuilder
 from sim.tools.checks.values.sites import UNKNOWN, Origins
 
 _ALIGNMENT = 32
@@ -21,7 +21,7 @@ _MASKS, _ORIGINS = 1, 2
 class ShadowMemory:
     """Emits the accesses to shadow memory that go with each load, store and atomic."""
 
-    def __init__(self, kernel: Kernel, code: Code, origins: Origins) -> None:
+    def __init__(self, kernel: Kernel, code: ShadowBuilder, origins: Origins) -> None:
         self._code, self._origins = code, origins
         sizes = {
             SpaceKind.SHARED: kernel.shared_bytes,
@@ -127,6 +127,4 @@ class ShadowMemory:
 
 
 def _type(op: Op) -> Type:
-    type = (op.result or op.args[-1]).type
-    assert type is not None
-    return type.unsigned
+    return op.access_type.unsigned

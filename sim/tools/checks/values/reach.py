@@ -26,8 +26,8 @@ class _State(NamedTuple):
 
 def file_bytes(op: Op) -> int:
     """The bytes of the register file that an access can touch, as the bits of an int."""
-    space, offsets, type = op.space, op.args[0], (op.result or op.args[-1]).type
-    assert space is not None and type is not None
+    space, offsets, type = op.space, op.args[0], op.access_type
+    assert space is not None
     if isinstance(offsets, Const):
         return touched_bytes(offsets, type.size) << space.start
     return (1 << space.size) - 1 << space.start

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ir.types import u32
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, Space, SpaceKind, Value, Var, like
-from sim.tools.checks.values.code import Code, Shadow, bits_type
+from sim.tools.checks.values.shadows import Shadow, ShadowBuilder, bits_type
 
 _ROW_BYTES = 32
 
@@ -69,8 +69,7 @@ class ValueNumbering:
         return [operands, operands[::-1]] if found is opcode else []
 
     def _access(self, op: Op, space: Space) -> Hashable:
-        offsets, type, rows = op.args[0], (op.result or op.args[-1]).type, self._rows[space]
-        assert type is not None
+        offsets, type, rows = op.args[0], op.access_type, self._rows[space]
         if not isinstance(offsets, Const):
             if op.result is None:
                 rows[-1] = object()
@@ -82,13 +81,13 @@ class ValueNumbering:
         return space, offsets, type.size, *map(rows.get, (-1, *touched))
 
 
-_Rule = Callable[[Code, Var, list[ShadowedValue]], Value]
+_Rule = Callable[[ShadowBuilder, Var, list[ShadowedValue]], Value]
 _ORDERINGS = (lir.CMP_LT, lir.CMP_LE, lir.CMP_GT, lir.CMP_GE)
 _CANCELLING = frozenset((lir.XOR, lir.SUB, lir.CMP_EQ, lir.CMP_NE, *_ORDERINGS))
 
 
 def propagate(
-    code: Code, numbering: ValueNumbering, op: Op, args: list[ShadowedValue]
+    code: ShadowBuilder, numbering: ValueNumbering, op: Op, args: list[ShadowedValue]
 ) -> Shadow | None:
     """Emits the shadow of an op's result. Call it before the op, which may overwrite an operand."""
     result, opcode, type = op.result, op.opcode, args[-1].value.type
@@ -114,29 +113,29 @@ def _unset(operand: ShadowedValue) -> Value:
     return operand.shadow.bits if operand.shadow else Const(0, bits_type(value.type), value.lanes)
 
 
-def _union(code: Code, values: list[Value]) -> Value:
+def _union(code: ShadowBuilder, values: list[Value]) -> Value:
     return functools.reduce(lambda a, b: code.alu(lir.OR, a, b), values)
 
 
-def _either(code: Code, _: Var, args: list[ShadowedValue]) -> Value:
+def _either(code: ShadowBuilder, _: Var, args: list[ShadowedValue]) -> Value:
     return _union(code, [arg.shadow.bits for arg in args if arg.shadow])
 
 
-def _everything(code: Code, result: Var, args: list[ShadowedValue]) -> Value:
+def _everything(code: ShadowBuilder, result: Var, args: list[ShadowedValue]) -> Value:
     return code.spread(code.any(_either(code, result, args)), result.type)
 
 
-def _upward(code: Code, bits: Value) -> Value:
+def _upward(code: ShadowBuilder, bits: Value) -> Value:
     """Spreads unset bits upward, since a carry can reach every bit above the lowest."""
     return code.alu(lir.OR, bits, code.alu(lir.NEG, bits))
 
 
-def _sum(code: Code, result: Var, args: list[ShadowedValue]) -> Value:
+def _sum(code: ShadowBuilder, result: Var, args: list[ShadowedValue]) -> Value:
     return _upward(code, _either(code, result, args))
 
 
 def _crossed(
-    code: Code, opcode: lir.Opcode, args: list[ShadowedValue], inverted: bool = False
+    code: ShadowBuilder, opcode: lir.Opcode, args: list[ShadowedValue], inverted: bool = False
 ) -> Value:
     """Each operand's unset bits, combined with the other's bits that may be one (or zero)."""
     terms: list[Value] = []
@@ -150,14 +149,16 @@ def _crossed(
 
 
 def _moved(
-    code: Code, opcode: lir.Opcode, operand: ShadowedValue, result: Var, *others: Value
+    code: ShadowBuilder, opcode: lir.Opcode, operand: ShadowedValue, result: Var, *others: Value
 ) -> Value:
     """Applies the op itself to the unset bits."""
     bits = _unset(operand)._replace(type=operand.value.type)
     return code.unsigned(code.value(opcode, result.type, result.lanes, bits, *others))
 
 
-def _shift(opcode: lir.Opcode, code: Code, result: Var, args: list[ShadowedValue]) -> Value:
+def _shift(
+    opcode: lir.Opcode, code: ShadowBuilder, result: Var, args: list[ShadowedValue]
+) -> Value:
     value, count = args
     assert result.type is not None
     terms = [_moved(code, opcode, value, result, count.value)] if value.shadow else []
@@ -167,7 +168,7 @@ def _shift(opcode: lir.Opcode, code: Code, result: Var, args: list[ShadowedValue
     return _union(code, terms)
 
 
-def _equality(code: Code, result: Var, args: list[ShadowedValue]) -> Value:
+def _equality(code: ShadowBuilder, result: Var, args: list[ShadowedValue]) -> Value:
     """The rule for equality, which one set bit that differs decides."""
     unset = _either(code, result, args)
     differing = code.alu(lir.XOR, *(code.unsigned(arg.value) for arg in args))
@@ -175,7 +176,9 @@ def _equality(code: Code, result: Var, args: list[ShadowedValue]) -> Value:
     return code.alu(lir.AND, undecided, code.any(unset))
 
 
-def _ordering(condition: lir.Opcode, code: Code, _: Var, args: list[ShadowedValue]) -> Value:
+def _ordering(
+    condition: lir.Opcode, code: ShadowBuilder, _: Var, args: list[ShadowedValue]
+) -> Value:
     """The rule for an ordering, which is decided if the operands' extremes agree on it."""
     extremes = []
     for arg in args:
@@ -191,7 +194,9 @@ def _ordering(condition: lir.Opcode, code: Code, _: Var, args: list[ShadowedValu
     )
 
 
-def _select(code: Code, condition: ShadowedValue, a: ShadowedValue, b: ShadowedValue) -> Shadow:
+def _select(
+    code: ShadowBuilder, condition: ShadowedValue, a: ShadowedValue, b: ShadowedValue
+) -> Shadow:
     shadow = None
     if a.shadow or b.shadow:
         origins = [side.shadow.origin for side in (a, b) if side.shadow]
@@ -210,7 +215,7 @@ def _select(code: Code, condition: ShadowedValue, a: ShadowedValue, b: ShadowedV
 
 
 def _merge(
-    code: Code, mask: ShadowedValue, field: ShadowedValue, base: ShadowedValue
+    code: ShadowBuilder, mask: ShadowedValue, field: ShadowedValue, base: ShadowedValue
 ) -> Shadow | None:
     chosen = code.unsigned(mask.value)
     parts = [mask.shadow] if mask.shadow else []
@@ -222,7 +227,7 @@ def _merge(
     return Shadow(_union(code, [part.bits for part in parts]), code.first_origin(*parts))
 
 
-def _ballot(code: Code, result: Var, truths: ShadowedValue) -> Shadow:
+def _ballot(code: ShadowBuilder, result: Var, truths: ShadowedValue) -> Shadow:
     assert truths.shadow is not None
     bits, origin = (
         code.ballot(truths.shadow.bits, result.lanes),
@@ -238,16 +243,18 @@ def _ballot(code: Code, result: Var, truths: ShadowedValue) -> Shadow:
 
 
 def _shuffle(
-    code: Code, result: Var, values: ShadowedValue, indices: ShadowedValue
+    code: ShadowBuilder, result: Var, values: ShadowedValue, indices: ShadowedValue
 ) -> Shadow | None:
     def moved(value: Value) -> Value:
         return code.shuffle(value, indices.value)
 
     shadow = values.shadow and Shadow(moved(values.shadow.bits), moved(values.shadow.origin))
-    return lost_with(code, result, indices.shadow, shadow)
+    return unset_where(code, result, indices.shadow, shadow)
 
 
-def lost_with(code: Code, result: Value, cause: Shadow | None, own: Shadow | None) -> Shadow | None:
+def unset_where(
+    code: ShadowBuilder, result: Value, cause: Shadow | None, own: Shadow | None
+) -> Shadow | None:
     """A value's shadow, if it is wholly unset in the lanes where `cause` has an unset bit."""
     if cause is None:
         return own

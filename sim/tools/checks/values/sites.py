@@ -12,7 +12,7 @@ from ir.types import Type
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, Space, Value
 from sim.tools.checks.values.abi import MOST_SHUFFLES, MOST_VALUES, SHUFFLE_SHIFT, SHUFFLED
-from sim.tools.checks.values.code import Code, Shadow
+from sim.tools.checks.values.shadows import Shadow, ShadowBuilder
 
 
 class ValueFault(enum.Enum):
@@ -51,7 +51,7 @@ class ValueSite(NamedTuple):
 class HookEmitter:
     """Emits the hooks. Each is enabled only in faulty lanes, so a clean run calls none."""
 
-    def __init__(self, code: Code, numbers: Iterator[int]) -> None:
+    def __init__(self, code: ShadowBuilder, numbers: Iterator[int]) -> None:
         self._code, self._numbers = code, numbers
         self.by_number: dict[int, ValueSite] = {}
 

@@ -7,11 +7,22 @@ from __future__ import annotations
 
 import base64
 import hashlib
+from collections.abc import Iterator
 from importlib import resources
 
-from sim.tools.widths.page import charts, listing, summary
-from sim.tools.widths.page.markup import Markup, tag
-from sim.tools.widths.schema import ReportJson
+from sim.tools.widths.page import charts, listing
+from sim.tools.widths.page.markup import (
+    COUNTERS,
+    Markup,
+    count,
+    duration,
+    percent,
+    short_place,
+    simd,
+    tag,
+    width_name,
+)
+from sim.tools.widths.schema import ReportJson, RowJson
 
 
 def render(report_json: ReportJson) -> str:
@@ -31,12 +42,12 @@ def render(report_json: ReportJson) -> str:
     )
     main = tag(
         "main",
-        summary.heading(report_json),
-        summary.warnings(report_json),
-        tag("div", summary.table(report_json), charts.headline(report_json), class_="overview"),
+        _heading(report_json),
+        _warnings(report_json),
+        tag("div", _table(report_json), charts.headline(report_json), class_="overview"),
         charts.breakdown(report_json),
         listing.section(report_json),
-        summary.footer(report_json),
+        _footer(report_json),
     )
     body = tag("body", main, tag("script", script))
     return f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n"
@@ -50,3 +61,89 @@ def _asset(name: str) -> Markup:
 
 def _digest(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def _heading(report: ReportJson) -> Markup:
+    groups, size = (
+        "\u00d7".join(map(str, s)) for s in (report["groups"], report["workgroup_size"])
+    )
+    return tag(
+        "header",
+        tag("h1", report["kernel"]),
+        tag("p", f"{report['device']} · {groups} workgroups of {size}", class_="quiet"),
+        tag("p", report["verdict"], class_="verdict"),
+    )
+
+
+def _warnings(report: ReportJson) -> Iterator[Markup]:
+    """The warnings of a report: results that differ, sampling, and illegal widths."""
+
+    def warning(title: str, text: str) -> Markup:
+        return tag("p", tag("strong", title), " ", text, class_="warning", role="note")
+
+    for difference in report["differences"]:
+        yield warning("Results depend on the width.", difference["message"])
+    if sample := report["sample"]:
+        yield warning(
+            "Sampled.",
+            f"Only {count(sample['workgroups'])} of {count(sample['of'])} workgroups ran. "
+            "Counts are scaled up to the whole grid, so they are estimates too.",
+        )
+    for row in report["rows"]:
+        if row["reason"] is not None:
+            yield warning(f"{simd(row['width'])} is illegal.", row["reason"])
+
+
+def _table(report: ReportJson) -> Markup:
+    """The table with a column of figures for each width."""
+    columns = [(row, _figures(row)) for row in report["rows"]]
+    labels = list(dict.fromkeys(label for _, figures in columns for label in figures))
+
+    def cells(label: str) -> Iterator[Markup]:
+        yield tag("th", label, scope="row")
+        for row, figures in columns:
+            if figures:
+                leads = row["width"] == report["best"] or row["width"] in report["tied"]
+                yield tag("td", figures[label], class_="leads" if leads else None)
+            elif label == labels[0]:
+                yield tag("td", row["reason"], rowspan=len(labels), class_="illegal")
+
+    names = (tag("th", width_name(report, row["width"]), scope="col") for row, _ in columns)
+    head = tag("thead", tag("tr", tag("td"), names))
+    body = tag("tbody", (tag("tr", cells(label)) for label in labels))
+    return tag("div", tag("table", head, body, id="figures", class_="figures"), class_="card wide")
+
+
+def _figures(row: RowJson) -> dict[str, str]:
+    counters, resources, estimate = row["counters"], row["resources"], row["estimate"]
+    if counters is None or resources is None or estimate is None:
+        return {}
+    peak = str(resources["peak_pressure"])
+    if resources["peak_location"]:
+        peak += f" at {short_place(resources['peak_location'])}"
+    elif resources["peak_offset"] is not None:
+        peak += f" at byte {resources['peak_offset']}"
+    return {
+        "Estimated cycles": count(estimate["cycles"]),
+        "Estimated time": duration(estimate["seconds"]),
+        "Estimate is bound by": estimate["bound"],
+        **{label: show(counters) for label, show in COUNTERS.items()},
+        "GRFs": str(resources["grf_count"]),
+        "Peak pressure, GRFs": peak,
+        "Spills": count(resources["spills"]),
+        "Threads per workgroup": str(resources["threads_per_workgroup"]),
+        "Occupancy": percent(resources["occupancy"]),
+        "Occupancy is limited by": resources["occupancy_limit"],
+    }
+
+
+def _footer(report: ReportJson) -> Markup:
+    clocks = [row["estimate"]["megahertz"] for row in report["rows"] if row["estimate"]]
+    clock = f" at {count(clocks[0])} MHz" if clocks else ""
+    return tag(
+        "footer",
+        f"Counts come from running the machine code in gen9sim. Cycles and time are estimates "
+        f"from a model of {report['device']}{clock}, not measurements. Estimates within "
+        f"{percent(report['margin'])} of the best are a tie.",
+        class_="quiet",
+    )

@@ -10,8 +10,16 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from sim.tools.widths.page.markup import COUNTERS, Markup, count, percent, short_place, simd, tag
-from sim.tools.widths.page.summary import width_name
+from sim.tools.widths.page.markup import (
+    COUNTERS,
+    Markup,
+    count,
+    percent,
+    short_place,
+    simd,
+    tag,
+    width_name,
+)
 from sim.tools.widths.schema import InstructionJson, LineJson, PlaceJson, ReportJson, RowJson
 
 _HEAT_STEPS = 6  # as in page.css

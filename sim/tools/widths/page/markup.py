@@ -1,4 +1,4 @@
-"""The pieces from which the page is built: HTML elements, and numbers as text.
+"""The pieces from which the page is built: HTML elements, and numbers and widths as text.
 
 Every plain string is taken as text, so that no caller has to escape it.
 """
@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from pathlib import PureWindowsPath
 from typing import TypeAlias
 
-from sim.tools.widths.schema import CountersJson, PlaceJson
+from sim.tools.widths.schema import CountersJson, PlaceJson, ReportJson
 
 # Controls, which HTML drops or changes; marks that reorder text; and what UTF-8 cannot hold.
 _UNSHOWABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -84,3 +84,13 @@ COUNTERS: dict[str, Callable[[CountersJson], str]] = {
     "Barriers": lambda c: count(c["barriers"]),
     "Bytes spilled / filled": lambda c: f"{count(c['spill_bytes'])} / {count(c['fill_bytes'])}",
 }
+
+
+def width_name(report: ReportJson, width: int) -> list[Markup]:
+    """A width with its colour in the charts, and a badge if it wins or ties."""
+    name = [tag("span", simd(width), class_=f"key w{width}")]
+    if len(report["tied"]) > 1 and width in report["tied"]:
+        name.append(tag("span", "tie", class_="badge"))
+    elif width == report["best"]:
+        name.append(tag("span", "best", class_="badge"))
+    return name

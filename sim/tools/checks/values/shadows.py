@@ -19,15 +19,17 @@ class Shadow(NamedTuple):
 
 
 def bits_type(type: LaneType) -> LaneType:
+    """The type of a value's shadow bits: unsigned, or None for a truth value."""
     return type and type.unsigned
 
 
 def all_unset(value: Value, origin: int) -> Shadow:
+    """The shadow of a value whose every bit is unset."""
     bits = like(value.as_type(bits_type(value.type)), -1)
     return Shadow(bits, Const(origin, u32, value.lanes))
 
 
-class Code(Builder):
+class ShadowBuilder(Builder):
     """Builds a kernel again, with shadows. An op stays only if it is kept or a kept op needs it."""
 
     def __init__(self, kernel: Kernel) -> None:
