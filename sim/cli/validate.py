@@ -43,7 +43,7 @@ class _Verdict:
     diagnostics: tuple[ir.Diagnostic, ...] = ()
     unsupported: str | None = None  # why a kernel that breaks no rule cannot run
     relaxed_only: bool = False
-    kernel: str | None = None  # which one, of a binary
+    kernel: str | None = None  # the kernel's name, in a file of binaries
     unreadable: str | None = None
 
     @property

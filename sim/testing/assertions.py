@@ -269,7 +269,7 @@ class _Judge:
                     warnings.simplefilter("ignore", OutOfBoundsWarning)
                 found = second.run()
         except MemoryError:
-            raise  # which says nothing of the kernel
+            raise  # a lack of memory says nothing of the kernel
         except ir.Error as error:
             text = f"{'the result of ' * callable(b)}{who} does not run: {error}"
             return _Failure(("does not run", type(error)), lambda: text)

@@ -124,7 +124,7 @@ class _Runner:
         try:
             results = self._run(kernel, args)
         except MemoryError:
-            raise  # which says nothing of the pass
+            raise  # a lack of memory says nothing of the pass
         except ir.Error as error:
             raise _Found(attrs.evolve(fault, error=error)) from None
         difference = first_difference(self._results, results)

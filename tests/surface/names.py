@@ -55,7 +55,7 @@ GIVEN = {
     "decoded.sources[n]": machine.VectorImm,
     "decoded.send": machine.Send,
     "debugger.break_at()": results.Breakpoint,
-    "debugger.stop": results._StoppedRun,
+    "debugger.stop": results.Stop,
     "debugger.stop.changes[n]": results.Change,
     "debugger.stop.calls[n]": results.Call,
     "debugger.stop.waiting[n]": results.Waiting,

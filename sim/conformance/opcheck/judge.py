@@ -194,7 +194,7 @@ def _show(values: Array, row: int) -> str:
     return str(values[row])
 
 
-_ULP = 2.0**-23  # of 1
+_ULP = 2.0**-23  # the last place of an f32 near 1
 _SMALLEST_NORMAL = 2.0**-126
 
 

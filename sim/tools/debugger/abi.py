@@ -34,10 +34,10 @@ class Row(enum.IntEnum):
     WORKGROUP = 0  # x, y and z; x may be ANY
     # At a step:
     FIRST_INVOCATION = 3  # of the thread, or ANY
-    LANES = 4  # one of which must be active
+    LANES = 4  # one of these lanes must be active
     # At a write:
     ADDRESS = 5
     BYTES = 6
-    WRITERS = 7  # lanes
+    WRITERS = 7  # a bit for each lane that writes the element
     OLD_BITS = 8
     COUNT = 9

@@ -93,7 +93,7 @@ class Session:
         self._breaks: list[ResolvedBreakpoint] = []
         self._watches: list[Watchpoint] = []
         self._goal: Goal | None = None
-        self._rows: list[Words] = []  # that sites point to
+        self._rows: list[Words] = []  # keeps alive the rows that sites point to
         self._watch_rows = np.zeros((0, Row.COUNT), np.int64)
         self._changes: dict[Breakpoint, Change] = {}
         self._hurried: Reason | None = None  # why the very next step is to stop

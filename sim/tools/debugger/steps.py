@@ -99,7 +99,7 @@ class StepTable:
             previous = self._offset
             self._offset = offset = piece.location.byte_offset if piece.location else None
             if offset is None:
-                return  # the lifter's own
+                return  # the lifter made it, and no machine instruction did
             if offset == previous:
                 self.all[-1].pieces.append(piece)
                 self.of_origin[origin] = len(self.all) - 1

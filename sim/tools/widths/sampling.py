@@ -14,7 +14,7 @@ from sim.tools.profiling.counters import BufferFootprint, Counters, Profile
 if TYPE_CHECKING:
     from gen9.timing import Activity
 
-_GOLDEN_RATIO, _ONE = 0x9E3779B9, 2**32  # its fraction, in fixed point
+_GOLDEN_RATIO, _ONE = 0x9E3779B9, 2**32  # the ratio's fraction, in fixed point
 
 
 @attrs.frozen

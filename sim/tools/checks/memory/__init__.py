@@ -298,7 +298,7 @@ class _MemoryWatch:
                 yield messages.stray_index(access, times, *stray)
             elif record == Row.OUTSIDE:
                 yield messages.out_of_bounds(access, offset, times)
-            elif record == Row.ASKEW:
+            elif record == Row.UNALIGNED:
                 yield messages.misaligned(access, offset, times)
             else:
                 yield messages.race(access, self._access(rival), offset, times)

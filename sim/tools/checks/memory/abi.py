@@ -31,7 +31,7 @@ class SiteRole(enum.IntEnum):
     """What the hook does at a site."""
 
     ACCESS = 0
-    START = 1  # of a thread
+    START = 1  # a thread starts
     AFTER_BARRIER = 2
     SUBGROUP_BARRIER = 3
     FENCE = 4
@@ -55,10 +55,10 @@ class ShadowRegion(enum.IntEnum):
 
     START = 0  # the address of the first dword
     DWORDS = 1
-    PLANE = 2  # words in each
-    USES = 3  # a bit for each that the kernel has here
+    PLANE = 2  # the words in each plane
+    USES = 3  # a bit for each `AccessKind` that the kernel has here
     IS_SHARED = 4
-    HAS_SPLIT = 5  # whether any cell is, or would be if there were room
+    HAS_SPLIT = 5  # whether any cell is split, or would be if there were room
     SPLIT = 6  # the address of a byte for each dword: whether it is split
     RELEASES = 7  # the address of a time for each dword: the last release through it
     COUNT = 8
@@ -70,7 +70,7 @@ class Clock(enum.IntEnum):
     NOW = 0
     GROUP = 1
     GROUP_START = 2
-    BARRIER = 3  # the time of the last one, or of the workgroup's start
+    BARRIER = 3  # the time of the last barrier, or of the workgroup's start
     TICK = 4
     GROUP_SHIFT = 5
     LOCKSTEP = 6  # whether a thread's lanes are in order with each other
@@ -81,17 +81,17 @@ class Clock(enum.IntEnum):
     WIDTH = 11
     INVOCATIONS = 12  # of a workgroup's threads, idle channels included
     FULL_MEETING = 13  # the last subgroup barrier of a whole thread
-    PART_MEETING = 14  # the last one of part of a thread
+    PART_MEETING = 14  # the last subgroup barrier of part of a thread
     LAST_FENCE = 15
     GROUP_FENCED = 16  # the last fence before the last barrier
     LAST_ACQUIRE = 17
     GROUP_ACQUIRED = 18  # the last acquire before the last barrier
     RELEASED = 19  # the address of a time for each invocation and each workgroup of the grid
     LAST_POLL = 20  # the last atomic read that found nothing released
-    STRAYS = 21  # how many there have been
-    FENCED = 32  # a time for each invocation
-    ACQUIRED = FENCED + MOST_INVOCATIONS  # likewise
-    POLLED = ACQUIRED + MOST_INVOCATIONS  # likewise
+    STRAYS = 21  # how many indices have been out of bounds
+    FENCED = 32  # for each invocation, the time of its last fence
+    ACQUIRED = FENCED + MOST_INVOCATIONS  # for each, the time of its last acquire
+    POLLED = ACQUIRED + MOST_INVOCATIONS  # for each, the time of its last poll
     MET = POLLED + MOST_INVOCATIONS  # for each lane, up to when it has seen each other's accesses
     COUNT = MET + MAX_LANES * MAX_LANES
 
@@ -131,7 +131,7 @@ class Row(enum.IntEnum):
     FIRST_CHANNEL = 6
     NO_MASK = 7
     REGION = 8  # an address, or 0 where no race is possible
-    ADDRESS = 9  # of offset 0
+    ADDRESS = 9  # the address of offset 0
     USE = 10
     TAG = 11  # the site's part of a stamp
     ACQUIRES = 12  # whether it is an atomic with a result
@@ -140,7 +140,7 @@ class Row(enum.IntEnum):
     # The address of a `Stray` for each invocation. An access has a list of those, which ends in 0.
     STRAYS = 15
     STRAY = 16  # the one behind an access's first `OUTSIDE`; of an index, only its origin
-    OUTSIDE = STRAY + Stray.COUNT  # a record
-    ASKEW = OUTSIDE + FaultRecord.COUNT  # a record
-    RACES = ASKEW + FaultRecord.COUNT  # a record for each rival
+    OUTSIDE = STRAY + Stray.COUNT  # the record of accesses out of bounds
+    UNALIGNED = OUTSIDE + FaultRecord.COUNT  # the record of misaligned accesses
+    RACES = UNALIGNED + FaultRecord.COUNT  # a record for each rival
     COUNT = RACES + RIVALS * FaultRecord.COUNT

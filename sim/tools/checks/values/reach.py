@@ -19,8 +19,8 @@ SHADOWED = (SpaceKind.SHARED, SpaceKind.PRIVATE, SpaceKind.REGISTERS)
 class _State(NamedTuple):
     """What may be unset at one point. Each field is a set, as the bits of an int."""
 
-    variables: int  # that may be unset
-    unwritten: int  # bytes of the register file
+    variables: int  # those that may be unset
+    unwritten: int  # the bytes of the register file that may be unwritten
     masked: int  # bytes that may be unwritten in lanes that did not run the write
 
 

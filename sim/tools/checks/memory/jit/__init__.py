@@ -132,7 +132,7 @@ def _in_bounds(frame: int, row: Any, offsets: Any, lanes: int) -> Any:
         left &= left - 1
         is_outside = offsets[lane] >= row[Row.LIMIT.value]
         if is_outside or offsets[lane] & row[Row.MISALIGNED.value]:
-            record = Row.OUTSIDE.value if is_outside else Row.ASKEW.value
+            record = Row.OUTSIDE.value if is_outside else Row.UNALIGNED.value
             invocation = _invocation(frame, row, lane)
             if offsets[lane] == _OUTSIDE and not row[record + FaultRecord.TIMES.value]:
                 _blame_index(row, invocation)
