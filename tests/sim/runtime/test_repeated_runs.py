@@ -108,5 +108,5 @@ def test_plain_numbers_are_packed_as_any_others_are(value):
     for type in ir.Type:
         for length, padding in [(1, ()), (2, ()), (3, (1,)), (4, (3, 9))]:
             uniform = Uniform("u", type, 0, length, padding=padding)
-            if packed := uniforms._plainly_encoded(uniforms._format(uniform), value):
+            if packed := uniforms._encode_plainly(uniforms._format(uniform), value):
                 assert packed == uniforms.encode_uniform(uniform, value)
