@@ -67,6 +67,7 @@ def eliminate_barriers(kernel: Kernel) -> Kernel | None:
     return attrs.evolve(
         builder.finish(kernel, blocks),
         workgroup_size=(kernel.width, 1, 1),
+        width_matters=True,
         private_bytes=kernel.private_bytes * threads,
         register_bytes=kernel.register_bytes * threads,
     )
