@@ -1,4 +1,4 @@
-"""Whether the order of a kernel's atomics can show in its result."""
+"""Finds whether the order of a kernel's atomics can show in its result."""
 
 from __future__ import annotations
 
@@ -10,19 +10,21 @@ from sim.lir.code import Kernel, Op, SpaceKind
 
 
 class Update(NamedTuple):
-    """Atomics that give the same result in any order, among themselves."""
+    """A kind of atomic that gives the same result in any order among its own kind."""
 
     combiner: lir.Opcode
     type: Type
 
 
 class AtomicUse(NamedTuple):
+    """What a kernel's atomics do to each buffer, and to shared memory."""
+
     buffers: dict[int, Update | None]  # for each buffer with atomics; None if their order shows
     shared_commute: bool
 
     @property
     def lanes_commute(self) -> bool:
-        """Even if two buffers turn out to be one array."""
+        """Whether lanes may run in any order, even if two buffers turn out to be one array."""
         updates = set(self.buffers.values())
         return self.shared_commute and None not in updates and len(updates) < 2
 
@@ -41,6 +43,7 @@ def atomic_use(kernel: Kernel) -> AtomicUse:
 
 
 def _update(op: Op) -> Update | None:
+    """The kind of an atomic; None if its order shows, as it does in a result or a float sum."""
     combiner, type = op.opcode.combiner, op.args[-1].type
     if op.result is not None or type is None or type.is_float:
         return None

@@ -86,6 +86,8 @@ def constant_bits(value: Value) -> int | None:
 
 
 class SpaceKind(enum.IntEnum):
+    """The kinds of storage that a space can lie in."""
+
     BUFFER = 0  # `start` is its position among the launch's buffers, which also gives its size
     UNIFORM = 1  # bytes of the push constants
     SHARED = 2  # bytes of the workgroup's shared memory
@@ -205,6 +207,8 @@ def count_ops(ops: Iterable[Op]) -> int:
 
 
 class Exit(enum.IntEnum):
+    """The ways in which a block ends."""
+
     JUMP = 0  # to `taken`
     BRANCH = 1  # to `taken` where `condition` holds, else to `otherwise`
     END = 2

@@ -68,6 +68,7 @@ def _evaluate(opcode: lir.Opcode, type: LaneType, args: Sequence[Const]) -> Cons
 
 
 def _numbers(constant: Const, lanes: int) -> Sequence[int]:
+    """The integers in a constant's first lanes."""
     type, each = constant.type, constant.each[:lanes]
     if type is None or not type.is_signed:
         return each
@@ -76,6 +77,7 @@ def _numbers(constant: Const, lanes: int) -> Sequence[int]:
 
 
 def _fold_identity(opcode: lir.Opcode, other: Value, constant: Const) -> Value | None:
+    """The result of an op on a value and a constant, if it is just one of the two."""
     bits = constant.bits
     if opcode in lir.SHIFTS:
         return other if shift_count(constant) == 0 else None

@@ -22,7 +22,7 @@ LaneType: TypeAlias = Type | None  # None is a truth value
 
 
 class Role(enum.Enum):
-    """What type a result or an argument has."""
+    """The type that a result or an argument must have."""
 
     OWN = enum.auto()  # the op's own type, one of its row's `types`, the same wherever it appears
     TRUTH = enum.auto()

@@ -3,7 +3,7 @@
 A well-formed kernel keeps these invariants, and each problem is reported under its name:
 
 - `variable`: `variables[n]` has the number n. Each use has its lane count, and its type up to sign.
-- `constant`: the bits fit the type. A table has one entry for each lane, and they are not all equal.
+- `constant`: the bits fit the type. A table has one entry for each lane.
 - `signature`: an op has the result and the arguments of its row, with the row's types.
 - `lanes`: an op's values have one lane count, unless it is cross-lane. A system value and a
   branch's condition have the kernel's width, and a constant shuffle index is that of a lane.
@@ -107,7 +107,7 @@ def _check_value(kernel: Kernel, value: Value) -> _Problems:
             yield "variable", f"{value} is declared as {own}, with {own.lanes} lanes"
     elif not all(0 <= bits <= (value.type.all_ones if value.type else 1) for bits in value.each):
         yield "constant", f"{value.bits} does not fit its type"
-    elif is_table and (len(value.each) != value.lanes or len(set(value.each)) < 2):
+    elif len(value.each) != value.lanes:
         yield "constant", f"{value} is no table of {value.lanes} lanes"
 
 

@@ -1,4 +1,4 @@
-"""Blocks, edges and the kernel as a whole."""
+"""Lowering, which turns a valid program into lane code, block by block."""
 
 from __future__ import annotations
 
@@ -24,10 +24,10 @@ Issued: TypeAlias = Mapping[ir.Location | None, int]
 def lower(
     program: ir.Program, issued: Issued | None = None, noting: Noting | None = None
 ) -> Kernel:
-    """The lane code of a program that passes `gen9.validate`.
+    """Lowers a program that passes `gen9.validate`.
 
     For lifted machine code, `issued` gives each block's steps by the location of its terminator.
-    `noting` adds the ops of `sim.lir.lower.notes`, which the check of values must replace.
+    `noting` adds the pseudo-ops of `sim.lir.lower.notes`, which the checks must replace.
     """
     lowering = _Lowering(inline_calls(program), issued)
     if noting is not None:
@@ -36,15 +36,18 @@ def lower(
 
 
 def lower_stepwise(program: ir.Program, issued: Issued | None = None) -> tuple[Kernel, Storage]:
-    """For a debugger, which replaces the `BOUNDARY` ops. At each, every register is in its place.
+    """Lowers a program for a debugger, with a `boundary` op before each instruction.
 
-    There is a block for each block of the inlined program, after one for the payload if it has one.
+    At each boundary, every register is in its place. There is a block for each block of the inlined
+    program, after one for the payload if it has one.
     """
     lowering = _Lowering(inline_calls(program), issued, stepwise=True)
     return lowering.kernel(), lowering.storage
 
 
 class _Lowering:
+    """The state of one program's lowering, and the lowering of its blocks and edges."""
+
     def __init__(self, program: ir.Program, issued: Issued | None, stepwise: bool = False) -> None:
         self.program = program
         self.issued = issued
@@ -109,6 +112,7 @@ class _Lowering:
         return InstructionLanes(self.emitter, self.storage, self.program.width, predicate=predicate)
 
     def _copy(self, edge: ir.Edge) -> None:
+        """Copies an edge's arguments to its target's parameters."""
         self._lanes().copy(self.by_name[edge.target].parameters, edge.arguments)
 
     def _edges_with_blocks(self, block: ir.Block) -> list[int]:
@@ -128,6 +132,7 @@ class _Lowering:
         return [i for i, edge in enumerate(edges) if edge.arguments]
 
     def _block(self, block: ir.Block) -> Iterator[Block]:
+        """Lowers a block, and gives it with any blocks of its edges."""
         emitter, terminator = self.emitter, block.terminator
         assert terminator is not None
         emitter.block = block.name

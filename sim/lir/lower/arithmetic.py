@@ -1,4 +1,4 @@
-"""Lane-by-lane instructions: source modifiers, mixed types, saturation, conditional modifiers."""
+"""Lowers ALU instructions, with their source modifiers, mixed types, saturation and flags."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def lower_arithmetic(instruction: Instruction, lanes: InstructionLanes) -> None:
 
     working = working_type(instruction, sources, result_type)
     inverts = instruction.opcode.has(Trait.INVERTS)
-    args = [_modified(lanes, source, working, inverts) for source in sources]
+    args = [_read_modified(lanes, source, working, inverts) for source in sources]
     if name == "cmp":
         _compare(instruction, lanes, args, result_type)
         return
@@ -58,7 +58,8 @@ def _differ_in_kind(type: Type, source: Operand) -> bool:
     return type.is_float != type_of(source).is_float
 
 
-def _modified(lanes: InstructionLanes, source: Operand, working: Type, inverts: bool) -> Value:
+def _read_modified(lanes: InstructionLanes, source: Operand, working: Type, inverts: bool) -> Value:
+    """Reads a source in the working type, with its modifiers applied."""
     emitter, value = lanes.emitter, lanes.read(source)
     if not isinstance(source, RegisterOperand):
         return emitter.convert(value, working)
@@ -84,6 +85,7 @@ def _shift(
 
 
 def _clamp(lanes: InstructionLanes, value: Value, working: Type, result: Type) -> Value:
+    """Clamps an integer to the range of the result's type."""
     if working.lowest < result.lowest:
         value = lanes.emitter.alu(lir.MAX, value, lanes.constant(result.lowest, working))
     if working.highest > result.highest:
@@ -104,6 +106,7 @@ def _compare(
 
 
 def _finish(instruction: Instruction, lanes: InstructionLanes, value: Value) -> None:
+    """Writes the result, and the flag of a conditional modifier."""
     modifier = instruction.modifier
     if modifier is None:
         lanes.write(instruction.results[0], value)

@@ -1,4 +1,4 @@
-"""The builder that lowering uses, which knows what the current block has computed so far."""
+"""The builder that lowering uses, with what it remembers for the length of a block."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from sim.lir.builder import Builder
 from sim.lir.code import Op, Space, Value, Var
 from sim.lir.opcodes import LaneType
 
-# The channels whose lanes hold the truth, as (first, count); None for every lane.
+# The channels in whose lanes a cached value is right, as (first, count); None for every lane.
 Channels: TypeAlias = tuple[int, int] | None
 
 _MOST_ENTRIES = 48
@@ -23,9 +23,11 @@ _MOST_ENTRIES = 48
 
 @attrs.frozen
 class FileRegion:
+    """Some bytes of the register file, and how lanes lie in them."""
+
     space: Space
     bytes: int
-    layout: Hashable  # equal for places whose lanes lie alike
+    layout: Hashable  # equal for regions whose lanes lie alike
 
 
 @attrs.define
@@ -36,37 +38,45 @@ class _Entry:
 
 
 class FileCache:
+    """Keeps the register file's contents in variables for the length of a block.
+
+    A read of just what was written takes the value as it is, with its lane shape and no blend.
+    Writes wait until something overlaps them or the block ends, so one that is overwritten is never
+    made.
+    """
+
     def __init__(self) -> None:
         self._entries: dict[FileRegion, _Entry] = {}
 
-    def find(self, place: FileRegion, channels: Channels) -> Value | None:
-        entry = self._entries.get(place)
+    def find(self, region: FileRegion, channels: Channels) -> Value | None:
+        """The value that a region holds, if that is known for these channels."""
+        entry = self._entries.get(region)
         return entry.value if entry and entry.channels in (None, channels) else None
 
     def keep(
         self,
-        place: FileRegion,
+        region: FileRegion,
         value: Value,
         channels: Channels,
         store: Callable[[], None] | None = None,
     ) -> None:
-        """With `store`, the value is a write that can wait; without, it is what memory holds."""
-        old = self._entries.get(place)
+        """Remembers what a region holds. With `store`, the value is a write that can wait."""
+        old = self._entries.get(region)
         if store and old and channels in (None, old.channels):
-            del self._entries[place]
+            del self._entries[region]
         if store:
-            self.settle(place.space, place.bytes, forget=True)
+            self.settle(region.space, region.bytes, forget=True)
         if len(self._entries) >= _MOST_ENTRIES:
             self._settle(next(iter(self._entries)), forget=True)
-        self._entries[place] = _Entry(value, channels, store)
+        self._entries[region] = _Entry(value, channels, store)
 
     def settle(self, space: Space | None = None, bytes: int = -1, *, forget: bool) -> None:
         """Makes the waiting writes to these bytes, of one space or of all."""
-        for place in [p for p in self._entries if p.bytes & bytes and space in (None, p.space)]:
-            self._settle(place, forget)
+        for region in [p for p in self._entries if p.bytes & bytes and space in (None, p.space)]:
+            self._settle(region, forget)
 
-    def _settle(self, place: FileRegion, forget: bool) -> None:
-        entry = self._entries.pop(place) if forget else self._entries[place]
+    def _settle(self, region: FileRegion, forget: bool) -> None:
+        entry = self._entries.pop(region) if forget else self._entries[region]
         store, entry.store = entry.store, None
         if store:
             store()

@@ -1,4 +1,8 @@
-"""Sends each opcode to its lowering."""
+"""Lowers one instruction: sends each opcode to its lowering.
+
+Arithmetic and memory have modules of their own. The rest is here: prints and asserts, system values
+and the payload, subgroup operations, copies and barriers.
+"""
 
 from __future__ import annotations
 
@@ -32,14 +36,36 @@ from sim.lir.lower.storage import Storage
 
 VALUES_PER_HOOK = 8  # as many as a site has arguments
 _ORIGIN_BITS = 32
+_WIDTH_DEPENDENT = (
+    opcodes.SUBGROUP_ID,
+    opcodes.SUBGROUP_LANE,
+    opcodes.SUBGROUP_SIZE,
+    opcodes.NUM_SUBGROUPS,
+)
+_COMBINER = {
+    opcode: combiner
+    for family in (opcodes.REDUCTIONS, opcodes.SCANS, opcodes.EXCLUSIVE_SCANS)
+    for combiner, opcode in family.items()
+}
+_FLAG_LOGIC = (
+    opcodes.FLAG_MOV,
+    opcodes.FLAG_NOT,
+    opcodes.FLAG_AND,
+    opcodes.FLAG_OR,
+    opcodes.FLAG_XOR,
+)
 
 
 def is_debugging(op: Op) -> bool:
+    """Whether an op is the hook of a `print` or an `assert`, which the runtime arms.
+
+    Their sites are negative, so they never meet those of a check or of the debugger.
+    """
     return op.opcode is lir.HOOK and op.site < 0
 
 
 def _lower_debugging(instruction: Instruction, lanes: InstructionLanes) -> None:
-    """A hook for each few values. An assert's are enabled only in the lanes that fail."""
+    """Emits a hook for each few values. An assert's are enabled only in the lanes that fail."""
     emitter, enable = lanes.emitter, None
     emitter.width_matters = True  # threads decide the order of lines, and who fails first
     values = [*map(lanes.read, instruction.sources[len(instruction.opcode.sources) :])]
@@ -49,14 +75,6 @@ def _lower_debugging(instruction: Instruction, lanes: InstructionLanes) -> None:
     for first in range(0, len(values) or 1, VALUES_PER_HOOK):
         site = ~(first << _ORIGIN_BITS | emitter.origin)
         emitter.effect(lir.HOOK, *values[first:][:VALUES_PER_HOOK], enable=enable, site=site)
-
-
-_WIDTH_DEPENDENT = (
-    opcodes.SUBGROUP_ID,
-    opcodes.SUBGROUP_LANE,
-    opcodes.SUBGROUP_SIZE,
-    opcodes.NUM_SUBGROUPS,
-)
 
 
 def _lower_system_value(
@@ -87,6 +105,7 @@ def _lower_system_value(
 
 
 def fill_payload(program: Program, emitter: LaneEmitter, storage: Storage) -> None:
+    """Writes the ids and uniforms that a thread finds in its registers when it starts."""
     payload, width = program.payload, program.width
     lanes = InstructionLanes(emitter, storage, width)
     if payload.header is not None:
@@ -128,14 +147,8 @@ def _payload_value(value: PayloadValue, first: InstructionLanes) -> Value:
     return first.constant(space.start + 1 << 32, type)
 
 
-_COMBINER = {
-    opcode: combiner
-    for family in (opcodes.REDUCTIONS, opcodes.SCANS, opcodes.EXCLUSIVE_SCANS)
-    for combiner, opcode in family.items()
-}
-
-
 def _lower_subgroup(instruction: Instruction, lanes: InstructionLanes) -> None:
+    """Lowers a subgroup operation to ballots, shuffles and lane-by-lane arithmetic."""
     target = instruction.results[0]
     if isinstance(target, Null):
         return
@@ -175,6 +188,7 @@ def _vote(opcode: Opcode, lanes: InstructionLanes, truths: Value, enabled: Value
 def _combine(
     instruction: Instruction, lanes: InstructionLanes, source: Value, enabled: Value
 ) -> Value:
+    """Lowers a reduction or a scan to a tree of shuffles."""
     emitter, every = lanes.emitter, range(lanes.count)
     combiner = _COMBINER[instruction.opcode]
     assert source.type is not None
@@ -207,6 +221,7 @@ def _combine(
 
 
 def _identity(combiner: Opcode, type: Type) -> int:
+    """The bits of the value that changes nothing when it is combined with another."""
     if combiner is opcodes.MIN:
         return type.to_bits(math.inf if type.is_float else type.highest)
     if combiner is opcodes.MAX:
@@ -240,13 +255,6 @@ def _lower_sync(instruction: Instruction, lanes: InstructionLanes) -> None:
 
 
 _Lowering = Callable[[Instruction, InstructionLanes], None]
-_FLAG_LOGIC = (
-    opcodes.FLAG_MOV,
-    opcodes.FLAG_NOT,
-    opcodes.FLAG_AND,
-    opcodes.FLAG_OR,
-    opcodes.FLAG_XOR,
-)
 _LOWERINGS: dict[Opcode, _Lowering] = {
     opcodes.UNDEF: _lower_undef,
     opcodes.PARALLEL_COPY: _lower_copy,
@@ -272,6 +280,7 @@ def lower_instruction(
     storage: Storage,
     notes: Notes | None = None,
 ) -> None:
+    """Lowers an instruction as a new origin, in the lanes that it names."""
     emitter.begin(instruction)
     lanes = (NotingLanes if notes else InstructionLanes)(
         emitter,
@@ -293,6 +302,7 @@ def lower_instruction(
 
 
 def lower_in_lanes(instruction: Instruction, lanes: InstructionLanes, program: Program) -> None:
+    """Lowers an instruction in the given lanes, which promotion may have changed."""
     opcode = instruction.opcode
     if opcode.has(Trait.SYSTEM_VALUE):
         _lower_system_value(instruction, lanes, program)

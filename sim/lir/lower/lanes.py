@@ -25,7 +25,10 @@ from sim.lir.lower.storage import Storage
 
 
 class InstructionLanes:
-    """`count` lanes from channel `first` on. The predicate is read as soon as they are made."""
+    """The lanes that an instruction runs in: `count` of them, from channel `first` on.
+
+    Its predicate is read at once, and becomes `guard`.
+    """
 
     def __init__(
         self,
@@ -60,6 +63,7 @@ class InstructionLanes:
         return enabled if self.guard is None else self.emitter.alu(lir.AND, enabled, self.guard)
 
     def test(self, predicate: Predicate) -> Value:
+        """Whether a predicate holds in each lane."""
         if predicate.mode is PredicateMode.lane or isinstance(predicate.flag, FlagImm):
             truth = self.read(predicate.flag)
         elif predicate.mode is PredicateMode.first:
@@ -78,7 +82,7 @@ class InstructionLanes:
             return Const(int(operand.value), None, self.count)
         variable = self.storage.variable(operand)
         if isinstance(operand, Flag):
-            known = variable or self.emitter.file.find(self._flag_place(operand), self._channels)
+            known = variable or self.emitter.file.find(self._flag_region(operand), self._channels)
             return known or self._read_flag_bits(operand, group=1, need_all=False)
         assert isinstance(operand, Register)
         if variable is not None:
@@ -106,7 +110,7 @@ class InstructionLanes:
             emitter.assign(variable, value, last_use=last_use)
         elif isinstance(operand, Flag):
             write = partial(self._write_flag_bits, operand, self.enable)
-            self._write_file(self._flag_place(operand), value, write)
+            self._write_file(self._flag_region(operand), value, write)
         else:
             assert isinstance(operand, Register)
             self.store(*self._address(operand), value)
@@ -157,7 +161,7 @@ class InstructionLanes:
         )
         is_fixed = space.kind is SpaceKind.REGISTERS and space.holds(offsets, value.type)
         if is_fixed and isinstance(offsets, Const) and value.type:
-            self._write_file(_place(space, offsets, value.type), value, write)
+            self._write_file(_region(space, offsets, value.type), value, write)
         else:
             emitter.file.settle(space, forget=True)
             write(value)
@@ -165,41 +169,45 @@ class InstructionLanes:
     def read_file(
         self, space: Space, offsets: Const, type: Type, channels: Channels = None
     ) -> Value:
-        """At offsets that the validator has bounded. Only `channels` need be right, if given."""
-        emitter, place = self.emitter, _place(space, offsets, type)
-        if known := emitter.file.find(place, channels):
+        """Reads the register file at offsets that the validator has bounded.
+
+        If `channels` is given, only their lanes need be right.
+        """
+        emitter, region = self.emitter, _region(space, offsets, type)
+        if known := emitter.file.find(region, channels):
             return emitter.reinterpret(known, type)
         if isinstance(offsets.bits, int):
-            scalar = emitter.file.find(_place(space, offsets._replace(lanes=1), type), None)
+            scalar = emitter.file.find(_region(space, offsets._replace(lanes=1), type), None)
             if isinstance(scalar, Const):
                 return scalar._replace(type=type, lanes=offsets.lanes)
             if scalar:
                 spread = emitter.shuffle(scalar, Const(0, u32, offsets.lanes))
                 return emitter.reinterpret(spread, type)
-        emitter.file.settle(space, place.bytes, forget=False)
+        emitter.file.settle(space, region.bytes, forget=False)
         value = emitter.pin(self._load_fixed(space, offsets, type))
-        emitter.file.keep(place, value, None)
+        emitter.file.keep(region, value, None)
         return value
 
     def _load_fixed(self, space: Space, offsets: Const, type: Type) -> Value:
         every = Const(1, None, offsets.lanes)
         return self.emitter.value(lir.LOAD, type, offsets.lanes, offsets, enable=every, space=space)
 
-    def _write_file(self, place: FileRegion, value: Value, write: Callable[[Value], None]) -> None:
+    def _write_file(self, region: FileRegion, value: Value, write: Callable[[Value], None]) -> None:
         file = self.emitter.file
         if self.guard is None:
             value = self.emitter.pin(value)
-            file.keep(place, value, self._channels, partial(write, value))
+            file.keep(region, value, self._channels, partial(write, value))
         else:
-            file.settle(place.space, place.bytes, forget=True)
+            file.settle(region.space, region.bytes, forget=True)
             write(value)
 
-    def _flag_place(self, flag: Flag) -> FileRegion:
+    def _flag_region(self, flag: Flag) -> FileRegion:
         space, first_bit = self.storage.locate_flag(flag)
         bits = range(first_bit + self.first, first_bit + self.first + self.count)
         return FileRegion(space, sum({1 << bit // 8 for bit in bits}), bits)
 
     def _address(self, register: Register) -> tuple[Space, Value]:
+        """The space that holds a register, and each lane's byte offset in it."""
         space, start = self.storage.locate(register)
         if not isinstance(register, Indirect):
             return space, table(start + offset for offset in register.byte_offsets(self.count))
@@ -216,6 +224,7 @@ class InstructionLanes:
         return space, self.emitter.alu(lir.ADD, self.emitter.convert(bases, u32), offsets)
 
     def _read_flag_bits(self, flag: Flag, group: int, need_all: bool) -> Value:
+        """Whether any bit of each lane's group is set in a flag, or all of them."""
         space, first_bit = self.storage.locate_flag(flag)
         channels = range(self.first, self.first + self.count)
         wanted = table((1 << group) - 1 << first_bit + c - c % group for c in channels)
@@ -247,5 +256,5 @@ class InstructionLanes:
         )
 
 
-def _place(space: Space, offsets: Const, type: Type) -> FileRegion:
+def _region(space: Space, offsets: Const, type: Type) -> FileRegion:
     return FileRegion(space, touched_bytes(offsets, type.size), (offsets, type.size))

@@ -1,4 +1,4 @@
-"""Loads, stores, atomics and messages."""
+"""Lowers loads, stores, atomics and messages, and the `index` that computes their offsets."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def lower_array_length(instruction: Instruction, lanes: InstructionLanes) -> Non
 
 
 def lower_read(instruction: Instruction, lanes: InstructionLanes) -> None:
-    space, offsets = _place(instruction, lanes)
+    space, offsets = _locate(instruction, lanes)
     values = [
         lanes.load(space, _component(lanes, offsets, i), type_of(target))
         for i, target in enumerate(instruction.results)
@@ -49,13 +49,13 @@ def lower_read(instruction: Instruction, lanes: InstructionLanes) -> None:
 
 
 def lower_write(instruction: Instruction, lanes: InstructionLanes) -> None:
-    space, offsets = _place(instruction, lanes)
+    space, offsets = _locate(instruction, lanes)
     for i, source in enumerate(instruction.sources[2:]):
         lanes.store(space, _component(lanes, offsets, i), lanes.read(source))
 
 
 def lower_atomic(instruction: Instruction, lanes: InstructionLanes) -> None:
-    space, offsets = _place(instruction, lanes)
+    space, offsets = _locate(instruction, lanes)
     target = instruction.results[0] if instruction.results else Null()
     operands = [lanes.read(source) for source in instruction.sources[2:]]
     type = type_of(instruction.sources[2] if operands else target)
@@ -75,7 +75,7 @@ def _atomic(
     type: Type,
     wanted: bool,
 ) -> Value | None:
-    """An atomic whose result nobody reads has none, since then its order may not matter."""
+    """Emits an atomic. It has no result unless one is wanted, as then its order may not matter."""
     if wanted or not opcode.writes_memory:
         return lanes.emitter.value(
             opcode, type, lanes.count, *args, enable=lanes.enable, space=space
@@ -84,25 +84,30 @@ def _atomic(
     return None
 
 
-def _place(instruction: Instruction, lanes: InstructionLanes) -> tuple[Space, Value]:
+def _locate(instruction: Instruction, lanes: InstructionLanes) -> tuple[Space, Value]:
+    """The memory that an access names, and its offsets."""
     space = lanes.storage.memory(instruction.sources[0])
     return space, _untrusted(lanes, space, lanes.read(instruction.sources[1]))
 
 
 def _untrusted(lanes: InstructionLanes, space: Space, offsets: Value) -> Value:
-    """Engines do not bound constant offsets into the register file, where scratch memory lies."""
+    """The offsets, as a variable if engines would else trust them to be in bounds.
+
+    They trust constant offsets into the register file, where scratch memory lies too.
+    """
     if space.kind is SpaceKind.REGISTERS and isinstance(offsets, Const):
         return lanes.emitter.alu(lir.MOV, offsets)
     return offsets
 
 
 def _component(lanes: InstructionLanes, offsets: Value, index: int) -> Value:
+    """The offsets of one dword of a vector."""
     if index == 0:
         return offsets
     return lanes.emitter.alu(lir.ADD, offsets, lanes.constant(index * DWORD_BYTES))
 
 
-class _Rows:
+class _MessageRows:
     """The registers of one or two spans, as rows of a dword or a qword for each lane."""
 
     def __init__(
@@ -149,8 +154,8 @@ def lower_message(instruction: Instruction, lanes: InstructionLanes, grf_bytes: 
     surface, message, *spans = instruction.sources
     assert isinstance(message, Message)
     space = lanes.storage.memory(surface)
-    payload = _Rows(lanes, message, grf_bytes, *spans)
-    response = _Rows(lanes, message, grf_bytes, *instruction.results)
+    payload = _MessageRows(lanes, message, grf_bytes, *spans)
+    response = _MessageRows(lanes, message, grf_bytes, *instruction.results)
     if message.moves_registers:
         _move_registers(lanes, message, space, payload, response)
         return
@@ -181,8 +186,13 @@ def lower_message(instruction: Instruction, lanes: InstructionLanes, grf_bytes: 
 
 
 def _move_registers(
-    lanes: InstructionLanes, message: Message, space: Space, payload: _Rows, response: _Rows
+    lanes: InstructionLanes,
+    message: Message,
+    space: Space,
+    payload: _MessageRows,
+    response: _MessageRows,
 ) -> None:
+    """Lowers a spill or a fill of whole registers to scratch memory."""
     emitter, (file, header) = lanes.emitter, payload.registers[0]
     pointer = lanes.read_file(file, lanes.constant(header + SCRATCH_BASE_BYTE), u32)
     base = emitter.alu(lir.AND, pointer, lanes.constant(SCRATCH_BASE_BITS))
@@ -198,7 +208,10 @@ def _move_registers(
 
 
 def lower_index(instruction: Instruction, lanes: InstructionLanes, program: Program) -> None:
-    """A chain has one select for all its tests, so that the sum keeps its lane shape."""
+    """Lowers `index` to arithmetic, then selects `OUTSIDE` in the lanes that fail its tests.
+
+    A chain has one select for all its tests, so that the sum keeps its lane shape.
+    """
     emitter, indices = lanes.emitter, Indices(program)
     start, index, length, stride = map(lanes.read, instruction.sources[:4])
     source, target = instruction.sources[0], instruction.results[0]
@@ -207,7 +220,7 @@ def lower_index(instruction: Instruction, lanes: InstructionLanes, program: Prog
     known = emitter.by_index if indices.is_written_once(instruction.sources[1]) else {}
 
     def with_constant(opcode: lir.Opcode, bits: int) -> Value:
-        """The members of one element share it."""
+        """An op on the index and a constant, which the members of one element share."""
         if (key := (index, opcode, bits)) not in known:
             type = None if opcode is lir.CMP_LT else u32
             value = emitter.value(opcode, type, lanes.count, narrow, lanes.constant(bits))
@@ -246,6 +259,7 @@ def lower_index(instruction: Instruction, lanes: InstructionLanes, program: Prog
 
 
 def _as_dword(lanes: InstructionLanes, index: Value) -> Value:
+    """An index as a u32. One that is negative or too large stays beyond any length."""
     emitter, type = lanes.emitter, index.type
     assert type is not None
     if type.size == u64.size:
@@ -258,7 +272,10 @@ def _as_dword(lanes: InstructionLanes, index: Value) -> Value:
 
 
 def _note_strays(lanes: InstructionLanes, passes: Value, base: Value, *shown: Value) -> None:
-    """A base that is outside already is the fault of an earlier index."""
+    """Notes the lanes whose index fails its tests.
+
+    A base that is outside already is the fault of an earlier index, and is left out.
+    """
     emitter = lanes.emitter
     strays = emitter.alu(lir.NOT, passes)
     if not isinstance(base, Const):

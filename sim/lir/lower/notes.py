@@ -22,12 +22,18 @@ _COPIES = frozenset((lir.MOV, lir.CONVERT, lir.SELECT, lir.MIN, lir.MAX, lir.ABS
 
 
 class Noting(NamedTuple):
+    """What lowering for the checks should note."""
+
     floats: bool = False  # whether to note what is `computed`
     payload_bytes: int = 0  # of the general registers, that hold something when a thread starts
 
 
 class Notes:
-    """A machine instruction may lift to several, so they are judged as one, where they deliver."""
+    """Emits the notes for one program.
+
+    A machine instruction may lift to several IR instructions. They are judged as one, at the
+    instruction that delivers their result.
+    """
 
     def __init__(self, program: ir.Program, lifted: bool, noting: Noting) -> None:
         self._program, self._lifted, self._payload_bytes = program, lifted, noting.payload_bytes
@@ -52,7 +58,10 @@ class Notes:
     def arithmetic(
         self, instruction: ir.Instruction, lanes: InstructionLanes, args: list[Value], result: Value
     ) -> None:
-        """Before the result is written. `args` are the numeric sources, after their modifiers."""
+        """Notes a division or a float result, before the result is written.
+
+        `args` are the numeric sources, after their modifiers.
+        """
         emitter, target = lanes.emitter, instruction.results[0]
         opcode = lir.OPCODES[instruction.opcode.name]
         is_float = self.floats and result.type is not None and result.type.is_float
@@ -74,7 +83,7 @@ class Notes:
         self._division, self._computes = [], False
 
     def combined(self, lanes: InstructionLanes, source: Value, result: Value) -> None:
-        """A float sum or product across lanes. One lane's NaN or infinity excuses all of them."""
+        """Notes a float sum or product across lanes. One lane's NaN or infinity excuses all."""
         emitter, type, witness = lanes.emitter, source.type, source
         assert type is not None
         for condition, number in ((lir.CMP_EQ, math.inf), (lir.CMP_UN, math.nan)):
@@ -106,7 +115,10 @@ class Notes:
             )
 
     def unwritten(self, emitter: LaneEmitter, storage: Storage) -> tuple[Op, ...]:
-        """For the first block. Call it last, so that all other origins keep their numbers."""
+        """An `unwritten` op for each variable, to stand first in the kernel.
+
+        Call it last, so that all other origins keep their numbers.
+        """
         seen: set[int] = set()
         for block in self._program.blocks:
             for piece in (*block.instructions, block.terminator):

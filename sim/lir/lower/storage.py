@@ -25,13 +25,14 @@ from ir.program import Program, array_offsets
 from sim.lir.code import Block, Const, Op, Space, SpaceKind, Var, table
 from sim.lir.lower.emitter import LaneEmitter
 
-_FILE_ALIGNMENT = 32
+_ROW_BYTES = 32  # the register file is laid out in whole rows
 _NO_SCRATCH = Space(SpaceKind.SHARED, 0, 0, "scratch memory")  # every access is out of bounds
 
 
 class Storage:
-    """A virtual register or flag that each channel uses for itself alone becomes a variable.
+    """Gives each of a program's registers, flags and arrays its variable or its space.
 
+    A virtual register or flag that each channel uses for itself alone becomes a variable.
     Everything else gets bytes in the thread's register file, where any region can reach it. With no
     emitter, everything does.
     """
@@ -99,6 +100,7 @@ class Storage:
         return self._file(f"flag {flag.index}", 4), 0
 
     def memory(self, operand: Operand) -> Space:
+        """The space that a symbol or a surface names."""
         if isinstance(operand, Symbol):
             if operand.name in self._thread_arrays:
                 size = self._thread_arrays[operand.name]
@@ -123,16 +125,20 @@ class Storage:
     def _file(self, name: str, size: int) -> Space:
         if name not in self._files:
             self._files[name] = Space(SpaceKind.REGISTERS, self.register_bytes, size, name)
-            self.register_bytes += size + -size % _FILE_ALIGNMENT
+            self.register_bytes += size + -size % _ROW_BYTES
         return self._files[name]
 
 
 def _lanes_own(program: Program) -> tuple[PrivateArray, ...]:
+    """The private arrays of which each lane has its own copy."""
     return tuple(array for array in program.private_arrays if not array.per_thread)
 
 
 def _named_spaces(program: Program, is_lifted: bool) -> dict[str, Space]:
-    """Lifted machine code has one shared array, which is all of shared memory."""
+    """The space of each buffer, uniform and array, by its name.
+
+    Lifted machine code has one shared array, which is all of shared memory and wraps.
+    """
     spaces = [Space(SpaceKind.BUFFER, i, 0, b.name) for i, b in enumerate(program.buffers)]
     spaces += [Space(SpaceKind.UNIFORM, u.offset, u.size, u.name) for u in program.uniforms]
     for kind, arrays in (
@@ -143,9 +149,6 @@ def _named_spaces(program: Program, is_lifted: bool) -> dict[str, Space]:
         wraps = is_lifted and kind is SpaceKind.SHARED
         spaces += [Space(kind, starts[i], a.size, a.name, wraps) for i, a in enumerate(arrays)]
     return {space.name: space for space in spaces}
-
-
-_ROW_BYTES = 32
 
 
 def pack_register_file(blocks: Sequence[Block], traceable: bool = False) -> tuple[list[Block], int]:

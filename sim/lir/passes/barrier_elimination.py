@@ -92,6 +92,7 @@ def _map_values(blocks: Sequence[Block], change: Callable[[Value], Value]) -> li
 
 
 def _rename_variables(blocks: Sequence[Block], builder: Builder) -> list[Block]:
+    """Gives a thread's copy variables of its own."""
     numbers: dict[int, int] = {}
 
     def renamed(value: Value) -> Value:
@@ -166,6 +167,7 @@ def _phases(blocks: list[Block], barriers: list[int]) -> list[list[Block]]:
 
 
 def _end_to_end(pieces: list[list[Block]]) -> list[Block]:
+    """Joins phases into one list of blocks, which ends the thread."""
     blocks: list[Block] = []
     for piece in pieces:
         blocks += [retarget(block, len(blocks).__add__) for block in piece]

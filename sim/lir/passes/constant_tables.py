@@ -1,4 +1,4 @@
-"""Finds private arrays that only ever hold constants, and keeps one copy for all invocations."""
+"""Keeps one copy, for all invocations, of each private array that only ever holds constants."""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""Moves lifted machine code out of the register file, into variables that have lane shapes."""
+"""Register promotion, which moves lifted machine code from the register file into variables.
+
+Variables have lane shapes, on which the native engine's speed depends. The stages are:
+
+1. `steps` finds the bytes that each instruction reads and writes.
+2. `availability` finds the reads that a variable can serve, and `webs` joins them to their writes.
+3. `translation` lowers each instruction again, into `values`, with the help of `forwarding`,
+   `idioms` and `accesses`.
+4. `assembly` makes a kernel of what is needed, and `spinning` marks it if it may wait in a loop.
+"""
 
 from __future__ import annotations
 
@@ -14,11 +23,9 @@ from sim.lir.promote.steps import Footprints, find_steps
 from sim.lir.promote.translation import Translation
 from sim.lir.promote.webs import Webs
 
-__all__ = ["promote_registers"]
-
 
 def promote_registers(program: ir.Program, kernel: Kernel, may_fuse: bool = True) -> Kernel:
-    """`kernel`, the lane code of a lifted program, with the same blocks, origins and effects."""
+    """Promotes `kernel`, the lane code of a lifted program. Blocks, origins and effects stay."""
     program = inline_calls(program)
     storage = Storage(program, None, is_lifted=True)
     steps = find_steps(program, Footprints(storage))

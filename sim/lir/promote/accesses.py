@@ -1,4 +1,8 @@
-"""Loads and stores for the whole thread, as near as can be to what they were before compiling."""
+"""Loads and stores for the whole thread, as near as can be to what they were before compiling.
+
+The compiler guards addresses, splits accesses by dwords and by channels, and moves private arrays
+to scratch memory. Each of those is undone here, where the result is sure to be the same.
+"""
 
 from __future__ import annotations
 
@@ -21,9 +25,13 @@ from sim.lir.code import (
 from sim.lir.folding import shift_count
 from sim.lir.promote.values import Values
 
+_FURTHEST = 500  # ops between two parts, which bounds the search for an access between them
+_DEEPEST = 8
+_FAR = 1 << 31  # an offset that is out of bounds, and stays so with a channel's part added
+
 
 class Acting(NamedTuple):
-    """The channels that act, where `guard` holds."""
+    """The lanes that act: those of `channels` in which `guard` holds."""
 
     channels: range
     guard: Value | None
@@ -37,41 +45,45 @@ class _LowHalf(NamedTuple):
 
 
 class Accesses:
+    """Emits the accesses of promoted instructions, and joins two dwords into their qword."""
+
     def __init__(self, values: Values, scratch: Scratch) -> None:
         self._v, self._scratch, self._parts = values, scratch, _SplitAccesses(values)
         self._low: _LowHalf | None = None
 
-    def load(self, space: Space, offsets: Value, type: Type, who: Acting, is_low: bool) -> Value:
-        """`is_low`: the next access is of the dword after this one."""
+    def load(self, space: Space, offsets: Value, type: Type, acting: Acting, is_low: bool) -> Value:
+        """Emits a load. `is_low` says that the next access is of the dword after this one."""
         v = self._v
         if low := self._take_low():
             return v.convert(v.apply(lir.SHR, low.value, u32.bits), u32)
         if is_low and (place := self._qword(space, offsets)):
-            qword = self._load(*place, u64, who)
+            qword = self._load(*place, u64, acting)
             self._low = _LowHalf(place, qword)
             return v.convert(qword, u32)
-        return self._load(*self._place(space, offsets, type.size), type, who)
+        return self._load(*self._place(space, offsets, type.size), type, acting)
 
-    def store(self, space: Space, offsets: Value, value: Value, who: Acting, is_low: bool) -> None:
+    def store(
+        self, space: Space, offsets: Value, value: Value, acting: Acting, is_low: bool
+    ) -> None:
         v = self._v
         assert value.type is not None
         if low := self._take_low():
             high = v.apply(lir.SHL, v.convert(value, u64), u32.bits)
-            self._store(*low.place, v.alu(lir.OR, v.convert(low.value, u64), high), who)
+            self._store(*low.place, v.alu(lir.OR, v.convert(low.value, u64), high), acting)
             return
         # Unless it is aligned, one lane's second dword may be another's first.
         place = self._qword(space, offsets) if is_low else None
         if place and not v.ones(place[1]) % u64.size:
             self._low = _LowHalf(place, value)
         else:
-            self._store(*self._place(space, offsets, value.type.size), value, who)
+            self._store(*self._place(space, offsets, value.type.size), value, acting)
 
     def _take_low(self) -> _LowHalf | None:
         low, self._low = self._low, None
         return low
 
     def _qword(self, space: Space, offsets: Value) -> tuple[Space, Value] | None:
-        """If both of its dwords are in bounds, or neither is."""
+        """Where a qword lies, if both of its dwords are in bounds or neither is."""
         if space.kind is SpaceKind.REGISTERS:
             is_whole = self._scratch.has_qwords(space, offsets)
             return self._scratch.place(space, offsets, u64.size) if is_whole else None
@@ -82,29 +94,33 @@ class Accesses:
             return self._scratch.place(space, offsets, size)
         return _strip_guard(self._v, space, offsets, size) or (space, offsets)
 
-    def _is_part(self, space: Space, who: Acting) -> bool:
-        return len(who.channels) < self._v.width and space.kind is not SpaceKind.REGISTERS
+    def _is_part(self, space: Space, acting: Acting) -> bool:
+        """Whether an access is for only some channels, so that another may do the rest."""
+        return len(acting.channels) < self._v.width and space.kind is not SpaceKind.REGISTERS
 
-    def _load(self, space: Space, offsets: Value, type: Type, who: Acting) -> Value:
-        v, enable = self._v, acting_lanes(self._v, who.guard, who.channels)
+    def _load(self, space: Space, offsets: Value, type: Type, acting: Acting) -> Value:
+        v, enable = self._v, acting_lanes(self._v, acting.guard, acting.channels)
         if enable == Const(0, None, v.width):
             return Const(0, type, v.width)
-        if self._is_part(space, who):
-            return self._parts.load(space, offsets, type, who.guard, who.channels)
+        if self._is_part(space, acting):
+            return self._parts.load(space, offsets, type, acting.guard, acting.channels)
         return v.value(lir.LOAD, type, v.width, offsets, enable=enable, space=space)
 
-    def _store(self, space: Space, offsets: Value, value: Value, who: Acting) -> None:
-        v, enable = self._v, acting_lanes(self._v, who.guard, who.channels)
+    def _store(self, space: Space, offsets: Value, value: Value, acting: Acting) -> None:
+        v, enable = self._v, acting_lanes(self._v, acting.guard, acting.channels)
         if enable == Const(0, None, v.width):
             return
-        if self._is_part(space, who):
-            self._parts.store(space, offsets, value, who.guard, who.channels)
+        if self._is_part(space, acting):
+            self._parts.store(space, offsets, value, acting.guard, acting.channels)
         else:
             v.effect(lir.STORE, offsets, value, enable=enable, space=space)
 
 
 def _strip_guard(v: Values, space: Space, address: Value, size: int) -> tuple[Space, Value] | None:
-    """Where an access of `size` bytes does the same with no guard, if anywhere."""
+    """The space and offsets at which an access of `size` bytes does the same with no guard.
+
+    A guard sends an address nowhere when it fails a bound, and so does a bounded access.
+    """
     masked, kept = v.match_constant(address, lir.AND) or (address, u32.all_ones)
     chosen = v.match(masked, lir.SELECT)
     if not chosen or constant_bits(chosen[2]) != NOWHERE.bits:
@@ -142,9 +158,6 @@ def _is_size_less(v: Values, limit: Value, space: Space, spare: int) -> bool:
     return size is not None and (size.opcode, size.space) == (lir.SIZE, space)
 
 
-_FURTHEST = 500  # ops between two parts, which bounds the search for an access between them
-
-
 def acting_lanes(v: Values, guard: Value | None, channels: Container[int]) -> Value | None:
     """The `enable` of an op for the whole thread."""
     chosen: Value = table((channel in channels for channel in range(v.width)), None)
@@ -154,6 +167,8 @@ def acting_lanes(v: Values, guard: Value | None, channels: Container[int]) -> Va
 
 
 class _Part(NamedTuple):
+    """The first part of an access that is split by channels, and where its op stands."""
+
     region: int
     position: int
     channels: range
@@ -161,7 +176,10 @@ class _Part(NamedTuple):
 
 
 class _SplitAccesses:
-    """The first part acts for both. The second stays as a load, to report its own bounds."""
+    """Joins the parts of a load or store that was split by channels, so that it is done once.
+
+    The first part acts for both. The second stays as a load, to report its own bounds.
+    """
 
     def __init__(self, values: Values) -> None:
         self._v = values
@@ -197,7 +215,7 @@ class _SplitAccesses:
     def _join(
         self, key: object, guard: Value | None, channels: range, is_store: bool
     ) -> int | None:
-        """Where the other part stands, if it now does all. Else the next op is a first part."""
+        """The position of the first part, if that now does all; else the next op is the first."""
         v, first = self._v, self._first.pop(key, None)
         if first is None or not self._fits(first, channels, is_store):
             whole = acting_lanes(v, guard, range(v.width))
@@ -209,6 +227,7 @@ class _SplitAccesses:
         return first.position
 
     def _fits(self, first: _Part, channels: range, is_store: bool) -> bool:
+        """Whether two parts cover the thread, with no access between them that they could upset."""
         v = self._v
         if first.region != len(v.regions) or len(v.ops) - first.position > _FURTHEST:
             return False
@@ -224,23 +243,23 @@ class _SplitAccesses:
         )
 
 
-_DEEPEST = 8
-_FAR = 1 << 31  # an offset that is out of bounds, and stays so with a channel's part added
-
-
 class NotPrivateError(Exception):
     """Some access to scratch memory may reach another channel's bytes."""
 
 
-class _Address(NamedTuple):
-    """Channel c is at `rest + c * step`, unless both are out of bounds."""
+class _ScratchAddress(NamedTuple):
+    """A scratch address: channel c is at `rest + c * step`, unless both are out of bounds."""
 
     rest: Value
     step: int
 
 
 class Scratch:
-    """With `private`, it becomes memory that each channel has for itself, so threads can fuse."""
+    """Finds the private arrays in scratch memory, by addresses in which each channel has its part.
+
+    With `private`, scratch becomes memory that each channel has for itself, so that threads can be
+    coarsened.
+    """
 
     def __init__(self, values: Values, private: bool) -> None:
         self._v, self._private = values, private
@@ -278,12 +297,14 @@ class Scratch:
         return not (self._v.ones(address.rest) | space.size) % u64.size
 
     def keep_shared(self) -> None:
-        """For an access that is not one for each channel."""
+        """Notes an access that is not one for each channel, which rules private memory out."""
         if self._private:
             raise NotPrivateError
 
-    def _split(self, value: Value, added: int | None, space: Space, depth: int) -> _Address | None:
-        """The address `value + added`. With None, more is still to be added."""
+    def _split(
+        self, value: Value, added: int | None, space: Space, depth: int
+    ) -> _ScratchAddress | None:
+        """The address `value + added`, if it has that form. With None, more is yet to be added."""
         v, op = self._v, self._v.def_of(value)
         if op is None or not depth:
             return None
@@ -306,11 +327,11 @@ class Scratch:
         step = _factor(op.opcode, args[-1]) if op.opcode in (lir.MUL, lir.SHL) else 1
         channel = args[0] if op.opcode in (lir.MUL, lir.SHL) else value
         if step and step < space.size and self._is_channel(channel):
-            return _Address(like(value, added or 0), step)
+            return _ScratchAddress(like(value, added or 0), step)
         return None
 
     def _is_channel(self, value: Value) -> bool:
-        """Whether it is the local index, less the thread's first."""
+        """Whether a value is the local index, less that of the thread's first invocation."""
         v, masked = self._v, self._v.match_constant(value, lir.AND)
         if masked and masked[1] == v.width - 1:
             value = masked[0]
@@ -323,7 +344,7 @@ class Scratch:
         )
 
     def _id_factors(self, value: Value, depth: int) -> list[int] | None:
-        """If it is a sum of multiples of the local ids."""
+        """The factor of each local id, if a value is a sum of multiples of them."""
         op = self._v.def_of(value)
         if op is None or not depth:
             return None
@@ -338,6 +359,7 @@ class Scratch:
 
 
 def _factor(opcode: lir.Opcode, operand: Value) -> int | None:
+    """The constant that a product or a left shift multiplies by."""
     if opcode is lir.SHL and (count := shift_count(operand)) is not None:
         return 1 << count
     return constant_bits(operand) if opcode is lir.MUL else None

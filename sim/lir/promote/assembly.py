@@ -1,4 +1,4 @@
-"""Gives values their variables, and makes a kernel of them."""
+"""Gives promoted values their variables, and makes a kernel of them."""
 
 from __future__ import annotations
 
@@ -44,6 +44,7 @@ def assemble_kernel(kernel: Kernel, translation: Translation, may_fuse: bool) ->
 
 
 def _shows_width(op: Op, width: int) -> bool:
+    """Whether an op could show that threads had been coarsened."""
     if op.opcode.is_cross_lane or (op.opcode is lir.ENABLED and op.first_channel):
         return True
     if op.space and op.space.kind is SpaceKind.REGISTERS:
@@ -52,6 +53,7 @@ def _shows_width(op: Op, width: int) -> bool:
 
 
 def _find_needed(translation: Translation) -> Needed:
+    """The needed ops, where what a block leaves in a variable counts as a write to it."""
     blocks, values = translation.blocks.values(), translation.values
     leaving = [
         Op(lir.MOV, values.variables[carried], (value,), 0)
@@ -73,7 +75,7 @@ class _Assembly(Builder):
         self._v, self._needed, self._fuses = translation.values, needed, fuses
         self._width = width = self._v.width
         self.has_table = False  # a constant that differs by lane
-        self._homes: dict[int, Var] = {}
+        self._carriers: dict[int, Var] = {}
         self._lasting: dict[int, Var] = {}  # for values that a later region uses
         self._regions = [
             [op for op in ops if op in needed and not is_constant_in_thread(op)]
@@ -101,18 +103,24 @@ class _Assembly(Builder):
 
     def _leaving(self, block: TranslatedBlock) -> dict[int, Value]:
         return {
-            home: value for home, value in block.leaving.items() if home in self._needed.variables
+            carried: value
+            for carried, value in block.leaving.items()
+            if carried in self._needed.variables
         }
 
-    def _home(self, home: int, type: LaneType) -> Var:
-        if home not in self._homes:
-            self._homes[home] = self.variable(type, self._width)
-        return self._homes[home]
+    def _carrier(self, carried: int, type: LaneType) -> Var:
+        """The new variable for one that is carried between blocks."""
+        if carried not in self._carriers:
+            self._carriers[carried] = self.variable(type, self._width)
+        return self._carriers[carried]
 
     def _region(
         self, ops: list[Op], leaving: dict[int, Value], condition: Value | None
     ) -> Value | None:
-        """An op writes a lasting variable itself where it can, as it would before compiling."""
+        """Emits a region's ops and the copies at its end, and gives the branch's condition.
+
+        An op writes a lasting variable itself where it can, as it would before compiling.
+        """
         self._names, self._masks = {}, {}
         at_end = {v.number for v in (condition, *leaving.values()) if isinstance(v, Var)}
         last_use = {number: n for n, op in enumerate(ops) for number in op.reads()}
@@ -121,7 +129,7 @@ class _Assembly(Builder):
             for n, op in enumerate(ops)
             if op.opcode is lir.ENTERING and op.result
         }
-        bound_for = {v.number: home for home, v in leaving.items() if isinstance(v, Var)}
+        bound_for = {v.number: carried for carried, v in leaving.items() if isinstance(v, Var)}
         # Another op may read the idle lanes, which a masked write leaves out.
         may_mask = not any(op.opcode.is_cross_lane or op.enable for op in ops)
         copies: list[tuple[Var, Value]] = []
@@ -130,14 +138,14 @@ class _Assembly(Builder):
                 self._emit(op, None)
                 continue
             number, target = result.number, self._lasting.get(result.number)
-            home = bound_for.get(number)
+            carried = bound_for.get(number)
             if op.opcode is lir.ENTERING:
-                name = self._names[number] = self._home(op.variable, result.type)
+                name = self._names[number] = self._carrier(op.variable, result.type)
                 if op.variable in leaving and (target or number in at_end):
                     name = self.variable(result.type, result.lanes)
                     self._emit(op.as_move(result), name)
-            elif may_mask and home is not None and busy_until.get(home, 0) <= n:
-                self._emit(op, name := self._home(home, leaving[home].type), masked=True)
+            elif may_mask and carried is not None and busy_until.get(carried, 0) <= n:
+                self._emit(op, name := self._carrier(carried, leaving[carried].type), masked=True)
             elif may_mask and target:
                 self._emit(op, name := target, masked=True)
             else:
@@ -145,7 +153,9 @@ class _Assembly(Builder):
             self._names[number] = name
             if target:
                 copies.append((target, result))
-        copies += [(self._home(home, value.type), value) for home, value in leaving.items()]
+        copies += [
+            (self._carrier(carried, value.type), value) for carried, value in leaving.items()
+        ]
         for target, value in copies:
             source = self._named(value)
             if not isinstance(source, Var) or source.number != target.number:
@@ -153,7 +163,7 @@ class _Assembly(Builder):
         return condition and self._named(condition)
 
     def _has_result(self, op: Op, result: Var) -> bool:
-        """An atomic whose result nobody reads has none, since then its order may not matter."""
+        """Whether an op keeps its result. An atomic's order may not matter if it has none."""
         return result.number in self._needed.variables or not op.opcode.writes_memory
 
     def _emit(self, op: Op, result: Var | None, masked: bool = False) -> None:
@@ -162,6 +172,7 @@ class _Assembly(Builder):
         self.ops.append(op.map_reads(self._named).with_result(result, masked))
 
     def _named(self, value: Value) -> Value:
+        """A value as it is known in the new kernel."""
         if isinstance(value, Const):
             if isinstance(value.bits, tuple) and value.type is None and self._fuses:
                 if value not in self._masks:

@@ -24,15 +24,17 @@ _MOST_ROUNDS = 5  # then any branch that might diverge is taken to
 
 
 class WriteEffect(NamedTuple):
-    """Of a write, on the columns that are read somewhere."""
+    """What a write does to the columns that are read somewhere."""
 
-    hit: int
+    hit: int  # those that it touches
     given: dict[Column, int]  # those that it fills, each with which byte of its value
     given_bits: int
     own: int  # those in just its layout
 
 
 class Availability:
+    """The columns that are available at each block's entry and exit."""
+
     def __init__(
         self, program: ir.Program, blocks: Sequence[Block], bodies: list[BlockSteps]
     ) -> None:
@@ -44,8 +46,8 @@ class Availability:
         self._needed: dict[tuple[Slot, ...], int] = {(): -1}
         self._effects: dict[tuple[Footprint, StepKind], WriteEffect] = {}
         for body in bodies:
-            for place in _promotable_reads(body):
-                self._add(place.slots)
+            for footprint in _promotable_reads(body):
+                self._add(footprint.slots)
         self.at_entry: dict[int, int] = {}  # has only the blocks that can run
         self.at_exit: dict[int, int] = {}
 
@@ -60,7 +62,7 @@ class Availability:
             uniform = uniform - varying if round + 1 < _MOST_ROUNDS else set()
 
     def widest(self, slot: Slot) -> Slot:
-        """A value whose parts are also read apart is still carried whole."""
+        """The widest slot that is read and contains this one, since a value is carried whole."""
         if slot.group == EVERY_GROUP or not slot.size:
             return slot
         for size in (8, 4, 2):
@@ -72,27 +74,28 @@ class Availability:
     def bits(self, slot: Slot) -> int:
         return sum(self._bits[column] for column in slot.columns)
 
-    def has(self, available: int, place: Footprint) -> bool:
-        return not self._needed[place.slots] & ~available
+    def has(self, available: int, footprint: Footprint) -> bool:
+        return not self._needed[footprint.slots] & ~available
 
     def has_column(self, available: int, column: Column) -> bool:
         return bool(available & self._bits[column])
 
-    def effect(self, step: Step, place: Footprint) -> WriteEffect:
-        effect = self._effects.get((place, step.kind))
+    def effect(self, step: Step, footprint: Footprint) -> WriteEffect:
+        effect = self._effects.get((footprint, step.kind))
         if effect is None:
-            effect = self._effects[place, step.kind] = self._effect(place, step.kind)
+            effect = self._effects[footprint, step.kind] = self._effect(footprint, step.kind)
         return effect
 
     def after(self, step: Step, available: int) -> int:
+        """The columns that are available after a step."""
         effect = self._total(step)
         return available & ~effect.hit | effect.given_bits
 
     def _total(self, step: Step) -> WriteEffect:
-        """Of all its writes, with no `given`."""
+        """The effect of all a step's writes together, with no `given`."""
         hit = given = own = 0
-        for place in step.writes.values():
-            effect = self.effect(step, place)
+        for footprint in step.writes.values():
+            effect = self.effect(step, footprint)
             hit, given, own = hit | effect.hit, given | effect.given_bits, own | effect.own
         return WriteEffect(hit, {}, given, own)
 
@@ -109,27 +112,31 @@ class Availability:
                     self._at_cell[cell] |= bit
         self._needed[slots] = sum(self._bits[column] for column in columns)
 
-    def _effect(self, place: Footprint, kind: StepKind) -> WriteEffect:
+    def _effect(self, footprint: Footprint, kind: StepKind) -> WriteEffect:
         hit = 0
-        for cell in place.cells:
+        for cell in footprint.cells:
             hit |= self._at_cell.get(cell, 0)
         if kind is StepKind.LITERAL:
             return WriteEffect(hit, {}, 0, 0)
-        own = {c: n for slot in place.slots for n, c in enumerate(slot.columns) if c in self._bits}
+        own = {
+            c: n for slot in footprint.slots for n, c in enumerate(slot.columns) if c in self._bits
+        }
         given = own
-        if kind is StepKind.SCALAR and place.lanes:
-            byte_at = {start + n: n for start in place.lanes for n in range(place.size or 1)}
+        if kind is StepKind.SCALAR and footprint.lanes:
+            byte_at = {
+                start + n: n for start in footprint.lanes for n in range(footprint.size or 1)
+            }
             given = {}
             for column in (self._columns[n] for n in members(hit)):
                 byte = byte_at.get(column.start)
-                if byte is None or column.is_truth != (not place.size):
+                if byte is None or column.is_truth != (not footprint.size):
                     continue
                 if all(byte_at.get(cell) == byte for cell in column.cells):
                     given[column] = byte
         return WriteEffect(hit, given, *(sum(self._bits[c] for c in each) for each in (given, own)))
 
     def _losses(self) -> tuple[list[int], list[int]]:
-        """For each block, what its lanes may lose while they wait, and what others may write."""
+        """What each block's lanes may lose while they wait there, and what others may write."""
         by_waiting: dict[int, list[int]] = defaultdict(lambda: [0, 0])
         for body, waiting in zip(self._bodies, self.waiting, strict=True):
             for step in body.steps if waiting else ():
@@ -144,7 +151,7 @@ class Availability:
         return lost, written
 
     def _solve(self) -> set[int]:
-        """Gives the blocks whose branch may test different values in different lanes."""
+        """Solves the dataflow, and gives the blocks whose branch may differ between lanes."""
         lost, written = self._losses()
         everything = (1 << len(self._columns)) - 1  # the file and the variables start at zero
         self.at_entry, uniform_at = {0: everything}, {0: everything}
@@ -163,12 +170,18 @@ class Availability:
                     queue.add(target)
         return varying
 
-    def _is_uniform(self, place: Footprint, uniform: int) -> bool:
-        """Groups that do not follow each other may be parts of different uniform values."""
-        return place.is_scalar or (self.has(uniform, place) and place.is_one_run)
+    def _is_uniform(self, footprint: Footprint, uniform: int) -> bool:
+        """Whether all lanes read one value.
+
+        Groups that do not follow each other may be parts of different uniform values.
+        """
+        return footprint.is_scalar or (self.has(uniform, footprint) and footprint.is_one_run)
 
     def _through(self, body: BlockSteps, available: int, uniform: int) -> tuple[int, int]:
-        """A column is uniform if one write gave one value to it and to all the other groups."""
+        """The available and the uniform columns after a block.
+
+        A column is uniform if one write gave one value to it and to all the other groups.
+        """
         for step in body.steps:
             effect, instruction = self._total(step), step.instruction
             is_whole = (instruction.exec_size, instruction.channel_offset) == (self._width, 0)

@@ -132,6 +132,7 @@ class _KnownBytes:
                 known[start + n] = _Byte(value, lane, n)
 
     def _read(self, space: Space, starts: tuple[int, ...], size: int) -> Value:
+        """The elements at fixed offsets, from known values where possible, else from the file."""
         v, known, type = self._v, self._spaces[space], Type(f"u{8 * size}")
         sources: dict[tuple[Value, int] | None, dict[int, int]] = defaultdict(dict)
         for lane, start in enumerate(starts):

@@ -17,7 +17,7 @@ _KEPT = -1  # stands among the variables for all of that memory
 
 
 def mark_spins_volatile(kernel: Kernel) -> Kernel:
-    """If it may spin, its threads stay as they are, and all its accesses are volatile."""
+    """Makes all accesses volatile, and keeps the threads as they are, if the kernel may spin."""
     blocks = kernel.blocks
     ends = {t: p for p, block in enumerate(blocks) for t in block.targets if t <= p}
     if not ends:

@@ -1,4 +1,4 @@
-"""What each instruction reads and writes, and how it can be run for the whole thread."""
+"""What each instruction reads and writes in the register file, and how it can be promoted."""
 
 from __future__ import annotations
 
@@ -35,6 +35,10 @@ EVERY_GROUP = -1  # in place of a group: every channel reads the same bytes
 # A cell is a byte of a register, or a bit of a flag.
 Cells: TypeAlias = frozenset[int]
 Located: TypeAlias = Register | Flag | Predicate
+_LANE_DEPENDENT = (opcodes.SUBGROUP_LANE, opcodes.LOCAL_ID)
+_DWORD = ir.Imm.of(ir.u32.size)
+_FLAGS = (ArfName.f0, ArfName.f1)
+_TANGLED = (ArfName.ce0, *_FLAGS)  # registers that are more than their bytes
 
 
 class Column(NamedTuple):
@@ -67,7 +71,10 @@ class Slot(NamedTuple):
 
 
 class Footprint(NamedTuple):
-    """`slots` has one scalar, or one for each group, or none if the layout is irregular."""
+    """The cells that an operand covers, and which channel each of them is for.
+
+    `slots` has one scalar, or one slot for each group, or none if the layout is irregular.
+    """
 
     cells: Cells
     slots: tuple[Slot, ...] = ()
@@ -85,20 +92,22 @@ class Footprint(NamedTuple):
 
 
 class Footprints:
+    """Works out each operand's footprint once."""
+
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
         self._known: dict[tuple[Located, int, int], Footprint] = {}
 
     def of(self, operand: Located, count: int, first: int) -> Footprint:
-        """For `count` lanes from channel `first` on."""
+        """An operand's footprint, for `count` lanes from channel `first` on."""
         key = operand, count, first
-        place = self._known.get(key)
-        if place is None:
-            place = self._known[key] = self._place(operand, count, first)
-        return place
+        footprint = self._known.get(key)
+        if footprint is None:
+            footprint = self._known[key] = self._place(operand, count, first)
+        return footprint
 
     def of_spilled_flag(self, word: Register, width: int) -> tuple[Footprint, Footprint]:
-        """A word of a register as a bit for each channel, and as the bit of channel 0."""
+        """The footprints of a word that holds a flag: as a bit for each channel, and as bit 0."""
         cells = self.of(word, 1, 0).cells
         groups = tuple(Slot(min(cells) + n, 0, n, 0) for n in range(width // GROUP))
         return Footprint(cells, groups), Footprint(cells, (Slot(min(cells), 0, EVERY_GROUP, 0),))
@@ -112,12 +121,12 @@ class Footprints:
             assert isinstance(operand.flag, Flag)
             space, bit = self._storage.locate_flag(operand.flag)
             if operand.mode is PredicateMode.first:
-                return _laid_out((_origin(space) + bit,), 0, 0)
+                return _lay_out((_origin(space) + bit,), 0, 0)
             return Footprint(frozenset(range(_origin(space), _origin(space) + MAX_CHANNELS)))
         if isinstance(operand, Flag):
             space, bit = self._storage.locate_flag(operand)
             start = _origin(space) + bit + first
-            return _laid_out(tuple(range(start, start + count)), 0, first)
+            return _lay_out(tuple(range(start, start + count)), 0, first)
         space, start = self._storage.locate(operand)
         if isinstance(operand, Indirect):
             return Footprint(_all_cells(space))
@@ -125,10 +134,11 @@ class Footprints:
         if isinstance(operand, Arf) and operand.name in (ArfName.f0, ArfName.f1):
             bits = (8 * (start + offset) + bit for offset in offsets for bit in range(8 * size))
             return Footprint(frozenset(_origin(space) + bit for bit in bits))
-        return _laid_out(tuple(_origin(space) + start + offset for offset in offsets), size, first)
+        return _lay_out(tuple(_origin(space) + start + offset for offset in offsets), size, first)
 
 
 def _origin(space: Space) -> int:
+    """The number of a space's first cell."""
     return 8 * space.start  # which leaves room for a cell for each bit
 
 
@@ -136,7 +146,8 @@ def _all_cells(space: Space) -> Cells:
     return frozenset(range(_origin(space), _origin(space) + space.size))
 
 
-def _laid_out(lanes: tuple[int, ...], size: int, first: int) -> Footprint:
+def _lay_out(lanes: tuple[int, ...], size: int, first: int) -> Footprint:
+    """The footprint of elements whose first cells are `lanes`."""
     cells = frozenset(start + n for start in lanes for n in range(size or 1))
     if len(set(lanes)) == 1:
         return Footprint(cells, (Slot(lanes[0], 0, EVERY_GROUP, size),), lanes, size)
@@ -150,13 +161,9 @@ def _laid_out(lanes: tuple[int, ...], size: int, first: int) -> Footprint:
     return Footprint(cells, tuple(slots), lanes, size)
 
 
-_LANE_DEPENDENT = (opcodes.SUBGROUP_LANE, opcodes.LOCAL_ID)
-_DWORD = ir.Imm.of(ir.u32.size)
-_FLAGS = (ArfName.f0, ArfName.f1)
-_TANGLED = (ArfName.ce0, *_FLAGS)  # registers that are more than their bytes
-
-
 class StepKind(enum.Enum):
+    """How an instruction can be run for the whole thread."""
+
     CHANNELS = enum.auto()  # each running channel of some groups computes its own result
     SCALAR = enum.auto()  # it runs NoMask and has one result, which each channel can compute
     FLAG_COPY = enum.auto()  # literal, and carries each channel's bit to or from a register
@@ -164,6 +171,8 @@ class StepKind(enum.Enum):
 
 
 class Step(NamedTuple):
+    """An instruction, with the footprints of what it reads and writes."""
+
     instruction: Instruction
     origin: int
     kind: StepKind
@@ -174,7 +183,7 @@ class Step(NamedTuple):
 
 
 class BlockSteps(NamedTuple):
-    """A block."""
+    """A block's steps, and the flag that its branch tests."""
 
     steps: list[Step]
     predicate: Predicate | None  # of its branch
@@ -190,27 +199,30 @@ def tested_flag(predicate: Predicate) -> Located | None:
     return attrs.evolve(predicate, invert=False)
 
 
-def find_steps(program: ir.Program, places: Footprints) -> list[BlockSteps]:
-    """The payload's, then each block's. Origins are numbered as lowering does."""
+def find_steps(program: ir.Program, footprints: Footprints) -> list[BlockSteps]:
+    """The steps of the payload, and then of each block. Origins are numbered as in lowering."""
     width = program.width
-    result = [BlockSteps([_step(i, 0, places, width) for i in _payload(program)], None, None)]
+    result = [BlockSteps([_step(i, 0, footprints, width) for i in _payload(program)], None, None)]
     origin = 1
     for block in program.blocks:
         steps = [
-            _step(piece, origin + n, places, width)
+            _step(piece, origin + n, footprints, width)
             for n, instruction in enumerate(block.instructions)
-            for piece in _pieces(instruction)
+            for piece in _split_header_copy(instruction)
         ]
         origin += len(block.instructions) + 1
         predicate = block.terminator.predicate if isinstance(block.terminator, ir.Branch) else None
         flag = tested_flag(predicate) if predicate else None
         result.append(
-            BlockSteps(_with_pairs(steps), predicate, places.of(flag, width, 0) if flag else None)
+            BlockSteps(
+                _mark_pairs(steps), predicate, footprints.of(flag, width, 0) if flag else None
+            )
         )
     return result
 
 
-def _with_pairs(steps: list[Step]) -> list[Step]:
+def _mark_pairs(steps: list[Step]) -> list[Step]:
+    """Marks each step that starts an access to a qword as two dwords."""
     return [
         step._replace(is_low_dword=True) if _is_pair(steps[n : n + 3]) else step
         for n, step in enumerate(steps)
@@ -218,7 +230,7 @@ def _with_pairs(steps: list[Step]) -> list[Step]:
 
 
 def _is_pair(steps: list[Step]) -> bool:
-    """Whether they are a message's access of one dword for each lane, and then of the next."""
+    """Whether three steps are a message's access of one dword for each lane, then of the next."""
     if len(steps) < 3 or steps[0].instruction.opcode not in (opcodes.LOAD, opcodes.STORE):
         return False
     low, add, high = (step.instruction for step in steps)
@@ -226,17 +238,20 @@ def _is_pair(steps: list[Step]) -> bool:
         return False
     if add.opcode is not opcodes.ADD or add.saturate or add.sources != (low.sources[1], _DWORD):
         return False
-    written = [place.cells for place in steps[0].writes.values()]
+    written = [footprint.cells for footprint in steps[0].writes.values()]
     return (
         high.sources[:2] == (low.sources[0], *add.results)
         and len({step.kind for step in steps}) == 1
         and all(
-            place.cells.isdisjoint(cells) for place in steps[1].reads.values() for cells in written
+            footprint.cells.isdisjoint(cells)
+            for footprint in steps[1].reads.values()
+            for cells in written
         )
     )
 
 
 def _payload(program: ir.Program) -> Iterator[Instruction]:
+    """Instructions that write the payload."""
     payload = program.payload
     assert payload.header is not None
     for axis, dword in enumerate(WORKGROUP_ID_DWORDS):
@@ -247,8 +262,8 @@ def _payload(program: ir.Program) -> Iterator[Instruction]:
             yield Instruction(opcodes.LOCAL_ID, [register], [ir.Imm.of(axis)], program.width)
 
 
-def _pieces(instruction: Instruction) -> Iterator[Instruction]:
-    """A copy of the header is a copy of each of its scalars."""
+def _split_header_copy(instruction: Instruction) -> Iterator[Instruction]:
+    """Splits a copy of the header into a copy of each scalar. Other instructions stay whole."""
     match instruction:
         case Instruction(
             opcode=opcodes.MOV,
@@ -270,9 +285,9 @@ def _pieces(instruction: Instruction) -> Iterator[Instruction]:
 
 
 def _flag_copy(
-    instruction: Instruction, origin: int, places: Footprints, width: int
+    instruction: Instruction, origin: int, footprints: Footprints, width: int
 ) -> Step | None:
-    """A spill or fill of a flag. Its reads and writes are both keyed by the flag's side."""
+    """The step of a spill or fill of a flag. Its reads and writes are keyed by the flag's side."""
     if instruction.opcode is not opcodes.MOV or instruction.exec_size > 1:
         return None
     if instruction.predicate or instruction.modifier or instruction.saturate:
@@ -287,15 +302,15 @@ def _flag_copy(
         return None
     flag = PhysicalFlag(_FLAGS.index(register.name), register.offset // 2)
     views: tuple[Located, Located] = flag, Predicate(flag, mode=PredicateMode.first)
-    cells = places.of(register, 1, 0).cells
-    in_flag = {view: places.of(view, width, 0)._replace(cells=cells) for view in views}
-    in_word = dict(zip(views, places.of_spilled_flag(word, width), strict=True))
+    cells = footprints.of(register, 1, 0).cells
+    in_flag = {view: footprints.of(view, width, 0)._replace(cells=cells) for view in views}
+    in_word = dict(zip(views, footprints.of_spilled_flag(word, width), strict=True))
     reads, writes = (in_word, in_flag) if register is target else (in_flag, in_word)
     return Step(instruction, origin, StepKind.FLAG_COPY, reads, writes)
 
 
-def _step(instruction: Instruction, origin: int, places: Footprints, width: int) -> Step:
-    if copy := _flag_copy(instruction, origin, places, width):
+def _step(instruction: Instruction, origin: int, footprints: Footprints, width: int) -> Step:
+    if copy := _flag_copy(instruction, origin, footprints, width):
         return copy
     count, first, opcode = instruction.exec_size, instruction.channel_offset, instruction.opcode
     sources: list[Located] = [o for o in instruction.sources if isinstance(o, Register | Flag)]
@@ -303,10 +318,10 @@ def _step(instruction: Instruction, origin: int, places: Footprints, width: int)
     if instruction.predicate is not None:
         flag = tested_flag(instruction.predicate)
         sources += [*targets, flag] if flag else targets
-    reads = {operand: places.of(operand, count, first) for operand in sources}
-    writes = {operand: places.of(operand, count, first) for operand in targets}
+    reads = {operand: footprints.of(operand, count, first) for operand in sources}
+    writes = {operand: footprints.of(operand, count, first) for operand in targets}
     if any(isinstance(operand, Indirect) for operand in (*sources, *targets)):
-        reads[Arf(ArfName.a0, ir.u16)] = places.address_register
+        reads[Arf(ArfName.a0, ir.u16)] = footprints.address_register
         return Step(instruction, origin, StepKind.LITERAL, reads, writes)
 
     varies = opcode in _LANE_DEPENDENT or opcode.has(Trait.ATOMIC) or opcode.has(Trait.CROSS_LANE)
@@ -314,9 +329,11 @@ def _step(instruction: Instruction, origin: int, places: Footprints, width: int)
     if any(isinstance(o, Arf) and o.name in _TANGLED for o in (*sources, *targets)):
         pass
     elif instruction.no_mask:
-        if not varies and all(place.is_scalar for place in reads.values()):
+        if not varies and all(footprint.is_scalar for footprint in reads.values()):
             kind = StepKind.SCALAR
     elif not (count % GROUP or first % GROUP) and first + count <= width:
-        is_regular = all(place.slots and not place.is_scalar for place in writes.values())
+        is_regular = all(
+            footprint.slots and not footprint.is_scalar for footprint in writes.values()
+        )
         kind = StepKind.CHANNELS if is_regular else StepKind.LITERAL
     return Step(instruction, origin, kind, reads, writes, varies)

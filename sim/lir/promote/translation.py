@@ -22,14 +22,16 @@ from sim.lir.promote.webs import Contents, Webs
 
 
 class TranslatedBlock(NamedTuple):
-    """A block."""
+    """A block's regions, the values that it leaves behind, and its branch's condition."""
 
     regions: range
-    leaving: dict[int, Value]  # what it leaves in each home
+    leaving: dict[int, Value]  # by the number of the variable that carries each
     condition: Value | None
 
 
 class Translation:
+    """The values of all the blocks that can run."""
+
     def __init__(
         self,
         kernel: Kernel,
@@ -90,19 +92,20 @@ class Translation:
             self.contents.write(step, {flag: self._read(flag, at, whole) for flag, at in carried})
             return
         literal = InstructionLanes(v, self.storage, count, first, instruction.no_mask)
-        sources = {o: self._read(o, place, literal) for o, place in step.reads.items()}
+        sources = {o: self._read(o, footprint, literal) for o, footprint in step.reads.items()}
         acting = range(v.width) if step.kind is StepKind.SCALAR else range(first, first + count)
         channels = _Channels(self, sources, acting, instruction.predicate)
         channels.is_low_dword = step.is_low_dword
         lower_in_lanes(instruction, channels, program)
         self.contents.write(step, channels.results)
-        for operand, place in step.writes.items():
-            if not self.webs.in_file.isdisjoint(place.cells):
+        for operand, footprint in step.writes.items():
+            if not self.webs.in_file.isdisjoint(footprint.cells):
                 assert not isinstance(operand, Predicate)
                 order = self._running_lane(count) if step.kind is StepKind.SCALAR else table(acting)
                 literal.write(operand, v.shuffle(channels.results[operand], order))
 
     def _running_lane(self, count: int) -> Value:
+        """The number of some lane that is running, in each of `count` lanes."""
         v = self.values
         running = v.ballot(v.enabled(v.width), count)
         return (
@@ -111,30 +114,34 @@ class Translation:
             else v.alu(lir.TRAILING_ZEROS, running)
         )
 
-    def _read(self, operand: Located, place: Footprint, literal: InstructionLanes) -> Value:
-        """With a lane for each channel. A number comes as its bits."""
+    def _read(self, operand: Located, footprint: Footprint, literal: InstructionLanes) -> Value:
+        """An operand's value, with a lane for each channel. A number comes as its bits."""
         v = self.values
-        if (value := self.contents.read(place)) is not None:
+        if (value := self.contents.read(footprint)) is not None:
             return value
         value = literal.test(operand) if isinstance(operand, Predicate) else literal.read(operand)
         order = ((channel - literal.first) % literal.count for channel in range(v.width))
         return v.shuffle(
-            v.unsigned(value), Const(0, u32, v.width) if place.is_scalar else table(order)
+            v.unsigned(value), Const(0, u32, v.width) if footprint.is_scalar else table(order)
         )
 
 
 def _starts_whole(kernel: Kernel, may_fuse: bool) -> bool:
-    """Whether every lane has an invocation, even in the wider threads that fusion may make."""
+    """Whether every lane has an invocation, even in the wider threads that coarsening makes."""
     widest = WIDEST_FUSED if may_fuse else kernel.width
     return kernel.invocations == kernel.width or kernel.invocations % widest == 0
 
 
 def _ends_early(blocks: Sequence[Block], facts: Availability) -> bool:
+    """Whether some lanes may end while others wait."""
     return any(block.exit is Exit.END and facts.waiting[n] for n, block in enumerate(blocks))
 
 
 class _Channels(InstructionLanes):
-    """A lane for each channel. Those outside `acting` compute what nobody uses."""
+    """The lanes of a promoted instruction, one for each of the thread's channels.
+
+    Those outside `acting` compute what nobody uses.
+    """
 
     is_low_dword = False
 

@@ -1,4 +1,4 @@
-"""Joins the writes and reads of a slot that can meet, so that each use of a register is apart."""
+"""Webs, which carry promoted values between blocks, and the values that a block finds in them."""
 
 from __future__ import annotations
 
@@ -26,18 +26,24 @@ from sim.lir.promote.values import Values
 
 
 class Web(NamedTuple):
+    """The writes and reads of a slot that can meet."""
+
     writers: tuple[int, ...]  # the blocks that give it a value, at their exits
-    home: int  # webs of different groups with the same writers can share a variable
+    variable: int  # webs of different groups with the same writers can share a variable
 
 
 class Webs:
+    """Splits the uses of each slot into webs, so that each use of a register is apart."""
+
     def __init__(
         self, blocks: Sequence[Block], bodies: list[BlockSteps], facts: Availability
     ) -> None:
         self._facts = facts
         self.in_file: set[int] = set()  # the cells that something reads from the register file
         self.read: dict[tuple[int, Slot], Web] = {}  # at the entry of a block
-        self.written: dict[int, dict[int, list[Slot]]] = defaultdict(dict)  # by block, then home
+        self.written: dict[int, dict[int, list[Slot]]] = defaultdict(
+            dict
+        )  # by block, then variable
         self._given: dict[int, int] = {}  # the columns that each block fills
         self._order: dict[tuple[int, Column], int] = {}  # of their last writes in the block
         self._readers: dict[Slot, dict[int, None]] = defaultdict(dict)
@@ -47,36 +53,37 @@ class Webs:
             for target in blocks[position].targets:
                 self._before[target].append(position)
         self.variable_count = 0
-        self._give_homes([(slot, *web) for slot in self._readers for web in self._webs(slot)])
+        self._assign_variables([(slot, *web) for slot in self._readers for web in self._webs(slot)])
 
     def _scan(self, position: int, body: BlockSteps) -> None:
+        """Notes what a block reads from earlier blocks or from the file, and what it fills."""
         facts, given = self._facts, 0
         available = facts.at_entry[position]
 
-        def read(place: Footprint) -> None:
-            if not facts.has(available, place):
-                self.in_file |= place.cells
-            elif not facts.has(given, place):
-                for slot in place.slots:
+        def read(footprint: Footprint) -> None:
+            if not facts.has(available, footprint):
+                self.in_file |= footprint.cells
+            elif not facts.has(given, footprint):
+                for slot in footprint.slots:
                     if facts.bits(slot) & ~given:
                         self._readers[facts.widest(slot)][position] = None
 
         for n, step in enumerate(body.steps):
-            for place in step.reads.values():
+            for footprint in step.reads.values():
                 if step.kind in (StepKind.LITERAL, StepKind.FLAG_COPY):
-                    self.in_file |= place.cells
+                    self.in_file |= footprint.cells
                 if step.kind is not StepKind.LITERAL:
-                    read(place)
+                    read(footprint)
             available, given = facts.after(step, available), facts.after(step, given)
-            for place in step.writes.values():
-                for slot in place.slots:
+            for footprint in step.writes.values():
+                for slot in footprint.slots:
                     self._order[position, slot.columns[0]] = n
         if body.tested is not None:
             read(body.tested)
         self._given[position] = given
 
     def _webs(self, slot: Slot) -> list[tuple[tuple[int, ...], list[int]]]:
-        """The writers of each, and the blocks that it enters."""
+        """A slot's webs, each as its writers and the blocks that it enters."""
         bits, at_exit = self._facts.bits(slot), self._facts.at_exit
         links: dict[int, list[int]] = defaultdict(list)  # entries are 2n, and exits 2n + 1
         writers = set()
@@ -108,8 +115,11 @@ class Webs:
             webs.append((tuple(ends), [p // 2 for p in set(points) if not p % 2]))
         return webs
 
-    def _give_homes(self, webs: list[tuple[Slot, tuple[int, ...], list[int]]]) -> None:
-        """Any pairing of groups is right. The halves of one value make the best code."""
+    def _assign_variables(self, webs: list[tuple[Slot, tuple[int, ...], list[int]]]) -> None:
+        """Gives each web its variable, which webs of different groups may share.
+
+        Any pairing of groups is right. The halves of one value make the best code.
+        """
 
         def whole(slot: Slot, writers: tuple[int, ...]) -> object:
             start = slot.start - slot.group * GROUP * slot.stride
@@ -117,18 +127,18 @@ class Webs:
 
         groups = Counter(whole(slot, writers) for slot, writers, _ in webs)
         ranks: Counter[object] = Counter()
-        homes: dict[object, int] = {}
+        variables: dict[object, int] = {}
         webs.sort(key=lambda web: self._order.get((web[1][-1], web[0].columns[0]), 0))
         for slot, writers, entered in webs:
             key = whole(slot, writers)
             if groups[key] == 1 and slot.group != EVERY_GROUP:
                 key = slot.size, writers, ranks[slot.size, writers, slot.group]
                 ranks[slot.size, writers, slot.group] += 1
-            web = Web(writers, homes.setdefault(key, len(homes)))
+            web = Web(writers, variables.setdefault(key, len(variables)))
             self.read.update(((position, slot), web) for position in entered)
             for position in writers:
-                self.written[position].setdefault(web.home, []).append(slot)
-        self.variable_count = len(homes)
+                self.written[position].setdefault(web.variable, []).append(slot)
+        self.variable_count = len(variables)
 
 
 def _type(size: int) -> LaneType:
@@ -136,7 +146,10 @@ def _type(size: int) -> LaneType:
 
 
 class Contents:
-    """Numbers are held as unsigned integers."""
+    """The values that the current block's lanes have in their available columns.
+
+    Numbers are held as unsigned integers.
+    """
 
     def __init__(self, values: Values, facts: Availability, webs: Webs) -> None:
         self._v, self._facts, self._webs = values, facts, webs
@@ -148,10 +161,11 @@ class Contents:
         self._position, self._available = position, self._facts.at_entry[position]
         self._written = {}
 
-    def read(self, place: Footprint) -> Value | None:
-        if not self._facts.has(self._available, place):
+    def read(self, footprint: Footprint) -> Value | None:
+        """The value of an operand, if all its columns are available."""
+        if not self._facts.has(self._available, footprint):
             return None
-        return self._joined(place.slots, [self._element(slot) for slot in place.slots])
+        return self._join_groups(footprint.slots, [self._element(slot) for slot in footprint.slots])
 
     def write(self, step: Step, results: dict[Located, Value]) -> None:
         self._available = self._facts.after(step, self._available)
@@ -160,16 +174,17 @@ class Contents:
                 self._written[column] = value, byte
 
     def leave(self) -> dict[int, Value]:
-        """What the block leaves in each home."""
+        """What the block leaves in each variable that later blocks read."""
         leaving = {}
-        for home, slots in self._webs.written[self._position].items():
+        for variable, slots in self._webs.written[self._position].items():
             values = [self._element(slot) for slot in slots]
             for slot, value in zip(slots, values, strict=True):
                 self._left[self._position, slot] = value
-            leaving[home] = self._joined(slots, values)
+            leaving[variable] = self._join_groups(slots, values)
         return leaving
 
-    def _joined(self, slots: Sequence[Slot], values: list[Value]) -> Value:
+    def _join_groups(self, slots: Sequence[Slot], values: list[Value]) -> Value:
+        """One vector in which each group's lanes come from its own slot's value."""
         v, result = self._v, values[0]
         for slot, value in zip(slots[1:], values[1:], strict=True):
             if value != values[0]:
@@ -178,7 +193,7 @@ class Contents:
         return result
 
     def _element(self, slot: Slot) -> Value:
-        """Bytes that are not available may hold anything."""
+        """A slot's value, put together from its columns. Unavailable bytes may hold anything."""
         v, type, whole = self._v, _type(slot.size), self._facts.widest(slot)
         runs: dict[tuple[Value, int], int] = {}  # a value, how far it moves up, the bits it fills
         for n, column in enumerate(slot.columns):
@@ -200,6 +215,7 @@ class Contents:
         return result
 
     def _entering(self, slot: Slot) -> Value:
+        """The value that a slot had when the block began."""
         v, position, type = self._v, self._position, _type(slot.size)
         if not position:
             return Const(0, type, v.width)
@@ -209,4 +225,4 @@ class Contents:
         may_have_joined = self._facts.waiting[web.writers[0]] & (2 << position) - 1
         if value is not None and (isinstance(value, Const) or not may_have_joined):
             return value
-        return v.value(lir.ENTERING, type, v.width, variable=web.home)
+        return v.value(lir.ENTERING, type, v.width, variable=web.variable)
