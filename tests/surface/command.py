@@ -90,12 +90,12 @@ def json_keys():
 
 def _failing_operation():
     """No operation fails, so a failure and a missing case are put into the report."""
-    make = opcheck.Report
+    make = opcheck.OpcheckReport
 
     def spoilt(outcomes, _missing, seed):
         return make([attrs.evolve(outcomes[0], failure="wrong")], [("not", "u8")], seed)
 
-    return mock.patch.object(opcheck, "Report", spoilt)
+    return mock.patch.object(opcheck, "OpcheckReport", spoilt)
 
 
 def key_paths(value, path=""):
