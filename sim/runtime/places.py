@@ -15,7 +15,7 @@ from sim.runtime.launch import Launch
 Triple: TypeAlias = tuple[int, int, int]  # x, y and z
 
 
-class Place(NamedTuple):
+class InstructionPlace(NamedTuple):
     """An instruction as messages show it."""
 
     location: ir.Location | None  # the user's line, and for machine code the byte offset too
@@ -23,7 +23,9 @@ class Place(NamedTuple):
     block: str
 
 
-def place_of(launch: Launch, piece: ir.Instruction | Terminator, block: str = "") -> Place:
+def place_of(
+    launch: Launch, piece: ir.Instruction | Terminator, block: str = ""
+) -> InstructionPlace:
     """The place of one of a kernel's `origins`."""
     offset = piece.location.byte_offset if piece.location else None
     if launch.binary and offset is not None:
@@ -31,10 +33,10 @@ def place_of(launch: Launch, piece: ir.Instruction | Terminator, block: str = ""
         source = origin and origin.location
         location = attrs.evolve(source, byte_offset=offset) if source else piece.location
         block = origin.block if origin else block
-        return Place(location, instruction_at(launch.binary, offset), block)
+        return InstructionPlace(location, instruction_at(launch.binary, offset), block)
     if isinstance(piece, ir.Instruction):
-        return Place(piece.location, format_instruction(piece, launch.program), block)
-    return Place(piece.location, format_terminator(piece, launch.program), block)
+        return InstructionPlace(piece.location, format_instruction(piece, launch.program), block)
+    return InstructionPlace(piece.location, format_terminator(piece, launch.program), block)
 
 
 def local_id(launch: Launch, index: int) -> Triple:

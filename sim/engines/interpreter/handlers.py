@@ -41,11 +41,7 @@ class _Operands(Lanes):
 
     def __init__(self, module: Module) -> None:
         super().__init__(Body(module), CHUNK_LANES)
-        self.emit = self.body.emit
-        self.do = self.body.do
-
-    def offset(self, pointer: str, byte_count: str | int) -> str:
-        return self.emit(f"getelementptr i8, ptr {pointer}, i64 {byte_count}")
+        self.emit, self.do, self.offset = self.body.emit, self.body.do, self.body.at
 
     def element(self, pointer: str, type: Type, index: str) -> str:
         return self.emit(f"getelementptr {element_type(type)}, ptr {pointer}, i64 {index}")
@@ -92,10 +88,7 @@ class _Operands(Lanes):
             self.store(result, value)
 
     def splat(self, scalar: str, type: Type) -> Vector:
-        spelt = self.spell(type)
-        first = self.emit(f"insertelement {spelt} poison, {element_type(type)} {scalar}, i32 0")
-        zeros = f"{self.spell(u32)} zeroinitializer"
-        return Vector(type, self.emit(f"shufflevector {spelt} {first}, {spelt} poison, {zeros}"))
+        return Vector(type, self.body.splat(scalar, type, self.count))
 
     def lane(self, value: Vector, index: int) -> str:
         return self.emit(f"extractelement {self.typed(value)}, i32 {index}")
@@ -117,8 +110,13 @@ class _Operands(Lanes):
 
     def branch(self, condition: str, then: str, otherwise: str) -> None:
         """Emits a branch, and goes on in the block `then`."""
-        self.do(f"br i1 {condition}, label %{then}, label %{otherwise}")
-        self.do(f"{then}:")
+        self.body.branch(condition, then, otherwise)
+        self.body.start(then)
+
+    def enter(self, label: str) -> None:
+        """Falls through into a new block."""
+        self.body.jump(label)
+        self.body.start(label)
 
     def run(self, op: str) -> None:
         """Jumps to an op's handler."""
@@ -153,15 +151,13 @@ class _BoundedLanes:
                 inside = v.binary("and", inside, v.test("icmp eq", misalignment, 0))
             return offsets, inside, v.binary("and", enabled, inside)
 
-        v.do("br label %bounding")
-        v.do("bounding:")
+        v.enter("bounding")
         plain = bounded(offsets)
         v.branch(v.any(v.binary("xor", enabled, plain[-1])), "outside", "bounded")
         noted = v.emit(f"add i64 {v.widen(v.field('origin'))}, 1")
         v.do(f"store i64 {noted}, ptr {v.word_address(Word.OUT_OF_BOUNDS)}")
         wrapped = bounded(v.binary("and", offsets, v.splat(self._dword(Window.KEPT_BITS), u32)))
-        v.do("br label %bounded")
-        v.do("bounded:")
+        v.enter("bounded")
         self.offsets, self.inside, self.acting = (
             a._replace(
                 text=v.emit(f"phi {v.spell(a.type)} [{a.text}, %bounding], [{b.text}, %outside]")
@@ -191,8 +187,7 @@ class _BoundedLanes:
     def each_lane(self, act: Callable[[str, str], None]) -> None:
         """Emits `act(lane, address)` for the acting lanes in ascending order, then goes on."""
         v = self.v
-        v.do("br label %start")
-        v.do("start:")
+        v.enter("start")
         lanes = v.emit(f"zext i8 {v.packed(self.acting)} to i64")
         offsets, kept = v.slot("a"), self._dword(Window.KEPT_BITS)
         v.branch(v.emit(f"icmp ne i64 {lanes}, 0"), "lane", "done")
@@ -200,8 +195,7 @@ class _BoundedLanes:
         lane = v.body.call("i64", "llvm.cttz.i64", "i64 %left", "i1 true")
         offset = v.scalar(v.element(offsets, u32, lane), u32)
         act(lane, self.address(lane, v.emit(f"and i32 {offset}, {kept}")))
-        v.do("br label %next")
-        v.do("next:")
+        v.enter("next")
         v.do(f"%rest = and i64 %left, {v.emit('sub i64 %left, 1')}")
         v.branch(v.emit("icmp eq i64 %rest, 0"), "done", "lane")
         v.run_next()
@@ -217,9 +211,9 @@ def _load(v: _Operands, handler: Handler) -> None:
 
     if not access.is_private:
         finish(v.load(access.if_stride(type.size, access.inside, "packed", "not_packed"), type))
-        v.do("not_packed:")
+        v.body.start("not_packed")
         finish(v.splat(v.scalar(access.if_stride(0, access.inside, "same", "any"), type), type))
-        v.do("any:")
+        v.body.start("any")
     # The other lanes read at offset 0, which every window keeps readable.
     safe = v.select(access.acting, access.offsets, v.number(u32, 0))
     values = v.gather([access.address(i, v.lane(safe, i)) for i in range(CHUNK_LANES)], type)
@@ -232,7 +226,7 @@ def _store(v: _Operands, handler: Handler) -> None:
     if not access.is_private:
         v.store(access.if_stride(type.size, access.acting, "packed", "any"), v.load(values, type))
         v.run_next()
-        v.do("any:")
+        v.body.start("any")
 
     def act(lane: str, address: str) -> None:
         value = v.scalar(v.element(values, type, lane), type)
@@ -305,8 +299,7 @@ def _update_atomically(
         sign = "u" if opcode.combiner in (lir.MIN, lir.MAX) and not type.is_signed else ""
         return v.emit(f"atomicrmw {sign}{opcode.combiner} ptr {address}, {bits} {b} seq_cst")
     # LLVM's own float atomics treat zeros and NaN otherwise than the IR does.
-    v.do("br label %retry")
-    v.do("retry:")
+    v.enter("retry")
     old = read()
     found = swap(old, _combined(v, opcode, type, old, b, c))
     v.branch(v.emit(f"icmp eq {bits} {found}, {old}"), "swapped", "retry")
@@ -384,8 +377,7 @@ def _hook(v: _Operands, handler: Handler) -> None:
     frame, place = (v.emit(f"ptrtoint ptr {pointer} to i64") for pointer in ("%frame", site))
     callee = v.emit(f"inttoptr i64 {function} to ptr")
     v.do(f"call void {callee}(i64 {frame}, i64 {place}, i64 {lanes})")
-    v.do("br label %done")
-    v.do("done:")
+    v.enter("done")
     v.run_next()
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import repeat
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -31,32 +31,11 @@ from sim.engines.interpreter.bytecode import (
     stored_type,
 )
 from sim.lir import opcodes as lir
-from sim.lir.code import Const, Exit, Kernel, Op, Space, SpaceKind, Value, Var
+from sim.lir.code import Block, Const, Exit, Kernel, Op, Space, SpaceKind, Value, Var
+from sim.lir.flow import split_at_barriers
 from sim.lir.opcodes import LaneType
 
 _ENDINGS = {Exit.END: Ending.END, Exit.UNREACHABLE: Ending.UNREACHABLE}
-
-
-class Segment(NamedTuple):
-    """A block, or the part of one up to a barrier, before it is packed as a `SEGMENT`."""
-
-    block: int
-    ops: Sequence[Op]
-    steps: int
-    ending: Ending
-    origin: int
-    condition: Value | None = None
-
-
-def split_at_barriers(kernel: Kernel) -> Iterator[Segment]:
-    for number, block in enumerate(kernel.blocks):
-        start, steps = 0, block.steps
-        for i, op in enumerate(block.ops):
-            if op.opcode is lir.BARRIER:
-                yield Segment(number, block.ops[start:i], steps, Ending.BARRIER, op.origin)
-                start, steps = i + 1, 0
-        ending = _ENDINGS.get(block.exit, Ending.BRANCH)
-        yield Segment(number, block.ops[start:], steps, ending, block.origin, block.condition)
 
 
 def _chunk_bytes(type: LaneType) -> int:
@@ -83,7 +62,7 @@ class _Slots:
     running a block show its part of a masked variable, so a temporary needs no masking.
     """
 
-    def __init__(self, kernel: Kernel, segments: Sequence[Segment], kept: Iterable[Var]) -> None:
+    def __init__(self, kernel: Kernel, segments: Sequence[Block], kept: Iterable[Var]) -> None:
         self._variables = kernel.variables
         self._offsets: dict[int, int] = {}
         self._constants: dict[Const, int] = {}
@@ -103,7 +82,7 @@ class _Slots:
         self._position = 0
         self._dying: defaultdict[int, list[int]] = defaultdict(list)
 
-    def _survey(self, segments: Sequence[Segment]) -> None:
+    def _survey(self, segments: Sequence[Block]) -> None:
         """Finds each variable's last use, and which variables are the thread's state."""
         first_writes: dict[int, int] = {}  # the segment, or -1 if a read comes first
         position = 0
@@ -217,7 +196,7 @@ class Packed(NamedTuple):
     has_barriers: bool
     sites: dict[int, int]  # by number, the frame offset of each hook's
     state: dict[int, int]  # by number, the frame offset of each variable that a thread keeps
-    segment_blocks: tuple[int, ...]
+    segment_blocks: tuple[int, ...]  # the block that each segment is part of
 
 
 def pack(kernel: Kernel, kept: Iterable[Var] = ()) -> Packed:
@@ -228,7 +207,7 @@ def pack(kernel: Kernel, kept: Iterable[Var] = ()) -> Packed:
 class _Packer:
     def __init__(self, kernel: Kernel, kept: Iterable[Var]) -> None:
         self.kernel = kernel
-        self.segments = list(split_at_barriers(kernel))
+        self.segments, self.barriers = split_at_barriers(kernel.blocks)
         self.slots = _Slots(kernel, self.segments, kept)
         self.sites: dict[int, int] = {}
         self.ops = array.array("i")
@@ -241,23 +220,18 @@ class _Packer:
 
     def pack(self) -> Packed:
         kernel, slots = self.kernel, self.slots
-        starts: dict[int, int] = {}
-        for number, segment in enumerate(self.segments):
-            starts.setdefault(segment.block, number)
         rows = []
         for number, segment in enumerate(self.segments):
             first_op = self._segment(segment)
-            targets = [starts[target] for target in kernel.blocks[segment.block].targets]
-            if segment.ending is not Ending.BRANCH:
-                targets = [number + 1]
-            rows.append(
-                (first_op, segment.steps, segment.ending, targets[0], targets[-1], segment.origin)
-            )
+            usual = Ending.BARRIER if number in self.barriers else Ending.BRANCH
+            ending, targets = _ENDINGS.get(segment.exit, usual), segment.targets or [number + 1]
+            rows.append((first_op, segment.steps, ending, targets[0], targets[-1], segment.origin))
         slots.reserve(WIDEST_BYTES)
         frame = np.frombuffer(slots.image, np.int64)
         frame[Word.WIDTH], frame[Word.INVOCATIONS] = kernel.width, kernel.invocations
         frame[Word.WORKGROUP_SIZE :][:3] = kernel.workgroup_size
         frame[Word.ZEROED_BYTES] = slots.zeroed_bytes
+        ends_block = [number not in self.barriers for number in range(len(self.segments))]
         return Packed(
             np.array(rows, SEGMENT),
             np.frombuffer(self.ops, np.int32),
@@ -266,13 +240,13 @@ class _Packer:
             self.sizes,
             slots.registers,
             slots.state_bytes,
-            has_barriers=len(self.segments) > len(kernel.blocks),
+            has_barriers=bool(self.barriers),
             sites=self.sites,
             state=slots.state_offsets(),
-            segment_blocks=tuple(segment.block for segment in self.segments),
+            segment_blocks=tuple(accumulate(ends_block[:-1], initial=0)),
         )
 
-    def _segment(self, segment: Segment) -> int:
+    def _segment(self, segment: Block) -> int:
         """Packs a segment's ops, and gives its `first_op`."""
         first_op = len(self.ops) * self.ops.itemsize
         for op in segment.ops:

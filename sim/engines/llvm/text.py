@@ -14,6 +14,7 @@ from ir.types import Type
 from sim.lir.opcodes import LaneType
 
 _FLOAT_ELEMENTS = {Type.f32: "float", Type.f64: "double"}
+_LIKELY = '!prof !{!"branch_weights", i32 2000, i32 1}'
 
 
 class Module:
@@ -35,11 +36,12 @@ class Module:
 
 
 class Body:
-    """The lines of one function."""
+    """The lines of one function. `label` names the block that they have come to."""
 
     def __init__(self, module: Module) -> None:
         self.module = module
         self.lines: list[str] = []
+        self.label = "entry"
         self._names = 0
 
     def fresh(self, prefix: str) -> str:
@@ -56,6 +58,37 @@ class Body:
         name = self.fresh("%v")
         self.lines.append(f"{name} = {rhs}")
         return name
+
+    def start(self, label: str) -> None:
+        self.do(f"{label}:")
+        self.label = label
+
+    def new_label(self) -> str:
+        return self.fresh("L")
+
+    def jump(self, label: str) -> None:
+        self.do(f"br label %{label}")
+
+    def branch(self, condition: str, yes: str, no: str, likely: bool = False) -> None:
+        self.do(f"br i1 {condition}, label %{yes}, label %{no}" + f", {_LIKELY}" * likely)
+
+    def unless(self, condition: str, label: str) -> None:
+        """Leaves for `label` in the rare case that the condition fails."""
+        rest = self.new_label()
+        self.branch(condition, rest, label, likely=True)
+        self.start(rest)
+
+    def at(self, pointer: str, offset: int | str) -> str:
+        """The address `offset` bytes past a pointer. The offset is an i64."""
+        return self.emit(f"getelementptr i8, ptr {pointer}, i64 {offset}") if offset else pointer
+
+    def splat(self, scalar: str, type: LaneType, lanes: int) -> str:
+        """A vector with a scalar in every lane."""
+        vector = vector_type(type, lanes)
+        first = self.emit(f"insertelement {vector} poison, {element_type(type)} {scalar}, i32 0")
+        return self.emit(
+            f"shufflevector {vector} {first}, {vector} poison, <{lanes} x i32> zeroinitializer"
+        )
 
     def call(self, result_type: str, name: str, *typed_args: str) -> str:
         """Calls a function, and declares it. An argument is its type, a space and its value."""
@@ -195,10 +228,7 @@ class Lanes:
         return self.body.emit(f"icmp ne i{self.count} {packed}, 0")
 
     def outlined(self, build: Callable[..., Vector], result: Type, *args: Vector) -> Vector:
-        """Calls `build(lanes, *args)` as a function that the module defines once.
-
-        `build` starts in the block `entry`, and may branch.
-        """
+        """Calls `build(lanes, *args)` as a function that the module defines once."""
         module = self.body.module
         name = f"gen9sim.{build.__name__.strip('_')}.{self._suffix(args[0].numeric)}"
         if name not in module.helpers:

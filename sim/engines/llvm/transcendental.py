@@ -174,17 +174,18 @@ def _sine_of_reduced(v: Lanes, r: Vector, half_turns: Vector) -> Vector:
 
 
 def _shifted_sine(v: Lanes, x: Vector, phase: float) -> Vector:
-    """sin(|x| + phase * pi). It branches, so it must come first in its function."""
+    """sin(|x| + phase * pi). It branches, so it needs a function of its own."""
     size = v.intrinsic("fabs", x)
     wide = v.cast("fpext", size, f64)
     usual = _sine_of_reduced(v, *_reduce(v, wide, phase))
     huge = v.test("fcmp oge", size, _HUGE_ANGLE)
+    before = v.body.label
     v.body.do(f"br i1 {v.any(huge)}, label %huge, label %done, {_RARELY}")
-    v.body.do("huge:")
+    v.body.start("huge")
     mended = v.select(huge, _sine_of_reduced(v, *_reduce_huge(v, wide, phase)), usual)
-    v.body.do("br label %done")
-    v.body.do("done:")
-    merged = f"phi {v.spell(f32)} [{usual.text}, %entry], [{mended.text}, %huge]"
+    v.body.jump("done")
+    v.body.start("done")
+    merged = f"phi {v.spell(f32)} [{usual.text}, %{before}], [{mended.text}, %huge]"
     return Vector(f32, v.body.emit(merged))
 
 

@@ -6,13 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ir.types import u32
-from sim.engines.llvm.text import Body, Module, constant, element_type, vector_type
+from sim.engines.llvm.text import Body, constant, element_type, vector_type
 from sim.engines.native.shapes import VARYING, Shape
 from sim.lir import opcodes as lir
 from sim.lir.opcodes import LaneType
 
 CHUNK = 8  # lanes that the routines and mask tests take at a time
-_LIKELY = '!prof !{!"branch_weights", i32 2000, i32 1}'
 
 
 class ScalarGuard(NamedTuple):
@@ -53,46 +52,12 @@ def indices(values: Iterable[int]) -> str:
 
 
 class VectorBuilder(Body):
-    """Builds a function's body from `Vec`s and blocks, and knows the block that it is in."""
-
-    def __init__(self, module: Module) -> None:
-        super().__init__(module)
-        self.label = "entry"
-
-    def start(self, label: str) -> None:
-        self.do(f"{label}:")
-        self.label = label
-
-    def new_label(self) -> str:
-        return self.fresh("L").lstrip("%")
-
-    def jump(self, label: str) -> None:
-        self.do(f"br label %{label}")
-
-    def branch(self, condition: str, yes: str, no: str, likely: bool = False) -> None:
-        self.do(f"br i1 {condition}, label %{yes}, label %{no}" + f", {_LIKELY}" * likely)
-
-    def unless(self, condition: str, label: str) -> None:
-        """Leaves for `label` in the rare case that the condition fails."""
-        rest = self.new_label()
-        self.branch(condition, rest, label, likely=True)
-        self.start(rest)
-
-    def at(self, pointer: str, offset: int | str) -> str:
-        """The address `offset` bytes past a pointer. The offset is an i64."""
-        return self.emit(f"getelementptr i8, ptr {pointer}, i64 {offset}") if offset else pointer
+    """A function's body, with the operations on `Vec`s."""
 
     def clear(self, pointer: str, size: int) -> None:
         if size:
             self.module.declare("declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)")
             self.do(f"call void @llvm.memset.p0.i64(ptr {pointer}, i8 0, i64 {size}, i1 false)")
-
-    def splat(self, scalar: str, type: LaneType, lanes: int) -> str:
-        vector = vector_type(type, lanes)
-        first = self.emit(f"insertelement {vector} poison, {element_type(type)} {scalar}, i32 0")
-        return self.emit(
-            f"shufflevector {vector} {first}, {vector} poison, <{lanes} x i32> zeroinitializer"
-        )
 
     def spread(self, value: Vec) -> Vec:
         """The value as a whole vector."""

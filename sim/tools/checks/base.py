@@ -14,7 +14,7 @@ from sim.engines.abi import Words
 from sim.engines.interpreter.executable import Worker
 from sim.lir.code import Kernel
 from sim.runtime.launch import Launch
-from sim.runtime.places import Place, Triple
+from sim.runtime.places import InstructionPlace, Triple
 from sim.tools.checks.findings import Event, Finding, Kind
 
 
@@ -45,7 +45,12 @@ class Check(Protocol):
 
 
 def finding_at(
-    kind: Kind, message: str, place: Place, workgroup: Triple, invocation: Triple, **fields: Any
+    kind: Kind,
+    message: str,
+    place: InstructionPlace,
+    workgroup: Triple,
+    invocation: Triple,
+    **fields: Any,
 ) -> Finding:
     """Makes a finding at a place. `fields` are its optional ones, such as `count`."""
     return Finding(
@@ -60,7 +65,10 @@ def finding_at(
 
 
 def event_at(
-    action: str, place: Place, workgroup: Triple | None = None, invocation: Triple | None = None
+    action: str,
+    place: InstructionPlace,
+    workgroup: Triple | None = None,
+    invocation: Triple | None = None,
 ) -> Event:
     """Makes the event that a finding is related to."""
     return Event(

@@ -9,13 +9,13 @@ import ir
 from ir.blocks import Terminator
 from ir.opcodes import CALL
 from ir.operands import Flag, Operand, Register
-from sim.engines.interpreter.packing import split_at_barriers
 from sim.lir import opcodes as lir
 from sim.lir.code import Op, SpaceKind
+from sim.lir.flow import split_at_barriers
 from sim.lir.lower import lower_stepwise
 from sim.runtime.hooks import HookedKernel
 from sim.runtime.launch import Launch
-from sim.runtime.places import Place, place_of
+from sim.runtime.places import InstructionPlace, place_of
 from sim.tools.debugger.results import Call
 
 Piece: TypeAlias = ir.Instruction | Terminator
@@ -29,7 +29,7 @@ def line_of(location: ir.Location | None) -> Line | None:
 class Step(NamedTuple):
     """One instruction as the user sees it. Its number is also its hook's."""
 
-    place: Place
+    place: InstructionPlace
     pieces: list[Piece]  # the IR that it runs
     block: int  # of the lane code
     source_block: str  # the name that its IR block had before inlining, or ""
@@ -124,7 +124,8 @@ class StepTable:
 
     def _find_segment_starts(self) -> None:
         """Finds the step that lanes come to first from each segment, if they come to any."""
-        segments, rows = list(split_at_barriers(self.kernel)), self.hooked.packed.segments
+        segments, barriers = split_at_barriers(self.kernel.blocks)
+        rows = self.hooked.packed.segments
         own = [
             next((op.site for op in segment.ops if self._is_step(op)), None) for segment in segments
         ]
@@ -136,7 +137,7 @@ class StepTable:
                 number = int(rows["taken"][number])
             self.next_in_segment.append(own[number] if number < len(own) else None)
         # Where a thread takes over from another: at the start, and after a barrier.
-        resumed = [n for n in range(1, len(segments)) if segments[n].block == segments[n - 1].block]
+        resumed = [number + 1 for number in barriers]
         self.entries = {s for n in (0, *resumed) if (s := self.next_in_segment[n]) is not None}
 
     def _is_step(self, op: Op) -> bool:

@@ -1,6 +1,6 @@
 """The range checks and the lane-by-lane way that loads, stores and atomics share.
 
-It sees through the guards on an offset, so that one range check can stand for them too.
+A check sees through the guards on an offset, so that it can stand for them too.
 """
 
 from __future__ import annotations

@@ -16,7 +16,7 @@ from sim.engines.interpreter.executable import Worker
 from sim.lir.code import Kernel, Var
 from sim.runtime.launch import Launch
 from sim.runtime.outcome import conclude
-from sim.runtime.places import Place, local_id, place_of
+from sim.runtime.places import InstructionPlace, local_id, place_of
 from sim.tools.checks.base import Options, event_at, finding_at, format_invocations, lane_numbers
 from sim.tools.checks.findings import Event, Finding, Kind
 from sim.tools.checks.flow.barriers import Barrier, BarrierWatch, add_barrier_hooks
@@ -140,7 +140,7 @@ class _StoppedRun:
         ).tolist()
         return lanes
 
-    def _head(self, loop: Loop) -> Place:
+    def _head(self, loop: Loop) -> InstructionPlace:
         """The place of a loop's statement, though its head may hold code of the body."""
         names, blocks = self._kernel.origin_blocks, self._kernel.blocks
         name = names[blocks[loop.head].origin]
@@ -154,14 +154,14 @@ class _StoppedRun:
         offset = place.location.byte_offset
         return place._replace(location=attrs.evolve(back.location, byte_offset=offset))
 
-    def _place(self, origin: int) -> Place:
+    def _place(self, origin: int) -> InstructionPlace:
         return place_of(self._launch, self._kernel.origins[origin])
 
     def _finding(
         self,
         kind: Kind,
         message: str,
-        place: Place,
+        place: InstructionPlace,
         invocations: list[int],
         related: Event | None = None,
         **details: Any,

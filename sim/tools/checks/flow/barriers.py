@@ -13,7 +13,7 @@ from sim.lir import opcodes as lir
 from sim.lir.code import Kernel, Op
 from sim.runtime.hooks import jitted_hook
 from sim.runtime.launch import Launch
-from sim.runtime.places import Place, local_id, place_of
+from sim.runtime.places import InstructionPlace, local_id, place_of
 from sim.tools.checks.base import event_at, finding_at, format_invocations, lane_numbers
 from sim.tools.checks.findings import Finding
 from sim.tools.checks.flow.abi import MOST_LOOPS, Arrival, Meeting
@@ -127,7 +127,7 @@ class BarrierWatch:
             details={"arrived": arrived, "missing": missing},
         )
 
-    def _place(self, barrier: int) -> Place:
+    def _place(self, barrier: int) -> InstructionPlace:
         return place_of(self._launch, self._kernel.origins[self._barriers[barrier].origin])
 
 

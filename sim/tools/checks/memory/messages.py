@@ -8,7 +8,7 @@ import ir
 from ir.addresses import OUTSIDE, UNBOUNDED
 from ir.operands import Register
 from sim.runtime.launch import Launch
-from sim.runtime.places import Place, Triple, local_id, place_of
+from sim.runtime.places import InstructionPlace, Triple, local_id, place_of
 from sim.tools.checks.base import event_at, finding_at
 from sim.tools.checks.findings import Event, Finding, Kind
 from sim.tools.checks.memory.sites import (
@@ -36,7 +36,7 @@ class RecordedAccess(NamedTuple):
         return self.site.use.name.lower().replace("_", " ")
 
     @property
-    def where(self) -> tuple[Place, Triple, Triple]:
+    def where(self) -> tuple[InstructionPlace, Triple, Triple]:
         """Its place, its workgroup and its local id."""
         launch = self.launch
         place = place_of(launch, launch.prepared.kernel.origins[self.site.op.origin])
