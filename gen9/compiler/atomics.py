@@ -223,7 +223,7 @@ def _keep_off_lock(program: Program, size: int) -> Program:
 
 def _expand(program: Program) -> Program:
     expander = _Expander(program)
-    blocks = expander.rewritten_blocks(expander.expand)
+    blocks = expander.rewrite_blocks(expander.expand)
     if expander.lock is None:
         return expander.finish(blocks)
     expanded = expander.finish(blocks, shared_arrays=(*program.shared_arrays, expander.lock))

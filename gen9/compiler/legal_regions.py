@@ -234,7 +234,7 @@ def _is_shifted_view(source: Operand, target: Register) -> bool:
 
 def _legalize(program: ir.Program) -> ir.Program:
     regions = _Regions(program)
-    blocks = regions.e.rewritten_blocks(regions.expand)
+    blocks = regions.e.rewrite_blocks(regions.expand)
     return regions.e.finish(blocks, registers=tuple(regions.e.registers))
 
 

@@ -154,7 +154,7 @@ def _same_register(a: object, b: object) -> bool:
 
 def _lower(program: ir.Program) -> ir.Program:
     messages = _Messages(program)
-    blocks = messages.e.rewritten_blocks(messages.expand)
+    blocks = messages.e.rewrite_blocks(messages.expand)
     return messages.e.finish(blocks, payload=messages.payload.layout)
 
 

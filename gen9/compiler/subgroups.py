@@ -320,7 +320,7 @@ def _lower(program: Program) -> Program:
             expansion(editor, instruction)
         return expansion is not None
 
-    blocks = editor.rewritten_blocks(expand)
+    blocks = editor.rewrite_blocks(expand)
     return editor.finish(blocks, properties=editor.properties)
 
 

@@ -64,7 +64,7 @@ class _SystemValues:
 
 def _lower(program: ir.Program) -> ir.Program:
     lowering = _SystemValues(program)
-    blocks = lowering.e.rewritten_blocks(lowering.expand)
+    blocks = lowering.e.rewrite_blocks(lowering.expand)
     return lowering.e.finish(blocks, payload=lowering.payload.layout)
 
 

@@ -177,7 +177,7 @@ def _constants(sources: Sequence[Number]) -> list[Imm] | None:
 
 def _fold(program: Program, may_multiply: bool) -> Program:
     walk = _Constants(program, may_multiply)
-    blocks = walk.walked_blocks()
+    blocks = walk.walk_blocks()
     pairs = zip(blocks, program.blocks, strict=True)
     if all(type(new.terminator) is type(old.terminator) for new, old in pairs):
         return walk.finish(blocks)

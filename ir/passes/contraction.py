@@ -80,7 +80,7 @@ class _Contraction(Editor):
 
 def _contract(program: Program) -> Program:
     editor = _Contraction(program)
-    blocks = editor.rewritten_blocks(editor.fuse)
+    blocks = editor.rewrite_blocks(editor.fuse)
     if not editor.fused:
         return program
 

@@ -127,7 +127,7 @@ def propagate_values(program: Program, *, keep_undef: bool = False) -> Program:
     walk = _Copies(program, keep_undef)
     if walk.is_idle():
         return program
-    blocks = walk.walked_blocks()
+    blocks = walk.walk_blocks()
     return walk.finish(without_parameters(blocks, lambda item: key_of(item) in walk.trivial))
 
 

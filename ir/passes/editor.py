@@ -101,9 +101,9 @@ class Editor(Emitter):
 
     def rewrite(self, expand: Expand, **changes: Any) -> Program:
         """The program with each instruction expanded. It is the same object if none was."""
-        return self.finish(self.rewritten_blocks(expand), **changes)
+        return self.finish(self.rewrite_blocks(expand), **changes)
 
-    def rewritten_blocks(self, expand: Expand) -> list[Block]:
+    def rewrite_blocks(self, expand: Expand) -> list[Block]:
         """The program's blocks, with each instruction expanded."""
         for block in self.program.blocks:
             self._open, self.code, changed = block, [], False
@@ -199,7 +199,7 @@ class Walk(Editor):
             absolute=operand.absolute,
         )
 
-    def walked_blocks(self) -> list[Block]:
+    def walk_blocks(self) -> list[Block]:
         """Visits the whole program, and gives the new blocks."""
         blocks, current, visit = list(self.program.blocks), self.current, self.visit
         for number in self.graph.order:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ir import opcodes
 from ir.analysis.values import PURE, is_bare
@@ -97,14 +97,15 @@ class _Numbering(Walk):
             return None
         if not all(map(values.is_stable, step.sources)):
             return None
-        kinds: list[Any] = [getattr(result, "type", None) for result in step.results]
-        signless = opcode in _SIGNLESS and kinds[0].is_integer and is_bare(step)
+        kinds = [getattr(result, "type", None) for result in step.results]
+        first = kinds[0]
+        signless = opcode in _SIGNLESS and first is not None and first.is_integer and is_bare(step)
         sources = [_source_key(source, signless) for source in step.sources]
         if opcode in _COMMUTATIVE:
             sources.sort()
         return (
             opcode,
-            kinds[0].size if signless else tuple(kind and kind._value_ for kind in kinds),
+            first.size if first and signless else tuple(kind and kind._value_ for kind in kinds),
             tuple(type(result) is Null for result in step.results),
             tuple(sources),
             step.saturate,
@@ -128,7 +129,7 @@ def _source_key(source: Operand, signless: bool) -> tuple[int | str | tuple[int,
 
 def _share(program: Program) -> Program:
     walk = _Numbering(program)
-    return walk.finish(walk.walked_blocks())
+    return walk.finish(walk.walk_blocks())
 
 
 share_subexpressions = Pass("share-subexpressions", _share, needs=Property.CALLS)

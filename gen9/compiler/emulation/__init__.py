@@ -97,7 +97,7 @@ def _widens(instruction: Instruction) -> bool:
 
 def _emulate(program: Program) -> Program:
     editor = Editor(program)
-    blocks = editor.rewritten_blocks(partial(_expand, editor))
+    blocks = editor.rewrite_blocks(partial(_expand, editor))
     mixes = any(_widens(instruction) for block in blocks for instruction in block.instructions)
     properties = program.properties | Property.TYPES if mixes else program.properties
     return editor.finish(blocks, properties=properties)

@@ -217,7 +217,7 @@ class _AccessBinder:
 
 def _bind(program: ir.Program) -> ir.Program:
     binder = _AccessBinder(program)
-    blocks = binder.e.rewritten_blocks(binder.expand)
+    blocks = binder.e.rewrite_blocks(binder.expand)
     declarations = binder.layout.declarations()
     return binder.e.finish(blocks, payload=binder.payload.layout, **declarations)
 

@@ -51,7 +51,7 @@ def regularize_instructions(program: Program, may_mix: bool) -> Program:
     """Makes each instruction regular, in a program with regular edges and no payload."""
     rewriter = _Rewriter(program, may_mix)
     editor, width = rewriter.editor, program.width
-    blocks = editor.rewritten_blocks(rewriter.expand)
+    blocks = editor.rewrite_blocks(rewriter.expand)
     # Each of the program's own registers is now a lane variable, or is not used.
     for index, old in enumerate(program.registers):
         if not has_packed_lanes(old, width):

@@ -32,7 +32,7 @@ from ir.spirv.translate.values import (
     Registers,
     Subscript,
     Value,
-    conformed,
+    conform,
     flat,
 )
 from ir.types import Type, i64, u32
@@ -105,7 +105,7 @@ class PointerAccess:
         is_whole = isinstance(declared, PointerType) and declared.pointee is type
         return is_whole and isinstance(type, Repeated) and isinstance(type.element, ScalarType)
 
-    def advanced(self, pointer: Pointer, count: Number, stride: int) -> Pointer:
+    def advance(self, pointer: Pointer, count: Number, stride: int) -> Pointer:
         """A pointer moved by a signed count of elements, within its whole variable."""
         s, count = self.s, view(_integer(count), count.type.signed)
         if isinstance(count, Imm) and 0 <= count.value * stride < OUTSIDE.bits - pointer.offset:
@@ -173,7 +173,7 @@ class PointerAccess:
             scalars += (item.selector, self.address(item))
         return scalars
 
-    def assembled(self, type: Layout, scalars: Iterator[Value]) -> Value:
+    def assemble(self, type: Layout, scalars: Iterator[Value]) -> Value:
         """A value of some type, made from its scalars. It is the reverse of `scalars`."""
         if isinstance(type, ScalarType):
             return next(scalars)
@@ -183,7 +183,7 @@ class PointerAccess:
             return Pointer(
                 type.storage, type.pointee, targets, next(scalars), next(scalars), 0, None
             )
-        return tuple(self.assembled(member, scalars) for member in parts(type))
+        return tuple(self.assemble(member, scalars) for member in parts(type))
 
     def new_scalar(self, type: Type | None, name: str = "") -> VReg | VFlag:
         builder = self.context.builder
@@ -201,11 +201,11 @@ class PointerAccess:
             read = partial(self._read_registers, self._places(pointer))
         if isinstance(type, ScalarType):
             return read(pointer, 0, type.type)
-        return self.assembled(type, (read(pointer, *leaf) for leaf in leaves(type)))
+        return self.assemble(type, (read(pointer, *leaf) for leaf in leaves(type)))
 
     def store(self, pointer: Pointer, value: Value, constant: int = 0) -> None:
         """Stores a value. `constant` is its id, if it is a constant that fills its variable."""
-        scalars = self.scalars(conformed(value, whole(pointer.type)))
+        scalars = self.scalars(conform(value, whole(pointer.type)))
         self.s.need_room(len(scalars) * len(pointer.targets))
         for target in pointer.targets:
             self.usage.stored.setdefault(target.variable, set()).add(constant)

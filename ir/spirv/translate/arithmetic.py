@@ -274,7 +274,7 @@ def _integer_dot(context: Context, inst: Inst) -> Value:
 _UNDEFINED_COMPONENT = 0xFFFFFFFF
 
 
-def chosen(s: Scalars, condition: Truth, a: Scalar, b: Scalar) -> Scalar:
+def choose(s: Scalars, condition: Truth, a: Scalar, b: Scalar) -> Scalar:
     """Emits the choice between two numbers, or between two flags."""
     if isinstance(a, VFlag | FlagImm):
         assert isinstance(b, VFlag | FlagImm)
@@ -287,7 +287,7 @@ def chosen(s: Scalars, condition: Truth, a: Scalar, b: Scalar) -> Scalar:
 
 @PURE.of("Select")
 def select(context: Context, inst: Inst) -> Value:
-    return each(lambda *scalars: chosen(context.s, *scalars), *context.operands(inst))
+    return each(lambda *scalars: choose(context.s, *scalars), *context.operands(inst))
 
 
 @PURE.of("CopyObject", "CopyLogical", "ExpectKHR")

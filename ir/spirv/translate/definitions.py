@@ -17,7 +17,7 @@ from ir.spirv.translate.context import PURE, Context, whole
 from ir.spirv.translate.limits import MAX_CONSTANT_SCALARS, MAX_TYPE_DEPTH, feature_of
 from ir.spirv.translate.scalars import FeatureError, MalformedError
 from ir.spirv.translate.types import Kind, Layout, Repeated, ScalarType
-from ir.spirv.translate.values import Unavailable, Value, conformed, zero
+from ir.spirv.translate.values import Unavailable, Value, conform, zero
 from ir.types import Type
 
 Specialization: TypeAlias = Mapping[int | str, Any] | Mapping[int, Any] | Mapping[str, Any]
@@ -117,7 +117,7 @@ def _type(context: Context, inst: Inst) -> Layout:
             words[0] == StorageClass.Workgroup and not context.annotations.has_workgroup_blocks
         ):
             # Only blocks give shared memory an explicit layout; without them, strides mean nothing.
-            pointee = types.packed(context.type(words[1]), context.packed)
+            pointee = types.strip_layout(context.type(words[1]), context.packed)
             return types.pointer_type(words[0], pointee, None)
         case "TypePointer":
             return types.pointer_type(words[0], context.type(words[1]), stride)
@@ -183,7 +183,7 @@ def _constant(context: Context, inst: Inst, given: Mapping[int, Any]) -> Value:
         value = _operation(context, inst)
     else:
         raise FeatureError(feature_of(name))
-    return conformed(value, type)
+    return conform(value, type)
 
 
 def _operation(context: Context, inst: Inst) -> Value:

@@ -35,7 +35,7 @@ from ir.spirv.translate.limits import (
 from ir.spirv.translate.memory import CODE, CodeContext
 from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalar
 from ir.spirv.translate.types import VOID, Layout, leaves, number_type
-from ir.spirv.translate.values import Value, conformed
+from ir.spirv.translate.values import Value, conform
 from ir.spirv.translate.variables import PushConstants
 
 
@@ -243,7 +243,7 @@ class Inliner:
             return [], None
         access = self.context.access
         scalars: list[Scalar] = [access.new_scalar(leaf) for _, leaf in leaves(type)]
-        return scalars, access.assembled(type, iter(scalars))
+        return scalars, access.assemble(type, iter(scalars))
 
     def _declare(self, block: SourceBlock) -> None:
         context, label, parameters = self.context, block.label.result_id, []
@@ -278,7 +278,7 @@ class Inliner:
                 value = handler(context, inst)
             if inst.result_id and (value is not None or not inst.name.startswith("ExtInst")):
                 if not isinstance(value, PushConstants):
-                    value = conformed(value, context.result_type(inst))
+                    value = conform(value, context.result_type(inst))
                 context.locals[inst.result_id] = value
             self.s.need_room()
         context.visit(last)
@@ -301,7 +301,7 @@ class Inliner:
             if source not in self._incoming[phi.result_id]:
                 raise MalformedError(f"phi %{phi.result_id} has no value for this block")
             value = context.value(self._incoming[phi.result_id][source])
-            arguments += context.access.scalars(conformed(value, context.result_type(phi)))
+            arguments += context.access.scalars(conform(value, context.result_type(phi)))
         return Edge(self.names[target], arguments)
 
     def _terminate(self, source: int, inst: Inst) -> None:
@@ -317,9 +317,7 @@ class Inliner:
             case "Switch":
                 self._switch(source, inst)
             case "Return" | "ReturnValue":
-                self._return(
-                    conformed(context.value(words[0]) if words else None, self.result_type)
-                )
+                self._return(conform(context.value(words[0]) if words else None, self.result_type))
             case "Unreachable":
                 self._end(Unreachable())
             case _:

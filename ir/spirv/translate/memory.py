@@ -15,13 +15,13 @@ from ir.operands import FlagImm, Imm
 from ir.spirv.enums import Decoration, Scope, StorageClass
 from ir.spirv.module import Inst
 from ir.spirv.translate.access import Usage
-from ir.spirv.translate.arithmetic import chosen, select
+from ir.spirv.translate.arithmetic import choose, select
 from ir.spirv.translate.context import Context, Handlers
 from ir.spirv.translate.interface import BUFFER_CLASSES
 from ir.spirv.translate.modes import Contraction
 from ir.spirv.translate.scalars import FeatureError, MalformedError, view
 from ir.spirv.translate.types import PointerType, Repeated, Struct, number_type
-from ir.spirv.translate.values import ZERO, Pointer, Registers, Value, conformed, flat, zero
+from ir.spirv.translate.values import ZERO, Pointer, Registers, Value, conform, flat, zero
 from ir.spirv.translate.variables import PushConstants, Variables
 from ir.types import Type, f32, i32, u32
 
@@ -99,7 +99,7 @@ def _access_chain(context: CodeContext, inst: Inst) -> Value:
         pointer = pointer.members[indices.pop(0).bits]
         pointer = pointer.part(pointer.type, pointer.targets[0].symbol.name)
     elif "Ptr" in inst.name:
-        pointer = context.access.advanced(pointer, indices.pop(0), _stride(context, inst))
+        pointer = context.access.advance(pointer, indices.pop(0), _stride(context, inst))
     if indices and not pointer.path:
         pointer = pointer.part(pointer.type, context.annotations.names.get(inst.operands[0], ""))
     for index in indices:
@@ -166,15 +166,15 @@ def _select(context: CodeContext, inst: Inst) -> Value:
     if not any(isinstance(item, Pointer) for item in flat(a)):
         return select(context, inst)
     access, type = context.access, context.result_type(inst)
-    pairs = zip(*(access.scalars(conformed(x, type)) for x in (a, b)), strict=True)
-    return access.assembled(type, (chosen(context.s, condition, x, y) for x, y in pairs))
+    pairs = zip(*(access.scalars(conform(x, type)) for x in (a, b)), strict=True)
+    return access.assemble(type, (choose(context.s, condition, x, y) for x, y in pairs))
 
 
 @CODE.of("VectorExtractDynamic")
 def _extract_dynamic(context: CodeContext, inst: Inst) -> Value:
     (vector, index), value = context.operands(inst), zero(context.result_type(inst))
     for when, component in zip(context.access.component(index, len(vector)), vector, strict=True):
-        value = chosen(context.s, when, component, value)
+        value = choose(context.s, when, component, value)
     return value
 
 
@@ -182,7 +182,7 @@ def _extract_dynamic(context: CodeContext, inst: Inst) -> Value:
 def _insert_dynamic(context: CodeContext, inst: Inst) -> Value:
     vector, new, index = context.operands(inst)
     pairs = zip(context.access.component(index, len(vector)), vector, strict=True)
-    return tuple(chosen(context.s, when, new, old) for when, old in pairs)
+    return tuple(choose(context.s, when, new, old) for when, old in pairs)
 
 
 @CODE.of("PtrEqual", "PtrNotEqual")

@@ -145,13 +145,13 @@ def with_matrix_layout(type: Layout, stride: int, row_major: bool) -> Layout:
     return repeated(Kind.matrix, column, type.length, stride)
 
 
-def packed(type: Layout, known: dict[Layout, Layout]) -> Layout:
+def strip_layout(type: Layout, known: dict[Layout, Layout]) -> Layout:
     """The type without its layout decorations. `known` keeps shared members from multiplying."""
     if type not in known:
         if isinstance(type, Repeated):
-            known[type] = repeated(type.kind, packed(type.element, known), type.length, None)
+            known[type] = repeated(type.kind, strip_layout(type.element, known), type.length, None)
         elif isinstance(type, Struct):
-            members = [packed(member, known) for member in type.members]
+            members = [strip_layout(member, known) for member in type.members]
             offsets = [None] * len(members)
             known[type] = struct(members, offsets, type.member_names, type.name, type.is_block)
     return known.get(type, type)

@@ -12,7 +12,7 @@ from ir.operands import FlagImm, Imm, Symbol, VFlag, VReg
 from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalar, view
 from ir.spirv.translate.types import VOID, Layout, PointerType, ScalarType, parts
 
-# Which shapes fit where is known only from the module, and `conformed` checks it.
+# Which shapes fit where is known only from the module, and `conform` checks it.
 Value: TypeAlias = Any
 
 ZERO = Imm.of(0)
@@ -103,7 +103,7 @@ def components(value: Value) -> tuple[Value, ...]:
     return value if isinstance(value, tuple) else (value,)
 
 
-def conformed(value: Value, type: Layout) -> Value:
+def conform(value: Value, type: Layout) -> Value:
     """Checks that a value has a type's shape, and gives it the type's signedness."""
     if isinstance(type, ScalarType):
         if isinstance(value, VReg) and value.type is type.type:
@@ -123,7 +123,7 @@ def conformed(value: Value, type: Layout) -> Value:
         if value is None:
             return None
     elif len(members := parts(type)) == (len(value) if isinstance(value, tuple) else None):
-        return tuple(map(conformed, value, members))
+        return tuple(map(conform, value, members))
     raise MalformedError("a value does not have the type that it must have")
 
 

@@ -29,7 +29,7 @@ from ir.spirv.translate.types import (
     parts,
     sole_type,
 )
-from ir.spirv.translate.values import Memory, Pointer, Registers, Value, conformed, flat
+from ir.spirv.translate.values import Memory, Pointer, Registers, Value, conform, flat
 from ir.types import Type, u32
 
 _MOST_TABLE_BYTES = 32768
@@ -116,7 +116,7 @@ class Variables:
         return pointer
 
     def unset(self, type: Layout) -> Value:
-        return self.access.assembled(type, iter([self._unset_scalar(t) for _, t in leaves(type)]))
+        return self.access.assemble(type, iter([self._unset_scalar(t) for _, t in leaves(type)]))
 
     def global_undef(self, id: int) -> Value:
         """The value of an OpUndef outside any function."""
@@ -176,7 +176,7 @@ class Variables:
             return Pointer(storage, type, (target,), Imm.of(target.number))
         if storage == StorageClass.Input:
             number = self.context.annotations.literal(inst.result_id, Decoration.BuiltIn)
-            value = conformed(_builtin_value(self.s, number), type)
+            value = conform(_builtin_value(self.s, number), type)
             scalars = {offset: x for (offset, _), x in zip(leaves(type), flat(value), strict=True)}
             return Pointer(storage, type, (Registers(inst.result_id, scalars, read_only=True),))
         name = {member.value: member.name for member in StorageClass}.get(storage, storage)

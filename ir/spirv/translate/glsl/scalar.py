@@ -16,7 +16,7 @@ from ir.spirv.translate.glsl.signatures import (
     Instruction,
     Tree,
     common_type,
-    converted,
+    convert_all,
     each,
     floats,
     integers,
@@ -69,7 +69,7 @@ def _search(formula: Formula) -> Instruction:
     search = integers(each(formula), signed=True)
 
     def instruction(operands: tuple[Tree, ...], result_types: Sequence[Type]) -> Tree:
-        return converted(search(operands, result_types), result_types[0].signed)
+        return convert_all(search(operands, result_types), result_types[0].signed)
 
     return instruction
 
@@ -322,7 +322,7 @@ def _modf(operands: tuple[Tree, ...], result_types: Sequence[Type]) -> Tree:
 
 def _frexp(operands: tuple[Tree, ...], result_types: Sequence[Type]) -> Tree:
     significand, exponent = _split(_significand_and_exponent, *operands)
-    return significand, converted(exponent, result_types[-1].signed)
+    return significand, convert_all(exponent, result_types[-1].signed)
 
 
 def _ldexp(operands: tuple[Tree, ...], result_types: Sequence[Type]) -> Tree:

@@ -65,7 +65,7 @@ def widened(formula: Formula, allowed: Sequence[Type] = FLOAT_TYPES) -> Instruct
     def instruction(operands: tuple[Tree, ...], result_types: Sequence[Type]) -> Tree:
         if common_type(operands, allowed) is not f16:
             return formula(*operands)
-        return converted(formula(*converted(operands, f32)), f16)
+        return convert_all(formula(*convert_all(operands, f32)), f16)
 
     return instruction
 
@@ -75,10 +75,10 @@ def integers(formula: Formula, *, signed: bool) -> Instruction:
 
     def instruction(operands: tuple[Tree, ...], result_types: Sequence[Type]) -> Tree:
         type = common_type(operands, INTEGER_TYPES)
-        return formula(*converted(operands, type.signed if signed else type.unsigned))
+        return formula(*convert_all(operands, type.signed if signed else type.unsigned))
 
     return instruction
 
 
-def converted(tree: Tree, type: Type) -> Tree:
+def convert_all(tree: Tree, type: Type) -> Tree:
     return map_leaves(lambda term: Term.convert(term, type), tree)
