@@ -27,17 +27,7 @@ from ir.instruction import Instruction, Predicate, PredicateMode
 from ir.message import DWORD_BYTES
 from ir.mixed_types import is_modified
 from ir.opcodes import Trait
-from ir.operands import (
-    Arf,
-    Flag,
-    Indirect,
-    Null,
-    Operand,
-    Register,
-    VFlag,
-    VReg,
-    typed,
-)
+from ir.operands import Arf, Flag, Indirect, Null, Operand, Register, VFlag, VReg, typed
 from ir.passes.arithmetic import ARITHMETIC, evaluate
 from ir.passes.base import Pass
 from ir.passes.editor import Editor
