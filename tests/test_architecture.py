@@ -39,7 +39,13 @@ def patched_files():
 
 
 def test_the_opcodes_lines_have_their_places():
-    assert len(dict(patched_files())) == 6
+    assert len(dict(patched_files())) == 7
+
+
+def test_the_paths_exist():
+    paths = re.findall(r"`((?:ir|gen9|sim|tests)/[\w./]*)`", PAGE.read_text(encoding="utf-8"))
+    assert len(paths) > 50
+    assert [path for path in paths if not (ROOT / path).exists()] == []
 
 
 @pytest.mark.slow
