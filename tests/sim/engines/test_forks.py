@@ -132,7 +132,8 @@ def test_a_comparison_of_widths_does_not_swallow_the_childs_warnings():
 
     def overrun():
         sim.run(multiplying(1), {"v": np.zeros(1, np.uint32)})
-        assert len(caught) == 1
+        # Python 3.12 and later also warn of the fork.
+        assert [each.category for each in caught].count(sim.OutOfBoundsWarning) == 1
 
     with pytest.warns(sim.OutOfBoundsWarning) as caught:
         assert forked_during(hold, overrun) == 0

@@ -7,6 +7,7 @@ an operation on what it pops.
 from __future__ import annotations
 
 import dis
+import sys
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -65,6 +66,9 @@ _CLOSURE = 8  # the flag of a function that captures names
 _PREFIXES = {"EXTENDED_ARG", "PRECALL"}
 _IDLE = {"NOP", "NOT_TAKEN", "RESUME", "MAKE_CELL", "COPY_FREE_VARS", "TO_BOOL", "KW_NAMES"}
 _GOTOS = {"JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"}
+_CONSTANTS = {"LOAD_CONST", "LOAD_SMALL_INT", "RETURN_CONST"}
+if sys.version_info >= (3, 15):  # before that it loads only builtins, and `dis` gives their index
+    _CONSTANTS.add("LOAD_COMMON_CONSTANT")
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 _SCOPES = ("FAST", "DEREF", "CLASSDEREF", "CLOSURE", "NAME", "GLOBAL")
 _COLLECTING = {"LIST_APPEND", "LIST_EXTEND", "SET_ADD", "SET_UPDATE", "MAP_ADD"}
@@ -85,7 +89,7 @@ def _instructions(code: CodeType) -> Iterator[Instruction]:
             names = raw.argval if len(verbs) > 1 else [raw.argval]
             for verb, variable in zip(verbs, names, strict=True):
                 yield Instruction(verb, variable, offset, raw)
-        elif name in ("LOAD_CONST", "LOAD_SMALL_INT", "RETURN_CONST"):
+        elif name in _CONSTANTS:
             yield Instruction("CONSTANT", raw.argval, offset, raw)
             if name == "RETURN_CONST":
                 yield Instruction("RETURN_VALUE", None, offset, raw)
@@ -210,7 +214,8 @@ class Bytecode:
     def _operate(self, at: int, stack: list[Expression], effect: int) -> None:
         name, _, _, raw = self.instructions[at]
         unpacks = name.startswith("UNPACK_")
-        parts = _pop(stack, 1 if unpacks else max(0, 1 - effect))
+        # From Python 3.15 on, GET_ITER leaves an index beside the iterator.
+        parts = _pop(stack, 1 if unpacks or name == "GET_ITER" else max(0, 1 - effect))
         result = self.operations[at] = Expression("other", at, parts)
         if name in ("BINARY_OP", "COMPARE_OP"):
             result.kind, result.value = "binary", raw.argrepr
