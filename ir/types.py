@@ -36,6 +36,8 @@ class Type(enum.Enum):
         self.is_signed = spelling[0] == "i"
         self.all_ones = (1 << self.bits) - 1
 
+    __hash__ = object.__hash__  # an enum's own is Python code, and every operand's hash calls it
+
     def __str__(self) -> str:
         return self.name
 

@@ -14,6 +14,7 @@ from typing import Any
 
 import attrs
 
+from ir.types import Type
 from ir.version import VERSION
 from sim.lir.opcodes import Opcode
 
@@ -81,11 +82,11 @@ def _plain(value: Any) -> object:
 
     Tuples and integer enums never come here.
     """
-    if isinstance(value, enum.Enum):
-        return value._name_
-    if isinstance(value, Opcode):
+    if (kind := type(value)) is Opcode:
         return value.name
-    if attrs.has(kind := type(value)):
+    if kind is Type or isinstance(value, enum.Enum):  # the first test is much the quicker
+        return value._name_
+    if attrs.has(kind):
         return {f.name: getattr(value, f.name) for f in attrs.fields(kind) if f.eq}
     if isinstance(value, frozenset):
         return sorted(value)

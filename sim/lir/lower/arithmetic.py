@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 from ir.instruction import Instruction
 from ir.mixed_types import SHIFTS, shift_types, working_type
 from ir.opcodes import Trait
@@ -12,15 +14,18 @@ from sim.lir.code import Const, Value
 from sim.lir.lower.lanes import InstructionLanes
 from sim.lir.lower.notes import NotingLanes
 
+_Number: TypeAlias = Register | Imm
+_Typed: TypeAlias = _Number | Null
+
 
 def type_of(operand: Operand) -> Type:
-    assert isinstance(operand, RegisterOperand | Imm | Null)
+    assert isinstance(operand, _Typed)
     return operand.type
 
 
 def lower_arithmetic(instruction: Instruction, lanes: InstructionLanes) -> None:
     name, emitter, target = instruction.opcode.name, lanes.emitter, instruction.results[0]
-    sources = [s for s in instruction.sources if isinstance(s, Register | Imm)]
+    sources = [s for s in instruction.sources if isinstance(s, _Number)]
     discarded = isinstance(target, Null) and name != "convert"
     result_type = type_of(target)
     if discarded and (not instruction.modifier or _differ_in_kind(result_type, sources[0])):
@@ -73,7 +78,7 @@ def _read_modified(lanes: InstructionLanes, source: Operand, working: Type, inve
 
 
 def _shift(
-    name: str, lanes: InstructionLanes, sources: list[Register | Imm], result: Type
+    name: str, lanes: InstructionLanes, sources: list[_Number], result: Type
 ) -> Value:
     emitter = lanes.emitter
     taken_as, working = shift_types(name, sources[0].type, result)

@@ -66,7 +66,7 @@ class Availability:
         if slot.group == EVERY_GROUP or not slot.size:
             return slot
         for size in (8, 4, 2):
-            whole = slot._replace(start=slot.start - slot.start % size, size=size)
+            whole = Slot(slot.start - slot.start % size, slot.stride, slot.group, size)
             if size > slot.size and not slot.start % slot.size and whole in self._slots:
                 return whole
         return slot
