@@ -22,7 +22,7 @@ from ir.types import Type, u32
 from sim.lir import opcodes as lir
 from sim.lir.opcodes import LaneType
 
-WIDEST_FUSED = 32  # lanes, where the native engine runs several threads as one vector
+WIDEST_THREAD = 32  # lanes, even when coarsening runs several threads as one vector
 SHARED_ADDRESS_BITS = 0xFFFF  # a chip ignores the others
 
 

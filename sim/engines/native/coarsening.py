@@ -6,7 +6,7 @@ import math
 
 from sim.engines.native.plan import ThreadPlan
 from sim.lir.atomics import atomic_use
-from sim.lir.code import WIDEST_FUSED, Kernel, count_ops
+from sim.lir.code import WIDEST_THREAD, Kernel, count_ops
 from sim.lir.flow import loop_depths
 from sim.lir.passes import Stage, run_passes
 from sim.lir.passes.barrier_elimination import widen_threads
@@ -41,15 +41,15 @@ def _coarsen(kernel: Kernel) -> ThreadPlan | None:
     if kernel.width_matters or not atomic_use(kernel).lanes_commute:
         return None
     x, y, z = kernel.workgroup_size
-    most = min(max(1 << (kernel.invocations - 1).bit_length(), _NARROWEST), WIDEST_FUSED)
+    most = min(max(1 << (kernel.invocations - 1).bit_length(), _NARROWEST), WIDEST_THREAD)
     # Ids keep their shapes only within one row of the workgroup.
     plan = ThreadPlan(
-        kernel, math.gcd(x, WIDEST_FUSED) if y * z > 1 and x % _NARROWEST == 0 else most
+        kernel, math.gcd(x, WIDEST_THREAD) if y * z > 1 and x % _NARROWEST == 0 else most
     )
     if plan.lanes < most and _gains(wider := ThreadPlan(kernel, most), plan):
         plan = wider
-    if plan.lanes == WIDEST_FUSED and _carried_bytes(plan) > _VECTOR_REGISTER_BYTES * 3 // 2:
-        plan = ThreadPlan(kernel, WIDEST_FUSED // 2)
+    if plan.lanes == WIDEST_THREAD and _carried_bytes(plan) > _VECTOR_REGISTER_BYTES * 3 // 2:
+        plan = ThreadPlan(kernel, WIDEST_THREAD // 2)
     return plan if plan.lanes == kernel.width or not _has_partial_barrier(plan) else None
 
 

@@ -77,9 +77,7 @@ def _read_modified(lanes: InstructionLanes, source: Operand, working: Type, inve
     return emitter.alu(lir.NOT if inverts else lir.NEG, value) if source.negate else value
 
 
-def _shift(
-    name: str, lanes: InstructionLanes, sources: list[_Number], result: Type
-) -> Value:
+def _shift(name: str, lanes: InstructionLanes, sources: list[_Number], result: Type) -> Value:
     emitter = lanes.emitter
     taken_as, working = shift_types(name, sources[0].type, result)
     value = emitter.convert(emitter.reinterpret(lanes.read(sources[0]), taken_as), working)

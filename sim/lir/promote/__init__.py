@@ -24,7 +24,7 @@ from sim.lir.promote.translation import Translation
 from sim.lir.promote.webs import Webs
 
 
-def promote_registers(program: ir.Program, kernel: Kernel, may_fuse: bool = True) -> Kernel:
+def promote_registers(program: ir.Program, kernel: Kernel, may_coarsen: bool = True) -> Kernel:
     """Promotes `kernel`, the lane code of a lifted program. Blocks, origins and effects stay."""
     program = inline_calls(program)
     storage = Storage(program, None, is_lifted=True)
@@ -33,7 +33,9 @@ def promote_registers(program: ir.Program, kernel: Kernel, may_fuse: bool = True
     facts = Availability(program, kernel.blocks, steps)
     webs = Webs(kernel.blocks, steps, facts)
     try:
-        translation = Translation(kernel, storage, steps, facts, webs, may_fuse, private=may_fuse)
+        translation = Translation(
+            kernel, storage, steps, facts, webs, may_coarsen, private=may_coarsen
+        )
     except NotPrivateError:
-        translation = Translation(kernel, storage, steps, facts, webs, may_fuse, private=False)
-    return mark_spins_volatile(assemble_kernel(kernel, translation, may_fuse))
+        translation = Translation(kernel, storage, steps, facts, webs, may_coarsen, private=False)
+    return mark_spins_volatile(assemble_kernel(kernel, translation, may_coarsen))

@@ -17,12 +17,12 @@ from sim.lir.promote.translation import TranslatedBlock, Translation
 from sim.lir.promote.values import is_constant_in_thread
 
 
-def assemble_kernel(kernel: Kernel, translation: Translation, may_fuse: bool) -> Kernel:
+def assemble_kernel(kernel: Kernel, translation: Translation, may_coarsen: bool) -> Kernel:
     needed = _find_needed(translation)
     ops = [op for region in translation.values.regions for op in region if op in needed]
-    fuses = may_fuse and not translation.has_literal_access
-    fuses = fuses and not any(_shows_width(op, kernel.width) for op in ops)
-    assembly = _Assembly(translation, needed, fuses)
+    coarsens = may_coarsen and not translation.has_literal_access
+    coarsens = coarsens and not any(_shows_width(op, kernel.width) for op in ops)
+    assembly = _Assembly(translation, needed, coarsens)
     blocks = [
         assembly.block(block, translation.blocks[position])
         if position in translation.blocks
@@ -39,7 +39,7 @@ def assemble_kernel(kernel: Kernel, translation: Translation, may_fuse: bool) ->
         private_bytes=translation.scratch.private_bytes,
         private_channels=kernel.width,
         register_bytes=register_bytes,
-        width_matters=not fuses or assembly.has_table,
+        width_matters=not coarsens or assembly.has_table,
     )
 
 
@@ -70,9 +70,9 @@ def _find_needed(translation: Translation) -> Needed:
 class _Assembly(Builder):
     """Emits the needed ops again, with a variable for each value."""
 
-    def __init__(self, translation: Translation, needed: Needed, fuses: bool) -> None:
+    def __init__(self, translation: Translation, needed: Needed, coarsens: bool) -> None:
         super().__init__()
-        self._v, self._needed, self._fuses = translation.values, needed, fuses
+        self._v, self._needed, self._coarsens = translation.values, needed, coarsens
         self._width = width = self._v.width
         self.has_table = False  # a constant that differs by lane
         self._carriers: dict[int, Var] = {}
@@ -174,7 +174,7 @@ class _Assembly(Builder):
     def _named(self, value: Value) -> Value:
         """A value as it is known in the new kernel."""
         if isinstance(value, Const):
-            if isinstance(value.bits, tuple) and value.type is None and self._fuses:
+            if isinstance(value.bits, tuple) and value.type is None and self._coarsens:
                 if value not in self._masks:
                     self._masks[value] = self._by_channel(value.bits)
                 return self._masks[value]

@@ -10,7 +10,7 @@ from ir.instruction import Predicate
 from ir.operands import Flag, FlagImm, Imm, Null, Operand, Register
 from ir.types import Type, u32
 from sim.lir import opcodes as lir
-from sim.lir.code import WIDEST_FUSED, Block, Const, Exit, Kernel, Space, SpaceKind, Value, table
+from sim.lir.code import WIDEST_THREAD, Block, Const, Exit, Kernel, Space, SpaceKind, Value, table
 from sim.lir.lower.instructions import lower_in_lanes
 from sim.lir.lower.lanes import InstructionLanes
 from sim.lir.lower.storage import Storage
@@ -39,7 +39,7 @@ class Translation:
         bodies: list[BlockSteps],
         facts: Availability,
         webs: Webs,
-        may_fuse: bool,
+        may_coarsen: bool,
         private: bool,
     ) -> None:
         self.storage, self.facts, self.webs = storage, facts, webs
@@ -51,7 +51,7 @@ class Translation:
         self.accesses = Accesses(v, self.scratch)
         self.has_literal_access = False  # which acts once for a thread, whichever lanes run
         self.blocks: dict[int, TranslatedBlock] = {}
-        stays_whole = _starts_whole(kernel, may_fuse) and not _ends_early(kernel.blocks, facts)
+        stays_whole = _starts_whole(kernel, may_coarsen) and not _ends_early(kernel.blocks, facts)
         for position in sorted(facts.at_entry):
             v.all_lanes_run = stays_whole and not facts.waiting[position]
             self.blocks[position] = self._block(position, bodies[position], kernel.blocks[position])
@@ -126,9 +126,9 @@ class Translation:
         )
 
 
-def _starts_whole(kernel: Kernel, may_fuse: bool) -> bool:
+def _starts_whole(kernel: Kernel, may_coarsen: bool) -> bool:
     """Whether every lane has an invocation, even in the wider threads that coarsening makes."""
-    widest = WIDEST_FUSED if may_fuse else kernel.width
+    widest = WIDEST_THREAD if may_coarsen else kernel.width
     return kernel.invocations == kernel.width or kernel.invocations % widest == 0
 
 

@@ -172,8 +172,8 @@ def verified(monkeypatch):
 
 def run_every_pass(kernel):
     verify(kernel)
-    for may_fuse in (False, True):
-        choose_plan(kernel, may_fuse)
+    for may_coarsen in (False, True):
+        choose_plan(kernel, may_coarsen)
 
 
 def make_every_form(program, fresh_arguments, groups, verified):

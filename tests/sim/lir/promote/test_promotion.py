@@ -46,7 +46,7 @@ def native(binary, a, size=None):
 
 @pytest.mark.parametrize("width", [8, 16, 32])
 @pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.name)
-def test_a_workload_leaves_the_file_and_may_fuse(workload, width):
+def test_a_workload_leaves_the_file_and_may_coarsen(workload, width):
     binary = gen9.compile(ir.with_width(workload.build(), width))
     kernel = promoted_kernel(binary)
     assert (kernel.register_bytes, kernel.width_matters, binary.lockstep) == (0, False, False)
