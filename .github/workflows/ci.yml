@@ -34,3 +34,8 @@ jobs:
       # Tests that need an oracle skip here; .ci/run installs the oracles.
       - run: make test
       - run: .venv/bin/gen9sim validate-ops
+      - name: Test the engines on the oldest numba and llvmlite that setup.cfg allows
+        if: matrix.python == '3.11'
+        run: |
+          .venv/bin/python -m pip install --quiet numba==0.62.0 llvmlite==0.45.0
+          .venv/bin/python -m pytest -n auto -m "not slow" tests/sim/engines
