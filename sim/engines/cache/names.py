@@ -14,6 +14,7 @@ from typing import Any
 
 import attrs
 
+import ir
 from ir.types import Type
 from ir.version import VERSION
 from sim.lir.opcodes import Opcode
@@ -23,6 +24,7 @@ LEDGER = "usage.gen9sim"
 # The folder may hold anything else, so only a name of this form is ever deleted.
 OURS = re.compile(r"(?P<title>[a-z-]+)-[0-9a-f]{32}\.gen9sim(?P<passing>\.lock|\.[0-9a-f]+\.part)?")
 
+_SIM = Path(__file__).parents[2]
 _IMPORTED_AT = time.time()
 
 
@@ -40,6 +42,11 @@ def lock_name(entry: str) -> str:
 
 def partial_name(entry: str) -> str:
     return f"{entry}.{os.urandom(8).hex()}.part"
+
+
+def source_path(path: str) -> Path:
+    """The place of a source such as "ir/types.py". `ir` and `sim` may lie in different folders."""
+    return (Path(ir.__file__).parents[1] if path.startswith("ir/") else _SIM.parent) / path
 
 
 def source_digest(*paths: Path) -> str:

@@ -22,7 +22,7 @@ import ir
 from sim.engines import compat
 from sim.engines.cache.entries import has_entry, read_entry, turn_to_make, write_entry
 from sim.engines.cache.folder import cache_dir, tell
-from sim.engines.cache.names import entry_name, has_changed, source_digest
+from sim.engines.cache.names import entry_name, has_changed, source_digest, source_path
 from sim.engines.llvm import host
 from sim.engines.processes import call_in_process
 from sim.engines.threads import Task, sheltered
@@ -30,7 +30,7 @@ from sim.errors import MemoryFor
 
 _loaded: dict[str, compat.LoadedFunction] = {}  # by the module that gave each
 _SCHEDULE = "sim.engines.interpreter.schedule"
-# What decides the interpreter's code, and any hook's, from the folder that holds the packages.
+# What decides the interpreter's code, and any hook's.
 _SOURCES = (
     "ir/addresses.py",
     "ir/message.py",
@@ -104,10 +104,9 @@ def _read_or_compile(module: str, title: str) -> bytes:
 
 def source_paths(module: str) -> list[Path]:
     """The files and folders whose text decides the machine code of a module's `compiled()`."""
-    root = Path(__file__).parents[3]
-    paths = [root / path for path in _SOURCES]
+    paths = [*map(source_path, _SOURCES)]
     if module != _SCHEDULE:
-        hook = root.joinpath(*module.split("."))
+        hook = source_path(module.replace(".", "/"))
         paths += hook if hook.is_dir() else hook.with_suffix(".py"), hook.with_name("abi.py")
     return [*paths, compat.numba_version_file()]
 

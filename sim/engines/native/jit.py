@@ -13,7 +13,7 @@ from ir.garbage import collection_paused
 from sim.engines import compat
 from sim.engines.cache.entries import read_entry, write_entry
 from sim.engines.cache.eviction import keeps_kernels
-from sim.engines.cache.names import KERNEL, entry_name, source_digest
+from sim.engines.cache.names import KERNEL, entry_name, source_digest, source_path
 from sim.engines.llvm import host
 from sim.engines.native import codegen
 from sim.engines.native.codegen import Library, estimated_seconds, object_code
@@ -22,7 +22,7 @@ from sim.engines.threads import Task, cores_for, pinned_to, sheltered
 from sim.errors import MemoryFor
 from sim.lir.code import Kernel
 
-# All the source that decides a kernel's object code, from the folder that holds the packages.
+# All the source that decides a kernel's object code.
 GENERATOR = (
     "ir/addresses.py",
     "ir/analysis/liveness.py",
@@ -176,8 +176,7 @@ def _keep(name: str, native: NativeKernel) -> NativeKernel:
 @cache
 def _toolchain() -> object:
     """All that decides a kernel's object code, apart from the kernel and its options."""
-    root = Path(__file__).parents[3]
-    return source_digest(*(root / path for path in GENERATOR)), host.description()
+    return source_digest(*map(source_path, GENERATOR)), host.description()
 
 
 _ROUTINE = re.compile(r"^define internal (.*) \{\n(?:.*\n)*?\}$", re.MULTILINE)
