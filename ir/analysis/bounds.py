@@ -196,13 +196,13 @@ class Bounds(metaclass=PerProgram):
                     queue.add(reader)
 
     def _join_arguments(self, parameter: VReg, widen: bool) -> Bound:
-        type, home = parameter.type, self._values.homes[parameter.index]
+        type, def_block = parameter.type, self._values.def_blocks[parameter.index]
         greatest, zeros, stops = 0, type.bits, [type.all_ones >> 1, type.all_ones]
         for argument, block in self._arguments[parameter.index]:
             if not (isinstance(argument, VReg) and self._values.is_value(argument)):
                 bound = self.of(argument)
             elif argument.index in self._bounds:
-                bound = self._apply_limits(argument, self._bounds[argument.index], block, home)
+                bound = self._apply_limits(argument, self._bounds[argument.index], block, def_block)
                 stops += [limit.greatest for limit in self._limits.get(argument.index, ())]
             else:
                 continue  # it comes round a loop, and has no bound yet
@@ -219,11 +219,13 @@ class Bounds(metaclass=PerProgram):
         name, type = step.opcode.name, result.type
         sources = typed(step.sources)
         if name in _RULES and is_bare(step):
-            home = self._values.homes[result.index]
+            def_block = self._values.def_blocks[result.index]
             numbers = sources[1:] if name == "select" else sources
-            return _RULES[name](type, numbers[-1], *[self.of(source, home) for source in numbers])
+            return _RULES[name](
+                type, numbers[-1], *[self.of(source, def_block) for source in numbers]
+            )
         if name == "index" and is_bare(step):
-            return self._index_bound(self._values.homes[result.index], *sources[:4])
+            return self._index_bound(self._values.def_blocks[result.index], *sources[:4])
         threads = -(-self._invocations // self._width)
         if name == "local_id":
             return self._size[cast("Imm", sources[0]).bits] - 1, 0
@@ -238,9 +240,9 @@ class Bounds(metaclass=PerProgram):
         return greatest.get(name, type.all_ones), 0
 
     def _index_bound(
-        self, home: int, base: Typed, index: Typed, length: Typed, stride: Typed
+        self, def_block: int, base: Typed, index: Typed, length: Typed, stride: Typed
     ) -> tuple[int, int]:
-        a, b, d = (self.of(source, home) for source in (base, index, stride))
+        a, b, d = (self.of(source, def_block) for source in (base, index, stride))
         greatest = a.greatest + b.greatest * d.greatest
         is_inside = isinstance(length, Imm) and b.greatest < length.bits
         if not is_inside or _may_be_negative(index.type, b) or greatest > u32.all_ones:
@@ -403,7 +405,9 @@ class Indices:
     def greatest_index(self, step: Instruction) -> int:
         """The greatest index of an instruction, as the u32 that the checks compare."""
         index = typed(step.sources)[1]
-        greatest = self._bounds.of(index, self._values.homes.get(key_of(step.results[0]))).greatest
+        greatest = self._bounds.of(
+            index, self._values.def_blocks.get(key_of(step.results[0]))
+        ).greatest
         return u32.all_ones if greatest > index.type.highest else min(greatest, u32.all_ones)
 
     def tests(self, step: Instruction, base: Reach, end: int = OFFSETS) -> Tests:

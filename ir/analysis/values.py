@@ -85,9 +85,9 @@ class Values(metaclass=PerProgram):
     def __init__(self, program: Program) -> None:
         self.graph = graph = flow_graph(program.blocks)
         self.definitions: dict[int, Instruction | None] = {}  # None for a block parameter
-        self.homes: dict[int, int] = {}  # the block of a value's definition
+        self.def_blocks: dict[int, int] = {}  # the block of a value's definition
         self.reads: dict[int, int] = {}
-        self.leaves_home: set[int] = set()  # the values that another block reads
+        self.read_elsewhere: set[int] = set()  # the values that another block reads
         self.modified: set[int] = set()  # what is read with negate or absolute
         self.memory: set[int] = set()  # what is not a lane variable
         self.predicated: set[int] = set()  # what is written under a predicate
@@ -170,11 +170,11 @@ class Values(metaclass=PerProgram):
         for operand in operands:
             if type(operand) is not Imm and (key := self._key(operand, plain)) != NO_KEY:
                 self.reads[key] = self.reads.get(key, 0) + 1
-                home = self.homes.get(key)
-                if home != block:
-                    self.leaves_home.add(key)
-                    if home is None or not (
-                        self.graph.dominates(home, block) or self.graph.rank[block] < 0
+                def_block = self.def_blocks.get(key)
+                if def_block != block:
+                    self.read_elsewhere.add(key)
+                    if def_block is None or not (
+                        self.graph.dominates(def_block, block) or self.graph.rank[block] < 0
                     ):
                         self._spoilt.add(key)
 
@@ -185,7 +185,7 @@ class Values(metaclass=PerProgram):
             if (key := self._key(operand, plain)) != NO_KEY:
                 if key in self.definitions or self.graph.rank[block] < 0:
                     self._spoilt.add(key)
-                self.definitions[key], self.homes[key] = writer, block
+                self.definitions[key], self.def_blocks[key] = writer, block
 
 
 def liveness_of(blocks: Sequence[Block], wanted: Container[int]) -> Liveness:

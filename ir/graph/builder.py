@@ -218,7 +218,7 @@ class GraphBuilder(ExpressionBuilder):
 
     @contextlib.contextmanager
     def _step(self) -> Iterator[None]:
-        """Also takes back a failed call's reads, so that an array can be used either way."""
+        """Wraps one call. If it fails, its reads are undone, so an array can be used either way."""
         count = len(self._read_order)
         try:
             with super()._step():

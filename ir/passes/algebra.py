@@ -47,7 +47,7 @@ class Folder(Walk):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self.steps: dict[int, Instruction] = {}  # what now gives each value from stable sources
-        self.homes = dict(self.values.homes)
+        self.def_blocks = dict(self.values.def_blocks)
         self.reads = dict(self.values.reads)  # it guides choices, and need not be exact
         self.scalings: dict[tuple[int, int, int], int] = {}  # the block that has each product
 
@@ -72,11 +72,11 @@ class Folder(Walk):
         return self.reads.get(key_of(operand), 1) <= 1
 
     def is_here(self, operand: Operand) -> bool:
-        return self.homes.get(key_of(operand)) == self.block
+        return self.def_blocks.get(key_of(operand)) == self.block
 
     def is_in_this_loop(self, operand: Operand) -> bool:
         head = self._loop_heads[self.block]
-        return head is None or self.graph.dominates(head, self.homes.get(key_of(operand), 0))
+        return head is None or self.graph.dominates(head, self.def_blocks.get(key_of(operand), 0))
 
     @functools.cached_property
     def _loop_heads(self) -> list[int | None]:
@@ -89,7 +89,7 @@ class Folder(Walk):
         """A new value, folded in its turn. Registers are seen as `type`, as are Python numbers."""
         result = self.register(type, self.width)
         operands = [Imm.of(s, type) if isinstance(s, int) else seen_as(s, type) for s in sources]
-        self.homes[result.index] = self.block
+        self.def_blocks[result.index] = self.block
         self.visit(
             Instruction(OPCODES[name], [result], operands, self.width, location=self.location)
         )

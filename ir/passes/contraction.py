@@ -67,7 +67,10 @@ class _Contraction(Editor):
                 break
             if any(item.type is not result.type for item in (*typed(step.results), *sources)):
                 break
-            if innermost[values.homes[spent[-1]]] != innermost[values.homes[key_of(result)]]:
+            if (
+                innermost[values.def_blocks[spent[-1]]]
+                != innermost[values.def_blocks[key_of(result)]]
+            ):
                 break  # it would hold two registers through a loop, and save nothing
             if step.opcode is opcodes.MUL:
                 usable = step.contract and is_bare(step) and all(map(values.is_stable, sources))

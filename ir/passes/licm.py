@@ -27,7 +27,7 @@ class _Hoister:
         self.graph = self.values.graph
         self.loops = loops_of(self.graph)
         self.code = [list(block.instructions) for block in program.blocks]
-        self.homes = dict(self.values.homes)
+        self.def_blocks = dict(self.values.def_blocks)
         self._read_only = read_only_memory(program)
 
     def run(self) -> Program:
@@ -70,7 +70,7 @@ class _Hoister:
                     growth = sizes[key] - sum(sizes.get(key_of(s), 0) for s in last_reads)
                     if growth <= 0 or peak + growth <= budget:
                         peak += growth
-                        self.homes[key] = above
+                        self.def_blocks[key] = above
                         self.code[above].append(step)
                         continue
                 kept.append(step)
@@ -83,9 +83,9 @@ class _Hoister:
         if not (isinstance(step.results[0], VReg) and self.values.is_value(step.results[0])):
             return False
         for source in step.sources:
-            home = self.homes.get(key_of(source))
+            def_block = self.def_blocks.get(key_of(source))
             if not self.values.is_stable(source) or (
-                home is not None and self.graph.dominates(head, home)
+                def_block is not None and self.graph.dominates(head, def_block)
             ):
                 return False
         return True

@@ -121,7 +121,7 @@ class _Round(Editor):
         target = self._named[onward.target]
         if target.heads_loop and isinstance(node.terminator, Branch):
             return edge  # it costs nothing, and is the place for what leaves the loop
-        if not self.values.leaves_home.isdisjoint(given):
+        if not self.values.read_elsewhere.isdisjoint(given):
             return edge
 
         def passed(operand: Operand) -> Operand:

@@ -74,7 +74,7 @@ class Divergence:
 
     @functools.cached_property
     def runs_after(self) -> list[list[int]]:
-        """For each block, those that the thread may have run just before it."""
+        """The blocks that the thread may have run just before each block."""
         earlier: list[list[int]] = [[] for _ in self.waiting]
         for block in self.reachable:
             targets, following = self._targets[block], self.waiting[block]

@@ -222,7 +222,7 @@ class _Solver:
         return [self._demands[number] for number in members(bits)]
 
     def _touched(self, block: int, bits: int) -> int:
-        """Those of the demands whose place or value the block writes."""
+        """The demands in `bits` whose place or value the block writes."""
         places, values = self._written[block]
         touched = 0
         for place in places:

@@ -66,7 +66,7 @@ class Offsets:
 
     @functools.cached_property
     def _readers(self) -> dict[int, list[Operand]]:
-        """By base, the results of the `index` instructions that start from it."""
+        """The results of the `index` instructions that start from each base."""
         readers = defaultdict(list)
         for step in self.e.program.instructions():
             if step.opcode is INDEX:

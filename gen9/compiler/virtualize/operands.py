@@ -32,7 +32,7 @@ _Value = TypeVar("_Value")
 
 
 def in_write_order(writes: Iterable[tuple[Operand, _Value]]) -> list[tuple[Operand, _Value]]:
-    """With a0 last, since an indirect result takes its address before any result is written."""
+    """Puts a0's write last, since an indirect result takes its address before any write."""
     return sorted(writes, key=lambda w: isinstance(w[0], Arf) and w[0].name is ArfName.a0)
 
 

@@ -29,8 +29,8 @@ def choose_plan(kernel: Kernel, may_coarsen: bool) -> ThreadPlan:
     if not plan.barriers:
         return plan
     wide = widen_threads(kernel, plan.lanes)
-    serial = run_passes(wide, Stage.SERIAL)
-    return plan if serial is wide else ThreadPlan(serial, plan.lanes)
+    joined = run_passes(wide, Stage.BARRIERS)
+    return plan if joined is wide else ThreadPlan(joined, plan.lanes)
 
 
 def _coarsen(kernel: Kernel) -> ThreadPlan | None:

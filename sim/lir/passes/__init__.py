@@ -24,7 +24,7 @@ class Stage(enum.Flag):
 
     EXACT = enum.auto()  # the step limit is still passed at the same place as on the interpreter
     FAST = enum.auto()  # in place of `EXACT`, where that need not be so
-    SERIAL = enum.auto()  # after `FAST` and `widen_threads`, for a kernel with barriers
+    BARRIERS = enum.auto()  # after `FAST` and `widen_threads`, for a kernel with barriers
 
 
 class Pass(NamedTuple):
@@ -40,13 +40,13 @@ PASSES = (
     Pass(convert_ifs, Stage.FAST),
     Pass(pool_constant_tables, Stage.EXACT | Stage.FAST),
     # A small workgroup becomes one thread, whose branches and addresses are then mostly constant.
-    Pass(eliminate_barriers, Stage.SERIAL),
-    Pass(straighten_fixed_branches, Stage.SERIAL),
-    Pass(merge_blocks, Stage.SERIAL),
-    Pass(unroll_loops, Stage.SERIAL),
-    Pass(merge_blocks, Stage.SERIAL),
-    Pass(promote_shared_memory, Stage.SERIAL),
-    Pass(hoist_step_counts, Stage.FAST | Stage.SERIAL),
+    Pass(eliminate_barriers, Stage.BARRIERS),
+    Pass(straighten_fixed_branches, Stage.BARRIERS),
+    Pass(merge_blocks, Stage.BARRIERS),
+    Pass(unroll_loops, Stage.BARRIERS),
+    Pass(merge_blocks, Stage.BARRIERS),
+    Pass(promote_shared_memory, Stage.BARRIERS),
+    Pass(hoist_step_counts, Stage.FAST | Stage.BARRIERS),
 )
 
 

@@ -72,7 +72,7 @@ class Call(NamedTuple):
 
 @attrs.frozen(kw_only=True)
 class Stop:
-    """Where a run stands: before `instruction`, or at it after a fault. At its end, nowhere."""
+    """A pause before `instruction`, or at it after a fault. A run that has ended has no place."""
 
     reason: Reason
     location: ir.Location | None = None

@@ -1,4 +1,4 @@
-"""Fusion drops instructions, and changes no bit of a result."""
+"""Modifier folding drops instructions, and changes no bit of a result."""
 
 import numpy as np
 import pytest

@@ -67,7 +67,7 @@ def _guarded_run(offsets: Vec) -> _LinearOffsets | None:
 
 
 def _run(value: Vec, compared: _LinearOffsets | None, depth: int) -> _LinearOffsets | None:
-    """Follows a value's definitions to a run.
+    """Follows a value's definitions, to write it as a linear function of some indices.
 
     `compared` is the index that an outer select tested.
     """

@@ -106,7 +106,7 @@ class ShadowMemory:
         return Space(space.kind, start, space.size, "masks")
 
     def _dwords(self, op: Op, space: Space) -> tuple[Space, list[Value]]:
-        """Where an access's origins lie."""
+        """The space and the offsets that hold the origins of an access's unset bits."""
         skew, offsets = space.start % _DWORD, op.args[0]
         start = space.start - skew + _ORIGINS * self._strides[space.kind]
         size = skew + space.size

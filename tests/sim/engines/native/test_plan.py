@@ -33,7 +33,7 @@ def test_only_a_value_that_outlives_a_divergent_loop_is_blended():
     assert len(plan_of(body).blended) == 1
 
 
-def test_threads_fuse_unless_the_width_can_show():
+def test_threads_are_coarsened_unless_the_width_can_show():
     def plain(k, out):
         out[k.global_id(0)] = 1
 
@@ -46,7 +46,7 @@ def test_threads_fuse_unless_the_width_can_show():
     assert [plan_of(body).lanes for body in (plain, by_lane, ticket)] == [32, 8, 8]
 
 
-def test_a_narrow_workgroup_fuses_its_rows_unless_that_scatters_a_loop():
+def test_a_narrow_workgroup_joins_its_rows_unless_that_scatters_a_loop():
     def counting(k, out):
         total = k.var(0, ir.u32)
         with k.range(out.length) as j:

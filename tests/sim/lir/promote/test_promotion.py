@@ -101,7 +101,7 @@ def test_subgroup_operations_keep_their_threads():
 
 
 def test_a_binary_that_may_count_on_lockstep_keeps_its_threads():
-    # Each thread reads what the one before it wrote, which a fused thread would not have yet.
+    # Each thread reads what the one before it wrote, which coarsening would run too late.
     binary = compiled("b[i + 8] = b[i] + a[i];")
     a = np.ones(64, np.uint32)
     assert native(binary, a, 72)[-1] < 8
