@@ -261,30 +261,30 @@ def _dataflow_faults(graph: Graph) -> Iterator[Fault]:
         *((at, place, tensor) for at, (place, node) in enumerate(nodes) for tensor in node.inputs),
         *((len(nodes), _place(graph, "write of", w.value), w.value) for w in graph.writes),
     ]
-    makers: dict[int, tuple[int, GraphSite, Tensor]] = {}
+    defs: dict[int, tuple[int, GraphSite, Tensor]] = {}
     for at, place, tensor in results:
-        if tensor.id in makers:
+        if tensor.id in defs:
             yield (
                 place,
                 GraphCode.TensorDefinedTwice,
-                f"{makers[tensor.id][1].part} made {tensor} already",
+                f"{defs[tensor.id][1].part} made {tensor} already",
             )
         else:
-            makers[tensor.id] = at, place, tensor
+            defs[tensor.id] = at, place, tensor
 
     sources: dict[int, list[int]] = {}  # the nodes that each node waits for
     early: list[Fault] = []
     for at, place, tensor in uses:
-        if tensor.id not in makers:
+        if tensor.id not in defs:
             yield place, GraphCode.UndefinedTensor, f"nothing in this graph makes {tensor}"
             continue
-        made_at, maker, made = makers[tensor.id]
+        made_at, definer, made = defs[tensor.id]
         sources.setdefault(at, []).append(made_at)
         if tensor.type != made.type:
-            text = f"{tensor} is used as {tensor.type}, but {maker.part} made it as {made.type}"
+            text = f"{tensor} is used as {tensor.type}, but {definer.part} made it as {made.type}"
             yield place, GraphCode.TensorTypeChanged, text
         if made_at >= at:
-            text = f"{tensor} is not made until {maker.part}; put that node first"
+            text = f"{tensor} is not made until {definer.part}; put that node first"
             early.append((place, GraphCode.TensorUsedBeforeDefinition, text))
     # With a cycle, no other order would help.
     if early and (cycle := _cycle(sources)):

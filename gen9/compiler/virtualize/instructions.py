@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any
 
 import attrs
 
@@ -192,7 +191,7 @@ class _Rewriter:
         )
 
 
-def _sources(instruction: Instruction, operands: FrameOperands) -> list[Any]:
+def _sources(instruction: Instruction, operands: FrameOperands) -> list[Operand]:
     return [s if isinstance(s, Format) else operands.read(s) for s in instruction.sources]
 
 

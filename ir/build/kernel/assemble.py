@@ -48,7 +48,7 @@ class _Assembler(Builder):
     def __init__(self, width: int, contract: bool) -> None:
         self._contracting = (opcodes.ADD, opcodes.SUB, opcodes.MUL) if contract else ()
         self._at: Location | None = None
-        self._homes: dict[Cell, VReg | VFlag] = {}
+        self._assigned: dict[Cell, VReg | VFlag] = {}
         super().__init__(width=width)
 
     def _here(self) -> Location | None:
@@ -120,18 +120,18 @@ class _Assembler(Builder):
         if not isinstance(source, Use):
             return source
         cell = source.cell
-        home = self._homes.get(cell)
-        if home is None:
+        assigned = self._assigned.get(cell)
+        if assigned is None:
             self._at = cell.location
-            home = self._homes[cell] = (
+            assigned = self._assigned[cell] = (
                 self.add_register(cell.type, cell.name)
                 if isinstance(cell.type, Type)
                 else self.add_flag()
             )
         if source.type is cell.type and not source.negate and not source.absolute:
-            return home
+            return assigned
         assert isinstance(source.type, Type)
-        return VReg(home.index, source.type, negate=source.negate, absolute=source.absolute)
+        return VReg(assigned.index, source.type, negate=source.negate, absolute=source.absolute)
 
 
 def _fuse_copies(steps: Sequence[Step]) -> Iterator[Step]:

@@ -241,9 +241,9 @@ class Variable(Value):
 
 def new_variable(draft: Draft, initial: object, type: ValueType, name: str = "") -> Variable:
     location = caller_location()
-    source, home = read(draft, initial, type), fresh(type, location, name, once=False)
-    draft.emit(arithmetic.copy_opcode(type), (home,), (source,), location)
-    return Variable(draft, type, home, draft.scope)
+    source, storage = read(draft, initial, type), fresh(type, location, name, once=False)
+    draft.emit(arithmetic.copy_opcode(type), (storage,), (source,), location)
+    return Variable(draft, type, storage, draft.scope)
 
 
 class UniformValue(Value):
@@ -259,7 +259,9 @@ class UniformValue(Value):
     def _read(self) -> Source:
         routine, symbol = self._draft.routine, self._symbol
         if symbol not in routine.uniforms:
-            home = fresh(self.type, self._location, symbol.name)
-            routine.nodes[0].steps.append(Step(opcodes.UNIFORM, (home,), (symbol,), self._location))
-            routine.uniforms[symbol] = home.cell
+            storage = fresh(self.type, self._location, symbol.name)
+            routine.nodes[0].steps.append(
+                Step(opcodes.UNIFORM, (storage,), (symbol,), self._location)
+            )
+            routine.uniforms[symbol] = storage.cell
         return Use(routine.uniforms[symbol], self.type)

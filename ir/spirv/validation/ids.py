@@ -141,21 +141,21 @@ class _Checker:
         self._global_types: set[int] = set()
         self._global_values: set[int] = set()
         self._block_values: set[int] = set()
-        self._home: tuple[Body, int] | None = None
+        self._current_block: tuple[Body, int] | None = None
         # The body and block of each instruction that is in one, by offset.
-        self._homes: dict[int, tuple[Body, int]] = {}
+        self._block_of: dict[int, tuple[Body, int]] = {}
         for body in bodies:
-            self._homes.update((inst.offset, (body, 0)) for inst in body.parameters)
+            self._block_of.update((inst.offset, (body, 0)) for inst in body.parameters)
             for index, block in enumerate(body.blocks):
-                home = body, index
-                self._homes.update((inst.offset, home) for inst in block.instructions)
+                owner = body, index
+                self._block_of.update((inst.offset, owner) for inst in block.instructions)
                 if block.label is not body.head:
-                    self._homes[block.label.offset] = home
+                    self._block_of[block.label.offset] = owner
 
     def check(self, inst: Inst) -> None:
         """Checks one instruction. It must be given the module's instructions in order."""
-        if (home := self._homes.get(inst.offset)) is not self._home:
-            self._home, self._block_values = home, set()
+        if (owner := self._block_of.get(inst.offset)) is not self._current_block:
+            self._current_block, self._block_values = owner, set()
         if inst.type_id and inst.type_id not in self._global_types:
             self._check_use(inst, inst.type_id, N.TYPE)
         if inst.name in _TAKE_MORE_THAN_VALUES:
@@ -171,7 +171,7 @@ class _Checker:
             self._forward_pointers.add(inst.operands[0])
 
     def _note_definition(self, inst: Inst) -> None:
-        if inst.offset in self._homes:
+        if inst.offset in self._block_of:
             if is_value(inst):
                 self._block_values.add(inst.result_id)
         elif is_value(inst):
@@ -182,7 +182,7 @@ class _Checker:
     def _uses(self, inst: Inst) -> Iterator[tuple[int, Need]]:
         name, ids = inst.name, self._ids(inst)
         if name == "Phi":
-            body, block = self._homes[inst.offset]
+            body, block = self._block_of[inst.offset]
             body.phis.append((block, inst))
             return zip(ids, (N.LATER_VALUE, N.LABEL) * len(ids), strict=False)
         needs = _NEEDS.get(name, (N.VALUE,))
@@ -221,7 +221,7 @@ class _Checker:
         elif definition.offset >= user.offset and not self._may_be_later(user, definition, need):
             where = f"is not defined until word {definition.offset}"
             context.report(user, SpirvCode.IdUsedBeforeDefinition, f"{context.show(id_)} {where}")
-        elif need is not N.ANYTHING and definition.offset in self._homes:
+        elif need is not N.ANYTHING and definition.offset in self._block_of:
             self._check_reach(user, definition, need)
 
     def _may_be_later(self, user: Inst, definition: Inst, need: Need) -> bool:
@@ -244,8 +244,8 @@ class _Checker:
 
     def _check_reach(self, user: Inst, definition: Inst, need: Need) -> None:
         context, id_ = self._context, definition.result_id
-        body, defined_in = self._homes[definition.offset]
-        user_body, used_in = self._homes.get(user.offset, (None, 0))
+        body, defined_in = self._block_of[definition.offset]
+        user_body, used_in = self._block_of.get(user.offset, (None, 0))
         if user_body is not body:
             message = f"{context.show(id_)} belongs to {context.show(body.head.result_id)}"
             context.report(

@@ -74,12 +74,12 @@ def _write_flags(opcode: Opcode, form: str, sheet: Sheet) -> None:
     inputs = [sheet.rng.random(sheet.rows) < 0.5 for _ in opcode.sources]
     if form == "uniform":
         inputs = [(sheet.group_of_row >> n) % 2 == 1 for n in range(len(inputs))]
-    homes: list[Flag | None] = [None, None]
+    physical_flags: list[Flag | None] = [None, None]
     if form == "physical":
-        homes = [ir.PhysicalFlag(0), ir.PhysicalFlag(1, int(sheet.width < 32))]
+        physical_flags = [ir.PhysicalFlag(0), ir.PhysicalFlag(1, int(sheet.width < 32))]
     operands: list[Operand] = [
-        sheet.flag(bits, uniform=form == "uniform", into=home)
-        for bits, home in zip(inputs, homes, strict=False)
+        sheet.flag(bits, uniform=form == "uniform", into=physical)
+        for bits, physical in zip(inputs, physical_flags, strict=False)
     ]
     enabled = sheet.some_rows() if form == "masked" else np.ones(sheet.rows, bool)
     for value in (False, True) if form == "constant" else (None,):

@@ -143,22 +143,24 @@ def _operand(
     draft: ProgramDraft, type: Type, lanes: _Lanes, *, writes: bool = False
 ) -> Register | ir.Imm:
     choices, pool = draft.choices, _pool(draft)
-    home = choices.pick(("pool", "variable", "pool", "accumulator", "pool", "indirect", "special"))
+    storage = choices.pick(
+        ("pool", "variable", "pool", "accumulator", "pool", "indirect", "special")
+    )
     size = lanes.exec_size * type.size
     # Only the pool's bytes are kept free of NaN payloads, so other variables are integers.
-    if home == "variable" and type.is_integer:
+    if storage == "variable" and type.is_integer:
         variable = draft.reassigned(type) if writes else draft.register(type)
         region, offset = _choose_region(draft, type, lanes, draft.width * type.size, writes=writes)
         if offset + _extent(region, type, lanes) <= 2 * GRF_BYTES or not _mixes_types(draft):
             return variable.view(offset=offset, region=region)
-    if home == "accumulator" and size <= 2 * GRF_BYTES:
+    if storage == "accumulator" and size <= 2 * GRF_BYTES:
         return ir.Arf(ir.ArfName.acc0, type)
-    if home == "indirect" and isinstance(pool, ir.Grf):
+    if storage == "indirect" and isinstance(pool, ir.Grf):
         return _indirect(draft, type, lanes, writes=writes)
-    if home == "special" and type.is_integer and type.size <= 4 and (size <= 4 or not writes):
+    if storage == "special" and type.is_integer and type.size <= 4 and (size <= 4 or not writes):
         names = (ir.ArfName.f0, ir.ArfName.f1, *[ir.ArfName.ce0] * (not writes))
         return ir.Arf(choices.pick(names), type, region=PACKED if writes else SCALAR)
-    if home == "special" and not writes:
+    if storage == "special" and not writes:
         return draft.constant(type)
     region, offset = _choose_region(draft, type, lanes, _POOL_BYTES, writes=writes)
     return _at(pool, type, offset).view(region=region)
