@@ -114,16 +114,24 @@ def residency(
         raise TimingError(
             f"shared_bytes is {shared_bytes}; a workgroup can have 0 to {constants.SHARED_BYTES}"
         )
-    room = {"workgroup size": slots // threads}
-    if shared_bytes:
-        allotted = max(1 << (shared_bytes - 1).bit_length(), constants.LEAST_SHARED_BYTES)
-        room["shared memory"] = constants.SHARED_BYTES // allotted
-    if has_barrier(binary):
-        room["barriers"] = constants.BARRIERS
+    room = room_in_subslice(threads, shared_bytes, has_barrier(binary), device)
     limit = min(room, key=room.__getitem__)
     subslices = device.slices * device.subslices_per_slice
     full = room[limit] * threads == slots
     return Residency(threads, room[limit], subslices, "nothing" if full else limit)
+
+
+def room_in_subslice(
+    threads: int, shared_bytes: int, uses_barrier: bool, device: ir.DeviceInfo
+) -> dict[str, int]:
+    """How many workgroups of so many threads a subslice has room for, by what each one needs."""
+    room = {"workgroup size": device.eus_per_subslice * device.threads_per_eu // threads}
+    if shared_bytes:
+        allotted = max(1 << (shared_bytes - 1).bit_length(), constants.LEAST_SHARED_BYTES)
+        room["shared memory"] = constants.SHARED_BYTES // allotted
+    if uses_barrier:
+        room["barriers"] = constants.BARRIERS
+    return room
 
 
 def has_barrier(binary: Binary) -> bool:

@@ -36,6 +36,7 @@ from sim.cli.kernels import (
 from sim.errors import ArgumentError, MemoryFor
 from sim.runtime.binding.buffers import Array
 from sim.runtime.prepared import prepare
+from sim.runtime.schedules import MOST_SEED
 from sim.testing.case import read_comments
 from sim.tools.arguments import Kernel, buffer_types, resolve_names
 
@@ -88,6 +89,14 @@ def _grid(_context: click.Context, _option: click.Parameter, text: str | None) -
         return [int(count) for count in text.replace("x", ",").split(",")]
     except ValueError:
         raise click.BadParameter(f"{text!r} is not a grid; write 16, or 16,8,2") from None
+
+
+schedule_option = click.option(
+    "--schedule",
+    type=click.IntRange(0, MOST_SEED),
+    metavar="SEED",
+    help="Interleave threads and workgroups as this seed picks.",
+)
 
 
 def launch_options(verb: Callable[..., None]) -> Callable[..., None]:

@@ -25,6 +25,7 @@ from sim.cli.launching import (
     parse_named_pairs,
     parse_pairs,
     read_file,
+    schedule_option,
 )
 from sim.cli.output import catching_warnings, holding_lines, printed_field
 from sim.errors import ArgumentError
@@ -44,6 +45,7 @@ from sim.tools.arguments import buffer_types
     help="The engine; by default, auto.",
 )
 @click.option("--threads", type=click.IntRange(min=1), help="Host threads; by default, all cores.")
+@schedule_option
 @click.option("--constant", multiple=True, metavar="ID=FILE", help="A graph constant's data.")
 @json_option
 def run(
@@ -51,6 +53,7 @@ def run(
     save: tuple[str, ...],
     engine: Literal["auto", "native", "interpreter"],
     threads: int | None,
+    schedule: int | None,
     constant: tuple[str, ...],
     as_json: bool,
 ) -> None:
@@ -74,6 +77,8 @@ def run(
         from sim.cli import graphs  # only those who run a graph pay for importing it
         from sim.tools.graphs.interface import ports_of
 
+        if schedule is not None:
+            raise click.UsageError(f"--schedule is for kernels, and {launch.kernel} is a graph")
         graph = graphs.read_graph(source, launch, constant)
         inputs, outputs = ports_of(graph, launch.shader.entry)
         values = graphs.read_inputs(inputs, launch.arguments)
@@ -97,7 +102,13 @@ def run(
         targets = list(_saved_buffers(program, save, values))
         with catching_warnings() as caught, holding_lines(as_json):
             running.run(
-                program, values, call.groups, engine=engine, threads=threads, **call.keywords
+                program,
+                values,
+                call.groups,
+                engine=engine,
+                threads=threads,
+                schedule=schedule,
+                **call.keywords,
             )
         written = {name: values[name] for name in _written(program) if name in values}
     files.write_all([(path, as_npy(values[name])) for name, path in targets])

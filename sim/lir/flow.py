@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 from ir.analysis.liveness import BlockUse, Liveness
 from sim.lir import opcodes as lir
@@ -66,23 +67,54 @@ def compact_blocks(blocks: Sequence[Block | None]) -> list[Block]:
     return [retarget(block, moved.__getitem__) for block in kept.values()]
 
 
+class Segments(NamedTuple):
+    """Blocks that have been split wherever a thread may let another run."""
+
+    blocks: list[Block]
+    barriers: dict[int, int]  # each barrier's origin, by the block before it
+    yields: set[int]  # the blocks that end in a yield
+
+
 def split_at_barriers(blocks: Sequence[Block]) -> tuple[list[Block], dict[int, int]]:
     """Ends a block at each barrier. Also gives each barrier's origin, by the block before it."""
+    return split_into_segments(blocks, ())[:2]
+
+
+def split_into_segments(blocks: Sequence[Block], yielding: Collection[int]) -> Segments:
+    """Ends a block at each barrier, and on both sides of the ops of each `yielding` origin."""
+    marked = [_mark_yields(block.ops, yielding) if yielding else block.ops for block in blocks]
     starts, total = [], 0
-    for block in blocks:
+    for items in marked:
         starts.append(total)
-        total += 1 + sum(op.opcode is lir.BARRIER for op in block.ops)
-    pieces: list[Block] = []
-    barriers: dict[int, int] = {}
-    for block in blocks:
+        total += 1 + sum(op is None or op.opcode is lir.BARRIER for op in items)
+    pieces, barriers, yields = segments = Segments([], {}, set())
+    for block, items in zip(blocks, marked, strict=True):
         ops: list[Op] = []
         steps = block.steps
-        for op in block.ops:
-            if op.opcode is not lir.BARRIER:
+        for op in items:
+            if op is None:
+                yields.add(len(pieces))
+            elif op.opcode is lir.BARRIER:
+                barriers[len(pieces)] = op.origin
+            else:
                 ops.append(op)
                 continue
-            barriers[len(pieces)] = op.origin
-            pieces.append(Block(tuple(ops), steps, Exit.JUMP, op.origin, len(pieces) + 1))
+            origin = (op or block).origin
+            pieces.append(Block(tuple(ops), steps, Exit.JUMP, origin, len(pieces) + 1))
             ops, steps = [], 0
         pieces.append(retarget(block, starts.__getitem__)._replace(ops=tuple(ops), steps=steps))
-    return pieces, barriers
+    return segments
+
+
+def _mark_yields(ops: Sequence[Op], yielding: Collection[int]) -> Sequence[Op | None]:
+    """The ops, with None before the first and after the last of each origin that yields here."""
+    here = {op.origin for op in ops if op.opcode.is_access or op.opcode is lir.FENCE}
+    places = [(op.origin, n) for n, op in enumerate(ops) if op.origin in here]
+    firsts, lasts = dict(reversed(places)), dict(places)
+    marked: list[Op | None] = []
+    for n, op in enumerate(ops):
+        yields = op.origin in yielding
+        marked += [None] * (yields and firsts.get(op.origin) == n)
+        marked.append(op)
+        marked += [None] * (yields and lasts.get(op.origin) == n)
+    return marked

@@ -14,7 +14,7 @@ import numpy as np
 from sim.engines.abi import Words
 from sim.engines.interpreter import loader
 from sim.engines.interpreter.bytecode import Site, Word, stored_type
-from sim.engines.interpreter.executable import InterpretedKernel, Worker
+from sim.engines.interpreter.executable import Interleaving, InterpretedKernel, Worker
 from sim.lir.code import Kernel, Op
 from sim.runtime.dispatch import dispatch
 from sim.runtime.launch import Launch
@@ -79,16 +79,22 @@ class HookedKernel(InterpretedKernel):
 
     def run(self, launch: Launch, arm: Callable[[Worker], object]) -> Words:
         """Runs a launch, and gives the report. It calls `arm` on each worker before that starts."""
-        return dispatch(_Arming(self, arm), launch, launch.max_steps)
+        return dispatch(_Arming(self, launch.interleaving, arm), launch, launch.max_steps)
 
 
 class _Arming:
     """An `Executable` that arms each worker that it makes."""
 
-    def __init__(self, hooked: HookedKernel, arm: Callable[[Worker], object]) -> None:
-        self._hooked, self._arm = hooked, arm
+    def __init__(
+        self,
+        hooked: HookedKernel,
+        interleaving: Interleaving | None,
+        arm: Callable[[Worker], object],
+    ) -> None:
+        self._kernel, self._packed = hooked.kernel, hooked.packed_for(interleaving)
+        self._interleaving, self._arm = interleaving, arm
 
     def worker(self, control: Words) -> Callable[[Words], None]:
-        worker = Worker(self._hooked.kernel, self._hooked.packed, control)
+        worker = Worker(self._kernel, self._packed, control, self._interleaving)
         self._arm(worker)
         return worker.run

@@ -18,6 +18,7 @@ from sim.runtime.binaries import Grid, as_program, dimensions
 from sim.runtime.binding.buffers import BoundBuffers
 from sim.runtime.binding.names import Arguments
 from sim.runtime.prepared import prepare
+from sim.runtime.schedules import plan_interleaving
 
 DEFAULT_MAX_STEPS = 2_000_000_000
 _MOST_STEPS = _MOST_GROUPS = 2**62
@@ -43,6 +44,7 @@ class Launch:
         max_steps: int | None,
         push_constants: bytes | None,
         workgroup_size: Grid | None,
+        schedule: int | None = None,
     ) -> None:
         args = {} if args is None else args
         self.binary: gen9.Binary | None = None
@@ -65,7 +67,10 @@ class Launch:
         except MemoryError as error:
             what = "the copy of an argument that is not contiguous and aligned"
             raise MemoryFor(what).error(error) from None
-        in_order = count < 2 or self._order_shows()
+        self.interleaving = None
+        if schedule is not None:
+            self.interleaving = plan_interleaving(prepared.kernel, program.device, count, schedule)
+        in_order = count < 2 or schedule is not None or self._order_shows()
         self.workers = 1 if in_order else min(workers or _cores(), count, MOST_THREADS)
 
     def packed_control(self, step_limit: int, chunk: int = 0, unshared: int = 0) -> bytes:

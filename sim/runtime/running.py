@@ -49,6 +49,7 @@ def run(
     max_steps: int | None = None,
     push_constants: bytes | None = None,
     workgroup_size: Grid | None = None,
+    schedule: int | None = None,
 ) -> None:
     """Runs a kernel over a grid of `groups` workgroups. Arrays in `args` are updated in place.
 
@@ -56,12 +57,19 @@ def run(
     kernel, the argument's position. `workgroup_size` is for a binary that leaves it open. `threads`
     is the number of host threads, all cores by default. `max_steps` limits the instructions that
     one workgroup may issue. `push_constants` gives the uniforms that `args` does not, as bytes.
+    `schedule` is a seed that picks one interleaving of threads and workgroups, on the interpreter.
 
     The kernel runs at its own dispatch width; `ir.with_width` gives a program at another.
     """
     if not isinstance(engine, str) or engine not in ENGINES:
         raise ArgumentError(f"engine is {engine!r}; give one of {', '.join(map(repr, ENGINES))}")
-    launch = Launch(kernel, args, groups, threads, max_steps, push_constants, workgroup_size)
+    if schedule is not None:
+        if engine == "native":
+            raise ArgumentError("only the interpreter runs a seeded schedule; leave the engine out")
+        engine = "interpreter"
+    launch = Launch(
+        kernel, args, groups, threads, max_steps, push_constants, workgroup_size, schedule
+    )
     execute(launch, ENGINES[engine])
 
 
@@ -85,7 +93,7 @@ class EngineCache:
 
     def __init__(self) -> None:
         self.interpreted: Executable | None = None
-        self.hooked: HookedKernel | None = None  # if it prints or asserts
+        self.hooked: HookedKernel | None = None  # if it prints, asserts or is interleaved
         self.interpreted_seconds = 0.0
         # By whether threads may be coarsened, and whether a binary counts on lockstep.
         # The JIT owns them, and bounds how many stay loaded.
@@ -141,7 +149,7 @@ def _run_compiled(native: NativeKernel, launch: Launch) -> Words:
 def run_interpreter(launch: Launch) -> Words:
     """Runs a launch on the interpreter, with its prints and asserts."""
     prepared = launch.prepared
-    if not (prepared.prints or prepared.asserts):
+    if not (prepared.prints or prepared.asserts or launch.interleaving):
         return _interpret_silently(launch, launch.max_steps)
     made = engine_cache(prepared)
     if made.hooked is None:

@@ -2,7 +2,8 @@
 
 `packing` turns lane code into the arrays that `bytecode` describes. `schedule` is the numba
 function that runs workgroups, threads and blocks; it leaves the ops of a block to the vector
-`handlers`. `loader` compiles and caches those two, and `executable` gives each worker its memory.
+`handlers`. `interleaving` takes its place for a seeded schedule. `loader` compiles and caches them,
+and `executable` gives each worker its memory.
 """
 
 from sim.engines.interpreter.executable import InterpretedKernel

@@ -43,6 +43,7 @@ class Word(enum.IntEnum):
     # Of the running thread:
     FIRST_INVOCATION = 17
     PRIVATE = 18  # the address of its private memory
+    SLOT = 19  # its workgroup's place among the resident ones; 0 in the default schedule
     COUNT = 24
 
 
@@ -97,13 +98,27 @@ class Ending(enum.IntEnum):
 
     BRANCH = 0  # to `taken` in the lanes that the last op chooses, else to `otherwise`
     BARRIER = 1  # then to `taken`
-    END = 2
-    UNREACHABLE = 3
+    YIELD = 2  # lets other threads run, and then goes to `taken`
+    END = 3
+    UNREACHABLE = 4
+
+
+class Slot(enum.IntEnum):
+    """The int64s of a resident workgroup, in a seeded schedule."""
+
+    GROUP = 0  # its number, or -1 if the slot is free
+    STEPS = 1
+    PACE = 2  # the most turns that its threads take in a row
+    READY = 3  # how many threads can run
+    ARRIVED = 4  # how many wait at a barrier
+    BARRIER = 5  # the origin at which the last of those does
+    LIVE = 6  # down this column are the numbers of the slots that are still drawn
+    THREADS = 7  # the number of each thread, with those that are ready first
 
 
 NO_OPS = -1  # as a segment's `first_op`, which is otherwise a byte offset
 
-# A block, or the part of one up to a barrier. Segments keep the blocks' layout order.
+# A block, or the part of one up to a barrier or a yield. Segments keep the blocks' layout order.
 SEGMENT = np.dtype(
     [(name, np.int64) for name in ("first_op", "steps", "ending", "taken", "otherwise", "origin")]
 )

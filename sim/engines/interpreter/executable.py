@@ -3,17 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sim.engines.abi import READABLE_BYTES, Control, Report, Words
-from sim.engines.interpreter.bytecode import CHUNK_LANES, MAX_LANES, WORD_BYTES, Site, Window, Word
-from sim.engines.interpreter.loader import load_work
+from sim.engines.interpreter.bytecode import (
+    CHUNK_LANES,
+    MAX_LANES,
+    WORD_BYTES,
+    Site,
+    Slot,
+    Window,
+    Word,
+)
+from sim.engines.interpreter.loader import load_interleave, load_work
 from sim.engines.interpreter.packing import Packed, pack
 from sim.errors import MemoryFor
 from sim.lir.code import SHARED_ADDRESS_BITS, Kernel, Space, SpaceKind, Var
 
 _CACHE_LINE_BYTES = 64
+
+
+class Interleaving(NamedTuple):
+    """A seeded schedule of one kernel."""
+
+    seed: int
+    slots: int  # how many workgroups are resident at once
+    yielding: frozenset[int]  # the origins around which threads take turns
 
 
 class InterpretedKernel:
@@ -24,42 +42,92 @@ class InterpretedKernel:
     """
 
     def __init__(self, kernel: Kernel, kept: Iterable[Var] = ()) -> None:
-        self.kernel, self.packed = kernel, pack(kernel, kept)
+        self._kept = tuple(kept)
+        self.kernel, self.packed = kernel, pack(kernel, self._kept)
+        self._with_yields = {frozenset[int](): self.packed}
         load_work()
+
+    def packed_for(self, interleaving: Interleaving | None) -> Packed:
+        """The bytecode for a schedule. For None, the default one, that is `packed`."""
+        if interleaving is None:
+            return self.packed
+        load_interleave()
+        if (yielding := interleaving.yielding) not in self._with_yields:
+            self._with_yields[yielding] = pack(self.kernel, self._kept, yielding)
+        return self._with_yields[yielding]
 
     def worker(self, control: Words) -> Callable[[Words], None]:
         return Worker(self.kernel, self.packed, control).run
 
 
 class Worker:
-    """The arrays of one host thread, as `schedule` describes them."""
+    """The arrays of one host thread, as `schedule` describes them.
 
-    def __init__(self, kernel: Kernel, packed: Packed, control: Words) -> None:
+    `waiting`, `states`, `private` and `shared` show the workgroup that is running.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        packed: Packed,
+        control: Words,
+        interleaving: Interleaving | None = None,
+    ) -> None:
         self.kernel, self.packed, self.control = kernel, packed, control
         self.is_abandoned = False
-        kept_threads = kernel.threads if packed.has_barriers else 1
+        self.interleaving = interleaving
+        self.slots = interleaving.slots if interleaving else 1
+        threads = self.slots * kernel.threads
+        kept_threads = threads if packed.has_barriers or interleaving else 1
         private_bytes = kernel.private_bytes * kernel.private_channels
         # Lanes that only fill up a chunk read past the last channel.
         overrun = CHUNK_LANES * kernel.private_bytes + READABLE_BYTES
         what = "a workgroup's registers"
         try:  # which costs a small run nothing
-            self.waiting = np.empty((kernel.threads, 1 + MAX_LANES), np.int64)
-            self.states = np.empty((kept_threads, packed.state_bytes), np.uint8)
+            self._waiting = np.empty((threads, 1 + MAX_LANES), np.int64)
+            self._states = np.empty((kept_threads, packed.state_bytes), np.uint8)
             what = "a workgroup's private memory"
             private = np.empty(kept_threads * private_bytes + overrun, np.uint8)[:-overrun]
             what = "a workgroup's shared memory"
             self.shared = np.empty(kernel.shared_bytes, np.uint8)
+            if interleaving:
+                self._saved = np.empty((self.slots, kernel.shared_bytes), np.uint8)
+                self._slots = np.zeros((self.slots, Slot.THREADS + kernel.threads), np.int64)
             what = "a thread's registers and constants"
             self.frame = self._frame(control, self.shared.ctypes.data)
         except MemoryError as error:
             raise MemoryFor(what).error(error) from None
-        self.private = private.reshape(kept_threads, private_bytes)
+        self._private = private.reshape(kept_threads, private_bytes)
+
+    @property
+    def slot(self) -> int:
+        """The slot of the workgroup that is running."""
+        return int(self.frame[Word.SLOT])
+
+    @property
+    def waiting(self) -> Words:
+        return self._waiting[self._rows(self.slot)]
+
+    @property
+    def states(self) -> NDArray[np.uint8]:
+        return self._states[self._rows(self.slot)]
+
+    @property
+    def private(self) -> NDArray[np.uint8]:
+        return self._private[self._rows(self.slot)]
+
+    def _rows(self, slot: int) -> slice:
+        return slice(slot * self.kernel.threads, (slot + 1) * self.kernel.threads)
 
     def run(self, report: Words) -> None:
         """Runs workgroups until none is left, and fills in the report."""
         packed, frame = self.packed, self.frame
-        memory = self.waiting, self.states, self.private, self.shared
-        load_work()(self.control, report, packed.segments, packed.ops, frame, *memory)
+        memory = frame, self._waiting, self._states, self._private, self.shared
+        if self.interleaving:
+            own = self._saved, self._slots, np.array([self.interleaving.seed], np.uint64)
+            load_interleave()(self.control, report, packed.segments, packed.ops, *memory, *own)
+        else:
+            load_work()(self.control, report, packed.segments, packed.ops, *memory)
         report[Report.OUT_OF_BOUNDS] = frame[Word.OUT_OF_BOUNDS] or report[Report.OUT_OF_BOUNDS]
 
     def site(self, number: int) -> Words:

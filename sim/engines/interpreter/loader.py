@@ -30,6 +30,7 @@ from sim.errors import MemoryFor
 
 _loaded: dict[str, compat.LoadedFunction] = {}  # by the module that gave each
 _SCHEDULE = "sim.engines.interpreter.schedule"
+_INTERLEAVING = "sim.engines.interpreter.interleaving"
 # What decides the interpreter's code, and any hook's.
 _SOURCES = (
     "ir/addresses.py",
@@ -66,6 +67,11 @@ def is_ready() -> bool:
 def load_work() -> Callable[..., None]:
     """Loads `schedule.work` as machine code. It does not check its arguments' types."""
     return load(_SCHEDULE, "interpreter").call
+
+
+def load_interleave() -> Callable[..., None]:
+    """Loads `interleaving.interleave` as machine code. It does not check its arguments' types."""
+    return load(_INTERLEAVING, "seeded scheduler").call
 
 
 def load(module: str, title: str) -> compat.LoadedFunction:
@@ -105,7 +111,7 @@ def _read_or_compile(module: str, title: str) -> bytes:
 def source_paths(module: str) -> list[Path]:
     """The files and folders whose text decides the machine code of a module's `compiled()`."""
     paths = [*map(source_path, _SOURCES)]
-    if module != _SCHEDULE:
+    if module not in (_SCHEDULE, _INTERLEAVING):
         hook = source_path(module.replace(".", "/"))
         paths += hook if hook.is_dir() else hook.with_suffix(".py"), hook.with_name("abi.py")
     return [*paths, compat.numba_version_file()]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import array
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import accumulate, repeat
 from typing import NamedTuple
 
@@ -32,7 +32,7 @@ from sim.engines.interpreter.bytecode import (
 )
 from sim.lir import opcodes as lir
 from sim.lir.code import Block, Const, Exit, Kernel, Op, Space, SpaceKind, Value, Var
-from sim.lir.flow import split_at_barriers
+from sim.lir.flow import split_into_segments
 from sim.lir.opcodes import LaneType
 
 _ENDINGS = {Exit.END: Ending.END, Exit.UNREACHABLE: Ending.UNREACHABLE}
@@ -199,15 +199,18 @@ class Packed(NamedTuple):
     segment_blocks: tuple[int, ...]  # the block that each segment is part of
 
 
-def pack(kernel: Kernel, kept: Iterable[Var] = ()) -> Packed:
-    """Packs a kernel. The `kept` variables stay in place, zero at first, for a debugger to read."""
-    return _Packer(kernel, kept).pack()
+def pack(kernel: Kernel, kept: Iterable[Var] = (), yielding: Collection[int] = ()) -> Packed:
+    """Packs a kernel. The `kept` variables stay in place, zero at first, for a debugger to read.
+
+    A thread yields before and after each of the `yielding` origins.
+    """
+    return _Packer(kernel, kept, yielding).pack()
 
 
 class _Packer:
-    def __init__(self, kernel: Kernel, kept: Iterable[Var]) -> None:
+    def __init__(self, kernel: Kernel, kept: Iterable[Var], yielding: Collection[int]) -> None:
         self.kernel = kernel
-        self.segments, self.barriers = split_at_barriers(kernel.blocks)
+        self.segments, self.barriers, self.yields = split_into_segments(kernel.blocks, yielding)
         self.slots = _Slots(kernel, self.segments, kept)
         self.sites: dict[int, int] = {}
         self.ops = array.array("i")
@@ -221,9 +224,11 @@ class _Packer:
     def pack(self) -> Packed:
         kernel, slots = self.kernel, self.slots
         rows = []
+        cuts = dict.fromkeys(self.barriers, Ending.BARRIER)
+        cuts |= dict.fromkeys(self.yields, Ending.YIELD)
         for number, segment in enumerate(self.segments):
             first_op = self._segment(segment)
-            usual = Ending.BARRIER if number in self.barriers else Ending.BRANCH
+            usual = cuts.get(number, Ending.BRANCH)
             ending, targets = _ENDINGS.get(segment.exit, usual), segment.targets or [number + 1]
             rows.append((first_op, segment.steps, ending, targets[0], targets[-1], segment.origin))
         slots.reserve(WIDEST_BYTES)
@@ -231,7 +236,7 @@ class _Packer:
         frame[Word.WIDTH], frame[Word.INVOCATIONS] = kernel.width, kernel.invocations
         frame[Word.WORKGROUP_SIZE :][:3] = kernel.workgroup_size
         frame[Word.ZEROED_BYTES] = slots.zeroed_bytes
-        ends_block = [number not in self.barriers for number in range(len(self.segments))]
+        ends_block = [number not in cuts for number in range(len(self.segments))]
         return Packed(
             np.array(rows, SEGMENT),
             np.frombuffer(self.ops, np.int32),

@@ -89,7 +89,7 @@ def _count_ones(_: Any, value: Any) -> Any:
 
 
 @_intrinsic
-def _read_afresh(_: Any, words: Any, index: Any) -> Any:
+def read_afresh(_: Any, words: Any, index: Any) -> Any:
     """Loads a word that another thread may change at any time."""
 
     def generate(context: Any, builder: Any, words: Any, index: Any) -> Any:
@@ -107,7 +107,7 @@ def _fetch_add(_: Any, words: Any, index: Any, amount: Any) -> Any:
 
 
 @_intrinsic
-def _clear_bytes(_: Any, array: Any, start: Any, count: Any) -> Any:
+def clear_bytes(_: Any, array: Any, start: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, array: Any, start: Any, count: Any) -> None:
         with builder.if_then(builder.icmp_unsigned("!=", count, _I64(0))):
             compat.emit_memset(builder, _bytes(builder, array, start), 0, count)
@@ -116,7 +116,7 @@ def _clear_bytes(_: Any, array: Any, start: Any, count: Any) -> Any:
 
 
 @_intrinsic
-def _copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> Any:
+def copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> Any:
     def generate(
         context: Any, builder: Any, target: Any, to: Any, source: Any, start: Any, count: Any
     ) -> None:
@@ -128,9 +128,10 @@ def _copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, count: An
 
 _ALL_LANES = (1 << MAX_LANES) - 1
 _NO_SEGMENT = 1 << 30
-_AT_BARRIER = -1  # beside the `Fault`s, why a thread stopped
+AT_BARRIER, YIELDED = -1, -2  # beside the `Fault`s, why a thread stopped
+_NEVER = 2**63 - 1
 
-# The handlers are linked into whichever function numba compiles, so there must be only one.
+# The handlers are linked into whichever function numba compiles, so these must be part of it.
 _inlined: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(inline="always")
 
 
@@ -152,12 +153,20 @@ def _wait(waiting: Any, thread: int, count: int, segment: int, lanes: int) -> in
 
 
 @_inlined
-def _run_thread(
-    control: Any, segments: Any, ops: Any, frame: Any, waiting: Any, thread: int, steps: int
+def run_thread(
+    control: Any,
+    segments: Any,
+    ops: Any,
+    frame: Any,
+    waiting: Any,
+    thread: int,
+    steps: int,
+    turn_end: int,
 ) -> tuple[int, int, int, int]:
-    """Runs a thread until it ends, faults or reaches a barrier.
+    """Runs a thread until it ends, faults, yields or reaches a barrier.
 
-    It gives why it stopped and at which origin, the workgroup's steps, and its own lane steps.
+    `thread` is its row of `waiting`. Past `turn_end` steps, it yields at a backward edge. It gives
+    why it stopped and at which origin, the workgroup's steps, and its own lane steps.
     """
     count = waiting[thread, 0]
     active_lanes, origin, stop = 0, 0, Fault.NONE.value
@@ -175,10 +184,10 @@ def _run_thread(
                 taken &= _run_ops(frame, ops, segment.first_op)
             origin = segment.origin
             if segment.ending != Ending.BRANCH.value:
-                if segment.ending == Ending.BARRIER.value:
+                if segment.ending <= Ending.YIELD.value:
                     count += 1
                     waiting[thread, count] = segment.taken << MAX_LANES | mask
-                    stop = _AT_BARRIER
+                    stop = AT_BARRIER if segment.ending == Ending.BARRIER.value else YIELDED
                 elif segment.ending == Ending.UNREACHABLE.value:
                     stop = Fault.UNREACHABLE.value
                 break
@@ -191,8 +200,11 @@ def _run_thread(
                 if later < target:
                     target, lanes, later = later, mask ^ taken, target
                 count = _wait(waiting, thread, count, later, mask ^ lanes)
-            if target <= number and steps > _read_afresh(control, Control.STEP_LIMIT.value):
+            if target <= number and steps > read_afresh(control, Control.STEP_LIMIT.value):
                 stop = Fault.STEP_LIMIT.value
+                break
+            if target <= number and steps > turn_end:
+                count, stop = _wait(waiting, thread, count, target, lanes), YIELDED
                 break
             if lanes != mask or target >= rival:
                 count = _wait(waiting, thread, count, target, lanes)
@@ -204,7 +216,7 @@ def _run_thread(
 
 
 @_inlined
-def _enter_workgroup(frame: Any, group: Any) -> None:
+def enter_workgroup(frame: Any, group: Any) -> None:
     for axis in range(3):
         extent = np.uint64(frame[Word.NUM_WORKGROUPS.value + axis])
         rest = np.uint64(group) // extent
@@ -216,22 +228,22 @@ def _enter_workgroup(frame: Any, group: Any) -> None:
 
 
 @_inlined
-def _enter_thread(
-    frame: Any, waiting: Any, states: Any, private: Any, thread: int, starts: bool
+def enter_thread(
+    frame: Any, waiting: Any, states: Any, private: Any, thread: int, row: int, starts: bool
 ) -> None:
     width, private_bytes = frame[Word.WIDTH.value], private.shape[1]
     # Threads that never wait for each other share one row.
-    private_start = thread * private_bytes if private.shape[0] > 1 else 0
+    private_start = row * private_bytes if private.shape[0] > 1 else 0
     frame[Word.FIRST_INVOCATION.value] = thread * width
     frame[Word.PRIVATE.value] = np.int64(private.ctypes.data) + private_start
     if starts:
-        _clear_bytes(frame, STATE, frame[Word.ZEROED_BYTES.value])
-        _clear_bytes(private, private_start, private_bytes)
+        clear_bytes(frame, STATE, frame[Word.ZEROED_BYTES.value])
+        clear_bytes(private, private_start, private_bytes)
         lanes = frame[Word.INVOCATIONS.value] - thread * width
-        waiting[thread, 0] = 1
-        waiting[thread, 1] = (1 << (lanes if lanes < width else width)) - 1
+        waiting[row, 0] = 1
+        waiting[row, 1] = (1 << (lanes if lanes < width else width)) - 1
     else:
-        _copy_bytes(frame, STATE, states, thread * states.shape[1], states.shape[1])
+        copy_bytes(frame, STATE, states, row * states.shape[1], states.shape[1])
 
 
 def work(
@@ -255,18 +267,18 @@ def work(
             claimed_end = group + chunk
         if group >= end:
             break
-        _enter_workgroup(frame, group)
-        _clear_bytes(shared, 0, shared.shape[0])
+        enter_workgroup(frame, group)
+        clear_bytes(shared, 0, shared.shape[0])
         steps, active_lanes, origin, barrier = 0, 0, 0, 0
         thread, arrived, starts = 0, 0, True
         while True:
-            _enter_thread(frame, waiting, states, private, thread, starts)
-            stop, origin, steps, lane_steps = _run_thread(
-                control, segments, ops, frame, waiting, thread, steps
+            enter_thread(frame, waiting, states, private, thread, thread, starts)
+            stop, origin, steps, lane_steps = run_thread(
+                control, segments, ops, frame, waiting, thread, steps, _NEVER
             )
             active_lanes += lane_steps
-            if stop == _AT_BARRIER:
-                _copy_bytes(states, thread * state_bytes, frame, STATE, state_bytes)
+            if stop == AT_BARRIER:
+                copy_bytes(states, thread * state_bytes, frame, STATE, state_bytes)
                 barrier = barrier if arrived else origin
                 arrived += 1
             elif stop != Fault.NONE.value:
@@ -277,7 +289,7 @@ def work(
                 if arrived < threads:
                     if arrived:
                         fault, origin = Fault.BARRIER.value, barrier
-                    elif steps > _read_afresh(control, Control.STEP_LIMIT.value):
+                    elif steps > read_afresh(control, Control.STEP_LIMIT.value):
                         fault = Fault.STEP_LIMIT.value
                     break
                 thread, arrived, starts = 0, 0, False
@@ -290,11 +302,13 @@ def work(
         group += 1
 
 
+_WORDS, _ROWS = numba.int64[::1], numba.uint8[:, ::1]
+PARAMETERS = (
+    *(_WORDS, _WORDS, numba.from_dtype(SEGMENT)[::1], numba.int32[::1], _WORDS),
+    *(numba.int64[:, ::1], _ROWS, _ROWS, numba.uint8[::1]),
+)
+
+
 def compiled() -> bytes:
     """Compiles `work`, for the loader."""
-    words, rows = numba.int64[::1], numba.uint8[:, ::1]
-    signature = (
-        *(words, words, numba.from_dtype(SEGMENT)[::1], numba.int32[::1], words),
-        *(numba.int64[:, ::1], rows, rows, numba.uint8[::1]),
-    )
-    return compat.compile_function(work, signature, is_callback=False)
+    return compat.compile_function(work, PARAMETERS, is_callback=False)

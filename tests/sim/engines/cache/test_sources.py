@@ -53,7 +53,7 @@ def test_a_routine_or_the_scheduler(graph):
     assert left_out(graph, jit.codegen.__name__, jit._BACK_END) == {"sim.engines.llvm.host"}
 
 
-@pytest.mark.parametrize("module", [loader._SCHEDULE, *HOOKS])
+@pytest.mark.parametrize("module", [loader._SCHEDULE, loader._INTERLEAVING, *HOOKS])
 def test_the_interpreter_or_a_hook(graph, module):
     assert not left_out(graph, module, loader.source_paths(module)), "add them to loader._SOURCES"
 
