@@ -10,6 +10,7 @@ from gen9.timing.occupancy import room_in_subslice
 from sim.engines.interpreter.executable import Interleaving
 from sim.errors import ArgumentError
 from sim.lir import opcodes as lir
+from sim.lir.atomics import atomic_use
 from sim.lir.code import Kernel
 
 MOST_SEED = 2**64 - 1
@@ -20,6 +21,11 @@ def parse_seed(seed: int, what: str = "schedule") -> int:
         if not isinstance(seed, bool) and 0 <= operator.index(seed) <= MOST_SEED:
             return operator.index(seed)
     raise ArgumentError(f"{what} is {seed!r}; give a seed, which is an int from 0 to 2**64 - 1")
+
+
+def can_see_order(kernel: Kernel) -> bool:
+    """Whether the order of a kernel's atomics or volatile accesses could show in its result."""
+    return not atomic_use(kernel).lanes_commute or any(op.volatile for op in kernel.ops())
 
 
 def plan_interleaving(

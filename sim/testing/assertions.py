@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,10 +16,11 @@ import gen9
 import ir
 from gen9.profiles import RUNNABLE
 from ir.device import DISPATCH_WIDTHS
-from sim.errors import ArgumentError, OutOfBoundsWarning
+from sim.errors import ArgumentError, ExecutionError, OutOfBoundsWarning
 from sim.runtime.binaries import Grid
 from sim.runtime.binding.buffers import Array
 from sim.runtime.binding.names import Arguments
+from sim.runtime.schedules import can_see_order, parse_seed
 from sim.testing.case import Case, unpack_case
 from sim.testing.reduction import as_file, format_reduced, is_time_to_reduce, reduce
 from sim.testing.trial import (
@@ -41,6 +42,8 @@ from sim.tools.arguments import (
 )
 from sim.tools.differences import Tolerance
 
+_SEEDS = (1, 2, 3)
+
 
 def assert_matches(
     kernel: Kernel | Callable[[int], Kernel],
@@ -53,36 +56,70 @@ def assert_matches(
     atol: float = 0.0,
     check: bool = True,
     compiled: bool = False,
+    ignore: Iterable[str] | str = (),
+    schedules: Iterable[int] | None = None,
     **options: Any,
 ) -> None:
     """Raises `MismatchError` unless a kernel gives what `reference` gives. `args` stay untouched.
 
     The kernel is a program, a binary, or a function of the width that gives one. It runs at each
     of `widths`, by default all that are legal; with `compiled`, so does its machine code. With
-    `check`, a finding of `sim.check` is a failure. `options` are those of `sim.run`.
+    `check`, a finding of `sim.check` is a failure. It also runs under each seed of `schedules`, by
+    default three if it can see the order of threads. `options` are those of `sim.run`.
 
     `reference` gets copies of the arguments that it names, and `width` if it asks. It returns a
     dict of buffers, or an array for the one buffer that the kernel writes, or nothing after it has
-    updated the copies. Other buffers must not change. Integers compare exactly, and NaN equals
-    NaN. `rtol` is by default 2e-3 for f16, 1e-5 for f32 and 1e-12 for f64.
+    updated the copies. Other buffers must not change, unless `ignore` names them. Integers compare
+    exactly, and NaN equals NaN. `rtol` is by default 2e-3 for f16, 1e-5 for f32 and 1e-12 for f64.
     """
     __tracebackhide__ = True
     check_options(options, rtol, atol)
     if not callable(reference):
         raise ArgumentError(f"reference is a {type(reference).__name__}; give a function")
-    expected = None
+    ignored = [ignore] if isinstance(ignore, str) else _as_list(ignore, "ignore", "names")
+    chosen, expected = _chosen_seeds(schedules, options), None
     for variant in _at_widths(kernel, widths):
         trial = Trial.of(variant, args, groups, options)
-        trial.launch()  # the reference should not be the first to meet a wrong argument
+        launch = trial.launch()  # the reference should not be the first to meet a wrong argument
+        seeds = _SEEDS * can_see_order(launch.prepared.kernel) if chosen is None else chosen
         if expected is None or "width" in _parameters(reference):
-            expected = _expected_buffers(trial, reference, Tolerance(rtol, atol))
-        failure = _find_mismatch(trial, expected, check)
+            expected = _expected_buffers(trial, reference, Tolerance(rtol, atol), ignored)
+        failure = _search_schedules(trial, seeds, expected, check)
         if not failure and compiled and isinstance(variant, ir.Program):
-            failure = _find_mismatch(
-                attrs.evolve(trial, kernel=gen9.compile(variant)), expected, check
+            failure = _search_schedules(
+                attrs.evolve(trial, kernel=gen9.compile(variant)), seeds, expected, check
             )
         if failure:
             raise MismatchError(failure)
+
+
+def _as_list(values: Iterable[Any], option: str, what: str) -> list[Any]:
+    if not isinstance(values, Iterable):
+        raise ArgumentError(f"{option} is {values!r}; give a list of {what}")
+    return list(values)
+
+
+def _chosen_seeds(schedules: Iterable[int] | None, options: Mapping[str, Any]) -> list[int] | None:
+    """The seeds to try besides the run that `options` ask for; None leaves that to the kernel."""
+    if schedules is None:
+        return None if options.get("schedule") is None else []
+    seeds = _as_list(schedules, "schedules", "seeds")
+    return [parse_seed(seed, "one of schedules") for seed in seeds]
+
+
+def _search_schedules(
+    trial: Trial, seeds: Iterable[int], expected: Mapping[str, Expected], check: bool
+) -> str | None:
+    """The first failure of a trial: as it is, and then under each seed."""
+    if failure := _find_mismatch(trial, expected, check):
+        return failure
+    for seeded in map(trial.with_schedule, seeds):
+        try:
+            if failure := _find_mismatch(seeded, expected, check):
+                return failure
+        except ExecutionError as error:
+            return f"{seeded} fails: {error}"
+    return None
 
 
 def _find_mismatch(trial: Trial, expected: Mapping[str, Expected], check: bool) -> str | None:
@@ -119,17 +156,22 @@ def _call_reference(reference: Callable[..., Any], args: dict[str, Any], width: 
 
 
 def _expected_buffers(
-    trial: Trial, reference: Callable[..., Any], tolerance: Tolerance
+    trial: Trial, reference: Callable[..., Any], tolerance: Tolerance, ignored: Iterable[str]
 ) -> dict[str, Expected]:
-    """Calls the reference, and gives what each buffer should then hold."""
+    """Calls the reference, and gives what each buffer that is not ignored should then hold."""
     args, before = copy_arguments(trial.args), trial.buffers(trial.args)
+    scratch = resolve_names(trial.kernel, dict.fromkeys(ignored)).keys()
+    for name in scratch - before.keys():
+        raise ArgumentError(f"ignore names {name!r}, which is not a buffer in args")
     result = _call_reference(reference, args, trial.kernel.width)
     returned = {}
     if result is not None:
         args = copy_arguments(trial.args)  # it may have used its copies as scratch
         is_named = isinstance(result, Mapping)
         returned = (
-            resolve_names(trial.kernel, result) if is_named else {_only_output(trial): result}
+            resolve_names(trial.kernel, result)
+            if is_named
+            else {_only_output(trial, scratch): result}
         )
     after = trial.buffers(args)
     for name, value in returned.items():
@@ -143,18 +185,18 @@ def _expected_buffers(
     for name, array in after.items():
         is_mentioned = name in returned or array.tobytes() != before[name].tobytes()
         expected[name] = Expected(returned.get(name, array), tolerance if is_mentioned else None)
-    return expected
+    return {name: values for name, values in expected.items() if name not in scratch}
 
 
-def _only_output(trial: Trial) -> str:
-    """The name of the one buffer that the kernel writes."""
+def _only_output(trial: Trial, scratch: Collection[str]) -> str:
+    """The name of the one buffer that the kernel writes, apart from its scratch space."""
     prepared = trial.launch().prepared
     written = [prepared.kernel.buffers[index].name for index in sorted(prepared.written)]
     if isinstance(trial.kernel, gen9.Binary):
         # A store through a 64-bit pointer may land in any buffer, so the declaration decides.
         constant = {a.name for a in trial.kernel.arguments if getattr(a, "read_only", False)}
         written = [name for name in written if name not in constant]
-    written = [name for name in written if name in trial.args]
+    written = [name for name in written if name in trial.args and name not in scratch]
     if len(written) != 1:
         raise ArgumentError(
             f"the reference gives one array, but the kernel writes {', '.join(written) or 'none'}; "

@@ -25,7 +25,7 @@ from sim.tools.checks.findings import Finding
 from sim.tools.differences import Tolerance, mark_differences
 
 _SHOWN = 5  # wrong elements of each buffer
-_LAUNCH_OPTIONS = ("max_steps", "push_constants", "workgroup_size")
+_LAUNCH_OPTIONS = ("max_steps", "push_constants", "workgroup_size", "schedule")
 _RUN_OPTIONS = ("engine", "threads", *_LAUNCH_OPTIONS)
 
 
@@ -73,7 +73,14 @@ class Trial:
 
     def __str__(self) -> str:
         kind = "binary" if isinstance(self.kernel, gen9.Binary) else "kernel"
-        return f"{kind} {self.kernel.name!r} at SIMD{self.kernel.width}"
+        seed = self.options.get("schedule")
+        schedule = "" if seed is None else f" with schedule={seed}"
+        return f"{kind} {self.kernel.name!r} at SIMD{self.kernel.width}{schedule}"
+
+    def with_schedule(self, seed: int) -> Trial:
+        """The same trial under a seeded schedule, which only the interpreter runs."""
+        options = {**self.options, "engine": "interpreter", "schedule": seed}
+        return attrs.evolve(self, options=options)
 
     @untraced()
     def launch(self) -> Launch:
@@ -97,7 +104,11 @@ class Trial:
 
     @untraced()
     def findings(self) -> list[Finding]:
-        options = {name: value for name, value in self.options.items() if name != "engine"}
+        options = {
+            name: value
+            for name, value in self.options.items()
+            if name not in ("engine", "schedule")
+        }
         return check(self.kernel, copy_arguments(self.args), self.groups, **options).findings
 
     def buffers(self, args: Mapping[str, Any]) -> dict[str, Array]:
