@@ -13,7 +13,7 @@ import click
 
 import ir
 from sim.cli.kernels import json_option
-from sim.cli.launching import LaunchOptions, launch_options, read_call
+from sim.cli.launching import LaunchOptions, launch_options, read_call, schedule_option
 from sim.cli.output import FAILED, WRONG_CALL, error_as_json, showing_warnings, to_json
 from sim.tools.debugger import DEFAULT_LIMIT, Debugger, trace
 from sim.tools.debugger.results import Trace
@@ -34,6 +34,7 @@ _PROMPT = "(gen9sim) "
 @click.option(
     "--limit", type=click.IntRange(min=1), default=DEFAULT_LIMIT, help="Instructions in the trace."
 )
+@schedule_option
 @json_option
 def debug(
     launch: LaunchOptions,
@@ -41,6 +42,7 @@ def debug(
     batch: bool,
     traced: str | None,
     limit: int,
+    schedule: int | None,
     as_json: bool,
 ) -> None:
     """Step through KERNEL with gdb's commands; `help` lists them.
@@ -55,10 +57,11 @@ def debug(
     if as_json and traced is None:
         raise click.UsageError("only a trace can be JSON; add --trace, or use sim.Debugger")
     call = read_call(launch)
+    keywords = {**call.keywords, "schedule": schedule}
 
     def tracer(invocation: list[int], limit: int) -> Trace:
         return trace(
-            call.kernel, call.args, call.groups, invocation=invocation, limit=limit, **call.keywords
+            call.kernel, call.args, call.groups, invocation=invocation, limit=limit, **keywords
         )
 
     if traced is not None:
@@ -67,7 +70,7 @@ def debug(
         click.echo(json.dumps(_as_json(found)) if as_json else found)
         sys.exit(FAILED if found.error else 0)
     is_typed = sys.stdin.isatty() and not batch
-    with Debugger(call.kernel, copy.deepcopy(call.args), call.groups, **call.keywords) as debugger:
+    with Debugger(call.kernel, copy.deepcopy(call.args), call.groups, **keywords) as debugger:
         console, all_worked = Console(debugger, tracer, dims=sys.stdout.isatty()), True
         console.show_stop()
         for line in _lines(commands, batch, is_typed):

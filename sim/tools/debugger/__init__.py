@@ -37,10 +37,13 @@ class Debugger:
         max_steps: int | None = None,
         push_constants: bytes | None = None,
         workgroup_size: Grid | None = None,
+        schedule: int | None = None,
     ) -> None:
         from sim.tools.debugger.control import Controller
 
-        launch = Launch(kernel, args, groups, 1, max_steps, push_constants, workgroup_size)
+        launch = Launch(
+            kernel, args, groups, 1, max_steps, push_constants, workgroup_size, schedule
+        )
         self._control: Controller = Controller(launch)
         weakref.finalize(self, self._control.close)
 
@@ -141,6 +144,7 @@ def trace(
     max_steps: int | None = None,
     push_constants: bytes | None = None,
     workgroup_size: Grid | None = None,
+    schedule: int | None = None,
 ) -> Trace:
     """The first `limit` instructions of one invocation, with their values.
 
@@ -149,5 +153,5 @@ def trace(
     """
     from sim.tools.debugger.recording import record_trace
 
-    launch = Launch(kernel, args, groups, 1, max_steps, push_constants, workgroup_size)
+    launch = Launch(kernel, args, groups, 1, max_steps, push_constants, workgroup_size, schedule)
     return record_trace(launch, invocation, workgroup, limit)

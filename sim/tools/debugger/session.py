@@ -29,7 +29,7 @@ from sim.runtime.hooks import PythonHook, jitted_hook
 from sim.runtime.outcome import conclude
 from sim.runtime.places import Triple, local_id
 from sim.runtime.printing import Printer
-from sim.tools.debugger.abi import Own, Row, SiteRole
+from sim.tools.debugger.abi import ANY, Own, Row, SiteRole
 from sim.tools.debugger.results import Breakpoint, Change, Reason, Stop, Waiting
 from sim.tools.debugger.state import NamedMemory, RegisterFile, bytes_of
 from sim.tools.debugger.steps import StepTable, WatchedWrite
@@ -80,7 +80,7 @@ class Session:
         self.steps, launch = steps, steps.launch
         self.stop, self.step = Stop(reason="end"), 0
         control = launch.control(launch.max_steps, chunk=max(launch.group_count, 1))
-        self.worker = worker = _Worker(steps.kernel, steps.hooked.packed, control)
+        self.worker = worker = _Worker(steps.kernel, steps.packed, control, launch.interleaving)
         worker.before_abandon = self._at_assertion
         self.registers = RegisterFile(steps, worker)
         self._jit_hook = jitted_hook("sim.tools.debugger.jit", "debugger")
@@ -113,6 +113,7 @@ class Session:
     ) -> Stop:
         self._breaks, self._goal, self._hurried = breaks, goal, None
         self._arm_steps()
+        self._move_on_at_exit(self.step, self.registers.running())
         if watches != self._watches:
             self._arm_writes(watches)
         self._go()
@@ -162,7 +163,10 @@ class Session:
         wanted: dict[int, list[LaneSet]] = {}
         if goal:
             self._arm(self._sites[goal.steps], [goal.who])
-            wanted = {step: [LaneSet()] for step in self.steps.entries}
+            if self.worker.interleaving:
+                wanted = {step: [goal.who._replace(lanes=ANY)] for step in self.steps.exits}
+            else:
+                wanted = {step: [LaneSet()] for step in self.steps.entries}
         for each in self._breaks:
             for step in each.steps:
                 wanted.setdefault(step, [goal.who] if goal and goal.steps[step] else [])
@@ -213,6 +217,7 @@ class Session:
         elif self._goal and self._arrives(self._goal, site, lanes):
             reason = "step"
         else:
+            self._move_on_at_exit(site, lanes)
             return
         self._stop_at(reason, site, lanes, breakpoint=handle)
         if not self._runner.park():
@@ -222,8 +227,18 @@ class Session:
         here, who = self.here(lanes), goal.who
         if here[:2] == who[:2]:
             return bool(goal.steps[step] and lanes & who.lanes)
+        if self.worker.interleaving:
+            return False
         is_at_barrier = self.worker.waiting[who.first_invocation // self.registers.width, 0] > 0
         return here.workgroup != who.workgroup or not is_at_barrier
+
+    def _move_on_at_exit(self, step: int, lanes: int) -> None:
+        """Lets a step end in any thread, if its own is about to end under a seeded schedule."""
+        if self.worker.interleaving and self._goal and step in self.steps.exits:
+            here = self.here(lanes)
+            thread = here.first_invocation // self.registers.width
+            if here[:2] == self._goal.who[:2] and not any(self._waiting(thread, lanes)):
+                self._hurry("step")
 
     def _note_changes(self, write: WatchedWrite, running: int) -> None:
         steps, origin = self.steps, write.op.origin

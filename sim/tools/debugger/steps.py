@@ -10,8 +10,8 @@ from ir.blocks import Terminator
 from ir.opcodes import CALL
 from ir.operands import Flag, Operand, Register
 from sim.lir import opcodes as lir
-from sim.lir.code import Op, SpaceKind
-from sim.lir.flow import split_at_barriers
+from sim.lir.code import Exit, Op, SpaceKind
+from sim.lir.flow import split_into_segments
 from sim.lir.lower import lower_stepwise
 from sim.runtime.hooks import HookedKernel
 from sim.runtime.launch import Launch
@@ -81,7 +81,10 @@ class StepTable:
         )
         self.kernel = kernel.with_blocks(watched)
         self.hooked = HookedKernel(self.kernel, self.storage.variables)
+        self.packed = self.hooked.packed_for(launch.interleaving)
         self._find_segment_starts()
+        ends = (block.origin for block in kernel.blocks if block.exit is Exit.END)
+        self.exits = {self.of_origin[origin] for origin in ends if origin in self.of_origin}
 
     def is_users(self, operand: Operand) -> bool:
         """Whether it is a register or a flag, and not a temporary of the lifter's."""
@@ -124,8 +127,9 @@ class StepTable:
 
     def _find_segment_starts(self) -> None:
         """Finds the step that lanes come to first from each segment, if they come to any."""
-        segments, barriers = split_at_barriers(self.kernel.blocks)
-        rows = self.hooked.packed.segments
+        yielding = self.launch.interleaving.yielding if self.launch.interleaving else ()
+        segments, barriers, _ = split_into_segments(self.kernel.blocks, yielding)
+        rows = self.packed.segments
         own = [
             next((op.site for op in segment.ops if self._is_step(op)), None) for segment in segments
         ]
