@@ -9,8 +9,11 @@ import pytest
 from click.testing import CliRunner
 
 import gen9
+import sim
 from sim.cli import main
 from sim.tools.debugger.console import format_lane_values
+from tests.sim.cli.command import gen9sim
+from tests.sim.kernels import tickets, tickets_args
 from tests.sim.tools.debugger import kernels
 
 ODD = """gir 1
@@ -106,3 +109,15 @@ def test_machine_code():
     result = debug("b *0\nc\nc\np r0.1<0>:u32\nsi 3\ninfo r\n", kernel="t.g9bin")
     assert result.exit_code == 0
     assert "r0.1<0>:u32 = 1 1 1 1 1 1 1 1" in result.stdout
+
+
+def test_run_and_debug_take_a_schedule(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("tickets.gir").write_text(str(tickets()))
+    args = tickets_args(4)
+    sim.run(tickets(), args, 4, schedule=5)
+    call = "tickets.gir counter=zeros:1 order=zeros:192 --groups 4 --schedule 5 --json"
+    assert json.loads(gen9sim(f"run {call}").stdout)["buffers"]["order"] == args["order"].tolist()
+    entries = json.loads(gen9sim(f"debug {call} --trace 43").stdout)["entries"]
+    drawn = [[*e["writes"].values()] for e in entries if "atomic_add" in e["instruction"]]
+    assert drawn == np.argwhere(args["order"] == 43).tolist()

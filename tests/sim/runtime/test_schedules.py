@@ -36,7 +36,8 @@ def threads_in_order(seed, **options):
 def test_a_seed_gives_one_run_everywhere():
     assert threads_in_order(None) == [0, 1, 0, 1, 2, 3, 2, 3, 4, 5, 4, 5]
     # Recorded, so that a host or a change that gives another run is noticed.
-    assert threads_in_order(7) == threads_in_order(np.int64(7), threads=4) == RECORDED
+    recorded = [5, 4, 4, 5, 2, 3, 0, 1, 0, 3, 1, 2]
+    assert threads_in_order(7) == threads_in_order(np.int64(7), threads=4) == recorded
     assert len({tuple(threads_in_order(seed)) for seed in (0, 1, 2, 3, 2**64 - 1)}) == 5
 
 
