@@ -11,7 +11,7 @@ from sim.errors import (
 )
 from sim.runtime.running import run
 from sim.tools.checks import check
-from sim.tools.checks.findings import CheckReport, Event, Finding
+from sim.tools.checks.findings import CheckReport, Event, Finding, Suppression
 from sim.tools.debugger import Debugger, trace
 from sim.tools.graphs import GraphReport, check_graph, profile_graph, run_graph
 from sim.tools.profiling import profile
@@ -35,6 +35,7 @@ __all__ = [
     "OutOfBoundsWarning",
     "Profile",
     "StepLimitError",
+    "Suppression",
     "WidthDifference",
     "WidthReport",
     "WidthRow",

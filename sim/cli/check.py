@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
+from pathlib import Path
 
 import click
 
-from sim.cli.kernels import json_option
+from gen9 import files
+from sim.cli.kernels import FILE, json_option
 from sim.cli.launching import LaunchOptions, launch_options, read_call
 from sim.cli.output import FAILED, holding_lines, in_command_terms, printed_field, to_json
+from sim.cli.sarif import to_sarif
 from sim.tools import checks
 
 
@@ -22,19 +25,28 @@ from sim.tools import checks
     help="Take a thread's lanes as in order with each other; by default, only in machine code that "
     "is known to rely on it.",
 )
+@click.option(
+    "--suppress", type=FILE, multiple=True, help="A TOML file that lists the findings to set aside."
+)
+@click.option("--sarif", metavar="FILE", help="Also write the findings as SARIF, for a code host.")
 @json_option
 def check(
     launch: LaunchOptions,
     non_finite: bool,
     same_value_writes: bool,
     lockstep: bool | None,
+    suppress: tuple[Path, ...],
+    sarif: str | None,
     as_json: bool,
 ) -> None:
     """Run KERNEL, and report races, wild accesses, unset values and other faults.
 
-    KERNEL and its arguments are as for `gen9sim run`. No file changes. Exits 1 if there is a
-    finding.
+    KERNEL and its arguments are as for `gen9sim run`. No file changes, but the one that --sarif
+    names. Exits 1 if there is a finding that is not suppressed.
     """
+    if sarif is not None:
+        arrays = (pair.partition("=")[2] for pair in launch.arguments)
+        files.check_outputs([sarif], [*launch.source_files(), *suppress, *arrays])
     call = read_call(launch)
     with holding_lines(as_json):
         report = checks.check(
@@ -44,10 +56,18 @@ def check(
             non_finite=non_finite,
             same_value_writes=same_value_writes,
             lockstep=lockstep,
+            suppress=suppress,
             **call.keywords,
         )
+    if sarif is not None:
+        log = json.dumps(to_sarif(report, launch.kernel), indent=2)
+        files.write(sarif, f"{log}\n".encode())
     if as_json:
-        click.echo(json.dumps({"findings": to_json(report.findings), **printed_field()}))
+        fields = {"findings": to_json(report.findings)}
+        if suppress:
+            fields["suppressed"] = to_json(report.suppressed)
+            fields["unused_suppressions"] = to_json(report.unused_suppressions)
+        click.echo(json.dumps({**fields, **printed_field()}))
     else:
         click.echo(in_command_terms(str(report)))
     if report.findings:

@@ -40,6 +40,8 @@ from sim.tools.arguments import (
     require_width,
     resolve_names,
 )
+from sim.tools.checks.findings import format_unused
+from sim.tools.checks.suppressions import Suppress, Suppressions
 from sim.tools.differences import Tolerance
 
 _SEEDS = (1, 2, 3)
@@ -58,14 +60,16 @@ def assert_matches(
     compiled: bool = False,
     ignore: Iterable[str] | str = (),
     schedules: Iterable[int] | None = None,
+    suppress: Suppress | None = None,
     **options: Any,
 ) -> None:
     """Raises `MismatchError` unless a kernel gives what `reference` gives. `args` stay untouched.
 
     The kernel is a program, a binary, or a function of the width that gives one. It runs at each
     of `widths`, by default all that are legal; with `compiled`, so does its machine code. With
-    `check`, a finding of `sim.check` is a failure. It also runs under each seed of `schedules`, by
-    default three if it can see the order of threads. `options` are those of `sim.run`.
+    `check`, a finding of `sim.check` is a failure, unless `suppress` matches it. It also runs under
+    each seed of `schedules`, by default three if it can see the order of threads. `options` are
+    those of `sim.run`.
 
     `reference` gets copies of the arguments that it names, and `width` if it asks. It returns a
     dict of buffers, or an array for the one buffer that the kernel writes, or nothing after it has
@@ -78,8 +82,9 @@ def assert_matches(
         raise ArgumentError(f"reference is a {type(reference).__name__}; give a function")
     ignored = [ignore] if isinstance(ignore, str) else _as_list(ignore, "ignore", "names")
     chosen, expected = _chosen_seeds(schedules, options), None
+    suppressions = Suppressions.of(suppress)
     for variant in _at_widths(kernel, widths):
-        trial = Trial.of(variant, args, groups, options)
+        trial = attrs.evolve(Trial.of(variant, args, groups, options), suppressions=suppressions)
         launch = trial.launch()  # the reference should not be the first to meet a wrong argument
         seeds = _SEEDS * can_see_order(launch.prepared.kernel) if chosen is None else chosen
         if expected is None or "width" in _parameters(reference):
@@ -91,6 +96,8 @@ def assert_matches(
             )
         if failure:
             raise MismatchError(failure)
+    for unused in suppressions.unused if check else ():
+        warnings.warn(format_unused(unused), stacklevel=2)
 
 
 def _as_list(values: Iterable[Any], option: str, what: str) -> list[Any]:
@@ -125,7 +132,11 @@ def _search_schedules(
 def _find_mismatch(trial: Trial, expected: Mapping[str, Expected], check: bool) -> str | None:
     if check and (findings := trial.findings()):
         return f"{trial} {format_findings(findings)}"
-    if wrong := trial.compare(expected, trial.run()):
+    with warnings.catch_warnings():
+        if check and any(trial.suppressions or ()):  # the check has judged the stray accesses
+            warnings.simplefilter("ignore", OutOfBoundsWarning)
+        found = trial.run()
+    if wrong := trial.compare(expected, found):
         return f"{trial} does not match its reference\n{trial.explain(wrong)}"
     return None
 

@@ -22,6 +22,7 @@ from sim.testing.under_hypothesis import untraced
 from sim.tools.arguments import Kernel, as_array, buffer_types, copy_arguments, resolve_names
 from sim.tools.checks import check
 from sim.tools.checks.findings import Finding
+from sim.tools.checks.suppressions import Suppressions
 from sim.tools.differences import Tolerance, mark_differences
 
 _SHOWN = 5  # wrong elements of each buffer
@@ -62,6 +63,7 @@ class Trial:
     args: Mapping[str, Any]
     groups: Grid
     options: Mapping[str, Any]
+    suppressions: Suppressions | None = attrs.field(default=None, kw_only=True)
 
     @classmethod
     @untraced()
@@ -109,6 +111,7 @@ class Trial:
             for name, value in self.options.items()
             if name not in ("engine", "schedule")
         }
+        options["suppress"] = self.suppressions
         return check(self.kernel, copy_arguments(self.args), self.groups, **options).findings
 
     def buffers(self, args: Mapping[str, Any]) -> dict[str, Array]:

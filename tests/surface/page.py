@@ -24,7 +24,8 @@ JOBS = {
     "Validating": """
         ir.validate, gen9.validate, gen9.BASELINE, gen9.HARDWARE, ir.Diagnostic, ir.Location,
         gen9.device, ir.DeviceInfo""",
-    "Running and checking": "sim.run, sim.check, sim.CheckReport, sim.Finding, sim.Event",
+    "Running and checking": "sim.run, sim.check, sim.CheckReport, sim.Finding, sim.Event, "
+    "sim.Suppression",
     "Debugging": """
         sim.Debugger, debugger.break_at(), debugger.stop, debugger.stop.changes[n],
         debugger.stop.calls[n], debugger.stop.waiting[n], sim.trace, sim.trace(),

@@ -13,6 +13,7 @@ from sim.runtime.binaries import Grid
 from sim.runtime.binding.names import Arguments
 from sim.runtime.launch import Launch
 from sim.tools.checks.findings import CheckReport
+from sim.tools.checks.suppressions import Suppress, Suppressions
 
 
 def check(
@@ -27,12 +28,14 @@ def check(
     non_finite: bool = False,
     same_value_writes: bool = False,
     lockstep: bool | None = None,
+    suppress: Suppress | None = None,
 ) -> CheckReport:
     """Runs a kernel as `run` does, and reports its faults instead of raising or warning.
 
     `non_finite` also reports where a NaN or an infinity first appears. `same_value_writes` counts
     two unordered writes of one value as a race. `lockstep` takes the lanes of one thread as in
     order with each other, which by default holds only for machine code that is known to rely on it.
+    `suppress` is a `Suppression`, the path of a file of them, or a list of those.
     A check uses one host thread, whatever `threads` is.
     """
     from sim.tools.checks.base import Options
@@ -42,7 +45,7 @@ def check(
     binary = launch.binary
     in_order = bool(binary and _relies_on_lockstep(binary) if lockstep is None else lockstep)
     options = Options(bool(non_finite), bool(same_value_writes), in_order, binary is not None)
-    return run_checks(launch, options)
+    return run_checks(launch, options, Suppressions.of(suppress))
 
 
 def _relies_on_lockstep(binary: gen9.Binary) -> bool:

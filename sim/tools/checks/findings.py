@@ -1,16 +1,20 @@
-"""What `sim.check` gives: a report of findings."""
+"""What `sim.check` gives: a report of findings, and of the suppressions that set some aside."""
 
 from __future__ import annotations
 
 import itertools
+import os
+import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any, Literal, NoReturn, TypeAlias
+from pathlib import Path, PureWindowsPath
+from typing import Any, Literal, NoReturn, TypeAlias, get_args
 
 import attrs
 
 import ir
 from ir.phrases import count
+from ir.text.tokens import suggest
+from sim.errors import ArgumentError
 from sim.runtime.places import Triple
 
 Kind: TypeAlias = Literal[
@@ -36,10 +40,14 @@ class Event:
     invocation: Triple | None = None
 
     def __str__(self) -> str:
-        who = f" by invocation {self.invocation}" * (self.invocation is not None)
-        who += f" of workgroup {self.workgroup}" * (self.workgroup is not None)
         where = f" at {self.location}" * (self.location is not None)
-        return f"{self.action}{who}{where}: {self.instruction}"
+        return f"{format_action(self)}{where}: {self.instruction}"
+
+
+def format_action(event: Event) -> str:
+    who = f" by invocation {event.invocation}" * (event.invocation is not None)
+    who += f" of workgroup {event.workgroup}" * (event.workgroup is not None)
+    return event.action + who
 
 
 @attrs.frozen(kw_only=True)
@@ -72,12 +80,83 @@ class Finding:
         return "\n".join(lines + [f"  {self.related}"] * (self.related is not None))
 
 
+_CRITERIA = ("kind", "file", "line", "buffer")
+_KEYS = (*_CRITERIA, "reason")
+
+
+def _path_as_text(file: str | os.PathLike[str] | None) -> str | None:
+    return os.fspath(file) if isinstance(file, os.PathLike) else file
+
+
+@attrs.frozen(kw_only=True)
+class Suppression:
+    """A rule that sets aside each finding which has all of the fields that are given.
+
+    `file` is the end of a path. A race matches by either of its accesses. `location` is where a
+    file of suppressions has it.
+    """
+
+    kind: Kind | None = None
+    file: str | None = attrs.field(default=None, converter=_path_as_text)
+    line: int | None = None
+    buffer: str | None = None
+    reason: str | None = None
+    location: ir.Location | None = attrs.field(default=None, eq=False)
+
+    def __attrs_post_init__(self) -> None:
+        given = {key: value for key in _KEYS if (value := getattr(self, key)) is not None}
+        for _, problem in suppression_problems(given):
+            raise ArgumentError(problem)
+
+    def __str__(self) -> str:
+        given = ((key, getattr(self, key)) for key in _CRITERIA)
+        return ", ".join(f"{key} = {value!r}" for key, value in given if value is not None)
+
+    def _covers(self, kind: Kind, location: ir.Location | None, buffer: str | None) -> bool:
+        return (
+            self.kind in (None, kind)
+            and self.buffer in (None, buffer)
+            and self.line in (None, location and location.line)
+            and (self.file is None or (location is not None and _ends(location.file, self.file)))
+        )
+
+
+def _ends(path: str, end: str) -> bool:
+    """Whether a path ends with these folders and this name. Either slash separates them."""
+    whole, wanted = PureWindowsPath(os.path.abspath(path)).parts, PureWindowsPath(end).parts
+    return whole[-len(wanted) :] == wanted or os.path.abspath(path) == os.path.abspath(end)
+
+
+def suppression_problems(given: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each key of a suppression that is wrong, and how to mend it."""
+    for key, value in given.items():
+        if key not in _KEYS:
+            yield key, f"a suppression has no key {key!r}; {suggest(key, _KEYS)}"
+        elif key == "line":
+            if type(value) is not int or value < 1:
+                yield key, f"line is {value!r}; give one number from 1 up, as in line = 12"
+        elif not isinstance(value, str) or not (value.strip() or key == "reason"):
+            yield key, f"{key} is {value!r}; give one string that is not empty, or leave it out"
+        elif key == "kind" and value not in get_args(Kind):
+            yield key, f"there is no kind {value!r}; {suggest(value, get_args(Kind))}"
+        elif key == "file" and (place := re.fullmatch(r"(.+?):(\d+)(?::\d+)?", value)):
+            yield key, f'file has a line in it; write file = "{place[1]}" and line = {place[2]}'
+    if not given.keys() & _CRITERIA:
+        yield "", "this suppression would match everything; give a kind, file, line or buffer"
+
+
 @attrs.frozen
 class CheckReport:
-    """What `sim.check` found. `findings` is empty for a clean run."""
+    """What `sim.check` found. `findings` is empty for a clean run.
+
+    `suppressed` has the findings that were set aside, and `unused_suppressions` those suppressions
+    that matched nothing.
+    """
 
     findings: list[Finding]
     _is_machine_code: bool = attrs.field(default=False, eq=False, repr=False)
+    suppressed: list[Finding] = attrs.field(factory=list, kw_only=True)
+    unused_suppressions: list[Suppression] = attrs.field(factory=list, kw_only=True)
 
     def __bool__(self) -> NoReturn:
         raise ir.Error("a check's report is neither true nor false; write `not report.findings`")
@@ -86,7 +165,10 @@ class CheckReport:
         parts = ["\n".join(_lines(finding)) for finding in self.findings]
         if self._lacks_spirv_lines():
             parts.append("compile with glslang -g for source lines")
+        if self.unused_suppressions:
+            parts.append("\n".join(map(format_unused, self.unused_suppressions)))
         total = count(len(self.findings), "finding") if self.findings else "no findings"
+        total += f", {len(self.suppressed)} suppressed" * bool(self.suppressed)
         return "\n\n".join([*parts, total])
 
     def _lacks_spirv_lines(self) -> bool:
@@ -94,6 +176,11 @@ class CheckReport:
         places = [finding.location for finding in self.findings if finding.location]
         has_only_offsets = all(p.line is None and p.byte_offset is not None for p in places)
         return bool(places) and has_only_offsets and not self._is_machine_code
+
+
+def format_unused(suppression: Suppression) -> str:
+    place = f"{suppression.location}: " if suppression.location else ""
+    return f"{place}this suppression matches nothing: {suppression}"
 
 
 def _lines(finding: Finding) -> Iterator[str]:

@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import itertools
-import re
 import weakref
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
-from typing import get_args
+from collections.abc import Collection
 
 import attrs
 
-import ir
-from sim.engines.abi import Words
+from sim.engines.abi import Fault, Report, Words
 from sim.engines.interpreter.executable import Worker
 from sim.errors import MemoryFor
+from sim.lir import opcodes as lir
 from sim.runtime.hooks import HookedKernel
 from sim.runtime.launch import Launch
 from sim.runtime.places import place_of
 from sim.runtime.prepared import Prepared
-from sim.runtime.printing import Printer
+from sim.runtime.printing import Printer, printing_to
 from sim.tools.checks.base import Check, Options, Watch, finding_at
-from sim.tools.checks.findings import CheckReport, Event, Finding, Kind
+from sim.tools.checks.findings import CheckReport, Finding
 from sim.tools.checks.flow import FlowCheck
+from sim.tools.checks.folding import fold
 from sim.tools.checks.memory import MemoryCheck
+from sim.tools.checks.suppressions import Suppressions, accesses_of
 from sim.tools.checks.values import ValueCheck, noted_kernel
 
 
@@ -49,20 +48,52 @@ _instrumented: weakref.WeakKeyDictionary[Prepared, dict[Options, _Instrumented]]
 
 
 @MemoryFor("the checks")
-def run_checks(launch: Launch, options: Options) -> CheckReport:
+def run_checks(launch: Launch, options: Options, suppressions: Suppressions) -> CheckReport:
     """Runs a launch under every check. The instrumented kernel is kept for the next run."""
     if not launch.group_count:
-        return CheckReport([])
+        return CheckReport([], unused_suppressions=suppressions.unused)
     known = _instrumented.setdefault(launch.prepared, {})
     if options not in known:
         known[options] = _Instrumented(launch, options)
-    instrumented = known[options]
+    instrumented, arrays = known[options], launch.buffers.arrays
+    may_repeat = any(each.kind in (None, "data-race") for each in suppressions)
+    at_first = {index: arrays[index].copy() for index in launch.prepared.written if may_repeat}
+    findings, last = _run(launch, instrumented)
+    matched = [finding for finding in findings if suppressions.match(finding)]
+    # Shadow memory keeps few accesses, so suppressed ones may have taken the place of others.
+    if muted := _suppressed_accesses(launch, instrumented, suppressions, matched):
+        for index, contents in at_first.items():
+            arrays[index][...] = contents
+        with printing_to(lambda _: None):
+            races = [f for f in _run(launch, instrumented, muted)[0] if f.kind == "data-race"]
+        findings = [f for f in findings if f.kind != "data-race"] + races
+    findings, suppressed = [f for f in findings if not suppressions.match(f)], []
+    for finding in matched:
+        if finding in last or _hides_barriers(finding, launch, suppressions):
+            note = "; this cannot be suppressed, because it leaves later code unchecked"
+            findings.append(attrs.evolve(finding, message=finding.message + note))
+        else:
+            suppressed.append(finding)
+    return CheckReport(
+        fold(findings, launch),
+        launch.binary is not None,
+        suppressed=fold(suppressed, launch),
+        unused_suppressions=suppressions.unused,
+    )
+
+
+def _run(
+    launch: Launch, instrumented: _Instrumented, muted: Collection[int] = ()
+) -> tuple[list[Finding], list[Finding]]:
+    """Gives the findings of one run, and those among them that may have ended it early."""
     watches: list[Watch] = []
     printer = Printer(launch)
 
     def arm(worker: Worker) -> None:
         printer.arm(worker)
         watches.extend(check.watch(launch, worker) for check in instrumented.checks)
+        for site in muted:
+            worker.arm(site, 0)
 
     launch.workers = 1  # so that checks share no state, and findings are the same each time
     try:
@@ -70,10 +101,39 @@ def run_checks(launch: Launch, options: Options) -> CheckReport:
     finally:
         launch.buffers.write_back()
     failed = _failed_assert(launch, printer, report)
-    findings = [finding for watch in watches for finding in watch.findings(report)]
-    findings += failed
-    return CheckReport(
-        _fold_repeats(findings, _pair_halves(launch) if findings else {}), launch.binary is not None
+    findings, last = [], failed
+    for check, watch in zip(instrumented.checks, watches, strict=True):
+        findings += (found := list(watch.findings(report)))
+        if isinstance(check, FlowCheck) and report[Report.FAULT] != Fault.NONE:
+            last = last + found
+    return findings + failed, last
+
+
+def _suppressed_accesses(
+    launch: Launch, instrumented: _Instrumented, suppressions: Suppressions, matched: list[Finding]
+) -> set[int]:
+    """The sites of the accesses whose every race is suppressed, if any race has been."""
+    races = [finding for finding in matched if finding.kind == "data-race"]
+    if not races or suppressions.cover("data-race", None):
+        return set()
+    # In machine code, only a finding says which shared array an instruction reaches.
+    names = dict(access for race in races for access in accesses_of(race) if launch.binary)
+    memory = next(check for check in instrumented.checks if isinstance(check, MemoryCheck))
+    sites = set()
+    for site in memory.plain_accesses():
+        location = place_of(launch, launch.prepared.kernel.origins[site.op.origin]).location
+        if suppressions.cover("data-race", location, names.get(location, site.space.name)):
+            sites.add(site.number)
+    return sites
+
+
+def _hides_barriers(finding: Finding, launch: Launch, suppressions: Suppressions) -> bool:
+    """Whether it is a divergence, after which a barrier that is not suppressed goes unjudged."""
+    kernel = launch.prepared.kernel
+    return finding.kind == "barrier-divergence" and not all(
+        suppressions.cover(finding.kind, place_of(launch, kernel.origins[op.origin]).location)
+        for op in kernel.ops()
+        if op.opcode is lir.BARRIER
     )
 
 
@@ -83,68 +143,3 @@ def _failed_assert(launch: Launch, printer: Printer, report: Words) -> list[Find
     place = place_of(launch, launch.prepared.kernel.origins[printer.failed_origin])
     message = failure.message or "its condition does not hold"
     return [finding_at("assertion", message, place, failure.workgroup, failure.invocation)]
-
-
-_NUMBER = re.compile(r"-?\b\d[\w.,]*")
-
-
-def _fold_repeats(findings: Iterable[Finding], first_halves: Mapping[int, int]) -> list[Finding]:
-    """Makes one finding of the repeats of each fault, and sorts by kind and then by place.
-
-    Inlining, unrolling and splitting make several instructions of one source line. Their findings
-    are one fault if they say the same of the same buffer, but for the numbers. A race between two
-    lines is one fault, whichever came first and whoever ran them. Without lines, the halves of a
-    SIMD32 access are one place.
-    """
-    faults: dict[Hashable, Finding] = {}
-    for finding in findings:
-        places = frozenset(
-            _line(event, first_halves) for event in (finding, finding.related) if event
-        )
-        gist = "" if finding.kind == "data-race" else _NUMBER.sub("", finding.message)
-        names = frozenset((finding.buffer, finding.details.get("alias", finding.buffer)))
-        key = finding.kind, places, names, gist
-        first = faults.get(key)
-        faults[key] = attrs.evolve(first, count=first.count + finding.count) if first else finding
-    return sorted(faults.values(), key=_order)
-
-
-def _line(event: Finding | Event, first_halves: Mapping[int, int]) -> Hashable:
-    location = event.location
-    if location and location.line:
-        return location.file, location.line
-    if first_halves and location and location.byte_offset is not None:
-        return first_halves.get(location.byte_offset, location.byte_offset)
-    return location, event.instruction
-
-
-def _order(finding: Finding) -> tuple[int, str, int, int]:
-    kind, at = get_args(Kind).index(finding.kind), finding.location
-    return (kind, at.file or "", at.line or 0, at.byte_offset or 0) if at else (kind, "", 0, 0)
-
-
-_HALF = 16
-
-
-def _pair_halves(launch: Launch) -> dict[int, int]:
-    """Pairs the two messages that one SIMD32 access takes in machine code.
-
-    It maps the byte offset of a message for the upper channels to that of the one for the lower.
-
-    A block's lower and upper messages of one kind on one memory pair off in order.
-    """
-    if launch.binary is None or launch.binary.width != 2 * _HALF:
-        return {}
-    kernel, pairs = launch.prepared.kernel, dict[int, int]()
-    for block in kernel.blocks:
-        offsets: dict[object, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
-        for op in block.ops:
-            piece = kernel.origins[op.origin]
-            offset = piece.location.byte_offset if piece.location else None
-            if op.space and isinstance(piece, ir.Instruction) and offset is not None:
-                offsets[op.opcode, op.space][piece.channel_offset].add(offset)
-        for by_channel in offsets.values():
-            lower, upper = sorted(by_channel[0]), sorted(by_channel[_HALF])
-            if len(lower) == len(upper):
-                pairs.update(zip(upper, lower, strict=True))
-    return pairs

@@ -12,7 +12,8 @@ import ir
 from sim.errors import ArgumentError, ExecutionError, MemoryFor
 from sim.runtime.running import run
 from sim.tools.checks import check
-from sim.tools.checks.findings import Finding
+from sim.tools.checks.findings import Finding, Suppression
+from sim.tools.checks.suppressions import Suppress, Suppressions
 from sim.tools.profiling import profile
 from sim.tools.profiling.counters import Profile
 
@@ -24,10 +25,15 @@ _Result = TypeVar("_Result")
 
 @attrs.frozen(eq=False)
 class GraphReport(Generic[_Result]):
-    """The `outputs` that `run_graph` would give, and a list of results for each node's name."""
+    """The `outputs` that `run_graph` would give, and a list of results for each node's name.
+
+    After a check, `suppressed` and `unused_suppressions` are those of the whole graph.
+    """
 
     outputs: dict[Any, Any]
     nodes: dict[str, list[_Result]]
+    suppressed: list[Finding] = attrs.field(factory=list, kw_only=True)
+    unused_suppressions: list[Suppression] = attrs.field(factory=list, kw_only=True)
 
     def __bool__(self) -> NoReturn:
         raise ir.Error(
@@ -69,20 +75,26 @@ def check_graph(
     non_finite: bool = False,
     same_value_writes: bool = False,
     lockstep: bool | None = None,
+    suppress: Suppress | None = None,
 ) -> GraphReport[Finding]:
     """Runs a graph as `run_graph` does, and gives what `check` finds in each node."""
+    suppressions, suppressed = Suppressions.of(suppress), list[Finding]()
 
     def launch(*call: Any) -> list[Finding]:
-        return check(
+        report = check(
             *call,
             threads=threads,
             max_steps=max_steps,
             non_finite=non_finite,
             same_value_writes=same_value_writes,
             lockstep=lockstep,
-        ).findings
+            suppress=suppressions,
+        )
+        suppressed.extend(report.suppressed)
+        return report.findings
 
-    return _execute(lowered, inputs, entry, launch)
+    found = _execute(lowered, inputs, entry, launch)
+    return attrs.evolve(found, suppressed=suppressed, unused_suppressions=suppressions.unused)
 
 
 def profile_graph(

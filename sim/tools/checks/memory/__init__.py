@@ -81,6 +81,10 @@ class MemoryCheck:
             blocks.append(block._replace(ops=tuple(ops)))
         return kernel.with_blocks(blocks)
 
+    def plain_accesses(self) -> list[MemorySite]:
+        """The sites of loads and stores. They order nothing, so a run may leave any unwatched."""
+        return [site for site in self._sites if site.op.opcode in (lir.LOAD, lir.STORE)]
+
     def watch(self, launch: Launch, worker: Worker) -> _MemoryWatch:
         if self._table is None:
             self._table = _SiteTable(self._sites, launch, self._options.lockstep)

@@ -10,7 +10,7 @@ import gen9
 from ir.types import u32
 from sim.engines.abi import Words
 from sim.engines.interpreter.executable import Worker
-from sim.lir.code import Kernel, SpaceKind
+from sim.lir.code import Kernel
 from sim.lir.lower import lower
 from sim.lir.lower.notes import Noting
 from sim.runtime.hooks import jitted_hook
@@ -83,15 +83,14 @@ class _ValueWatch:
                 worker.arm(number, function, record, sizes, others, shuffles, clock)
 
     def findings(self, report: Words) -> Iterator[Finding]:
-        records, shuffles, has_appeared = self._records, self._origins.shuffles, False
+        records, shuffles = self._records, self._origins.shuffles
         for row in sorted(np.flatnonzero(records[:, Record.COUNT]).tolist(), key=self._time):
             record = records[row].tolist()
             site = self._sites[record[Record.SITE]]
             if row < len(shuffles):
                 yield self._reporter.shuffle(shuffles[row], site, record)
-            elif not (has_appeared and self._may_load_own_output(site)):
+            else:
                 yield self._reporter.finding(site, record)
-            has_appeared |= site.fault in (ValueFault.COMPUTED, ValueFault.LOADED)
 
     def _time(self, row: int) -> int:
         return int(self._records[row, Record.TIME])
@@ -102,7 +101,3 @@ class _ValueWatch:
         program, name = self._launch.program, site.space.name
         in_buffer = any(b.contents and b.name == name for b in program.buffers)
         return in_buffer or any(u.contents and u.name == name for u in program.uniforms)
-
-    def _may_load_own_output(self, site: ValueSite) -> bool:
-        is_buffer = site.fault is ValueFault.LOADED and site.space.kind is SpaceKind.BUFFER
-        return is_buffer and site.space.start in self._launch.prepared.written

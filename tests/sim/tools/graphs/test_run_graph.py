@@ -135,6 +135,14 @@ def test_findings_belong_to_their_node(stray):
     np.testing.assert_array_equal(report.outputs["y"].ravel(), [*X.ravel()[2:], 0, 0])
 
 
+def test_suppressions_hold_for_the_whole_graph(stray):
+    used, unused = sim.Suppression(kind="out-of-bounds"), sim.Suppression(kind="data-race")
+    report = sim.check_graph(stray, {"x": X}, suppress=[used, unused])
+    assert not any(report.nodes.values())
+    assert [f.buffer for f in report.suppressed] == ["x"]
+    assert report.unused_suppressions == [unused]
+
+
 def test_an_execution_error_names_its_node(five):
     graph = attrs.evolve(five, nodes=[attrs.evolve(five.nodes[0], name="slow")])
     with pytest.raises(sim.StepLimitError, match="node 'slow'"):
