@@ -12,7 +12,7 @@ MOST_LOOPS = Site.OWN - Site.ARGUMENTS  # around one barrier; each is an argumen
 class Own(enum.IntEnum):
     """The words that each barrier's site has of its own."""
 
-    MEETING = Site.OWN  # the address of the `Meeting` that is under way
+    MEETING = Site.OWN  # the address of the `Meeting` under way in each slot
     FIRST_FAULTS = Site.OWN + 1  # the address of a meeting for each barrier
     BARRIER = Site.OWN + 2  # its number, in layout order
     IDENTITY = Site.OWN + 3  # equal for barriers that may be copies of one
@@ -23,8 +23,9 @@ class Meeting(enum.IntEnum):
     """Where each thread of a workgroup waits. An `Arrival` for each thread follows these words."""
 
     FAULTS = 0
-    WORKGROUP = 1  # the x, y and z of the latest fault
-    ARRIVALS = 4
+    ARRIVED = 1  # how many threads have
+    WORKGROUP = 2  # the x, y and z of the latest fault
+    ARRIVALS = 5
 
 
 class Arrival(enum.IntEnum):

@@ -60,9 +60,9 @@ class BarrierWatch:
     def __init__(self, barriers: Sequence[Barrier], launch: Launch, worker: Worker) -> None:
         self._barriers, self._launch, self._kernel = barriers, launch, worker.kernel
         size = Meeting.ARRIVALS + worker.kernel.threads * Arrival.COUNT
-        self._meeting = np.zeros(size, np.int64)
+        self._worker, self._meetings = worker, np.zeros((worker.slots, size), np.int64)
         self._first_faults = np.zeros((len(barriers), size), np.int64)
-        addresses = self._meeting.ctypes.data, self._first_faults.ctypes.data
+        addresses = self._meetings.ctypes.data, self._first_faults.ctypes.data
         identities: dict[Hashable, int] = {}
         for number, barrier in enumerate(barriers):
             hook = jitted_hook("sim.tools.checks.flow.jit", "barrier check")
@@ -82,8 +82,8 @@ class BarrierWatch:
                 yield self._finding(meeting)
 
     def _note_deadlock(self, workgroup: tuple[int, int, int]) -> None:
-        """Notes a meeting that the hook did not judge, since its last thread ended instead."""
-        meeting = self._meeting
+        """Notes a meeting that the hook did not judge, since a thread ended instead."""
+        meeting = self._meetings[self._worker.slot]
         if meeting[Meeting.FAULTS] and _workgroup(meeting) == workgroup:
             return
         meeting[Meeting.WORKGROUP : Meeting.ARRIVALS] = workgroup

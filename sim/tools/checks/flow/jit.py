@@ -70,8 +70,10 @@ def _note_fault(frame: int, meeting: int, first_faults: int, threads: int) -> No
 def _arrive(frame: int, site: int, lanes: int) -> None:
     words, own = words_at(frame), words_at(site)
     width, invocations = words[Word.WIDTH.value], words[Word.INVOCATIONS.value]
-    first, meeting = words[Word.FIRST_INVOCATION.value], own[Own.MEETING.value]
-    thread, loops = first >> lowest_lane(width), own[Own.LOOPS.value]
+    first, loops = words[Word.FIRST_INVOCATION.value], own[Own.LOOPS.value]
+    thread, threads = first >> lowest_lane(width), invocations + width - 1 >> lowest_lane(width)
+    size = Meeting.ARRIVALS.value + threads * Arrival.COUNT.value
+    meeting = own[Own.MEETING.value] + words[Word.SLOT.value] * size * WORD_BYTES
     arrival = _arrival(meeting, thread)
     arrival[Arrival.LANES.value] = lanes
     arrival[Arrival.BARRIER.value] = own[Own.BARRIER.value]
@@ -79,11 +81,14 @@ def _arrive(frame: int, site: int, lanes: int) -> None:
     for loop in range(loops):
         turns = dwords_at(argument(frame, site, loop))
         arrival[Arrival.TURNS.value + loop] = turns[lowest_lane(lanes)]
-    if first + width < invocations:
+    head = words_at(meeting)
+    head[Meeting.ARRIVED.value] += 1
+    if head[Meeting.ARRIVED.value] < threads:
         return
-    if not _is_whole(meeting, thread + 1, width, invocations, loops):
-        _note_fault(frame, meeting, own[Own.FIRST_FAULTS.value], thread + 1)
-    for other in range(thread + 1):
+    head[Meeting.ARRIVED.value] = 0
+    if not _is_whole(meeting, threads, width, invocations, loops):
+        _note_fault(frame, meeting, own[Own.FIRST_FAULTS.value], threads)
+    for other in range(threads):
         _arrival(meeting, other)[Arrival.LANES.value] = 0
 
 
