@@ -29,6 +29,7 @@ from sim.tools import checks
     "--suppress", type=FILE, multiple=True, help="A TOML file that lists the findings to set aside."
 )
 @click.option("--sarif", metavar="FILE", help="Also write the findings as SARIF, for a code host.")
+@click.option("--coverage", is_flag=True, help="Also list the source lines that never ran.")
 @json_option
 def check(
     launch: LaunchOptions,
@@ -37,6 +38,7 @@ def check(
     lockstep: bool | None,
     suppress: tuple[Path, ...],
     sarif: str | None,
+    coverage: bool,
     as_json: bool,
 ) -> None:
     """Run KERNEL, and report races, wild accesses, unset values and other faults.
@@ -57,6 +59,7 @@ def check(
             same_value_writes=same_value_writes,
             lockstep=lockstep,
             suppress=suppress,
+            coverage=coverage,
             **call.keywords,
         )
     if sarif is not None:
@@ -67,6 +70,8 @@ def check(
         if suppress:
             fields["suppressed"] = to_json(report.suppressed)
             fields["unused_suppressions"] = to_json(report.unused_suppressions)
+        if coverage:
+            fields["lines_not_run"] = to_json(report.lines_not_run)
         click.echo(json.dumps({**fields, **printed_field()}))
     else:
         click.echo(in_command_terms(str(report)))

@@ -29,6 +29,7 @@ def check(
     same_value_writes: bool = False,
     lockstep: bool | None = None,
     suppress: Suppress | None = None,
+    coverage: bool = False,
 ) -> CheckReport:
     """Runs a kernel as `run` does, and reports its faults instead of raising or warning.
 
@@ -36,7 +37,8 @@ def check(
     two unordered writes of one value as a race. `lockstep` takes the lanes of one thread as in
     order with each other, which by default holds only for machine code that is known to rely on it.
     `suppress` is a `Suppression`, the path of a file of them, or a list of those.
-    A check uses one host thread, whatever `threads` is.
+    `coverage` lists the source lines that never ran. A check uses one host thread, whatever
+    `threads` is.
     """
     from sim.tools.checks.base import Options
     from sim.tools.checks.running import run_checks
@@ -45,6 +47,7 @@ def check(
     binary = launch.binary
     in_order = bool(binary and _relies_on_lockstep(binary) if lockstep is None else lockstep)
     options = Options(bool(non_finite), bool(same_value_writes), in_order, binary is not None)
+    options = options._replace(coverage=bool(coverage))
     return run_checks(launch, options, Suppressions.of(suppress))
 
 

@@ -25,6 +25,7 @@ class Options(NamedTuple):
     same_value_writes: bool = False
     lockstep: bool = False
     is_machine_code: bool = False
+    coverage: bool = False
 
 
 class Watch(Protocol):

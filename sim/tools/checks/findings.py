@@ -150,13 +150,14 @@ class CheckReport:
     """What `sim.check` found. `findings` is empty for a clean run.
 
     `suppressed` has the findings that were set aside, and `unused_suppressions` those suppressions
-    that matched nothing.
+    that matched nothing. `lines_not_run` is None unless coverage was asked for.
     """
 
     findings: list[Finding]
     _is_machine_code: bool = attrs.field(default=False, eq=False, repr=False)
     suppressed: list[Finding] = attrs.field(factory=list, kw_only=True)
     unused_suppressions: list[Suppression] = attrs.field(factory=list, kw_only=True)
+    lines_not_run: list[ir.Location] | None = attrs.field(default=None, kw_only=True)
 
     def __bool__(self) -> NoReturn:
         raise ir.Error("a check's report is neither true nor false; write `not report.findings`")
@@ -165,6 +166,8 @@ class CheckReport:
         parts = ["\n".join(_lines(finding)) for finding in self.findings]
         if self._lacks_spirv_lines():
             parts.append("compile with glslang -g for source lines")
+        if self.lines_not_run is not None:
+            parts.append("\n".join(_coverage(self.lines_not_run)))
         if self.unused_suppressions:
             parts.append("\n".join(map(format_unused, self.unused_suppressions)))
         total = count(len(self.findings), "finding") if self.findings else "no findings"
@@ -181,6 +184,14 @@ class CheckReport:
 def format_unused(suppression: Suppression) -> str:
     place = f"{suppression.location}: " if suppression.location else ""
     return f"{place}this suppression matches nothing: {suppression}"
+
+
+def _coverage(missed: list[ir.Location]) -> Iterator[str]:
+    yield f"{count(len(missed), 'line')} never ran" if missed else "every line ran"
+    for file, places in itertools.groupby(missed, lambda place: place.file):
+        yield f"{file}:"
+        for place in places:
+            yield next(_quote_source(place), f"  {place.line:>5}")
 
 
 def _lines(finding: Finding) -> Iterator[str]:

@@ -18,6 +18,7 @@ from sim.runtime.places import place_of
 from sim.runtime.prepared import Prepared
 from sim.runtime.printing import Printer, printing_to
 from sim.tools.checks.base import Check, Options, Watch, finding_at
+from sim.tools.checks.coverage import CoverageCheck, CoverageWatch, lines_not_run, require_lines
 from sim.tools.checks.findings import CheckReport, Finding
 from sim.tools.checks.flow import FlowCheck
 from sim.tools.checks.folding import fold
@@ -28,7 +29,8 @@ from sim.tools.checks.values import ValueCheck, noted_kernel
 
 def _checks(options: Options) -> list[Check]:
     """Lists the checks in the order in which they instrument. Each sees what those before added."""
-    return [MemoryCheck(options), FlowCheck(options), ValueCheck(options)]
+    coverage = [CoverageCheck()] if options.coverage else []
+    return [*coverage, MemoryCheck(options), FlowCheck(options), ValueCheck(options)]
 
 
 class _Instrumented:
@@ -50,15 +52,16 @@ _instrumented: weakref.WeakKeyDictionary[Prepared, dict[Options, _Instrumented]]
 @MemoryFor("the checks")
 def run_checks(launch: Launch, options: Options, suppressions: Suppressions) -> CheckReport:
     """Runs a launch under every check. The instrumented kernel is kept for the next run."""
+    lines = require_lines(launch) if options.coverage else None
     if not launch.group_count:
-        return CheckReport([], unused_suppressions=suppressions.unused)
+        return CheckReport([], unused_suppressions=suppressions.unused, lines_not_run=lines)
     known = _instrumented.setdefault(launch.prepared, {})
     if options not in known:
         known[options] = _Instrumented(launch, options)
     instrumented, arrays = known[options], launch.buffers.arrays
     may_repeat = any(each.kind in (None, "data-race") for each in suppressions)
     at_first = {index: arrays[index].copy() for index in launch.prepared.written if may_repeat}
-    findings, last = _run(launch, instrumented)
+    findings, last, ran = _run(launch, instrumented)
     matched = [finding for finding in findings if suppressions.match(finding)]
     # Shadow memory keeps few accesses, so suppressed ones may have taken the place of others.
     if muted := _suppressed_accesses(launch, instrumented, suppressions, matched):
@@ -79,13 +82,17 @@ def run_checks(launch: Launch, options: Options, suppressions: Suppressions) -> 
         launch.binary is not None,
         suppressed=fold(suppressed, launch),
         unused_suppressions=suppressions.unused,
+        lines_not_run=lines and lines_not_run(launch, ran),
     )
 
 
 def _run(
     launch: Launch, instrumented: _Instrumented, muted: Collection[int] = ()
-) -> tuple[list[Finding], list[Finding]]:
-    """Gives the findings of one run, and those among them that may have ended it early."""
+) -> tuple[list[Finding], list[Finding], set[int]]:
+    """Gives the findings of one run, and those among them that may have ended it early.
+
+    With coverage, it also gives the origins that ran.
+    """
     watches: list[Watch] = []
     printer = Printer(launch)
 
@@ -106,7 +113,8 @@ def _run(
         findings += (found := list(watch.findings(report)))
         if isinstance(check, FlowCheck) and report[Report.FAULT] != Fault.NONE:
             last = last + found
-    return findings + failed, last
+    ran = next((watch.origins for watch in watches if isinstance(watch, CoverageWatch)), set())
+    return findings + failed, last, ran
 
 
 def _suppressed_accesses(
