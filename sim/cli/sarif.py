@@ -72,8 +72,14 @@ def _result(finding: Finding, rule: int, kernel: Path) -> dict[str, Any]:
 
 
 def _related(finding: Finding) -> list[tuple[ir.Location | None, str]]:
-    event = finding.related
-    return [(event.location, format_action(event))] if event else []
+    """The other places of a finding and of those folded into it, each with what happened there."""
+    places = []
+    for each in (finding, *finding.folded):
+        if each is not finding:
+            places.append((each.location, f"{each.kind}: {in_command_terms(each.message)}"))
+        if each.related:
+            places.append((each.related.location, format_action(each.related)))
+    return list(dict.fromkeys(places))
 
 
 def _location(location: ir.Location | None, kernel: Path) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any, Literal, NoReturn, TypeAlias, get_args
 
@@ -56,6 +56,7 @@ class Finding:
 
     `buffer` is the name of a buffer or array, if one is involved, and `element` an index into it.
     `related` is the other event: a race's earlier access, or where an unset value came from.
+    `folded` has the other findings that seem to have the same cause.
     """
 
     kind: Kind
@@ -69,15 +70,10 @@ class Finding:
     count: int = 1
     related: Event | None = None
     details: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
+    folded: tuple[Finding, ...] = ()
 
     def __str__(self) -> str:
-        place = f"{self.location}: " if self.location else ""
-        times = f" ({self.count:,} times)" if self.count > 1 else ""
-        lines = [
-            f"{place}{self.kind}: {self.message}{times}",
-            f"  in invocation {self.invocation} of workgroup {self.workgroup}: {self.instruction}",
-        ]
-        return "\n".join(lines + [f"  {self.related}"] * (self.related is not None))
+        return "\n".join(_lines(self, lambda _: ()))
 
 
 _CRITERIA = ("kind", "file", "line", "buffer")
@@ -163,7 +159,7 @@ class CheckReport:
         raise ir.Error("a check's report is neither true nor false; write `not report.findings`")
 
     def __str__(self) -> str:
-        parts = ["\n".join(_lines(finding)) for finding in self.findings]
+        parts = ["\n".join(_lines(finding, _quote_source)) for finding in self.findings]
         if self._lacks_spirv_lines():
             parts.append("compile with glslang -g for source lines")
         if self.lines_not_run is not None:
@@ -194,13 +190,23 @@ def _coverage(missed: list[ir.Location]) -> Iterator[str]:
             yield next(_quote_source(place), f"  {place.line:>5}")
 
 
-def _lines(finding: Finding) -> Iterator[str]:
-    headline, *rest = str(finding).split("\n")
-    yield headline
-    yield from _quote_source(finding.location)
-    yield from rest
+def _headline(finding: Finding) -> str:
+    place = f"{finding.location}: " if finding.location else ""
+    times = f" ({finding.count:,} times)" if finding.count > 1 else ""
+    return f"{place}{finding.kind}: {finding.message}{times}"
+
+
+def _lines(finding: Finding, quote: Callable[[ir.Location | None], Iterable[str]]) -> Iterator[str]:
+    yield _headline(finding)
+    yield from quote(finding.location)
+    who = f"invocation {finding.invocation} of workgroup {finding.workgroup}"
+    yield f"  in {who}: {finding.instruction}"
     if finding.related:
-        yield from _quote_source(finding.related.location)
+        yield f"  {finding.related}"
+        yield from quote(finding.related.location)
+    for other in finding.folded:
+        at = other.related.location if other.related else None
+        yield f"  also {_headline(other)}" + f"; see {at}" * (at is not None)
 
 
 def _quote_source(location: ir.Location | None) -> Iterator[str]:
