@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from typing import Any
 
 import attrs
 
@@ -191,7 +192,7 @@ class _Rewriter:
         )
 
 
-def _sources(instruction: Instruction, operands: FrameOperands) -> list[Operand]:
+def _sources(instruction: Instruction, operands: FrameOperands) -> list[Any]:
     return [s if isinstance(s, Format) else operands.read(s) for s in instruction.sources]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import attrs
 
@@ -42,7 +42,7 @@ class FrameOperands:
     def __init__(self, storage_map: StorageMap, frame: Frame) -> None:
         self.storage_map, self.frame, self.editor = storage_map, frame, frame.editor
 
-    def read(self, operand: Operand) -> Operand:
+    def read(self, operand: Operand) -> Any:
         """Reads an operand, keeping its source modifiers. One that is no value is given back."""
         if isinstance(operand, Flag | FlagImm):
             return self.test(Predicate(operand))
