@@ -20,7 +20,7 @@ _WITHOUT_CHANNELS = frozenset({"jmpi", "wait", "nop", "illegal"})
 _PREFIX_COLUMNS, _MNEMONIC_COLUMNS, _OPERAND_COLUMNS = 9, 27, 19
 
 # fmt: off
-_TYPE_NAMES = {
+TYPE_NAMES = {
     ir.u8: "ub", ir.i8: "b", ir.u16: "uw", ir.i16: "w", ir.f16: "hf", ir.u32: "ud", ir.i32: "d",
     ir.f32: "f", ir.u64: "uq", ir.i64: "q", ir.f64: "df",
 }
@@ -209,7 +209,7 @@ def _start_text(register: Register) -> str:
 
 
 def _with_type(text: str, register: Register) -> str:
-    return f"{text}:{_TYPE_NAMES[register.type]}"
+    return f"{text}:{TYPE_NAMES[register.type]}"
 
 
 def _modifiers_text(register: Register, *, bitwise: bool = False) -> str:
@@ -259,7 +259,7 @@ def _immediate_text(operand: ir.Imm | VectorImm) -> str:
         return f"0x{operand.bits:X}:{operand.kind}"
     type = operand.type
     number = _decimal(operand) if type.is_float else str(operand.value) if type.is_signed else None
-    return f"{number or f'0x{operand.bits:X}'}:{_TYPE_NAMES[type]}"
+    return f"{number or f'0x{operand.bits:X}'}:{TYPE_NAMES[type]}"
 
 
 def _decimal(operand: ir.Imm) -> str | None:

@@ -75,19 +75,30 @@ class Debugger:
         offset: int | None = None,
         invocation: Grid | None = None,
         workgroup: Grid | None = None,
+        condition: str | None = None,
     ) -> Breakpoint:
         """Stops before a line (12 or "file.py:12"), a block or function, or a byte offset.
 
         With an `invocation` or a `workgroup`, it stops only that one: at its start, if no place is
         given. `invocation` is a global id or, beside a `workgroup`, a local one, as in a finding.
+        With a `condition`, such as "total > 3", it stops only if that holds in an active lane.
         """
-        return self._control.add_break(line, block, offset, invocation, workgroup)
+        return self._control.add_break(line, block, offset, invocation, workgroup, condition)
 
     def watch(
         self, name: str, element: int, *, type: ir.Type | None = None, workgroup: Grid | None = None
     ) -> Breakpoint:
         """Stops after each instruction that changes an element of a buffer or a shared array."""
         return self._control.add_watch(name, element, type, workgroup)
+
+    def watch_register(
+        self, name: str, *, invocation: Grid | None = None, workgroup: Grid | None = None
+    ) -> Breakpoint:
+        """Stops after each instruction that changes a variable, register or flag.
+
+        `name` is as for `read`, and `invocation` and `workgroup` are as for `break_at`.
+        """
+        return self._control.add_register_watch(str(name), invocation, workgroup)
 
     def delete(self, breakpoint: Breakpoint | int | None = None) -> None:
         """Deletes a breakpoint or a watch; by default, all of them."""
@@ -116,6 +127,7 @@ class Debugger:
     def read(self, name: str) -> np.ma.MaskedArray[Any, Any]:
         """A variable, register or flag, by lane, as "total", "%3", "$0", "r12:f32" or "f0.0".
 
+        It takes any register as IR text or assembly spells it, and a uniform's name.
         Inactive lanes are masked, and `.data` has their values too. A GLSL vector has a row for
         each component.
         """

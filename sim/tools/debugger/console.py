@@ -15,6 +15,7 @@ from ir.text.tokens import suggest
 from sim.errors import ArgumentError
 from sim.lir.code import SpaceKind
 from sim.tools.debugger import DEFAULT_LIMIT, Debugger
+from sim.tools.debugger.names import ARCHITECTURE_REGISTERS, IR_REGISTERS
 from sim.tools.debugger.results import (
     Stop,
     Trace,
@@ -28,6 +29,7 @@ from sim.tools.debugger.targets import at_line
 
 _LISTED = 10
 _WHO = re.compile(r"(.*?)\s*\b(?:(?:if|in)\s+)?(invocation|workgroup)\s+(?:==\s*)?(\S.*)")
+_CONDITION = re.compile(r"(?:^|\s)if\b(?![-.:]|\s*$|\s+(?:invocation|workgroup)\b)")
 _ELEMENTS = re.compile(r"(.+?)(?::([uif]\d+))?(?:\[([^\[\]]*)\])?")
 
 
@@ -43,10 +45,14 @@ class Command(NamedTuple):
 COMMANDS = (
     Command(
         ("break", "b"),
-        "[[FILE:]LINE | BLOCK | *OFFSET] [invocation X,Y,Z | workgroup X,Y,Z]",
+        "[[FILE:]LINE | BLOCK | *OFFSET] [invocation X,Y,Z | workgroup X,Y,Z] [if CONDITION]",
         "Stop at a place; by default, here.",
     ),
-    Command(("watch",), "NAME[:TYPE][INDEX] [workgroup X,Y,Z]", "Stop after an element changes."),
+    Command(
+        ("watch",),
+        "NAME[:TYPE][INDEX] | VARIABLE | REGISTER | FLAG [invocation X,Y,Z | workgroup X,Y,Z]",
+        "Stop after an element or a register changes.",
+    ),
     Command(("delete", "d"), "[NUMBER]...", "Delete breakpoints and watches; by default, all."),
     Command(("run", "r"), "", "Run from the start, with the buffers as they were."),
     Command(("continue", "c"), "[COUNT]", "Run to the next stop.", True),
@@ -60,7 +66,11 @@ COMMANDS = (
     ),
     Command(("list", "l"), "[[FILE:]LINE]", "Show source, or instructions if there is none.", True),
     Command(("where", "bt", "backtrace"), "", "Show the calls, and where each lane is."),
-    Command(("info", "i"), "breakpoints | locals | registers | lanes | memory", "List them."),
+    Command(
+        ("info", "i"),
+        "breakpoints | locals | registers | arf | lanes | memory",
+        "List them. `arf` is the architecture registers.",
+    ),
     Command(("trace",), "X,Y,Z [LIMIT]", "Show all that one invocation runs, in a run of its own."),
     Command(("help", "h"), "[COMMAND]", "Show this."),
     Command(("quit", "q", "exit"), "", "Leave."),
@@ -127,7 +137,8 @@ class Console:
         click.echo(_format_stop(self._debugger.stop))
 
     def _break(self, text: str) -> None:
-        place, options = _split_who(text)
+        text, *condition = _CONDITION.split(text, maxsplit=1)
+        place, options = _split_who(text.strip())
         stop = self._debugger.stop
         if place.startswith("*"):
             options["offset"] = _number(place[1:], "a byte offset")
@@ -139,18 +150,25 @@ class Console:
             options["line"] = f"{stop.location.file}:{stop.location.line}"
         elif not options and stop.location:
             options["offset"] = stop.location.byte_offset
-        click.echo(self._debugger.break_at(**options))
+        click.echo(self._debugger.break_at(**options, condition=next(iter(condition), None)))
 
     def _watch(self, text: str) -> None:
         element, options = _split_who(text)
         name, type, index = self._elements(element)
+        if (
+            element
+            and name.removeprefix("@") not in self._control.memories
+            and (index is None or name in self._control.names.variables)
+        ):
+            click.echo(self._debugger.watch_register(_component(element, name, index), **options))
+            return
         if index is None or "invocation" in options:
             raise ArgumentError("watch one element, as in `watch x[3]` or `watch x[3] workgroup 1`")
         click.echo(self._debugger.watch(name, _number(index, "an index"), type=type, **options))
 
     def _elements(self, text: str) -> tuple[str, ir.Type | None, str | None]:
         match = _ELEMENTS.fullmatch(text)
-        if match is None or text in self._control.memories:
+        if match is None or text in self._control.memories or text in self._control.names.variables:
             return text, None, None
         if match[2] and match[2] not in ir.Type.__members__:
             raise ArgumentError(
@@ -196,11 +214,10 @@ class Console:
             raise ArgumentError("write `print NAME`, or `print/x NAME` for hexadecimal")
         name, type, index = self._elements(text)
         known = self._control.memories
-        # A uniform's register has its name too, but holds it only once it has been read.
         memory = known.get(name) or known.get(name.removeprefix("@"))
         if memory is None:
-            if index is not None and name in self._control.names.variables:
-                text = f"{name}.{_number(index, 'a component')}"
+            if name in self._control.names.variables:
+                text = _component(text, name, index)
             self._print_lanes(text, self._debugger.read(text), bool(format))
             return
         values = self._control.memory(name, type)
@@ -259,7 +276,7 @@ class Console:
 
     def _info(self, text: str) -> None:
         debugger = self._debugger
-        topics = ("breakpoints", "watchpoints", "locals", "registers", "lanes", "memory")
+        topics = ("breakpoints", "watchpoints", "locals", "registers", "arf", "lanes", "memory")
         topic = next((topic for topic in topics if text and topic.startswith(text)), None)
         if topic in ("breakpoints", "watchpoints"):
             click.echo("\n".join(map(str, debugger.breakpoints)) or "no breakpoints or watches")
@@ -269,6 +286,12 @@ class Console:
                 self._print_lanes(name, debugger.read(name))
             if not names:
                 click.echo("no named variables" if topic == "locals" else "it uses no registers")
+        elif topic == "arf":
+            for name in ARCHITECTURE_REGISTERS if self._control.launch.binary else IR_REGISTERS:
+                values = debugger.read(name)
+                if values.dtype != bool and not name.startswith("acc"):  # it has no lanes
+                    values = np.ma.MaskedArray(values.data)
+                self._print_lanes(name, values, as_hex=":" not in name)
         elif topic == "lanes":
             click.echo(_format_lane_table(debugger.stop))
         elif topic == "memory":
@@ -292,6 +315,11 @@ class Console:
 
     def _quit(self, _: str) -> None:
         self.has_quit = True
+
+
+def _component(text: str, name: str, index: str | None) -> str:
+    """Respells `v[1]` as `v.1`."""
+    return text if index is None else f"{name}.{_number(index, 'a component')}"
 
 
 def _subscript(name: str, text: str, length: int) -> int | slice:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property, partial
 from typing import Any
 
 import attrs
@@ -11,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 import ir
-from ir.operands import Flag
 from ir.text.printer import format_operand
 from sim.errors import ArgumentError, MemoryFor
 from sim.lir.code import SpaceKind
@@ -19,9 +19,10 @@ from sim.runtime.binaries import Grid
 from sim.runtime.launch import Launch
 from sim.tools.debugger import targets
 from sim.tools.debugger.abi import ANY
-from sim.tools.debugger.names import VariableTable, operands_of, strip_modifiers
+from sim.tools.debugger.conditions import Condition
+from sim.tools.debugger.names import Reading, VariableTable, operands_of, strip_modifiers
 from sim.tools.debugger.results import Breakpoint, Stop
-from sim.tools.debugger.session import Goal, ResolvedBreakpoint, Session, Watchpoint
+from sim.tools.debugger.session import Goal, RegisterWatch, ResolvedBreakpoint, Session, Watchpoint
 from sim.tools.debugger.state import elements_of, find_memory, memories
 from sim.tools.debugger.steps import StepTable, line_of
 
@@ -34,7 +35,7 @@ class Controller:
     def __init__(self, launch: Launch) -> None:
         self.launch, self.steps = launch, StepTable(launch)
         self.memories = memories(self.steps)
-        self.points: dict[int, ResolvedBreakpoint | Watchpoint] = {}
+        self.points: dict[int, ResolvedBreakpoint | Watchpoint | RegisterWatch] = {}
         self._numbers = itertools.count(1)
         with MemoryFor("the debugger's copy of a buffer"):
             self._at_first = {i: launch.buffers.arrays[i].copy() for i in launch.prepared.written}
@@ -82,6 +83,7 @@ class Controller:
         offset: int | None,
         invocation: Grid | None,
         workgroup: Grid | None,
+        condition: str | None = None,
     ) -> Breakpoint:
         who, whom = targets.find_lanes(self.launch, invocation, workgroup)
         if sum(place is not None for place in (line, block, offset)) > 1:
@@ -100,8 +102,42 @@ class Controller:
             raise ArgumentError(
                 "say where to break: a line, block, offset, invocation or workgroup"
             )
+        holds = None
+        if condition is not None:
+            test, find = Condition(condition), cache(self.names.find)
+            test.try_out(partial(self._lane_values, find, self.session), min(steps))
+            whom += f" if {test.text}"
+
+            def holds(session: Session, step: int, lanes: int) -> bool:
+                return test.holds(partial(self._lane_values, find, session), step, lanes)
+
         handle = Breakpoint(next(self._numbers), f"break at {place}{whom}")
-        self.points[handle.number] = ResolvedBreakpoint(handle, steps, who)
+        self.points[handle.number] = ResolvedBreakpoint(handle, steps, who, holds)
+        return handle
+
+    def _lane_values(
+        self, find: Callable[[str, int], Reading], session: Session, name: str, step: int
+    ) -> NDArray[Any]:
+        """The values of a name in a condition, by lane. What all lanes share has one row."""
+        memory = None if name in self.names.variables else self.memories.get(name.lstrip("@"))
+        if memory is None or memory.space.kind is SpaceKind.UNIFORM:
+            return _values(session, name, find(name, step), step).T
+        return np.atleast_2d(elements_of(self.steps, session.worker, memory))
+
+    def add_register_watch(
+        self, name: str, invocation: Grid | None, workgroup: Grid | None
+    ) -> Breakpoint:
+        if name not in self.names.variables and name.lstrip("@") in self.memories:
+            raise ArgumentError(
+                f"{name} is memory; watch one element of a buffer or a shared array"
+            )
+        reading = self.names.find(name, self.session.step)
+        _values(self.session, name, reading, self.session.step)
+        if not (steps := targets.writing(self.steps, reading)):
+            raise ArgumentError(f"no instruction writes {name}, so it cannot be watched")
+        who, whom = targets.find_lanes(self.launch, invocation, workgroup)
+        handle = Breakpoint(next(self._numbers), f"watch {name}{whom}")
+        self.points[handle.number] = RegisterWatch(handle, name, reading, steps, who)
         return handle
 
     def add_watch(
@@ -152,22 +188,14 @@ class Controller:
 
     def _advance(self, goal: Goal | None) -> Stop:
         watches = [point for point in self.points.values() if isinstance(point, Watchpoint)]
-        return self.session.advance(self._breaks(), watches, goal)
+        registers = [point for point in self.points.values() if isinstance(point, RegisterWatch)]
+        return self.session.advance(self._breaks(), watches, registers, goal)
 
     def read(self, name: str) -> np.ma.MaskedArray[Any, Any]:
         self._require_thread()
-        registers, stop = self.session.registers, self.session.stop
-        rows = [
-            registers.flag(operand)[: registers.width]
-            if isinstance(operand, Flag)
-            else registers.register(operand, registers.width)
-            for operand in self.names.find(str(name), self.session.step)
-        ]
-        if not all(map(len, rows)):
-            raise ArgumentError(f"{name} lies outside its register, or outside the register file")
-        mixed = len({row.dtype for row in rows}) > 1  # the members of a struct
-        values = np.array(rows, object if mixed else None) if len(rows) > 1 else rows[0].copy()
-        inactive = ~np.isin(np.arange(values.shape[-1]), stop.active)
+        session = self.session
+        values = _values(session, name, self.names.find(str(name), session.step), session.step)
+        inactive = ~np.isin(np.arange(values.shape[-1]), session.stop.active)
         return np.ma.MaskedArray(values, np.broadcast_to(inactive, values.shape).copy())
 
     def operands_here(self) -> list[str]:
@@ -196,3 +224,12 @@ class Controller:
         self._require_thread()
         if self.session.stop.reason == "fault":
             raise ArgumentError("the kernel cannot go on after its fault; start it again")
+
+
+def _values(session: Session, name: str, reading: Reading, step: int) -> NDArray[Any]:
+    """The lanes of a reading, with a row for each component if it has several."""
+    rows = session.registers.rows(reading, step)
+    if not all(map(len, rows)):
+        raise ArgumentError(f"{name} lies outside its register, or outside the register file")
+    mixed = len({row.dtype for row in rows}) > 1  # the members of a struct
+    return np.array(rows, object if mixed else None) if len(rows) > 1 else rows[0]

@@ -30,10 +30,13 @@ class Breakpoint:
 
 @attrs.frozen(kw_only=True)
 class Change:
-    """A watched element has changed. `invocations`, by global id, wrote it in that order."""
+    """A watched element has changed. `invocations`, by global id, wrote it in that order.
+
+    For a register, `element` is None, and `old` and `new` list the values of `invocations`.
+    """
 
     buffer: str
-    element: int
+    element: int | None
     old: Any
     new: Any
     invocations: tuple[Triple, ...]
@@ -43,8 +46,11 @@ class Change:
     def __str__(self) -> str:
         who = "invocation" + "s" * (len(self.invocations) > 1)
         ids = ", ".join(map(str, self.invocations))
+        name, old, new = f"{self.buffer}[{self.element}]", self.old, self.new
+        if self.element is None:
+            name, old, new = self.buffer, *(" ".join(map(str, each)) for each in (old, new))
         return (
-            f"{self.buffer}[{self.element}] changed from {self.old!s} to {self.new!s}, "
+            f"{name} changed from {old!s} to {new!s}, "
             f"written by {who} {ids}\n"
             f"  by {format_place(self.location, self.instruction)}"
         )

@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,7 @@ from sim.runtime.outcome import conclude
 from sim.runtime.places import Triple, local_id
 from sim.runtime.printing import Printer
 from sim.tools.debugger.abi import ANY, Own, Row, SiteRole
+from sim.tools.debugger.names import Reading
 from sim.tools.debugger.results import Breakpoint, Change, Reason, Stop, Waiting
 from sim.tools.debugger.state import NamedMemory, RegisterFile, bytes_of
 from sim.tools.debugger.steps import StepTable, WatchedWrite
@@ -42,6 +43,17 @@ class ResolvedBreakpoint(NamedTuple):
     """A breakpoint, as the steps and the lanes at which it stops."""
 
     handle: Breakpoint
+    steps: Collection[int]
+    who: LaneSet
+    condition: Callable[[Session, int, int], bool] | None = None  # of a step and its lanes
+
+
+class RegisterWatch(NamedTuple):
+    """A watch of a register, as the steps that may write it and the lanes that count."""
+
+    handle: Breakpoint
+    name: str
+    reading: Reading
     steps: Collection[int]
     who: LaneSet
 
@@ -92,6 +104,10 @@ class Session:
         worker.frame[self._sites + Own.CALLBACK] = self._hook.address
         self._breaks: list[ResolvedBreakpoint] = []
         self._watches: list[Watchpoint] = []
+        self._register_watches: list[RegisterWatch] = []
+        # By thread, since a seeded schedule may run others between a step and the next.
+        self._before: dict[LaneSet, list[tuple[RegisterWatch, int, list[NDArray[Any]]]]] = {}
+        self._functions: Words | None = None  # of the sites, while all are armed for `_before`
         self._goal: Goal | None = None
         self._rows: list[Words] = []  # keeps alive the rows that sites point to
         self._watch_rows = np.zeros((0, Row.COUNT), np.int64)
@@ -109,8 +125,13 @@ class Session:
             raise KeyboardInterrupt
 
     def advance(
-        self, breaks: list[ResolvedBreakpoint], watches: list[Watchpoint], goal: Goal | None
+        self,
+        breaks: list[ResolvedBreakpoint],
+        watches: list[Watchpoint],
+        register_watches: list[RegisterWatch],
+        goal: Goal | None,
     ) -> Stop:
+        self._register_watches = register_watches
         self._breaks, self._goal, self._hurried = breaks, goal, None
         self._arm_steps()
         self._move_on_at_exit(self.step, self.registers.running())
@@ -130,7 +151,11 @@ class Session:
 
     def hit(self, breaks: list[ResolvedBreakpoint], step: int, lanes: int) -> Breakpoint | None:
         here = self.here(lanes)
-        return next((b.handle for b in breaks if step in b.steps and b.who.includes(here)), None)
+        for handle, steps, who, condition in breaks:
+            is_here = step in steps and who.includes(here)
+            if is_here and (condition is None or condition(self, step, lanes & who.lanes)):
+                return handle
+        return None
 
     def _go(self) -> None:
         try:
@@ -167,7 +192,8 @@ class Session:
                 wanted = {step: [goal.who._replace(lanes=ANY)] for step in self.steps.exits}
             else:
                 wanted = {step: [LaneSet()] for step in self.steps.entries}
-        for each in self._breaks:
+        points: list[ResolvedBreakpoint | RegisterWatch] = [*self._breaks, *self._register_watches]
+        for each in points:
             for step in each.steps:
                 wanted.setdefault(step, [goal.who] if goal and goal.steps[step] else [])
                 wanted[step].append(each.who)
@@ -206,6 +232,52 @@ class Session:
         if site in self.steps.writes:
             self._note_changes(self.steps.writes[site], lanes)
             return
+        self._compare_registers(site)
+        self._stop_if_due(site, lanes)
+        self._keep_registers(site)
+
+    def _keep_registers(self, step: int) -> None:
+        """Keeps the watched registers that a step may write, and has the next step compare them."""
+        here, frame = self.here(_ALL_LANES), self.worker.frame
+        kept = [
+            (watch, step, self.registers.rows(watch.reading, step))
+            for watch in self._register_watches
+            if step in watch.steps and watch.who.includes(here)
+        ]
+        if kept:
+            self._before[here] = kept
+        if self._before and not self.worker.is_abandoned:
+            self._functions = frame[self._sites + Site.FUNCTION]
+            frame[self._sites + Site.FUNCTION] = self._hook.address
+
+    def _compare_registers(self, step: int) -> None:
+        if self._functions is None:
+            return
+        self.worker.frame[self._sites + Site.FUNCTION], self._functions = self._functions, None
+        if self._hurried:
+            self._hurry(self._hurried)
+        ids = self._invocations()
+        for watch, writer, old in self._before.pop(self.here(_ALL_LANES), ()):
+            new, place = self.registers.rows(watch.reading, step), self.steps.all[writer].place
+            lanes = [
+                lane
+                for lane in members(watch.who.lanes & (1 << min(len(ids), len(new[0]))) - 1)
+                if any(
+                    a[lane].tobytes() != b[lane].tobytes() for a, b in zip(old, new, strict=True)
+                )
+            ]
+            if lanes and watch in self._register_watches:
+                self._changes[watch.handle] = Change(
+                    buffer=watch.name,
+                    element=None,
+                    old=_by_lane(old, lanes),
+                    new=_by_lane(new, lanes),
+                    invocations=tuple(ids[lane] for lane in lanes),
+                    location=place.location,
+                    instruction=place.instruction,
+                )
+
+    def _stop_if_due(self, site: int, lanes: int) -> None:
         handle = self.hit(self._breaks, site, lanes)
         reason: Reason
         if self._changes:
@@ -343,6 +415,11 @@ class Session:
         indices = range(first, min(first + kernel.width, kernel.invocations))
         local_ids = (local_id(self.steps.launch, index) for index in indices)
         return tuple((gx + x, gy + y, gz + z) for x, y, z in local_ids)
+
+
+def _by_lane(rows: list[NDArray[Any]], lanes: list[int]) -> list[Any]:
+    """The value in each of these lanes. That of a vector is a tuple."""
+    return [tuple(row[n].item() for row in rows) if rows[1:] else rows[0][n] for n in lanes]
 
 
 class Runner:

@@ -16,6 +16,7 @@ from sim.engines.interpreter.bytecode import MASK, Word, stored_type
 from sim.engines.interpreter.executable import Worker
 from sim.errors import ArgumentError
 from sim.lir.code import Space, SpaceKind, Var
+from sim.tools.debugger.names import Reading
 from sim.tools.debugger.steps import StepTable
 
 
@@ -102,6 +103,41 @@ class RegisterFile:
         truths = self._frame[MASK:][: 4 * self.width].view(np.uint32)
         return sum(1 << int(lane) for lane in np.flatnonzero(truths))
 
+    def rows(self, reading: Reading, step: int) -> list[NDArray[Any]]:
+        """A copy of each part of a reading, by lane, for a thread that stands at this step."""
+        rows, source = [], reading.source
+        raw = None if source is None else self._unstored(source, step)
+        for part in reading.parts:
+            if not isinstance(part, Predicate):
+                row = self.register(part, self.width, raw)
+            elif part.mode is PredicateMode.lane:
+                row = self.flag(part.flag)[: self.width]
+            else:
+                row = np.array([self.holds(part, channel) for channel in range(self.width)])
+            row = row.astype(reading.type.dtype if reading.type else row.dtype)
+            row = np.abs(row) if reading.absolute else row
+            if reading.sign:
+                is_bitwise = row.dtype == bool or (reading.sign == "~" and row.dtype.kind != "f")
+                row = ~row if is_bitwise else -row
+            rows.append(row)
+        return rows
+
+    def _unstored(self, source: ir.Symbol | str, step: int) -> NDArray[np.uint8]:
+        """The bytes of a uniform, or of an architecture register that the code never changes."""
+        if isinstance(source, ir.Symbol):
+            return bytes_of(self._steps, self._worker, self._storage.memory(source))
+        location = self._steps.all[step].place.location
+        first = int(self._worker.frame[Word.FIRST_INVOCATION])
+        dispatched = (1 << min(self.width, self._steps.kernel.invocations - first)) - 1
+        dwords = {
+            "ip": [(location and location.byte_offset) or 0],
+            "n0": [0] * 3,  # a notification is taken by the `wait` that it ends
+            "cr0": [0] * 4,
+            "sr0": [0, 0, dispatched, dispatched],
+            "null": [0] * 8 * MAX_CHANNELS,
+        }
+        return np.array(dwords[source], np.uint32).view(np.uint8)
+
     def flag(self, flag: Flag | FlagImm) -> NDArray[np.bool_]:
         """The bit of a flag in each channel."""
         if isinstance(flag, FlagImm):
@@ -121,9 +157,13 @@ class RegisterFile:
         truth = bits.all() if predicate.mode is PredicateMode.all else bits.any()
         return bool(truth) != predicate.invert
 
-    def register(self, register: Register, lanes: int) -> NDArray[Any]:
-        """The lanes of a register, before source modifiers, up to the register's end."""
-        if (variable := self._storage.variable(register)) is not None:
+    def register(
+        self, register: Register, lanes: int, raw: NDArray[np.uint8] | None = None
+    ) -> NDArray[Any]:
+        """The lanes of a register, or of `raw`, before source modifiers and up to its end."""
+        if raw is not None:
+            start = 0
+        elif (variable := self._storage.variable(register)) is not None:
             raw, start = self._variable(variable), 0
         elif isinstance(register, Arf) and register.name is ArfName.ce0:
             raw, start = np.array([self.running()], np.uint32).view(np.uint8), 0

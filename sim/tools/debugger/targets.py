@@ -1,14 +1,15 @@
-"""Turns the user's lines, blocks and invocations into steps and lanes."""
+"""Turns the user's lines, blocks, registers and invocations into steps and lanes."""
 
 from __future__ import annotations
 
 import operator
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
 import ir
+from ir.operands import Operand
 from ir.text.tokens import suggest
 from sim.errors import ArgumentError
 from sim.lir.flow import predecessors
@@ -16,7 +17,8 @@ from sim.runtime.binaries import Grid
 from sim.runtime.launch import Launch
 from sim.runtime.places import Triple
 from sim.tools.debugger.abi import ANY, Row
-from sim.tools.debugger.steps import Line, Step, StepTable, line_of
+from sim.tools.debugger.names import Reading
+from sim.tools.debugger.steps import Line, Piece, Step, StepTable, line_of
 
 
 class LaneSet(NamedTuple):
@@ -187,3 +189,44 @@ def at_offset(steps: StepTable, offset: int) -> tuple[set[int], str]:
         raise ArgumentError("this kernel has no byte offsets; break on a line or a block")
     nearest = min(known, key=lambda other: abs(other - offset))
     raise ArgumentError(f"no instruction runs at byte {offset:#x}; the nearest is at {nearest:#x}")
+
+
+def writing(steps: StepTable, reading: Reading) -> set[int]:
+    """The steps that may write a register or a flag."""
+    program = steps.storage.program  # after inlining
+    parameters = {block.name: block.parameters for block in program.blocks}
+
+    def written(piece: Piece) -> Iterable[Operand]:
+        if isinstance(piece, ir.Instruction):
+            return piece.writes()
+        return (each for edge in piece.edges for each in parameters[edge.target])
+
+    def homes(operand: Operand) -> set[Hashable]:
+        """The registers that an operand may reach. What is indirect depends on a0 too."""
+        match operand:
+            case ir.Span(start=ir.Grf(number=first), length=length):
+                return {("r", n) for n in range(first, first + length + 1)}
+            case ir.Span():
+                return homes(operand.start)
+            case ir.Grf():
+                size = program.device.grf_bytes
+                return {
+                    ("r", operand.number + at // size) for at in operand.byte_offsets(program.width)
+                }
+            case ir.Indirect():
+                return {"a0", *(("r", n) for n in range(program.device.grf_count))}
+            case ir.Arf():
+                return {"acc" if operand.name.name.startswith("acc") else operand.name.name}
+            case ir.PhysicalFlag():
+                return {f"f{operand.register}"}
+            case ir.VReg():
+                return {operand.index}
+        return {operand}
+
+    parts = (part.flag if isinstance(part, ir.Predicate) else part for part in reading.parts)
+    watched = set().union(*map(homes, parts if reading.source is None else ()))
+    return {
+        number
+        for number, step in enumerate(steps.all)
+        if any(watched & homes(operand) for piece in step.pieces for operand in written(piece))
+    }

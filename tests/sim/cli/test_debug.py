@@ -80,7 +80,7 @@ def test_bad_commands_get_messages_and_the_session_goes_on():
     bad = [
         *("frob", "w", "/x", "b 99", "b *zz", "b invocation x", "b 7 invocation 1,2,3,4", "d 4"),
         *("p", "p/q id", "p nothing", "p out[16]", "p out[]", "p out:f7[1]", "p id[3]", "p %"),
-        *("p r1<1;0,1>", "p r[a0.99]:u32", "p f3.0", "p %0+99", "watch out", "watch id[0]", "s 0"),
+        *("p r1<1;0,1>", "p r[a0.99]:u32", "p f3.0", "p %0+99", "watch out", "watch id[3]", "s 0"),
         *("info", "l 99", "l no.gir:1", "trace", "trace 99", "trace 1 0", "help frob", "run now"),
     ]
     result = debug("\n".join([*bad, "help", "info lanes", "info memory", "info registers", "c"]))
