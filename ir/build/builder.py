@@ -284,6 +284,10 @@ class PlacedBuilder(Builder):
     def _here(self) -> Location | None:
         return self.place
 
+    def stamp_block(self, block: str) -> None:
+        """Gives the present place to a block that was added before its own was known."""
+        self._open(block).location = self.place
+
 
 def _require_type(type: object) -> None:
     if not isinstance(type, Type):

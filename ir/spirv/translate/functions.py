@@ -284,6 +284,7 @@ class Inliner:
         context.visit(last)
         targets = [self.names[label] for label in block.merge_targets]
         if len(targets) == 2:
+            self.builder.stamp_block(head)  # with the line of the loop's statement
             self.builder.set_merge(head, LoopMerge(*targets))
         elif targets:
             self.builder.set_merge(self.s.block, SelectionMerge(*targets))

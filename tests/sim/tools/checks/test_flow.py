@@ -1,6 +1,7 @@
 """Divergent barriers, loops that do not end and `unreachable`, each beside a clean twin."""
 
 import linecache
+import subprocess
 
 import attrs
 import numpy as np
@@ -194,6 +195,27 @@ def test_a_shaders_loop():
     x[6] = 3
     [found] = sim.check(kernel, {0: x}, max_steps=999).findings
     assert (found.kind, found.invocation) == ("step-limit", (2, 1, 0))
+
+
+@FORMS
+@pytest.mark.parametrize("flag", ["-g", "-gVS"])
+@pytest.mark.parametrize("loop", ["for (; n != 0; x[i]++)", "while (n != 0)"])
+def test_a_shaders_loop_has_its_line_and_not_its_callers(form, flag, loop, tmp_path):
+    (tmp_path / "k.comp").write_text(f"""#version 450
+    layout(local_size_x = 8) in;
+    layout(binding = 0) buffer B {{ uint x[]; }};
+    void count(uint i, uint n) {{
+        {loop} {{
+            x[i] += n;
+            n -= 2;
+        }}
+    }}
+    void main() {{ count(gl_LocalInvocationIndex, gl_LocalInvocationIndex); }}""")
+    command = [oracles.program("glslang"), "-V", flag, "k.comp", "-o", "k.spv"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    kernel = form(ir.from_spirv(tmp_path / "k.spv"))
+    [found] = sim.check(kernel, {0: np.zeros(8, np.uint32)}, max_steps=999).findings
+    assert (found.kind, found.location.file, found.location.line) == ("step-limit", "k.comp", 5)
 
 
 @FORMS
