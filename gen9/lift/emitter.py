@@ -19,6 +19,10 @@ class NotModelledError(Exception):
     """The instruction uses the named thing, which we do not model. The lifter adds its place."""
 
 
+class MistakeError(Exception):
+    """The instruction is wrong: its arguments are a diagnostic's code and message."""
+
+
 def has_modifiers(number: Number) -> bool:
     return not isinstance(number, ir.Imm) and (number.negate or number.absolute)
 

@@ -7,7 +7,7 @@ import attrs
 import ir
 from gen9.lift.alu import ALU
 from gen9.lift.dispatch import MemoryMap
-from gen9.lift.emitter import LiftEmitter, NotModelledError
+from gen9.lift.emitter import LiftEmitter, MistakeError, NotModelledError
 from gen9.lift.float_modes import track_cr0
 from gen9.lift.messages import lift_send
 from gen9.lift.operands import OperandLifter
@@ -60,6 +60,8 @@ class RoutineLifter:
                     self.issued[place] = count
             except NotModelledError as error:
                 raise flow.refusal(offset, str(error)) from None
+            except MistakeError as error:
+                raise flow.mistake(offset, *error.args) from None
         return self._blocks[entry]
 
     def _instruction(self, offset: int) -> bool:
@@ -110,7 +112,7 @@ class RoutineLifter:
                 self._end(ir.Branch(self._acting(instruction, exit.when), target, following))
             return
         if instruction.opcode == "ret" and self._function is None:
-            raise NotModelledError("a return from the kernel itself")
+            raise MistakeError("MissingEndOfThread", "the kernel has no caller to return to")
         if is_conditional:
             self._detour(self._acting(instruction, True), following)
             if instruction.opcode == "ret":

@@ -57,6 +57,11 @@ class ControlFlow:
             f"{self.location(offset)}: gen9sim does not model {what}, at byte {offset}: {text}"
         )
 
+    def mistake(self, offset: int, code: str, message: str) -> ir.ValidationError:
+        text = format_instruction(self.code[offset], offset).strip()
+        diagnostic = ir.Diagnostic(code, message, self.location(offset), f"  > {text}")
+        return ir.ValidationError([diagnostic])
+
     def after(self, offset: int) -> int:
         return offset + self.code[offset].size
 
@@ -119,9 +124,8 @@ class ControlFlow:
         if distance is None:
             raise self.refusal(offset, "a jump to an address in a register")
         if offset + distance not in self.code:
-            raise self.refusal(
-                offset, "running on past the code, or into the middle of an instruction"
-            )
+            message = "the thread runs on past the code, or into the middle of an instruction"
+            raise self.mistake(offset, "InvalidBranchTarget", message)
         return offset + distance
 
     def _reach(self, entry: int) -> list[int]:

@@ -226,6 +226,9 @@ SHUFFLED = _pseudo("shuffled", _T, (_T, _TRUTH, _U32), _NUMBERS)
 DIVIDED = _pseudo("divided", None, (_T, _T), _INTEGERS)
 # A float result and its operands, in the lanes `enable`.
 COMPUTED = _pseudo("computed", None, (_T,), _FLOATS, is_variadic=True)
+# The dword of a barrier message that names the barrier, and the payload that ends a thread.
+SIGNALLED = _pseudo("signalled", None, (_U32,))
+ENDING = _pseudo("ending", None, (_U32,))
 # An index, its length and the wrapped offset, in the lanes `enable`, which an `index` refuses.
 STRAY = _pseudo("stray", None, (Role.NUMBER, _U32, _U32))
 

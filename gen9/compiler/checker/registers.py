@@ -23,6 +23,7 @@ from gen9.compiler.checker.steps import (
     unmasked_parts,
 )
 from gen9.compiler.checker.translation import FaultCode, Mismatch, Translation, same_view
+from gen9.machine.halves import halves_overlap
 from ir import opcodes
 from ir.operands import SCRATCH_SURFACE, Grf, Indirect, Operand, Span, VReg
 from ir.text.printer import format_operand
@@ -221,7 +222,7 @@ class RegisterTranslation(Translation):
             if (
                 type(source) is Grf
                 and type(result) is Grf
-                and _halves_overlap(result, source, instruction.exec_size, self.place_rows)
+                and halves_overlap(result, source, instruction.exec_size, self.place_rows)
             ):
                 message = (
                     f"the first half of the lanes overwrites bytes of "
@@ -272,24 +273,6 @@ def _message_parts(
         tuple(p._replace(place=p.place - first_length) for p in payload if p.place >= first_length),
         tuple(components(0, request.response_components, room)),
     )
-
-
-def _halves_overlap(result: ir.Grf, source: ir.Grf, exec_size: int, grf_bytes: int) -> bool:
-    """Whether the first half of the lanes writes a byte that the second half reads."""
-    distance = (source.number - result.number) * grf_bytes
-    if abs(distance + source.offset - result.offset) > 2 * grf_bytes:
-        return False
-    written = _bytes(result.offset, result.type.size, result.region, 0, exec_size // 2)
-    start = distance + source.offset
-    return not written.isdisjoint(
-        _bytes(start, source.type.size, source.region, exec_size // 2, exec_size)
-    )
-
-
-@functools.lru_cache(maxsize=1024)
-def _bytes(start: int, size: int, region: ir.Region, first_lane: int, end: int) -> frozenset[int]:
-    starts = (start + region.element(lane) * size for lane in range(first_lane, end))
-    return frozenset(at + byte for at in starts for byte in range(size))
 
 
 class _Transfer(NamedTuple):

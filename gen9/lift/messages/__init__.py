@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import ir
 from gen9.lift.dispatch import MemoryMap
-from gen9.lift.emitter import LiftEmitter, NotModelledError, Number
+from gen9.lift.emitter import LiftEmitter, MistakeError, NotModelledError, Number
 from gen9.lift.messages.payload import MessageRegisters
 from gen9.lift.messages.routes import (
     GLOBAL_OFFSET,
@@ -59,7 +59,7 @@ def lift_send(e: LiftEmitter, instruction: Instruction, memory: MemoryMap) -> No
     if message is None or (message.accesses_memory and message.kind not in _ACCESSES):
         raise NotModelledError(f"the message '{describe(send)}'")
     if message.kind is Kind.end_of_thread and not send.end_of_thread:
-        raise NotModelledError("a spawner message without {EOT}")
+        raise MistakeError("MissingEndOfThread", "a spawner message without {EOT} ends no thread")
     if message.accesses_memory:
         registers = MessageRegisters(e, instruction, message, stated)
         if not message.is_block:
@@ -68,6 +68,9 @@ def lift_send(e: LiftEmitter, instruction: Instruction, memory: MemoryMap) -> No
     elif message.kind is Kind.fence:
         e.use_lanes(e.builder.width)
         e.emit("fence", ())
+    else:  # it does nothing here, but the checks need an instruction at which to see it
+        e.use_lanes(e.builder.width)
+        e.emit("mov", ir.Null(), ir.Imm.of(0))
 
 
 def _lift_scattered(

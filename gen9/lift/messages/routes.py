@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import ir
 from gen9.lift.dispatch import SCRATCH_BASE, MemoryMap
-from gen9.lift.emitter import LiftEmitter, NotModelledError, Number
+from gen9.lift.emitter import LiftEmitter, MistakeError, NotModelledError, Number
 from gen9.lift.messages.payload import MessageRegisters
 from gen9.machine.messages import Kind, Message
 from gen9.machine.messages.message import BINDLESS_SURFACE, STATELESS_SURFACES
@@ -19,6 +19,7 @@ GLOBAL_OFFSET, _SAMPLE_MASK = 2, 7  # dwords of a header
 # Intel's compiler sets this to tell offset 0 from a null pointer. The chip ignores it along with
 # every bit above 15. We keep the others, so that the engines can report an access that wraps.
 _SHARED_POINTER_TAG = 1 << 28
+_UNDECLARED, _READ_ONLY = "UndeclaredMemory", "WriteToReadOnly"
 
 When: TypeAlias = Predicate | ir.VFlag | None
 
@@ -72,19 +73,30 @@ def surface_memory(message: Message, memory: MemoryMap) -> ir.Symbol:
         if message.atomic:
             raise NotModelledError("an atomic with a 32-bit stateless address")
         if memory.scratch is None:
-            raise NotModelledError("scratch memory in a binary with no scratch_bytes")
+            raise MistakeError(
+                _UNDECLARED, "this reaches scratch memory, but the binary has no scratch_bytes"
+            )
         return memory.scratch
     if index == SHARED_SURFACE:
         if memory.shared is None:
-            raise NotModelledError("shared memory in a binary with no shared_bytes")
+            raise MistakeError(
+                _UNDECLARED, "this reaches shared memory, but the binary has no shared_bytes"
+            )
         return memory.shared
     if index == BINDLESS_SURFACE:
         raise NotModelledError("a bindless surface")
     if index not in memory.surfaces:
-        raise NotModelledError(f"surface {index}, to which no buffer is bound")
+        bound = ", ".join(f"{n} ({m.symbol.name!r})" for n, m in sorted(memory.surfaces.items()))
+        raise MistakeError(
+            _UNDECLARED,
+            f"no argument has surface {index}; "
+            + (f"the binary's surfaces are {bound}" if bound else f"give one surface={index}"),
+        )
     symbol, read_only = memory.surfaces[index]
     if read_only and (message.writes or message.atomic):
-        raise NotModelledError(f"a write to surface {index}, the read-only buffer {symbol.name!r}")
+        raise MistakeError(
+            _READ_ONLY, f"this writes to surface {index}, the read-only buffer {symbol.name!r}"
+        )
     return symbol
 
 
@@ -109,7 +121,9 @@ def routes_by_address(
 ) -> list[Route]:
     """The routes of a message with 64-bit addresses, whose upper dwords are `high`."""
     if not _is_stateless(message):
-        raise NotModelledError(f"a 64-bit address on surface {message.surface}")
+        raise MistakeError(
+            _UNDECLARED, f"this has a 64-bit address on surface {message.surface}; use 255 or 253"
+        )
     changes = message.writes or message.atomic
     reachable = {
         key: symbol
@@ -117,8 +131,9 @@ def routes_by_address(
         if not (changes and read_only) and not (message.atomic and symbol == memory.scratch)
     }
     if not reachable:
-        raise NotModelledError(
-            f"a 64-bit address in a binary with no {'writable ' if changes else ''}buffer"
+        wanted = "writable buffer" if changes else "buffer"
+        raise MistakeError(
+            _UNDECLARED, f"this has a 64-bit address, but no {wanted} has one in the payload"
         )
     flags = [e.compare("eq", high, key) for key in reachable]
     found = flags[0]

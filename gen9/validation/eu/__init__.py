@@ -37,6 +37,7 @@ class Breach(NamedTuple):
 
 
 LONE_HALF = "MixedFloatAlignment"
+OVERLAPPING_HALVES = "OverlappingHalves"
 
 _EVERY: dict[str, Rule] = {
     "MisalignedChannelOffset": controls.channel_offset,
@@ -63,6 +64,7 @@ _ARITHMETIC: dict[str, Rule] = {
     "VectorImmediateDestination": operands.vector_immediate,
     "IndirectRowsInSrc1": operands.indirect_rows,
     "AccumulatorSource": operands.accumulator,
+    OVERLAPPING_HALVES: operands.halves,
     "ExecutionTooWide": types.execution_width,
     "OpcodeType": types.opcode_types,
     "SourceTypeMix": types.source_mix,
@@ -123,6 +125,8 @@ _LOW_POWER: dict[str, Rule] = {
 }
 _AFTER_MATH = "WideWriteAfterMath"
 UNREAD_FLAG = "UnreadFlagAtEndOfThread"
+MISPLACED_JUMP = "MisplacedJump"
+NO_WAIT = "BarrierWithoutWait"
 
 CODES = (
     *_EVERY,
@@ -143,6 +147,7 @@ PRECAUTIONS = frozenset(
     {
         "IndirectRowsInSrc1",
         "AccumulatorSource",
+        OVERLAPPING_HALVES,
         "ExecutionTooWide",
         "MultiplyResultType",
         "UnreliableSaturation",
@@ -155,6 +160,8 @@ PRECAUTIONS = frozenset(
         "MathRegion",
         "LowPowerRows",
         UNREAD_FLAG,
+        MISPLACED_JUMP,
+        NO_WAIT,
     }
 )
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import ir
+from gen9.machine.halves import halves_overlap
 from gen9.machine.instruction import GRF_BYTES, GRF_COUNT, ArfKind, Register, VectorImm
 from gen9.machine.messages.message import OWORD_BYTES
 from gen9.machine.opcodes import LOGIC, THREE_SOURCE
@@ -30,6 +31,8 @@ _ARCHITECTURE_REGISTERS = {
 
 # Intel's compiler moves this many elements of a vector immediate straight into wider ones.
 _SHORT_VECTOR_LANES = 4
+# With fewer lanes, as for 64-bit types, Mesa too lets the halves of an instruction overlap.
+_COMPRESSED_LANES = 16
 
 
 def _has(operand: Operand) -> str:
@@ -207,6 +210,23 @@ def indirect_rows(subject: Subject) -> Iterator[str]:
     for operand in subject.sources:
         if operand.register.per_row and operand.name == "src1":
             yield "src1 has an address for each row; only src0 can, so swap the sources"
+
+
+def halves(subject: Subject) -> Iterator[str]:
+    """By Mesa's account, two registers are written in turn, and each half reads just before."""
+    destination, half = subject.destination, subject.lanes // 2
+    if not (destination and destination.is_direct_grf and destination.registers == 2):
+        return
+    if subject.lanes < _COMPRESSED_LANES:
+        return
+    for source in subject.sources:
+        if source.is_direct_grf and halves_overlap(
+            destination.register, source.register, subject.lanes
+        ):
+            yield (
+                f"the first {half} lanes overwrite bytes of {source.name} that the other {half} "
+                "read; move the destination, or split the instruction"
+            )
 
 
 def accumulator(subject: Subject) -> Iterator[str]:

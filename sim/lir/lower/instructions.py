@@ -293,6 +293,7 @@ def lower_instruction(
     if notes and isinstance(lanes, NotingLanes):
         lanes.notes = notes
         notes.begin(instruction)
+        notes.signal(instruction, emitter, storage)
     start = len(emitter.ops)
     lower_in_lanes(instruction, lanes, program)
     if instruction.volatile:

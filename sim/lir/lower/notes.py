@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 import attrs
 
 import ir
+from gen9.machine.messages import Kind
 from ir import opcodes
 from ir.operands import PACKED, Grf, Operand, Register, VReg
-from ir.types import u32
+from ir.types import u8, u32
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, Value
 from sim.lir.lower.emitter import LaneEmitter
@@ -19,13 +22,17 @@ from sim.lir.lower.lanes import InstructionLanes
 from sim.lir.lower.storage import Storage
 
 _COPIES = frozenset((lir.MOV, lir.CONVERT, lir.SELECT, lir.MIN, lir.MAX, lir.ABS, lir.NEG))
+_BARRIER_ID_BYTE = 8  # of a barrier message's payload
 
 
 class Noting(NamedTuple):
     """What lowering for the checks should note."""
 
     floats: bool = False  # whether to note what is `computed`
-    payload_bytes: int = 0  # of the general registers, that hold something when a thread starts
+    # The bytes of the general registers that hold something when a thread starts.
+    given: tuple[range, ...] = ()
+    # By byte offset, the kind and the payload register of each barrier and end-of-thread message.
+    signals: Mapping[int, tuple[Kind, int]] = MappingProxyType({})
 
 
 class Notes:
@@ -36,7 +43,7 @@ class Notes:
     """
 
     def __init__(self, program: ir.Program, lifted: bool, noting: Noting) -> None:
-        self._program, self._lifted, self._payload_bytes = program, lifted, noting.payload_bytes
+        self._program, self._lifted, self._noting = program, lifted, noting
         self.floats = noting.floats
         self._firsts: set[int] = set()
         self._lasts: set[int] = set()
@@ -54,6 +61,22 @@ class Notes:
         if not self._lifted or id(instruction) in self._firsts:
             self._operands, self._temporaries = {}, set()
             self._division, self._computes = [], False
+
+    def signal(self, instruction: ir.Instruction, emitter: LaneEmitter, storage: Storage) -> None:
+        """Notes the payload, if the instruction stands for a barrier or end-of-thread message."""
+        offset = instruction.location.byte_offset if instruction.location else None
+        if (
+            offset is None
+            or offset not in self._noting.signals
+            or id(instruction) not in self._lasts
+        ):
+            return
+        kind, number = self._noting.signals[offset]
+        opcode, start, dwords = lir.ENDING, 0, self._program.device.grf_bytes // u32.size
+        if kind is Kind.barrier:
+            opcode, start, dwords = lir.SIGNALLED, _BARRIER_ID_BYTE, 1
+        lanes = InstructionLanes(emitter, storage, dwords, no_mask=True)
+        emitter.effect(opcode, lanes.read(Grf(number, u32, offset=start)))
 
     def arithmetic(
         self, instruction: ir.Instruction, lanes: InstructionLanes, args: list[Value], result: Value
@@ -100,10 +123,15 @@ class Notes:
     def preset(self, emitter: LaneEmitter, storage: Storage) -> None:
         """Writes the zeros that a thread is given: in its header and payload, and cr0 and sr0."""
         program, grf_bytes = self._program, self._program.device.grf_bytes
-        per_row, rows = grf_bytes // u32.size, -(-self._payload_bytes // grf_bytes)
-        zeroed: list[tuple[Register, int]] = [
-            (Grf(row, u32), per_row) for row in range(min(rows, program.device.grf_count))
-        ]
+        per_row, zeroed = grf_bytes // u32.size, list[tuple[Register, int]]()
+        for span in self._noting.given:
+            start, stop = span.start, min(span.stop, program.device.grf_count * grf_bytes)
+            while start < stop:
+                number, offset = divmod(start, grf_bytes)
+                size = 1 << min(stop - start, grf_bytes - offset).bit_length() - 1
+                type = u8 if (offset | size) % u32.size else u32
+                zeroed.append((Grf(number, type, offset=offset), size // type.size))
+                start += size
         if program.payload.header is not None:
             zeroed.append((program.payload.header.view(u32, region=PACKED), per_row))
         for index, register in enumerate(program.registers if self._lifted else ()):
@@ -111,7 +139,7 @@ class Notes:
                 zeroed.append((VReg(index, u32), register.lanes))
         for target, count in zeroed:
             InstructionLanes(emitter, storage, count, no_mask=True).write(
-                target, Const(0, u32, count)
+                target, Const(0, target.type, count)
             )
 
     def unwritten(self, emitter: LaneEmitter, storage: Storage) -> tuple[Op, ...]:

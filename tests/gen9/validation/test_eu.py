@@ -53,6 +53,9 @@ VectorImmediateDestination  mov (8) r2.[8|4]<1>:w 0x76543210:v
 IndirectRowsInSrc1          add (8) r2<1>:f r4<8;8,1>:f r{a0.0}<[8;8,1|1,0]>:f
 AccumulatorSource           [add|mul] (8) r2<1>:d acc0<8;8,1>:d r6<8;8,1>:w
 AccumulatorSource           and (8) r2<1>:d [|~]acc0<8;8,1>:d r6<8;8,1>:d
+OverlappingHalves           add (16) r[10|11]<1>:d r10<8;8,1>:d 1:w
+OverlappingHalves           add (16) r10<1>:d r20<8;8,1>:d r[11|10]<0;1,0>:d
+OverlappingHalves           mov (16) r10<1>:d r[11|10]<16;16,1>:w
 ExecutionTooWide            cmp ([16|32]) (lt)f0.0 null<1>:f r4<0;1,0>:f 0.0:f
 OpcodeType                  [add|and] (8) r2<1>:f r4<8;8,1>:f r6<8;8,1>:f
 OpcodeType                  mad (8) r2<1>:[f|d] r4<2;1>:[f|d] r6<2;1>:[f|d] r8<1>:[f|d]

@@ -51,3 +51,9 @@ def test_skylake_code_with_wide_arithmetic_is_not_legal_on_broxton():
     binary = gen9.load_ocloc(corpus.ocloc(WIDE_ARITHMETIC))
     gen9.validate(binary)
     assert "LowPowerRegion" in codes(on("bxt", binary), gen9.validate)
+
+
+def test_only_intels_code_may_overlap_its_halves():
+    binary = attrs.evolve(corpus.binary("register_pressure", 16), producer="unknown")
+    gen9.validate(binary)
+    assert set(codes(attrs.evolve(binary, payload=()), gen9.validate)) == {"OverlappingHalves"}

@@ -21,18 +21,23 @@ from sim.tools.checks.base import Options, event_at, finding_at, format_invocati
 from sim.tools.checks.findings import Event, Finding, Kind
 from sim.tools.checks.flow.barriers import Barrier, BarrierWatch, add_barrier_hooks
 from sim.tools.checks.flow.loops import Loop, add_turn_counts
+from sim.tools.checks.flow.threads import ThreadSite, ThreadWatch, add_thread_hooks
 
 
 class FlowCheck:
-    """Counts the turns of loops and watches barriers."""
+    """Counts the turns of loops, and watches barriers and the ends of threads."""
 
     def __init__(self, options: Options) -> None:
         self.loops: list[Loop] = []
         self.barriers: list[Barrier] = []
+        self.thread_sites: dict[int, ThreadSite] = {}
+        self._is_machine_code = options.is_machine_code
 
     def instrument(self, kernel: Kernel, sites: Iterator[int]) -> Kernel:
         kernel, self.loops = add_turn_counts(kernel)
         kernel, self.barriers = add_barrier_hooks(kernel, self.loops, sites)
+        if self._is_machine_code:
+            kernel, self.thread_sites = add_thread_hooks(kernel, sites)
         return kernel
 
     def watch(self, launch: Launch, worker: Worker) -> _FlowWatch:
@@ -45,10 +50,13 @@ class _FlowWatch:
     def __init__(self, check: FlowCheck, launch: Launch, worker: Worker) -> None:
         self._loops, self._launch, self._worker = check.loops, launch, worker
         self._barriers = BarrierWatch(check.barriers, launch, worker)
+        sites = check.thread_sites
+        self._threads = ThreadWatch(sites, launch, worker) if sites else None
         worker.waiting.fill(0)  # so that a thread that has not begun waits nowhere
 
     def findings(self, report: Words) -> Iterator[Finding]:
         yield from self._barriers.findings(report)
+        yield from self._threads.findings() if self._threads else ()
         if report[Report.FAULT] == Fault.UNREACHABLE:
             yield _StoppedRun(self._launch, self._worker, report).at_unreachable()
         elif report[Report.FAULT] == Fault.STEP_LIMIT and not self._worker.is_abandoned:

@@ -7,7 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 import gen9
-from ir.types import u32
+from gen9.binary.conventions import given_bytes
+from gen9.machine.codec import decode_by_offset
+from gen9.machine.instruction import is_direct_grf
+from gen9.machine.messages import Kind, message_of
 from sim.engines.abi import Words
 from sim.engines.interpreter.executable import Worker
 from sim.lir.code import Kernel
@@ -28,22 +31,20 @@ def noted_kernel(launch: Launch, options: Options) -> Kernel:
 
     Its blocks and origins have the same numbers as in a plain run.
     """
-    given = _payload_bytes(launch.binary) if launch.binary else 0
-    return lower(launch.program, launch.prepared.issued, Noting(options.non_finite, given))
+    noting = Noting(options.non_finite)
+    if binary := launch.binary:
+        noting = noting._replace(given=given_bytes(binary), signals=dict(_signals(binary)))
+    return lower(launch.program, launch.prepared.issued, noting)
 
 
-def _payload_bytes(binary: gen9.Binary) -> int:
-    """How many bytes at the start of the register file a thread is given."""
-    ends = {field: field.offset + field.size_at(binary.width) for field in binary.payload}
-    end = max(ends.values(), default=0)
-    if binary.producer == "gen9sim":
-        return end
-    # Intel's code also reads a global offset, in the register after the local ids, and an offset
-    # for each buffer. They are zero, so the binary has no fields for them.
-    ids = max((stop for field, stop in ends.items() if field.kind == "local_id"), default=0)
-    grf_bytes = binary.device.grf_bytes
-    offsets = sum(isinstance(argument, gen9.BufferArgument) for argument in binary.arguments)
-    return max(end, max(ids + -ids % grf_bytes, grf_bytes) + grf_bytes) + offsets * u32.size
+def _signals(binary: gen9.Binary) -> Iterator[tuple[int, tuple[Kind, int]]]:
+    """Yields each barrier and end-of-thread message's offset, kind and payload register."""
+    for offset, instruction in decode_by_offset(binary.code).items():
+        message = message_of(instruction) if instruction.send else None
+        if message and message.kind in (Kind.barrier, Kind.end_of_thread):
+            payload = instruction.sources[0]
+            assert is_direct_grf(payload)  # by the EU's rules
+            yield offset, (message.kind, payload.number)
 
 
 class ValueCheck:

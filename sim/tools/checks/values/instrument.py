@@ -117,6 +117,8 @@ class Instrumenter:
         ]
         if op.opcode is lir.DIVIDED:
             self.sites.division(op, args[1].shadow)
+        elif op.opcode in (lir.SIGNALLED, lir.ENDING):
+            self.sites.sent(op, args[0].shadow)
         elif op.opcode is lir.COMPUTED:
             self.sites.computed(op, args[0].shadow)
         elif op.opcode in (lir.UNDEF, lir.SHUFFLED):

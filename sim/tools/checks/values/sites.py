@@ -24,6 +24,8 @@ class ValueFault(enum.Enum):
     ADDRESS = "is used as an address in"
     PREDICATE = "decides whether to access"
     BRANCH = "decides a branch"
+    BARRIER = "is the payload of a barrier message"
+    END = "is the payload that ends the thread"
     # These have nothing to do with unset values.
     DIVISION = 1
     COMPUTED = 2
@@ -65,6 +67,12 @@ class HookEmitter:
             unset = code.among(unset, enable)
         offsets = op.args[:1] if op and fault in (ValueFault.STORED, ValueFault.OPERAND) else ()
         self._hook(fault, unset, op, shadow.origin, *offsets)
+
+    def sent(self, op: Op, shadow: Shadow | None) -> None:
+        """Watches the payload of a message that goes out whichever lanes are enabled."""
+        if shadow is not None:
+            fault = ValueFault.BARRIER if op.opcode is lir.SIGNALLED else ValueFault.END
+            self._hook(fault, self._code.any(shadow.bits), None, shadow.origin)
 
     def division(self, op: Op, shadow: Shadow | None) -> None:
         """Watches a divisor for zero. An unset one is no zero, but it makes the result unset."""

@@ -1,0 +1,44 @@
+"""Tells the code of Intel's compiler, and the bytes that a thread of any binary is given."""
+
+from __future__ import annotations
+
+import ir
+from gen9.binary.arguments import BufferArgument
+from gen9.binary.model import Binary
+from gen9.machine.codec import decode_one
+from gen9.machine.instruction import GRF_BYTES, Register
+
+# How Intel's compiler reads r0 in its first instruction, which saves the header.
+_SAVED_HEADER = Register(type=ir.u32, region=ir.Region(1, 1, 0))
+
+
+def is_intels(binary: Binary) -> bool:
+    """Whether Intel's compiler made a binary whose code can be decoded.
+
+    A version 1 file does not say. Such code shows it by its first instruction, and by having the
+    address of every buffer in its payload, whether or not it uses one.
+    """
+    if binary.producer != "unknown":
+        return binary.producer == "ocloc"
+    first = decode_one(binary.code, 0)
+    if (first.opcode, first.no_mask, first.sources) != ("mov", True, (_SAVED_HEADER,)):
+        return False
+    addressed = {field.argument for field in binary.payload if field.kind == "argument"}
+    return all(buffer.name in addressed for buffer in _buffers(binary) if buffer.contents is None)
+
+
+def given_bytes(binary: Binary) -> tuple[range, ...]:
+    """The bytes of the register file, other than r0, that hold something when a thread starts."""
+    spans = {f: range(f.offset, f.offset + f.size_at(binary.width)) for f in binary.payload}
+    if not is_intels(binary):
+        return tuple(spans.values())
+    # Intel's driver fills one run of registers. It has a global offset, in the register after the
+    # local ids, and an offset for each buffer. They are zero, so the binary has no fields for them.
+    end = max((span.stop for span in spans.values()), default=0)
+    ids = max((span.stop for f, span in spans.items() if f.kind == "local_id"), default=0)
+    end = max(end, max(ids + -ids % GRF_BYTES, GRF_BYTES) + GRF_BYTES)
+    return (range(GRF_BYTES, end + len(_buffers(binary)) * ir.u32.size),)
+
+
+def _buffers(binary: Binary) -> list[BufferArgument]:
+    return [argument for argument in binary.arguments if isinstance(argument, BufferArgument)]
