@@ -39,6 +39,7 @@ from ir.operands import (
     VFlag,
     VReg,
 )
+from ir.ordering import Ordering, Semantics
 from ir.passes.base import Pass, Pipeline
 from ir.passes.inline import inline_calls
 from ir.passes.width import with_width
@@ -82,6 +83,7 @@ __all__ = [
     "Message",
     "MessageKind",
     "Null",
+    "Ordering",
     "ParseError",
     "Pass",
     "PayloadLayout",
@@ -94,6 +96,7 @@ __all__ = [
     "Region",
     "Return",
     "SelectionMerge",
+    "Semantics",
     "Span",
     "Surface",
     "Symbol",

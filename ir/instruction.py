@@ -11,6 +11,7 @@ from ir.fields import as_tuple
 from ir.location import Location
 from ir.opcodes import Opcode, opcode_named
 from ir.operands import Flag, FlagImm, Operand
+from ir.ordering import Ordering
 
 
 class Condition(enum.Enum):
@@ -70,6 +71,9 @@ class Instruction:
 
     A `volatile` access to memory is never removed, repeated, merged with another access, or
     reordered with another volatile one.
+
+    `ordering` is the scope and semantics of an access, a barrier or a fence. With None, a barrier
+    or a fence has full strength, an access is coherent, and an atomic is relaxed.
     """
 
     opcode: Opcode = attrs.field(converter=opcode_named)
@@ -83,6 +87,7 @@ class Instruction:
     saturate: bool = attrs.field(default=False, kw_only=True)
     contract: bool = attrs.field(default=False, kw_only=True)
     volatile: bool = attrs.field(default=False, kw_only=True)
+    ordering: Ordering | None = attrs.field(default=None, kw_only=True)
     location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
     @property

@@ -25,6 +25,7 @@ from ir.instruction import ConditionalModifier, Instruction, Predicate, as_predi
 from ir.location import Location, caller_location
 from ir.opcodes import OPCODES, Opcode
 from ir.operands import Flag, Operand, Symbol, VFlag, VReg
+from ir.ordering import Ordering
 from ir.program import Program, Property
 from ir.types import Type
 
@@ -207,6 +208,7 @@ class Builder:
         saturate: bool = False,
         contract: bool = False,
         volatile: bool = False,
+        ordering: Ordering | None = None,
     ) -> None:
         """Appends an instruction. `results` is one operand, or a sequence that may be empty."""
         instruction = Instruction(
@@ -221,6 +223,7 @@ class Builder:
             saturate=saturate,
             contract=contract,
             volatile=volatile,
+            ordering=ordering,
             location=self._here(),
         )
         self._append(block, instruction)

@@ -12,6 +12,7 @@ from ir.location import Location
 from ir.mixed_types import SHIFTS
 from ir.opcodes import OPCODES
 from ir.operands import Flag, FlagImm, Imm, Null, Operand, Register, VFlag, VReg
+from ir.ordering import Ordering
 from ir.types import Type, u32
 
 _CONTRACTIBLE = ("add", "sub", "mul")
@@ -28,6 +29,7 @@ class Emitter(abc.ABC):
         self.width = width
         self.exec_size, self.channel_offset, self.no_mask = width, 0, False
         self.volatile = False  # whether the accesses emitted from now on are volatile
+        self.ordering: Ordering | None = None  # of the accesses emitted from now on
         self.may_contract = False  # whether `value` lets float sums and products be fused
 
     @abc.abstractmethod
@@ -58,7 +60,11 @@ class Emitter(abc.ABC):
         modifier: ConditionalModifier | None = None,
         saturate: bool = False,
         contract: bool = False,
+        ordering: Ordering | None = None,
     ) -> None:
+        if self.ordering and OPCODES[opcode].is_access:
+            is_plain = opcode in ("load", "store")  # as where a lock stands in for an atomic
+            ordering = None if is_plain and self.ordering.semantics else self.ordering
         self._append(
             Instruction(
                 OPCODES[opcode],
@@ -74,6 +80,7 @@ class Emitter(abc.ABC):
                 saturate=saturate,
                 contract=contract,
                 volatile=self.volatile and OPCODES[opcode].is_access,
+                ordering=ordering,
                 location=self._here(),
             )
         )

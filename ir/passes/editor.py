@@ -29,7 +29,7 @@ class Editor(Emitter):
     """An emitter that replaces the instructions of a program that has no calls left.
 
     What it emits has the lanes and the location of the instruction being replaced, and the
-    accesses that replace a volatile one are volatile.
+    accesses that replace another have its `volatile` and its `ordering`.
     """
 
     def __init__(self, program: Program) -> None:
@@ -75,6 +75,7 @@ class Editor(Emitter):
     def use_lanes_of(self, instruction: Instruction) -> None:
         self.use_lanes(instruction.exec_size, instruction.channel_offset, instruction.no_mask)
         self.location, self.volatile = instruction.location, instruction.volatile
+        self.ordering = instruction.ordering
 
     def block_name(self, stem: str) -> str:
         """A name that no block has yet."""
@@ -116,7 +117,7 @@ class Editor(Emitter):
             self._blocks.append(
                 attrs.evolve(self._open, instructions=self.code) if changed else block
             )
-        self.volatile = False
+        self.volatile, self.ordering = False, None
         return self._blocks
 
     def finish(self, blocks: Sequence[Block], **changes: Any) -> Program:

@@ -60,6 +60,7 @@ def _rebuild(
         saturate=old.saturate,
         contract=old.contract,
         volatile=old.volatile,
+        ordering=old.ordering,
         location=old.location,
     )
 

@@ -20,6 +20,7 @@ from ir.instruction import Condition, ConditionalModifier, Instruction, Predicat
 from ir.location import Location
 from ir.opcodes import CMP, OPCODES, Opcode, Role
 from ir.operands import Null, Operand
+from ir.ordering import Ordering, Scope, Semantics
 from ir.program import Program
 from ir.text import schema
 from ir.text.operand_parser import (
@@ -278,6 +279,7 @@ _TERMINATORS: dict[str, type] = {
 _Sides: typing.TypeAlias = tuple[list[Operand], list[Operand]]
 _GROUPING = re.compile(rf"({'|'.join(PredicateMode.__members__)})({INTEGER})|first")
 _SUFFIXES = ("sat", "contract", "volatile", *Condition.__members__)
+_SUFFIXES += (*Scope.__members__, *schema.SEMANTICS)
 
 
 def _is_block_header(line: Line) -> bool:
@@ -390,6 +392,7 @@ class _CodeParser:
             saturate="sat" in suffixes,
             contract="contract" in suffixes,
             volatile="volatile" in suffixes,
+            ordering=_ordering(line, suffixes, at) if suffixes else None,
             location=line.location,
         )
 
@@ -466,6 +469,18 @@ def _mnemonic(line: Line) -> tuple[Opcode, list[str], Condition | None]:
         raise line.error("an instruction has one condition; remove the others")
     line.take()
     return OPCODES[name], suffixes, conditions[0] if conditions else None
+
+
+def _ordering(line: Line, suffixes: list[str], at: int) -> Ordering | None:
+    scopes = [Scope[suffix] for suffix in suffixes if suffix in Scope.__members__]
+    semantics = Semantics.NONE
+    for suffix in suffixes:
+        semantics |= schema.SEMANTICS.get(suffix, Semantics.NONE)
+    if not scopes and not semantics:
+        return None
+    if len(scopes) != 1:
+        raise line.error("an ordering has one scope, as in `fence.device.release_buffers`", at)
+    return Ordering(scopes[0], semantics)
 
 
 def _opcode_advice(line: Line, name: str) -> str:

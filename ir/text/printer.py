@@ -238,6 +238,10 @@ class _LinePrinter(_OperandPrinter):
             mnemonic += ".contract"
         if instruction.volatile:
             mnemonic += ".volatile"
+        if (ordering := instruction.ordering) is not None:
+            mnemonic += f".{ordering.scope.name}"
+            for word, semantics in schema.SEMANTICS.items():
+                mnemonic += f".{word}" if semantics in ordering.semantics else ""
         if instruction.modifier is not None:
             mnemonic += f".{instruction.modifier.condition.name}"
         words.append(mnemonic)

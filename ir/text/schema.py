@@ -14,6 +14,7 @@ from ir.blocks import LoopMerge, SelectionMerge
 from ir.declarations import Buffer, PrivateArray, SharedArray, Uniform
 from ir.opcodes import Role
 from ir.operands import Operand
+from ir.ordering import Semantics
 from ir.types import Type
 
 VERSION = 1
@@ -24,6 +25,9 @@ MOST_SKIPPED_NUMBERS = 1 << 16
 
 # An immediate in one of these positions is a u32 unless it says otherwise.
 U32_ROLES = (Role.U32, Role.OFFSET, Role.COMPONENT, Role.CONSTANT, Role.INTEGER)
+
+# The suffixes that may follow an instruction's scope.
+SEMANTICS = {name.lower(): each for name, each in Semantics.__members__.items() if each}
 
 # keyword: the class, and the field of `Program` that holds it
 DECLARATIONS: dict[str, tuple[type, str]] = {

@@ -46,6 +46,7 @@ class Code(enum.Enum):
     InvalidSaturate = enum.auto()
     InvalidContract = enum.auto()
     InvalidVolatile = enum.auto()
+    InvalidOrdering = enum.auto()
     InvalidConditionalModifier = enum.auto()
     MissingConditionalModifier = enum.auto()
     OperandCount = enum.auto()

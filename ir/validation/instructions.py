@@ -36,6 +36,7 @@ from ir.operands import (
     Symbol,
     VReg,
 )
+from ir.ordering import Ordering, Scope
 from ir.phrases import count
 from ir.program import Property
 from ir.types import Type, u32
@@ -108,6 +109,8 @@ def check_instruction(context: Context, instruction: Instruction) -> None:
         _check_contract(context, instruction)
     if instruction.volatile:
         _check_volatile(context, instruction)
+    if instruction.ordering is not None:
+        _check_ordering(context, instruction.opcode, instruction.ordering)
     kinds_fit = _check_operands(context, instruction, lanes)
     if len(instruction.results) > 1:
         for result in repeated(context, instruction.results, lanes, instruction.channel_offset):
@@ -385,3 +388,15 @@ def _check_volatile(context: Context, instruction: Instruction) -> None:
         isinstance(memory, Surface) and memory.index in context.uniform_surfaces
     ):
         context.fault(Code.InvalidVolatile, "a uniform never changes; use a buffer or a plain load")
+
+
+def _check_ordering(context: Context, opcode: Opcode, ordering: Ordering) -> None:
+    if not opcode.is_access and not opcode.has(Trait.ORDERS):
+        why = f"only an access, a barrier or a fence has an ordering, and not {opcode.name}"
+    elif opcode.name in ("load", "store") and ordering.semantics:
+        why = f"a plain {opcode.name} has only a scope; use an atomic to acquire or release"
+    elif opcode.has(Trait.ATOMIC | Trait.ORDERS) and ordering.scope is Scope.private:
+        why = f"only a plain access can be private, and not {opcode.name}"
+    else:
+        return
+    context.fault(Code.InvalidOrdering, why)

@@ -49,6 +49,7 @@ class Shapes:
             instruction.saturate,
             instruction.contract,
             instruction.volatile,
+            instruction.ordering,
             predicate and self._predicate(predicate),
             modifier and (id(modifier.condition), self._operands((modifier.flag,), lanes)),
             self._operands(results, lanes) if len(results) < 2 else self.results(results, lanes),

@@ -13,6 +13,7 @@ from ir.spirv.module import Inst
 from ir.spirv.translate import subgroup
 from ir.spirv.translate.glsl import extended
 from ir.spirv.translate.memory import CODE, CodeContext
+from ir.spirv.translate.ordering import MemoryOperands
 from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalar, Scalars, view
 from ir.spirv.translate.types import leaves
 from ir.spirv.translate.values import Value, components
@@ -59,7 +60,7 @@ def _extended(context: CodeContext, inst: Inst) -> Value:
     pointer = args.pop()
     types += [type for _, type in leaves(pointer.type) if type]
     first, second = extended(context.s, _AS_STRUCT[number], args, types)
-    with context.accessing(inst.operands[-1]):
+    with context.accessing(inst.operands[-1], MemoryOperands()):
         context.access.store(pointer, second)
     return first
 

@@ -1,4 +1,4 @@
-"""Instructions on pointers (chains, loads, stores, atomics, barriers), and their volatility."""
+"""Instructions on pointers (chains, loads, stores, atomics, barriers), and what marks them."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from ir.analysis.worklist import closure
 from ir.build.builder import PlacedBuilder
 from ir.identities import Number
 from ir.operands import FlagImm, Imm
+from ir.ordering import ACQUIRES, Ordering, Semantics
 from ir.spirv.enums import Decoration, Scope, StorageClass
 from ir.spirv.module import Inst
 from ir.spirv.translate.access import Usage
@@ -19,13 +20,20 @@ from ir.spirv.translate.arithmetic import choose, select
 from ir.spirv.translate.context import Context, Handlers
 from ir.spirv.translate.interface import BUFFER_CLASSES
 from ir.spirv.translate.modes import Contraction
+from ir.spirv.translate.ordering import (
+    ACQUIRE_BITS,
+    RELEASE_BITS,
+    MemoryModel,
+    MemoryOperands,
+    memory_operands,
+)
 from ir.spirv.translate.scalars import FeatureError, MalformedError, view
 from ir.spirv.translate.types import PointerType, Repeated, Struct, number_type
 from ir.spirv.translate.values import ZERO, Pointer, Registers, Value, conform, flat, zero
 from ir.spirv.translate.variables import PushConstants, Variables
 from ir.types import Type, f32, i32, u32
 
-_ACQUIRES, _RELEASES = 0x2 | 0x8 | 0x10, 0x4 | 0x8 | 0x10
+_COMMON_CLASSES = (*BUFFER_CLASSES, StorageClass.Workgroup)  # which invocations share
 _VOLATILE_SEMANTICS = 0x8000
 
 
@@ -43,19 +51,29 @@ class CodeContext(Context):
     def declare_variables(self) -> None:
         self.variables = Variables(self, self.usage)
         self.access = self.variables.access
-        self.volatility = _Volatility(self)
+        self.memory_model = MemoryModel(self)
+        self._volatile = _DecoratedPointers(self, Decoration.Volatile)
+        self._coherent = _DecoratedPointers(self, Decoration.Coherent)
 
     @contextmanager
-    def accessing(self, id: int, volatile: bool = False) -> Iterator[Value]:
-        """Gives a pointer. The accesses emitted meanwhile are volatile if it is, or if asked."""
+    def accessing(
+        self, id: int, operands: MemoryOperands, atomic: Ordering | None = None
+    ) -> Iterator[Value]:
+        """Gives a pointer. The accesses emitted meanwhile are as volatile and coherent as it is."""
         pointer = self.value(id)
-        if (volatile or self.volatility.covers(id)) and _can_change(pointer):
+        volatile = operands.volatile or self._volatile.covers(id)
+        if volatile and _can_change(pointer):
             self.s.volatile = True
             for target in pointer.targets:
                 if isinstance(target, Registers):
                     self.usage.indexed.add(target.variable)  # only memory has accesses
+        if isinstance(pointer, Pointer) and pointer.storage in _COMMON_CLASSES:
+            is_shared = pointer.storage == StorageClass.Workgroup
+            self.s.ordering = atomic or self.memory_model.of_access(
+                operands, is_shared, volatile or self._coherent.covers(id)
+            )
         yield pointer
-        self.s.volatile = False
+        self.s.volatile, self.s.ordering = False, None
 
     def global_value(self, id: int) -> Value:
         if self.variables.is_global(id):
@@ -113,8 +131,8 @@ def _stride(context: CodeContext, inst: Inst) -> int:
     return type.stride or type.pointee.size + -type.pointee.size % type.pointee.alignment
 
 
-def _load_through(context: CodeContext, id: int, volatile: bool) -> Value:
-    with context.accessing(id, volatile) as pointer:
+def _load_through(context: CodeContext, id: int, words: Sequence[int]) -> Value:
+    with context.accessing(id, memory_operands(words, -1, writes=False)) as pointer:
         if isinstance(pointer, PushConstants):
             return tuple(map(context.access.load, pointer.members))
         return context.access.load(pointer)
@@ -122,7 +140,7 @@ def _load_through(context: CodeContext, id: int, volatile: bool) -> Value:
 
 @CODE.of("Load")
 def _load(context: CodeContext, inst: Inst) -> Value:
-    return _load_through(context, inst.operands[0], _volatile_operands(inst.operands[1:])[0])
+    return _load_through(context, inst.operands[0], inst.operands[1:])
 
 
 @CODE.of("Store")
@@ -130,7 +148,7 @@ def _store(context: CodeContext, inst: Inst) -> None:
     target, id, *operands = inst.operands
     fills = context.module.definitions[target].name == "Variable" and id in context.constants
     value = context.value(id)
-    with context.accessing(target, _volatile_operands(operands)[0]) as pointer:
+    with context.accessing(target, memory_operands(operands, 0, writes=True)) as pointer:
         context.access.store(pointer, value, id if fills else 0)
 
 
@@ -138,9 +156,8 @@ def _store(context: CodeContext, inst: Inst) -> None:
 def _copy_memory(context: CodeContext, inst: Inst) -> None:
     """Translates OpCopyMemory. If it has one set of memory operands, that serves both pointers."""
     target, source, *operands = inst.operands
-    volatile = _volatile_operands(operands)
-    value = _load_through(context, source, volatile[-1])
-    with context.accessing(target, volatile[0]) as pointer:
+    value = _load_through(context, source, operands)
+    with context.accessing(target, memory_operands(operands, 0, writes=True)) as pointer:
         context.access.store(pointer, value)
 
 
@@ -234,22 +251,31 @@ def _atomic(context: CodeContext, inst: Inst) -> Value:
     if type.size < 4 or (type.is_float and type is not f32) or isinstance(pointer.type, Repeated):
         raise FeatureError(f"this atomic on {declared}, which Gen9 lacks")
     semantics, has_result = context.integer(inst.operands[2]), bool(inst.result_id)
+    ordering = context.memory_model.of_operands(*inst.operands[1:3])
     if atomic.opcode == "atomic_compare_exchange":
         _, new, expected = operands
         semantics |= context.integer(inst.operands[3])  # those of a comparison that fails
+        if ordering.semantics & ACQUIRES and not context.integer(inst.operands[3]) & ACQUIRE_BITS:
+            ordering = Ordering(ordering.scope, ordering.semantics | Semantics.RELAXED_FAILURE)
         operands = [expected, new]
     elif atomic.implied is not None:
         operands = [Imm(atomic.implied, type)]
-    if semantics & _RELEASES:
-        context.s.emit("fence")
+    if semantics & RELEASE_BITS:
+        _emit_fence_for(context, ordering)
     sources = [view(operand, type) for operand in operands]
-    with context.accessing(inst.operands[0], bool(semantics & _VOLATILE_SEMANTICS)):
+    volatile = MemoryOperands(volatile=bool(semantics & _VOLATILE_SEMANTICS))
+    with context.accessing(inst.operands[0], volatile, ordering):
         old = context.access.on_memory(
             atomic.opcode, pointer, 0, type if has_result else None, *sources
         )
-    if semantics & _ACQUIRES:
-        context.s.emit("fence")
+    if semantics & ACQUIRE_BITS:
+        _emit_fence_for(context, ordering)
     return view(old, declared) if has_result else None
+
+
+def _emit_fence_for(context: CodeContext, ordering: Ordering) -> None:
+    """Emits the fence that carries out a neighbour's semantics. It has none of its own."""
+    context.s.emit("fence", ordering=Ordering(ordering.scope))
 
 
 @CODE.of("ControlBarrier")
@@ -257,45 +283,35 @@ def _control_barrier(context: CodeContext, inst: Inst) -> None:
     execution, memory, semantics = map(context.integer, inst.operands)
     if execution not in (Scope.Workgroup, Scope.Subgroup):
         raise FeatureError("a barrier of another scope than the workgroup or the subgroup")
+    ordering = context.memory_model.of_control_barrier(inst)
     # Each barrier of the IR orders memory among those who meet at it. A wider scope needs a fence.
     if semantics and memory not in (execution, Scope.Subgroup, Scope.Invocation):
-        context.s.emit("fence")
-    context.s.emit("barrier" if execution == Scope.Workgroup else "subgroup_barrier")
+        _emit_fence_for(context, ordering)
+    opcode = "barrier" if execution == Scope.Workgroup else "subgroup_barrier"
+    context.s.emit(opcode, ordering=ordering)
 
 
 @CODE.of("MemoryBarrier")
 def _memory_barrier(context: CodeContext, inst: Inst) -> None:
-    context.s.emit("fence")
+    context.s.emit("fence", ordering=context.memory_model.of_operands(*inst.operands))
 
 
-# Which accesses the module calls volatile
+# Which pointers the module calls volatile or coherent
 
-_VOLATILE_OPERAND = 0x1
-# Aligned, MakePointerAvailable, MakePointerVisible and INTEL's alias lists each take a word.
-_OPERANDS_WITH_A_WORD = 0x2 | 0x8 | 0x10 | 0x10000 | 0x20000
 _CHAINS = ("AccessChain", "InBoundsAccessChain", "PtrAccessChain", "InBoundsPtrAccessChain")
 
 
-def _volatile_operands(words: Sequence[int]) -> list[bool]:
-    """Whether each set of memory operands says Volatile. No set at all counts as one."""
-    found, at = [], 0
-    while at < len(words):
-        found.append(bool(words[at] & _VOLATILE_OPERAND))
-        at += 1 + (words[at] & _OPERANDS_WITH_A_WORD).bit_count()
-    return found or [False]
+class _DecoratedPointers:
+    """Follows a decoration, such as Volatile, from variables, members and parameters to pointers.
 
-
-class _Volatility:
-    """Follows the Volatile decoration from variables, members and parameters to pointers.
-
-    A pointer that may be volatile counts as volatile. So does a choice between a volatile pointer
-    and a plain one, and a parameter that any call gives a volatile one.
+    A pointer that may have it counts as having it. So does a choice between such a pointer and a
+    plain one, and a parameter that any call gives such a pointer.
     """
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, decoration: Decoration) -> None:
         self._context, self._definitions = context, context.module.definitions
         notes = context.annotations
-        self._decorated = {k for k in notes.decorations if notes.has(k, Decoration.Volatile)}
+        self._decorated = {k for k in notes.decorations if notes.has(k, decoration)}
         self._holders = {key[0] for key in self._decorated if isinstance(key, tuple)}
         self._pointers: set[int] = set()
         if self._decorated:
@@ -303,13 +319,13 @@ class _Volatility:
             self._find_pointers()
 
     def covers(self, pointer: int) -> bool:
-        """Whether any part of what a pointer points to is volatile."""
+        """Whether any part of what a pointer points to has the decoration."""
         if not self._decorated:
             return False
         return pointer in self._pointers or self._pointee(pointer) in self._holders
 
     def _find_holders(self) -> None:
-        """Finds the types that have a volatile member at any depth."""
+        """Finds the types that have a decorated member at any depth."""
         for inst in self._context.module.instructions:
             if self._holders.intersection(_member_types(inst)):
                 self._holders.add(inst.result_id)
@@ -321,7 +337,7 @@ class _Volatility:
             flows[source].append(target)
         for inst in self._context.module.instructions:
             self._context.visit(inst)
-            if inst.name in _CHAINS and self._enters_volatile_member(inst):
+            if inst.name in _CHAINS and self._enters_decorated_member(inst):
                 pending.append(inst.result_id)
         self._pointers = closure(pending, flows.__getitem__)
 
@@ -370,7 +386,7 @@ class _Volatility:
     def _pointee(self, pointer: int) -> int:
         return self._definitions[self._definitions[pointer].type_id].operands[1]
 
-    def _enters_volatile_member(self, chain: Inst) -> bool:
+    def _enters_decorated_member(self, chain: Inst) -> bool:
         type = self._pointee(chain.operands[0])
         for index in chain.operands[2 if "Ptr" in chain.name else 1 :]:
             if type not in self._holders:

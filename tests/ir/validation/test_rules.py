@@ -192,6 +192,17 @@ FAULTS = {
         lambda b: b.op("fence", (), volatile=True),
         lambda b: b.op("load", b.u, b.add_uniform("n", ir.u32), ZERO, volatile=True),
     ],
+    "InvalidOrdering": [
+        lambda b: b.op("add", b.u, b.u, b.u, ordering=ir.Ordering("device")),
+        lambda b: b.op("fence", (), ordering=ir.Ordering("private")),
+        lambda b: b.op(
+            "load",
+            b.u,
+            b.add_buffer("n"),
+            ZERO,
+            ordering=ir.Ordering("device", ir.Semantics.VISIBLE),
+        ),
+    ],
     "InvalidConditionalModifier": [
         lambda b: b.op("sqrt", b.f, b.f, modifier=sets(b.flag)),
         lambda b: b.op("mov", b.f, b.f, modifier=sets(Null())),
