@@ -13,6 +13,7 @@ from ir.opcodes import INDEX, SUBGROUP_BARRIER
 from sim.engines.abi import Words
 from sim.engines.interpreter.bytecode import MAX_LANES, WORD_BYTES, stored_type
 from sim.engines.interpreter.executable import Worker
+from sim.errors import MemoryFor
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Kernel, Op, SpaceKind, Value, Var
 from sim.runtime.hooks import jitted_hook
@@ -23,22 +24,32 @@ from sim.tools.checks.memory import messages
 from sim.tools.checks.memory.abi import (
     INVOCATION_BITS,
     INVOCATION_SHIFT,
-    RELEASE_SLOTS,
     SITE_SHIFT,
     WHOLE_THREAD,
+    WORKGROUP,
     AccessKind,
     Clock,
+    Event,
     FaultRecord,
+    Group,
+    Missing,
+    Resident,
     Row,
+    Search,
+    ShadowRegion,
     SiteRole,
+    Step,
     Stray,
+    Thread,
 )
+from sim.tools.checks.memory.semantics import Synchronization, describe_orderings
 from sim.tools.checks.memory.shadow import (
     buffer_regions,
     lazy_zeros,
     may_race,
     new_region,
     require_byte_cells,
+    reserve_records,
 )
 from sim.tools.checks.memory.sites import MemorySite
 
@@ -92,28 +103,16 @@ class MemoryCheck:
 
     def _watched(self, op: Op, sites: Iterator[int], indices: _IndexSources) -> list[Op]:
         if op.opcode is lir.BARRIER:
-            return [op, self._hook(SiteRole.AFTER_BARRIER, op, sites)]
+            return [self._hook(SiteRole.BARRIER, op, sites), op]
         if op.opcode is lir.FENCE:
-            return [op, self._hook(SiteRole.FENCE, op, sites)]
-        # Shared-memory messages finish in order, so Intel's code frees its locks with no fence.
-        unlocks = (
-            op.opcode is lir.ATOMIC_EXCHANGE and op.space and op.space.kind is SpaceKind.SHARED
-        )
-        fences = [op._replace(opcode=lir.FENCE, args=())] * bool(
-            unlocks and self._options.is_machine_code
-        )
-        return [
-            *(self._hook(SiteRole.FENCE, f, sites) for f in fences),
-            self._hook(SiteRole.ACCESS, op, sites, indices.of(op.args[0])),
-            op,
-        ]
+            return [self._hook(SiteRole.FENCE, op, sites), op]
+        return [self._hook(SiteRole.ACCESS, op, sites, indices.of(op.args[0])), op]
 
     def _hook(
         self, role: SiteRole, op: Op, sites: Iterator[int], indices: frozenset[int] = frozenset()
     ) -> Op:
         self._sites.append(site := MemorySite(next(sites), role, op, indices))
-        args = op.args if role is SiteRole.INDEX else op.args[:2]
-        return Op(lir.HOOK, None, args, op.origin, enable=op.enable, site=site.number)
+        return Op(lir.HOOK, None, op.args, op.origin, enable=op.enable, site=site.number)
 
 
 def _is_watched_access(op: Op) -> bool:
@@ -166,6 +165,8 @@ class _IndexSources:
 
 _STAMP_BITS = 62
 _LEAST_CLOCK_BITS = 4
+_MOST_EVENTS = 1 << 26
+_EVENTS = "the record of barriers, fences and atomics that finds races"
 
 
 class _SiteTable:
@@ -173,7 +174,6 @@ class _SiteTable:
 
     def __init__(self, sites: Sequence[MemorySite], launch: Launch, lockstep: bool) -> None:
         self.sites, self.lockstep = sites, lockstep
-        self.roles = {site.role for site in sites}
         self.rows = np.zeros((len(sites), Row.OUTSIDE), np.int64)
         self.buffer_uses: dict[int, int] = defaultdict(int)
         self.shared_uses = 0
@@ -188,11 +188,14 @@ class _SiteTable:
             if site.role is not SiteRole.ACCESS:
                 continue
             self._describe(index, row, launch)
-            uses = 1 << site.use | int(row[Row.ZERO_READS]) << AccessKind.ATOMIC_READ
+            may_only_read = bool(row[Row.ZERO_READS] or row[Row.COMPARES])
+            uses = 1 << site.use | may_only_read << AccessKind.ATOMIC_READ
             if site.space.kind is SpaceKind.BUFFER:
                 self.buffer_uses[site.space.start] |= uses
             elif site.space.kind is SpaceKind.SHARED:
                 self.shared_uses |= uses
+        describe_orderings(sites, self.rows, launch)
+        self.synchronization = Synchronization(self.rows)
 
     def _describe(self, index: int, row: Words, launch: Launch) -> None:
         site = self.sites[index]
@@ -202,7 +205,11 @@ class _SiteTable:
         row[Row.TAG] = index << SITE_SHIFT | WHOLE_THREAD * bool(self.lockstep or row[Row.NO_MASK])
         if row[Row.NO_MASK] and not self.lockstep:
             row[Row.FOR_EACH_LANE] = not site.may_be_subgroup_block(launch)
-        row[Row.ACQUIRES] = op.result is not None
+        row[Row.HAS_RESULT] = op.result is not None
+        row[Row.COMPARES] = op.opcode is lir.ATOMIC_COMPARE_EXCHANGE
+        row[Row.IS_UPDATE] = (
+            site.use is AccessKind.ATOMIC_WRITE and op.opcode is not lir.ATOMIC_STORE
+        )
         # Gen9 has no atomic load, so machine code uses an `or` with zero.
         row[Row.ZERO_READS] = bool(launch.binary) and op.opcode is lir.ATOMIC_OR
 
@@ -213,21 +220,27 @@ class _MemoryWatch:
     def __init__(self, table: _SiteTable, options: Options, launch: Launch, worker: Worker) -> None:
         self._table, self._launch = table, launch
         hook = jitted_hook("sim.tools.checks.memory.jit", "memory check")
-        has_fences = SiteRole.FENCE in table.roles
+        follows_atomics = table.synchronization.follows_atomics
         self._clock = self._new_clock(options)
-        self._regions = buffer_regions(launch, table.buffer_uses, has_fences)
-        shared, self._shared = worker.shared.ctypes.data, None
-        if may_race(table.shared_uses, has_fences):
-            self._shared = new_region(
+        self._regions = buffer_regions(launch, table.buffer_uses, follows_atomics)
+        shared = worker.shared.ctypes.data
+        self._shared = [
+            new_region(
                 shared,
                 shared + worker.shared.size,
                 table.shared_uses,
                 "shared memory",
                 is_shared=True,
             )
+            for _ in range(worker.slots * may_race(table.shared_uses, follows_atomics))
+        ]
+        self._add_residents(worker.slots)
+        if table.synchronization.has_events:
+            self._add_events()
         self._rows = np.zeros((len(table.sites), Row.COUNT), np.int64)
         self._rows[:, : Row.OUTSIDE] = table.rows
         self._rows[:, Row.CLOCK] = self._clock.ctypes.data
+        self._clock[Clock.ROWS] = self._rows.ctypes.data
         self._link_indices()
         for site, row in zip(table.sites, self._rows, strict=True):
             if site.role is SiteRole.ACCESS:
@@ -258,32 +271,59 @@ class _MemoryWatch:
         clock, invocations = np.zeros(Clock.COUNT, np.int64), kernel.threads * kernel.width
         tick_shift = SITE_SHIFT + len(table.sites).bit_length()
         group_shift = _STAMP_BITS - launch.group_count.bit_length()
-        clock[Clock.GROUP], clock[Clock.TICK] = -1, 1 << tick_shift
+        clock[Clock.TICK] = 1 << tick_shift
         clock[Clock.GROUP_SHIFT] = max(group_shift, tick_shift + _LEAST_CLOCK_BITS)
         clock[Clock.WIDTH], clock[Clock.INVOCATIONS] = kernel.width, invocations
+        clock[Clock.WIDTH_BITS], clock[Clock.THREADS] = (
+            kernel.width.bit_length() - 1,
+            kernel.threads,
+        )
         clock[Clock.LOCKSTEP] = table.lockstep
         clock[Clock.SAME_VALUE_WRITES] = options.same_value_writes
-        clock[Clock.ONLY_BARRIERS] = not table.roles & {SiteRole.FENCE, SiteRole.SUBGROUP_BARRIER}
-        if SiteRole.FENCE in table.roles:
-            slots = min(launch.group_count * (invocations + 1), RELEASE_SLOTS)
-            self._released = lazy_zeros(slots, "the record of what each invocation released")
-            clock[Clock.HAS_FENCES], clock[Clock.RELEASED] = True, self._released.ctypes.data
+        table.synchronization.describe(clock)
         return clock
+
+    def _add_residents(self, slots: int) -> None:
+        clock = self._clock
+        words = Resident.THREADS + Thread.COUNT * int(clock[Clock.THREADS])
+        self._residents = np.zeros((slots, words), np.int64)
+        for resident, region in zip(self._residents, self._shared, strict=False):
+            resident[Resident.SHARED_REGION] = region.ctypes.data
+        clock[Clock.RESIDENTS] = self._residents.ctypes.data
+        clock[Clock.RESIDENT_BYTES] = words * WORD_BYTES
+
+    def _add_events(self) -> None:
+        clock = self._clock
+        self._events = events = reserve_records(Event.COUNT, _MOST_EVENTS, _EVENTS)
+        clock[Clock.NEXT_EVENT] = events.ctypes.data
+        clock[Clock.LAST_EVENT] = events[-Event.COUNT :].ctypes.data
+        self._search = search = reserve_records(Step.COUNT, len(events) // Event.COUNT, _EVENTS)
+        steps = (len(search) - Search.COUNT) // Step.COUNT
+        search[Search.LAST_STEP] = search[Search.COUNT + (steps - 1) * Step.COUNT :].ctypes.data
+        clock[Clock.SEARCH] = search.ctypes.data
+        if clock[Clock.CARRIERS]:
+            self._groups = lazy_zeros(self._launch.group_count * Group.COUNT, _EVENTS)
+            clock[Clock.GROUPS] = self._groups.ctypes.data
 
     def _bind(self, site: MemorySite, row: Words, shared: int) -> None:
         space, buffers = site.space, self._launch.buffers
-        size, region = space.size, None
+        size, regions = space.size, []
         if space.kind is SpaceKind.BUFFER:
-            size, region = buffers.arrays[space.start].nbytes, self._regions.get(space.start)
+            size = buffers.arrays[space.start].nbytes
             row[Row.ADDRESS] = buffers.addresses[space.start]
+            regions = [self._regions[space.start]] if space.start in self._regions else []
         elif space.kind is SpaceKind.SHARED:
-            row[Row.ADDRESS], region = shared + space.start, self._shared
+            row[Row.ADDRESS], regions = shared + space.start, self._shared
         row[Row.LIMIT] = max(size - site.size + 1, 0)
-        row[Row.REGION] = 0 if region is None else region.ctypes.data
+        row[Row.REGION] = regions[0].ctypes.data if regions else 0
+        for region in regions if row[Row.SCOPE] < WORKGROUP else ():
+            region[ShadowRegion.IS_WEAK] = True
 
     def findings(self, report: Words) -> list[Finding]:
         require_byte_cells(self._launch, self._regions)
-        self._regions, self._shared = {}, None
+        if self._clock[Clock.IS_FULL]:
+            raise MemoryFor(_EVENTS).error()
+        self._regions, self._shared = {}, []
         return list(self._recorded())
 
     def _recorded(self) -> Iterator[Finding]:
@@ -292,7 +332,7 @@ class _MemoryWatch:
         for index, slot in sorted(
             used, key=lambda at: int(records[at[0], at[1], FaultRecord.ORDER])
         ):
-            times, _, offset, group, invocation, rival = records[index, slot].tolist()
+            times, _, offset, group, invocation, rival, missing = records[index, slot].tolist()
             access = messages.RecordedAccess(
                 self._launch, self._table.sites[index], group, invocation
             )
@@ -305,7 +345,8 @@ class _MemoryWatch:
             elif record == Row.UNALIGNED:
                 yield messages.misaligned(access, offset, times)
             else:
-                yield messages.race(access, self._access(rival), offset, times)
+                earlier, has_atomics = self._access(rival), self._table.synchronization.has_atomics
+                yield messages.race(access, earlier, offset, times, Missing(missing), has_atomics)
 
     def _access(self, stamp: int) -> messages.RecordedAccess:
         site = self._table.sites[stamp % int(self._clock[Clock.TICK]) >> SITE_SHIFT]

@@ -1,18 +1,23 @@
 """The int64s that the hook of the memory check shares with Python.
 
 A *stamp* records one access. From the top bit down it has the workgroup's number, a clock that
-ticks at each barrier and fence, the site's number, the invocation, and two flags. A *time* is a
+ticks at each event, the site's number, the invocation, and two flags. A *time* is a
 stamp with only the first two, so an access came before a time if its stamp is less.
 
 Shadow memory has a *cell* for each dword, and four more that replace it once an access takes only
 part of that dword. A cell has two stamps for each `AccessKind`. Each of those lies in a plane of
 its own, so that pages are touched only for the kinds that occur.
+
+An *event* records a barrier, a fence, or an atomic that may acquire or release. Each thread has a
+list of its own, and links between the lists say what synchronizes with what. Each workgroup keeps
+its own time, so only the serial numbers of events can be compared across workgroups.
 """
 
 from __future__ import annotations
 
 import enum
 
+from ir.ordering import Scope
 from sim.engines.interpreter.bytecode import MAX_LANES
 
 CROWDED = 1  # in a cell's first stamp: its second is in use
@@ -23,19 +28,32 @@ MOST_INVOCATIONS = 1 << SITE_SHIFT - INVOCATION_SHIFT
 INVOCATION_BITS = MOST_INVOCATIONS - 1 << INVOCATION_SHIFT
 
 CELLS_PER_DWORD = 5
-RELEASE_SLOTS = 1 << 26  # invocations share them beyond this, which can only hide a race
 RIVALS = 16  # earlier sites that one site tells apart; the last counts for any more
+ALL_LANES = (1 << MAX_LANES) - 1
+
+BUFFERS, SHARED = 1, 2  # the storage classes, as bits
+SUBGROUP, WORKGROUP, DEVICE = (s.level for s in (Scope.subgroup, Scope.workgroup, Scope.device))
+READS, MAY_ACQUIRE, MAY_RELEASE = 1, 2, 4  # the bits of `Event.ACTS`
 
 
 class SiteRole(enum.IntEnum):
-    """What the hook does at a site."""
+    """What the hook does at a site. The last two are where invocations meet."""
 
     ACCESS = 0
     START = 1  # a thread starts
-    AFTER_BARRIER = 2
-    SUBGROUP_BARRIER = 3
-    FENCE = 4
-    INDEX = 5  # it keeps the last `Stray` of each invocation, in case an access follows
+    INDEX = 2  # it keeps the last `Stray` of each invocation, in case an access follows
+    FENCE = 3
+    BARRIER = 4  # a thread arrives at one
+    SUBGROUP_BARRIER = 5
+
+
+class Missing(enum.IntFlag):
+    """What would order two accesses that race. A diagnosis tries to do without each in turn."""
+
+    ACQUIRE = 1
+    SCOPE = 2
+    STORAGE = 4
+    COHERENCE = 8
 
 
 class AccessKind(enum.IntEnum):
@@ -60,40 +78,125 @@ class ShadowRegion(enum.IntEnum):
     IS_SHARED = 4
     HAS_SPLIT = 5  # whether any cell is split, or would be if there were room
     SPLIT = 6  # the address of a byte for each dword: whether it is split
-    RELEASES = 7  # the address of a time for each dword: the last release through it
-    COUNT = 8
+    RELEASES = 7  # the address of a word for each dword: the last event of its release sequence
+    IS_WEAK = 8  # whether any access here is not coherent within a workgroup
+    COUNT = 16
 
 
 class Clock(enum.IntEnum):
-    """The state of one run. Times of the running workgroup are at least `GROUP_START`."""
+    """The state of one run."""
 
-    NOW = 0
-    GROUP = 1
-    GROUP_START = 2
-    BARRIER = 3  # the time of the last barrier, or of the workgroup's start
-    TICK = 4
-    GROUP_SHIFT = 5
-    LOCKSTEP = 6  # whether a thread's lanes are in order with each other
-    HAS_FENCES = 7
-    ONLY_BARRIERS = 8  # whether nothing else orders accesses
-    SAME_VALUE_WRITES = 9
-    FAULTS = 10  # how many records are in use
-    WIDTH = 11
-    INVOCATIONS = 12  # of a workgroup's threads, idle channels included
-    FULL_MEETING = 13  # the last subgroup barrier of a whole thread
-    PART_MEETING = 14  # the last subgroup barrier of part of a thread
-    LAST_FENCE = 15
-    GROUP_FENCED = 16  # the last fence before the last barrier
-    LAST_ACQUIRE = 17
-    GROUP_ACQUIRED = 18  # the last acquire before the last barrier
-    RELEASED = 19  # the address of a time for each invocation and each workgroup of the grid
-    LAST_POLL = 20  # the last atomic read that found nothing released
-    STRAYS = 21  # how many indices have been out of bounds
-    FENCED = 32  # for each invocation, the time of its last fence
-    ACQUIRED = FENCED + MOST_INVOCATIONS  # for each, the time of its last acquire
-    POLLED = ACQUIRED + MOST_INVOCATIONS  # for each, the time of its last poll
-    MET = POLLED + MOST_INVOCATIONS  # for each lane, up to when it has seen each other's accesses
-    COUNT = MET + MAX_LANES * MAX_LANES
+    TICK = 0
+    GROUP_SHIFT = 1
+    LOCKSTEP = 2  # whether a thread's lanes are in order with each other
+    SAME_VALUE_WRITES = 3
+    WIDTH = 4
+    WIDTH_BITS = 5  # its logarithm
+    THREADS = 6
+    INVOCATIONS = 7  # of a workgroup's threads, idle channels included
+    FAULTS = 8  # how many records are in use
+    STRAYS = 9  # how many indices have been out of bounds
+    ROWS = 10  # the address of the first `Row`
+    RESIDENTS = 11  # the address of a `Resident` for each slot
+    RESIDENT_BYTES = 12
+    RUNNING = 13  # the address of the running workgroup's
+    # What the kernel may do:
+    HAS_EVENTS = 14
+    CARRIERS = 15  # the storage classes whose atomics may synchronize
+    HAS_NARROW_ATOMICS = 16  # whose scope leaves out some who can reach their memory
+    HAS_NARROW_RELEASES = 17
+    SPLITS_STORAGE = 18  # whether anything acquires or releases only one storage class
+    WEAK = 19  # the storage classes with accesses that rely on availability and visibility
+    REMEMBERED = 20  # a barrier that settles all of these storage classes outdates all events
+    # The events:
+    SERIAL = 21  # how many there have been
+    NEXT_EVENT = 22  # the address of the first that has never been used
+    LAST_EVENT = 23
+    FREE = 24  # a list of those that can be used again
+    IS_FULL = 25  # whether events or steps have run out
+    GROUPS = 26  # the address of a `Group` for each workgroup, if there are carriers
+    SEARCH = 27  # an address
+    COUNT = 28
+
+
+class Resident(enum.IntEnum):
+    """The state of a workgroup that has started and not ended."""
+
+    GROUP = 0
+    START = 1  # the least of its times
+    NOW = 2
+    BARRIER = 3  # the time of the last barrier
+    SETTLED_BUFFERS = 4  # that of the last one that both released and acquired buffers
+    SETTLED_SHARED = 5
+    ARRIVED = 6  # how many threads wait at a barrier
+    SETTLING = 7  # the storage classes that all of their barriers settle
+    FIRST_ARRIVAL = 8  # an event
+    SHARED_REGION = 9  # the address of the shadow of its shared memory
+    THREADS = 10  # a `Thread` for each
+
+
+class Thread(enum.IntEnum):
+    """The state of a thread."""
+
+    LAST = 0  # its last event
+    FENCED = 1  # the lanes that have passed a release fence
+    COUNT = 2
+
+
+class Group(enum.IntEnum):
+    """What is kept of a workgroup, even after its end."""
+
+    SERIAL = 0  # the serial number that was next when it started
+    PUBLISHED = 1  # its last event that released through a buffer; if none, its events are freed
+    COUNT = 2
+
+
+class Event(enum.IntEnum):
+    """A barrier, a fence or an atomic of some lanes of a thread. Events are linked by address."""
+
+    ROW = 0
+    ACTS = 1
+    TIME = 2
+    SERIAL = 3
+    FIRST = 4  # the thread's first invocation
+    LANES = 5
+    BEFORE = 6  # the thread's event before this one
+    SOURCE = 7  # the write that an atomic read from, or the first arrival at a barrier
+    NEXT = 8  # the workgroup's published event before this one, or another arrival at the barrier
+    SEQUENCE = 9  # the serial number of the write that began its release sequence
+    ADDRESS = 10  # of the dword that it wrote
+    STEP = 11  # the last step that a search has taken here
+    COUNT = 12
+
+
+class Search(enum.IntEnum):
+    """The state of the search for what orders two accesses. Its steps follow it."""
+
+    EARLIER = 0  # a stamp
+    LATER = 1
+    DISTANCE = 2  # the least scope that holds both
+    STORAGE = 3
+    FORGIVEN = 4  # what may be `Missing`
+    MAY_SWITCH = 5  # whether the other storage class may carry an available write
+    SERIAL = 6  # as in the `Group` of the earlier access
+    PUBLISHED = 7
+    HEADS = 8  # of two queues of steps: in that workgroup, and elsewhere
+    TAILS = 10
+    NEXT_STEP = 12
+    LAST_STEP = 13
+    COUNT = 14
+
+
+class Step(enum.IntEnum):
+    """A search's visit to some lanes of an event."""
+
+    EVENT = 0
+    LANES = 1
+    STATE = 2
+    ACQUIRER = 3  # in a release sequence, a stamp of the thread that acquired; 0 if it is far off
+    SAME_EVENT = 4  # the step before this one at its event
+    NEXT = 5  # in its queue
+    COUNT = 6
 
 
 class FaultRecord(enum.IntEnum):
@@ -105,7 +208,8 @@ class FaultRecord(enum.IntEnum):
     GROUP = 3
     INVOCATION = 4
     RIVAL = 5  # a race's earlier stamp
-    COUNT = 6
+    MISSING = 6
+    COUNT = 7
 
 
 class Stray(enum.IntEnum):
@@ -130,16 +234,25 @@ class Row(enum.IntEnum):
     MISALIGNED = 5  # the bits that an offset must not have
     FIRST_CHANNEL = 6
     NO_MASK = 7
-    REGION = 8  # an address, or 0 where no race is possible
+    REGION = 8  # an address, or 0 where no race is possible; each slot has its own shared one
     ADDRESS = 9  # the address of offset 0
     USE = 10
     TAG = 11  # the site's part of a stamp
-    ACQUIRES = 12  # whether it is an atomic with a result
+    HAS_RESULT = 12  # whether it is an atomic whose result is used
     ZERO_READS = 13  # whether an operand of zero makes it an atomic read
     FOR_EACH_LANE = 14  # whether it is a NoMask access that each enabled lane makes in the source
+    IS_UPDATE = 15  # whether it is an atomic that reads before it writes
+    COMPARES = 16  # whether it is a compare-exchange
+    STORAGE = 17  # the storage class of an access, or those that a barrier settles
+    SCOPE = 18  # the level of its `Scope`
+    ACQUIRES = 19  # storage classes
+    RELEASES = 20
+    AVAILABLE = 21
+    VISIBLE = 22
+    RELAXED_FAILURE = 23
     # The address of a `Stray` for each invocation. An access has a list of those, which ends in 0.
-    STRAYS = 15
-    STRAY = 16  # the one behind an access's first `OUTSIDE`; of an index, only its origin
+    STRAYS = 24
+    STRAY = 25  # the one behind an access's first `OUTSIDE`; of an index, only its origin
     OUTSIDE = STRAY + Stray.COUNT  # the record of accesses out of bounds
     UNALIGNED = OUTSIDE + FaultRecord.COUNT  # the record of misaligned accesses
     RACES = UNALIGNED + FaultRecord.COUNT  # a record for each rival

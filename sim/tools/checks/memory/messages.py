@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 import ir
 from ir.addresses import OUTSIDE, UNBOUNDED
 from ir.operands import Register
+from ir.ordering import Scope
+from sim.lir.code import SpaceKind
 from sim.runtime.launch import Launch
 from sim.runtime.places import InstructionPlace, Triple, local_id, place_of
 from sim.tools.checks.base import event_at, finding_at
 from sim.tools.checks.findings import Event, Finding, Kind
+from sim.tools.checks.memory.abi import Missing
 from sim.tools.checks.memory.sites import (
     IN_NO_BUFFER,
     Element,
@@ -104,25 +107,97 @@ def misaligned(access: RecordedAccess, offset: int, count: int) -> Finding:
     return _finding("undefined", message, access, element, count, details)
 
 
-def race(access: RecordedAccess, earlier: RecordedAccess, offset: int, count: int) -> Finding:
+def race(
+    access: RecordedAccess,
+    earlier: RecordedAccess,
+    offset: int,
+    count: int,
+    missing: Missing,
+    has_atomics: bool,
+) -> Finding:
     """The finding for an access that nothing orders with an earlier one."""
     element, width = element_at(access.launch, access.site, offset), access.launch.program.width
     if access.group != earlier.group:
-        between, who = "workgroups", "another workgroup, which no barrier can order"
+        between, who, scope = "workgroups", "another workgroup", Scope.device
     elif access.invocation // width != earlier.invocation // width:
-        between, who = "threads", "another invocation, with no barrier between"
+        between, who, scope = "threads", "another invocation", Scope.workgroup
     else:
-        between, who = "lanes", "another lane of its subgroup, with no barrier between"
-        if access.launch.binary and access.launch.binary.producer != "gen9sim":
+        between, who, scope = "lanes", "another lane of its subgroup", Scope.subgroup
+    remedies = _remedies(access, earlier, element, scope, missing)
+    if remedies:
+        who += ": " + "; and ".join(remedies.values())
+    elif scope is not Scope.device:
+        remedies, who = {"barrier": ""}, f"{who}, with no barrier between"
+        binary = access.launch.binary
+        if scope is Scope.subgroup and binary and binary.producer != "gen9sim":
             who += " (machine code does not show sub_group_barrier; if it has one, give lockstep)"
+    else:
+        remedies, who = {"release": ""}, f"{who}, which no barrier can order"
+        if has_atomics:
+            fence = _fence(access)
+            who += (
+                f": nothing releases the {earlier.action} to this invocation, which takes {fence} "
+                f"after it, then an atomic that this invocation reads, and then {fence} here"
+            )
     rival = f"{'an' if earlier.action.startswith('a') else 'a'} {earlier.action}"
-    details = {"between": between}
+    details: dict[str, Any] = {"between": between, "missing": tuple(remedies)}
     if earlier.site.space.name != access.site.space.name:
         details["alias"] = earlier.site.space.name
         rival += f" of the same memory, as {details['alias']!r},"
     message = f"{access.action} of {element} races with {rival} by {who}"
     related = event_at(earlier.action, *earlier.where)
     return _finding("data-race", message, access, element, count, details, related)
+
+
+_GLSL_SCOPES = {scope: f"gl_Scope{scope.name.title()}" for scope in Scope}
+
+
+def _fence(access: RecordedAccess) -> str:
+    """What the kernel's own language calls a fence on the memory of an access."""
+    launch = access.launch
+    if launch.binary:
+        return "a fence"
+    if not any(instruction.ordering for instruction in launch.program.instructions()):
+        return "k.fence()"
+    is_shared = access.site.space.kind is SpaceKind.SHARED
+    return "memoryBarrierShared()" if is_shared else "memoryBarrierBuffer()"
+
+
+def _remedies(
+    access: RecordedAccess,
+    earlier: RecordedAccess,
+    element: Element,
+    scope: Scope,
+    missing: Missing,
+) -> dict[str, str]:
+    """Says what is missing between two accesses that would need this scope, by its name."""
+    remedies, fence, needed = {}, _fence(access), _GLSL_SCOPES[scope]
+    memory = "shared memory" if access.site.space.kind is SpaceKind.SHARED else "buffers"
+    if access.site.use & earlier.site.use & 1:
+        return {"scope": f"the scope of the atomics is too small, so give both {needed}"}
+    if Missing.STORAGE in missing and access.launch.binary:
+        remedies["storage"] = (
+            "the barrier between them does not order buffers, so give it CLK_GLOBAL_MEM_FENCE, "
+            "or send a fence before it"
+        )
+    elif Missing.STORAGE in missing:
+        between = "a fence" if scope is Scope.device else "the barrier or fence"
+        remedies["storage"] = f"{between} between them does not order {memory}, which takes {fence}"
+    if Missing.SCOPE in missing:
+        remedies["scope"] = (
+            f"the scope of a release or an acquire between them is too small, so use {fence} "
+            f"or {needed}"
+        )
+    if Missing.ACQUIRE in missing:
+        remedies["acquire"] = (
+            f"nothing acquires the {earlier.action}, so put {fence} after the atomic or barrier "
+            f"that comes before this {access.action}"
+        )
+    if Missing.COHERENCE in missing:
+        remedies["coherence"] = (
+            f"{element.name!r} is not coherent between them, so declare it `coherent`"
+        )
+    return remedies
 
 
 def _finding(

@@ -39,12 +39,21 @@ def lazy_zeros(count: int, what: str, dense: Iterable[range] = ()) -> Words:
     return np.frombuffer(memory, np.int64)
 
 
-def may_race(uses: int, has_fences: bool) -> bool:
+def reserve_records(words_each: int, most: int, what: str) -> Words:
+    """Allocates room for as many records as address space allows, up to `most`."""
+    while most > _SMALL_WORDS:
+        with contextlib.suppress(MemoryError):
+            return lazy_zeros(most * words_each, what)
+        most //= 8
+    return lazy_zeros(most * words_each, what)
+
+
+def may_race(uses: int, follows_atomics: bool) -> bool:
     """Whether memory with these `uses` needs a shadow.
 
-    With fences, atomics are followed even where they cannot race, as they may order others.
+    Atomics alone need one if they may order other accesses, or be out of each other's scope.
     """
-    mixes = uses >> AccessKind.ATOMIC_WRITE & 1 and (uses & _PLAIN or has_fences)
+    mixes = uses >> AccessKind.ATOMIC_WRITE & 1 and (uses & _PLAIN or follows_atomics)
     return bool(uses >> AccessKind.WRITE & 1 or mixes)
 
 
@@ -81,14 +90,16 @@ def new_region(
     return region
 
 
-def buffer_regions(launch: Launch, uses: Mapping[int, int], has_fences: bool) -> dict[int, Words]:
+def buffer_regions(
+    launch: Launch, uses: Mapping[int, int], follows_atomics: bool
+) -> dict[int, Words]:
     """Makes a region for each buffer in which a race is possible. Those that overlap share one.
 
     Few kernels need the cells for single bytes, so it does without them if address space is short.
     """
     with contextlib.suppress(MemoryError):
-        return _buffer_regions(launch, uses, has_fences, CELLS_PER_DWORD)
-    return _buffer_regions(launch, uses, has_fences, 1)
+        return _buffer_regions(launch, uses, follows_atomics, CELLS_PER_DWORD)
+    return _buffer_regions(launch, uses, follows_atomics, 1)
 
 
 def require_byte_cells(launch: Launch, regions: Mapping[int, Words]) -> None:
@@ -101,7 +112,7 @@ def require_byte_cells(launch: Launch, regions: Mapping[int, Words]) -> None:
 
 
 def _buffer_regions(
-    launch: Launch, uses: Mapping[int, int], has_fences: bool, cells: int
+    launch: Launch, uses: Mapping[int, int], follows_atomics: bool, cells: int
 ) -> dict[int, Words]:
     regions, addresses, arrays = {}, launch.buffers.addresses, launch.buffers.arrays
     in_order = sorted(uses, key=addresses.__getitem__)
@@ -110,7 +121,7 @@ def _buffer_regions(
         together = 0
         for member in members:
             together |= uses[member]
-        if may_race(together, has_fences):
+        if may_race(together, follows_atomics):
             invocations = launch.group_count * launch.prepared.kernel.invocations
             is_dense, name = end - start <= _DENSE_BYTES * invocations, _name(launch, members[0])
             region = new_region(start, end, together, name, is_dense=is_dense, cells=cells)

@@ -22,19 +22,20 @@ from sim.engines.interpreter.hook_tools import (
 )
 from sim.tools.checks.memory.abi import (
     INVOCATION_SHIFT,
-    RIVALS,
+    SHARED,
     SITE_SHIFT,
     WHOLE_THREAD,
     AccessKind,
     Clock,
     FaultRecord,
+    Resident,
     Row,
     ShadowRegion,
     SiteRole,
     Stray,
 )
-from sim.tools.checks.memory.jit import ordering
-from sim.tools.checks.memory.jit.cells import check_access, check_plain_dwords
+from sim.tools.checks.memory.jit import events, ordering
+from sim.tools.checks.memory.jit.cells import check_access, check_plain_dwords, race_record
 
 _OUTSIDE = OUTSIDE.bits
 
@@ -65,30 +66,13 @@ def _note(row: Any, record: int, offset: int, invocation: int, rival: int) -> No
         clock = words_at(row[Row.CLOCK.value])
         clock[Clock.FAULTS.value] += 1
         row[record + FaultRecord.ORDER.value] = clock[Clock.FAULTS.value]
-        row[record + FaultRecord.GROUP.value] = clock[Clock.GROUP.value]
+        row[record + FaultRecord.GROUP.value] = events.running(clock)[Resident.GROUP.value]
         row[record + FaultRecord.OFFSET.value], row[record + FaultRecord.RIVAL.value] = (
             offset,
             rival,
         )
         row[record + FaultRecord.INVOCATION.value] = invocation
     row[record + FaultRecord.TIMES.value] += 1
-
-
-@helper
-def _site_bits(clock: Any) -> Any:
-    return clock[Clock.TICK.value] - (1 << SITE_SHIFT)
-
-
-@helper
-def _race_record(clock: Any, row: Any, rival: int) -> Any:
-    """The record in which a site counts its races with the site of `rival`."""
-    record = Row.RACES.value
-    for _ in range(RIVALS - 1):
-        is_free = row[record + FaultRecord.TIMES.value] == 0
-        if is_free or not (row[record + FaultRecord.RIVAL.value] ^ rival) & _site_bits(clock):
-            break
-        record += FaultRecord.COUNT.value
-    return record
 
 
 @helper
@@ -156,23 +140,43 @@ def _clash(row: Any, offsets: Any, values: int, lanes: int, lane: int) -> Any:
 
 
 @helper
-def _synchronize(row: Any, address: int, use: int, first: int, channels: int) -> bool:
-    """Acquires and releases for these channels of an atomic, and says whether it acquired."""
-    clock, region = words_at(row[Row.CLOCK.value]), words_at(row[Row.REGION.value])
-    releases = words_at(region[ShadowRegion.RELEASES.value])
+def _matches(one: int, other: int, size: int) -> Any:
+    """Whether the dwords or qwords at two addresses are equal."""
+    last = size // 4 - 1
+    return (
+        dwords_at(one)[0] == dwords_at(other)[0] and dwords_at(one)[last] == dwords_at(other)[last]
+    )
+
+
+@helper
+def _failing_lanes(frame: int, site: int, row: Any, lanes: int) -> Any:
+    """The lanes of a compare-exchange that will write nothing. They take turns from the lowest."""
+    offsets, size = dwords_at(argument(frame, site, 0)), row[Row.SIZE.value]
+    expected, new = argument(frame, site, 1), argument(frame, site, 2)
+    left, succeeding = lanes, 0
+    while left:
+        lane = lowest_lane(left)
+        left &= left - 1
+        held = row[Row.ADDRESS.value] + offsets[lane]
+        for other in range(lane):
+            if succeeding >> other & 1 and offsets[other] == offsets[lane]:
+                held = new + other * size
+        succeeding |= _matches(held, expected + lane * size, size) << lane
+    return lanes & ~succeeding
+
+
+@helper
+def _synchronize(site: int, region: Any, address: int, use: int, first: int, lanes: int) -> None:
+    """Follows an access of these lanes in its dword's release sequence, which a plain write ends."""
+    clock = words_at(words_at(site)[Row.CLOCK.value])
+    heads = words_at(region[ShadowRegion.RELEASES.value])
     dword = address - region[ShadowRegion.START.value] >> 2
-    oldest = clock[Clock.GROUP_START.value] * region[ShadowRegion.IS_SHARED.value]
-    acquires = row[Row.ACQUIRES.value] != 0 and releases[dword] > oldest
-    while channels:
-        me = first + lowest_lane(channels)
-        channels &= channels - 1
-        if acquires:
-            ordering.acquire(clock, me)
-        elif use == AccessKind.ATOMIC_READ.value:
-            ordering.poll(clock, me)
-        if use == AccessKind.ATOMIC_WRITE.value and ordering.release(clock, me):
-            releases[dword] = clock[Clock.NOW.value]
-    return bool(acquires)
+    head = 0
+    if use & 1:
+        writes = use == AccessKind.ATOMIC_WRITE.value
+        head = events.atomic(clock, site, address, heads[dword], writes, first, lanes)
+    if heads[dword] != head:  # so that pages stay untouched
+        heads[dword] = head
 
 
 @helper
@@ -186,11 +190,18 @@ def _are_one_store(of_first: int, of_last: int, first: int, last: int) -> Any:
 
 
 @helper
-def _each_lane(frame: int, row: Any, offsets: Any, values: int, lanes: int, left: int) -> None:
+def _each_lane(frame: int, site: int, region: Any, lanes: int, left: int) -> None:
     """Checks the lanes in `left` one by one, which is the slow way."""
-    clock, region = words_at(row[Row.CLOCK.value]), words_at(row[Row.REGION.value])
-    size, acquired = row[Row.SIZE.value], False
-    stamp = clock[Clock.NOW.value] | row[Row.TAG.value]
+    row_address = words_at(site)[Site.OWN.value]
+    row, offsets = words_at(row_address), dwords_at(argument(frame, site, 0))
+    clock, values = words_at(row[Row.CLOCK.value]), argument(frame, site, 1)
+    size, serial = row[Row.SIZE.value], clock[Clock.SERIAL.value]
+    stamp = events.running(clock)[Resident.NOW.value] | row[Row.TAG.value]
+    failing = _failing_lanes(frame, site, row, left) if row[Row.COMPARES.value] else 0
+    carries = (
+        clock[Clock.CARRIERS.value] & row[Row.STORAGE.value] != 0
+        and region[ShadowRegion.USES.value] >> AccessKind.ATOMIC_WRITE.value & 1 != 0
+    )
     first = last = words_at(frame)[Word.FIRST_INVOCATION.value]
     channels = _enabled_channels(frame) if row[Row.NO_MASK.value] else 0
     while channels >> last - first > 1:
@@ -205,12 +216,13 @@ def _each_lane(frame: int, row: Any, offsets: Any, values: int, lanes: int, left
         lane = lowest_lane(left)
         left &= left - 1
         use, value = row[Row.USE.value], values + lane * size
-        if row[Row.ZERO_READS.value] and not dwords_at(value)[0] | dwords_at(value + size - 4)[0]:
+        if failing >> lane & 1 or (
+            row[Row.ZERO_READS.value] and not dwords_at(value)[0] | dwords_at(value + size - 4)[0]
+        ):
             use = AccessKind.ATOMIC_READ.value
         me, address = _invocation(frame, row, lane), row[Row.ADDRESS.value] + offsets[lane]
-        if use & 1 and clock[Clock.HAS_FENCES.value]:
-            actors = channels or 1 << me - first
-            acquired |= _synchronize(row, address, use, first, actors)
+        if carries and use != AccessKind.READ.value:
+            _synchronize(row_address, region, address, use, first, channels or 1 << me - first)
         rival, byte = check_access(
             clock, region, address, size, use, stamp | me << INVOCATION_SHIFT, value
         )
@@ -226,36 +238,35 @@ def _each_lane(frame: int, row: Any, offsets: Any, values: int, lanes: int, left
             if other >= 0:
                 rival = stamp | _invocation(frame, row, other) << INVOCATION_SHIFT
         if rival:
-            _note(row, _race_record(clock, row, rival), offsets[lane] + byte, me, rival)
-    if acquired:
-        ordering.tick(clock)
+            _note(row, race_record(clock, row, rival), offsets[lane] + byte, me, rival)
+    if clock[Clock.SERIAL.value] != serial:
+        events.tick(clock)
 
 
 @helper
-def _keep_time(frame: Any, row: Any, lanes: int) -> None:
-    """Advances the clock at the start of a thread, a barrier or a fence."""
+def _keep_time(frame: Any, site: int, lanes: int) -> None:
+    """Notes the start of a thread, a barrier or a fence. `site` is the address of its row."""
+    row, first = words_at(site), frame[Word.FIRST_INVOCATION.value]
     clock, role = words_at(row[Row.CLOCK.value]), row[Row.ROLE.value]
-    first = frame[Word.FIRST_INVOCATION.value]
     if role == SiteRole.START.value:
-        if first == 0:
-            ordering.start_thread(clock, frame)
-    elif role == SiteRole.AFTER_BARRIER.value:
-        if first == 0:  # threads go on in order, once all have arrived
-            ordering.pass_barrier(clock)
-    elif role == SiteRole.FENCE.value:
-        ordering.fence(clock, first, lanes)
-    else:
-        present = min(frame[Word.WIDTH.value], frame[Word.INVOCATIONS.value] - first)
-        ordering.meet(clock, first, lanes, present)
+        events.start_thread(clock, frame)
+    elif role == SiteRole.BARRIER.value:
+        events.arrive(clock, site, first)
+    elif clock[Clock.HAS_EVENTS.value]:
+        events.fence(clock, site, first, lanes)
 
 
 def _hook(frame: int, site: int, lanes: int) -> None:
     row = words_at(words_at(site)[Site.OWN.value])
+    clock, slot = words_at(row[Row.CLOCK.value]), words_at(frame)[Word.SLOT.value]
+    clock[Clock.RUNNING.value] = (
+        clock[Clock.RESIDENTS.value] + slot * clock[Clock.RESIDENT_BYTES.value]
+    )
     if row[Row.ROLE.value] == SiteRole.INDEX.value:
         _keep_strays(frame, site, row, lanes)
         return
     if row[Row.ROLE.value] != SiteRole.ACCESS.value:
-        _keep_time(words_at(frame), row, lanes)
+        _keep_time(words_at(frame), words_at(site)[Site.OWN.value], lanes)
         return
     offsets = dwords_at(argument(frame, site, 0))
     greatest, bits = np.uint32(0), np.uint32(0)
@@ -267,14 +278,15 @@ def _hook(frame: int, site: int, lanes: int) -> None:
         lanes = _in_bounds(frame, row, offsets, lanes)
     if not row[Row.REGION.value] or not lanes:
         return
-    values, left = argument(frame, site, 1), lanes
+    values, left, own = argument(frame, site, 1), lanes, events.running(clock)
+    is_shared = row[Row.STORAGE.value] == SHARED
+    region = words_at(own[Resident.SHARED_REGION.value] if is_shared else row[Row.REGION.value])
     if row[Row.SIZE.value] == 4 and not (bits & 3 or row[Row.NO_MASK.value]):
-        clock, region = words_at(row[Row.CLOCK.value]), words_at(row[Row.REGION.value])
         first = words_at(frame)[Word.FIRST_INVOCATION.value] + row[Row.FIRST_CHANNEL.value]
-        stamp = clock[Clock.NOW.value] | row[Row.TAG.value] | first << INVOCATION_SHIFT
+        stamp = own[Resident.NOW.value] | row[Row.TAG.value] | first << INVOCATION_SHIFT
         left = check_plain_dwords(clock, row, region, offsets, dwords_at(values), lanes, stamp)
     if left:
-        _each_lane(frame, row, offsets, values, lanes, left)
+        _each_lane(frame, site, region, lanes, left)
 
 
 def compiled() -> Any:

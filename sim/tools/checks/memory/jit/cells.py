@@ -9,19 +9,33 @@ from sim.tools.checks.memory.abi import (
     CROWDED,
     INVOCATION_BITS,
     INVOCATION_SHIFT,
+    RIVALS,
+    SITE_SHIFT,
     USES,
     AccessKind,
     Clock,
+    FaultRecord,
+    Resident,
     Row,
     ShadowRegion,
 )
-from sim.tools.checks.memory.jit.ordering import in_order, invocation_of, reads_ahead
+from sim.tools.checks.memory.jit.events import running
+from sim.tools.checks.memory.jit.ordering import (
+    diagnose,
+    distance,
+    is_ordered,
+    is_plainly_ordered,
+    row_of,
+)
 
 _WRITE, _ATOMIC_WRITE, _READ = (
     1 << use for use in (AccessKind.WRITE, AccessKind.ATOMIC_WRITE, AccessKind.READ)
 )
+_ATOMICS = 1 << AccessKind.ATOMIC_WRITE | 1 << AccessKind.ATOMIC_READ
 # By use, a bit for each use that it conflicts with.
 _CONFLICTS = ((1 << USES) - 1, _WRITE | _READ, _WRITE | _ATOMIC_WRITE, _WRITE)
+_OUT_OF_SCOPE = (0, _ATOMICS, 0, _ATOMIC_WRITE)  # and those that it does if their scopes are narrow
+_COUNTING_STEPS = 1 << 10
 
 
 @helper
@@ -31,34 +45,81 @@ def _first_stamp(region: Any, use: int, cell: int) -> Any:
 
 
 @helper
+def race_record(clock: Any, row: Any, rival: int) -> Any:
+    """The record in which a site counts its races with the site of `rival`."""
+    record, site_bits = Row.RACES.value, clock[Clock.TICK.value] - (1 << SITE_SHIFT)
+    for _ in range(RIVALS - 1):
+        is_free = row[record + FaultRecord.TIMES.value] == 0
+        if is_free or not (row[record + FaultRecord.RIVAL.value] ^ rival) & site_bits:
+            break
+        record += FaultRecord.COUNT.value
+    return record
+
+
+@helper
+def _is_own(clock: Any, stamp: int, mine: int) -> Any:
+    return stamp != 0 and not (stamp ^ mine) & (
+        -1 << clock[Clock.GROUP_SHIFT.value] | INVOCATION_BITS
+    )
+
+
+@helper
+def _races(
+    clock: Any, region: Any, cell: int, earlier: int, other: int, use: int, mine: int
+) -> Any:
+    """Whether a stamp of the use `other`, which is not plainly in order, races with `mine`.
+
+    The first race of two sites is diagnosed. Later ones are only counted, so their search is short.
+    """
+    row, its_row = row_of(clock, mine), row_of(clock, earlier)
+    scope = min(row[Row.SCOPE.value], its_row[Row.SCOPE.value])
+    if use & other & 1 and scope >= distance(clock, earlier, mine):
+        return False
+    sends = other < AccessKind.READ.value and not its_row[Row.IS_UPDATE.value]
+    receives = use >= AccessKind.READ.value
+    if other == AccessKind.WRITE.value == use - AccessKind.READ.value:
+        # A write clears the reads before it. So if this invocation has one, it has seen the write.
+        at = _first_stamp(region, use, cell)
+        second = region[at + region[ShadowRegion.PLANE.value]] if region[at] & CROWDED else 0
+        receives = not (_is_own(clock, region[at], mine) or _is_own(clock, second, mine))
+    record = race_record(clock, row, earlier)
+    is_known = row[record + FaultRecord.TIMES.value] != 0
+    if is_ordered(clock, earlier, mine, sends, receives, 0, _COUNTING_STEPS if is_known else -1):
+        return False
+    if not is_known:
+        row[record + FaultRecord.MISSING.value] = diagnose(clock, earlier, mine, sends, receives)
+    return True
+
+
+@helper
 def _visit(clock: Any, region: Any, cell: int, use: int, mine: int, conflicts: int) -> Any:
     """Leaves the stamp `mine` in a cell, and gives one there that races with it, or 0.
 
-    An access takes the place of those of its use that are in order with it. Of others, the cell
-    keeps the oldest and the newest: whoever comes next differs from one of them.
+    An access takes the place of those of its use that are in order with it, and a plain write takes
+    that of any. Of others, the cell keeps the oldest and the newest: whoever comes next differs
+    from one of them.
     """
-    rival, is_shared, plane = (
-        0,
-        region[ShadowRegion.IS_SHARED.value],
-        region[ShadowRegion.PLANE.value],
-    )
-    leaves_stamp = use != AccessKind.READ.value or not reads_ahead(clock, invocation_of(mine))
+    rival, plane = 0, region[ShadowRegion.PLANE.value]
     for other in range(USES):
         if not ((conflicts | 1 << use) & region[ShadowRegion.USES.value]) >> other & 1:
             continue
-        at, is_atomic = _first_stamp(region, other, cell), other & 1
-        first = region[at]
-        second = region[at + plane] if first & CROWDED else 0
-        if in_order(clock, second, mine, is_shared, is_atomic):
-            second = 0
-        if in_order(clock, first, mine, is_shared, is_atomic):
-            first = second
-        if conflicts >> other & 1 and not rival:
-            rival = first
-        if other == use and leaves_stamp:
-            region[at] = first | CROWDED if first else mine
-            if first:
+        at, kept = _first_stamp(region, other, cell), 0
+        for which in range(2 if region[at] & CROWDED else 1):
+            stamp = region[at + which * plane]
+            if is_plainly_ordered(clock, stamp, mine, region[ShadowRegion.IS_SHARED.value]):
+                continue
+            if conflicts >> other & 1 and not rival:
+                if _races(clock, region, cell, stamp, other, use, mine):
+                    rival = stamp
+                elif not use & other & 1:
+                    continue
+            kept = kept or stamp
+        if other == use:
+            region[at] = kept | CROWDED if kept else mine
+            if kept:
                 region[at + plane] = mine
+        elif conflicts == _CONFLICTS[AccessKind.WRITE.value] and not kept and region[at]:
+            region[at] = 0
     return rival
 
 
@@ -97,7 +158,7 @@ def check_access(
             if not is_split:
                 _split(region, cell)
             cell, step = region[ShadowRegion.DWORDS.value] + byte, 1
-        conflicts = _CONFLICTS[use]
+        conflicts = _CONFLICTS[use] | _OUT_OF_SCOPE[use] * clock[Clock.HAS_NARROW_ATOMICS.value]
         if use == AccessKind.WRITE.value:
             changes = clock[Clock.SAME_VALUE_WRITES.value]
             for n in range(done, done + step):
@@ -109,9 +170,6 @@ def check_access(
             rival, where = found, done
         done += step
     return rival, where
-
-
-_ATOMICS = 1 << AccessKind.ATOMIC_WRITE | 1 << AccessKind.ATOMIC_READ
 
 
 @helper
@@ -132,16 +190,18 @@ def check_plain_dwords(
     uses = region[ShadowRegion.USES.value]
     if base & 3 or region[ShadowRegion.HAS_SPLIT.value] or uses & _ATOMICS:
         return lanes
-    if clock[Clock.LAST_POLL.value] >= clock[Clock.BARRIER.value]:
-        return lanes
     writes = _first_stamp(region, AccessKind.WRITE.value, base >> 2)
     reads = (
         _first_stamp(region, AccessKind.READ.value, base >> 2)
         if uses >> AccessKind.READ.value & 1
         else writes
     )
-    barrier, is_write = clock[Clock.BARRIER.value], row[Row.USE.value] == AccessKind.WRITE.value
-    oldest = 0 if region[ShadowRegion.IS_SHARED.value] else clock[Clock.GROUP_START.value]
+    own, is_shared = running(clock), region[ShadowRegion.IS_SHARED.value]
+    is_write = row[Row.USE.value] == AccessKind.WRITE.value
+    oldest = 0 if is_shared else own[Resident.START.value]
+    barrier = own[Resident.SETTLED_BUFFERS.value + is_shared]
+    if region[ShadowRegion.IS_WEAK.value]:
+        barrier = own[Resident.START.value]
     lane_who = who = -1 << clock[Clock.GROUP_SHIFT.value] | INVOCATION_BITS
     if clock[Clock.LOCKSTEP.value]:
         who &= ~(clock[Clock.WIDTH.value] - 1 << INVOCATION_SHIFT)
@@ -163,7 +223,7 @@ def check_plain_dwords(
                 region[start + lane] = stamp + (lane << INVOCATION_SHIFT)
             return 0
 
-    plane, only_barriers = region[ShadowRegion.PLANE.value], clock[Clock.ONLY_BARRIERS.value]
+    plane = region[ShadowRegion.PLANE.value]
     memory = dwords_at(row[Row.ADDRESS.value])
     while lanes:
         lane = lowest_lane(lanes)
@@ -185,9 +245,7 @@ def check_plain_dwords(
                 region[writes + cell], memory[cell] = mine, values[lane]
             else:
                 region[reads + cell] = mine
-        elif only_barriers:
-            region[reads + cell], region[reads + plane + cell] = read | CROWDED, mine
         else:
-            break
+            region[reads + cell], region[reads + plane + cell] = read | CROWDED, mine
         lanes &= lanes - 1
     return lanes
