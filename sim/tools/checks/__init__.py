@@ -30,6 +30,7 @@ def check(
     lockstep: bool | None = None,
     suppress: Suppress | None = None,
     coverage: bool = False,
+    schedule: int | None = None,
 ) -> CheckReport:
     """Runs a kernel as `run` does, and reports its faults instead of raising or warning.
 
@@ -43,7 +44,7 @@ def check(
     from sim.tools.checks.base import Options
     from sim.tools.checks.running import run_checks
 
-    launch = Launch(kernel, args, groups, threads, max_steps, push_constants, workgroup_size)
+    launch = Launch(kernel, args, groups, threads, max_steps, push_constants, workgroup_size, schedule)
     binary = launch.binary
     in_order = bool(binary and _relies_on_lockstep(binary) if lockstep is None else lockstep)
     options = Options(bool(non_finite), bool(same_value_writes), in_order, binary is not None)

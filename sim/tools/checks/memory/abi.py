@@ -51,8 +51,8 @@ class Missing(enum.IntFlag):
     """What would order two accesses that race. A diagnosis tries to do without each in turn."""
 
     ACQUIRE = 1
-    SCOPE = 2
-    STORAGE = 4
+    STORAGE = 2
+    SCOPE = 4
     COHERENCE = 8
 
 

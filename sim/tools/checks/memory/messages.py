@@ -194,9 +194,7 @@ def _remedies(
             f"that comes before this {access.action}"
         )
     if Missing.COHERENCE in missing:
-        remedies["coherence"] = (
-            f"{element.name!r} is not coherent between them, so declare it `coherent`"
-        )
+        remedies["coherence"] = f"{element.name!r} is not coherent, so declare it `coherent`"
     return remedies
 
 

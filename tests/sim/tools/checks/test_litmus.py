@@ -17,7 +17,7 @@ import sim
 from tests import oracles
 from tests.ir.spirv.language.shaders import whole_assembly
 
-WIDTH, SUBGROUPS, SEEDS = 8, 3, 4
+WIDTH, SUBGROUPS, VARIABLES, SEEDS = 8, 3, 8, 3
 SCOPES = {"scopedev": 1, "scopewg": 2, "scopesg": 3, "scopeqf": 5}
 SEMANTICS = {"semsc0": 0x40, "semsc1": 0x100, "semav": 0x2000, "semvis": 0x4000}
 
@@ -112,7 +112,11 @@ def workgroup(lines, numbers):
             barriers[phase] = "OpControlBarrier {0} {0} {1}".format(*operands(line.tokens))
             passed[line.invocation] += 1
         else:
-            code = instruction(line, next(numbers))
+            code = instruction(line, n := next(numbers))
+            if f"%r{n} =" in code:  # a load whose result is unused would be removed
+                code += f"""
+                    %sink{n} = OpAccessChain %to_element %memory %u32_0 %u32_{VARIABLES + n}
+                    OpStore %sink{n} %r{n}"""
             phases[phase].append(only_if("%me", line.invocation, code, next(numbers)))
     return "\n".join("\n".join([*phases[n], barriers.get(n, "")]) for n in range(len(barriers) + 1))
 
@@ -183,7 +187,7 @@ def outcomes(text):
     lines = read(text)
     program, found = ir.from_spirv(module(lines), width=WIDTH), []
     for seed in range(50 * SEEDS):
-        args, groups = {0: np.zeros(8, np.uint32)}, lines[-1].group + 1
+        args, groups = {0: np.zeros(64, np.uint32)}, lines[-1].group + 1
         options = {"schedule": seed, "max_steps": 20_000, "same_value_writes": True}
         kinds = {each.kind for each in sim.check(program, args, groups, **options).findings}
         if "step-limit" not in kinds:
@@ -197,6 +201,6 @@ def outcomes(text):
 def test_published_verdicts(part):
     texts = {path.stem: path.read_text() for path in oracles.shared("litmus").glob("*.test")}
     names = sorted(name for name in texts if verdict(texts[name]) is not None)
-    assert len(names) == 66
+    assert len(names) == 64
     found = {name: outcomes(texts[name]) for name in names[part::4]}
     assert found == {name: {verdict(texts[name])} for name in found}

@@ -103,16 +103,28 @@ def test_random_programs_have_no_race():
         assert [found for found in report.findings if found.kind == "data-race"] == [], seed
 
 
-def test_the_memory_model_scripts_have_no_race(monkeypatch):
+def test_the_memory_model_scripts_race_only_where_they_ignore_the_flag(monkeypatch, tmp_path):
+    """One script reads plain data even if its flag is unset, and then nothing orders that read."""
     need_tools()
-    reports = []
+    found = []
 
     def check(*args, engine, **options):
-        reports.append(sim.check(*args, **options))
+        found.extend(sim.check(*args, **options).findings)
 
-    monkeypatch.setattr(sim, "run", check)
-    for path in find_scripts([oracles.shared("cts", "memory_model")]):
+    def races(path):
+        found.clear()
         settings = [Setting(8, "interpreter"), Setting(16, "interpreter", compiled=True)]
         assert run_script(path, settings, threads=1).status is Status.passed
-    assert reports
-    assert [found for report in reports for found in report.findings] == []
+        return [race.kind for race in found]
+
+    monkeypatch.setattr(sim, "run", check)
+    read, ignoring = "uint data = buf.arr[i1].data;", 0
+    for path in find_scripts([oracles.shared("cts", "memory_model")]):
+        if read in (text := path.read_text()):
+            assert races(path) == ["data-race"] * 2
+            path, ignoring = tmp_path / path.name, ignoring + 1  # noqa: PLW2901
+            path.write_text(
+                text.replace(read, "uint data = 0u; if (flag != 0u) data = buf.arr[i1].data;")
+            )
+        assert races(path) == []
+    assert ignoring == 1

@@ -23,7 +23,7 @@ VERDICTS = {
     "lockstep": ([RACE], [RACE]),
     "global_race": ([RACE], [RACE]),
     "between_groups": ([RACE], [RACE]),
-    "wrong_fence": ([], [RACE]),
+    "wrong_fence": ([RACE], [RACE]),
     "same_value": ([], []),
     "counter": ([RACE], [RACE]),
     "atomic_and_plain": ([RACE], [RACE]),

@@ -167,7 +167,7 @@ def _failing_lanes(frame: int, site: int, row: Any, lanes: int) -> Any:
 
 @helper
 def _synchronize(site: int, region: Any, address: int, use: int, first: int, lanes: int) -> None:
-    """Follows an access of these lanes in its dword's release sequence, which a plain write ends."""
+    """Follows an access in its dword's release sequence, which a plain write ends."""
     clock = words_at(words_at(site)[Row.CLOCK.value])
     heads = words_at(region[ShadowRegion.RELEASES.value])
     dword = address - region[ShadowRegion.START.value] >> 2
