@@ -16,7 +16,7 @@ import sim
 from gen9.graph import compiled
 from gen9.machine import instruction as machine
 from gen9.timing import Estimate, Resources
-from ir import declarations, instruction
+from ir import declarations, instruction, ordering
 from ir.build.kernel.arrays import Array
 from ir.build.kernel.functions import KernelFunction
 from ir.build.kernel.values import Value, Variable
@@ -42,6 +42,7 @@ GIVEN = {
     "instruction.opcode": Opcode,
     "instruction.modifier.condition": instruction.Condition,
     "instruction.predicate.mode": instruction.PredicateMode,
+    "instruction.ordering.scope": ordering.Scope,
     "g.input()": TensorValue,
     "g.input(array type)": ArrayValue,
     "graph.inputs[n]": model.Port,

@@ -58,7 +58,8 @@ JOBS = {
     "Blocks and instructions": """
         ir.Block, ir.SelectionMerge, ir.LoopMerge, ir.Edge, ir.Jump, ir.Branch, ir.Return,
         ir.EndThread, ir.Unreachable, ir.Instruction, instruction.opcode, ir.Predicate,
-        instruction.predicate.mode, ir.ConditionalModifier, instruction.modifier.condition""",
+        instruction.predicate.mode, ir.ConditionalModifier, instruction.modifier.condition,
+        ir.Ordering, instruction.ordering.scope, ir.Semantics""",
     "Operands": """
         ir.VReg, ir.Grf, ir.Arf, ir.ArfName, ir.Indirect, ir.Region, ir.Imm, ir.Null, ir.VFlag,
         ir.PhysicalFlag, ir.FlagImm, ir.Symbol, ir.Surface, ir.Span, ir.Message, ir.MessageKind,

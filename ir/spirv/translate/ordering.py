@@ -93,6 +93,8 @@ class MemoryModel:
         own = self.of_operands(*barrier.operands[1:])
         if self._is_vulkan:
             return own
+        if not self._context.integer(barrier.operands[2]):  # as glslang once wrote `barrier()`
+            own = Ordering(self._scope(barrier.operands[0]), ON_SHARED | Semantics.AVAILABLE)
         scope, semantics = own.scope, own.semantics | ACQUIRES | Semantics.VISIBLE
         fences = [self.of_operands(*f.operands) for f in self._fences_before[barrier.offset]]
         for fence in fences:

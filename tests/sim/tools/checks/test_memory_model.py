@@ -98,6 +98,13 @@ def test_a_barrier_of_glsl450(between, qualifier, expected):
     assert missing(shader(swap(between), qualifier)) == expected
 
 
+@pytest.mark.parametrize(("model", "expected"), [("glsl450", []), ("vulkan", [("storage",)])])
+def test_a_barrier_with_no_semantics(model, expected):
+    bare = "controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, 0, 0)"
+    program = shader(f"tile[i] = i; {bare}; result[id] = tile[31 - i];", model=model)
+    assert missing(program) == expected
+
+
 def test_scopes_of_coherence_and_of_atomics():
     scope = "gl_ScopeWorkgroup"
     meet = f"controlBarrier({scope}, {scope}, BUFFERS, gl_SemanticsAcquireRelease{{}})"
