@@ -44,7 +44,9 @@ def check(
     from sim.tools.checks.base import Options
     from sim.tools.checks.running import run_checks
 
-    launch = Launch(kernel, args, groups, threads, max_steps, push_constants, workgroup_size, schedule)
+    launch = Launch(
+        kernel, args, groups, threads, max_steps, push_constants, workgroup_size, schedule
+    )
     binary = launch.binary
     in_order = bool(binary and _relies_on_lockstep(binary) if lockstep is None else lockstep)
     options = Options(bool(non_finite), bool(same_value_writes), in_order, binary is not None)

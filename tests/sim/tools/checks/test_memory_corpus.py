@@ -122,7 +122,7 @@ def test_the_memory_model_scripts_race_only_where_they_ignore_the_flag(monkeypat
     for path in find_scripts([oracles.shared("cts", "memory_model")]):
         if read in (text := path.read_text()):
             assert races(path) == ["data-race"] * 2
-            path, ignoring = tmp_path / path.name, ignoring + 1  # noqa: PLW2901
+            path, ignoring = tmp_path / path.name, ignoring + 1
             path.write_text(
                 text.replace(read, "uint data = 0u; if (flag != 0u) data = buf.arr[i1].data;")
             )
