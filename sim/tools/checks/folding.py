@@ -142,7 +142,8 @@ def _missing_barriers(findings: Sequence[Finding], launch: Launch) -> dict[Findi
     for race, (start, end) in sorted(spans.items(), key=lambda item: item[1][1]):
         # What orders one buffer may not order another, but all of shared memory goes together.
         memory = None if start in shared else race.buffer
-        stretch = memory, bisect.bisect(barriers, start), bisect.bisect(barriers, end)
+        lack = race.details.get("missing")
+        stretch = memory, lack, bisect.bisect(barriers, start), bisect.bisect(barriers, end)
         if start >= ends.get(stretch, -1):
             ends[stretch] = end
         causes[race] = stretch, ends[stretch]

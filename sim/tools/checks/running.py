@@ -22,7 +22,7 @@ from sim.tools.checks.coverage import CoverageCheck, CoverageWatch, lines_not_ru
 from sim.tools.checks.findings import CheckReport, Finding
 from sim.tools.checks.flow import FlowCheck
 from sim.tools.checks.folding import fold
-from sim.tools.checks.memory import MemoryCheck
+from sim.tools.checks.memory import MemoryCheck, MemoryWatch
 from sim.tools.checks.suppressions import Suppressions, accesses_of
 from sim.tools.checks.values import ValueCheck, noted_kernel
 
@@ -99,8 +99,8 @@ def _run(
     def arm(worker: Worker) -> None:
         printer.arm(worker)
         watches.extend(check.watch(launch, worker) for check in instrumented.checks)
-        for site in muted:
-            worker.arm(site, 0)
+        if muted:
+            next(watch for watch in watches if isinstance(watch, MemoryWatch)).mute(muted)
 
     launch.workers = 1  # so that checks share no state, and findings are the same each time
     try:
@@ -128,7 +128,7 @@ def _suppressed_accesses(
     names = dict(access for race in races for access in accesses_of(race) if launch.binary)
     memory = next(check for check in instrumented.checks if isinstance(check, MemoryCheck))
     sites = set()
-    for site in memory.plain_accesses():
+    for site in memory.accesses():
         location = place_of(launch, launch.prepared.kernel.origins[site.op.origin]).location
         if suppressions.cover("data-race", location, names.get(location, site.space.name)):
             sites.add(site.number)

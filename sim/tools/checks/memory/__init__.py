@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -92,14 +92,13 @@ class MemoryCheck:
             blocks.append(block._replace(ops=tuple(ops)))
         return kernel.with_blocks(blocks)
 
-    def plain_accesses(self) -> list[MemorySite]:
-        """The sites of loads and stores. They order nothing, so a run may leave any unwatched."""
-        return [site for site in self._sites if site.op.opcode in (lir.LOAD, lir.STORE)]
+    def accesses(self) -> list[MemorySite]:
+        return [site for site in self._sites if site.role is SiteRole.ACCESS]
 
-    def watch(self, launch: Launch, worker: Worker) -> _MemoryWatch:
+    def watch(self, launch: Launch, worker: Worker) -> MemoryWatch:
         if self._table is None:
             self._table = _SiteTable(self._sites, launch, self._options.lockstep)
-        return _MemoryWatch(self._table, self._options, launch, worker)
+        return MemoryWatch(self._table, self._options, launch, worker)
 
     def _watched(self, op: Op, sites: Iterator[int], indices: _IndexSources) -> list[Op]:
         if op.opcode is lir.BARRIER:
@@ -214,7 +213,7 @@ class _SiteTable:
         row[Row.ZERO_READS] = bool(launch.binary) and op.opcode is lir.ATOMIC_OR
 
 
-class _MemoryWatch:
+class MemoryWatch:
     """Arms the hooks for one run, and reads their records after it."""
 
     def __init__(self, table: _SiteTable, options: Options, launch: Launch, worker: Worker) -> None:
@@ -246,6 +245,10 @@ class _MemoryWatch:
             if site.role is SiteRole.ACCESS:
                 self._bind(site, row, shared)
             worker.arm(site.number, hook, row.ctypes.data)
+
+    def mute(self, sites: Collection[int]) -> None:
+        """Keeps the accesses with these numbers out of every race. They still order others."""
+        self._rows[:, Row.IS_MUTED] = [site.number in sites for site in self._table.sites]
 
     def _link_indices(self) -> None:
         """Gives each `index` a table of strays, and each access a list of the tables behind it."""

@@ -250,9 +250,10 @@ class Row(enum.IntEnum):
     AVAILABLE = 21
     VISIBLE = 22
     RELAXED_FAILURE = 23
+    IS_MUTED = 24  # whether it only releases and acquires, and takes part in no race
     # The address of a `Stray` for each invocation. An access has a list of those, which ends in 0.
-    STRAYS = 24
-    STRAY = 25  # the one behind an access's first `OUTSIDE`; of an index, only its origin
+    STRAYS = 25
+    STRAY = 26  # the one behind an access's first `OUTSIDE`; of an index, only its origin
     OUTSIDE = STRAY + Stray.COUNT  # the record of accesses out of bounds
     UNALIGNED = OUTSIDE + FaultRecord.COUNT  # the record of misaligned accesses
     RACES = UNALIGNED + FaultRecord.COUNT  # a record for each rival

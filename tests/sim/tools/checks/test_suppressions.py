@@ -81,6 +81,29 @@ def test_a_suppressed_access_does_not_take_the_place_of_another(is_faulty, compi
     assert pairs == [("out[0]", "x[0 if")] * is_faulty
 
 
+@pytest.mark.parametrize("schedule", [None, 1])
+@pytest.mark.parametrize("is_faulty", [False, True])
+def test_a_suppressed_atomic_hides_no_race_and_still_orders(is_faulty, schedule):
+    k = ir.KernelBuilder("message", workgroup_size=32, width=8)
+    x, out, i = k.buffer("x", ir.u32), k.buffer("out", ir.u32), k.local_id(0)
+    with k.if_(i == 0):
+        out[1] = 5
+        k.fence()
+        _, intended = x.atomic_add(0, 1), here()
+    with k.if_(i == 8):
+        x.atomic_add(0 if is_faulty else 1, 2)
+    with k.if_(i == 16):
+        out[0] = x[0]
+    with k.if_(i == 24), k.if_(x.atomic_load(0) % 2 == 1):
+        k.fence()
+        out[2] = out[1]
+    suppress = Suppression(line=intended)
+    report = sim.check(k.finish(), zeros("x", "out"), suppress=suppress, schedule=schedule)
+    assert len(report.suppressed) == 1
+    pairs = [sorted(source(e)[:8] for e in (f, f.related)) for f in report.findings]
+    assert pairs == [["out[0] =", "x.atomic"]] * is_faulty
+
+
 def test_a_suppressed_nan_does_not_hide_a_loaded_one():
     k = ir.KernelBuilder("nan", workgroup_size=8)
     x, y, i = k.buffer("x", ir.f32), k.buffer("y", ir.f32), k.local_id(0)

@@ -223,6 +223,8 @@ def _each_lane(frame: int, site: int, region: Any, lanes: int, left: int) -> Non
         me, address = _invocation(frame, row, lane), row[Row.ADDRESS.value] + offsets[lane]
         if carries and use != AccessKind.READ.value:
             _synchronize(row_address, region, address, use, first, channels or 1 << me - first)
+        if row[Row.IS_MUTED.value]:
+            continue
         rival, byte = check_access(
             clock, region, address, size, use, stamp | me << INVOCATION_SHIFT, value
         )
@@ -281,7 +283,9 @@ def _hook(frame: int, site: int, lanes: int) -> None:
     values, left, own = argument(frame, site, 1), lanes, events.running(clock)
     is_shared = row[Row.STORAGE.value] == SHARED
     region = words_at(own[Resident.SHARED_REGION.value] if is_shared else row[Row.REGION.value])
-    if row[Row.SIZE.value] == 4 and not (bits & 3 or row[Row.NO_MASK.value]):
+    if row[Row.SIZE.value] == 4 and not (
+        bits & 3 or row[Row.NO_MASK.value] or row[Row.IS_MUTED.value]
+    ):
         first = words_at(frame)[Word.FIRST_INVOCATION.value] + row[Row.FIRST_CHANNEL.value]
         stamp = own[Resident.NOW.value] | row[Row.TAG.value] | first << INVOCATION_SHIFT
         left = check_plain_dwords(clock, row, region, offsets, dwords_at(values), lanes, stamp)
