@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeAlias
 
@@ -69,6 +68,8 @@ def accesses_of(finding: Finding) -> Iterator[tuple[ir.Location | None, str | No
 
 def read_suppressions(path: files.FilePath) -> list[Suppression]:
     """Reads a file of suppressions. An error names its line."""
+    import tomllib  # only those who have such a file pay for importing it
+
     data, name = files.read(path, "the suppressions")
     try:
         text = data.decode("utf-8-sig")
