@@ -9,7 +9,7 @@ import click
 
 from gen9 import files
 from sim.cli.kernels import FILE, json_option
-from sim.cli.launching import LaunchOptions, launch_options, read_call
+from sim.cli.launching import LaunchOptions, launch_options, read_call, schedule_option
 from sim.cli.output import FAILED, holding_lines, in_command_terms, printed_field, to_json
 from sim.cli.sarif import to_sarif
 from sim.tools import checks
@@ -17,6 +17,7 @@ from sim.tools import checks
 
 @click.command()
 @launch_options
+@schedule_option
 @click.option("--non-finite", is_flag=True, help="Report where a NaN or infinity first appears.")
 @click.option("--same-value-writes", is_flag=True, help="Unordered writes of one value race too.")
 @click.option(
@@ -33,6 +34,7 @@ from sim.tools import checks
 @json_option
 def check(
     launch: LaunchOptions,
+    schedule: int | None,
     non_finite: bool,
     same_value_writes: bool,
     lockstep: bool | None,
@@ -55,6 +57,7 @@ def check(
             call.kernel,
             call.args,
             call.groups,
+            schedule=schedule,
             non_finite=non_finite,
             same_value_writes=same_value_writes,
             lockstep=lockstep,

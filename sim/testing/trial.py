@@ -106,11 +106,7 @@ class Trial:
 
     @untraced()
     def findings(self) -> list[Finding]:
-        options = {
-            name: value
-            for name, value in self.options.items()
-            if name not in ("engine", "schedule")
-        }
+        options = {name: value for name, value in self.options.items() if name != "engine"}
         options["suppress"] = self.suppressions
         return check(self.kernel, copy_arguments(self.args), self.groups, **options).findings
 

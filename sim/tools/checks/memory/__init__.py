@@ -240,7 +240,7 @@ class MemoryWatch:
         self._rows[:, : Row.OUTSIDE] = table.rows
         self._rows[:, Row.CLOCK] = self._clock.ctypes.data
         self._clock[Clock.ROWS] = self._rows.ctypes.data
-        self._link_indices()
+        self._link_indices(worker.slots)
         for site, row in zip(table.sites, self._rows, strict=True):
             if site.role is SiteRole.ACCESS:
                 self._bind(site, row, shared)
@@ -250,11 +250,11 @@ class MemoryWatch:
         """Keeps the accesses with these numbers out of every race. They still order others."""
         self._rows[:, Row.IS_MUTED] = [site.number in sites for site in self._table.sites]
 
-    def _link_indices(self) -> None:
+    def _link_indices(self, slots: int) -> None:
         """Gives each `index` a table of strays, and each access a list of the tables behind it."""
         sites, rows = self._table.sites, self._rows
         indices = [n for n, site in enumerate(sites) if site.role is SiteRole.INDEX]
-        words = (int(self._clock[Clock.INVOCATIONS]) + MAX_LANES) * Stray.COUNT
+        words = slots * (int(self._clock[Clock.INVOCATIONS]) + MAX_LANES) * Stray.COUNT
         self._strays = lazy_zeros(len(indices) * words, "the check of indices")
         tables = self._strays.ctypes.data + np.arange(len(indices)) * words * WORD_BYTES
         rows[indices, Row.STRAYS] = tables

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ir.addresses import OUTSIDE
-from sim.engines.interpreter.bytecode import CHUNK_LANES, MASK, WORD_BYTES, Site, Word
+from sim.engines.interpreter.bytecode import CHUNK_LANES, MASK, MAX_LANES, WORD_BYTES, Site, Word
 from sim.engines.interpreter.hook_tools import (
     argument,
     bytes_at,
@@ -76,6 +76,14 @@ def _note(row: Any, record: int, offset: int, invocation: int, rival: int) -> No
 
 
 @helper
+def _stray(frame: int, row: Any, table: int, invocation: int) -> Any:
+    """The `Stray` that a table has for an invocation of the running workgroup."""
+    invocations = words_at(row[Row.CLOCK.value])[Clock.INVOCATIONS.value] + MAX_LANES
+    number = words_at(frame)[Word.SLOT.value] * invocations + invocation
+    return words_at(table + number * Stray.COUNT.value * WORD_BYTES)
+
+
+@helper
 def _keep_strays(frame: int, site: int, row: Any, lanes: int) -> None:
     """Keeps each lane's index that was out of bounds, in case an access follows."""
     clock, indices = words_at(row[Row.CLOCK.value]), argument(frame, site, 0)
@@ -83,8 +91,7 @@ def _keep_strays(frame: int, site: int, row: Any, lanes: int) -> None:
     while lanes:
         lane = lowest_lane(lanes)
         lanes &= lanes - 1
-        at = _invocation(frame, row, lane) * Stray.COUNT.value
-        stray = words_at(row[Row.STRAYS.value] + at * WORD_BYTES)
+        stray = _stray(frame, row, row[Row.STRAYS.value], _invocation(frame, row, lane))
         stray[Stray.ORDER.value] = clock[Clock.STRAYS.value]
         stray[Stray.ORIGIN.value] = row[Row.STRAY.value + Stray.ORIGIN.value]
         if row[Row.SIZE.value] == WORD_BYTES:
@@ -96,11 +103,11 @@ def _keep_strays(frame: int, site: int, row: Any, lanes: int) -> None:
 
 
 @helper
-def _blame_index(row: Any, invocation: int) -> None:
+def _blame_index(frame: int, row: Any, invocation: int) -> None:
     """Copies to an access's row the index behind it that was last out of bounds."""
     tables, n = words_at(row[Row.STRAYS.value]), 0
     while tables[n]:
-        stray = words_at(tables[n] + invocation * Stray.COUNT.value * WORD_BYTES)
+        stray = _stray(frame, row, tables[n], invocation)
         if stray[Stray.ORDER.value] > row[Row.STRAY.value + Stray.ORDER.value]:
             for field in range(Stray.COUNT.value):
                 row[Row.STRAY.value + field] = stray[field]
@@ -119,7 +126,7 @@ def _in_bounds(frame: int, row: Any, offsets: Any, lanes: int) -> Any:
             record = Row.OUTSIDE.value if is_outside else Row.UNALIGNED.value
             invocation = _invocation(frame, row, lane)
             if offsets[lane] == _OUTSIDE and not row[record + FaultRecord.TIMES.value]:
-                _blame_index(row, invocation)
+                _blame_index(frame, row, invocation)
             _note(row, record, offsets[lane], invocation, 0)
             if is_outside or row[Row.USE.value] & 1:  # a misaligned atomic is dropped
                 lanes ^= 1 << lane
