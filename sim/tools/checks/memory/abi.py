@@ -116,7 +116,8 @@ class Clock(enum.IntEnum):
     IS_FULL = 25  # whether events or steps have run out
     GROUPS = 26  # the address of a `Group` for each workgroup, if there are carriers
     SEARCH = 27  # an address
-    COUNT = 28
+    RELEASED = 28  # the storage classes that a lock in a buffer must hand on
+    COUNT = 29
 
 
 class Resident(enum.IntEnum):

@@ -117,6 +117,7 @@ class Synchronization:
         clock[Clock.HAS_NARROW_ATOMICS] = self.has_narrow_atomics
         clock[Clock.HAS_NARROW_RELEASES] = self._has_narrow_releases
         clock[Clock.SPLITS_STORAGE], clock[Clock.WEAK] = self._splits_storage, self._weak
+        clock[Clock.RELEASED] = self._released | BUFFERS
         clock[Clock.REMEMBERED] = -1 if self.carriers or self._weak else self._released
 
 

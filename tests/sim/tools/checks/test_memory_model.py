@@ -169,6 +169,7 @@ LAST_WORKGROUP = """data[id] = id; memoryBarrierBuffer(); barrier();
     memoryBarrierBuffer(); barrier();
     if (tile[0] == gl_NumWorkGroups.x - 1)
         for (uint n = i; n < data.length(); n += 32) result[i] += data[n];"""
+STORE = "atomicStore(flags[0], 2u, gl_ScopeDevice, 0, 0);"
 LOCK = """for (bool done = false; !done;) if (atomicCompSwap(flags[id % 3], 0, 1) == 0) {{
         memoryBarrierBuffer(); data[id % {}]++; memoryBarrierBuffer();
         atomicExchange(flags[id % 3], 0); done = true;
@@ -180,6 +181,33 @@ def test_long_chains(schedule):
     assert missing(shader(LAST_WORKGROUP), 300, schedule=schedule) == []
     assert missing(shader(LOCK.format(6)), 20, schedule=schedule) == []
     assert check(shader(LOCK.format(4)), 20, schedule=schedule)
+
+
+@pytest.mark.parametrize(
+    ("middle", "expected"),
+    [
+        ("atomicAdd(flags[0], 1);", []),
+        (f"atomicAdd(flags[0], 1); {STORE}", [("release",)]),
+        (f"memoryBarrierBuffer(); result[1] = atomicAdd(flags[0], 1); {STORE}", [("release",)]),
+        (
+            f"memoryBarrierBuffer(); result[1] = atomicAdd(flags[0], 1); memoryBarrier(); {STORE}",
+            [],
+        ),
+    ],
+)
+def test_a_store_ends_a_release_sequence(middle, expected):
+    body = f"""if (g == 0) {{ data[0] = 7; memoryBarrierBuffer(); atomicAdd(flags[0], 1); }}
+    if (g == 1) {{ {middle} }}
+    if (g == 2 && atomicAdd(flags[0], 0) == 2) {{ memoryBarrierBuffer(); result[0] = data[0]; }}"""
+    assert missing(shader(body, size=1), 3) == expected
+
+
+def test_a_lock_that_a_store_frees():
+    lock = LOCK.format(60).replace("atomicExchange", "atomicStore")
+    lock = lock.replace("3], 0);", "3], 0u, gl_ScopeDevice, 0, 0);")
+    assert missing(shader(lock), 20) == []
+    assert check(shader(lock.replace("memoryBarrierBuffer(); data", "data")), 20)
+    assert check(shader(lock.replace("++; memoryBarrierBuffer();", "++;")), 20)
 
 
 def test_text_pickles_and_passes_keep_orderings():

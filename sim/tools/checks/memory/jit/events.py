@@ -9,6 +9,7 @@ from sim.engines.interpreter.hook_tools import helper, words_at
 from sim.tools.checks.memory.abi import (
     ALL_LANES,
     BUFFERS,
+    DEVICE,
     MAY_ACQUIRE,
     MAY_RELEASE,
     READS,
@@ -22,7 +23,7 @@ from sim.tools.checks.memory.abi import (
     Thread,
 )
 
-_SPIN_EVENTS = 64  # how far back a spinning thread looks for the same read
+_RECENT_EVENTS = 64  # how far back a thread looks for a shortcut
 
 
 @helper
@@ -175,7 +176,7 @@ def arrive(clock: Any, site: int, first: int) -> None:
 def _has_read(thread: Any, site: int, lanes: int, acts: int, source: int) -> Any:
     """Whether these lanes have lately made the same read, which then serves for this one too."""
     address = thread[Thread.LAST.value]
-    for _ in range(_SPIN_EVENTS):
+    for _ in range(_RECENT_EVENTS):
         if not address or not lanes:
             break
         event = words_at(address)
@@ -184,6 +185,31 @@ def _has_read(thread: Any, site: int, lanes: int, acts: int, source: int) -> Any
             lanes &= ~event[Event.LANES.value]
         address = event[Event.BEFORE.value]
     return lanes == 0
+
+
+@helper
+def _hands_on(clock: Any, thread: Any, lanes: int, head: int) -> Any:
+    """Whether these lanes have read `head`, and then acquired and released all that it carried.
+
+    So it is when they free a lock. A store ends a release sequence, but this one may as well
+    continue it, and a search can then skip the lock's other holders.
+    """
+    needed, field = clock[Clock.RELEASED.value], Row.RELEASES.value
+    address, is_acquired = thread[Thread.LAST.value], False
+    for _ in range(0 if clock[Clock.HAS_NARROW_RELEASES.value] else _RECENT_EVENTS):
+        if not address:
+            break
+        event = words_at(address)
+        row, is_own = words_at(event[Event.ROW.value]), not lanes & ~event[Event.LANES.value]
+        if is_own and row[Row.ROLE.value] == SiteRole.ACCESS.value:
+            is_head = (address == head) | (event[Event.SOURCE.value] == head)
+            if is_acquired and event[Event.ACTS.value] & READS and is_head:
+                return True
+        elif is_own and row[Row.SCOPE.value] == DEVICE:
+            field = field if needed & ~row[field] else Row.ACQUIRES.value
+            is_acquired |= field == Row.ACQUIRES.value and not needed & ~row[field]
+        address = event[Event.BEFORE.value]
+    return False
 
 
 @helper
@@ -199,7 +225,7 @@ def atomic(
     group, is_shared = running(clock)[Resident.GROUP.value], row[Row.STORAGE.value] == SHARED
     lanes = ALL_LANES if clock[Clock.LOCKSTEP.value] else lanes
     if not row[Row.IS_UPDATE.value] and writes:
-        head = 0
+        head = head if head and not is_shared and _hands_on(clock, thread, lanes, head) else 0
     elif head and is_shared:  # it may be left from an earlier workgroup, and be in use again
         last = words_at(head)
         is_own = last[Event.TIME.value] >> clock[Clock.GROUP_SHIFT.value] == group
