@@ -56,6 +56,7 @@ TRAITS = {
     Trait.CROSS_LANE: "Its result depends on other lanes, and on which are enabled.",
     Trait.ORDERS: "No memory access may move across it.",
     Trait.WHOLE_THREAD: "It runs at the dispatch width, with no predicate, offset or NoMask.",
+    Trait.ANNOTATES: "Only `sim.check` reads it: runs and compiling remove it.",
     Trait.DEBUGS: "It acts only in the simulator: compiling removes it.",
 }
 
@@ -63,6 +64,7 @@ TRAITS = {
 HEADINGS = {
     Trait.SYSTEM_VALUE: "System values",
     Trait.DEBUGS: "Prints and asserts",
+    Trait.ANNOTATES: "Annotations",
     Trait.ORDERS: "Barriers and calls",
     Trait.ATOMIC: "Atomics",
     Trait.READS_MEMORY | Trait.WRITES_MEMORY: "Memory",

@@ -56,6 +56,7 @@ class Trait(enum.Flag):
     ORDERS = enum.auto()  # no memory access may move across it
     WHOLE_THREAD = enum.auto()  # runs at the dispatch width: no predicate, offset or NoMask
     DEBUGS = enum.auto()  # it speaks to the user in the simulator, and compiling removes it
+    ANNOTATES = enum.auto()  # only `sim.check` reads it, so runs and compiling remove it
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -278,6 +279,13 @@ PRINT = _row("print", "= format item...", (), _SYNC | Trait.DEBUGS,
              "Prints a line for each enabled lane: a, filled with the other sources.")
 ASSERT = _row("assert", "= flag format item...", (), _SYNC | Trait.DEBUGS,
               "Stops the run if a is false in an enabled lane, with b filled as a message.")
+
+DOMAIN = _row("domain", "T = T name any...", _ALL, Trait.ANNOTATES,
+              "a. For checks, it is undefined where the other sources lie outside domain b.")
+FORGET = _row("forget", "item = item name...", (), Trait.ANNOTATES,
+              "a. For checks, it is unset.", 1)
+FORGET_ARRAY = _row("forget_array", "= memory", (), _SYNC | Trait.ANNOTATES,
+                    "Changes nothing. For checks, private array a is unset again.")
 
 CALL = _row("call", "item... = function item...", (), _SYNC | _READS | _WRITES,
             "Runs function a for the enabled lanes, which meet again after it.")

@@ -8,6 +8,7 @@ import attrs
 
 import ir
 from gen9.binary.model import Binary
+from gen9.lift.block_reads import clamp_block_reads
 from gen9.lift.dispatch import Dispatch, Inputs
 from gen9.lift.emitter import LiftEmitter
 from gen9.lift.operands import OperandLifter
@@ -50,4 +51,6 @@ def lift(binary: Binary, dispatch: Dispatch) -> Lifted:
         payload=inputs.payload_layout(),
         properties=ir.Property.TYPES,
     )
+    if e.block_reads and binary.producer != "gen9sim":  # ours reads only what it needs
+        program = clamp_block_reads(program, e.block_reads)
     return Lifted(program, lifter.issued)

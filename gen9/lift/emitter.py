@@ -37,6 +37,7 @@ class LiftEmitter(BlockEmitter):
     def __init__(self, builder: PlacedBuilder, block: str) -> None:
         super().__init__(builder, block)
         self.predicate: Predicate | None = None  # the machine instruction's own
+        self.block_reads: set[ir.Location | None] = set()  # where it lifted one
         self._pools: dict[object, list[Operand]] = {}
         self._taken: Counter[object] = Counter()
 

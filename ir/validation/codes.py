@@ -69,6 +69,7 @@ class Code(enum.Enum):
     InvalidComponent = enum.auto()
     InvalidClusterSize = enum.auto()
     InvalidArrayStride = enum.auto()
+    InvalidAnnotation = enum.auto()
     InvalidFormat = enum.auto()
     UniformWritten = enum.auto()
     InvalidAtomicSpace = enum.auto()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ir.bit_sets import is_power_of_two
 from ir.blocks import Function
 from ir.declarations import Buffer, PrivateArray, SharedArray, Uniform
+from ir.domains import DOMAINS
 from ir.formats import FormatError, pieces
 from ir.instruction import Instruction, Predicate, PredicateMode
 from ir.message import Message, MessageKind
@@ -15,6 +16,9 @@ from ir.opcodes import (
     ADD,
     ARRAY_LENGTH,
     CMP,
+    DOMAIN,
+    FORGET,
+    FORGET_ARRAY,
     MUL,
     OPCODES,
     PARALLEL_COPY,
@@ -121,8 +125,34 @@ def check_instruction(context: Context, instruction: Instruction) -> None:
         check_parallel_copy(context, instruction)
     elif opcode is SURFACE_MESSAGE and kinds_fit:
         check_message(context, instruction)
+    elif kinds_fit and opcode.has(Trait.ANNOTATES):
+        _check_annotation(context, instruction)
     elif kinds_fit and opcode.has(Trait.DEBUGS):
         _check_format(context, *instruction.sources[len(opcode.sources) - 1 :])
+
+
+def _check_annotation(context: Context, instruction: Instruction) -> None:
+    opcode, (first, *rest), fault = instruction.opcode, instruction.sources, ""
+    if opcode is DOMAIN:
+        name, *operands = rest
+        assert isinstance(name, Format)
+        if name.text not in DOMAINS:
+            fault = f"there is no domain {name.text!r}; there are {', '.join(DOMAINS)}"
+        elif not DOMAINS[name.text].takes([x.type for x in operands if isinstance(x, TYPED)]):
+            kinds = {"f": "a float", "i": "an integer", "n": "a number"}
+            wanted = " and ".join(kinds[letter] for letter in DOMAINS[name.text].operands)
+            fault = f"domain {name.text!r} takes {wanted}"
+        elif name.text == "to_integer" and getattr(first, "type", u32).is_float:
+            fault = "domain 'to_integer' is for an integer result"
+    elif opcode is FORGET:
+        if getattr(instruction.results[0], "type", None) is not getattr(first, "type", None):
+            fault = "forget takes a source of its result's type"
+    elif opcode is FORGET_ARRAY:
+        array = context.symbols.get(first.name) if isinstance(first, Symbol) else None
+        if not isinstance(array, PrivateArray) or array.per_thread:
+            fault = "forget_array takes a private array of which each lane has its own"
+    if fault:
+        context.fault(Code.InvalidAnnotation, fault)
 
 
 def _check_format(context: Context, format: Operand, *values: Operand) -> None:

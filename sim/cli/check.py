@@ -9,7 +9,7 @@ import click
 
 from gen9 import files
 from sim.cli.kernels import FILE, json_option
-from sim.cli.launching import LaunchOptions, launch_options, read_call, schedule_option
+from sim.cli.launching import LaunchOptions, launch_options, parse_key, read_call, schedule_option
 from sim.cli.output import FAILED, holding_lines, in_command_terms, printed_field, to_json
 from sim.cli.sarif import to_sarif
 from sim.tools import checks
@@ -31,6 +31,9 @@ from sim.tools import checks
 )
 @click.option("--sarif", metavar="FILE", help="Also write the findings as SARIF, for a code host.")
 @click.option("--coverage", is_flag=True, help="Also list the source lines that never ran.")
+@click.option("--unset", multiple=True, metavar="BUFFER", help="Take BUFFER as never written.")
+@click.option("--read-only", multiple=True, metavar="BUFFER", help="Report writes to BUFFER.")
+@click.option("--write-only", multiple=True, metavar="BUFFER", help="Report reads of BUFFER.")
 @json_option
 def check(
     launch: LaunchOptions,
@@ -41,6 +44,9 @@ def check(
     suppress: tuple[Path, ...],
     sarif: str | None,
     coverage: bool,
+    unset: tuple[str, ...],
+    read_only: tuple[str, ...],
+    write_only: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Run KERNEL, and report races, wild accesses, unset values and other faults.
@@ -63,6 +69,9 @@ def check(
             lockstep=lockstep,
             suppress=suppress,
             coverage=coverage,
+            unset=map(parse_key, unset),
+            read_only=map(parse_key, read_only),
+            write_only=map(parse_key, write_only),
             **call.keywords,
         )
     if sarif is not None:

@@ -187,6 +187,13 @@ def parse_named_pairs(
     return resolve_names(kernel, parse_pairs(pairs, form))
 
 
+def parse_key(text: str) -> str | int | tuple[int, int]:
+    """Parses a key of `args`: a name, `BINDING` or `SET:BINDING`."""
+    if binding := _BINDING.fullmatch(text):
+        return (int(binding[1]), int(binding[2])) if binding[1] else int(binding[2])
+    return text
+
+
 def parse_pairs(pairs: Iterable[str], form: str) -> dict[object, str]:
     """Parses `KEY=TEXT` pairs, and keeps their keys. An error says to write them as `form`."""
     texts: dict[object, str] = {}
@@ -194,10 +201,7 @@ def parse_pairs(pairs: Iterable[str], form: str) -> dict[object, str]:
         name, equals, text = pair.partition("=")
         if not equals:
             raise ArgumentError(f"{pair!r} has no name; write {form}")
-        key: object = name
-        if binding := _BINDING.fullmatch(name):
-            key = (int(binding[1]), int(binding[2])) if binding[1] else int(binding[2])
-        if key in texts:
+        if (key := parse_key(name)) in texts:
             raise ArgumentError(f"argument {name!r} is given twice")
         texts[key] = text
     return texts

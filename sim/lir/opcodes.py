@@ -216,12 +216,16 @@ BOUNDARY = _pseudo("boundary", None, ())
 # Inside register promotion: the value that variable number `variable` had when the block began.
 ENTERING = _pseudo("entering", _T, (), _ALL, field="variable")
 # The rest tell the checks what plain lane code forgets.
-# Gives its argument, a zero that stands for an unset value.
+# Gives its argument, which stands for an unset value.
 UNDEF = _pseudo("undef", _T, (_T,), _ALL)
 # Names a variable. Its origin is an `undef` of the register or flag that the variable holds.
 UNWRITTEN = _pseudo("unwritten", None, (_ANY,))
 # Takes values, whether each came from an enabled lane, and the indices. It gives the values.
 SHUFFLED = _pseudo("shuffled", _T, (_T, _TRUTH, _U32), _NUMBERS)
+# Takes values, and whether each is undefined. It gives the values. `site` numbers the domain.
+POISONED = _pseudo("poisoned", _T, (_T, _TRUTH), _NUMBERS, field="site")
+# Takes zeros. All of the private array `space` is unset again, in the lanes that run the block.
+FORGOTTEN = _pseudo("forgotten", None, (_U32,))
 # A dividend and its divisor, in the lanes `enable`.
 DIVIDED = _pseudo("divided", None, (_T, _T), _INTEGERS)
 # A float result and its operands, in the lanes `enable`.

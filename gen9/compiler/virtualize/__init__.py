@@ -2,8 +2,8 @@
 
 Afterwards:
 
-- there is no physical register or flag, payload, message or mixed type, and no surface but that of
-  all shared memory; nothing jumps to the entry block;
+- there is no physical register or flag, payload, message, mixed type or annotation, and no surface
+  but that of all shared memory; nothing jumps to the entry block;
 - an instruction is plain, or runs under NoMask from channel 0;
 - terminators, block parameters and plain instructions name only lane variables, but for a `mov`
   of unsigned integers to or from another register, at stride 0, 1, 2 or 4;
@@ -42,6 +42,7 @@ from ir.operands import (
     VFlag,
     VReg,
 )
+from ir.passes.annotations import strip_annotations
 from ir.passes.base import Pass
 from ir.passes.editor import Editor
 from ir.program import Program, Property
@@ -54,7 +55,7 @@ def _virtualize(program: Program) -> Program:
     may_mix = bool(program.properties & (Property.TYPES | Property.REGIONS))
     if program.properties is not Property.CALLS:
         program = attrs.evolve(program, properties=Property.CALLS)
-    program = _lower_payload(program)
+    program = _lower_payload(strip_annotations(program))
     if not may_mix and _is_high_level(program):
         return program
     return regularize_instructions(_regularize_edges(program), may_mix)

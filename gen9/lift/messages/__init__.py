@@ -183,6 +183,8 @@ def _lift_block(
     e: LiftEmitter, message: Message, registers: MessageRegisters, memory: MemoryMap
 ) -> None:
     """Lifts a block message, which moves consecutive dwords from an address in its header."""
+    if not message.writes and message.kind is Kind.block:
+        e.block_reads.add(e.builder.place)
     lanes = e.exec_size, e.channel_offset, e.no_mask
     e.use_lanes(1, no_mask=True)
     start = _block_start(e, message, registers).view(region=SCALAR)

@@ -50,6 +50,22 @@ def _opcode(name: str, arity: int = 2) -> Callable[..., Scalar]:
     return apply
 
 
+def _shift(name: str) -> Callable[..., Scalar]:
+    def apply(s: Scalars, a: Number, count: Number) -> Number:
+        return s.within("shift", s.op(name, a, count), view(count, count.type.unsigned))
+
+    return apply
+
+
+def _signed_division(formula: Callable[..., Value]) -> Callable[..., Scalar]:
+    return lambda s, a, b: s.within("signed_division", formula(s, a, b), a, b)
+
+
+def _bit_field(formula: Callable[..., Number]) -> Callable[..., Scalar]:
+    """An operation whose last operands are a field's offset and its count of bits."""
+    return lambda s, *operands: s.within("bit_field", formula(s, *operands), *operands[-2:])
+
+
 def _signed_modulo(s: Scalars, a: Number, b: Number) -> Number:
     rest = s.op("remainder", a, b)
     differs = s.combine("and", s.test("ne", rest, 0), s.test("lt", s.op("xor", rest, b), 0))
@@ -58,7 +74,8 @@ def _signed_modulo(s: Scalars, a: Number, b: Number) -> Number:
 
 def _float_remainder(rounding: str) -> Callable[..., Scalar]:
     def apply(s: Scalars, a: Number, b: Number) -> Number:
-        return s.op("sub", a, s.op("mul", b, s.op(rounding, s.op("div", a, b))))
+        rest = s.op("sub", a, s.op("mul", b, s.op(rounding, s.op("div", a, b))))
+        return s.within("float_remainder", rest, b)
 
     return apply
 
@@ -106,11 +123,11 @@ _LANE_WISE: dict[str, tuple[str, Callable[..., Scalar]]] = {
     **{f"{k}{op}": (k, _opcode(op.lower())) for k in "IF" for op in ("Add", "Sub", "Mul")},
     **{f"Bitwise{op}": ("I", _opcode(op.lower())) for op in ("And", "Or", "Xor")},
     "UDiv": ("U", _opcode("quotient")),
-    "SDiv": ("S", _opcode("quotient")),
+    "SDiv": ("S", _signed_division(_opcode("quotient"))),
     "FDiv": ("F", _opcode("div")),
     "UMod": ("U", _opcode("remainder")),
-    "SRem": ("S", _opcode("remainder")),
-    "SMod": ("S", _signed_modulo),
+    "SRem": ("S", _signed_division(_opcode("remainder"))),
+    "SMod": ("S", _signed_division(_signed_modulo)),
     "FRem": ("F", _float_remainder("trunc")),
     "FMod": ("F", _float_remainder("floor")),
     "FmaKHR": ("F", _opcode("fma", 3)),
@@ -118,14 +135,14 @@ _LANE_WISE: dict[str, tuple[str, Callable[..., Scalar]]] = {
     "FNegate": ("F", Scalars.negate),
     "VectorTimesScalar": ("F", _opcode("mul")),
     "MatrixTimesScalar": ("F", _opcode("mul")),
-    "ShiftLeftLogical": ("I", _opcode("shl")),
-    "ShiftRightLogical": ("I", _opcode("shr")),
-    "ShiftRightArithmetic": ("I", _opcode("asr")),
+    "ShiftLeftLogical": ("I", _shift("shl")),
+    "ShiftRightLogical": ("I", _shift("shr")),
+    "ShiftRightArithmetic": ("I", _shift("asr")),
     "Not": ("I", _opcode("not", 1)),
     "BitReverse": ("I", _opcode("reverse_bits", 1)),
-    "BitFieldInsert": ("U", _insert_field),
-    "BitFieldUExtract": ("U", _extract_unsigned),
-    "BitFieldSExtract": ("U", _extract_signed),
+    "BitFieldInsert": ("U", _bit_field(_insert_field)),
+    "BitFieldUExtract": ("U", _bit_field(_extract_unsigned)),
+    "BitFieldSExtract": ("U", _bit_field(_extract_signed)),
     "QuantizeToF16": ("F", _quantize),
     "IsNan": ("F", lambda s, a: s.test("un", a, a)),
     "IsInf": ("F", lambda s, a: s.test("eq", s.absolute(a), math.inf)),
@@ -211,6 +228,8 @@ def _convert(context: Context, inst: Inst) -> Value:
 
     def convert(number: Number) -> Number:
         nearest = s.convert(_taken_as(source, number), type)
+        if number.type.is_float and type.is_integer:
+            return s.within("to_integer", nearest, number)
         return _round_directed(s, number, nearest, rounding) if rounding else nearest
 
     return each(convert, *context.operands(inst))
@@ -331,6 +350,9 @@ def _insert(context: Context, inst: Inst) -> Value:
 def _shuffle(context: Context, inst: Inst) -> Value:
     both = context.value(inst.operands[0]) + context.value(inst.operands[1])
     unset = zero(parts(context.result_type(inst))[0])
+    if context.s.in_function and _UNDEFINED_COMPONENT in inst.operands[2:]:
+        s = context.s
+        unset = s.value("undef", unset.type) if isinstance(unset, Imm) else s.truth("undef")
     return tuple(unset if i == _UNDEFINED_COMPONENT else both[i] for i in inst.operands[2:])
 
 

@@ -17,10 +17,9 @@ from ir.spirv.translate.ordering import MemoryOperands
 from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalar, Scalars, view
 from ir.spirv.translate.types import leaves
 from ir.spirv.translate.values import Value, components
-from ir.spirv.translate.variables import DEBUG_INFO
+from ir.spirv.translate.variables import DEBUG_INFO, DEBUG_LINE
 
 _AS_STRUCT = {35: 36, 51: 52}  # Modf and Frexp, which give their second result through a pointer
-_DEBUG_LINE = 103
 _DEBUG_PRINTF = ("NonSemantic.DebugPrintf", 1)
 
 
@@ -42,9 +41,11 @@ def _nothing(context: CodeContext, inst: Inst) -> None:
 @CODE.of("ExtInst", "ExtInstWithForwardRefsKHR")
 def _extended(context: CodeContext, inst: Inst) -> Value:
     name, number = context.module.string(inst.operands[0]), inst.operands[1]
-    if name.startswith(DEBUG_INFO) and number == _DEBUG_LINE:
+    if name.startswith(DEBUG_INFO) and number == DEBUG_LINE:
         file = context.module.definitions[inst.operands[2]].operands[2]
         context.line = Location(context.module.string(file), context.integer(inst.operands[3]))
+    if context.loops and (variable := context.variables.declared_unset(inst)):
+        context.variables.forget(context.value(variable))
     if (name, number) == _DEBUG_PRINTF:
         if context.module.definitions[inst.operands[2]].name != "String":
             raise MalformedError("its format must be an OpString")

@@ -226,13 +226,19 @@ class Inliner:
         if not self.is_entry and not ends_in_place:
             scalars, self.result = self._fresh(self.result_type)
             self.after = self.builder.add_block(f"{self.name}.end", scalars)
+        outer = len(context.loops)
         for block in self.order.blocks:
+            if context.loops[outer:][-1:] == [block.label.result_id]:
+                context.loops.pop()
+            if len(block.merge_targets) == 2:
+                context.loops.append(block.merge_targets[0])
             if block is not first:
                 self._enter(self.names[block.label.result_id])
             if block.label.result_id in self.order.reachable:
                 self._translate(block)
             else:
                 self._end(Unreachable())
+        del context.loops[outer:]
         if self.after:
             self._enter(self.after)
         context.locals, context.line = caller

@@ -45,6 +45,8 @@ class CodeContext(Context):
     ) -> None:
         super().__init__(definitions.annotations, builder)
         self.types, self.constants = definitions.types, definitions.constants
+        self.s.in_function = True
+        self.loops: list[int] = []  # the merge block of each loop around the current block
         self.usage = usage
         self.contraction = contraction
 
@@ -102,7 +104,7 @@ CODE: Handlers[CodeContext] = Handlers()
 def _variable(context: CodeContext, inst: Inst) -> Value:
     if inst.operands[0] != StorageClass.Function:
         raise MalformedError("a variable in a function must have the storage class Function")
-    return context.variables.local_pointer(inst)
+    return context.variables.local_pointer(inst, in_loop=bool(context.loops))
 
 
 @CODE.of("Undef")

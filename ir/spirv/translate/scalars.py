@@ -7,6 +7,7 @@ from typing import TypeAlias, cast
 
 from ir.build.builder import PlacedBuilder
 from ir.build.emitter import BlockEmitter
+from ir.domains import DOMAINS
 from ir.folding import fold, fold_comparison
 from ir.identities import (
     Form,
@@ -20,7 +21,7 @@ from ir.identities import (
 from ir.instruction import ConditionalModifier, Instruction
 from ir.mixed_types import SHIFTS
 from ir.opcodes import OPCODES, Trait
-from ir.operands import FlagImm, Imm, Null, Operand, Register, VFlag, VReg
+from ir.operands import FlagImm, Format, Imm, Null, Operand, Register, VFlag, VReg
 from ir.program import MAX_INLINED_INSTRUCTIONS
 from ir.types import Type
 
@@ -61,6 +62,7 @@ class Scalars(BlockEmitter):
     def __init__(self, builder: PlacedBuilder, block: str) -> None:
         super().__init__(builder, block)
         self.emitted = 0
+        self.in_function = False  # else every result must be a constant
 
     def _append(self, instruction: Instruction) -> None:
         self.emitted += 1
@@ -96,6 +98,14 @@ class Scalars(BlockEmitter):
                     return simpler
                 return self.value(simpler.name, type, *simpler.sources)
         return self.value(name, type, *sources)
+
+    def within(self, domain: str, result: Number, *operands: Register | Imm) -> Number:
+        """A result that is undefined for operands outside a domain. Call it right after its op."""
+        if not DOMAINS[domain].takes([operand.type for operand in operands]):
+            raise MalformedError("its operands do not fit it")
+        if not self.in_function or DOMAINS[domain].surely_holds(result.type, operands):
+            return result
+        return self.value("domain", result.type, result, Format(domain), *operands)
 
     def view(self, a: Register | Imm, type: Type) -> Number:
         return view(a, type)

@@ -14,6 +14,7 @@ from ir.types import u32
 _REDUCE, _INCLUSIVE_SCAN, _EXCLUSIVE_SCAN, _CLUSTERED_REDUCE = range(4)
 _PARTITIONED = (6, 7, 8)
 _QUAD = 4
+_Limit = tuple[str, Number]  # a domain, and the operand that must lie in it
 _ZERO, _ONE, _ALL_ONES = Imm.of(0), Imm.of(1), Imm.of(-1)
 
 
@@ -58,12 +59,21 @@ def _first_lane(s: Scalars) -> Number:
 # Shuffles
 
 
-def _read(s: Scalars, value: Value, lane: Number) -> Value:
-    return each(lambda x: _as_number(s, lambda n: s.value("shuffle", n.type, n, lane), x), value)
+def _read(s: Scalars, value: Value, lane: Number, limit: _Limit | None = None) -> Value:
+    def shuffle(number: Number) -> Number:
+        result = s.value("shuffle", number.type, number, lane)
+        return s.within(limit[0], result, limit[1]) if limit else result
+
+    return each(lambda x: _as_number(s, shuffle, x), value)
+
+
+def _read_named(s: Scalars, value: Value, lane: Number) -> Value:
+    """Reads a lane that the shader names, and that may therefore not exist."""
+    return _read(s, value, lane, ("lane", lane))
 
 
 def _shuffle(s: Scalars, value: Value, lane: Value) -> Value:
-    return _read(s, value, _index(s, lane))
+    return _read_named(s, value, _index(s, lane))
 
 
 def _broadcast_first(s: Scalars, value: Value) -> Value:
@@ -71,23 +81,27 @@ def _broadcast_first(s: Scalars, value: Value) -> Value:
 
 
 def _relative(opcode: str) -> Callable[[Scalars, Value, Value], Value]:
-    return lambda s, value, distance: _read(s, value, s.op(opcode, _lane(s), _index(s, distance)))
+    return lambda s, value, distance: _read_named(
+        s, value, s.op(opcode, _lane(s), _index(s, distance))
+    )
 
 
-def _read_in_cluster(s: Scalars, value: Value, position: Number, size: int) -> Value:
+def _read_in_cluster(s: Scalars, value: Value, position: Number, size: int, limit: _Limit) -> Value:
     start = s.op("and", _lane(s), -size)
-    return _read(s, value, s.op("or", start, s.op("and", position, size - 1)))
+    return _read(s, value, s.op("or", start, s.op("and", position, size - 1)), limit)
 
 
 def _rotate(s: Scalars, value: Value, distance: Value, cluster: Value = None) -> Value:
     source = s.op("add", _lane(s), _index(s, distance))
     if cluster is None:
         return _read(s, value, source)  # a shuffle wraps at the width
-    return _read_in_cluster(s, value, source, _cluster_size(cluster))
+    size = _cluster_size(cluster)
+    return _read_in_cluster(s, value, source, size, ("cluster", _index(s, cluster)))
 
 
 def _quad_broadcast(s: Scalars, value: Value, position: Value) -> Value:
-    return _read_in_cluster(s, value, _index(s, position), _QUAD)
+    index = _index(s, position)
+    return _read_in_cluster(s, value, index, _QUAD, ("quad", index))
 
 
 def _quad_swap(s: Scalars, value: Value, direction: Value) -> Value:
@@ -168,8 +182,10 @@ def _inverse_ballot(s: Scalars, ballot: Value) -> Truth:
 
 def _bit_extract(s: Scalars, ballot: Value, index: Value) -> Truth:
     lane = _index(s, index)
-    is_set = s.test("ne", _ballot_bits(s, ballot, s.op("shl", _ONE, lane)), 0)
-    return s.combine("and", is_set, s.test("lt", lane, s.value("subgroup_size", u32)))
+    # A flag has no domain, so both numbers that decide it have one.
+    bit = s.within("lane", _ballot_bits(s, ballot, s.op("shl", _ONE, lane)), lane)
+    size = s.within("lane", s.value("subgroup_size", u32), lane)
+    return s.combine("and", s.test("ne", bit, 0), s.test("lt", lane, size))
 
 
 def _bit_count(s: Scalars, group_operation: int, ballot: Value) -> Number:
@@ -182,11 +198,13 @@ def _bit_count(s: Scalars, group_operation: int, ballot: Value) -> Number:
 
 def _find_lsb(s: Scalars, ballot: Value) -> Number:
     bits = _ballot_bits(s, ballot, _whole_subgroup(s))
-    return s.select(s.test("eq", bits, 0), _ALL_ONES, s.op("trailing_zeros", bits))
+    lowest = s.select(s.test("eq", bits, 0), _ALL_ONES, s.op("trailing_zeros", bits))
+    return s.within("ballot", lowest, bits)
 
 
 def _find_msb(s: Scalars, ballot: Value) -> Number:
-    return s.op("sub", 31, s.op("leading_zeros", _ballot_bits(s, ballot, _whole_subgroup(s))))
+    bits = _ballot_bits(s, ballot, _whole_subgroup(s))
+    return s.within("ballot", s.op("sub", 31, s.op("leading_zeros", bits)), bits)
 
 
 # Arithmetic
@@ -220,7 +238,8 @@ def _combine(
         if group_operation in scans:
             return s.value(f"{scans[group_operation]}_{_COMBINERS[name]}", x.type, x)
         size = 0 if cluster is None else _cluster_size(cluster)
-        return s.value(f"reduce_{_COMBINERS[name]}", x.type, x, Imm.of(size))
+        total = s.value(f"reduce_{_COMBINERS[name]}", x.type, x, Imm.of(size))
+        return total if cluster is None else s.within("cluster", total, _index(s, cluster))
 
     return each(lambda x: _as_number(s, across_lanes, _as_combined(name, x)), value)
 

@@ -12,7 +12,7 @@ from ir.declarations import Uniform
 from ir.location import Location
 from ir.operands import FlagImm, Format, Imm, Symbol, VFlag, VReg
 from ir.spirv.enums import BuiltIn, Decoration, StorageClass
-from ir.spirv.module import Inst
+from ir.spirv.module import Inst, Module
 from ir.spirv.translate.access import PointerAccess, Usage
 from ir.spirv.translate.context import Context
 from ir.spirv.translate.interface import BUFFER_CLASSES, Interface, Names
@@ -88,9 +88,10 @@ class Variables:
                 self._pointers[id] = self._declare(self._globals[id])
         return self._pointers[id]
 
-    def local_pointer(self, inst: Inst) -> Pointer:
+    def local_pointer(self, inst: Inst, in_loop: bool = False) -> Pointer:
         """The pointer to a new Function or Private variable, with its initializer applied."""
         id, type = inst.result_id, self._pointee(inst)
+        is_reused = in_loop or id in self._private
         is_large = type.scalars > MAX_REGISTER_SCALARS
         if is_large:
             self.large.add(id)
@@ -110,10 +111,27 @@ class Variables:
                 raise MalformedError("the members of its type overlap")
             target = Registers(id, scalars)
         pointer = Pointer(inst.operands[0], type, (target,))
+        if is_reused and isinstance(target, Memory) and not inst.operands[1:]:
+            self.forget(pointer)
         for initializer in inst.operands[1:]:
             constant = initializer if initializer in self.context.constants else 0
             self.access.store(pointer, self.context.value(initializer), constant)
         return pointer
+
+    def declared_unset(self, inst: Inst) -> int | None:
+        """The variable that an instruction declares with no value, if it is such a declaration."""
+        return self._declarations.unset.get(inst.result_id)
+
+    def forget(self, pointer: Pointer) -> None:
+        """Tells the checks that a whole variable is unset again. It keeps its contents."""
+        (target,) = pointer.targets
+        if isinstance(target, Registers):
+            spelt = self._declarations.names.get(target.variable)
+            paths = _scalar_paths(spelt or "", pointer.type)
+            for scalar, path in zip(target.scalars.values(), paths, strict=True):
+                self.s.emit("forget", scalar, scalar, *([Format(path)] if spelt else ()))
+        elif not target.read_only:
+            self.s.emit("forget_array", (), target.symbol)
 
     def unset(self, type: Layout) -> Value:
         return self.access.assemble(type, iter([self._unset_scalar(t) for _, t in leaves(type)]))
@@ -314,7 +332,14 @@ def _builtin_value(s: Scalars, number: int | None) -> Value:
 # What the source calls each variable, and where it declares it
 
 DEBUG_INFO = "NonSemantic.Shader.DebugInfo."  # then its version
-_DEBUG_GLOBAL_VARIABLE, _DEBUG_DECLARE = 18, 28
+_DEBUG_GLOBAL_VARIABLE, _DEBUG_DECLARE, DEBUG_LINE = 18, 28, 103
+# The instructions that can use a variable, and how many of their first operands may be it.
+_TAKE_POINTERS = {
+    **dict.fromkeys(("Load", "Store", "AccessChain", "InBoundsAccessChain", "CopyObject"), 1),
+    "CopyMemory": 2,
+    "FunctionCall": None,
+    "ExtInst": None,
+}
 _ARGUMENT_COPY = "param"  # glslang's name for the variable through which it passes an argument
 
 
@@ -328,6 +353,7 @@ class _Declarations:
         self._context = context
         self.names = dict(context.annotations.names)
         self.locations: dict[int, Location] = {}
+        self.unset = _unset_declarations(context.module)
         line: Location | None = None
         parameters: dict[int, list[int]] = {}
         function, calls, current = 0, [], context.current
@@ -370,6 +396,41 @@ class _Declarations:
         file = self._context.module.string(definitions[source].operands[2])
         if isinstance(number := self._context.constants.get(line), Imm):
             self.locations[variable] = Location(file, number.bits)
+
+
+def _unset_declarations(module: Module) -> dict[int, int]:
+    """The variable of each DebugDeclare that stands where the source declares it with no value.
+
+    Some compilers put it after the first store, or just before the first use. Those show nothing.
+    """
+    sets = {
+        inst.result_id
+        for inst in module.instructions
+        if inst.name == "ExtInstImport" and module.string(inst.result_id).startswith(DEBUG_INFO)
+    }
+    found: dict[int, int] = {}
+    unused: set[int] = set()
+    in_block: dict[int, int] = {}  # the declarations of this block, by their variable
+    in_line: set[int] = set()
+    for inst in module.instructions if sets else ():
+        if inst.name == "Variable":
+            unused.update([inst.result_id] * (inst.operands == (StorageClass.Function,)))
+        elif inst.name == "Label":
+            in_block.clear()
+        elif inst.name == "ExtInst" and inst.operands[0] in sets:
+            if inst.operands[1] == DEBUG_LINE:
+                in_line.clear()
+            elif inst.operands[1] == _DEBUG_DECLARE and unused.intersection(inst.operands[3:4]):
+                variable = found[inst.result_id] = inst.operands[3]
+                in_block[variable] = inst.result_id
+                in_line.add(variable)
+        elif inst.name in _TAKE_POINTERS:
+            is_store = inst.name == "Store"
+            for variable in unused.intersection(inst.operands[: _TAKE_POINTERS[inst.name]]):
+                unused.remove(variable)
+                if variable in in_block and (is_store or variable in in_line):
+                    del found[in_block[variable]]
+    return found
 
 
 def _scalar_paths(path: str, type: Layout) -> Iterator[str]:

@@ -76,7 +76,7 @@ def cases() -> Iterator[OpcodeCase]:
     conditions = itertools.cycle(Condition)
     for type in ALL_TYPES:
         for opcode in opcodes.OPCODES.values():
-            if type not in opcode.types:
+            if type not in opcode.types or opcode is opcodes.DOMAIN:
                 continue
             if opcode is opcodes.CMP:
                 for condition, result in zip(Condition, itertools.cycle((u32, type))):

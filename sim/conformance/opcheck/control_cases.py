@@ -44,8 +44,11 @@ def cases() -> Iterator[OpcodeCase]:
     for type in (*ALL_TYPES, None):
         kind = "values" if type else "flags"
         yield OpcodeCase(opcodes.UNDEF, type, kind, _GRID, partial(_write_undef, type))
+        for opcode in (opcodes.FORGET, opcodes.DOMAIN) if type else (opcodes.FORGET,):
+            yield OpcodeCase(opcode, type, kind, _GRID, partial(_write_annotation, opcode, type))
         yield OpcodeCase(opcodes.PARALLEL_COPY, type, kind, _GRID, partial(_write_copy, type))
         yield OpcodeCase(opcodes.CALL, type, kind, _GRID, partial(_write_call, type))
+    yield OpcodeCase(opcodes.FORGET_ARRAY, None, "private", _GRID, _write_forget_array)
     for opcode in (opcodes.BARRIER, opcodes.SUBGROUP_BARRIER, opcodes.FENCE):
         for space in ("shared", "buffer"):
             yield OpcodeCase(opcode, None, space, _GRID, partial(_write_exchange, opcode, space))
@@ -110,6 +113,24 @@ def _write_undef(type: Type | None, sheet: Sheet) -> None:
     with sheet.only(enabled):
         sheet.emit("undef", result)
     sheet.expect(result, np.where(enabled, np.zeros_like(old), old))
+
+
+def _write_annotation(opcode: Opcode, type: Type | None, sheet: Sheet) -> None:
+    """Writes an annotation, which copies its source whatever it tells the checks."""
+    (result, old), (source, new) = _item(sheet, type), _item(sheet, type)
+    enabled = sheet.some_rows()
+    rest = (ir.Format("shift"), sheet.local_index) if opcode is opcodes.DOMAIN else ()
+    with sheet.only(enabled):
+        sheet.emit(opcode, result, source, *rest)
+    sheet.expect(result, np.where(enabled, new, old))
+
+
+def _write_forget_array(sheet: Sheet) -> None:
+    array = sheet.builder.add_private_array(sheet.name("private"), u32, 1)
+    register, values = _item(sheet, u32)
+    sheet.emit("store", (), array, ir.Imm.of(0), register)
+    sheet.emit("forget_array", (), array)
+    sheet.expect(sheet.compute("load", u32, array, ir.Imm.of(0)), values)
 
 
 def _write_copy(type: Type | None, sheet: Sheet) -> None:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
 import ir
 from ir.instruction import Predicate
 from ir.operands import FlagImm, Imm
+from ir.passes.annotations import strip_annotations, vanishing
 from ir.passes.inline import inline_calls
 from sim.lir import opcodes as lir
-from sim.lir.code import Block, Exit, Kernel, SpaceKind
+from sim.lir.code import Block, Exit, Kernel, Op, SpaceKind
 from sim.lir.dead_code import remove_dead_code
 from sim.lir.lower.emitter import LaneEmitter
 from sim.lir.lower.instructions import fill_payload, lower_instruction
@@ -29,7 +31,8 @@ def lower(
     For lifted machine code, `issued` gives each block's steps by the location of its terminator.
     `noting` adds the pseudo-ops of `sim.lir.lower.notes`, which the checks must replace.
     """
-    lowering = _Lowering(inline_calls(program), issued)
+    program = inline_calls(program)
+    lowering = _Lowering(program if noting else strip_annotations(program), issued)
     if noting is not None:
         lowering.notes = Notes(lowering.program, issued is not None, noting)
     return lowering.kernel()
@@ -52,6 +55,10 @@ class _Lowering:
         self.program = program
         self.issued = issued
         self.notes: Notes | None = None
+        # A plain run has no step for these, and no origin, so theirs are numbered `late`.
+        self.late: list[tuple[str, ir.Instruction]] = []
+        self.vanishing = vanishing(program) if issued is None else set()
+        self.vanishing_in = Counter(name for name, _ in self.vanishing)
         self.emitter = LaneEmitter(program.width, stepwise)
         self.storage = Storage(program, self.emitter, is_lifted=issued is not None)
         self.has_payload = program.payload != ir.PayloadLayout()
@@ -82,6 +89,8 @@ class _Lowering:
             blocks[0] = blocks[0]._replace(
                 ops=self.notes.unwritten(emitter, storage) + blocks[0].ops
             )
+        if self.late:
+            blocks = self._with_late_origins(blocks)
         private_channels = [
             op.first_channel + op.args[0].lanes
             for block in blocks
@@ -103,9 +112,19 @@ class _Lowering:
             origin_blocks=tuple(emitter.origin_blocks),
         )
 
+    def _with_late_origins(self, blocks: list[Block]) -> list[Block]:
+        emitter, first = self.emitter, len(self.emitter.origins)
+        for emitter.block, instruction in self.late:
+            emitter.begin(instruction)
+
+        def numbered(op: Op) -> Op:
+            return op._replace(origin=first + ~op.origin) if op.origin < 0 else op
+
+        return [block._replace(ops=tuple(map(numbered, block.ops))) for block in blocks]
+
     def _steps(self, block: ir.Block) -> int:
         if self.issued is None or block.terminator is None:
-            return len(block.instructions) + 1
+            return len(block.instructions) + 1 - self.vanishing_in[block.name]
         return self.issued.get(block.terminator.location, 0)
 
     def _lanes(self, predicate: Predicate | None = None) -> InstructionLanes:
@@ -136,7 +155,12 @@ class _Lowering:
         emitter, terminator = self.emitter, block.terminator
         assert terminator is not None
         emitter.block = block.name
-        for instruction in block.instructions:
+        for at, instruction in enumerate(block.instructions):
+            if emitter.stepwise or (block.name, at) not in self.vanishing:
+                emitter.begin(instruction)
+            else:
+                emitter.origin = ~len(self.late)
+                self.late.append((block.name, instruction))
             lower_instruction(instruction, self.program, emitter, self.storage, self.notes)
         emitter.begin(terminator)
         steps, origin = self._steps(block), emitter.origin

@@ -31,7 +31,7 @@ from sim.lir.lower.memory import (
     lower_uniform,
     lower_write,
 )
-from sim.lir.lower.notes import Notes, NotingLanes
+from sim.lir.lower.notes import Notes, NotingLanes, poisoned
 from sim.lir.lower.storage import Storage
 
 VALUES_PER_HOOK = 8  # as many as a site has arguments
@@ -236,6 +236,22 @@ def _lower_undef(instruction: Instruction, lanes: InstructionLanes) -> None:
     lanes.write(target, lanes.emitter.alu(lir.UNDEF, zero) if is_noted else zero)
 
 
+def _lower_annotation(instruction: Instruction, lanes: InstructionLanes) -> None:
+    is_noted, source = isinstance(lanes, NotingLanes), instruction.sources[0]
+    if instruction.opcode is opcodes.FORGET_ARRAY:
+        if is_noted:
+            lanes.emitter.effect(
+                lir.FORGOTTEN, lanes.constant(0), space=lanes.storage.memory(source)
+            )
+        return
+    emitter, value, target = lanes.emitter, lanes.read(source), instruction.results[0]
+    if is_noted and instruction.opcode is opcodes.FORGET:
+        value = emitter.alu(lir.UNDEF, value)
+    elif is_noted:
+        value = poisoned(instruction, lanes, value)
+    lanes.write(target, value if value.type is None else emitter.convert(value, type_of(target)))
+
+
 def _lower_copy(instruction: Instruction, lanes: InstructionLanes) -> None:
     lanes.copy(instruction.results, instruction.sources)
 
@@ -268,6 +284,7 @@ _LOWERINGS: dict[Opcode, _Lowering] = {
     opcodes.ASSERT: _lower_debugging,
     **dict.fromkeys(_FLAG_LOGIC, _lower_flag_logic),
     **dict.fromkeys((opcodes.BARRIER, opcodes.SUBGROUP_BARRIER, opcodes.FENCE), _lower_sync),
+    **{op: _lower_annotation for op in opcodes.OPCODES.values() if op.has(Trait.ANNOTATES)},
     **{op: lower_atomic for op in opcodes.OPCODES.values() if op.has(Trait.ATOMIC)},
     **{op: _lower_subgroup for op in opcodes.OPCODES.values() if op.has(Trait.CROSS_LANE)},
 }
@@ -280,8 +297,7 @@ def lower_instruction(
     storage: Storage,
     notes: Notes | None = None,
 ) -> None:
-    """Lowers an instruction as a new origin, in the lanes that it names."""
-    emitter.begin(instruction)
+    """Lowers an instruction in the lanes that it names. The caller begins its origin."""
     lanes = (NotingLanes if notes else InstructionLanes)(
         emitter,
         storage,

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -13,7 +14,9 @@ import attrs
 import ir
 from gen9.machine.messages import Kind
 from ir import opcodes
-from ir.operands import PACKED, Grf, Operand, Register, VReg
+from ir.domains import DOMAINS, Shape, Test
+from ir.folding import compare
+from ir.operands import PACKED, Format, Grf, Operand, Register, VReg
 from ir.types import u8, u32
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, Value
@@ -173,6 +176,40 @@ class NotingLanes(InstructionLanes):
     """The lanes of an instruction that is lowered for the checks."""
 
     notes: Notes
+
+
+def poisoned(domain: ir.Instruction, lanes: InstructionLanes, value: Value) -> Value:
+    """Notes the lanes in which the operands of a `domain` make its value undefined."""
+    emitter, (_, name, *sources) = lanes.emitter, domain.sources
+    operands = [*map(lanes.read, sources)]
+    assert isinstance(name, Format) and value.type and operands[0].type
+
+    def holds(test: Test) -> Value:
+        left = operands[test.operand]
+        assert left.type is not None
+        if test.plus is not None:
+            left = emitter.convert(left, u32)
+            left = emitter.alu(lir.ADD, left, emitter.convert(operands[test.plus], u32))
+        type = left.type
+        assert type is not None
+        right: Value
+        if test.other is not None:
+            right = emitter.convert(operands[test.other], type)
+        elif type.is_float or type.lowest <= test.number <= type.highest:
+            right = lanes.constant(test.number, type)
+        else:
+            return Const(int(compare(test.condition, 0, test.number)), None, lanes.count)
+        return emitter.compare(lir.COMPARISONS[test.condition], left, right)
+
+    def joined(opcode: lir.Opcode, truths: Iterable[Value]) -> Value:
+        return functools.reduce(functools.partial(emitter.alu, opcode), truths)
+
+    cases = DOMAINS[name.text].outside(Shape(value.type, operands[0].type, emitter.width))
+    outside = joined(lir.OR, (joined(lir.AND, map(holds, tests)) for tests in cases))
+    if lanes.enable is not None:
+        outside = emitter.alu(lir.AND, outside, lanes.enable)
+    number = [*DOMAINS].index(name.text)
+    return emitter.value(lir.POISONED, value.type, lanes.count, value, outside, site=number)
 
 
 def _is_never_zero(value: Value) -> bool:

@@ -69,6 +69,12 @@ class ArgumentNames:
             values.update(named)
         return values
 
+    def meant_by(self, key: object) -> list[str]:
+        """The declared names that a key means. There are several for an array of buffers."""
+        if (meaning := self._meanings.get(key)) is None:
+            raise self._unknown(key)
+        return [meaning] if isinstance(meaning, str) else list(meaning.values())
+
     def _unknown(self, key: object) -> ArgumentError:
         names = [name for name in self._meanings if isinstance(name, str)]
         near = did_you_mean(key, names) if isinstance(key, str) else ""

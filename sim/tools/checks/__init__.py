@@ -13,6 +13,7 @@ from sim.runtime.binaries import Grid
 from sim.runtime.binding.names import Arguments
 from sim.runtime.launch import Launch
 from sim.tools.checks.findings import CheckReport
+from sim.tools.checks.marks import Keys, read_marks
 from sim.tools.checks.suppressions import Suppress, Suppressions
 
 
@@ -31,12 +32,16 @@ def check(
     suppress: Suppress | None = None,
     coverage: bool = False,
     schedule: int | None = None,
+    unset: Keys = (),
+    read_only: Keys = (),
+    write_only: Keys = (),
 ) -> CheckReport:
     """Runs a kernel as `run` does, and reports its faults instead of raising or warning.
 
     `non_finite` also reports where a NaN or an infinity first appears. `same_value_writes` counts
     two unordered writes of one value as a race. `lockstep` takes the lanes of one thread as in
     order with each other, which by default holds only for machine code that is known to rely on it.
+    `unset`, `read_only` and `write_only` mark buffers, by their keys in `args`.
     `suppress` is a `Suppression`, the path of a file of them, or a list of those.
     `coverage` lists the source lines that never ran. A check uses one host thread, whatever
     `threads` is.
@@ -50,7 +55,11 @@ def check(
     binary = launch.binary
     in_order = bool(binary and _relies_on_lockstep(binary) if lockstep is None else lockstep)
     options = Options(bool(non_finite), bool(same_value_writes), in_order, binary is not None)
-    options = options._replace(coverage=bool(coverage))
+    options = options._replace(
+        coverage=bool(coverage),
+        marks=read_marks(launch, unset, read_only, write_only),
+        copies_padding=bool(binary and binary.producer != "gen9sim"),
+    )
     return run_checks(launch, options, Suppressions.of(suppress))
 
 

@@ -16,6 +16,7 @@ from sim.lir.code import Kernel
 from sim.runtime.launch import Launch
 from sim.runtime.places import InstructionPlace, Triple
 from sim.tools.checks.findings import Event, Finding, Kind
+from sim.tools.checks.marks import Marks
 
 
 class Options(NamedTuple):
@@ -26,6 +27,9 @@ class Options(NamedTuple):
     lockstep: bool = False
     is_machine_code: bool = False
     coverage: bool = False
+    marks: Marks = Marks()
+    copies_padding: bool = False  # whether the code may copy structs as plain bytes
+    follows_undefined: bool = False  # whether all results that may be undefined have shadows
 
 
 class Watch(Protocol):

@@ -26,6 +26,7 @@ Kind: TypeAlias = Literal[
     "undefined",
     "non-finite",
     "assertion",
+    "forbidden-access",
 ]
 
 

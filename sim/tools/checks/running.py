@@ -22,9 +22,10 @@ from sim.tools.checks.coverage import CoverageCheck, CoverageWatch, lines_not_ru
 from sim.tools.checks.findings import CheckReport, Finding
 from sim.tools.checks.flow import FlowCheck
 from sim.tools.checks.folding import fold
+from sim.tools.checks.marks import bind_shadows
 from sim.tools.checks.memory import MemoryCheck, MemoryWatch
 from sim.tools.checks.suppressions import Suppressions, accesses_of
-from sim.tools.checks.values import ValueCheck, noted_kernel
+from sim.tools.checks.values import UnfollowedError, ValueCheck, noted_kernel
 
 
 def _checks(options: Options) -> list[Check]:
@@ -56,19 +57,32 @@ def run_checks(launch: Launch, options: Options, suppressions: Suppressions) -> 
     if not launch.group_count:
         return CheckReport([], unused_suppressions=suppressions.unused, lines_not_run=lines)
     known = _instrumented.setdefault(launch.prepared, {})
+    following = options._replace(follows_undefined=True)
+    options = following if following in known else options
     if options not in known:
         known[options] = _Instrumented(launch, options)
     instrumented, arrays = known[options], launch.buffers.arrays
-    may_repeat = any(each.kind in (None, "data-race") for each in suppressions)
-    at_first = {index: arrays[index].copy() for index in launch.prepared.written if may_repeat}
-    findings, last, ran = _run(launch, instrumented)
+    may_repeat = any(each.kind in (None, "data-race") for each in suppressions) or any(
+        isinstance(check, ValueCheck) and check.may_need_following for check in instrumented.checks
+    )
+    changed = [*(arrays[n] for n in launch.prepared.written), *bind_shadows(launch, options.marks)]
+    at_first = [(array, array.copy()) for array in changed if may_repeat]
+
+    def run_again(muted: Collection[int] = ()) -> tuple[list[Finding], list[Finding], set[int]]:
+        for array, contents in at_first:
+            array[...] = contents
+        with printing_to(lambda _: None):
+            return _run(launch, instrumented, muted)
+
+    try:
+        findings, last, ran = _run(launch, instrumented)
+    except UnfollowedError:
+        instrumented = known[following] = _Instrumented(launch, following)
+        findings, last, ran = run_again()
     matched = [finding for finding in findings if suppressions.match(finding)]
     # Shadow memory keeps few accesses, so suppressed ones may have taken the place of others.
     if muted := _suppressed_accesses(launch, instrumented, suppressions, matched):
-        for index, contents in at_first.items():
-            arrays[index][...] = contents
-        with printing_to(lambda _: None):
-            races = [f for f in _run(launch, instrumented, muted)[0] if f.kind == "data-race"]
+        races = [f for f in run_again(muted)[0] if f.kind == "data-race"]
         findings = [f for f in findings if f.kind != "data-race"] + races
     findings, suppressed = [f for f in findings if not suppressions.match(f)], []
     for finding in matched:

@@ -313,6 +313,13 @@ FAULTS = {
     ],
     "InvalidClusterSize": [lambda b: b.op("reduce_add", b.u, b.u, Imm.of(3))],
     "InvalidArrayStride": [lambda b: b.op("array_length", b.u, b.buffer, ZERO, ZERO)],
+    "InvalidAnnotation": [
+        lambda b: b.op("domain", b.u, b.u, ir.Format("shifts"), b.u),
+        lambda b: b.op("domain", b.u, b.u, ir.Format("shift"), b.f),
+        lambda b: b.op("domain", b.f, b.f, ir.Format("to_integer"), b.f),
+        lambda b: b.op("forget", b.u, b.f),
+        lambda b: b.op("forget_array", (), b.buffer),
+    ],
     "InvalidFormat": [
         lambda b: b.op("print", (), ir.Format("{} {}"), b.u),
         lambda b: b.op("assert", (), ir.FlagImm(True), ir.Format("{:s}"), b.u),

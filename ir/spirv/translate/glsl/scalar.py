@@ -1,7 +1,8 @@
 """The GLSL.std.450 instructions that work on each component alone.
 
 The formulas for powers, logarithms and angles are good for f32. Modf, Frexp and Ldexp are correctly
-rounded.
+rounded. No step overflows or gives a NaN where the operands and the result are finite, even on the
+side that a select discards, because `sim.check` would report it.
 """
 
 from __future__ import annotations
@@ -22,7 +23,9 @@ from ir.spirv.translate.glsl.signatures import (
     integers,
     map_leaves,
     opcode,
+    partial,
     widened,
+    within,
 )
 from ir.types import FLOAT_TYPES, INTEGER_TYPES, Type, f16, f32, f64, i32
 
@@ -74,6 +77,8 @@ def _search(formula: Formula) -> Instruction:
     return instruction
 
 
+_LIMITS = slice(1, None)
+_CLAMP = partial("clamp", Term.clamp, _LIMITS)
 _COMMON: dict[str, Instruction] = {
     "Round": floats(opcode("round_even")),
     "RoundEven": floats(opcode("round_even")),
@@ -93,13 +98,15 @@ _COMMON: dict[str, Instruction] = {
     "NMax": floats(each(_greatest)),
     "UMax": integers(opcode("max"), signed=False),
     "SMax": integers(opcode("max"), signed=True),
-    "FClamp": floats(each(Term.clamp)),
-    "NClamp": floats(each(lambda x, low, high: _least(_greatest(x, low), high))),
-    "UClamp": integers(each(Term.clamp), signed=False),
-    "SClamp": integers(each(Term.clamp), signed=True),
+    "FClamp": floats(_CLAMP),
+    "NClamp": floats(
+        partial("clamp", lambda x, low, high: _least(_greatest(x, low), high), _LIMITS)
+    ),
+    "UClamp": integers(_CLAMP, signed=False),
+    "SClamp": integers(_CLAMP, signed=True),
     "FMix": widened(each(_mix)),
     "Step": floats(each(lambda edge, x: (x < edge).choose(0, 1))),
-    "SmoothStep": widened(each(_smooth_step)),
+    "SmoothStep": widened(partial("smoothstep", _smooth_step, slice(2))),
     "Fma": floats(opcode("fma")),
     "FindILsb": _search(_lowest_bit),
     "FindUMsb": _search(_highest_bit),
@@ -112,6 +119,8 @@ _COMMON: dict[str, Instruction] = {
 _LN2 = math.log(2)
 _LN2_REST = _LN2 - f32.from_bits(f32.to_bits(_LN2))
 _HUGE = 2.0**26  # from here on, adding 1 changes nothing
+_UNDERFLOW = -128  # from here down, the exponential is 0
+_SATURATION = 10  # from here on, tanh is 1
 _SINH_SERIES = [1 / math.factorial(n) for n in (3, 5, 7, 9, 11)]
 
 
@@ -120,6 +129,7 @@ def _exp(x: Term, *, halved: bool = False) -> Term:
 
     Halving comes first, so that sinh and cosh overflow no sooner than they must.
     """
+    x = x.replaced(x < _UNDERFLOW, _UNDERFLOW)
     power = x * (1 / _LN2)
     rough = (power - 1 if halved else power).op("exp2")
     # What the rounding of `power` lost is so small that its exponential is 1 + lost.
@@ -151,28 +161,33 @@ def _cosh(x: Term) -> Term:
 
 
 def _tanh(x: Term) -> Term:
-    size, square = abs(x), x * x
+    whole = abs(x)
+    size = whole.min(_SATURATION)
+    square = size * size
     # Lambert's continued fraction x / (1 + x² / (3 + x² / (5 + ...))), cut off after 9.
     shortfall = square.polynomial((-315, -14)) / square.polynomial((945, 420, 15))
-    near_zero = (size * square).fma(shortfall, size)
+    near_zero = (size * square).fma(shortfall, whole)
     far = 1 - 2 / ((size * (2 / _LN2)).op("exp2") + 1)
-    return (size < 0.75).choose(near_zero, far).with_sign_of(x)
+    # `min` passes over a NaN, which only `near_zero` keeps.
+    return whole.compare("ge", 0.75).choose(far, near_zero).with_sign_of(x)
 
 
 def _log_of_sum(x: Term, excess: Term) -> Term:
-    """Computes ln(1 + excess), where 1 + excess tends to 2x and may have overflowed on the way."""
+    """Computes ln(1 + excess), where 1 + excess tends to 2x. For a huge x, `excess` is not used."""
     huge = x > _HUGE
     return _log_of_one_plus(huge.choose(x, excess)) + huge.choose(_LN2, 0)
 
 
 def _asinh(x: Term) -> Term:
     size = abs(x)
-    excess = size.fma(size / (size.fma(size, 1).op("sqrt") + 1), size)
+    modest = size.min(_HUGE)
+    excess = modest.fma(modest / (modest.fma(modest, 1).op("sqrt") + 1), size)
     return _log_of_sum(size, excess).with_sign_of(x)
 
 
 def _acosh(x: Term) -> Term:
-    excess = x - 1 + x.fma(x, -1).op("sqrt")
+    modest = x.min(_HUGE)
+    excess = x - 1 + modest.fma(modest, -1).op("sqrt")
     return (x < 1).choose(math.nan, _log_of_sum(x, excess))
 
 
@@ -182,19 +197,19 @@ def _atanh(x: Term) -> Term:
 
 
 _EXPONENTIAL: dict[str, Instruction] = {
-    "Sqrt": floats(opcode("sqrt")),
-    "InverseSqrt": floats(opcode("rsqrt")),
-    "Pow": floats(opcode("pow"), SHORT_FLOATS),
+    "Sqrt": floats(partial("sqrt", opcode("sqrt"))),
+    "InverseSqrt": floats(partial("inversesqrt", opcode("rsqrt"))),
+    "Pow": floats(partial("pow", opcode("pow")), SHORT_FLOATS),
     "Exp2": floats(opcode("exp2"), SHORT_FLOATS),
-    "Log2": floats(opcode("log2"), SHORT_FLOATS),
+    "Log2": floats(partial("log", opcode("log2")), SHORT_FLOATS),
     "Exp": widened(each(_exp), SHORT_FLOATS),
-    "Log": widened(each(_log), SHORT_FLOATS),
+    "Log": widened(partial("log", _log), SHORT_FLOATS),
     "Sinh": widened(each(_sinh), SHORT_FLOATS),
     "Cosh": widened(each(_cosh), SHORT_FLOATS),
     "Tanh": widened(each(_tanh), SHORT_FLOATS),
     "Asinh": widened(each(_asinh), SHORT_FLOATS),
-    "Acosh": widened(each(_acosh), SHORT_FLOATS),
-    "Atanh": widened(each(_atanh), SHORT_FLOATS),
+    "Acosh": widened(partial("acosh", _acosh), SHORT_FLOATS),
+    "Atanh": widened(partial("atanh", _atanh), SHORT_FLOATS),
 }
 
 
@@ -237,7 +252,7 @@ def _upper_half(y: Term, x: Term) -> Term:
 def _atan(x: Term) -> Term:
     size = abs(x)
     steep = size > 1
-    angle = _atan_to_one(steep.choose(1 / size, size))
+    angle = _atan_to_one(steep.choose(1 / size.max(1), size))
     return steep.choose(math.pi / 2 - angle, angle).with_sign_of(x)
 
 
@@ -256,10 +271,12 @@ _TRIGONOMETRY: dict[str, Instruction] = {
     "Sin": floats(opcode("sin"), SHORT_FLOATS),
     "Cos": floats(opcode("cos"), SHORT_FLOATS),
     "Tan": widened(each(lambda x: x.op("sin") / x.op("cos")), SHORT_FLOATS),
-    "Asin": widened(each(_asin), SHORT_FLOATS),
-    "Acos": widened(each(lambda x: _upper_half(_other_leg(x), x)), SHORT_FLOATS),
+    "Asin": widened(partial("asin", _asin), SHORT_FLOATS),
+    "Acos": widened(partial("acos", lambda x: _upper_half(_other_leg(x), x)), SHORT_FLOATS),
     "Atan": widened(each(_atan), SHORT_FLOATS),
-    "Atan2": widened(each(lambda y, x: _upper_half(abs(y), x).with_sign_of(y)), SHORT_FLOATS),
+    "Atan2": widened(
+        partial("atan2", lambda y, x: _upper_half(abs(y), x).with_sign_of(y)), SHORT_FLOATS
+    ),
 }
 
 
@@ -282,12 +299,15 @@ def _significand_and_exponent(x: Term) -> tuple[Term, Term]:
     fraction_bits, bias = _FRACTION_BITS[x.type], _BIAS[x.type]
     field_mask = 2 * bias + 1
     denormal = abs(x) < 2.0 ** (1 - bias)
-    bits = denormal.choose(x * 2.0**fraction_bits, x).bits()
+    bits = (x * denormal.choose(2.0**fraction_bits, 1)).bits()
     field = (bits >> fraction_bits).convert(i32) & field_mask
     exponent = field - denormal.choose(field.constant(bias - 1 + fraction_bits), bias - 1)
     significand = bits & ~(field_mask << fraction_bits) | x.type.to_bits(0.5)
     ordinary = (field - 1).bits() < field_mask - 1
-    return ordinary.choose(significand.view(x.type), x), ordinary.choose(exponent, 0)
+    return (
+        within("frexp", ordinary.choose(significand.view(x.type), x), x),
+        within("frexp", ordinary.choose(exponent, 0), x),
+    )
 
 
 def _scale(x: Term, exponent: Term) -> Term:
@@ -304,10 +324,11 @@ def _scale(x: Term, exponent: Term) -> Term:
     rest -= last
     middle = rest.clamp(1 - bias, bias)
     first = (rest - middle).clamp(1 - bias, bias)
+    product = x
     for step in (first, middle, last):
         field = (step + bias).convert(x.type.signed)
-        x *= (field << _FRACTION_BITS[x.type]).view(x.type)
-    return x
+        product *= (field << _FRACTION_BITS[x.type]).view(x.type)
+    return within("ldexp", product, x, exponent.view(exponent.type.signed), product)
 
 
 def _split(formula: Callable[[Term], tuple[Term, Term]], x: Tree) -> tuple[Tree, ...]:

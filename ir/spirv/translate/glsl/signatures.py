@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from ir.build.term import Term
-from ir.spirv.translate.scalars import MalformedError
+from ir.spirv.translate.scalars import MalformedError, Scalars, view
 from ir.spirv.translate.values import Value, flat
 from ir.types import FLOAT_TYPES, INTEGER_TYPES, Type, f16, f32
 
@@ -47,6 +47,19 @@ def each(formula: Formula) -> Formula:
 def opcode(name: str) -> Formula:
     """The IR's own operation, on each component."""
     return each(lambda first, *rest: first.op(name, *rest))
+
+
+def within(domain: str, result: Term, *operands: Term) -> Term:
+    """A result that is undefined for operands outside a domain."""
+    s = result.emitter
+    assert isinstance(s, Scalars)
+    number = view(result.operand, result.type)
+    return Term(s, s.within(domain, number, *(term.operand for term in operands)))
+
+
+def partial(domain: str, formula: Formula, judged: slice = slice(None)) -> Formula:
+    """A formula on each component, whose `judged` operands must lie in a domain."""
+    return each(lambda *operands: within(domain, formula(*operands), *operands[judged]))
 
 
 def floats(formula: Formula, allowed: Sequence[Type] = FLOAT_TYPES) -> Instruction:

@@ -10,7 +10,14 @@ import operator
 from collections.abc import Callable, Sequence
 
 from ir.build.term import Term
-from ir.spirv.translate.glsl.signatures import Instruction, Tree, common_type, map_leaves, widened
+from ir.spirv.translate.glsl.signatures import (
+    Instruction,
+    Tree,
+    common_type,
+    map_leaves,
+    widened,
+    within,
+)
 from ir.spirv.translate.scalars import MalformedError
 from ir.spirv.translate.values import flat
 from ir.types import FLOAT_TYPES, Type, f16, f32, f64, i8, i16, i32, u8, u16, u32
@@ -55,7 +62,7 @@ def _reflect(incident: Tree, normal: Tree) -> Tree:
 def _refracted(incident: Tree, normal: Tree, eta: Term) -> Tree:
     cosine = _dot(normal, incident)
     k = (eta * eta).fma(cosine.fma(cosine, -1), 1)
-    along, reflected = eta.fma(cosine, k.op("sqrt")), k < 0
+    along, reflected = eta.fma(cosine, abs(k).op("sqrt")), k < 0
     return map_leaves(lambda i, n: reflected.choose(0, i * eta - n * along), incident, normal)
 
 
@@ -123,6 +130,7 @@ def _inverse(matrix: Tree) -> Tree:
     minors = _Minors(matrix)
     indices = minors.all
     determinant = minors.of(indices, indices)
+    determinant = within("inverse", determinant, determinant)
     divisors = (determinant, -determinant)
     return tuple(
         tuple(

@@ -1,4 +1,4 @@
-"""Finds unset values, division by zero, shuffles from inactive lanes, NaN and infinity."""
+"""Finds unset values, division by zero, uses of undefined results, NaN and infinity."""
 
 from __future__ import annotations
 
@@ -47,49 +47,63 @@ def _signals(binary: gen9.Binary) -> Iterator[tuple[int, tuple[Kind, int]]]:
             yield offset, (message.kind, payload.number)
 
 
+class UnfollowedError(Exception):
+    """A run computed an undefined result that had no shadow, so it must be made again with them.
+
+    Most kernels never do, and so need not pay for those shadows.
+    """
+
+
 class ValueCheck:
     """Gives values their shadows. It takes the `noted_kernel`, and must be the last check."""
 
     def __init__(self, options: Options) -> None:
-        self._non_finite = options.non_finite
+        self._options = options
         self._sites: dict[int, ValueSite] = {}
         self._origins = Origins()
 
     def instrument(self, kernel: Kernel, sites: Iterator[int]) -> Kernel:
-        instrumenter = Instrumenter(kernel, sites, self._non_finite)
+        instrumenter = Instrumenter(kernel, sites, self._options)
         self._sites, self._origins = instrumenter.sites.by_number, instrumenter.origins
         return instrumenter.kernel()
+
+    @property
+    def may_need_following(self) -> bool:
+        """Whether the findings of a run may raise `UnfollowedError`."""
+        return any(site.fault is ValueFault.OUTSIDE_DOMAIN for site in self._sites.values())
 
     def watch(self, launch: Launch, worker: Worker) -> _ValueWatch:
         return _ValueWatch(self._sites, self._origins, launch, worker)
 
 
 class _ValueWatch:
-    """The state of one run: a record for each shuffle, and then one for each site."""
+    """The state of one run: a record for each op that may be undefined, then for each site."""
 
     def __init__(
         self, sites: dict[int, ValueSite], origins: Origins, launch: Launch, worker: Worker
     ) -> None:
         self._sites, self._origins, self._launch = sites, origins, launch
         self._reporter = Reporter(launch, worker.kernel, origins)
-        shuffles = len(origins.shuffles)
-        self._records = records = np.zeros((shuffles + len(sites), Record.WORDS), np.int64)
+        undefined = len(origins.undefined)
+        self._records = records = np.zeros((undefined + len(sites), Record.WORDS), np.int64)
         self._clock = np.zeros(1, np.int64)
         function = jitted_hook("sim.tools.checks.values.jit", "check of values") if sites else 0
         start, clock = records.ctypes.data, self._clock.ctypes.data
-        for row, (number, site) in enumerate(sites.items(), shuffles):
+        for row, (number, site) in enumerate(sites.items(), undefined):
             if not self._loads_constants(site):
                 sizes = sum(type.size << 8 * n for n, type in enumerate(site.types))
                 record, others = start + row * records.strides[0], start * site.fault.is_use
-                worker.arm(number, function, record, sizes, others, shuffles, clock)
+                worker.arm(number, function, record, sizes, others, undefined, clock)
 
     def findings(self, report: Words) -> Iterator[Finding]:
-        records, shuffles = self._records, self._origins.shuffles
+        records, undefined = self._records, self._origins.undefined
         for row in sorted(np.flatnonzero(records[:, Record.COUNT]).tolist(), key=self._time):
             record = records[row].tolist()
             site = self._sites[record[Record.SITE]]
-            if row < len(shuffles):
-                yield self._reporter.shuffle(shuffles[row], site, record)
+            if site.fault is ValueFault.OUTSIDE_DOMAIN:
+                raise UnfollowedError
+            if row < len(undefined):
+                yield self._reporter.undefined(undefined[row], site, record)
             else:
                 yield self._reporter.finding(site, record)
 

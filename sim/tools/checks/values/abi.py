@@ -1,7 +1,8 @@
 """The int64s that the hook of the value check shares with Python.
 
-An origin is a u32 that says where an unset value came from. One with `SHUFFLED` holds a shuffle's
-number, the invocation that asked, and the lane that it asked for. `Origins` numbers the others.
+An origin is a u32 that says where an unset value came from. One with `UNDEFINED` is of an undefined
+result: it holds the op's number, the invocation, and for a shuffle the lane that it asked for.
+`Origins` numbers the others.
 """
 
 from __future__ import annotations
@@ -10,9 +11,9 @@ import enum
 
 from sim.engines.interpreter.bytecode import Site
 
-SHUFFLED = 1 << 31
-SHUFFLE_SHIFT, INVOCATION_SHIFT = 16, 5
-MOST_SHUFFLES = SHUFFLED >> SHUFFLE_SHIFT
+UNDEFINED = 1 << 31
+UNDEFINED_SHIFT, INVOCATION_SHIFT = 16, 5
+MOST_UNDEFINED = UNDEFINED >> UNDEFINED_SHIFT
 MOST_VALUES = 4
 
 
@@ -21,8 +22,8 @@ class Own(enum.IntEnum):
 
     RECORD = Site.OWN  # the address of its `Record`
     SIZES = Site.OWN + 1  # a byte for each argument: its size
-    SHUFFLES = Site.OWN + 2  # the address of their records, if the first argument is an origin
-    SHUFFLE_COUNT = Site.OWN + 3
+    SOURCES = Site.OWN + 2  # the address of their records, if the first argument is an origin
+    SOURCE_COUNT = Site.OWN + 3
     CLOCK = Site.OWN + 4  # the address of the count of records in use
 
 

@@ -9,11 +9,14 @@ import attrs
 import ir
 from ir.types import u32
 from sim.lir import opcodes as lir
-from sim.lir.code import Block, Const, Kernel, Op, Space, SpaceKind, Value, Var, like
+from sim.lir.code import Block, Const, Kernel, Op, Space, SpaceKind, Value, Var, like, table
 from sim.lir.dead_code import remove_dead_code
+from sim.tools.checks.base import Options
 from sim.tools.checks.values import rules
 from sim.tools.checks.values.abi import INVOCATION_SHIFT
+from sim.tools.checks.values.buffers import MarkedBuffers
 from sim.tools.checks.values.memory import ShadowMemory
+from sim.tools.checks.values.padding import Copies
 from sim.tools.checks.values.reach import SHADOWED, UnsetAnalysis, file_bytes
 from sim.tools.checks.values.rules import ShadowedValue, ValueNumbering
 from sim.tools.checks.values.shadows import Shadow, ShadowBuilder, all_unset, bits_type
@@ -33,11 +36,13 @@ class Instrumenter:
     Within a block, shadows are temporaries. Between blocks, they lie in the variables of `_kept`.
     """
 
-    def __init__(self, kernel: Kernel, numbers: Iterator[int], non_finite: bool) -> None:
-        self._kernel, self._non_finite = kernel, non_finite
+    def __init__(self, kernel: Kernel, numbers: Iterator[int], options: Options) -> None:
+        self._kernel, self._options = kernel, options
         self._code = code = ShadowBuilder(kernel)
         self.origins, self.sites = Origins(), HookEmitter(code, numbers)
-        self._reach, self._memory = UnsetAnalysis(kernel), ShadowMemory(kernel, code, self.origins)
+        self._reach = UnsetAnalysis(kernel, options)
+        self._memory = ShadowMemory(kernel, code, self.origins)
+        self._buffers = MarkedBuffers(kernel, options, code, self.sites, self.origins)
         self._kept: dict[int, tuple[Var, Var]] = {}
         for block in range(len(kernel.blocks)):
             for number in self._reach.unset_inputs(block):
@@ -47,6 +52,7 @@ class Instrumenter:
                     self._kept[number] = bits, code.variable(u32, lanes)
         self._shadows: dict[int, Shadow | None] = {}
         self._numbering = ValueNumbering()
+        self._copies: Copies | None = None
         self._sure_jumps = set(_sure_jumps(kernel))
 
     def kernel(self) -> Kernel:
@@ -63,6 +69,7 @@ class Instrumenter:
     def _block(self, number: int, block: Block) -> Block:
         code = self._code
         code.origin, self._numbering = block.origin, ValueNumbering()
+        self._copies = Copies(self._kernel, code) if self._options.copies_padding else None
         if number == 0:
             self._start(block)
         self._shadows = {n: Shadow(*self._kept[n]) for n in self._reach.unset_inputs(number)}
@@ -121,9 +128,11 @@ class Instrumenter:
             self.sites.sent(op, args[0].shadow)
         elif op.opcode is lir.COMPUTED:
             self.sites.computed(op, args[0].shadow)
-        elif op.opcode in (lir.UNDEF, lir.SHUFFLED):
+        elif op.opcode in (lir.UNDEF, lir.SHUFFLED, lir.POISONED):
             shadow = self._source(op, args)
             code.keep(op.as_move(op.args[0]))
+        elif op.opcode is lir.FORGOTTEN:
+            self._memory.forget(op)
         elif op.space is not None and op.opcode.is_access:
             shadow = self._access(op, op.space, args, may_load_unset)
         elif op.opcode is not lir.UNWRITTEN:
@@ -132,23 +141,45 @@ class Instrumenter:
                 shadow = rules.propagate(code, self._numbering, op, args)
             code.keep(op)
         self._numbering.note(op, args)
+        if self._copies:
+            self._copies.note(op)
         if op.result is not None:
             self._shadows[op.result.number] = shadow
 
     def _source(self, op: Op, args: list[ShadowedValue]) -> Shadow | None:
-        """The shadow of an `undef`, or of a shuffle that may read an inactive lane."""
+        """The shadow of an `undef`, or of a result that may be undefined."""
         if op.opcode is lir.UNDEF:
             return all_unset(op.args[0], self.origins.add(op))
+        if op.opcode is lir.POISONED:
+            return self._poisoned(op, args[0].shadow, args[1].shadow)
         code, (value, found, indices) = self._code, op.args
-        lanes, first = value.lanes, self.origins.add_shuffle(op)
-        origin: Value = Const(first, u32, lanes)
-        if first != UNKNOWN:
-            asker = code.value(lir.LOCAL_INDEX, u32, code.width)._replace(lanes=lanes)
-            asker = code.alu(lir.SHL, asker, like(origin, INVOCATION_SHIFT))
-            origin = code.alu(lir.OR, code.alu(lir.OR, asker, indices), origin)
+        origin = self._undefined_origin(op, indices)
         missing = Shadow(code.alu(lir.NOT, found), origin)
         shadow = rules.unset_where(code, value, missing, args[0].shadow)
         return rules.unset_where(code, value, args[2].shadow, shadow)
+
+    def _poisoned(self, op: Op, own: Shadow | None, doubt: Shadow | None) -> Shadow | None:
+        """The shadow of a result that has a domain. With an unset operand, that is to blame."""
+        code, (value, outside) = self._code, op.args
+        if own is None and not self._options.follows_undefined:
+            self.sites.outside_domain(outside)
+            return None
+        poison = Shadow(outside, self._undefined_origin(op))
+        if doubt is not None:
+            poison = Shadow(outside, code.first_origin(doubt, poison))
+        return rules.unset_where(code, value, poison, own)
+
+    def _undefined_origin(self, op: Op, indices: Value | None = None) -> Value:
+        """The origin of an undefined result, which names the op and the invocation."""
+        code, lanes, first = self._code, op.args[0].lanes, self.origins.add_undefined(op)
+        origin = Const(first, u32, lanes)
+        if first == UNKNOWN:
+            return origin
+        asker = code.value(lir.LOCAL_INDEX, u32, code.width)
+        if lanes != code.width:
+            asker = code.shuffle(asker, table(lane % code.width for lane in range(lanes)))
+        asker = code.alu(lir.SHL, asker, like(origin, INVOCATION_SHIFT))
+        return code.alu(lir.OR, code.alu(lir.OR, asker, indices) if indices else asker, origin)
 
     def _access(
         self, op: Op, space: Space, args: list[ShadowedValue], may_load_unset: bool
@@ -166,7 +197,12 @@ class Instrumenter:
         if space.kind not in SHADOWED:
             fault = ValueFault.STORED if op.opcode is lir.STORE else ValueFault.OPERAND
             for operand in args[1:]:
-                self.sites.use(fault, operand.shadow, op)
+                unset = operand.shadow
+                if self._copies and op.opcode is lir.STORE:
+                    unset = self._copies.without_padding(op, unset)
+                self.sites.use(fault, unset, op)
+            if space.kind is SpaceKind.BUFFER:
+                shadow = self._buffers.access(op, space)
         elif op.opcode is lir.LOAD:
             shadow = memory.load(op, space) if may_load_unset else None
             if is_register and op.result is not None:
@@ -188,7 +224,7 @@ class Instrumenter:
             declared = self._kernel.buffers[space.start].type  # messages have no types
             if declared and declared.is_float and declared.size == type.size:
                 type = declared
-        if self._non_finite and type and type.is_float and space.kind not in SHADOWED:
+        if self._options.non_finite and type and type.is_float and space.kind not in SHADOWED:
             offsets = code.alu(lir.MOV, op.args[0])
             code.keep(op)
             self.sites.loaded(op, type, offsets)

@@ -17,7 +17,7 @@ from sim.engines.interpreter.hook_tools import (
     lowest_lane,
     words_at,
 )
-from sim.tools.checks.values.abi import SHUFFLE_SHIFT, SHUFFLED, Own, Record
+from sim.tools.checks.values.abi import UNDEFINED, UNDEFINED_SHIFT, Own, Record
 
 
 @helper
@@ -43,11 +43,11 @@ def _hook(frame: int, site: int, lanes: int) -> None:
     while lanes:
         lane, address = lowest_lane(lanes), own[Own.RECORD.value]
         lanes &= lanes - 1
-        if own[Own.SHUFFLES.value]:
+        if own[Own.SOURCES.value]:
             origin = dwords_at(argument(frame, site, 0))[lane]
-            shuffle = (origin - SHUFFLED) >> SHUFFLE_SHIFT
-            if 0 <= shuffle < own[Own.SHUFFLE_COUNT.value]:
-                address = own[Own.SHUFFLES.value] + shuffle * Record.WORDS.value * WORD_BYTES
+            source = (origin - UNDEFINED) >> UNDEFINED_SHIFT
+            if 0 <= source < own[Own.SOURCE_COUNT.value]:
+                address = own[Own.SOURCES.value] + source * Record.WORDS.value * WORD_BYTES
         record = words_at(address)
         record[Record.COUNT.value] += 1
         if record[Record.COUNT.value] == 1:

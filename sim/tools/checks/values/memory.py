@@ -6,7 +6,7 @@ for each dword. The engine clears all three just when their contents are lost, a
 
 from __future__ import annotations
 
-from ir.types import Type, u32
+from ir.types import Type, u8, u16, u32
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Kernel, Op, Space, SpaceKind, Value, like
 from sim.tools.checks.values.rules import ShadowedValue
@@ -39,6 +39,17 @@ class ShadowMemory:
         code, offsets = self._code, op.args[0]
         code.access(op, lir.STORE, self._masks(space), None, offsets, self._set_bits(op, shadow))
         self._store_origin(op, space, shadow)
+
+    def forget(self, op: Op) -> None:
+        """Makes all of a private array unset, as it is when a thread starts."""
+        code, space = self._code, op.space
+        assert space is not None
+        start = op._replace(opcode=lir.STORE, args=op.args * 2)
+        for area in (self._masks(space), self._dwords(start, space)[0]):
+            type = next(t for t in (u32, u16, u8) if not (area.start | area.size) % t.size)
+            zero = Const(0, type, code.width)
+            for offset in range(0, area.size, type.size):
+                code.access(op, lir.STORE, area, None, Const(offset, u32, code.width), zero)
 
     def atomic(self, op: Op, space: Space, operands: list[ShadowedValue]) -> Shadow:
         """Shadows an atomic. The same lanes update the mask in the same order as the data."""

@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 import ir
+from ir.domains import DOMAINS
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Kernel, Op, SpaceKind
 from sim.runtime.launch import Launch
@@ -16,7 +17,7 @@ from sim.tools.checks.base import event_at, finding_at
 from sim.tools.checks.findings import Event, Finding, Kind
 from sim.tools.checks.memory.abi import SiteRole
 from sim.tools.checks.memory.sites import Element, MemorySite, element_at
-from sim.tools.checks.values.abi import INVOCATION_SHIFT, SHUFFLE_SHIFT, Record
+from sim.tools.checks.values.abi import INVOCATION_SHIFT, UNDEFINED_SHIFT, Record
 from sim.tools.checks.values.instrument import GENERAL_REGISTERS
 from sim.tools.checks.values.sites import Origins, ValueFault, ValueSite
 
@@ -35,6 +36,8 @@ class Reporter:
             details: dict[str, Any] = {"dividend": values[0], "divisor": values[1]}
             message = f"integer division of {values[0]} by zero"
             return self._at("undefined", message, site, record, details=details)
+        if site.fault in (ValueFault.READ, ValueFault.WRITTEN):
+            return self._forbidden(site, record, int(values[0]))
         what = "NaN" if math.isnan(values[0]) else "an infinity"
         if site.fault is ValueFault.COMPUTED:
             details = {"result": values[0], "operands": tuple(values[1:])}
@@ -46,14 +49,22 @@ class Reporter:
         where = {"buffer": element.name, "element": element.index}
         return self._at("non-finite", message, site, record, details=details, **where)
 
-    def shuffle(self, shuffle: Op, site: ValueSite, record: list[int]) -> Finding:
+    def undefined(self, source: Op, site: ValueSite, record: list[int]) -> Finding:
         origin, *offset = map(int, _values(site, record))
-        asker, index = divmod(origin % (1 << SHUFFLE_SHIFT), 1 << INVOCATION_SHIFT)
+        asker, index = divmod(origin % (1 << UNDEFINED_SHIFT), 1 << INVOCATION_SHIFT)
         lane, use = asker % self._kernel.width, self._unset(site, record, origin, *offset)
-        place = place_of(self._launch, self._kernel.origins[shuffle.origin])
+        place = place_of(self._launch, self._kernel.origins[source.origin])
+        details: dict[str, Any]
+        if source.opcode is lir.POISONED:
+            name = [*DOMAINS][source.site]
+            message = f"{DOMAINS[name].fault} is undefined, and the result is used"
+            details = {"domain": name}
+        else:
+            message = f"lane {lane} shuffles from inactive lane {index}, and the result is used"
+            details = {"lane": lane, "index": index}
         return finding_at(
             "undefined",
-            f"lane {lane} shuffles from inactive lane {index}, and the result is used",
+            message,
             place,
             use.workgroup,
             local_id(self._launch, asker),
@@ -65,8 +76,17 @@ class Reporter:
                 workgroup=use.workgroup,
                 invocation=use.invocation,
             ),
-            details={"lane": lane, "index": index},
+            details=details,
         )
+
+    def _forbidden(self, site: ValueSite, record: list[int], offset: int) -> Finding:
+        assert site.op is not None
+        element, reads = self._element(site.op, offset), site.fault is ValueFault.READ
+        access, mark = ("read", "write-only") if reads else ("write", "read-only")
+        message = f"{access} of {element}, which is marked {mark}"
+        where = {"buffer": element.name, "element": element.index}
+        details = {"access": access}
+        return self._at("forbidden-access", message, site, record, details=details, **where)
 
     def _unset(self, site: ValueSite, record: list[int], origin: int, offset: int = -1) -> Finding:
         use, name, index = str(site.fault.value), None, None

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ir.analysis.worklist import Worklist
 from sim.lir import opcodes as lir
 from sim.lir.code import Block, Const, Kernel, Op, SpaceKind, touched_bytes
+from sim.tools.checks.base import Options
 
 SHADOWED = (SpaceKind.SHARED, SpaceKind.PRIVATE, SpaceKind.REGISTERS)
 
@@ -36,7 +37,9 @@ def file_bytes(op: Op) -> int:
 class UnsetAnalysis:
     """Finds the variables and the loads that may be unset."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, options: Options) -> None:
+        self._unset_buffers = dict(options.marks.shadowed)
+        self._sources = (lir.UNDEF, lir.SHUFFLED, *[lir.POISONED] * options.follows_undefined)
         self._blocks = blocks = kernel.blocks
         self._inputs = [_inputs(block) for block in blocks]
         self._bit = {n: bit for bit, n in enumerate(set().union(*self._inputs))}
@@ -70,7 +73,7 @@ class UnsetAnalysis:
         variables, unwritten, masked = self._entry[number]
         unset, running = set(self.unset_inputs(number)), set[int]()
         for position, op in enumerate(self._blocks[number].ops):
-            is_unset = op.opcode in (lir.UNDEF, lir.SHUFFLED) or not unset.isdisjoint(op.reads())
+            is_unset = op.opcode in self._sources or not unset.isdisjoint(op.reads())
             if op.opcode is lir.ENABLED and op.result:
                 running.add(op.result.number)
             elif op.space and op.space.kind is SpaceKind.REGISTERS and op.opcode.is_access:
@@ -90,7 +93,10 @@ class UnsetAnalysis:
                     elif enable is None or getattr(enable, "number", None) in running:
                         unwritten &= ~touched
             elif op.space and op.result:
-                is_unset = op.space.kind in SHADOWED and op.opcode.is_access
+                is_marked = (
+                    op.space.kind is SpaceKind.BUFFER and op.space.start in self._unset_buffers
+                )
+                is_unset = (is_marked or op.space.kind in SHADOWED) and op.opcode.is_access
                 if is_unset:
                     self.loads.add((number, position))
             if op.result is not None:

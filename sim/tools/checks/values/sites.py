@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ir.types import Type
 from sim.lir import opcodes as lir
 from sim.lir.code import Const, Op, Space, Value
-from sim.tools.checks.values.abi import MOST_SHUFFLES, MOST_VALUES, SHUFFLE_SHIFT, SHUFFLED
+from sim.tools.checks.values.abi import MOST_UNDEFINED, MOST_VALUES, UNDEFINED, UNDEFINED_SHIFT
 from sim.tools.checks.values.shadows import Shadow, ShadowBuilder
 
 
@@ -21,6 +21,7 @@ class ValueFault(enum.Enum):
     # These use an unset value, whose origin is the first that the site records.
     STORED = "is stored to"
     OPERAND = "is the operand of an atomic on"
+    UPDATED = "is updated by an atomic on"
     ADDRESS = "is used as an address in"
     PREDICATE = "decides whether to access"
     BRANCH = "decides a branch"
@@ -30,6 +31,9 @@ class ValueFault(enum.Enum):
     DIVISION = 1
     COMPUTED = 2
     LOADED = 3
+    OUTSIDE_DOMAIN = 4  # no finding yet: it shows that undefined results must be followed
+    READ = 5  # of a write-only buffer
+    WRITTEN = 6  # to a read-only one
 
     @property
     def is_use(self) -> bool:
@@ -65,7 +69,8 @@ class HookEmitter:
         unset, enable = code.any(shadow.bits), op and op.enable
         if fault is not ValueFault.PREDICATE:
             unset = code.among(unset, enable)
-        offsets = op.args[:1] if op and fault in (ValueFault.STORED, ValueFault.OPERAND) else ()
+        has_element = fault in (ValueFault.STORED, ValueFault.OPERAND, ValueFault.UPDATED)
+        offsets = op.args[:1] if op and has_element else ()
         self._hook(fault, unset, op, shadow.origin, *offsets)
 
     def sent(self, op: Op, shadow: Shadow | None) -> None:
@@ -79,6 +84,14 @@ class HookEmitter:
         divisor = op.args[1]
         by_zero = self._code.compare(lir.CMP_EQ, divisor, Const(0, divisor.type, divisor.lanes))
         self._hook(ValueFault.DIVISION, self._where(by_zero, op, shadow), None, *op.args)
+
+    def forbidden(self, fault: ValueFault, op: Op) -> None:
+        """Watches an access that its buffer's mark forbids."""
+        self._hook(fault, op.enable or self._code.enabled(op.args[0].lanes), op, op.args[0])
+
+    def outside_domain(self, outside: Value) -> None:
+        """Watches for an undefined result that no shadow follows."""
+        self._hook(ValueFault.OUTSIDE_DOMAIN, self._code.among(outside, None), None)
 
     def computed(self, op: Op, shadow: Shadow | None) -> None:
         """Watches for a NaN or an infinity that is computed from operands which are none."""
@@ -130,26 +143,26 @@ class Origins:
     """
 
     def __init__(self) -> None:
-        self.shuffles: list[Op] = []
+        self.undefined: list[Op] = []
         self._ops: list[Op] = []
         self._starts: list[int] = []
         self._end = UNKNOWN + 1
 
-    def add(self, op: Op) -> int:
-        """Numbers an op, and gives the first of its numbers."""
-        start, count = self._end, op.space.size if op.space else 1
-        if start + count > SHUFFLED:
+    def add(self, op: Op, buffer_bytes: int = 0) -> int:
+        """Numbers an op, and gives the first of its numbers. A buffer's space has no size."""
+        start, count = self._end, buffer_bytes or (op.space.size if op.space else 1)
+        if start + count > UNDEFINED:
             return UNKNOWN
         self._ops.append(op)
         self._starts.append(start)
         self._end += count
         return start
 
-    def add_shuffle(self, op: Op) -> int:
-        if len(self.shuffles) == MOST_SHUFFLES:
+    def add_undefined(self, op: Op) -> int:
+        if len(self.undefined) == MOST_UNDEFINED:
             return UNKNOWN
-        self.shuffles.append(op)
-        return SHUFFLED | len(self.shuffles) - 1 << SHUFFLE_SHIFT
+        self.undefined.append(op)
+        return UNDEFINED | len(self.undefined) - 1 << UNDEFINED_SHIFT
 
     def find(self, origin: int) -> tuple[Op, int] | None:
         """The op that has a number, and for a load the byte offset."""

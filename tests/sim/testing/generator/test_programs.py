@@ -28,7 +28,13 @@ def test_programs_reach_every_kind_of_opcode_and_operand(programs):
     instructions = [i for program in programs for i in program.instructions()]
     rare = {name for name, opcode in OPCODES.items() if opcode.has(Trait.CROSS_LANE | Trait.ATOMIC)}
     unused = OPCODES.keys() - {instruction.opcode.name for instruction in instructions}
-    unused -= {"print", "assert"}  # a generated program only computes
+    unused -= {
+        "print",
+        "assert",
+        "domain",
+        "forget",
+        "forget_array",
+    }  # a generated program only computes
     assert unused <= rare
     assert len(unused) < len(rare) / 4
     operands = {type(o) for i in instructions for o in (*i.reads(), *i.writes())}

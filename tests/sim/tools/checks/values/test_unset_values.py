@@ -238,7 +238,7 @@ def test_a_kernel_with_nothing_unset_gets_no_extra_op():
         out[i] = total // 3
 
     launch = Launch(built(body), {"out": np.zeros(64, np.uint32)}, 1, 1, None, None, None)
-    kernel = Instrumenter(noted_kernel(launch, Options()), iter(()), non_finite=False).kernel()
+    kernel = Instrumenter(noted_kernel(launch, Options()), iter(()), Options()).kernel()
     plain = len(list(launch.prepared.kernel.ops()))
     assert len(list(kernel.ops())) == plain
 

@@ -1,0 +1,68 @@
+"""Watches the accesses to the buffers that the caller has marked."""
+
+from __future__ import annotations
+
+from ir.types import u32
+from sim.lir import opcodes as lir
+from sim.lir.code import Const, Kernel, Op, Space, SpaceKind, Value, like
+from sim.tools.checks.base import Options
+from sim.tools.checks.values.shadows import Shadow, ShadowBuilder
+from sim.tools.checks.values.sites import UNKNOWN, HookEmitter, Origins, ValueFault
+
+_OVERWRITES = (lir.STORE, lir.ATOMIC_STORE, lir.ATOMIC_EXCHANGE)
+
+
+class MarkedBuffers:
+    """Emits the hooks of forbidden accesses, and the accesses to the shadows of unset buffers.
+
+    A shadow has a buffer's unset bits. It needs no origins: to store an unset value is a finding.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        options: Options,
+        code: ShadowBuilder,
+        sites: HookEmitter,
+        origins: Origins,
+    ) -> None:
+        self._options, self._code, self._sites, self._origins = options, code, sites, origins
+        self._shadows = {
+            position: (Space(SpaceKind.BUFFER, number, 0, "unset bits"), size)
+            for number, (position, size) in enumerate(options.marks.shadowed, len(kernel.buffers))
+        }
+
+    def access(self, op: Op, space: Space) -> Shadow | None:
+        """Watches an access to a buffer, before it is made. Gives the shadow of its result."""
+        code, marks, position = self._code, self._options.marks, space.start
+        reads = op.result is not None or op.opcode not in _OVERWRITES
+        if position in marks.write_only and reads:
+            self._sites.forbidden(ValueFault.READ, op)
+        if position in marks.read_only and op.opcode.writes_memory:
+            self._sites.forbidden(ValueFault.WRITTEN, self._writing(op))
+        if position not in self._shadows:
+            return None
+        (area, size), offsets, type = self._shadows[position], op.args[0], op.access_type.unsigned
+        shadow = None
+        if reads:
+            first = self._origins.add(op, size)
+            origin: Value = Const(first, u32, offsets.lanes)
+            origin = origin if first == UNKNOWN else code.alu(lir.ADD, offsets, origin)
+            shadow = Shadow(code.access(op, lir.LOAD, area, type, offsets), origin)
+        if op.opcode in _OVERWRITES:
+            code.access(op, lir.STORE, area, None, offsets, Const(0, type, offsets.lanes))
+        elif op.opcode.writes_memory:
+            self._sites.use(ValueFault.UPDATED, shadow, self._writing(op))
+            return shadow if self._may_only_read(op) else None
+        return shadow
+
+    def _may_only_read(self, op: Op) -> bool:
+        """Whether an op is an `or` in machine code. Gen9 has no atomic load, but `or`s with 0."""
+        return self._options.is_machine_code and op.opcode is lir.ATOMIC_OR
+
+    def _writing(self, op: Op) -> Op:
+        """The op, enabled in just the lanes that write."""
+        if not self._may_only_read(op):
+            return op
+        changes = self._code.compare(lir.CMP_NE, op.args[1], like(op.args[1], 0))
+        return op._replace(enable=self._code.among(changes, op.enable))
