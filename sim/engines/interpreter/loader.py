@@ -36,6 +36,7 @@ _SOURCES = (
     "ir/addresses.py",
     "ir/message.py",
     "ir/operands.py",
+    "ir/ordering.py",
     "ir/types.py",
     "sim/lir/opcodes.py",
     "sim/engines/abi.py",
