@@ -7,16 +7,14 @@ from collections import defaultdict
 from ir import opcodes
 from ir.analysis.cfg import loops_of
 from ir.analysis.lanes import key_of
-from ir.analysis.values import PURE, Values, liveness_of
+from ir.analysis.pressure import Pressure
+from ir.analysis.values import PURE, Values
 from ir.instruction import Instruction
-from ir.operands import SCALAR, Imm, Operand, VReg
+from ir.operands import Imm, VReg
 from ir.passes.base import Pass
 from ir.passes.gvn import read_only_memory
 from ir.passes.rewrite import with_blocks, with_code
 from ir.program import Program, Property
-
-_SHARE_OF_REGISTERS = 0.7  # the rest are for payloads, temporaries and gaps
-_PER_LANE = (opcodes.GLOBAL_ID, opcodes.LOCAL_ID, opcodes.LOCAL_INDEX, opcodes.SUBGROUP_LANE)
 
 
 class _Hoister:
@@ -24,7 +22,7 @@ class _Hoister:
 
     def __init__(self, program: Program) -> None:
         self.program, self.values = program, Values(program)
-        self.graph = self.values.graph
+        self.graph, self.pressure = self.values.graph, Pressure(program)
         self.loops = loops_of(self.graph)
         self.code = [list(block.instructions) for block in program.blocks]
         self.def_blocks = dict(self.values.def_blocks)
@@ -43,24 +41,19 @@ class _Hoister:
             for step in self.code[number]
         ):
             return self.program
-        sizes = self._sizes()
-        pressures = self._pressures(sizes)
         peaks: dict[int | None, int] = defaultdict(int)
         for head in loops.heads:
-            peak = max(peaks[head], *(pressures[number] for number in members[head]))
+            peak = max(peaks[head], self.pressure.peak(members[head]))
             above = graph.immediate.get(head)
             # Not into another loop that this one follows.
             if above is not None and loops.innermost[above] == loops.parent[head]:
-                peak = self._hoist(head, members[head], above, peak, sizes)
+                peak = self._hoist(head, members[head], above, peak)
             peaks[loops.parent[head]] = max(peaks[loops.parent[head]], peak)
         pairs = zip(self.program.blocks, self.code, strict=True)
         return with_blocks(self.program, [with_code(block, code) for block, code in pairs])
 
-    def _hoist(
-        self, head: int, blocks: list[int], above: int, peak: int, sizes: dict[int, int]
-    ) -> int:
-        device = self.program.device
-        budget = _SHARE_OF_REGISTERS * device.grf_count * device.grf_bytes
+    def _hoist(self, head: int, blocks: list[int], above: int, peak: int) -> int:
+        sizes, budget = self.pressure.sizes, self.pressure.budget
         for number in blocks:
             kept = []
             for step in self.code[number]:
@@ -103,49 +96,6 @@ class _Hoister:
             and isinstance(step.sources[1], Imm)
             and step.sources[0] in self._read_only
         )
-
-    def _sizes(self) -> dict[int, int]:
-        """The bytes that each register takes. What all lanes share takes one element."""
-        registers, values = self.program.registers, self.values
-        sizes = {key: registers[key].size for key in values.reads if key >= 0}
-        uniform: set[int] = set()
-
-        def is_uniform(operand: Operand) -> bool:
-            key = key_of(operand)
-            if isinstance(operand, VReg) and key in values.invariants:
-                return operand.region == SCALAR
-            return key in uniform or (values.is_stable(operand) and not values.is_value(operand))
-
-        for key, step in values.definitions.items():
-            if step and self._is_pure(step) and step.opcode not in _PER_LANE:
-                uniform.update([key] if all(map(is_uniform, step.sources)) else ())
-            if key >= 0:
-                sizes[key] = registers[key].type.size * (
-                    1 if key in uniform else self.program.width
-                )
-        return sizes
-
-    def _pressures(self, sizes: dict[int, int]) -> list[int]:
-        """The register pressure of each block in a loop: the most bytes that are live at once."""
-        liveness = liveness_of(self.program.blocks, sizes)
-        by_size: dict[int, int] = defaultdict(int)
-        for key, bit in liveness.bit.items():
-            by_size[sizes[key]] |= 1 << bit
-        pressures = [0] * len(self.code)
-        for number, block in enumerate(self.program.blocks):
-            if self.loops.innermost[number] is None or block.terminator is None:
-                continue
-            out, changed = liveness.live_out[number], dict[int, bool]()
-            load = sum(size * (out & bits).bit_count() for size, bits in by_size.items())
-            steps = [(step.results, step.sources) for step in block.instructions]
-            for written, read in reversed([*steps, ((), block.terminator.reads())]):
-                for operands, is_live in ((written, False), (read, True)):
-                    for key in map(key_of, operands):
-                        was_live = changed[key] if key in changed else liveness.holds(out, key)
-                        load += sizes.get(key, 0) * (is_live - was_live)
-                        changed[key] = is_live
-                pressures[number] = max(pressures[number], load)
-        return pressures
 
 
 def _hoist_invariants(program: Program) -> Program:
