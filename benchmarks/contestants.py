@@ -15,7 +15,7 @@ import ir
 import sim
 from benchmarks import machine
 from benchmarks.peers import Binding, Opaque, OpenCLPeer, Peer, Sampler, Texture, VulkanPeer
-from benchmarks.workloads import Problem, Shader, Workload
+from benchmarks.workloads import Problem, Shader
 from benchmarks.workloads.workload import Array
 from sim.runtime.binding.names import parse_mapping_key
 
@@ -66,13 +66,19 @@ class OnEngine(InProcess):
         super().__init__(problem)
         self.program = program
         self.options = {"groups": problem.groups, "engine": engine, **options}
-        self.bound = dict(self.args)
-        for name, texels in problem.images.items():
-            image = sim.Image(self.args[name], texels.format)
-            self.bound[name] = (image, sim.Sampler(texels.filter)) if texels.filter else image
+        self.bound = bind_images(problem, self.args)
 
     def dispatch(self) -> None:
         sim.run(self.program, self.bound, **self.options)
+
+
+def bind_images(problem: Problem, args: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments for `sim.run`, in which each array of texels is an image."""
+    bound = dict(args)
+    for name, texels in problem.images.items():
+        image = sim.Image(args[name], texels.format)
+        bound[name] = (image, sim.Sampler(texels.filter)) if texels.filter else image
+    return bound
 
 
 class OnPeer:
@@ -84,6 +90,7 @@ class OnPeer:
         self.pipeline_seconds = 0.0
         if isinstance(peer, VulkanPeer):
             buffers: dict[Binding, Array] = {}
+            uniforms: dict[Binding, Array] = {}
             images: dict[Binding, Opaque] = {}
             memory: dict[int, Array] = {}
             for binding, name in enumerate(problem.buffers):
@@ -91,7 +98,8 @@ class OnPeer:
                     memory[mapping[1]] = self.args[name]
                     continue
                 if (texels := problem.images.get(name)) is None:
-                    buffers[binding] = self.args[name]
+                    kind = uniforms if name in workload.uniform_buffers else buffers
+                    kind[binding] = self.args[name]
                     continue
                 filter = texels.filter
                 texture = Texture(self.args[name], texels.format, storage=not filter)
@@ -99,6 +107,7 @@ class OnPeer:
             self.pipeline_seconds = peer.load(
                 workload.spirv,
                 buffers,
+                uniform_buffers=uniforms,
                 images=images,
                 memory=memory,
                 groups=problem.groups,
@@ -107,9 +116,9 @@ class OnPeer:
             )
         else:
             assert isinstance(peer, OpenCLPeer)
-            assert isinstance(workload, Workload)
+            assert workload.opencl_source
             peer.load(
-                workload.opencl.read_text(),
+                workload.opencl_source,
                 workload.name,
                 self.args.values(),
                 groups=problem.groups,

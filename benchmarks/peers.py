@@ -213,6 +213,10 @@ class VulkanPeer(Peer):
         """Whether an image may have this VkFormat. One that it lacks may crash it."""
         return bool(self._call("offers", format=format, storage=storage))
 
+    def pipeline_cpu_seconds(self) -> float:
+        """The CPU time that the last `load` spent in vkCreateComputePipelines."""
+        return float(self._call("pipeline_cpu_seconds"))
+
     def load(
         self,
         spirv: bytes,

@@ -313,9 +313,14 @@ class Driver:
             pSpecializationInfo=specialization,
         )
         info = vk.VkComputePipelineCreateInfo(stage=stage, layout=layout)
+        start = time.thread_time()
         pipeline = vk.vkCreateComputePipelines(self.device, vk.VK_NULL_HANDLE, 1, [info], None)[0]
+        self.creation_seconds = time.thread_time() - start
         self.resources.callback(vk.vkDestroyPipeline, self.device, pipeline, None)
         return pipeline
+
+    def pipeline_cpu_seconds(self) -> float:
+        return self.creation_seconds
 
     def offers(self, format: int, storage: bool) -> bool:
         vk = self.vk

@@ -12,7 +12,7 @@ import gen9
 import ir
 import sim
 from benchmarks.report import Cell, Table, Target
-from benchmarks.sections.quality import WIDTH
+from benchmarks.sections.compiler_time import WIDTH
 from benchmarks.sections.scaling import MOST_REPEATS, SLOWDOWN_ALLOWED
 from benchmarks.sections.settings import Settings
 

@@ -15,9 +15,9 @@ import numpy as np
 from benchmarks import probes
 from benchmarks.peers import PeerMissingError, compile_opencl
 from benchmarks.report import Cell, Table, Target
-from benchmarks.sections.quality import WIDTH
 from benchmarks.sections.settings import Settings
 
+WIDTH = 16
 _RATIO_ALLOWED = 3
 _OURS, _INTELS = ("warm", "first", "process"), "ocloc"
 

@@ -44,14 +44,23 @@ class Problem:
     name: str
     args: Arguments
     groups: Grid
-    reference: Callable[..., Mapping[str, Array]]
+    reference: Callable[..., Mapping[str, Array]] | None
     tolerance: float
     images: Mapping[str, Texels] = attrs.field(factory=dict, kw_only=True)
 
     @functools.cached_property
     def expected(self) -> Mapping[str, Array]:
         """The outputs. They wait for first use, so that memory can be measured without them."""
+        assert self.reference, f"{self.name} has no reference; let a peer answer it first"
         return self.reference(**self.args)
+
+    def answered_by(self, args: Mapping[str, Any]) -> Problem:
+        """The problem whose answer is what a peer's run left in `args`."""
+        outputs = {n: args[n] for n, a in self.buffers.items() if a.tobytes() != args[n].tobytes()}
+        assert outputs, f"{self.name} wrote nothing"
+        for name, output in outputs.items():
+            assert not np.isnan(output).any(), f"{self.name} left NaN in buffer {name}"
+        return attrs.evolve(self, reference=lambda **_: outputs)
 
     @property
     def buffers(self) -> dict[str, Array]:
@@ -90,7 +99,7 @@ class Shader:
     name: str
     workgroup_size: Grid
     inputs: Callable[[float, np.random.Generator], tuple[Arguments, Grid]]
-    reference: Callable[..., Mapping[str, Array]]
+    reference: Callable[..., Mapping[str, Array]] | None
     tolerance: float = 0.0
     images: Mapping[str, Texels] = attrs.field(factory=dict, kw_only=True, eq=False)
 
@@ -106,9 +115,23 @@ class Shader:
         return Path(inspect.getfile(self.inputs)).with_name(f"{self.name}.comp")
 
     @property
+    def glsl_source(self) -> str:
+        return self.glsl.read_text()
+
+    @property
+    def opencl_source(self) -> str | None:
+        """The text of its OpenCL twin, if it has one. The twin's kernel has the same name."""
+        return None
+
+    @property
+    def uniform_buffers(self) -> list[str]:
+        """The names of the arguments that are uniform buffers."""
+        return []
+
+    @property
     def spirv(self) -> bytes:
         """The same bytes for lavapipe and for us."""
-        return _compiled(self.glsl)
+        return _compiled(self.glsl_source)
 
     def from_spirv(self, width: int | None = None) -> ir.Program:
         return ir.from_spirv(self.spirv, width=width)
@@ -137,13 +160,14 @@ class Workload(Shader):
 
     @property
     def opencl(self) -> Path:
-        """The twin's kernel has the workload's name."""
         return self.glsl.with_suffix(".cl")
 
+    @property
+    def opencl_source(self) -> str:
+        return self.opencl.read_text()
 
-@functools.cache
-def _compiled(glsl: Path) -> bytes:
-    return compile_glsl(glsl.read_text())
+
+_compiled = functools.cache(compile_glsl)
 
 
 def scaled(full_size: int, scale: float, power: int = 1) -> int:

@@ -8,11 +8,14 @@ import attrs
 import pytest
 from click.testing import CliRunner
 
+import gen9
 from benchmarks import __main__ as command
 from benchmarks import machine
+from benchmarks.kernels import KERNELS
+from benchmarks.peers import PeerMissingError, anv_manifest
 from benchmarks.report import Table, Target, markdown, summary
-from benchmarks.sections import GROUPS, SECTIONS, device, speed
-from benchmarks.workloads import named
+from benchmarks.sections import GROUPS, SECTIONS, Settings, device, quality, speed
+from benchmarks.workloads import SMALL, WORKLOADS, named
 from tests import oracles
 
 QUICK = ["--scale", "0.01", "--repeats", "1", "--width", "16", "-w", "stencil"]
@@ -142,25 +145,39 @@ def test_machine_code_without_ocloc_is_not_measured(monkeypatch):
     assert "| at least 300 | not measured |" in result.output
 
 
-def test_quality_is_held_against_ocloc():
+@pytest.mark.slow
+def test_quality_is_held_against_mesa_and_igc(monkeypatch):
     oracles.program("ocloc")
     oracles.program("glslang")
-    issued, registers = tables("quality")
-    _, builder, glsl, intels, *ratios = issued["rows"][0]
-    assert ratios == pytest.approx([builder / intels, glsl / intels])
-    assert [target["measured"] for target in issued["targets"]] == pytest.approx(ratios)
-    assert [row[:2] for row in registers["rows"]] == [["stencil", 16]]
-    assert registers["targets"][0]["met"]
+    require_mesa()
+    chosen = [each for each in KERNELS if each.name in ("strip_gemm", "gated_gelu")]
+    monkeypatch.setattr(quality, "TUNED", chosen)
+    table = quality.tuned(Settings(WORKLOADS, [], [], 1, 0.01, progress=print))
+    twin, alone, mean, _, worst = (dict(zip(table.columns, r, strict=True)) for r in table.rows)
+    mesas, igcs = "instructions / Mesa's", "instructions / IGC's"
+    assert mean[mesas] == pytest.approx((twin[mesas] * alone[mesas]) ** 0.5)
+    assert worst[mesas] == max(twin[mesas], alone[mesas])
+    assert alone[igcs] is None
+    assert mean[igcs] == pytest.approx(twin[igcs])
+    assert [target.measured for target in table.targets[:2]] == [mean[mesas], worst[mesas]]
+    assert all(target.met is not None for target in table.targets)
 
 
-def test_quality_refuses_a_wrong_result(monkeypatch):
-    oracles.program("ocloc")
+def require_mesa():
+    try:
+        anv_manifest(25)
+    except PeerMissingError as error:
+        oracles.missing(str(error))
+
+
+def test_quality_refuses_a_wrong_result():
     oracles.program("glslang")
-    wrong = attrs.evolve(named("stencil"), reference=lambda source, **_: {"blurred": source})
-    monkeypatch.setattr(command, "named", lambda _: wrong)
-    result = invoke("quality")
-    assert result.exit_code == 1
-    assert "builder at SIMD16 gave a wrong result" in result.output
+    shader = named("stencil")
+    problem = shader.problem(SMALL)
+    theirs = quality.Figures(gen9.compile(shader.build(16)), 1, 1, 1, {}, 1)
+    wrong = problem.answered_by(problem.args | {"blurred": problem.args["source"]})
+    with pytest.raises(AssertionError, match="gen9sim at SIMD16 gave a wrong result"):
+        quality.compare(shader, quality.Rivals(wrong, {quality.MESA: theirs}))
 
 
 @pytest.mark.slow
@@ -175,9 +192,9 @@ def test_compiler_time_is_held_against_ocloc():
     )
 
 
-def test_quality_without_ocloc_is_not_measured(monkeypatch):
+def test_quality_without_mesa_is_not_measured(monkeypatch):
     monkeypatch.setenv("PATH", "")
-    assert invoke("quality", "--markdown").output.count("| not measured |") == 3
+    assert invoke("quality", "--markdown").output.count("| not measured |") == 9
 
 
 def test_a_target_without_its_peer_is_not_measured():
