@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, cast
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias, cast
 
 from ir import opcodes
 from ir.analysis.lanes import key_of
+from ir.analysis.ranges import RULES, Range, anything, exactly, union, where, wrapped
 from ir.analysis.values import PerProgram, Values, is_bare
-from ir.analysis.worklist import Worklist
+from ir.analysis.worklist import Worklist, closure
 from ir.blocks import Branch
-from ir.folding import shift_count
 from ir.identities import NEGATED, SWAPPED
 from ir.instruction import Instruction, PredicateMode
 from ir.mixed_types import is_modified
 from ir.opcodes import INDEX
-from ir.operands import PACKED, Imm, Operand, Typed, VReg, typed
+from ir.operands import PACKED, SCALAR, FlagImm, Imm, Operand, Typed, VReg, typed
 from ir.program import Program
 from ir.types import Type, i32, u32
 
 _EXACT_ROUNDS = 2  # how often a block parameter may grow before it is widened
-_MOST_LIMITS = 8  # how many limits are kept for one value
+_MOST_ROUNDS = 8  # and before it is given up
+_MOST_FACTS = 4  # kept for one value at one block
+_MOST_TESTED = 32  # values with facts at one block
+_DEEPEST = 6  # steps of logic that are followed from a branch to its comparisons
 
 
 class Bound(NamedTuple):
@@ -30,13 +34,14 @@ class Bound(NamedTuple):
     zeros: int  # low bits
 
 
-class _Limit(NamedTuple):
-    """An upper limit on a value, which a branch has shown to hold along one edge."""
+class _Fact(NamedTuple):
+    """A comparison of a value with `other`, in that one's type, which a branch shows to hold."""
 
-    source: int
-    target: int
-    greatest: int
-    signed: bool
+    condition: str
+    other: Typed
+
+
+_Facts: TypeAlias = dict[int, tuple[_Fact, ...]]  # by the value
 
 
 def split_constant(values: Values, operand: Operand) -> tuple[Operand | None, int]:
@@ -69,10 +74,14 @@ def split_constant(values: Values, operand: Operand) -> tuple[Operand | None, in
 
 
 class Bounds(metaclass=PerProgram):
-    """The bound of each integer SSA value of a program."""
+    """The range of each integer SSA value of a program, worked out when it is first asked for.
+
+    Given a `block`, a place in the layout, a method heeds the comparisons on the way there.
+    """
 
     def __init__(self, program: Program) -> None:
         self._values = values = Values(program)
+        self._blocks, self._registers = program.blocks, program.registers
         self._size, self._width = program.workgroup_size, program.width
         self._invocations = program.invocations
         self._local_ids = {
@@ -80,155 +89,262 @@ class Bounds(metaclass=PerProgram):
             for entry, size in zip(program.payload.local_ids, self._size, strict=True)
             if isinstance(entry, VReg) and entry.index in values.invariants
         }
-        self._bounds: dict[int, Bound] = {}
-        self._limits: dict[int, list[_Limit]] = {}
-        self._arguments: dict[
-            int, list[tuple[Operand, int]]
-        ] = {}  # with the block that passes each
-        self._find_edges(program)
-        self._solve(program)
+        self._ranges: dict[int, Range] = {}
+        self._facts: dict[int, _Facts] = {0: {}}  # at the start of each block
 
     def of(self, operand: Operand, block: int | None = None) -> Bound:
-        """The bound of an operand.
+        """The bound of an operand."""
+        found = self.range(operand, block)
+        type = cast("Typed", operand).type
+        greatest = found.high if found.low >= 0 else type.all_ones >> found.zeros << found.zeros
+        return Bound(greatest, found.zeros)
 
-        With `block`, a place in the layout, it heeds the comparisons on the way there.
-        """
+    def ends(self, operand: Operand, block: int | None = None) -> tuple[int, int]:
+        """The least and the greatest value of an integer operand, in its own type."""
+        return self.range(operand, block).ends(cast("Typed", operand).type)
+
+    def range(self, operand: Operand, block: int | None = None) -> Range:
+        """The range of an operand's bits."""
         seen = cast("Typed", operand)
-        type = seen.type
-        if isinstance(seen, Imm):
-            return Bound(seen.bits, (seen.bits & -seen.bits or 1 << type.bits).bit_length() - 1)
-        if isinstance(seen, VReg) and not (seen.negate or seen.absolute):
-            if bound := self._bounds.get(seen.index):
-                if block is not None and seen.index in self._limits:
-                    return self._apply_limits(seen, bound, block, None)
-                return bound
-            size = self._local_ids.get((seen.index, seen.offset))
-            if size and type.size == 2 and seen.region == PACKED:
-                return _bound(size - 1, 0, type)
-        return Bound(type.all_ones, 0)
+        if type(seen) is Imm:
+            return exactly(seen.bits, seen.type)
+        facts = {} if block is None else self._facts_at(block)
+        for key in self._needed(seen, facts):
+            if key not in self._ranges:
+                self._solve(key)
+        return self._read(seen, facts)
 
-    def _apply_limits(self, value: VReg, bound: Bound, block: int, target: int | None) -> Bound:
-        graph, greatest = self._values.graph, bound.greatest
-        for limit in self._limits.get(value.index, ()):
-            holds = (limit.source, limit.target) == (block, target) or (
-                len(graph.predecessors[limit.target]) == 1
-                and limit.target != 0
-                and graph.dominates(limit.target, block)
+    def _needed(self, operand: Operand, facts: _Facts) -> list[int]:
+        """The values on whose ranges that of an operand rests."""
+        key, known = key_of(operand), self._values.definitions
+        keys = [key, *(key_of(fact.other) for fact in facts[key])] if key in facts else [key]
+        return [key for key in keys if key >= 0 and key in known]
+
+    def _read(self, operand: Typed, facts: _Facts) -> Range:
+        if type(operand) is Imm:
+            return exactly(operand.bits, operand.type)
+        if type(operand) is not VReg or operand.negate or operand.absolute:
+            return anything(operand.type)
+        found = self._ranges.get(operand.index)
+        if found is None:
+            size = self._local_ids.get((operand.index, operand.offset))
+            is_id = size and operand.type.size == 2 and operand.region in (PACKED, SCALAR)
+            found = (
+                wrapped(0, size - 1, 0, operand.type) if size and is_id else anything(operand.type)
             )
-            if holds and not (limit.signed and greatest > value.type.all_ones >> 1):
-                greatest = min(greatest, limit.greatest)
-        return _bound(greatest, bound.zeros, value.type)
+        return self._narrow(found, operand, facts) if operand.index in facts else found
 
-    def _find_edges(self, program: Program) -> None:
-        graph = self._values.graph
-        for number in graph.order:
-            block, targets = program.blocks[number], graph.successors[number]
-            for edge, target in zip(block.edges, targets, strict=True):
-                parameters = program.blocks[target].parameters
-                for parameter, argument in zip(parameters, edge.arguments, strict=True):
-                    self._arguments.setdefault(key_of(parameter), []).append((argument, number))
-            branch = block.terminator
-            if not isinstance(branch, Branch) or targets[0] == targets[1]:
-                continue
-            if branch.predicate.mode is PredicateMode.lane:
-                for target, taken in zip(targets, (True, False), strict=True):
-                    holds = taken != branch.predicate.invert
-                    for value, greatest in self._implied(branch.predicate.flag, holds, 3):
-                        limits = self._limits.setdefault(value.index, [])
-                        if len(limits) < _MOST_LIMITS:
-                            limits.append(_Limit(number, target, greatest, value.type.is_signed))
+    def _narrow(self, found: Range, value: VReg, facts: _Facts) -> Range:
+        if self._is_whole(value):
+            for condition, other in facts.get(value.index, ()):
+                found = where(found, condition, self._read(other, {}), other.type)
+        return found
 
-    def _implied(self, flag: Operand, holds: bool, depth: int) -> Iterator[tuple[VReg, int]]:
-        """The values that a flag limits, each with its greatest where the flag is `holds`."""
-        test = self._values.definition(flag)
-        if test is None or not depth or not is_bare(test):
+    def _is_whole(self, operand: VReg) -> bool:
+        """Whether an operand is a value, or all of a scalar that never changes."""
+        declared = self._registers[operand.index]
+        return operand.index in self._values.definitions or (
+            operand.index in self._values.invariants
+            and (operand.region, operand.offset, operand.type.size) == (SCALAR, 0, declared.size)
+        )
+
+    # What branches show.
+
+    def _facts_at(self, block: int) -> _Facts:
+        graph, path = self._values.graph, []
+        while block not in self._facts and block in graph.immediate:
+            path.append(block)
+            block = graph.immediate[block]
+        facts = self._facts.get(block, {})
+        for block in reversed(path):
+            entries = [at for at in graph.predecessors[block] if not graph.dominates(block, at)]
+            if len(entries) == 1:
+                facts = _with_facts(facts, list(self._shown(entries[0], block, _DEEPEST)))
+            self._facts[block] = facts
+        return facts
+
+    def _branch_flag(self, source: int, target: int) -> tuple[Operand, bool] | None:
+        """The flag that decides whether a lane takes an edge, and its value if the lane does."""
+        branch, targets = self._blocks[source].terminator, self._values.graph.successors[source]
+        if not isinstance(branch, Branch) or targets[0] == targets[1]:
+            return None
+        if branch.predicate.mode is not PredicateMode.lane:
+            return None
+        return branch.predicate.flag, (target == targets[0]) != branch.predicate.invert
+
+    def _shown(self, source: int, target: int, depth: int) -> Iterator[tuple[int, _Fact]]:
+        if decided := self._branch_flag(source, target):
+            yield from self._implied(*decided, depth)
+
+    def _implied(self, flag: Operand, holds: bool, depth: int) -> Iterator[tuple[int, _Fact]]:
+        """The facts about values that follow where a flag is `holds`."""
+        values = self._values
+        if not (depth and values.is_value(flag)):
             return
-        if test.opcode is opcodes.FLAG_NOT:
+        test = values.definition(flag)
+        if test is None:
+            yield from self._implied_by_edge(flag, holds, depth - 1)
+        elif not is_bare(test):
+            return
+        elif test.opcode is opcodes.FLAG_NOT:
             yield from self._implied(test.sources[0], not holds, depth - 1)
         elif test.opcode is (opcodes.FLAG_AND if holds else opcodes.FLAG_OR):
             for source in test.sources:
                 yield from self._implied(source, holds, depth - 1)
-        elif test.modifier and (condition := test.modifier.condition.value) in SWAPPED:
-            value, limit = test.sources
-            if isinstance(value, Imm):
-                value, limit, condition = limit, value, SWAPPED[condition]
-            condition = condition if holds else NEGATED[condition]
-            if isinstance(value, VReg) and isinstance(limit, Imm) and limit.type.is_integer:
-                greatest = int(limit.value) - (condition == "lt")
-                if condition in ("lt", "le") and greatest >= 0 and self._values.is_value(value):
-                    yield value, greatest
+        elif test.modifier and (condition := test.modifier.condition.value) in NEGATED:
+            a, b = typed(test.sources)
+            if a.type.is_integer and values.is_stable(a) and values.is_stable(b):
+                condition = condition if holds else NEGATED[condition]
+                if type(a) is VReg and self._is_whole(a):
+                    yield a.index, _Fact(condition, b)
+                if type(b) is VReg and self._is_whole(b):
+                    yield b.index, _Fact(SWAPPED.get(condition, condition), a)
 
-    def _solve(self, program: Program) -> None:
-        """Grows the bounds from nothing, until no definition gives more than its bound."""
-        values = self._values
-        results: list[VReg] = []
-        readers: dict[int, list[int]] = {}
-        for number in values.graph.order:
-            block = program.blocks[number]
-            defined = [
-                (parameter, [argument for argument, _ in self._arguments[parameter.index]])
-                for parameter in block.parameters
-                if isinstance(parameter, VReg)
+    def _implied_by_edge(
+        self, flag: Operand, holds: bool, depth: int
+    ) -> Iterator[tuple[int, _Fact]]:
+        """The facts of the one edge that can make a parameter `holds`, as after `a && b`."""
+        graph, block = self._values.graph, self._values.def_blocks[key_of(flag)]
+        if any(graph.rank[source] >= graph.rank[block] for source in graph.predecessors[block]):
+            return
+        possible = [
+            (argument, source)
+            for argument, source in self._arguments[key_of(flag)]
+            if argument != FlagImm(not holds)
+            and self._branch_flag(source, block) != (argument, not holds)
+        ]
+        if len(possible) == 1:
+            ((argument, source),) = possible
+            yield from self._implied(argument, holds, depth)
+            yield from self._shown(source, block, depth)
+            earlier = self._facts_at(graph.immediate[block])
+            for key, facts in self._facts_at(source).items():
+                yield from ((key, fact) for fact in facts if fact not in earlier.get(key, ()))
+
+    # The solver.
+
+    @functools.cached_property
+    def _arguments(self) -> dict[int, list[tuple[Operand, int]]]:
+        """What each block parameter is given, with the block that passes it."""
+        graph, found = self._values.graph, dict[int, list[tuple[Operand, int]]]()
+        for number in graph.order:
+            for edge, target in zip(
+                self._blocks[number].edges, graph.successors[number], strict=True
+            ):
+                for parameter, argument in zip(
+                    self._blocks[target].parameters, edge.arguments, strict=True
+                ):
+                    found.setdefault(key_of(parameter), []).append((argument, number))
+        return found
+
+    @functools.cached_property
+    def _positions(self) -> dict[int, int]:
+        return {key: position for position, key in enumerate(self._values.definitions)}
+
+    def _inputs(self, key: int) -> list[tuple[Typed, _Facts]]:
+        """The numbers from which a value's range follows, each with the facts that hold there."""
+        step, block = self._values.definitions[key], self._values.def_blocks[key]
+        if step is None:
+            return [
+                (
+                    cast("Typed", argument),
+                    _with_facts(self._facts_at(source), list(self._shown(source, block, _DEEPEST))),
+                )
+                for argument, source in self._arguments.get(key, ())
             ]
-            defined += [(r, list(i.sources)) for i in block.instructions for r in i.results]  # type: ignore[misc]
-            for result, sources in defined:
-                if type(result) is VReg and result.index in values.definitions:
-                    for source in sources:
-                        readers.setdefault(key_of(source), []).append(len(results))
-                    results.append(result)
-        queue = Worklist(range(len(results)))
-        rounds = [0] * len(results)
-        for at in queue:
-            result = results[at]
-            old, step = self._bounds.get(result.index), values.definitions[result.index]
+        name = step.opcode.name
+        if not (name in RULES or name in ("index", "convert")) or not is_bare(step):
+            return []
+        numbers = typed(step.sources[name == "select" : 4])
+        if name != "mov" and (numbers[0].type.is_float or typed(step.results)[0].type.is_float):
+            return []
+        facts = self._facts_at(block)
+        return [(number, facts) for number in numbers]
+
+    def _solve(self, wanted: int) -> None:
+        """Grows the ranges that a value rests on from nothing, until none of them grows."""
+        ranges = self._ranges
+        inputs: dict[int, list[tuple[Typed, _Facts]]] = {}
+        readers: dict[int, list[int]] = {}
+
+        def unsolved(key: int) -> list[int]:
+            inputs[key] = self._inputs(key)
+            needed = [n for each in inputs[key] for n in self._needed(*each) if n not in ranges]
+            for each in needed:
+                readers.setdefault(each, []).append(key)
+            return needed
+
+        keys = sorted(closure([wanted], unsolved), key=self._positions.__getitem__)
+        places = {key: place for place, key in enumerate(keys)}
+        queue, rounds = Worklist(range(len(keys))), [0] * len(keys)
+        for place in queue:
+            key = keys[place]
+            old, step = ranges.get(key), self._values.definitions[key]
+            type = self._registers[key].type
             if step is None:
-                new = self._join_arguments(result, widen=rounds[at] > _EXACT_ROUNDS)
-            elif result.type.is_float and step.opcode is not opcodes.MOV:
-                new = Bound(result.type.all_ones, 0)
+                new = self._join(key, inputs[key], rounds[place])
             else:
-                new = _bound(*self._result_bound(step, result), result.type)
-            if old:
-                new = Bound(max(old.greatest, new.greatest), min(old.zeros, new.zeros))
+                new = wrapped(*self._result(step, inputs[key]), type)
+                new = union(type, old, new) if old else new
             if new != old:
-                self._bounds[result.index] = new
-                rounds[at] += 1
-                for reader in readers.get(result.index, ()):
-                    queue.add(reader)
+                ranges[key] = new
+                rounds[place] += 1
+                for reader in readers.get(key, ()):
+                    queue.add(places[reader])
 
-    def _join_arguments(self, parameter: VReg, widen: bool) -> Bound:
-        type, def_block = parameter.type, self._values.def_blocks[parameter.index]
-        greatest, zeros, stops = 0, type.bits, [type.all_ones >> 1, type.all_ones]
-        for argument, block in self._arguments[parameter.index]:
-            if not (isinstance(argument, VReg) and self._values.is_value(argument)):
-                bound = self.of(argument)
-            elif argument.index in self._bounds:
-                bound = self._apply_limits(argument, self._bounds[argument.index], block, def_block)
-                stops += [limit.greatest for limit in self._limits.get(argument.index, ())]
-            else:
-                continue  # it comes round a loop, and has no bound yet
-            greatest, zeros = max(greatest, bound.greatest), min(zeros, bound.zeros)
-        if widen and greatest > self._bounds[parameter.index].greatest:
-            greatest = min(stop for stop in stops if stop >= greatest)
-        return _bound(greatest, zeros, type)
+    def _join(self, key: int, inputs: list[tuple[Typed, _Facts]], rounds: int) -> Range:
+        type, old = self._registers[key].type, self._ranges.get(key)
+        new = old
+        for each in inputs:
+            if all(n in self._ranges for n in self._needed(*each)):  # else it comes round a loop
+                found = self._read(*each)
+                new = union(type, new, found) if new else found
+        if new is None:
+            return anything(type)
+        if old is None or new == old or rounds <= _EXACT_ROUNDS:
+            return new
+        if rounds > _MOST_ROUNDS:
+            return anything(type, new.zeros)
+        # An end that still moves goes on to the next place where a test may stop it.
+        half = type.all_ones >> 1
+        stops = [~half, 0, half, type.all_ones]
+        for argument, facts in inputs:
+            if isinstance(argument, VReg):
+                for condition, other in facts.get(argument.index, ()):
+                    limit = where(anything(type), condition, self._read(other, {}), other.type)
+                    stops += limit.ends(other.type)
+        low, high = new.low, new.high
+        if low != old.low:
+            low = max((stop for stop in stops if stop <= low), default=low - type.all_ones)
+        if high != old.high:
+            high = min(stop for stop in stops if stop >= high)
+        return wrapped(low, high, new.zeros, type)
 
-    def _result_bound(self, step: Instruction, result: VReg) -> tuple[int, int]:
-        """The greatest value and the zero bits of a result.
+    def _result(
+        self, step: Instruction, inputs: list[tuple[Typed, _Facts]]
+    ) -> tuple[int, int, int]:
+        """The ends of an instruction's result before it wraps, and its zero bits."""
+        name, type = step.opcode.name, typed(step.results)[0].type
+        if not inputs:
+            return 0, self._greatest(step, type), 0
+        found = [self._read(*each) for each in inputs]
+        first, facts = inputs[0]
+        if name == "convert":
+            return *found[0].ends(first.type), found[0].zeros
+        if name == "index":
+            return _index_result(inputs[1][0].type, *found)
+        if name == "sub" and type.size == first.type.size:
+            for condition, other in facts.get(key_of(first), ()):
+                if condition in ("gt", "ge") and other == step.sources[1]:
+                    most = found[0].ends(type)[1] - found[1].ends(type)[0]
+                    return 0, max(most, 0), min(found[0].zeros, found[1].zeros)
+        return RULES[name](type, *found)
 
-        The value is past its type's range if the result may wrap.
-        """
-        name, type = step.opcode.name, result.type
-        sources = typed(step.sources)
-        if name in _RULES and is_bare(step):
-            def_block = self._values.def_blocks[result.index]
-            numbers = sources[1:] if name == "select" else sources
-            return _RULES[name](
-                type, numbers[-1], *[self.of(source, def_block) for source in numbers]
-            )
-        if name == "index" and is_bare(step):
-            return self._index_bound(self._values.def_blocks[result.index], *sources[:4])
+    def _greatest(self, step: Instruction, type: Type) -> int:
+        """The greatest result of an instruction whose sources do not tell."""
         threads = -(-self._invocations // self._width)
-        if name == "local_id":
-            return self._size[cast("Imm", sources[0]).bits] - 1, 0
+        if step.opcode is opcodes.LOCAL_ID:
+            return self._size[cast("Imm", step.sources[0]).bits] - 1
         greatest = {
             "local_index": self._invocations - 1,
             "subgroup_id": threads - 1,
@@ -237,113 +353,27 @@ class Bounds(metaclass=PerProgram):
             "num_subgroups": threads,
             "ballot": (1 << self._width) - 1,
         }
-        return greatest.get(name, type.all_ones), 0
-
-    def _index_bound(
-        self, def_block: int, base: Typed, index: Typed, length: Typed, stride: Typed
-    ) -> tuple[int, int]:
-        a, b, d = (self.of(source, def_block) for source in (base, index, stride))
-        greatest = a.greatest + b.greatest * d.greatest
-        is_inside = isinstance(length, Imm) and b.greatest < length.bits
-        if not is_inside or _may_be_negative(index.type, b) or greatest > u32.all_ones:
-            return u32.all_ones, 0
-        return greatest, min(a.zeros, b.zeros + d.zeros)
+        return greatest.get(step.opcode.name, type.all_ones)
 
 
-def _bound(greatest: int, zeros: int, type: Type) -> Bound:
-    greatest = min(greatest, type.all_ones) >> zeros << zeros
-    return Bound(greatest, zeros if greatest else type.bits)
+def _with_facts(facts: _Facts, more: list[tuple[int, _Fact]]) -> _Facts:
+    """Some facts and some more. The oldest are forgotten, so that no table grows with the code."""
+    if not more:
+        return facts
+    facts = dict(facts)
+    for key, fact in more:
+        facts[key] = (*facts.pop(key, ()), fact)[-_MOST_FACTS:]
+    return dict(list(facts.items())[-_MOST_TESTED:])
 
 
-def _count(type: Type, count: Operand) -> int | None:
-    return shift_count(count, type) if isinstance(count, Imm) else None
-
-
-def _may_be_negative(type: Type, *bounds: Bound) -> bool:
-    return type.is_signed and any(bound.greatest > type.highest for bound in bounds)
-
-
-def _either(type: Type, last: Operand, a: Bound, b: Bound) -> tuple[int, int]:
-    return max(a.greatest, b.greatest), min(a.zeros, b.zeros)
-
-
-def _min(type: Type, last: Operand, a: Bound, b: Bound) -> tuple[int, int]:
-    pick = max if _may_be_negative(type, a, b) else min
-    return pick(a.greatest, b.greatest), min(a.zeros, b.zeros)
-
-
-def _max(type: Type, last: Operand, a: Bound, b: Bound) -> tuple[int, int]:
-    greatest, zeros = _either(type, last, a, b)
-    negative = _may_be_negative(type, a) and _may_be_negative(type, b)
-    return greatest if negative else min(greatest, type.highest), zeros
-
-
-def _or(type: Type, last: Operand, a: Bound, b: Bound) -> tuple[int, int]:
-    filled = (1 << max(a.greatest, b.greatest).bit_length()) - 1
-    return min(filled, a.greatest + b.greatest), min(a.zeros, b.zeros)
-
-
-def _shl(type: Type, last: Operand, a: Bound, b: Bound) -> tuple[int, int]:
-    if (count := _count(type, last)) is None:
-        return a.greatest << min(b.greatest, 63), a.zeros
-    return a.greatest << count, a.zeros + count
-
-
-def _shr(type: Type, last: Operand, a: Bound, b: Bound) -> tuple[int, int]:
-    if (count := _count(type, last)) is None:
-        return a.greatest, 0
-    return a.greatest >> count, max(a.zeros - count, 0)
-
-
-def _asr(type: Type, last: Operand, a: Bound, b: Bound) -> tuple[int, int]:
-    return (type.all_ones, 0) if a.greatest > type.all_ones >> 1 else _shr(type, last, a, b)
-
-
-def _quotient(type: Type, last: Operand, a: Bound, b: Bound) -> tuple[int, int]:
-    known = isinstance(last, Imm) and last.bits and not _may_be_negative(type, a, b)
-    return a.greatest // b.greatest if known else type.all_ones, 0
-
-
-def _remainder(type: Type, last: Operand, a: Bound, b: Bound) -> tuple[int, int]:
-    if not (isinstance(last, Imm) and last.bits) or _may_be_negative(type, a, b):
-        return type.all_ones, 0
-    return min(a.greatest, b.greatest - 1), min(a.zeros, b.zeros)
-
-
-def _mul_high(type: Type, last: Operand, a: Bound, b: Bound) -> tuple[int, int]:
-    greatest = a.greatest * b.greatest >> type.bits
-    return type.all_ones if _may_be_negative(type, a, b) else greatest, 0
-
-
-def _convert(type: Type, last: Typed, a: Bound) -> tuple[int, int]:
-    if last.type.is_float:
-        return type.all_ones, 0
-    return type.all_ones if _may_be_negative(last.type, a) else a.greatest, a.zeros
-
-
-# From the result's type, the last source, and the bounds of the sources that are not flags.
-_RULES: dict[str, Callable[..., tuple[int, int]]] = {
-    "mov": lambda type, last, a: a,
-    "convert": _convert,
-    "select": _either,
-    "add": lambda type, last, a, b: (a.greatest + b.greatest, min(a.zeros, b.zeros)),
-    "sub": lambda type, last, a, b: (type.all_ones, min(a.zeros, b.zeros)),
-    "mul": lambda type, last, a, b: (a.greatest * b.greatest, a.zeros + b.zeros),
-    "mul_high": _mul_high,
-    "min": _min,
-    "max": _max,
-    "and": lambda type, last, a, b: (min(a.greatest, b.greatest), max(a.zeros, b.zeros)),
-    "or": _or,
-    "xor": _or,
-    "shl": _shl,
-    "shr": _shr,
-    "asr": _asr,
-    "quotient": _quotient,
-    "remainder": _remainder,
-    "count_ones": lambda type, last, a: (type.bits, 0),
-    "leading_zeros": lambda type, last, a: (type.bits, 0),
-    "trailing_zeros": lambda type, last, a: (type.bits, 0),
-}
+def _index_result(
+    type: Type, base: Range, index: Range, length: Range, stride: Range
+) -> tuple[int, int, int]:
+    low, high = index.ends(type)
+    greatest = base.ends(u32)[1] + high * stride.ends(u32)[1]
+    if low < 0 or high >= length.ends(u32)[0] or greatest > u32.all_ones:
+        return 0, u32.all_ones, 0
+    return 0, greatest, min(base.zeros, index.zeros + stride.zeros)
 
 
 # The checks of an `index`

@@ -239,8 +239,7 @@ def _extreme(f: Folder, name: str, type: Type, a: Number, b: Number) -> Answer:
 
 
 def _value_range(f: Folder, operand: Number) -> tuple[int, int]:
-    type, greatest = operand.type, f.bound(operand).greatest
-    return (0, greatest) if greatest <= type.highest else (type.lowest, type.highest)
+    return Bounds(f.program).ends(operand, f.block)
 
 
 def _convert(f: Folder, type: Type, a: Number) -> Answer:
