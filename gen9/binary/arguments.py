@@ -15,6 +15,7 @@ from ir.images import Address, Dim, Filter
 # The name of a buffer of the binary's own. Lanes that stray from a full shared memory write past
 # its end.
 STAND_IN = "shared.strays"
+PRIVATE_STAND_IN = "private.strays"  # the same for lanes that stray from an array in registers
 GLOBAL_OFFSET = "get_global_offset()"  # the uniform in which a lifted program finds it
 
 # The keys of a `table`. An image's is its binding-table index, or `FIRST_HANDLE` plus the top of

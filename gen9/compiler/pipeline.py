@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from gen9.compiler.arrays import index_arrays, split_arrays
+from gen9.compiler.arrays.register_file import lower_indirect_moves
 from gen9.compiler.atomics import expand_atomics
 from gen9.compiler.elements import serialize_elements
 from gen9.compiler.emulation import emulate_arithmetic
@@ -45,7 +47,7 @@ PIPELINE = Pipeline([
     strip_debugging,
     # One function, of simple instructions on values that are written once.
     inline_calls, virtualize, simplify_instructions, rotate_loops, build_ssa, fold_constants,
-    remove_dead_code, contract,
+    remove_dead_code, split_arrays, index_arrays, contract,
     # What the target gives a kernel, early enough for its arithmetic to be optimised too.
     describe_buffers, expand_atomics, expand_images, bind_resources, lower_system_values,
     build_ssa, propagate_copies, fold_constants, simplify_control_flow, share_subexpressions,
@@ -54,7 +56,7 @@ PIPELINE = Pipeline([
     serialize_elements, lower_subgroups, emulate_arithmetic, build_ssa, fold_lowered_constants,
     share_subexpressions, remove_dead_code, hoist_invariants, lower_flag_logic, fuse_modifiers,
     # Back to variables.
-    lower_parameters, keep_scalars, coalesce_copies, lower_parallel_copies,
+    lower_parameters, keep_scalars, coalesce_copies, lower_parallel_copies, lower_indirect_moves,
     # One machine instruction for each.
     lower_messages, legalize_types, legalize_regions, legalize_widths, remove_message_copies,
     allocate_flags, schedule, avoid_hazards, allocate_registers,

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from ir import opcodes
+from ir.addresses import OUTSIDE
 from ir.analysis.lanes import key_of
 from ir.analysis.values import PURE, is_bare
 from ir.blocks import Branch, Jump, Terminator
@@ -122,10 +123,14 @@ class _Constants(Folder):
         return rule and rule(self, result.type, *sources)
 
     def _known(self, step: Instruction, result: VReg | VFlag) -> Operand | None:
-        """The constant that an `undef` or a system value is known to be, if any."""
+        """The constant that an `undef`, an `index` or a system value is known to be, if any."""
         program, name = self.program, step.opcode.name
         if name == "undef":
             return zero_like(result)
+        if name == "index" and (constants := _constants(step.sources[:4])):  # type: ignore[arg-type]
+            base, index, length, stride = (int(constant.value) for constant in constants)
+            offset = base + index * stride
+            return Imm.of(offset) if 0 <= index < length and offset < OUTSIDE.bits else OUTSIDE
         if name == "subgroup_size":
             return Imm.of(program.width)
         if name == "num_subgroups":

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import attrs
 
 import ir
-from gen9.binary.arguments import STAND_IN
+from gen9.binary.arguments import PRIVATE_STAND_IN, STAND_IN
 from gen9.compiler import unsupported, unused_name
 from gen9.compiler.operands import moved_type
 from gen9.compiler.resources.images import place_images
@@ -56,10 +56,13 @@ class SurfaceMap:
         # By array, the size of each kind of access; 0 for one that may be misaligned.
         self._sizes: dict[str, set[int]] = {}
         self._channels, names_shared_surface = program.width, False
+        reached = set()  # the arrays of which some access may be in bounds
         for instruction in filter(is_access, program.instructions()):
             memory, size = instruction.sources[0], moved_type(instruction).size
             names_shared_surface |= memory == ir.Surface(SHARED_SURFACE)
             if isinstance(memory, ir.Symbol):
+                if instruction.sources[1] != NOWHERE:
+                    reached.add(memory.name)
                 is_aligned = 1 << indices.chain_tests(instruction.sources[1])[1].zeros >= size
                 self._sizes.setdefault(memory.name, set()).update((size, size * is_aligned))
                 if instruction.no_mask:
@@ -70,6 +73,7 @@ class SurfaceMap:
         self._stand_in: tuple[Buffer, ...] = ()
         self._bound = surface_count(program.buffers)
         self._surface_count = self._bound + self._is_full
+        self._private_stand_in = self._stand_in_for_private(reached)
         self._scratch_bytes = self._lay_out_scratch()
 
     def buffer(self, memory: ir.Symbol | ir.Surface) -> Buffer:
@@ -100,10 +104,27 @@ class SurfaceMap:
         self._stand_in = (Buffer(name, ir.u32, binding, contents=(0,) * DWORD_BYTES),)
         return self._surface(self._bound, self._stand_in[0])
 
+    def _stand_in_for_private(self, reached: set[str]) -> tuple[Buffer, ...]:
+        """A buffer for the private arrays that only stray accesses name, which need no scratch."""
+        program = self._program
+        unreached = self._sizes.keys() - reached
+        names = [array.name for array in program.private_arrays if array.name in unreached]
+        if not names or self._surface_count + len(program.uniforms) >= HARDWARE.binding_table_size:
+            return ()
+        for name in names:
+            self._places[name] = Placement(ir.Surface(self._surface_count), None)
+            del self._sizes[name]
+        self._surface_count += 1
+        if self._is_full:  # it has the index before
+            self.stand_in()
+        name, binding = unused_name(program, PRIVATE_STAND_IN), unused_binding(program) + 1
+        return (Buffer(name, ir.u32, binding, contents=(0,) * DWORD_BYTES),)
+
     def declarations(self) -> dict[str, Any]:
         buffers, scratch = self._program.buffers, scratch_array(self._program, self._scratch_bytes)
+        stand_ins = self._stand_in + self._private_stand_in
         return {
-            "buffers": buffers[: self._bound] + self._stand_in + buffers[self._bound :],
+            "buffers": buffers[: self._bound] + stand_ins + buffers[self._bound :],
             "uniforms": tuple(self.uniforms.values()),
             "shared_arrays": self._shared,
             "private_arrays": scratch,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import gen9
 import ir
-from gen9.binary.arguments import STAND_IN
+from gen9.binary.arguments import PRIVATE_STAND_IN, STAND_IN
 from gen9.machine.control_flow import graph_of
 from gen9.machine.messages import Kind, Message, message_of
 from ir.addresses import NOWHERE, OUTSIDE
@@ -149,6 +149,8 @@ def element_at(launch: Launch, site: MemorySite, offset: int) -> Element:
         return _at_address(launch, site, offset)
     if launch.binary and is_stand_in(launch, site):
         return _in_shared_memory(launch.binary, site, NOWHERE.bits)
+    if is_stand_in(launch, site, PRIVATE_STAND_IN):
+        return Element("a private array")
     if space.kind is SpaceKind.BUFFER:
         return _in_buffer(launch, site, offset)
     if launch.binary and space.kind is SpaceKind.SHARED:
@@ -196,11 +198,11 @@ def _at_address(launch: Launch, site: MemorySite, address: int) -> Element:
     return _element_by_offset("mapping", mapped.name, offset, mapped.array.nbytes, size)
 
 
-def is_stand_in(launch: Launch, site: MemorySite) -> bool:
-    """Whether `gen9.compile` put this write in place of some access outside shared memory."""
+def is_stand_in(launch: Launch, site: MemorySite, name: str = STAND_IN) -> bool:
+    """Whether `gen9.compile` put this access in place of one outside shared or private memory."""
     buffers = launch.prepared.kernel.buffers
     is_own = site.space.kind is SpaceKind.BUFFER and buffers[site.space.start].contents
-    return bool(launch.binary and is_own) and site.space.name.startswith(STAND_IN)
+    return bool(launch.binary and is_own) and site.space.name.startswith(name)
 
 
 def _element_by_offset(noun: str, name: str, offset: int, size: int, element_bytes: int) -> Element:
