@@ -65,6 +65,10 @@ class Trait(enum.Flag):
     IMAGE = enum.auto()  # its first source is an image or a sampler, and its second the element
 
 
+_SIDE_EFFECTS = Trait.WRITES_MEMORY | Trait.ORDERS
+_ACCESSES = Trait.READS_MEMORY | Trait.WRITES_MEMORY
+
+
 @attrs.frozen(eq=False, repr=False)
 class Opcode:
     """An operation, as the opcode table has it. There is one object for each name."""
@@ -86,12 +90,12 @@ class Opcode:
     @property
     def has_side_effects(self) -> bool:
         """Whether the opcode writes or orders memory, and so must stay with its result unused."""
-        return self.has(Trait.WRITES_MEMORY | Trait.ORDERS)
+        return self.has(_SIDE_EFFECTS)
 
     @property
     def is_access(self) -> bool:
         """Whether the opcode reads or writes the memory that its first source names."""
-        return self.has(Trait.READS_MEMORY | Trait.WRITES_MEMORY) and not self.has(Trait.ORDERS)
+        return self.has(_ACCESSES) and not self.has(Trait.ORDERS)
 
     def result_role(self, position: int) -> Role | None:
         return self.results[position] if position < len(self.results) else self.more_results

@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 # Kernels are neither taken from the user's cache nor left there. The interpreter still is.
@@ -15,3 +16,11 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("repeatable")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def validate_every_stage():
+    """A user's compile trusts our passes, so the tests must not."""
+    from gen9.compiler import driver
+
+    driver._TRUSTS_OWN_PASSES = False

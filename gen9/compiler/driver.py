@@ -1,4 +1,4 @@
-"""Runs a pipeline, validates after each pass, and encodes the result."""
+"""Runs a pipeline, validates its stages, and encodes the result."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ from ir.opcodes import Trait
 from ir.phrases import how_to_get_a_kernel
 
 _INPUT, _ENCODE = "input", "encode"
+# The tests turn this off, so that each of their compiles validates every stage.
+_TRUSTS_OWN_PASSES = True
 
 
 @attrs.frozen
@@ -53,8 +55,11 @@ def compile(
         if runner is not None:
             runner(stage, copy.deepcopy(dict(args or {})))
 
-    for name, lowered in _stages(program, pipeline):
-        run(Stage(name, lowered))
+    if pipeline is None and runner is None and _TRUSTS_OWN_PASSES:
+        lowered = _lower_trustingly(program)
+    else:
+        for name, lowered in _stages(program, pipeline):
+            run(Stage(name, lowered))
     if missing := ~lowered.properties:
         raise ir.BuildError(
             f"the pipeline leaves {missing.name} to be lowered; start from gen9.PIPELINE, and "
@@ -79,8 +84,26 @@ def stages(
     return dict(_stages(program, pipeline))
 
 
+def _lower_trustingly(program: ir.Program) -> ir.Program:
+    """Runs our own passes, and validates only the input and both sides of register allocation.
+
+    If anything goes wrong, a second run validates every stage, so that the error names its pass.
+    """
+    try:
+        with collection_paused():
+            for _, lowered in _stages(program, None, is_trusting=True):  # noqa: B007
+                pass
+        return lowered
+    except ir.UnsupportedError:
+        raise
+    except Exception as error:
+        fault = error
+    stages(program)
+    raise fault
+
+
 def _stages(
-    program: ir.Program, passes: Iterable[ir.Pass] | None
+    program: ir.Program, passes: Iterable[ir.Pass] | None, *, is_trusting: bool = False
 ) -> Iterator[tuple[str, ir.Program]]:
     from gen9.compiler.pipeline import PIPELINE  # only those who compile pay for importing it
 
@@ -100,8 +123,12 @@ def _stages(
                 "needs; keep the program's properties, as attrs.evolve does"
             )
         promised = program.properties
+        is_allocator = ir.Property.REGISTERS in step.gives
         with collection_paused():
-            program = _run_pass(step, program, validator)
+            if is_trusting and is_allocator:
+                validator.validate(program)
+            is_trusted = is_trusting and not is_allocator and ir.Property.REGISTERS not in promised
+            program = _run_pass(step, program, None if is_trusted else validator)
         dropped_by.update(dict.fromkeys(promised & ~program.properties, step.name))
         yield step.name, program
 
@@ -119,10 +146,10 @@ def _check_order(pipeline: ir.Pipeline, properties: ir.Property) -> None:
         properties |= step.gives
 
 
-def _run_pass(step: ir.Pass, program: ir.Program, validator: Revalidator) -> ir.Program:
-    """Runs one pass and validates its result. An error names the pass."""
+def _run_pass(step: ir.Pass, program: ir.Program, validator: Revalidator | None) -> ir.Program:
+    """Runs one pass and validates its result, if given a validator. An error names the pass."""
     try:
-        if (result := step(program)) is not program:
+        if (result := step(program)) is not program and validator:
             validator.validate(result)
     except ir.ValidationError as error:
         raise ir.ValidationError(

@@ -8,6 +8,7 @@ import pytest
 import gen9
 import ir
 import sim
+from gen9.compiler import driver
 
 
 def doubling():
@@ -59,6 +60,23 @@ def test_a_pass_that_leaves_an_invalid_program_is_named():
     broken = ir.Pass("behead", lambda program: attrs.evolve(program, blocks=program.blocks[1:]))
     with pytest.raises(ir.ValidationError, match="after pass 'behead'"):
         gen9.compile(doubling(), pipeline=gen9.PIPELINE.insert(broken, after="build-ssa"))
+
+
+@pytest.mark.parametrize("after", ["build-ssa", "schedule", "allocate-registers"])
+def test_a_fault_in_a_trusted_pass_is_caught_and_named(after, monkeypatch):
+    def behead(program):
+        return attrs.evolve(program, blocks=program.blocks[:-1])
+
+    faulty = gen9.PIPELINE.insert(ir.Pass("behead", behead), after=after)
+    monkeypatch.setattr("gen9.compiler.pipeline.PIPELINE", faulty)
+    monkeypatch.setattr(driver, "_TRUSTS_OWN_PASSES", True)
+    with pytest.raises(ir.ValidationError, match="after pass 'behead'"):
+        gen9.compile(doubling())
+
+
+def test_trusting_the_passes_gives_the_same_code(monkeypatch):
+    monkeypatch.setattr(driver, "_TRUSTS_OWN_PASSES", True)
+    assert gen9.compile(doubling()) == gen9.compile(doubling(), pipeline=gen9.PIPELINE)
 
 
 def test_a_promise_that_a_pass_does_not_keep_is_caught():
