@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import re
 from collections.abc import Container, Sequence
+from typing import NamedTuple
 
 import attrs
 
@@ -224,11 +225,25 @@ class SharedArray(_Array):
     """Shared local memory: one copy for each workgroup."""
 
 
+class Extent(NamedTuple):
+    """A named array: `size` bytes from byte `offset` of shared memory or a thread's scratch."""
+
+    name: str
+    type: Type
+    offset: int
+    size: int
+
+
 @attrs.frozen
 class PrivateArray(_Array):
-    """Memory with one copy for each invocation or, as Gen9's scratch is, for each thread."""
+    """Memory with one copy for each invocation or, as Gen9's scratch is, for each thread.
+
+    Scratch memory `holds` the arrays that were laid out in it. Like a location, that is only for
+    reports.
+    """
 
     per_thread: bool = attrs.field(default=False, kw_only=True)
+    holds: tuple[Extent, ...] = attrs.field(default=(), eq=False, repr=False, kw_only=True)
 
 
 @attrs.frozen

@@ -9,6 +9,7 @@ import attrs
 
 import ir
 from gen9.binary.source import SourceProgram
+from ir.declarations import Extent
 from ir.fields import as_tuple
 
 
@@ -23,21 +24,13 @@ class Origin(NamedTuple):
     block: str
 
 
-class Extent(NamedTuple):
-    """A named array: `size` bytes from byte `offset` of shared memory."""
-
-    name: str
-    type: ir.Type
-    offset: int
-    size: int
-
-
 @attrs.frozen(kw_only=True)
 class DebugInfo:
-    """A binary's source lines, in ascending order of offset, its shared arrays and its program."""
+    """A binary's source lines, in ascending order of offset, its arrays and its program."""
 
     lines: tuple[Origin, ...] = attrs.field(default=(), converter=as_tuple)
     shared_arrays: tuple[Extent, ...] = attrs.field(default=(), converter=as_tuple)
+    private_arrays: tuple[Extent, ...] = attrs.field(default=(), converter=as_tuple)
     source: SourceProgram | None = attrs.field(default=None, eq=False, repr=False)
 
     def origin(self, offset: int) -> Origin | None:

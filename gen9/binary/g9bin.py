@@ -20,10 +20,10 @@ from gen9.binary.arguments import (
     SharedArgument,
     ValueArgument,
 )
-from gen9.binary.debug import DebugInfo, Extent, Origin
+from gen9.binary.debug import DebugInfo, Origin
 from gen9.binary.model import Binary, Producer, malformed
 from gen9.binary.source import source_of, with_source
-from ir.declarations import Member
+from ir.declarations import Extent, Member
 
 SUFFIX = ".g9bin"
 MAGIC = b"\x89G9BIN\r\n"
@@ -51,8 +51,8 @@ FIELDS: dict[type, str] = {
     Member: "path type offset shape strides",
     ir.Location: "file line column byte_offset",
 }
-# What version 2 adds, besides `producer`. Each is written only if it is set, and a file with none
-# is of version 1.
+# What version 2 adds, besides `producer` and `debug.private_arrays`. Each is written only if it is
+# set, and a file with none is of version 1.
 ADDED_FIELDS: dict[type, str] = {
     BufferArgument: "layout describes pinned prints strings null",
     ValueArgument: "layout",
@@ -112,6 +112,8 @@ class _Encoder:
     def binary(self, binary: Binary) -> dict[str, Any]:
         entry = self._record(Binary, binary)
         entry["debug"] = self._debug(binary.debug) | {"lockstep": binary.lockstep}
+        if arrays := binary.debug.private_arrays:
+            entry["debug"]["private_arrays"], self.version = self.encode(arrays), VERSION
         if binary.producer != _implied_producer(binary.debug):
             entry["producer"], self.version = binary.producer, VERSION
         return entry
@@ -219,8 +221,7 @@ class _Decoder:
         return owner(**self._fields(owner, entry, FIELDS[owner], ADDED_FIELDS.get(owner, "")))
 
     def _fields(self, owner: type, entry: Any, required: str, optional: str) -> dict[str, Any]:
-        given = [name for name in optional.split() if isinstance(entry, dict) and name in entry]
-        fields = _object(entry, " ".join([required, *given]), owner.__name__)
+        fields = _object(entry, required, optional, owner.__name__)
         return {name: self._field(name, value) for name, value in fields.items()}
 
     def _field(self, name: str, value: Any) -> Any:
@@ -246,7 +247,7 @@ class _Decoder:
             case "device":
                 return self.record(ir.DeviceInfo, value)
             case "debug":
-                return self._debug(_object(value, _DEBUG_FIELDS, name))
+                return self._debug(_object(value, _DEBUG_FIELDS, "private_arrays", name))
         return value
 
     def _records(self, owner: type, entries: Any) -> list[Any]:
@@ -270,6 +271,7 @@ class _Decoder:
         return DebugInfo(
             lines=[_origin(line, places) for line in _list(entry["lines"], "lines")],
             shared_arrays=self._records(Extent, entry["shared_arrays"]),
+            private_arrays=self._records(Extent, entry.get("private_arrays", [])),
         )
 
 
@@ -282,7 +284,9 @@ def _origin(line: Any, places: list[ir.Location]) -> Origin:
     raise ValueError("a line must be an offset, a location's number and a block")
 
 
-def _object(entry: Any, fields: str, what: str) -> dict[str, Any]:
+def _object(entry: Any, required: str, optional: str, what: str) -> dict[str, Any]:
+    given = [name for name in optional.split() if isinstance(entry, dict) and name in entry]
+    fields = " ".join([required, *given])
     if not isinstance(entry, dict) or entry.keys() != set(fields.split()):
         raise ValueError(f"{what} must have the fields {', '.join(fields.split())}")
     return entry

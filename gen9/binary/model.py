@@ -82,7 +82,7 @@ class Binary:
 
     @property
     def spills(self) -> int:
-        """How many registers' worth of scratch memory its scratch block messages write."""
+        """How many registers' worth of scratch memory its spills write."""
         return self._statistics().spills
 
     def _statistics(self) -> Statistics:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import ir
@@ -19,13 +19,15 @@ from gen9.machine.instruction import (
     Source,
     is_direct_grf,
 )
-from gen9.machine.messages import Kind, Lengths, lengths, message_of
+from gen9.machine.messages import Kind, Lengths, Message, lengths, message_of
+from gen9.machine.messages.message import STATELESS_SURFACES
 from gen9.machine.opcodes import FORMS, Form
 from ir.operands import PACKED
 
 _WHOLE_FILE = (1 << GRF_COUNT * GRF_BYTES) - 1
 _BASE_BYTE = 20  # dword 5 of a header is the base of scratch memory
 _BASE_ALIGNMENT = 1024
+_OFFSET_BYTE, _OWORD_BYTES = 8, 16  # dword 2 of a block's header is its offset, in OWords
 _FIRST_REGISTERS = Lengths(payload=1, second_payload=1, response=1)  # if a0 has the descriptor
 
 
@@ -40,7 +42,8 @@ def measure(code: bytes, payload: tuple[PayloadField, ...], width: int) -> Stati
     instructions = decode(code)
     named = union(bytes_written(each) | bytes_read(each) for each in set(instructions))
     used = registers_in(named | bytes_at_start(payload, width))
-    return Statistics(len(instructions), len(used), len(set(_spill_slots(instructions))))
+    spilled = {slot for each in spill_messages(code).values() if each.writes for slot in each.slots}
+    return Statistics(len(instructions), len(used), len(spilled))
 
 
 def _registers(start: int, size: int) -> range:
@@ -121,24 +124,57 @@ def bytes_read(instruction: Instruction) -> int:
     return union(_touched(source, plain) for source in plain.sources)
 
 
-def _spill_slots(instructions: Sequence[Instruction]) -> Iterator[int]:
-    """Yields each register-sized slot of scratch memory that a scratch block message writes.
+class SpillMessage(NamedTuple):
+    """A spill or a fill, with the register-sized slots of scratch memory that it moves."""
 
-    A descriptor's offset stops at 128 KiB, so code moves the header's base to reach further.
+    writes: bool
+    slots: range
+
+
+@functools.lru_cache(maxsize=64)
+def spill_messages(code: bytes) -> Mapping[int, SpillMessage]:
+    """The spills and fills of some code, by byte offset.
+
+    Ours and IGC's are scratch block messages. Their offset stops at 128 KiB, so code moves the
+    header's base to reach further. Mesa's are stateless blocks with a constant in the header.
     """
     moved: dict[int, int] = {}  # by register, what has been added to the base in it
-    for instruction in instructions:
+    constants: dict[int, int] = {}  # by register, the offset that was last put in it
+    found, at = {}, 0
+    for instruction in decode(code):
         if instruction.send is None:
             _follow_bases(instruction, moved)
-            continue
-        message = message_of(instruction)
-        if message and message.kind is Kind.scratch and message.writes:
+        elif (message := message_of(instruction)) and message.is_block:
             for header in _span(instruction.sources[0], 1):
-                start = moved.get(header, 0) & -_BASE_ALIGNMENT
-                first = (start + message.offset) // GRF_BYTES
-                yield from range(first, first + message.component_length)
-        for number in registers_in(bytes_written(instruction)) if moved else ():
-            moved.pop(number, None)
+                start = None
+                if message.kind is Kind.scratch:
+                    start = (moved.get(header, 0) & -_BASE_ALIGNMENT) + message.offset
+                elif header in constants and _is_stateless(message):
+                    start = constants[header] * _OWORD_BYTES
+                if start is not None:
+                    slots = range(start // GRF_BYTES, start // GRF_BYTES + message.component_length)
+                    found[at] = SpillMessage(message.writes, slots)
+        if instruction.send and moved:
+            for number in registers_in(bytes_written(instruction)):
+                moved.pop(number, None)
+        _follow_offsets(instruction, constants)
+        at += instruction.size
+    return found
+
+
+def _is_stateless(message: Message) -> bool:
+    return message.surface in STATELESS_SURFACES and message.aligned and not message.a64
+
+
+def _follow_offsets(instruction: Instruction, constants: dict[int, int]) -> None:
+    if constants:
+        written = bytes_written(instruction)
+        for number in [n for n in constants if written >> n * GRF_BYTES + _OFFSET_BYTE & 0xF]:
+            del constants[number]
+    if instruction.opcode == "mov" and instruction.exec_size == 1 and not instruction.predicate:
+        start, source = _start(instruction.destination), instruction.sources[0]
+        if start is not None and start % GRF_BYTES == _OFFSET_BYTE and isinstance(source, ir.Imm):
+            constants[start // GRF_BYTES] = source.bits
 
 
 def _follow_bases(instruction: Instruction, moved: dict[int, int]) -> None:

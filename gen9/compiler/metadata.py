@@ -17,11 +17,11 @@ from gen9.binary.arguments import (
     SamplerArgument,
     ValueArgument,
 )
-from gen9.binary.debug import DebugInfo, Extent, Origin
+from gen9.binary.debug import DebugInfo, Origin
 from gen9.binary.model import Binary
 from gen9.machine.instruction import GRF_BYTES
 from gen9.profiles import HARDWARE
-from ir.declarations import Buffer, Image, Sampler, SharedArray, Uniform, surface_count
+from ir.declarations import Buffer, Extent, Image, Sampler, SharedArray, Uniform, surface_count
 from ir.images import Address, Dim, Filter
 from ir.message import Message
 from ir.program import array_offsets
@@ -76,6 +76,7 @@ def build_binary(
         debug=DebugInfo(
             lines=(Origin(*next(run)) for _, run in runs),
             shared_arrays=_extents(program.shared_arrays),
+            private_arrays=private[0].holds if private else (),
         ),
     )
 

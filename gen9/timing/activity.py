@@ -18,6 +18,7 @@ class Executed:
     cache_lines: int = 0  # distinct 64-byte lines, summed over messages
     bank_conflicts: int = 0  # cycles lost to them
     atomic_collisions: int = 0  # lanes whose address an earlier lane of the message also has
+    scratch_bytes: int = 0  # moved to or from scratch memory, for spills or private arrays
 
     def scaled(self, factor: float) -> Executed:
         return Executed(*(round(count * factor) for count in attrs.astuple(self)))

@@ -93,7 +93,7 @@ def _message_cost(instruction: Instruction, counts: Executed, miss_share: float)
         unit, latency = "shared memory", constants.SHARED_LATENCY
         requests = passes + counts.bank_conflicts / counts.issued
     else:
-        unit = "scratch" if message.kind is Kind.scratch else "data port"
+        unit = "scratch" if _is_scratch(message, counts) else "data port"
         latency = constants.L3_LATENCY * (1 - miss_share) + constants.DRAM_LATENCY * miss_share
         requests = max(passes, counts.cache_lines / counts.issued)
     units = {unit: requests * constants.LINE_CYCLES}
@@ -105,6 +105,10 @@ def _message_cost(instruction: Instruction, counts: Executed, miss_share: float)
 
 def _is_shared(message: Message) -> bool:
     return message.kind is not Kind.scratch and message.surface == SHARED_SURFACE
+
+
+def _is_scratch(message: Message, counts: Executed) -> bool:
+    return message.kind is Kind.scratch or counts.scratch_bytes > 0
 
 
 def _bytes_of(message: Message, lanes: float) -> float:
@@ -157,10 +161,11 @@ def find_misses(
     found = {
         at: Misses(again, again * asked[at], message.writes)
         for at, message in messages.items()
-        if message.kind is Kind.scratch
+        if _is_scratch(message, activity.instructions[at])
     }
+    to_buffers = {at: message for at, message in messages.items() if at not in found}
     for writes, distinct in ((False, activity.bytes_read), (True, activity.bytes_written)):
-        alike = [at for at, message in messages.items() if _moves(message, writes)]
+        alike = [at for at, message in to_buffers.items() if _moves(message, writes)]
         if total := sum(asked[at] for at in alike):
             missed = (first * distinct + again * max(total - distinct, 0)) / total
             for at in alike:
@@ -170,7 +175,7 @@ def find_misses(
 
 
 def _moves(message: Message, writes: bool) -> bool:
-    return message.kind is not Kind.scratch and (message.writes == writes or bool(message.atomic))
+    return message.writes == writes or bool(message.atomic)
 
 
 def _overflow(size: float, room: int) -> float:

@@ -26,7 +26,8 @@ class TimingError(ir.Error, ValueError):
 class Resources:
     """What a binary needs of a part, and how well its threads fill that part.
 
-    `peak_pressure` is the most GRFs that are live at once, first at byte `peak_offset`.
+    `peak_pressure` is the most GRFs that live values need at once, spilled or not, first at byte
+    `peak_offset`.
     `occupancy` is the share of the part's thread slots that are filled. `occupancy_limit` is
     "nothing", "workgroup size", "shared memory", "barriers" or "grid size".
     """

@@ -15,7 +15,7 @@ from gen9.profiles import HARDWARE
 from gen9.validation.programs import MAX_SCRATCH_BYTES
 from ir.addresses import NOWHERE
 from ir.analysis.bounds import Indices
-from ir.declarations import Buffer, PrivateArray, SharedArray, Uniform, surface_count
+from ir.declarations import Buffer, Extent, PrivateArray, SharedArray, Uniform, surface_count
 from ir.message import DWORD_BYTES, QWORD_BYTES
 from ir.opcodes import ATOMICS
 from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE
@@ -74,6 +74,7 @@ class SurfaceMap:
         self._bound = surface_count(program.buffers)
         self._surface_count = self._bound + self._is_full
         self._private_stand_in = self._stand_in_for_private(reached)
+        self._in_scratch: list[Extent] = []
         self._scratch_bytes = self._lay_out_scratch()
 
     def buffer(self, memory: ir.Symbol | ir.Surface) -> Buffer:
@@ -127,7 +128,7 @@ class SurfaceMap:
             "buffers": buffers[: self._bound] + stand_ins + buffers[self._bound :],
             "uniforms": tuple(self.uniforms.values()),
             "shared_arrays": self._shared,
-            "private_arrays": scratch,
+            "private_arrays": [attrs.evolve(a, holds=tuple(self._in_scratch)) for a in scratch],
             **place_images(self._program, self._surface_count),
         }
 
@@ -173,7 +174,9 @@ class SurfaceMap:
                 self._places[array.name] = Placement(
                     surface, array.size, end, False, lane_step, scale
                 )
-                end += padded * (self._channels if lane_step else 1)
+                size = padded * (self._channels if lane_step else 1)
+                self._in_scratch.append(Extent(array.name, array.type, end, size))
+                end += size
         return end
 
 
@@ -185,4 +188,5 @@ def scratch_array(program: ir.Program, size: int) -> tuple[PrivateArray, ...]:
             f"and spills, and a thread has {MAX_SCRATCH_BYTES}; use a narrower width or a buffer"
         )
     name = unused_name(attrs.evolve(program, private_arrays=()), _SCRATCH)
-    return (PrivateArray(name, ir.u8, size, per_thread=True),) if size else ()
+    holds = tuple(held for array in program.private_arrays for held in array.holds)
+    return (PrivateArray(name, ir.u8, size, per_thread=True, holds=holds),) if size else ()

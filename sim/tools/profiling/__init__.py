@@ -105,7 +105,8 @@ def measure(
         at: sum_counters([counts], launch.program.width) for at, counts in by_piece.items()
     }
     activity = _activity(launch, footprints[-1], by_piece, counting)
-    return Measurement(profile, activity, by_offset, footprints[0] if in_halves else None)
+    halfway = footprints[0] if in_halves else None
+    return Measurement(profile, activity, by_offset, halfway, counting.scratch_places())
 
 
 def _activity(
@@ -130,6 +131,7 @@ def _activity(
                 cache_lines=counts["cache_lines"],
                 bank_conflicts=counts["bank_conflicts"],
                 atomic_collisions=counts["atomic_collisions"],
+                scratch_bytes=sum(counts[f"{kind}_bytes"] for kind in ("spill", "fill", "private")),
             )
             for offset, counts in by_offset.items()
         },
@@ -170,6 +172,16 @@ class _CountingRun:
         for worker, _ in self._workers:
             total += worker.frame[self._words]
         return [list(row) for row in total.tolist()]
+
+    def scratch_places(self) -> dict[int, int]:
+        """For each instruction that reached a private array, a byte of it in scratch memory."""
+        return {
+            probe.pieces[0]: int(worker.frame[words[Own.PLACE]])
+            for probe, words in zip(self._plan.probes, self._words, strict=True)
+            if self._plan.reaches_private_array(probe)
+            for worker, _ in self._workers
+            if worker.frame[words[Own.BYTES]]
+        }
 
     def longest_thread(self) -> int:
         """The most instructions that one thread of a binary issued."""

@@ -26,6 +26,7 @@ class ProbeRole(enum.IntEnum):
     PRIVATE = 5
     SHARED = 6
     ADDRESSED = 7  # the argument is their addresses
+    SCRATCH = 8  # a thread's own memory
 
 
 class Own(enum.IntEnum):
@@ -43,17 +44,20 @@ class Own(enum.IntEnum):
     # By address, `MARKS` is a list with one such address for each range, and these two differ:
     DIRECTORY = 3
     WRITES = 4
+    PLACE = 4  # in scratch memory: an offset that the access reached
     # What a block counts:
     RUNS = 9
     LANES = 10
     SPLITS = 11
+    BYTES = 12  # what an access by offset moves
 
 
 class Count(enum.IntEnum):
     """What an access counts, in the same words as a block does."""
 
     LINES = Own.RUNS
-    CONFLICTS = Own.LANES
+    CONFLICTS = Own.LANES  # in shared memory
+    NONEMPTY = Own.LANES  # elsewhere: the messages in which it was the first to reach a line
     COLLISIONS = Own.SPLITS
 
 
@@ -65,7 +69,8 @@ class WorkerState(enum.IntEnum):
     DWORDS = 1
     DEEPEST = 2  # the most dwords in one bank
     CONFLICTS = 3
-    DEPTHS = 4
+    IS_NONEMPTY = 4
+    DEPTHS = 5
     SEEN = DEPTHS + BANKS  # a hash set: pairs of a message's serial and a key
     # The most instructions that an ended thread issued, then those of each running one.
     LONGEST = SEEN + (2 << SEEN_BITS)

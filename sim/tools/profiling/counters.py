@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
@@ -26,17 +27,19 @@ class Counters:
     divergent_branches: int = 0  # those whose lanes went both ways
     messages: int = 0  # to any memory
     global_messages: int = 0  # those to buffers and scratch memory
+    nonempty_messages: int = 0  # the global ones in which any lane reached memory
     cache_lines: int = 0  # the distinct 64-byte lines of each global message, summed
     bank_conflicts: int = 0  # the extra cycles of messages to shared memory
     atomic_collisions: int = 0  # lanes of an atomic message beyond the first at each address
     barriers: int = 0
     spill_bytes: int = 0
     fill_bytes: int = 0
+    private_bytes: int = 0  # read from private arrays, and written to them
 
     @property
     def lines_per_message(self) -> float:
-        """The mean over global messages, or 0 without any."""
-        return self.cache_lines / self.global_messages if self.global_messages else 0.0
+        """The mean over the global messages that reached memory, so 1 or more, or 0 with none."""
+        return self.cache_lines / self.nonempty_messages if self.nonempty_messages else 0.0
 
 
 @attrs.frozen(kw_only=True)
@@ -57,6 +60,8 @@ class Measurement(NamedTuple):
     activity: Activity | None
     by_offset: dict[int, Counters]  # of the machine instructions that were issued
     halfway: BufferFootprint | None = None  # beside the whole, it shows what workgroups share
+    # By the offset of a message to a private array, a byte of scratch memory that it reached.
+    scratch_places: Mapping[int, int] = MappingProxyType({})
 
 
 class BufferFootprint(NamedTuple):

@@ -269,22 +269,29 @@ def _count(frame: int, site: int, lanes: int) -> None:
     if role == ProbeRole.MESSAGE.value:
         _start_message(state)
         return
-    offsets = argument(frame, site, 0)
+    offsets, lines = argument(frame, site, 0), own[Count.LINES.value]
     if role == ProbeRole.ADDRESSED.value:
         _count_by_address(own, words_at(offsets), lanes)
-        return
-    lanes = _within(offsets, lanes, 0, own[Own.LIMIT.value])
-    if not lanes:
-        return
-    if role == ProbeRole.GLOBAL.value:
-        _count_lines(own, offsets, lanes)
-    elif role == ProbeRole.SHARED.value:
-        _count_conflicts(own, offsets, lanes)
     else:
-        width = words_at(frame)[Word.WIDTH.value]
-        _count_lines_by_lane(own, offsets, lanes, width, own[Own.SIZE.value])
-    if own[Own.IS_ATOMIC.value]:
-        _count_collisions(own, offsets, lanes)
+        lanes = _within(offsets, lanes, 0, own[Own.LIMIT.value])
+        if not lanes:
+            return
+        if role == ProbeRole.SHARED.value:
+            _count_conflicts(own, offsets, lanes)
+        elif role == ProbeRole.PRIVATE.value:
+            width = words_at(frame)[Word.WIDTH.value]
+            _count_lines_by_lane(own, offsets, lanes, width, own[Own.SIZE.value])
+        else:
+            _count_lines(own, offsets, lanes)
+        if role == ProbeRole.SCRATCH.value:
+            own[Own.PLACE.value] = dwords_at(offsets)[lowest_lane(lanes)]
+        own[Own.BYTES.value] += _count_lanes(lanes) * own[Own.SIZE.value]
+        if own[Own.IS_ATOMIC.value]:
+            _count_collisions(own, offsets, lanes)
+    if own[Count.LINES.value] > lines:
+        if own[Own.IS_WHOLE.value] or not state[WorkerState.IS_NONEMPTY.value]:
+            own[Count.NONEMPTY.value] += 1
+        state[WorkerState.IS_NONEMPTY.value] = 1
 
 
 def compiled() -> Any:

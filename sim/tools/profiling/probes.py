@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import ir
+from gen9.binary.statistics import spill_messages
 from gen9.machine.codec import decode
 from gen9.machine.instruction import GRF_BYTES, VectorImm
 from gen9.machine.instruction import Instruction as MachineInstruction
@@ -55,6 +56,7 @@ class ProbePlan:
         self._offsets = list(itertools.accumulate((i.size for i in code), initial=0))
         self._positions = {offset: position for position, offset in enumerate(self._offsets)}
         self._code: dict[int, MachineInstruction] = dict(zip(self._offsets, code, strict=False))
+        self._spills = spill_messages(bytes(launch.binary.code)) if launch.binary else {}
         self.probes: list[Probe] = []
         self.classes: dict[int, InstructionClass] = {}
         self.global_messages: set[int] = set()
@@ -63,6 +65,12 @@ class ProbePlan:
             start = self._hook(Probe(ProbeRole.THREAD), blocks[0].origin)
             blocks[0] = blocks[0]._replace(ops=(start, *blocks[0].ops))
         self.hooked = HookedKernel(kernel.with_blocks(blocks))
+
+    def reaches_private_array(self, probe: Probe) -> bool:
+        if probe.role not in (ProbeRole.PRIVATE, ProbeRole.SCRATCH):
+            return False
+        kind = self.classes[probe.pieces[0]]
+        return not (kind.spill_bytes or kind.fill_bytes)
 
     def _hook(self, probe: Probe, origin: int, *args: Value) -> Op:
         self.probes.append(probe)
@@ -82,7 +90,7 @@ class ProbePlan:
         pieces = self._pieces(block)
         for piece in pieces:
             self.classes[piece] = (
-                _classify_machine_code(self._code[piece])
+                _classify_machine_code(self._code[piece], piece in self._spills)
                 if self._is_lifted
                 else _classify_ir(self._kernel.origins[piece])
             )
@@ -128,6 +136,8 @@ class ProbePlan:
             return None
         if self._is_lifted and op.opcode is lir.ATOMIC_LOAD:
             return None  # half of an atomic that the IR lacks; the other half counts
+        if space.kind is SpaceKind.REGISTERS:
+            return ProbeRole.SCRATCH
         return _ROLES.get(space.kind, ProbeRole.GLOBAL)
 
 
@@ -182,12 +192,12 @@ def _classify_ir(piece: ir.Instruction | Terminator) -> InstructionClass:
     return _arithmetic(getattr(operand, "type", None) for operand in operands)
 
 
-def _classify_machine_code(instruction: MachineInstruction) -> InstructionClass:
+def _classify_machine_code(instruction: MachineInstruction, is_spill: bool) -> InstructionClass:
     opcode, form = instruction.opcode, FORMS[instruction.opcode]
     if instruction.send:
         message = message_of(instruction)
         assert message is not None  # or it would not have lifted
-        if message.kind is Kind.scratch:
+        if is_spill:
             return _transfer(message.size, message.writes)
         if message.accesses_memory:
             return InstructionClass("memory")

@@ -27,7 +27,12 @@ def counts_by_piece(plan: ProbePlan, totals: Sequence[Sequence[int]]) -> dict[in
         if probe.access:
             counts = by_piece[probe.pieces[0]]
             counts["cache_lines"] += words[Count.LINES]
-            counts["bank_conflicts"] += words[Count.CONFLICTS]
+            if probe.role is ProbeRole.SHARED:
+                counts["bank_conflicts"] += words[Count.CONFLICTS]
+            else:
+                counts["nonempty_messages"] += words[Count.NONEMPTY]
+            if plan.reaches_private_array(probe):
+                counts["private_bytes"] += words[Own.BYTES]
             counts["atomic_collisions"] += words[Count.COLLISIONS]
             continue
         for piece in probe.pieces:

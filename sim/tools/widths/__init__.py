@@ -64,6 +64,7 @@ def compare_widths(
     `sim.run`. A width whose run fails, while another's does not, gives a `RuntimeWarning`.
     """
     # These are imported here so that `import sim` does not pay for the timing model.
+    from sim.tools.widths.scratch import advise
     from sim.tools.widths.verdict import WidthRun, choose_width
 
     chosen = sorted(set(parse_widths(widths)))
@@ -114,6 +115,7 @@ def compare_widths(
         best=best.width,
         tied=tied,
         verdict=verdict,
+        advice=tuple(advise(runs, best)),
         differences=outputs.differences,
         sources=_read_sources(run.row.binary for run in runs),
     )
@@ -149,6 +151,7 @@ def _measure_width(
     """Runs a binary under the counters, and estimates its cycles."""
     from gen9 import timing
     from sim.tools.profiling import measure
+    from sim.tools.widths.scratch import split_private_traffic
 
     total = sample.workgroups if sample else launch.group_count
 
@@ -157,7 +160,7 @@ def _measure_width(
             listener(binary.width, done, total)
 
     tell(0)
-    profile, activity, by_offset, half = measure(
+    profile, activity, by_offset, half, places = measure(
         launch, sample.groups() if sample else None, tell if listener else None, in_halves=True
     )
     assert activity is not None and half is not None  # of a binary
@@ -170,7 +173,9 @@ def _measure_width(
     size, device = activity.workgroup_size, binary.device
     resources = timing.resources(binary, size, activity.shared_bytes, device, activity.workgroups)
     estimate = timing.estimate(binary, activity, device, megahertz)
-    return MeasuredRow(binary.width, binary, profile, resources, estimate, by_offset), activity
+    arrays = split_private_traffic(binary, by_offset, places)
+    row = MeasuredRow(binary.width, binary, profile, resources, estimate, by_offset, arrays)
+    return row, activity
 
 
 # Takes the width, the workgroups that are done at that width, and the number that will run.

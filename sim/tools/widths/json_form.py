@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-
 import ir
 from gen9.machine.text import listing
 from sim.tools.profiling.counters import Counters
 from sim.tools.widths import schema
-from sim.tools.widths.results import MeasuredRow, WidthDifference, WidthRow, as_measured, line_of
+from sim.tools.widths.results import MeasuredRow, WidthDifference, WidthRow, as_measured
 
 
 def difference_as_json(found: WidthDifference) -> schema.DifferenceJson:
@@ -33,6 +31,7 @@ def row_as_json(given: WidthRow) -> schema.RowJson:
             "lines": [],
             "blocks": {},
             "assembly": [],
+            "private_arrays": [],
         }
     resources, estimate = row.resources, row.estimate
     return {
@@ -45,6 +44,7 @@ def row_as_json(given: WidthRow) -> schema.RowJson:
             "peak_offset": resources.peak_offset,
             "peak_location": _place(resources.peak_location),
             "spills": resources.spills,
+            "scratch_bytes": row.binary.scratch_bytes,
             "threads_per_workgroup": resources.threads_per_workgroup,
             "occupancy": resources.occupancy,
             "occupancy_limit": resources.occupancy_limit,
@@ -60,6 +60,16 @@ def row_as_json(given: WidthRow) -> schema.RowJson:
         "lines": _lines(row),
         "blocks": {name: _counters(counted) for name, counted in row.profile.by_block.items()},
         "assembly": _assembly(row),
+        "private_arrays": [
+            {
+                "name": array.name,
+                "scratch_bytes": array.scratch_bytes,
+                "bytes": array.bytes,
+                "offset": array.offset,
+                "location": _place(array.location),
+            }
+            for array in row.private_arrays
+        ],
     }
 
 
@@ -72,6 +82,7 @@ def _counters(counted: Counters) -> schema.CountersJson:
         "divergent_branches": counted.divergent_branches,
         "messages": counted.messages,
         "global_messages": counted.global_messages,
+        "nonempty_messages": counted.nonempty_messages,
         "cache_lines": counted.cache_lines,
         "lines_per_message": counted.lines_per_message,
         "bank_conflicts": counted.bank_conflicts,
@@ -79,6 +90,7 @@ def _counters(counted: Counters) -> schema.CountersJson:
         "barriers": counted.barriers,
         "spill_bytes": counted.spill_bytes,
         "fill_bytes": counted.fill_bytes,
+        "private_bytes": counted.private_bytes,
     }
 
 
@@ -87,15 +99,13 @@ def _place(location: ir.Location | None) -> schema.PlaceJson | None:
 
 
 def _lines(row: MeasuredRow) -> list[schema.LineJson]:
-    cycles: dict[ir.Location | None, float] = defaultdict(float)
-    for offset, share in row.estimate.cycles_by_offset.items():
-        cycles[row.line_at(offset)] += share
+    cycles = row.cycles_by_line()
     lines: list[schema.LineJson] = [
         {
             "file": place.file,
             "line": place.line,
             "counters": _counters(counted),
-            "estimated_cycles": cycles[line_of(place)],
+            "estimated_cycles": cycles.get(place, 0.0),
         }
         for place, counted in row.profile.by_line.items()
         if place.line

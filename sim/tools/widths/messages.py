@@ -1,4 +1,4 @@
-"""Phrases that the table and the verdict share."""
+"""Phrases that the table, the verdict and the page share."""
 
 from __future__ import annotations
 
@@ -13,9 +13,18 @@ def format_count(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'s' * (round(count) != 1)}"
 
 
-def format_widths(widths: Iterable[int]) -> str:
-    *others, last = (f"SIMD{width}" for width in widths)
+def format_list(words: Iterable[str]) -> str:
+    *others, last = words
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def format_widths(widths: Iterable[int]) -> str:
+    return format_list(f"SIMD{width}" for width in widths)
+
+
+def format_lines_per_message(mean: float) -> str:
+    """Spells the mean, which is 0 only if there is no message to take it over."""
+    return f"{mean:.1f}" if mean else "-"
 
 
 def short_place(binary: gen9.Binary, location: ir.Location | None, offset: int) -> str:

@@ -24,7 +24,7 @@ class WidthReport:
 
     `best` has the lowest estimate. `tied` has the widths within the model's margin of it, and so
     always `best` itself. `differences` has one entry for each buffer that depends on the width.
-    `sample` is None if the whole grid ran.
+    `advice` explains each use of scratch memory. `sample` is None if the whole grid ran.
     """
 
     kernel: str
@@ -36,6 +36,7 @@ class WidthReport:
     best: int
     tied: tuple[int, ...]
     verdict: str
+    advice: tuple[str, ...] = ()
     differences: tuple[WidthDifference, ...]
     sources: Mapping[str, list[str]] = attrs.field(repr=False)
 
@@ -58,7 +59,7 @@ class WidthReport:
             heading.append(f"Counts are scaled up from {self.sample}.")
         notes = [f"SIMD{row.width} is illegal: {row.reason}" for row in self.rows if row.reason]
         notes += [f"Warning: {difference}." for difference in self.differences]
-        return format_table(heading, self.rows, self.tied, [*notes, self.verdict])
+        return format_table(heading, self.rows, self.tied, [*notes, *self.advice, self.verdict])
 
     def to_json(self) -> ReportJson:
         """The whole report as a dict for `json.dumps`, with source text and assembly."""
@@ -78,6 +79,7 @@ class WidthReport:
             "tied": list(self.tied),
             "margin": MARGIN,
             "verdict": self.verdict,
+            "advice": list(self.advice),
             "differences": [difference_as_json(found) for found in self.differences],
             "rows": [row_as_json(row) for row in self.rows],
             "sources": {file: list(lines) for file, lines in self.sources.items()},

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,6 +20,21 @@ if TYPE_CHECKING:
 
 
 @attrs.frozen(kw_only=True)
+class PrivateTraffic:
+    """The `bytes` that a run moved to and from one private array in scratch memory.
+
+    Most were at `location`, whose busiest message is at byte `offset`. `scratch_bytes` is the
+    array's room in each thread. It and `name` are None if the binary does not name its arrays.
+    """
+
+    name: str | None
+    scratch_bytes: int | None
+    bytes: int
+    offset: int
+    location: ir.Location | None
+
+
+@attrs.frozen(kw_only=True)
 class WidthRow:
     """A kernel at one width. An illegal width has a `reason`, and None for every figure.
 
@@ -32,6 +48,7 @@ class WidthRow:
     resources: Resources | None = None
     estimate: Estimate | None = None
     by_offset: Mapping[int, Counters] = attrs.field(factory=dict, repr=False)
+    private_arrays: tuple[PrivateTraffic, ...] = ()
 
     @property
     def lane_utilization(self) -> float | None:
@@ -58,18 +75,42 @@ class MeasuredRow(NamedTuple):
     resources: Resources
     estimate: Estimate
     by_offset: Mapping[int, Counters]
+    private_arrays: tuple[PrivateTraffic, ...]
 
     def line_at(self, offset: int) -> ir.Location | None:
         return line_of(self.binary.debug.location(offset))
+
+    def cycles_by_line(self) -> dict[ir.Location, float]:
+        """Each source line's part of the estimate, which is its heat."""
+        cycles: dict[ir.Location, float] = defaultdict(float)
+        for offset, share in self.estimate.cycles_by_offset.items():
+            if line := self.line_at(offset):
+                cycles[line] += share
+        return cycles
 
 
 def as_measured(row: WidthRow) -> MeasuredRow | None:
     """Gives a row as a `MeasuredRow`, or None if its width is illegal."""
     if row.binary and row.profile and row.resources and row.estimate:
         return MeasuredRow(
-            row.width, row.binary, row.profile, row.resources, row.estimate, row.by_offset
+            row.width,
+            row.binary,
+            row.profile,
+            row.resources,
+            row.estimate,
+            row.by_offset,
+            row.private_arrays,
         )
     return None
+
+
+def heaviest(binary: gen9.Binary, weights: Mapping[int, float]) -> int:
+    """The offset of the heaviest instruction of the heaviest line, given each one's weight."""
+    lines: dict[object, list[int]] = defaultdict(list)
+    for at in weights:
+        lines[line_of(binary.debug.location(at)) or at].append(at)
+    offsets = max(lines.values(), key=lambda offsets: sum(weights[at] for at in offsets))
+    return max(offsets, key=weights.__getitem__)
 
 
 def line_of(location: ir.Location | None) -> ir.Location | None:

@@ -1,11 +1,12 @@
 """The shape of a report as JSON. It holds all that the HTML page shows.
 
-Fields may be added within a version. A share goes from 0 to 1.
+Fields may be added within a version; those that an older report may lack are `NotRequired`.
+A share goes from 0 to 1.
 """
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 FORMAT = "gen9sim-widths"
 VERSION = 1
@@ -19,6 +20,7 @@ class CountersJson(TypedDict):
     divergent_branches: int
     messages: int
     global_messages: int
+    nonempty_messages: NotRequired[int]
     cache_lines: int
     lines_per_message: float
     bank_conflicts: int
@@ -26,6 +28,7 @@ class CountersJson(TypedDict):
     barriers: int
     spill_bytes: int
     fill_bytes: int
+    private_bytes: NotRequired[int]
 
 
 class PlaceJson(TypedDict):
@@ -50,10 +53,11 @@ class InstructionJson(TypedDict):
 
 class ResourcesJson(TypedDict):
     grf_count: int
-    peak_pressure: int  # GRFs
+    peak_pressure: int  # GRFs, before spilling
     peak_offset: int | None
     peak_location: PlaceJson | None
     spills: int
+    scratch_bytes: NotRequired[int]  # for each thread
     threads_per_workgroup: int
     occupancy: float
     occupancy_limit: str
@@ -68,6 +72,14 @@ class EstimateJson(TypedDict):
     bounds: dict[str, float]  # the cycles that each part of the machine would need alone
 
 
+class PrivateArrayJson(TypedDict):
+    name: str | None  # None if the binary does not name its arrays
+    scratch_bytes: int | None  # for each thread
+    bytes: int  # moved, most of them at `location`
+    offset: int
+    location: PlaceJson | None
+
+
 class RowJson(TypedDict):
     """An illegal width has a `reason`, None for its figures, and empty lists."""
 
@@ -79,6 +91,7 @@ class RowJson(TypedDict):
     lines: list[LineJson]  # those that ran, by file and line
     blocks: dict[str, CountersJson]
     assembly: list[InstructionJson]  # every instruction, in order
+    private_arrays: NotRequired[list[PrivateArrayJson]]  # in scratch memory, the busiest first
 
 
 class SampleJson(TypedDict):
@@ -107,6 +120,7 @@ class ReportJson(TypedDict):
     tied: list[int]  # the widths within `margin` of the best, the best among them
     margin: float
     verdict: str
+    advice: NotRequired[list[str]]
     differences: list[DifferenceJson]  # one for each buffer whose contents depend on the width
     rows: list[RowJson]  # by rising width
     sources: dict[str, list[str]]  # a file's lines without their ends; line 1 comes first

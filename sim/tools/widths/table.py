@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from sim.tools.widths.messages import short_place
+from sim.tools.widths.messages import format_lines_per_message, short_place
 from sim.tools.widths.results import MeasuredRow, WidthRow, as_measured
 
 _COLUMNS = 80
@@ -28,14 +28,16 @@ _FIGURES: dict[str, Callable[[MeasuredRow], str]] = {
     "lane utilization": lambda row: f"{row.profile.lane_utilization:.1%}",
     "divergent branches": lambda row: f"{row.profile.divergent_branches:,}",
     "messages": lambda row: f"{row.profile.messages:,}",
-    "lines per message": lambda row: f"{row.profile.lines_per_message:.1f}",
+    "lines per message": lambda row: format_lines_per_message(row.profile.lines_per_message),
     "bank conflicts": lambda row: f"{row.profile.bank_conflicts:,}",
     "barriers": lambda row: f"{row.profile.barriers:,}",
     "spill and fill bytes": lambda row: f"{row.profile.spill_bytes + row.profile.fill_bytes:,}",
+    "private array bytes": lambda row: f"{row.profile.private_bytes:,}",
     "GRFs": lambda row: str(row.resources.grf_count),
     "peak pressure": lambda row: str(row.resources.peak_pressure),
     "  at": lambda row: _peak(row),
     "spills": lambda row: str(row.resources.spills),
+    "scratch bytes a thread": lambda row: f"{row.binary.scratch_bytes:,}",
     "threads per workgroup": lambda row: str(row.resources.threads_per_workgroup),
     "occupancy": lambda row: f"{row.resources.occupancy:.0%}",
     "  limited by": lambda row: row.resources.occupancy_limit,

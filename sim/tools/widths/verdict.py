@@ -6,6 +6,7 @@ cause if much of the gap goes with it. If none is, the bound that grew most name
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -17,13 +18,18 @@ from gen9.machine.text import listing
 from gen9.timing import MARGIN, Activity, Executed
 from gen9.timing.constants import OVERLAP
 from gen9.timing.model import RESOURCES
+from gen9.timing.occupancy import residency
 from sim.tools.profiling.counters import Counters
-from sim.tools.widths.messages import format_count, format_widths, short_place
-from sim.tools.widths.results import MeasuredRow
+from sim.tools.widths.messages import format_count, format_list, format_widths, short_place
+from sim.tools.widths.page.markup import percent
+from sim.tools.widths.results import MeasuredRow, heaviest
 from sim.tools.widths.sampling import Sample
+from sim.tools.widths.scratch import name_arrays
 
 _CONVINCING = 0.5  # the share of the gap that a suspect must explain
 _CROWD = 1024  # times the workgroups: enough to fill any part
+_FEW_WAVES = 4  # of workgroups; with more, a last one that is part empty matters little
+_COSTLY = 0.2  # the share of the best width's time at which its scratch traffic is named
 _SCATTERED = 2  # lines a message; neighbouring addresses may straddle two now and then
 _ADDS_TO = {name: row[0] for row in RESOURCES for name in row}
 _BOUNDS = {
@@ -33,7 +39,6 @@ _BOUNDS = {
     "branches": "the branch unit",
     "data port": "the data port's cache lines",
     "sampler": "the sampler",
-    "scratch": "spill traffic",
     "DRAM": "DRAM bandwidth",
     "dispatch": "thread dispatch",
 }
@@ -64,6 +69,33 @@ class WidthRun:
         lanes = self.row.resources.threads_per_workgroup * self.width
         return math.prod(self.activity.workgroup_size) / lanes
 
+    @property
+    def waves(self) -> float:
+        """How many times over its workgroups fill the part."""
+        binary, activity = self.row.binary, self.activity
+        fit = residency(binary, activity.workgroup_size, activity.shared_bytes, binary.device)
+        return activity.workgroups / fit.workgroups
+
+    @functools.cached_property
+    def cycles_without_spills(self) -> float:
+        return self._cycles_without(_spilled)
+
+    @functools.cached_property
+    def cycles_without_private_arrays(self) -> float:
+        return self._cycles_without(_private)
+
+    @functools.cached_property
+    def cycles_in_a_large_grid(self) -> float:
+        """The cycles of a far larger grid on the same data, so that DRAM hides no other change."""
+        read, written = self.activity.bytes_read, self.activity.bytes_written
+        crowd = self.activity.scaled(_CROWD)
+        return self.cycles_of(attrs.evolve(crowd, bytes_read=read, bytes_written=written))
+
+    def _cycles_without(self, traffic: Callable[[Counters], int]) -> float:
+        if not traffic(self.row.profile):
+            return self.cycles
+        return self.cycles_if(lambda executed, c: Executed(0, 0) if traffic(c) else executed)
+
     def cycles_of(self, activity: Activity) -> float:
         binary = self.row.binary
         return timing.estimate(binary, activity, binary.device, self.row.estimate.megahertz).cycles
@@ -80,17 +112,23 @@ class WidthRun:
     def worst(self, weight: Callable[[Counters], float]) -> int:
         """The offset of the heaviest instruction of the heaviest line."""
         weights = {at: weight(counters) for at, counters in self.row.by_offset.items()}
-        lines: dict[object, list[int]] = {}
-        for at in weights:
-            lines.setdefault(self.row.line_at(at) or at, []).append(at)
-        heaviest = max(lines.values(), key=lambda offsets: sum(weights[at] for at in offsets))
-        return max(heaviest, key=weights.__getitem__)
+        return heaviest(self.row.binary, weights)
 
     def place(self, offset: int) -> str:
         return short_place(self.row.binary, self.row.line_at(offset), offset)
 
     def place_of_most(self, weight: Callable[[Counters], float]) -> str:
         return self.place(self.worst(weight))
+
+    def describe_hottest(self) -> str:
+        """Names the line that the heat map shows hottest, or with no lines the instruction."""
+        if lines := self.row.cycles_by_line():
+            line = max(lines, key=lines.__getitem__)
+            where, cycles = short_place(self.row.binary, line, 0), lines[line]
+        else:
+            offset, cycles = max(self.row.estimate.cycles_by_offset.items(), key=lambda at: at[1])
+            where = self.place(offset)
+        return f"{where} is its hottest, with {percent(cycles / self.cycles)} of the time"
 
 
 class Verdict(NamedTuple):
@@ -125,6 +163,7 @@ def choose_width(
         text = f"{format_widths(widths)} tie, with estimates within {MARGIN:.0%}: {_bound_by(tied)}"
         if slower:
             text += f"; SIMD{slower[0].width} loses because it {_why_slower(slower[0], best).words}"
+    text += _blame_grid(runs, best, widths) + _blame_scratch(best)
     if len({math.prod(run.activity.workgroup_size) for run in runs}) > 1:
         text += "; but the workgroup sizes differ, so the widths may not do the same work"
     if failed:
@@ -134,14 +173,51 @@ def choose_width(
     return Verdict(best, widths, f"{text}.")
 
 
+def _blame_grid(runs: Sequence[WidthRun], best: WidthRun, tied: tuple[int, ...]) -> str:
+    """A clause that names the grid, if a large one would not give this verdict."""
+    if len(runs) == 1 or min(run.waves for run in runs) >= _FEW_WAVES:
+        return ""
+    if best.row.estimate.bound == "DRAM":  # which more workgroups would not relieve
+        return ""
+    least = min(run.cycles_in_a_large_grid for run in runs) * (1 + MARGIN)
+    leaders = [run.width for run in runs if run.cycles_in_a_large_grid <= least]
+    unfilled = [run.width for run in runs if run.waves < 1]
+    if best.width in leaders and (set(leaders) <= set(tied) or not unfilled):
+        return ""
+    fill = "fill the GPU" if unfilled else "keep the GPU full to the end"
+    if 0 < len(unfilled) < len(runs):
+        fill += f" at {format_widths(unfilled)}"
+    groups = format_count(best.activity.workgroups, "workgroup")
+    return (
+        f"; the grid decides this, as {groups} cannot {fill}, and with many more "
+        f"{format_widths(leaders)} would {'win' if len(leaders) == 1 else 'tie'}"
+    )
+
+
+def _has_small_grid(run: WidthRun) -> bool:
+    return run.row.resources.occupancy_limit == "grid size"
+
+
+def _blame_scratch(best: WidthRun) -> str:
+    """A clause for the scratch traffic that even the best width has, if that costs it much."""
+    least, owners = min(
+        (best.cycles_without_spills, "spills"),
+        (
+            best.cycles_without_private_arrays,
+            f"{name_arrays(best.row.private_arrays)} in scratch memory",
+        ),
+    )
+    is_costly = least < best.cycles * (1 - _COSTLY)
+    return f"; SIMD{best.width} still loses much time to {owners}" if is_costly else ""
+
+
 def _bound_by(tied: Sequence[WidthRun]) -> str:
     bounds = [_describe_bound(run) for run in tied]
     if len({words.partition(" at ")[0] for words in bounds}) == 1:
         return f"{('it is', 'both are', 'all are')[len(tied) - 1]} bound by {bounds[-1]}"
-    *others, last = (
+    return format_list(
         f"SIMD{run.width} is bound by {bound}" for run, bound in zip(tied, bounds, strict=True)
     )
-    return f"{', '.join(others)} and {last}"
 
 
 def _causes(slower: Sequence[WidthRun], best: WidthRun) -> str:
@@ -175,13 +251,15 @@ def _describe_bound(run: WidthRun) -> str:
     if bound == "shared memory" and profile.bank_conflicts >= profile.messages / 2:
         return f"shared-memory bank conflicts at {run.place_of_most(lambda c: c.bank_conflicts)}"
     if bound == "data port":
-        return f"{_BOUNDS[bound]}, most at {run.place_of_most(lambda c: c.cache_lines)}"
-    if bound == "latency" and run.row.resources.occupancy_limit == "grid size":
+        return f"{_BOUNDS[bound]}, most at {run.place_of_most(_port_lines)}"
+    if bound == "scratch":
+        return f"{_scratch_in_words(run)}, most at {run.place_of_most(_scratch_lines)}"
+    if bound == "latency" and _has_small_grid(run):
         return "latency, in a grid too small to fill the GPU"
     if bound == "latency" and _waits_for_shared_memory(run):
         return "latency, since shared memory limits occupancy"
     if bound == "DRAM" and _scratch_overflows(run):
-        return f"DRAM bandwidth, since {_scratch_in_words(run)}"
+        return f"DRAM bandwidth, since {_scratch_in_words(run)} overflows L3"
     return _BOUNDS.get(bound, bound)
 
 
@@ -200,8 +278,9 @@ def _scratch_overflows(run: WidthRun) -> bool:
 
 
 def _scratch_in_words(run: WidthRun) -> str:
-    owners = "spills and any private arrays" if run.row.resources.spills else "private arrays"
-    return f"the scratch traffic of {owners} overflows L3"
+    arrays = run.row.private_arrays
+    owners = ["spills"] * bool(_spilled(run.row.profile)) + [name_arrays(arrays)] * bool(arrays)
+    return f"the scratch traffic of {format_list(owners)}" if owners else "scratch memory"
 
 
 def _suspects(
@@ -212,22 +291,47 @@ def _suspects(
     Of two that explain as much, the first is blamed.
     """
     mine, theirs = slow.row.profile, best.row.profile
+    if slow.threads < best.threads and _has_small_grid(slow):
+        yield lambda run: run.cycles_in_a_large_grid, _few_threads(slow, best)
     if _spilled(mine) > _spilled(theirs):
-        yield lambda run: run.cycles_if(_without_spills), _spills(slow, best)
+        yield lambda run: run.cycles_without_spills, _spills(slow, best)
+    if mine.private_bytes:
+        yield lambda run: run.cycles_without_private_arrays, _private_arrays(slow, best)
     if mine.bank_conflicts > theirs.bank_conflicts:
         yield lambda run: run.cycles_if(_without_conflicts), _bank_conflicts(slow, best)
     if mine.lane_utilization < 0.97 * theirs.lane_utilization:
         yield _with_full_lanes, _idle_lanes(slow, best)
-    if slow.threads < best.threads and slow.row.resources.occupancy_limit == "grid size":
-        yield _in_a_large_grid, _few_threads(slow, best)
 
 
 def _spilled(counters: Counters) -> int:
     return counters.spill_bytes + counters.fill_bytes
 
 
-def _without_spills(executed: Executed, counters: Counters) -> Executed:
-    return Executed(0, 0) if _spilled(counters) else executed
+def _private(counters: Counters) -> int:
+    return counters.private_bytes
+
+
+def _scratch_lines(counters: Counters) -> int:
+    return counters.cache_lines if _spilled(counters) or _private(counters) else 0
+
+
+def _port_lines(counters: Counters) -> int:
+    return counters.cache_lines - _scratch_lines(counters)
+
+
+def _port_messages(counters: Counters) -> int:
+    return 0 if _scratch_lines(counters) else counters.global_messages
+
+
+# By bound, the accesses that it stands for, and the count of their messages.
+_MESSAGES: dict[str, tuple[str, Callable[[Counters], int]]] = {
+    "data port": ("memory", _port_messages),
+    "shared memory": ("shared-memory", lambda c: c.messages - c.global_messages),
+}
+
+
+def _total(run: WidthRun, count: Callable[[Counters], int]) -> int:
+    return sum(map(count, run.row.by_offset.values()))
 
 
 def _without_conflicts(executed: Executed, _: Counters) -> Executed:
@@ -240,18 +344,6 @@ def _with_full_lanes(run: WidthRun) -> float:
         return attrs.evolve(executed, issued=issued)
 
     return run.cycles_if(packed)
-
-
-def _in_a_large_grid(run: WidthRun) -> float:
-    """The cycles of a far larger grid on the same data, so that DRAM hides no other change."""
-    activity = run.activity
-    return run.cycles_of(
-        attrs.evolve(
-            activity.scaled(_CROWD),
-            bytes_read=activity.bytes_read,
-            bytes_written=activity.bytes_written,
-        )
-    )
 
 
 def _spills(slow: WidthRun, best: WidthRun) -> Cause:
@@ -270,6 +362,16 @@ def _spills(slow: WidthRun, best: WidthRun) -> Cause:
     against = f" (SIMD{best.width} spills {others:,})" if others else ""
     spilled = format_count(slow.row.resources.spills, "register")
     return Cause("spills", f"spills {spilled}{where}{against}")
+
+
+def _private_arrays(slow: WidthRun, best: WidthRun) -> Cause:
+    arrays = slow.row.private_arrays
+    against = "" if best.row.private_arrays else f" (SIMD{best.width} needs none)"
+    return Cause(
+        "private arrays",
+        f"loses more time to {name_arrays(arrays)} in scratch memory{against}, "
+        f"most at {slow.place(arrays[0].offset)}",
+    )
 
 
 def _bank_conflicts(slow: WidthRun, best: WidthRun) -> Cause:
@@ -319,10 +421,10 @@ def _grown_most(slow: WidthRun, best: WidthRun) -> str:
 
 def _by_bounds(slow: WidthRun, best: WidthRun) -> Cause:
     bound, mine, theirs = _grown_most(slow, best), slow.row.profile, best.row.profile
-    if bound == "scratch" and _spilled(mine):
-        return _spills(slow, best)
+    if bound == "scratch":
+        return (_spills if _spilled(mine) > mine.private_bytes else _private_arrays)(slow, best)
     if bound == "DRAM" and _scratch_overflows(slow):
-        return Cause("scratch", f"waits longer for DRAM, as {_scratch_in_words(slow)}")
+        return Cause("scratch", f"waits longer for DRAM, as {_scratch_in_words(slow)} overflows L3")
     if bound == "latency":
         return _latency(slow, best)
     if bound in ("ALU", "branches") and mine.instructions > theirs.instructions:
@@ -336,9 +438,9 @@ def _by_bounds(slow: WidthRun, best: WidthRun) -> Cause:
         threads = _against(slow, best, lambda run: run.threads)
         more = "more" if slow.threads > best.threads else "larger"
         return Cause(bound, f"has the overhead of starting {more} threads ({threads})")
-    if bound == "data port" and mine.cache_lines > theirs.cache_lines:
-        lines = _against(slow, best, lambda run: run.row.profile.cache_lines)
-        offset = slow.worst(lambda c: c.cache_lines)
+    if bound == "data port" and _total(slow, _port_lines) > _total(best, _port_lines):
+        lines = _against(slow, best, lambda run: _total(run, _port_lines))
+        offset = slow.worst(_port_lines)
         where = slow.place(offset)
         if slow.width < best.width and slow.row.by_offset[offset].lines_per_message < _SCATTERED:
             return Cause(
@@ -347,10 +449,11 @@ def _by_bounds(slow: WidthRun, best: WidthRun) -> Cause:
                 f"({lines} lines)",
             )
         return Cause(bound, f"asks for more cache lines, most at {where} ({lines})")
-    if bound in ("data port", "shared memory", "atomics") and mine.messages > theirs.messages:
-        messages = _against(slow, best, lambda run: run.row.profile.messages)
-        what = {"data port": "memory", "shared memory": "shared-memory", "atomics": "atomic"}[bound]
-        return Cause(bound, f"splits its {what} accesses into more messages ({messages} in all)")
+    if bound in _MESSAGES:
+        what, count = _MESSAGES[bound]
+        if _total(slow, count) > _total(best, count):
+            messages = _against(slow, best, lambda run: _total(run, count))
+            return Cause(bound, f"splits its {what} accesses into more messages ({messages})")
     if bound == "barriers":
         threads = _against(slow, best, lambda run: run.row.resources.threads_per_workgroup)
         where = slow.place_of_most(lambda c: c.barriers)
@@ -362,13 +465,12 @@ def _by_bounds(slow: WidthRun, best: WidthRun) -> Cause:
 
 def _latency(slow: WidthRun, best: WidthRun) -> Cause:
     mine, theirs = slow.row.resources, best.row.resources
-    by_offset = slow.row.estimate.cycles_by_offset
-    where = slow.place(max(by_offset, key=by_offset.__getitem__))
+    hottest = slow.describe_hottest()
     lanes = [run.row.resources.occupancy * run.filled * run.width for run in (slow, best)]
     if lanes[0] < 0.95 * lanes[1] and slow.width < best.width:
         return Cause(
             "latency",
-            f"hides less latency, with fewer lanes in flight (most time goes to {where})",
+            f"hides less latency, with fewer lanes in flight ({hottest})",
         )
     is_limited = mine.occupancy_limit in ("workgroup size", "barriers")
     if mine.occupancy < theirs.occupancy and (is_limited or _waits_for_shared_memory(slow)):
@@ -379,4 +481,4 @@ def _latency(slow: WidthRun, best: WidthRun) -> Cause:
         )
     if mine.occupancy < theirs.occupancy:
         return _few_threads(slow, best)
-    return Cause("stalls", f"stalls longer on latency in each thread, most at {where}")
+    return Cause("stalls", f"stalls longer on latency in each thread ({hottest})")

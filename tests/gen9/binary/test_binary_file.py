@@ -18,7 +18,8 @@ import ir
 import sim
 from gen9 import BufferArgument, PayloadField, SharedArgument, ValueArgument
 from gen9.binary import g9bin
-from gen9.binary.debug import DebugInfo, Extent, Origin
+from gen9.binary.debug import DebugInfo, Origin
+from ir.declarations import Extent
 from tests.gen9.binary.ocloc.samples import ARGUMENTS, PROGRAM_DATA, compiled
 from tests.gen9.validation.test_metadata import END
 
@@ -77,9 +78,14 @@ def test_the_format_leaves_out_no_field():
         fields = attrs.fields_dict(owner) if attrs.has(owner) else owner._fields
         apart = "producer lockstep debug" if owner is gen9.Binary else ""
         assert f"{names} {g9bin.ADDED_FIELDS.get(owner, apart)}".split() == list(fields)
-    assert json.loads(parts()[0])["debug"].keys() >= attrs.fields_dict(DebugInfo).keys() - {
-        "source"
-    }
+    added = {"source", "private_arrays"}
+    assert json.loads(parts()[0])["debug"].keys() >= attrs.fields_dict(DebugInfo).keys() - added
+
+
+def test_private_arrays_need_version_2():
+    debug = attrs.evolve(FULL.debug, private_arrays=[Extent("stack", ir.u32, 8, 512)])
+    file = attrs.evolve(FULL, debug=debug).to_bytes()
+    assert (file[8], gen9.load_binary(file).debug) == (2, debug)
 
 
 def test_the_debug_record_takes_no_part_in_equality():

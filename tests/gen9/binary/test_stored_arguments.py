@@ -15,8 +15,9 @@ import ir
 import sim
 from gen9 import BufferArgument, PayloadField, SharedArgument, ValueArgument
 from gen9.binary.arguments import FieldKind
-from gen9.binary.debug import DebugInfo, Extent, Origin
+from gen9.binary.debug import DebugInfo, Origin
 from gen9.binary.g9bin import ADDED_FIELDS
+from ir.declarations import Extent
 
 VERSION_1 = Path(__file__).with_name("version1_arguments.g9bin")
 ARGUMENTS = (
@@ -67,7 +68,7 @@ def test_it_sets_every_field_of_every_kind():
     for cls in (BufferArgument, ValueArgument, SharedArgument, PayloadField, DebugInfo):
         records = [each for each in (*ARGUMENTS, *PAYLOAD, DEBUG) if isinstance(each, cls)]
         for field in attrs.fields(cls):
-            if field.name in [*ADDED_FIELDS.get(cls, "").split(), "source"]:
+            if field.name in [*ADDED_FIELDS.get(cls, "").split(), "source", "private_arrays"]:
                 continue
             assert any(getattr(each, field.name) != field.default for each in records), field.name
 

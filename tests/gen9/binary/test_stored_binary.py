@@ -21,7 +21,7 @@ import pytest
 import gen9
 import ir
 import sim
-from gen9.binary.debug import Extent
+from ir.declarations import Extent
 
 VERSION_1 = Path(__file__).with_name("version1.g9bin")
 

@@ -7,9 +7,8 @@ import pytest
 import gen9
 import ir
 import sim
-from gen9.binary.debug import Extent
 from gen9.compiler.metadata import build_binary
-from ir.declarations import PrivateArray
+from ir.declarations import Extent, PrivateArray
 from tests.gen9.validation.machine_code import assembled
 
 

@@ -75,3 +75,32 @@ def test_the_peak_of_a_compiled_kernel_is_where_all_its_values_are_live(width):
     found = timing.resources(compiled)
     assert 12 * width // 8 < found.peak_pressure <= found.grf_count
     assert found.peak_location.file == __file__
+
+
+def _scratch(writes, register, slot):
+    if writes:
+        return f"(W) sends (8|M0) null:ud r0 r{register} 0x4A {0x020F0000 + slot:#x}"
+    return f"(W) send (8|M0) r{register}:ud r0 0xA {0x021D0000 + slot:#x}"
+
+
+def _mesas(writes, register, slot):
+    offset = f"(W) mov (1|M0) r9.2<1>:ud {2 * slot:#x}:ud"
+    if writes:
+        return f"{offset}\n(W) sends (8|M0) null:ud r9 r{register} 0x4A 0x020A02FD"
+    return f"{offset}\n(W) send (8|M0) r{register}:ud r9 0xA 0x021802FD"
+
+
+@pytest.mark.parametrize("move", [_scratch, _mesas], ids=["ours", "Mesa's"])
+def test_a_spilled_value_counts_once_wherever_its_copies_are(move):
+    def make(n):
+        return f"mov (8|M0) r2.0<1>:f {n}.0:f"
+
+    def use(a, b):
+        return f"add (8|M0) r2.0<1>:f r{a}.0<8;8,1>:f r{b}.0<8;8,1>:f"
+
+    lines = [line for n in range(5) for line in (make(n), move(True, 2, n))]
+    lines += [move(False, 3, 0), move(False, 4, 0), "nop", use(3, 4)]  # kept, and filled again
+    lines += [line for n in range(5) for line in (move(False, 3, n), use(2, 3))]
+    code = binary(*"\n".join(lines).splitlines())
+    assert code.spills == 5
+    assert timing.resources(code, 8).peak_pressure == 5 + 1 + 1  # with the sum and the header

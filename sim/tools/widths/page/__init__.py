@@ -77,6 +77,7 @@ def _heading(report: ReportJson) -> Markup:
         tag("h1", report["kernel"]),
         tag("p", f"{report['device']} · {groups} workgroups of {size}", class_="quiet"),
         tag("p", report["verdict"], class_="verdict"),
+        (tag("p", advice) for advice in report.get("advice", ())),
     )
 
 
@@ -128,6 +129,7 @@ def figures_of(row: RowJson) -> dict[str, str]:
         peak += f" at {short_place(resources['peak_location'])}"
     elif resources["peak_offset"] is not None:
         peak += f" at byte {resources['peak_offset']}"
+    scratch = resources.get("scratch_bytes")
     return {
         "Estimated cycles": count(estimate["cycles"]),
         "Estimated time": duration(estimate["seconds"]),
@@ -136,6 +138,7 @@ def figures_of(row: RowJson) -> dict[str, str]:
         "GRFs": str(resources["grf_count"]),
         "Peak pressure, GRFs": peak,
         "Spills": count(resources["spills"]),
+        "Scratch bytes per thread": "-" if scratch is None else count(scratch),
         "Threads per workgroup": str(resources["threads_per_workgroup"]),
         "Occupancy": percent(resources["occupancy"]),
         "Occupancy is limited by": resources["occupancy_limit"],

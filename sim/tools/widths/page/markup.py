@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from pathlib import PureWindowsPath
 from typing import TypeAlias
 
+from sim.tools.widths.messages import format_lines_per_message
 from sim.tools.widths.schema import CountersJson, PlaceJson, ReportJson
 
 # Controls, which HTML drops or changes; marks that reorder text; and what UTF-8 cannot hold.
@@ -79,10 +80,11 @@ COUNTERS: dict[str, Callable[[CountersJson], str]] = {
     "Lane utilization": lambda c: percent(c["lane_utilization"]),
     "Divergent branches": lambda c: f"{count(c['divergent_branches'])} of {count(c['branches'])}",
     "Messages": lambda c: count(c["messages"]),
-    "Cache lines per message": lambda c: f"{c['lines_per_message']:.1f}",
+    "Cache lines per message": lambda c: format_lines_per_message(c["lines_per_message"]),
     "Bank conflicts": lambda c: count(c["bank_conflicts"]),
     "Barriers": lambda c: count(c["barriers"]),
     "Bytes spilled / filled": lambda c: f"{count(c['spill_bytes'])} / {count(c['fill_bytes'])}",
+    "Private array bytes": lambda c: count(c["private_bytes"]) if "private_bytes" in c else "-",
 }
 
 

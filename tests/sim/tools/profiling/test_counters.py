@@ -245,3 +245,17 @@ def test_lines_and_blocks_add_up_to_the_totals(width, compiled):
             )
             lanes = sum(part.lane_utilization * part.instructions for part in parts)
             assert lanes == pytest.approx(profile.lane_utilization * profile.instructions)
+
+
+def mostly_stray(k, next_line_is):
+    data, i = k.buffer("data", ir.u32), k.global_id(0)
+    data[i] = 1
+
+
+@forms
+def test_a_message_that_reaches_nothing_is_not_in_the_mean_of_lines(compiled):
+    kernel, _ = build(mostly_stray, 8, compiled)
+    with pytest.warns(sim.OutOfBoundsWarning):
+        profile = sim.profile(kernel, {"data": np.zeros(24, np.uint32)}, GROUPS)
+    assert (profile.global_messages, profile.nonempty_messages) == (COUNT // 8, 3)
+    assert profile.lines_per_message == 1

@@ -1,5 +1,7 @@
 """Small kernels whose best width has a known cause."""
 
+import functools
+
 import numpy as np
 
 import ir
@@ -40,9 +42,9 @@ def _churn(value, steps):
     return (chains[0] + chains[1]) + (chains[2] + chains[3])
 
 
-def many_live_values():
+def many_live_values(count=48):
     k, x, y, i = _kernel()
-    sums = [k.var(x[i] + float(n)) for n in range(36)]
+    sums = [k.var(x[i] + float(n)) for n in range(count)]
     with k.range(k.uniform("n", ir.u32)):  # spilling loop
         for total, other in zip(sums, sums[1:] + sums[:1], strict=True):
             total.set(total * other)
@@ -106,10 +108,25 @@ def neighbouring_loads():
     return k.finish()
 
 
-def private_table():
+def private_tables():
+    """Each array is too large for registers at any width, and its indices come from the data."""
     k, x, y, i = _kernel()
-    table = k.private("table", ir.f32, 64)
-    with k.range(64) as n:
-        table[n] = x[n]
-    y[i] = table[(i + k.uniform("n", ir.u32)) % 64]
+    rare, table = k.private("rare", ir.f32, 256), k.private("table", ir.f32, 512)
+    at, total = x[i].bitcast(ir.u32), k.var(0.0)
+    rare[at % 256] = 1.0  # rare store
+    with k.range(k.uniform("n", ir.u32)) as n:
+        table[(at + n) % 512] = total
+        total += table[(at + 7 * n) % 512] * table[(at ^ n) % 512] + rare[n % 256]  # busy reads
+    y[i] = total
+    return k.finish()
+
+
+def long_chain():
+    """Its hottest instruction is not on its hottest line."""
+    k, x, y, i = _kernel()
+    value = k.var(0.0)
+    with k.range(k.uniform("n", ir.u32)):
+        value.set(x[(value.bitcast(ir.u32) + i) % 8] + 1.0)
+        value.set(functools.reduce(lambda v, _: k.sqrt(v), range(16), value.get()))  # long chain
+    y[i] = value
     return k.finish()
