@@ -105,10 +105,15 @@ class SelectionMerge:
 
 @attrs.frozen
 class LoopMerge:
-    """Marks a block as the head of a loop, left at `merge` and repeated from `continue_at`."""
+    """Marks a block as the head of a loop, left at `merge` and repeated from `continue_at`.
+
+    `unroll` asks a compiler for so many copies of the body: 1 keeps the loop as it is, and 0 asks
+    for a copy for each turn. It has no effect on how the loop runs.
+    """
 
     merge: str
     continue_at: str
+    unroll: int | None = None
 
 
 @attrs.frozen

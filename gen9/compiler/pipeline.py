@@ -41,13 +41,14 @@ from ir.passes.scalarization import keep_scalars
 from ir.passes.simplify import simplify_instructions
 from ir.passes.simplify_cfg import simplify_control_flow
 from ir.passes.ssa import build_ssa
+from ir.passes.unrolling import unroll_loops
 
 # fmt: off
 PIPELINE = Pipeline([
     strip_debugging,
     # One function, of simple instructions on values that are written once.
     inline_calls, virtualize, simplify_instructions, rotate_loops, build_ssa, fold_constants,
-    remove_dead_code, split_arrays, index_arrays, contract,
+    remove_dead_code, unroll_loops, split_arrays, index_arrays, contract,
     # What the target gives a kernel, early enough for its arithmetic to be optimised too.
     describe_buffers, expand_atomics, expand_images, bind_resources, lower_system_values,
     build_ssa, propagate_copies, fold_constants, simplify_control_flow, share_subexpressions,

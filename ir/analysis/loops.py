@@ -169,14 +169,15 @@ class Turns(NamedTuple):
 
 def count_turns(program: Program, loop: Loop) -> Turns | None:
     """How many turns a loop takes, if a counter that does not wrap on the way limits them."""
-    counts = [turns for test in loop.tests if (turns := _count_tested(program, loop, test))]
+    counts = [turns for test in loop.tests if (turns := count_tested(program, loop, test))]
     if not counts:
         return None
     least = min(turns.least for turns in counts) if len(counts) == len(loop.exits) else 1
     return Turns(least, min(turns.most for turns in counts))
 
 
-def _count_tested(program: Program, loop: Loop, test: Test) -> Turns | None:
+def count_tested(program: Program, loop: Loop, test: Test) -> Turns | None:
+    """How many turns one of a loop's tests allows."""
     type, step = test.limit.type, test.counter.step
     if not isinstance(step, Imm):
         return None

@@ -93,7 +93,7 @@ class _Inliner:
             loop = block.merge if isinstance(block.merge, LoopMerge) else None
             selection = None if loop else block.merge
             if loop and loop.continue_at == block.name:
-                loop = LoopMerge(loop.merge, afters[-1])
+                loop = attrs.evolve(loop, continue_at=afters[-1])
             half, start = attrs.evolve(block, merge=loop), 0
             for position, callee, after in zip(calls, callees, afters, strict=True):
                 call, entry = block.instructions[position], callee.blocks[0]
@@ -135,7 +135,7 @@ class _Inliner:
                     end, taken=retarget(end.taken), otherwise=retarget(end.otherwise)
                 )
             if isinstance(merge, LoopMerge):
-                merge = LoopMerge(rename(merge.merge), rename(merge.continue_at))
+                merge = LoopMerge(rename(merge.merge), rename(merge.continue_at), merge.unroll)
             elif merge:
                 merge = SelectionMerge(rename(merge.merge))
             parameters = block.parameters if position or site.callee.name in self._reentered else ()
