@@ -113,7 +113,7 @@ class LoopMerge:
 
     merge: str
     continue_at: str
-    unroll: int | None = None
+    unroll: int | None = attrs.field(default=None, kw_only=True)
 
 
 @attrs.frozen

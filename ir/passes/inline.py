@@ -135,7 +135,9 @@ class _Inliner:
                     end, taken=retarget(end.taken), otherwise=retarget(end.otherwise)
                 )
             if isinstance(merge, LoopMerge):
-                merge = LoopMerge(rename(merge.merge), rename(merge.continue_at), merge.unroll)
+                merge = LoopMerge(
+                    rename(merge.merge), rename(merge.continue_at), unroll=merge.unroll
+                )
             elif merge:
                 merge = SelectionMerge(rename(merge.merge))
             parameters = block.parameters if position or site.callee.name in self._reentered else ()

@@ -425,7 +425,8 @@ class Copier(Editor):
                 first.parameters,
                 [step for draft in (first, *rest) for step in draft.code],
                 self._finish_terminator(rest[-1] if rest else first),
-                first.latch and LoopMerge(after[first.latch.name], first.latch.name, first.unroll),
+                first.latch
+                and LoopMerge(after[first.latch.name], first.latch.name, unroll=first.unroll),
                 location=first.block.location,
             )
             for first, *rest in runs

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import attrs
 
-from ir.blocks import Block, Branch, Jump
+from ir.blocks import Block, Branch, Jump, LoopMerge
 from ir.instruction import Instruction
 from ir.opcodes import PARALLEL_COPY, Trait
 from ir.passes.base import Pass
@@ -41,11 +41,28 @@ def _rotate_latch(program: Program, positions: dict[str, int], latch: Block) -> 
     return latch
 
 
+def _move_annotation(blocks: list[Block], positions: dict[str, int], head: int, body: int) -> None:
+    """Gives a rotated loop's annotation to the block at which its turns now start."""
+    merge = blocks[head].merge
+    if (
+        isinstance(merge, LoopMerge)
+        and not isinstance(blocks[body].merge, LoopMerge)
+        and head < body <= positions[merge.continue_at]
+    ):
+        blocks[head] = attrs.evolve(blocks[head], merge=None)
+        blocks[body] = attrs.evolve(blocks[body], merge=merge)
+
+
 def _rotate(program: Program) -> Program:
     positions = {block.name: position for position, block in enumerate(program.blocks)}
     blocks = [_rotate_latch(program, positions, block) for block in program.blocks]
     if all(new is old for new, old in zip(blocks, program.blocks, strict=True)):
         return program
+    for old, new in zip(program.blocks, list(blocks), strict=True):
+        if new is not old:
+            head = positions[old.edges[0].target]
+            body = min(positions[edge.target] for edge in new.edges)
+            _move_annotation(blocks, positions, head, body)
     properties = program.properties & ~Property.PARALLEL_COPIES
     return attrs.evolve(program, blocks=blocks, properties=properties)
 

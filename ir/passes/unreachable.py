@@ -40,7 +40,7 @@ def with_valid_merges(blocks: Sequence[Block], moved: Mapping[str, str]) -> list
         if isinstance(block.merge, LoopMerge):
             again = followed(block.merge.continue_at)
             if head <= place.get(again, -1) < place.get(end, -1):
-                merge = LoopMerge(end, again, block.merge.unroll)
+                merge = LoopMerge(end, again, unroll=block.merge.unroll)
         elif head < place.get(end, -1) and isinstance(block.terminator, Branch):
             merge = SelectionMerge(end)
         return block if merge == block.merge else attrs.evolve(block, merge=merge)

@@ -95,6 +95,10 @@ class Body:
             )
             merge = None
         if isinstance(block.merge, LoopMerge):
+            if (block.merge.unroll or 0) < 0:
+                self.context.fault(
+                    Code.InvalidMergeTarget, "unroll is negative; give a number of copies, or 0"
+                )
             again = self._resolve(block.merge.continue_at, Code.InvalidMergeTarget)
             if again is not None and not head <= again < (merge or len(self.blocks)):
                 self.context.fault(

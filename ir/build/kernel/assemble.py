@@ -92,9 +92,11 @@ class _Assembler(Builder):
         else:
             terminator = Return(sources, location=exit.location)
         self.set_terminator(names[node], terminator)
-        if merges := [names[merge] for merge in node.merges]:
-            kind = LoopMerge if len(merges) == 2 else SelectionMerge
-            self.set_merge(names[node], kind(*merges))
+        match [names[merge] for merge in node.merges]:
+            case [merge]:
+                self.set_merge(names[node], SelectionMerge(merge))
+            case [merge, latch]:
+                self.set_merge(names[node], LoopMerge(merge, latch, unroll=node.unroll))
 
     def _add_step(self, block: str, step: Step) -> None:
         sources, modifier = self._operands(step.sources), None

@@ -11,7 +11,7 @@ from ir.build.builder import Builder
 from ir.build.kernel import arithmetic, control
 from ir.build.kernel.arrays import Array, Pointer
 from ir.build.kernel.assemble import assemble
-from ir.build.kernel.control import Construct, counted_loop
+from ir.build.kernel.control import Construct, copies_asked, counted_loop
 from ir.build.kernel.draft import Draft, ValueType, misuse
 from ir.build.kernel.functions import KernelFunction, emit_return, require_complete
 from ir.build.kernel.images import KernelImage, KernelSampler
@@ -196,17 +196,21 @@ class KernelBuilder(Operations):
         """A `with` block for the invocations that took no earlier arm."""
         return Construct(self._draft, "else_", control.else_(self._draft))
 
-    def loop(self) -> Construct[None]:
+    def loop(self, *, unroll: bool | int | None = None) -> Construct[None]:
         """A `with` block that repeats until `break_` or `return_`."""
-        return Construct(self._draft, "loop", control.loop(self._draft, "k.loop"))
+        body = control.loop(self._draft, "k.loop", copies_asked(unroll))
+        return Construct(self._draft, "loop", body)
 
-    def while_(self, condition: Callable[[], Operand]) -> Construct[None]:
+    def while_(
+        self, condition: Callable[[], Operand], *, unroll: bool | int | None = None
+    ) -> Construct[None]:
         """A `with` block that repeats while `condition()` holds."""
         if not callable(condition):
             raise misuse(
                 "k.while_ must compute its condition on each pass; write k.while_(lambda: ...)"
             )
-        return Construct(self._draft, "while_", control.while_(self._draft, condition))
+        body = control.while_(self._draft, condition, copies_asked(unroll))
+        return Construct(self._draft, "while_", body)
 
     def range(
         self,
@@ -215,12 +219,13 @@ class KernelBuilder(Operations):
         step: Operand = 1,
         *,
         type: Type | None = None,
+        unroll: bool | int | None = None,
     ) -> Construct[Value]:
         """A `with` block that repeats for each number of Python's `range`, and gives it."""
         if stop is None:
             start, stop = 0, start
         counter_type = None if type is None else number_type(type)
-        body = counted_loop(self._draft, start, stop, step, counter_type)
+        body = counted_loop(self._draft, start, stop, step, counter_type, copies_asked(unroll))
         return Construct(self._draft, "range", body)
 
     def break_(self) -> None:

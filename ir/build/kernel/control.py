@@ -166,15 +166,29 @@ def _end_else(routine: Routine, selection: Selection, location: Location | None)
     routine.join(selection)
 
 
+def copies_asked(unroll: object) -> int | None:
+    """A loop's `unroll=` option, as its merge annotation holds it."""
+    if unroll is None:
+        return None
+    count = plain(unroll)
+    if isinstance(count, bool):
+        return 0 if count else 1
+    if not isinstance(count, int) or not 0 < count < 1 << 32:
+        raise misuse("unroll= takes True, False or a number of copies from 1 to 2**32 - 1")
+    return count
+
+
 @contextlib.contextmanager
-def loop(draft: Draft, what: str, advance: Callable[[], Source] | None = None) -> Iterator[None]:
+def loop(
+    draft: Draft, what: str, unroll: int | None, advance: Callable[[], Source] | None = None
+) -> Iterator[None]:
     """Emits a loop.
 
     `advance` fills the latch, and gives the flag of the lanes that go round again.
     """
     routine, location = draft.routine, caller_location()
     head, latch, merge = (Node(name, location) for name in ("loop", "latch", "endloop"))
-    head.merges = merge, latch
+    head.merges, head.unroll = (merge, latch), unroll
     routine.enter(head)
     routine.loops.append(head)
     try:
@@ -193,9 +207,9 @@ def loop(draft: Draft, what: str, advance: Callable[[], Source] | None = None) -
 
 
 @contextlib.contextmanager
-def while_(draft: Draft, condition: Callable[[], object]) -> Iterator[None]:
+def while_(draft: Draft, condition: Callable[[], object], unroll: int | None) -> Iterator[None]:
     routine, location = draft.routine, caller_location()
-    with loop(draft, "k.while_"):
+    with loop(draft, "k.while_", unroll):
         body = Node("body", location)
         flag = read(draft, condition(), bool)
         routine.go([body, routine.loops[-1].merges[0]], (flag,), location)
@@ -308,7 +322,12 @@ class _Range:
 
 @contextlib.contextmanager
 def counted_loop(
-    draft: Draft, start: object, stop: object, step: object, type: ValueType | None
+    draft: Draft,
+    start: object,
+    stop: object,
+    step: object,
+    type: ValueType | None,
+    unroll: int | None,
 ) -> Iterator[Value]:
     """Emits a counted loop. It tests at the latch, behind one guard, and never wraps round."""
     bounds = _Range(draft, start, stop, step, _counter_type(start, stop, step, type))
@@ -316,7 +335,7 @@ def counted_loop(
     try:
         with (
             contextlib.nullcontext() if guard is True else if_(draft, guard),
-            loop(draft, "k.range", bounds.advance),
+            loop(draft, "k.range", unroll, bounds.advance),
         ):
             # The counter changes only in the latch, so the body needs no copy of it.
             yield Value(draft, bounds.type, bounds.counter._source, draft.scope)

@@ -93,6 +93,7 @@ class Node:
     steps: list[Step] = attrs.Factory(list)
     exit: Exit | None = None
     merges: tuple[Node, ...] = ()
+    unroll: int | None = None
 
 
 @attrs.define(eq=False)

@@ -43,6 +43,9 @@ from ir.spirv.translate.values import Value, conform
 from ir.spirv.translate.variables import PushConstants
 from ir.spirv.validation.context import TERMINATORS
 
+_UNROLL, _DONT_UNROLL, _PARTIAL_COUNT = 0x1, 0x2, 0x100  # loop controls
+_WITH_EARLIER_LITERALS = 0xF8  # from DependencyLength to PeelCount, each has one
+
 
 @attrs.define
 class SourceBlock:
@@ -59,6 +62,19 @@ class SourceBlock:
         if self.merge is None:
             return ()
         return self.merge.operands[: 2 if self.merge.name == "LoopMerge" else 1]
+
+    @property
+    def copies_asked(self) -> int | None:
+        """What a loop's controls ask for, as `LoopMerge.unroll` holds it."""
+        assert self.merge is not None
+        controls, *literals = self.merge.operands[2:]
+        if controls & _DONT_UNROLL:
+            return 1
+        if controls & _PARTIAL_COUNT:
+            at = (controls & _WITH_EARLIER_LITERALS).bit_count()
+            if at < len(literals) and literals[at]:
+                return int(literals[at])
+        return 0 if controls & _UNROLL else None
 
 
 @attrs.define
@@ -338,7 +354,9 @@ class Inliner:
         targets = [self.names[label] for label in block.merge_targets]
         if len(targets) == 2:
             self.builder.stamp_block(head)  # with the line of the loop's statement
-            self.builder.set_merge(head, LoopMerge(*targets))
+            self.builder.set_merge(
+                head, LoopMerge(targets[0], targets[1], unroll=block.copies_asked)
+            )
         elif targets:
             self.builder.set_merge(self.s.block, SelectionMerge(*targets))
         self._terminate(block.label.result_id, last)
