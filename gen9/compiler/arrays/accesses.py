@@ -29,7 +29,7 @@ class AccessRewriter:
             for number, block in enumerate(editor.program.blocks)
             for position in range(len(block.instructions))
         )
-        self._reported: set[object] = set()
+        self._keys: dict[object, tuple[Typed, ir.VFlag | None]] = {}
 
     def expand(self, instruction: ir.Instruction) -> bool:
         """Replaces an access. It must be offered every instruction, in order."""
@@ -39,8 +39,6 @@ class AccessRewriter:
         choice = self._choose(access) if access.subscripts and access.offsets else None
         if not access.offsets:
             self._stray(access)
-        elif choice and choice.inside:
-            self._report_strays(access, choice.inside)
         if not access.is_load:
             if home:
                 self._store(access, home, choice)
@@ -50,30 +48,30 @@ class AccessRewriter:
         return True
 
     def _choose(self, access: Access) -> Choice:
+        """The cell that an access chooses. Those of a block share their keys and their tests."""
         e, unit = self.e, key_unit(access)
-        terms, tests = [], []
-        for value, stride, length, _, may_stray in access.subscripts:
-            bits = e.view(value, value.type.unsigned)
-            if may_stray:
-                tests.append(e.compare("lt", bits, length))
-            index = e.convert(bits, ir.u32)
-            terms.append(index if stride == unit else e.op("mul", index, stride // unit))
-        key = functools.reduce(functools.partial(e.op, "add"), terms)
-        if access.may_pass_end:
-            tests.append(e.compare("le", key, (access.last - access.start) // unit))
+        most = (access.last - access.start) // unit if access.may_pass_end else None
+        same = access.place[0], access.subscripts, most
+        if same not in self._keys:
+            terms, tests = [], []
+            for value, stride, length, _, may_stray in access.subscripts:
+                bits = e.view(value, value.type.unsigned)
+                if may_stray:
+                    tests.append(e.compare("lt", bits, length))
+                index = e.convert(bits, ir.u32)
+                terms.append(index if stride == unit else e.op("mul", index, stride // unit))
+            key = functools.reduce(functools.partial(e.op, "add"), terms)
+            if most is not None:
+                tests.append(e.compare("le", key, most))
+            if inside := all_of(e, tests) if tests else None:
+                stray, after = e.block_name("stray"), e.block_name("inside")
+                e.cut(Branch(ir.Predicate(inside, invert=True), stray, after), stray)
+                self._stray(access)
+                e.cut(Jump(after), after)
+            self._keys[same] = key, inside
+        key, inside = self._keys[same]
         keys = [(offset - access.start) // unit for offset in access.offsets]
-        return Choice(key, keys, access.start, unit, all_of(e, tests) if tests else None)
-
-    def _report_strays(self, access: Access, inside: ir.VFlag) -> None:
-        """Branches to a stray access, unless one for the same test stands earlier in the block."""
-        e, subscripts = self.e, tuple((s.value, s.length) for s in access.subscripts)
-        test = access.place[0], subscripts, access.may_pass_end and access.place
-        if test not in self._reported:
-            self._reported.add(test)
-            stray, after = e.block_name("stray"), e.block_name("inside")
-            e.cut(Branch(ir.Predicate(inside, invert=True), stray, after), stray)
-            self._stray(access)
-            e.cut(Jump(after), after)
+        return Choice(key, keys, access.start, unit, inside)
 
     def _stray(self, access: Access) -> None:
         """Emits an access that reaches nothing, so that the run warns of it."""
