@@ -9,16 +9,19 @@ import functools
 from collections.abc import Sequence
 from typing import cast
 
+import attrs
+
 from ir import opcodes
 from ir.addresses import OUTSIDE
 from ir.analysis.lanes import key_of
 from ir.analysis.values import PURE, is_bare
 from ir.blocks import Branch, Jump, Terminator
+from ir.declarations import Uniform
 from ir.folding import fold
 from ir.identities import Form, Number, apply_modifiers, form, simplify_integer
 from ir.instruction import Condition, ConditionalModifier, Instruction, Predicate, PredicateMode
 from ir.opcodes import Trait
-from ir.operands import FlagImm, Imm, Null, Operand, VFlag, VReg, typed
+from ir.operands import FlagImm, Imm, Null, Operand, Symbol, VFlag, VReg, typed
 from ir.passes import algebra
 from ir.passes.algebra import Answer, Folder, divide
 from ir.passes.base import Pass
@@ -26,6 +29,7 @@ from ir.passes.copy_propagation import may_stand_in
 from ir.passes.rewrite import zero_like
 from ir.passes.unreachable import finish_reachable
 from ir.program import Program, Property
+from ir.types import Type
 
 _COMMUTATIVE = frozenset(opcode for opcode in PURE if opcode.has(Trait.COMMUTATIVE))
 _ON_NUMBERS = frozenset(opcode for opcode in PURE if opcode.types) - {opcodes.UNIFORM}
@@ -37,9 +41,12 @@ class _Constants(Folder):
     def __init__(self, program: Program, may_multiply: bool) -> None:
         super().__init__(program)
         self._may_multiply = may_multiply
+        self._tables: dict[Operand, Uniform] = {
+            Symbol(uniform.name): uniform for uniform in program.uniforms if uniform.contents
+        }
 
     def visit(self, instruction: Instruction) -> None:
-        step = instruction
+        step = self._from_table(instruction) if self._tables else instruction
         while (result := self._sole_value(step)) is not None:
             bare = is_bare(step)
             answer = self._answer(step, result) if bare else self._with_modifiers(step, result)
@@ -68,6 +75,17 @@ class _Constants(Folder):
             test = Predicate(step.sources[0], not test.invert)  # type: ignore[arg-type]
             return Branch(test, taken, otherwise, location=terminator.location)
         return terminator
+
+    def _from_table(self, step: Instruction) -> Instruction:
+        """A load of a known element of a table, as a move. Any other instruction stays."""
+        if step.opcode is not opcodes.LOAD or step.volatile or step.sources[0] not in self._tables:
+            return step
+        table, offset = self._tables[step.sources[0]], step.sources[1]
+        type = typed(step.results)[0].type
+        if not isinstance(offset, Imm) or offset.bits + type.size > table.size:
+            return step
+        element = read_table(table, offset.bits, type)
+        return attrs.evolve(step, opcode=opcodes.MOV, sources=(element,), ordering=None)
 
     def _is_value(self, operand: Operand) -> bool:
         key = key_of(operand)
@@ -174,6 +192,14 @@ class _Constants(Folder):
             contract=old.contract and opcode in (opcodes.ADD, opcodes.SUB, opcodes.MUL),
             location=old.location,
         )
+
+
+def read_table(table: Uniform, start: int, type: Type) -> Imm:
+    """The constant that lies at a byte of a uniform with `contents`."""
+    size = table.type.size
+    elements = table.contents[start // size : -(-(start + type.size) // size)]
+    bits = sum(element << 8 * size * n for n, element in enumerate(elements))
+    return Imm(bits >> 8 * (start % size) & type.all_ones, type)
 
 
 def _constants(sources: Sequence[Number]) -> list[Imm] | None:

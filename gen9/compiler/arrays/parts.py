@@ -149,16 +149,13 @@ class _AccessReader:
 
     def _subscript(self, value: ir.VReg, stride: int, length: int, block: int) -> Subscript:
         bounds, highest = Bounds(self._program), int(value.type.highest)
-        greatest, zeros = bounds.of(value, block)
-        length, least, step = min(length, highest + 1), 0, 1 << zeros
+        (least, greatest), length = bounds.ends(value, block), min(length, highest + 1)
+        # The constant counts, as in a[4 * i + 1], which meets no a[4 * j].
         base, constant = split_constant(self._values, value)
-        if base is not None and constant:  # as in a[4 * i + 1], which meets no a[4 * j]
-            bound = bounds.of(base, block)
-            step = 1 << bound.zeros
-            cannot_wrap = constant > 0 and bound.greatest + constant <= highest
-            least = constant if cannot_wrap else constant % step
-        choices = range(least, min(greatest + 1, length), step)
-        return Subscript(value, stride, length, choices, greatest >= length)
+        step = 1 << (value.type.bits if base is None else bounds.of(base, block).zeros)
+        first = max(least, 0) + (constant - max(least, 0)) % step
+        choices = range(first, min(greatest + 1, length), step)
+        return Subscript(value, stride, length, choices, least < 0 or greatest >= length)
 
 
 def _offsets(start: int, subscripts: list[Subscript], last: int) -> Sequence[int]:

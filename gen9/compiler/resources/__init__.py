@@ -23,6 +23,7 @@ from ir.analysis.lanes import is_plain
 from ir.declarations import Uniform
 from ir.message import DWORD_BYTES, QWORD_BYTES
 from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE, Operand
+from ir.passes.constant_folding import read_table
 from ir.passes.editor import Editor
 
 _MOST_PUSHED_BYTES = 512  # further uniforms are loaded, as payload registers cannot be spilled
@@ -158,9 +159,7 @@ class _AccessBinder:
         if start + type.size > uniform.size:
             return None
         if uniform.contents:
-            elements = uniform.contents[start // size : -(-(start + type.size) // size)]
-            bits = sum(element << 8 * size * n for n, element in enumerate(elements))
-            return ir.Imm(bits >> 8 * (start % size) & type.all_ones, type)
+            return read_table(uniform, start, type)
         if (uniform.name, start, type) not in self._pushed:
             if self._pushed_bytes >= _MOST_PUSHED_BYTES:
                 return None
