@@ -389,9 +389,10 @@ def _allocate(program: ir.Program) -> ir.Program:
 
 def _last_run(program: ir.Program, usable: list[int], length: int) -> range:
     """The highest run of so many usable registers."""
+    payload_end = max(_payload_places(program).values(), default=0) + _PAIR_BYTES
     for end in reversed(usable):
         run = range(end + 1 - length, end + 1)
-        if run.start >= GRF_COUNT // 2 and all(number in usable for number in run):
+        if run.start * GRF_BYTES >= payload_end and all(number in usable for number in run):
             return run
     raise ir.UnsupportedError(
         f"kernel {program.name!r} has to spill, but the physical registers that it names leave "

@@ -155,7 +155,7 @@ class _AccessBinder:
 
     def _at_hand(self, uniform: Uniform, offset: ir.Imm, type: ir.Type) -> Operand | None:
         """A uniform's element, if the code or the payload can hold it."""
-        start, size = offset.bits, uniform.type.size
+        start = offset.bits
         if start + type.size > uniform.size:
             return None
         if uniform.contents:
