@@ -8,6 +8,9 @@ OUTSIDE = Imm.of(-1)  # what `index` gives for an index that is out of bounds; n
 UNBOUNDED = Imm.of(-1)  # the length, in an `index`, of an array that ends where its memory does
 # Machine code takes no buffer of more bytes, which leaves room past them all for a whole message.
 NOWHERE = Imm.of(-256)
+# The compiler's own code takes none of more than these, so accesses far apart can share a clamp.
+CLAMPED = Imm.of(-(1 << 24))
+CLAMP_SPAN = 1 << 22  # the bytes over which they may be spread
 
 # Bound buffers lie 4 GiB apart from here on, where no driver's 48-bit address does. The top four
 # bits are clear because Intel's compiler tags generic pointers there.

@@ -41,6 +41,7 @@ from ir.passes.scalarization import keep_scalars
 from ir.passes.simplify import simplify_instructions
 from ir.passes.simplify_cfg import simplify_control_flow
 from ir.passes.ssa import build_ssa
+from ir.passes.strength_reduction import reduce_strength
 from ir.passes.unrolling import unroll_loops
 
 # fmt: off
@@ -52,7 +53,7 @@ PIPELINE = Pipeline([
     # What the target gives a kernel, early enough for its arithmetic to be optimised too.
     describe_buffers, expand_atomics, expand_images, bind_resources, lower_system_values,
     build_ssa, propagate_copies, fold_constants, simplify_control_flow, share_subexpressions,
-    merge_accesses, remove_dead_code,
+    reduce_strength, merge_accesses, remove_dead_code,
     # What the EU lacks.
     serialize_elements, lower_subgroups, emulate_arithmetic, build_ssa, fold_lowered_constants,
     share_subexpressions, remove_dead_code, hoist_invariants, lower_flag_logic, fuse_modifiers,

@@ -31,6 +31,7 @@ from ir.passes.unreachable import finish_reachable
 from ir.program import Program, Property
 from ir.types import Type
 
+_MOST_ARGUMENT_BYTES = 256  # of uniforms, which a thread is sure to find in its registers
 _COMMUTATIVE = frozenset(opcode for opcode in PURE if opcode.has(Trait.COMMUTATIVE))
 _ON_NUMBERS = frozenset(opcode for opcode in PURE if opcode.types) - {opcodes.UNIFORM}
 
@@ -44,9 +45,15 @@ class _Constants(Folder):
         self._tables: dict[Operand, Uniform] = {
             Symbol(uniform.name): uniform for uniform in program.uniforms if uniform.contents
         }
+        given = [u for u in program.uniforms if not u.contents and u.surface is None]
+        fit = sum(uniform.size for uniform in given) <= _MOST_ARGUMENT_BYTES
+        self._argument_sizes = {uniform.name: uniform.size for uniform in given if fit}
+        self._arguments: dict[tuple[str, int, Type], VReg] = {}
 
     def visit(self, instruction: Instruction) -> None:
         step = self._from_table(instruction) if self._tables else instruction
+        if step.opcode in (opcodes.LOAD, opcodes.UNIFORM) and self._read_on_entry(step):
+            return
         while (result := self._sole_value(step)) is not None:
             bare = is_bare(step)
             answer = self._answer(step, result) if bare else self._with_modifiers(step, result)
@@ -63,6 +70,23 @@ class _Constants(Folder):
                 break
             step = self._instruction(answer, result, step)
         self.code.append(step)
+
+    def _read_on_entry(self, step: Instruction) -> bool:
+        """Reads a fixed part of a small uniform just once, on entry, so that no loop changes it."""
+        memory, offset = (*step.sources, Imm.of(0))[:2]
+        (result,) = step.results
+        if not (isinstance(memory, Symbol) and isinstance(offset, Imm) and isinstance(result, VReg)):
+            return False
+        is_inside = offset.bits + result.type.size <= self._argument_sizes.get(memory.name, 0)
+        if not is_inside or step.volatile or not self._is_value(result):
+            return False
+        first = self._arguments.setdefault((memory.name, offset.bits, result.type), result)
+        if first is not result:
+            self.replace(result, first)
+        else:
+            (self.prologue if self.block else self.code).append(step)
+            self.def_blocks[result.index] = 0
+        return True
 
     def leave(self, terminator: Terminator) -> Terminator:
         if not isinstance(terminator, Branch):

@@ -40,6 +40,7 @@ class Editor(Emitter):
         self.location: Location | None = program.location
         self.code: list[Instruction] = []  # of the open block
         self.prologue: list[Instruction] = []  # runs once, before the entry block
+        self.block = 0  # the place in the layout of the one being rewritten
         self._blocks: list[Block] = []
         self._open = program.blocks[0]
         self._names = {block.name for block in program.blocks}
@@ -106,8 +107,8 @@ class Editor(Emitter):
 
     def rewrite_blocks(self, expand: Expand) -> list[Block]:
         """The program's blocks, with each instruction expanded."""
-        for block in self.program.blocks:
-            self._open, self.code, changed = block, [], False
+        for number, block in enumerate(self.program.blocks):
+            self.block, self._open, self.code, changed = number, block, [], False
             for instruction in block.instructions:
                 self.use_lanes_of(instruction)
                 if expand(instruction):
@@ -151,7 +152,6 @@ class Walk(Editor):
         super().__init__(program)
         self.values = Values(program)
         self.graph = self.values.graph
-        self.block = 0  # the one being visited
         self.replacements: dict[int, Operand] = {}
 
     def visit(self, instruction: Instruction) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 
 import gen9
 import ir
+from ir.addresses import CLAMPED, NOWHERE, OUTSIDE
 from ir.addresses import buffer_address
 from sim.engines.abi import MOST_THREADS, READABLE_BYTES, Control, Words, address_of
 from sim.engines.interpreter.executable import Interleaving
@@ -102,8 +103,10 @@ class Launch:
             uniforms += bytes(READABLE_BYTES)
             values = {**values, **images.arrays(layout)}
         self.uniforms = np.frombuffer(uniforms, _BYTE)
+        is_ours = self.binary is not None and self.binary.producer == "gen9sim"
+        limit = CLAMPED.bits if is_ours else OUTSIDE.bits if prepared.issued is None else NOWHERE.bits
         try:
-            self.buffers = BoundBuffers(prepared.buffer_uses, values, prepared.issued is not None)
+            self.buffers = BoundBuffers(prepared.buffer_uses, values, limit)
         except MemoryError as error:
             what = "the copy of an argument that is not contiguous and aligned"
             raise MemoryFor(what).error(error) from None

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import ir
 from gen9.compiler.resources.surfaces import Placement, is_access
-from ir.addresses import NOWHERE, OUTSIDE, UNBOUNDED
-from ir.analysis.bounds import OFFSETS, Bounds, Indices, Reach, Tests, split_constant
-from ir.analysis.lanes import NO_KEY, key_of
+from ir.addresses import CLAMP_SPAN, CLAMPED, NOWHERE, OUTSIDE, UNBOUNDED
+from ir.analysis.bounds import OFFSETS, Bounds, Indices, Reach, Tests
+from ir.analysis.lanes import key_of
+from ir.analysis.polynomials import EqualPolynomials
 from ir.analysis.values import Values
 from ir.opcodes import INDEX
 from ir.operands import Operand, Register
@@ -19,7 +20,6 @@ from ir.passes.editor import Editor
 
 # Accesses share a guard within a span of so many bytes, so that they can still be merged.
 _GUARD_SPAN = 64
-_DEEPEST = 4
 
 
 class GuardedOffset(NamedTuple):
@@ -38,7 +38,8 @@ class Offsets:
         self.e, self._indices, program = editor, indices, editor.program
         self._values, self._bounds = Values(program), Bounds(program)
         self._followed: Counter[int] = Counter()  # how often each result is read along a chain
-        self._neighbours: dict[object, list[int]] = defaultdict(list)
+        self._first_steps: list[ir.Instruction] = []
+        self._clamps: dict[object, tuple[Operand, int]] = {}  # each with the block that has it
         for instruction in filter(is_access, program.instructions()):
             offset = instruction.sources[1]
             for step in reversed(indices.chain(offset)[1]):
@@ -46,8 +47,7 @@ class Offsets:
                 if self._followed[key_of(offset)] > 1:
                     break
                 if isinstance(offset := step.sources[0], ir.Imm):
-                    family, _, constant = self._family(step)
-                    self._neighbours[family].append(constant)
+                    self._first_steps.append(step)
 
     def expand(self, step: ir.Instruction) -> None:
         """Lowers an `index` itself. Accesses compute their own offsets, so most need no code."""
@@ -120,54 +120,61 @@ class Offsets:
             index = e.value("convert", ir.i32 if type.is_signed else ir.u32, index)
         return index.view(ir.u32)
 
-    def _family(self, step: ir.Instruction) -> tuple[object, Operand | None, int]:
-        """A key that an index shares with its near neighbours, then its value and its constant."""
-        value, constant = split_constant(self._values, step.sources[1])
+    def _family(self, step: ir.Instruction) -> tuple[object, int]:
+        """A key that an index shares with those that differ by a constant, and its own constant."""
+        found = EqualPolynomials(self.e.program).of(step.sources[1])
+        if found is None:
+            return id(step), 0
         stride = getattr(step.sources[3], "bits", 0)
-        span = (constant * stride + _GUARD_SPAN) // (2 * _GUARD_SPAN)
-        return (value and self._outline(value, _DEEPEST), stride, span), value, constant
+        span = (found.constant * stride + CLAMP_SPAN // 2) // CLAMP_SPAN
+        return (found.terms, stride, span), found.constant
 
-    def _outline(self, value: Operand, depth: int) -> object:
-        """A key that is equal for values that a later pass will merge, and for few others."""
-        step = self._values.definition(value)
-        if step is None:
-            return value if key_of(value) == NO_KEY else key_of(value)
-        return depth and (step.opcode, *(self._outline(s, depth - 1) for s in step.sources))
+    @functools.cached_property
+    def _neighbours(self) -> dict[object, tuple[int, int]]:
+        """The lowest and the highest constant of each family."""
+        constants = defaultdict(list)
+        for family, constant in map(self._family, self._first_steps):
+            constants[family].append(constant)
+        return {family: (min(each), max(each)) for family, each in constants.items()}
 
     def _clamped(self, base: Operand, steps: list[ir.Instruction], size: int) -> Operand | None:
         """An index into a buffer, with a `min` that keeps its offset from wrapping.
 
-        It stops in the bytes from `NOWHERE` on, which no buffer has. Of neighbours such as
-        i - 1, i and i + 1, only the highest is clamped, and the others are counted back from it.
+        It stops in the bytes from `CLAMPED` on, which no buffer has. Of neighbours such as
+        i - 1, i and i + 64, only one is clamped, and the others are counted from it.
         """
         e, step = self.e, steps[0]
         index, length, stride = step.sources[1:4]
-        assert isinstance(index, Register | ir.Imm)
-        if len(steps) > 1 or length != UNBOUNDED or index.type.size != ir.u32.size:
+        if len(steps) > 1 or length != UNBOUNDED or not isinstance(index, Register):
             return None
         if not (isinstance(base, ir.Imm) and isinstance(stride, ir.Imm) and stride.bits > 1):
             return None
-        family, value, constant = self._family(step)
-        if value is None:
+        if index.type.size != ir.u32.size:
             return None
-        lowest, highest = min(self._neighbours[family]), max(self._neighbours[family])
-        if lowest >= 0 and self._bounds.of(value).greatest + highest < OFFSETS:
-            anchor = 0  # none of the sums can wrap
-        elif base.bits >= stride.bits:  # a negative index would reach what lies before the array
-            value, anchor, constant, lowest = index, 0, 0, 0
-        else:
-            anchor = 0 if highest < 0 and -lowest * stride.bits <= 2 * _GUARD_SPAN else highest
-        first = base.bits - base.bits % _GUARD_SPAN + (lowest - anchor) * stride.bits
-        limit = -((first - NOWHERE.bits) // stride.bits)
+        index, block = index.view(ir.u32), self._values.def_blocks[key_of(step.results[0])]
+        low, high, _ = self._bounds.range(index, block)
+        is_first = base.bits < stride.bits  # else a negative index would reach what lies before
+        if is_first and low * stride.bits >= -CLAMP_SPAN and (high + 1) * stride.bits < OFFSETS:
+            return e.value("add", ir.u32, e.value("mul", ir.u32, index, stride), base)
+        family, constant = self._family(step)
+        lowest, anchor = self._neighbours[family]
+        if is_first or lowest >= 0:
+            is_near = max(anchor, -lowest) * stride.bits <= CLAMP_SPAN
+            cannot_wrap = low >= constant and high - constant + anchor < OFFSETS
+            anchor = 0 if is_near and (anchor < 0 or cannot_wrap) else anchor
+        if anchor > constant and not is_first:
+            anchor = constant
+        limit = -((base.bits // CLAMP_SPAN * CLAMP_SPAN - CLAMP_SPAN - CLAMPED.bits) // stride.bits)
         added = base.bits + (constant - anchor) * stride.bits
         if limit < 0 or limit * stride.bits + added + size > OFFSETS:
             return None
-        assert isinstance(value, Register)
-        value = value.view(ir.u32)
-        kept = e.value(
-            "min", ir.u32, e.value("add", ir.u32, value, anchor) if anchor else value, limit
-        )
-        scaled = e.value("mul", ir.u32, kept, stride)
+        scaled, above = self._clamps.get((family, anchor, limit), (None, block))
+        is_shared = not isinstance(family, int)
+        if scaled is None or not self._values.graph.dominates(above, e.block):
+            moved = e.value("add", ir.u32, index, anchor - constant) if anchor != constant else index
+            scaled = e.value("mul", ir.u32, e.value("min", ir.u32, moved, limit), stride)
+            if is_shared:
+                self._clamps[family, anchor, limit] = scaled, e.block
         return e.value("add", ir.u32, scaled, added) if added else scaled
 
 

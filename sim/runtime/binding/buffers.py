@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ir.addresses import NOWHERE, buffer_address
+from ir.addresses import buffer_address
 from ir.declarations import Buffer
 from sim.engines.abi import address_of
 from sim.errors import ArgumentError
@@ -36,7 +36,7 @@ class BoundBuffers:
     """The contiguous `arrays` that a launch's kernel works on, and their `addresses`."""
 
     def __init__(
-        self, uses: Sequence[BufferUse], values: Mapping[str, Any], is_lifted: bool
+        self, uses: Sequence[BufferUse], values: Mapping[str, Any], limit: int
     ) -> None:
         self.arrays: list[Array] = []
         self.addresses: list[int] = []
@@ -49,8 +49,8 @@ class BoundBuffers:
                 self.addresses.append(NOTHING_ADDRESS)
                 continue
             array = _checked(buffer, dtype, values, is_written)
-            if array.nbytes > NOWHERE.bits and is_lifted:
-                most = f"machine code takes at most {NOWHERE.bits}, so split it"
+            if array.nbytes > limit:
+                most = f"machine code takes at most {limit}, so split it"
                 raise _refusal(buffer, f"has {array.nbytes} bytes; {most}")
             address = _address(array)
             self.arrays.append(array)

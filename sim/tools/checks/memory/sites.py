@@ -10,7 +10,7 @@ import ir
 from gen9.binary.arguments import PRIVATE_STAND_IN, STAND_IN
 from gen9.machine.control_flow import graph_of
 from gen9.machine.messages import Kind, Message, message_of
-from ir.addresses import NOWHERE, OUTSIDE
+from ir.addresses import CLAMP_SPAN, CLAMPED, NOWHERE, OUTSIDE
 from ir.declarations import DESCRIPTOR_BYTES, Buffer
 from ir.message import Message as SurfaceMessage
 from ir.message import MessageKind
@@ -211,7 +211,10 @@ def _element_by_offset(noun: str, name: str, offset: int, size: int, element_byt
 
 def _is_guarded(binary: gen9.Binary, offset: int) -> bool:
     """Whether `gen9.compile` put this offset in place of one that left its array."""
-    return binary.producer == "gen9sim" and (offset - NOWHERE.bits) % _ADDRESSES < _GUARDED_BYTES
+    return binary.producer == "gen9sim" and (
+        (offset - NOWHERE.bits) % _ADDRESSES < _GUARDED_BYTES
+        or CLAMPED.bits <= offset % _ADDRESSES < _ADDRESSES - CLAMP_SPAN
+    )
 
 
 def _in_buffer(launch: Launch, site: MemorySite, offset: int) -> Element:

@@ -53,9 +53,9 @@ def test_a_tiny_view_at_the_end_of_a_page_is_used_in_place(engine):
 def test_a_binary_refuses_a_buffer_that_reaches_where_idle_lanes_point():
     k = ir.KernelBuilder("k", workgroup_size=8)
     k.buffer("out", ir.u8)[k.global_id(0)] = 1
-    untouched = np.frombuffer(mmap.mmap(-1, 2**32 - 255), np.uint8)
+    untouched = np.frombuffer(mmap.mmap(-1, 2**32 - 2**24 + 1), np.uint8)
     binary = gen9.compile(k.finish())
-    with pytest.raises(sim.ArgumentError, match="at most 4294967040"):
+    with pytest.raises(sim.ArgumentError, match="at most 4278190080"):
         sim.run(binary, {"out": untouched})
     sim.run(binary, {"out": untouched[:-1]})
     assert untouched[:9].tolist() == [1] * 8 + [0]
