@@ -62,7 +62,9 @@ class Polynomial(NamedTuple):
         constant = _signed(self.constant + times * other.constant)
         if not other.terms:
             return Polynomial(self.terms, constant)
-        return Polynomial.of_terms([*self.terms, *((m, times * c) for m, c in other.terms)], constant)
+        return Polynomial.of_terms(
+            [*self.terms, *((m, times * c) for m, c in other.terms)], constant
+        )
 
     def times(self, other: Polynomial) -> Polynomial:
         return Polynomial.of_terms(

@@ -75,7 +75,9 @@ class _Constants(Folder):
         """Reads a fixed part of a small uniform just once, on entry, so that no loop changes it."""
         memory, offset = (*step.sources, Imm.of(0))[:2]
         (result,) = step.results
-        if not (isinstance(memory, Symbol) and isinstance(offset, Imm) and isinstance(result, VReg)):
+        if not (
+            isinstance(memory, Symbol) and isinstance(offset, Imm) and isinstance(result, VReg)
+        ):
             return False
         is_inside = offset.bits + result.type.size <= self._argument_sizes.get(memory.name, 0)
         if not is_inside or step.volatile or not self._is_value(result):

@@ -60,7 +60,9 @@ class _Reducer(Walk):
         cost = self._costs[key] = 1 + sum(
             self._costs[source] / self.values.reads[source]
             for source in self._sources(key)
-            if source in self._expanded and self._homes[source] is home and not self._is_root(source)
+            if source in self._expanded
+            and self._homes[source] is home
+            and not self._is_root(source)
         )
         if self._is_root(key) and (cheaper := self._reduce(wanted, home, cost)):
             if isinstance(cheaper, VReg) and cheaper.index not in self.values.invariants:
@@ -139,14 +141,16 @@ class _Reducer(Walk):
                 return self._add_to(held, wanted)
         if home is None:
             return None
-        if counter := self._count(wanted, home, cost):
-            return counter
         changing = Polynomial(by_turn[0])
+        if _size(changing) and (counter := self._count(wanted, home, cost)):
+            return counter
         if (held := self._recall(self._alike, changing.terms)) and self._take_room(wanted, home):
             return self._add_to(held, wanted)
         rest = wanted.plus(changing, -1)
         if rest.terms and cost >= 1 + _size(changing) + _LEAST_GAIN and self._take_room(rest, home):
-            return self.value("add", u32, *(self._code.emit(p, self.block) for p in (changing, rest)))
+            return self.value(
+                "add", u32, *(self._code.emit(p, self.block) for p in (changing, rest))
+            )
         return None
 
     def _add_to(self, held: Held, wanted: Polynomial) -> VReg:
@@ -156,7 +160,7 @@ class _Reducer(Walk):
         return self.value("add", u32, held.value, difference)
 
     def _take_room(self, kept: Polynomial, loop: Loop) -> bool:
-        """Claims a register for a polynomial throughout a loop, if it is a scalar or there is room."""
+        """Claims a register for a polynomial throughout a loop. A scalar always gets one."""
         if not any(map(self._code.is_varying, kept.atoms)):
             return True
         if loop not in self._room:
@@ -171,7 +175,11 @@ class _Reducer(Walk):
         (entry,), (latch,), innermost = loop.entries, loop.latches, self._nest.innermost
         if innermost[entry] is not loop.parent or innermost[latch] is not loop:
             return None
-        if cost < 3 and innermost[self.block] is loop and not self.graph.dominates(self.block, latch):
+        if (
+            cost < 3
+            and innermost[self.block] is loop
+            and not self.graph.dominates(self.block, latch)
+        ):
             return None  # it would be stepped in turns that do not need it
         found = linear_in(wanted, loop, self._polynomials, self._code)
         if found is None or not self._take_room(wanted, loop):

@@ -12,8 +12,7 @@ import numpy as np
 
 import gen9
 import ir
-from ir.addresses import CLAMPED, NOWHERE, OUTSIDE
-from ir.addresses import buffer_address
+from ir.addresses import CLAMPED, NOWHERE, OUTSIDE, buffer_address
 from sim.engines.abi import MOST_THREADS, READABLE_BYTES, Control, Words, address_of
 from sim.engines.interpreter.executable import Interleaving
 from sim.errors import ArgumentError, MemoryFor
@@ -104,7 +103,9 @@ class Launch:
             values = {**values, **images.arrays(layout)}
         self.uniforms = np.frombuffer(uniforms, _BYTE)
         is_ours = self.binary is not None and self.binary.producer == "gen9sim"
-        limit = CLAMPED.bits if is_ours else OUTSIDE.bits if prepared.issued is None else NOWHERE.bits
+        limit = (
+            CLAMPED.bits if is_ours else OUTSIDE.bits if prepared.issued is None else NOWHERE.bits
+        )
         try:
             self.buffers = BoundBuffers(prepared.buffer_uses, values, limit)
         except MemoryError as error:

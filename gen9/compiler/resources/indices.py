@@ -10,7 +10,7 @@ from typing import NamedTuple
 import ir
 from gen9.compiler.resources.surfaces import Placement, is_access
 from ir.addresses import CLAMP_SPAN, CLAMPED, NOWHERE, OUTSIDE, UNBOUNDED
-from ir.analysis.bounds import OFFSETS, Bounds, Indices, Reach, Tests
+from ir.analysis.bounds import OFFSETS, Bounds, Indices, Reach, Tests, split_constant
 from ir.analysis.lanes import key_of
 from ir.analysis.polynomials import EqualPolynomials
 from ir.analysis.values import Values
@@ -158,7 +158,8 @@ class Offsets:
             return e.value("add", ir.u32, e.value("mul", ir.u32, index, stride), base)
         family, constant = self._family(step)
         lowest, anchor = self._neighbours[family]
-        if is_first or lowest >= 0:
+        is_alone = lowest == anchor and split_constant(self._values, index)[1] != constant
+        if not is_alone and (is_first or lowest >= 0):
             is_near = max(anchor, -lowest) * stride.bits <= CLAMP_SPAN
             cannot_wrap = low >= constant and high - constant + anchor < OFFSETS
             anchor = 0 if is_near and (anchor < 0 or cannot_wrap) else anchor
@@ -171,7 +172,9 @@ class Offsets:
         scaled, above = self._clamps.get((family, anchor, limit), (None, block))
         is_shared = not isinstance(family, int)
         if scaled is None or not self._values.graph.dominates(above, e.block):
-            moved = e.value("add", ir.u32, index, anchor - constant) if anchor != constant else index
+            moved = (
+                e.value("add", ir.u32, index, anchor - constant) if anchor != constant else index
+            )
             scaled = e.value("mul", ir.u32, e.value("min", ir.u32, moved, limit), stride)
             if is_shared:
                 self._clamps[family, anchor, limit] = scaled, e.block

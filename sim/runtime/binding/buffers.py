@@ -35,9 +35,7 @@ class BufferUse(NamedTuple):
 class BoundBuffers:
     """The contiguous `arrays` that a launch's kernel works on, and their `addresses`."""
 
-    def __init__(
-        self, uses: Sequence[BufferUse], values: Mapping[str, Any], limit: int
-    ) -> None:
+    def __init__(self, uses: Sequence[BufferUse], values: Mapping[str, Any], limit: int) -> None:
         self.arrays: list[Array] = []
         self.addresses: list[int] = []
         # Each with its copy and, where pointers may write the same memory, with what that held.
