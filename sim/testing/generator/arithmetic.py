@@ -72,14 +72,17 @@ def _sources(draft: ProgramDraft, opcode: Opcode, type: Type) -> list[Operand]:
         Role.CONSTANT: lambda: ir.Imm.of(draft.choices.pick((0, 1, 2, 4, 8, 16, 32))),
     }
     sources = [makers[role]() for role in opcode.sources]
-    if draft.guarded and opcode in (opcodes.QUOTIENT, opcodes.REMAINDER):
-        sources[1] = _nonzero(draft, sources[1], type)
+    if opcode in (opcodes.QUOTIENT, opcodes.REMAINDER):
+        sources[1] = guard_divisor(draft, sources[1], type)
     if draft.guarded and opcode is opcodes.SHUFFLE:
         sources[1] = _enabled_lane(draft, sources[1])
     return sources
 
 
-def _nonzero(draft: ProgramDraft, divisor: Operand, type: Type) -> Operand:
+def guard_divisor(draft: ProgramDraft, divisor: Operand, type: Type) -> Operand:
+    """Keeps a divisor from being zero, if the program is a guarded one."""
+    if not draft.guarded:
+        return divisor
     if isinstance(divisor, ir.Imm):
         return divisor if divisor.bits else ir.Imm(1, type)
     is_zero = draft.compare(Condition.eq, divisor, ir.Imm(0, type))

@@ -28,15 +28,19 @@ class Feature(enum.Flag):
     INEXACT = enum.auto()  # the math functions, which need not be correctly rounded
     MACHINE = enum.auto()  # physical registers and flags, regions, NoMask, messages, mixed types
     IMAGES = enum.auto()  # reads, writes, samples and gathers
-    # The rest are hard shapes for a compiler. A program with the feature surely has the shape.
+    # The next five are hard shapes for a compiler. A program with the feature surely has the shape.
     NEIGHBOURS = enum.auto()  # runs of loads and stores at consecutive addresses
     UNIFORM_FLOW = enum.auto()  # uniform loops and branches; uniform values past a divergent loop
     NESTED_LOOPS = enum.auto()  # two or three deep, and lanes leave each at different turns
     FLAG_PRESSURE = enum.auto()  # more than four flags live across a divergent loop
     REGISTER_PRESSURE = enum.auto()  # more than 128 GRFs live across a divergent loop
+    # These two are what optimisations look for.
+    IDIOMS = enum.auto()  # round constants, operands of small range, and what peepholes match
+    COUNTED_LOOPS = enum.auto()  # over private arrays and affine addresses; range checks
 
 
 EVERYTHING = ~Feature.NONE
+ON_REQUEST = Feature.IMAGES | Feature.IDIOMS | Feature.COUNTED_LOOPS
 SHAPES = (
     Feature.NEIGHBOURS
     | Feature.UNIFORM_FLOW

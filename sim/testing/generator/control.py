@@ -12,13 +12,14 @@ import ir
 from ir.blocks import Terminator
 from ir.instruction import Condition
 from ir.types import u32
-from sim.testing.generator import arithmetic, images, machine, memory
+from sim.testing.generator import arithmetic, arrays, counting, idioms, images, machine, memory
 from sim.testing.generator.choices import Feature
-from sim.testing.generator.draft import Item, Kind, ProgramDraft, kind_of
+from sim.testing.generator.draft import Array, Index, Item, Kind, ProgramDraft, kind_of
 
 _DEEPEST = 4
 _MOST_TURNS = 3  # of a loop; all ones in binary, so that it also serves as a mask
 _MOST_FILLER = 4
+_MOST_COUNTED_TURNS = 128  # of counted loops that hold one another, all told
 
 # Statements of one block: how often each is drawn, and what it needs.
 _SIMPLE: list[tuple[int, Feature, Callable[[ProgramDraft], None]]] = [
@@ -50,7 +51,12 @@ _SIMPLE: list[tuple[int, Feature, Callable[[ProgramDraft], None]]] = [
     (2, Feature.MACHINE, machine.flag_operation),
     (3, Feature.MACHINE, machine.message),
     (1, Feature.MACHINE, machine.payload_value),
+    (10, Feature.IDIOMS, idioms.idiom),
+    (2, Feature.IDIOMS, idioms.division),
+    (2, Feature.COUNTED_LOOPS, arrays.walk_input),
+    (1, Feature.COUNTED_LOOPS, arrays.walk_own),
 ]
+_WALKS = (arrays.private_access, arrays.private_access, arrays.walk_input, arrays.walk_own)
 
 
 @attrs.frozen
@@ -83,6 +89,7 @@ class ControlFlow:
         self._function: ir.Symbol | None = None
         self._functions: list[_Function] = []
         self._names = 0
+        self._turns_left = _MOST_COUNTED_TURNS
         self._simple = [
             statement
             for weight, needs, statement in _SIMPLE
@@ -98,6 +105,8 @@ class ControlFlow:
             elif context.depth < _DEEPEST and self.choices.one_in(3):
                 inner = attrs.evolve(context, depth=context.depth + 1)
                 self.choices.pick(self._constructs(context))(inner)
+            elif self.draft.inductions() and self.choices.one_in(3):
+                self.choices.pick(_WALKS)(self.draft)
             else:
                 self.choices.pick(self._simple)(self.draft)
 
@@ -133,9 +142,13 @@ class ControlFlow:
         """Runs the first arm where `number` is odd, and the second, if there is one, elsewhere."""
         draft = self.draft
         is_odd = draft.compare(Condition.ne, draft.compute("and", u32, number, 1), ir.Imm.of(0))
+        self._choose(is_odd, *arms)
+
+    def _choose(self, flag: ir.VFlag, *arms: Callable[[], None]) -> None:
+        draft = self.draft
         merge, blocks = self._block("merge"), [self._block("arm") for _ in arms]
         self.builder.set_merge(draft.block, ir.SelectionMerge(merge))
-        self._end(ir.Branch(is_odd, *[*blocks, merge][:2]))
+        self._end(ir.Branch(flag, *[*blocks, merge][:2]))
         for block, arm in zip(blocks, arms, strict=True):
             self._enter(block)
             with draft.scope():
@@ -153,6 +166,8 @@ class ControlFlow:
         constructs += [self._exit] * 2 * bool(context.exits)
         constructs += [self._call] * has(Feature.CALLS)
         constructs += [self._tangle] * has(Feature.UNSTRUCTURED)
+        if has(Feature.COUNTED_LOOPS):
+            constructs += [self._array_loop] * 3 + [self._range_check]
         return constructs + [self._exchange] * 2 * context.convergent
 
     def _name(self, stem: str) -> str:
@@ -221,7 +236,9 @@ class ControlFlow:
 
     def _exit(self, context: StatementContext) -> None:
         """Emits a break or continue straight from a branch."""
-        condition, edge = self._condition(), self.choices.pick(context.exits)()
+        self._leave_if(self._condition(), self.choices.pick(context.exits)())
+
+    def _leave_if(self, condition: ir.Predicate, edge: ir.Edge) -> None:
         rest = self._block("rest")
         self._end(ir.Branch(condition, edge, rest))
         self._enter(rest)
@@ -264,6 +281,91 @@ class ControlFlow:
             self._end(ir.Branch(draft.compare(Condition.lt, counter, turns), again, done()))
         self._enter(merge)
         draft.declare(*results)
+
+    @contextlib.contextmanager
+    def _counted(
+        self, count: counting.Count, *, uniform: bool
+    ) -> Iterator[tuple[ir.VReg, str, str]]:
+        """Emits a counted loop. Gives its counter, and the targets of a break and a continue."""
+        draft = self.draft
+        start, step, limit = count.operands(draft, uniform)
+        counter = draft.compute("mov", count.type, start)
+        header, body = self._block("count"), self._block("turn")
+        latch, merge = self._block("next"), self._block("done")
+        self._end(ir.Jump(header))
+        self.builder.set_merge(header, ir.LoopMerge(merge, latch))
+        self._enter(header)
+        if count.tested == "first":
+            self._end(ir.Branch(count.test(draft, counter, limit), body, merge))
+        else:
+            self._end(ir.Jump(body))
+        self._enter(body)
+        with draft.scope():
+            yield counter, merge, latch
+        self._end(ir.Jump(latch))
+        self._enter(latch)
+        again = count.test(draft, counter, limit) if count.tested == "last" else None
+        draft.emit(count.opcode, counter, counter, step)
+        if count.tested == "next":
+            again = count.test(draft, counter, limit)
+        self._end(ir.Branch(again, header, merge) if again else ir.Jump(header))
+        self._enter(merge)
+
+    def _each_element(
+        self, array: Array, visit: Callable[[ProgramDraft, Array, ir.VReg | ir.Imm], None]
+    ) -> None:
+        """Emits something for each element of an array, written out or as a loop."""
+        if array.is_constant or array.length <= self.choices.below(6):
+            for position in range(array.length):
+                visit(self.draft, array, ir.Imm.of(position))
+            return
+        with self._counted(counting.Count(u32, 0, 1, array.length), uniform=True) as (counter, *_):
+            self.draft.scopes[-1].inductions.append(Index(counter, 0, array.length - 1))
+            visit(self.draft, array, counter)
+
+    def _array_loop(self, context: StatementContext) -> None:
+        """Emits a counted loop, often with a private array to work on, and outputs what it did."""
+        draft, choices, context = self.draft, self.choices, self._inside(context)
+        count, runs = counting.choose_count(draft, self._turns_left)
+        turns, total = max(1, *map(len, runs)), draft.compute("mov", u32, 1)
+        with draft.scope():
+            scope = draft.scopes[-1]
+            scope.total = total
+            if choices.one_in(4 if draft.private_arrays() else 2):
+                length = turns if turns <= 40 and choices.below(3) else None
+                scope.arrays.append(arrays.new_private_array(draft, self._name("array"), length))
+                if draft.guarded or scope.arrays[0].is_constant or choices.below(3):
+                    self._each_element(scope.arrays[0], arrays.fill_element)
+            follower = draft.compute("mov", u32, u32.all_ones) if choices.one_in(4) else None
+            turns_left, self._turns_left = self._turns_left, self._turns_left // turns
+            with self._counted(count, uniform=context.convergent) as (counter, merge, latch):
+                if index := counting.as_index(counter, runs):
+                    draft.scopes[-1].inductions.append(index)
+                if follower:
+                    draft.emit("add", follower, follower, ir.Imm.of(1))
+                    draft.scopes[-1].inductions.append(Index(follower, 0, turns - 1))
+                draft.scopes[-1].counters.append(draft.converted(counter, u32))
+                if not index or choices.one_in(4):
+                    draft.output(counter)
+                exits = (partial(ir.Edge, merge), partial(ir.Edge, latch)) * (
+                    not context.convergent
+                )
+                if exits and choices.one_in(4):
+                    at = ir.Imm.of(choices.pick(max(runs, key=len) or [0]), count.type)
+                    meets = draft.compare(arithmetic.condition(draft, count.type), counter, at)
+                    self._leave_if(ir.Predicate(meets), choices.pick(exits)())
+                (arrays.private_access if scope.arrays else choices.pick(_WALKS))(draft)
+                self.statements(attrs.evolve(context, exits=exits), average=2)
+            self._turns_left = turns_left
+            if choices.one_in(3):
+                draft.output(counter)
+            if scope.arrays and not scope.arrays[0].is_constant:
+                self._each_element(scope.arrays[0], arrays.output_element)
+        draft.output(total)
+
+    def _range_check(self, context: StatementContext) -> None:
+        inside, access = arrays.range_check(self.draft)
+        self._choose(inside, *[access] * (1 + self.draft.strays()))
 
     def _tangle(self, context: StatementContext) -> None:
         """Emits blocks that branch to one another at will. Each way back spends a lane's fuel."""

@@ -15,8 +15,8 @@ from ir.declarations import Sampler
 from ir.instruction import Condition
 from ir.opcodes import Opcode
 from ir.operands import Flag, Operand
-from ir.types import Type, u32
-from sim.reference.numbers import Array, bits_of
+from ir.types import INTEGER_TYPES, Type, u32
+from sim.reference.numbers import bits_of
 from sim.reference.samples import edge_values, mixed_values
 from sim.reference.system import Extent
 from sim.testing.generator.choices import Choices, Feature
@@ -26,10 +26,30 @@ Kind: TypeAlias = Type | None  # None is a flag
 _T = TypeVar("_T")
 
 _NOT_A_NAN = -77.0
+ODD = 0x2C1B3C6D
 
 
 def kind_of(item: Item) -> Kind:
     return item.type if isinstance(item, ir.VReg) else None
+
+
+@attrs.frozen
+class Index:
+    """An integer with the least and greatest values that it has, apart from wrapping."""
+
+    value: ir.VReg
+    lowest: int
+    highest: int
+
+
+@attrs.frozen
+class Array:
+    """Memory that statements may index. They only read it if it `is_constant`."""
+
+    symbol: ir.Symbol
+    type: Type
+    length: int
+    is_constant: bool = False
 
 
 @attrs.define
@@ -38,6 +58,9 @@ class Scope:
 
     variables: list[Item] = attrs.Factory(list)
     counters: list[ir.VReg] = attrs.Factory(list)  # never written: loops end by them
+    inductions: list[Index] = attrs.Factory(list)  # the counters of counted loops
+    arrays: list[Array] = attrs.Factory(list)  # private ones
+    total: ir.VReg | None = None  # takes the outputs, so that those of every turn show
 
 
 class ProgramDraft:
@@ -55,6 +78,7 @@ class ProgramDraft:
         self.guarded = guarded
         self.choices, self.features, self.types = choices, features, types
         self.builder, self.groups, self.width = builder, groups, builder.width
+        self.integer_types = [t for t in INTEGER_TYPES if t.size <= 4 or not builder.properties]
         self.invocations = math.prod(builder.workgroup_size)
         self.rows = math.prod(groups) * self.invocations
         self.arguments: dict[str, Any] = {}
@@ -74,6 +98,10 @@ class ProgramDraft:
     def has(self, feature: Feature) -> bool:
         return feature in self.features
 
+    def strays(self) -> bool:
+        """Chooses whether an address may be out of bounds."""
+        return self.has(Feature.STRAY_ADDRESSES) and self.choices.one_in(3)
+
     def emit(
         self,
         opcode: str | Opcode,
@@ -88,6 +116,18 @@ class ProgramDraft:
         result = self.builder.add_register(type)
         self.emit(opcode, result, *(ir.Imm.of(s) if isinstance(s, int) else s for s in sources))
         return result
+
+    def converted(self, value: ir.VReg, type: Type) -> ir.VReg:
+        return value if value.type is type else self.compute("convert", type, value)
+
+    def narrowed(self, value: ir.VReg) -> ir.VReg:
+        """Emits an integer of a range that a compiler can know, often at the edge of 16 bits."""
+        type, choices = value.type, self.choices
+        bits = min(choices.pick((3, 1, 5, 7, 8, 15, 16, 16, 17, 24)), type.bits - 1)
+        opcode = choices.pick(("and", "and", "shr", "asr", "min", "remainder"))
+        operands = {"and": (1 << bits) - 1, "shr": type.bits - bits, "asr": type.bits - bits}
+        operand = operands.get(opcode, (1 << bits) + choices.below(3) - 1)
+        return self.compute(opcode, type, value, ir.Imm.of(operand, type))
 
     def compare(self, condition: Condition, a: Operand, b: Operand) -> ir.VFlag:
         flag = self.builder.add_flag()
@@ -165,8 +205,16 @@ class ProgramDraft:
         return self.compute("add", u32, spread, self.once("salt", lambda: self.uniform(u32)))
 
     def constant(self, type: Type) -> ir.Imm:
-        values: Array = bits_of(edge_values(type))
-        return ir.Imm(int(values[self.choices.below(len(values))]), type)
+        choices = self.choices
+        if self.has(Feature.IDIOMS) and choices.below(3):
+            power = choices.pick((choices.below(6), choices.below(type.bits), 15, 16))
+            number = (1 << power) + choices.pick((0, 0, 0, -1, 1))
+            number *= choices.pick((1, 1, -1))
+            if type.is_integer:
+                return ir.Imm.of(number, type)
+            return ir.Imm.of(math.copysign(2.0 ** (power % 12 - 4), number), type)
+        values = bits_of(edge_values(type))
+        return ir.Imm(int(values[choices.below(len(values))]), type)
 
     def type(self) -> Type:
         return self.choices.pick(self.types)
@@ -202,6 +250,12 @@ class ProgramDraft:
         self.scopes[0].variables.append(item)
         return item
 
+    def inductions(self) -> list[Index]:
+        return [index for scope in self.scopes for index in scope.inductions]
+
+    def private_arrays(self) -> list[Array]:
+        return [array for scope in self.scopes for array in scope.arrays]
+
     def register(self, type: Type) -> ir.VReg:
         counters = [counter for scope in self.scopes for counter in scope.counters]
         if type is u32 and counters and self.choices.one_in(4):
@@ -216,7 +270,11 @@ class ProgramDraft:
                 if self.choices.one_in(8)
                 else self.variable(None)
             )
-        return self.constant(kind) if self.choices.one_in(5) else self.register(kind)
+        if self.choices.one_in(4 if self.has(Feature.IDIOMS) else 5):
+            return self.constant(kind)
+        if self.has(Feature.IDIOMS) and kind.is_integer and self.choices.one_in(8):
+            return self.narrowed(self.register(kind))
+        return self.register(kind)
 
     @overload
     def reassigned(self, kind: Type) -> ir.VReg: ...
@@ -259,11 +317,23 @@ class ProgramDraft:
         is_nan = self.compare(Condition.un, value, value)
         return self.compute("select", value.type, is_nan, ir.Imm.of(_NOT_A_NAN, value.type), value)
 
+    def stir(self, total: ir.VReg, value: ir.VReg) -> None:
+        """Makes `total` depend on the value, and on when it came."""
+        self.emit("add", total, self.compute("mul", u32, total, ODD), value)
+
     def output(self, item: ir.VReg | Flag) -> None:
-        """Stores a value in a place of its own."""
+        """Stores a value in a place of its own, or stirs it into the nearest total."""
         if not isinstance(item, ir.VReg):
             item = self.compute("select", u32, item, 1, 0)
         type = item.type
+        if totals := [scope.total for scope in self.scopes if scope.total]:
+            bits = self.without_nan(item).view(type.unsigned)
+            if type.size > u32.size:
+                bits = self.compute(
+                    "add", bits.type, bits, self.compute("shr", bits.type, bits, 32)
+                )
+            self.stir(totals[-1], self.converted(bits, u32))
+            return
         buffer = self.once(("output", type), lambda: self.buffer("output", type, 0))
         taken = self._results.get(type, 0)
         self._results[type] = taken + self.rows

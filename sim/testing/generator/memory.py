@@ -15,21 +15,19 @@ from ir.opcodes import Opcode, Role
 from ir.operands import SHARED_SURFACE, Operand
 from ir.program import array_offsets
 from ir.types import Type, u32
+from sim.testing.generator.arrays import load_run
 from sim.testing.generator.choices import Feature
-from sim.testing.generator.draft import ProgramDraft
+from sim.testing.generator.draft import Array, ProgramDraft
+from sim.testing.generator.indices import index_below
 
 SLOT_BYTES = 16
 _CONTENDED_LENGTH = 4
 _ATOMICS = list(opcodes.ATOMICS)
 
 
-def _stray(draft: ProgramDraft) -> bool:
-    return draft.has(Feature.STRAY_ADDRESSES) and draft.choices.one_in(3)
-
-
 def _any_offset(draft: ProgramDraft, length: int, type: Type) -> Operand:
     """Gives an offset somewhere in an array of `length` elements, or a stray one."""
-    if _stray(draft):
+    if draft.strays():
         wild = draft.register(u32)
         return draft.compute("and", u32, wild, 255) if draft.choices.below(3) else wild
     if draft.choices.one_in(4):
@@ -46,7 +44,7 @@ def _indexed_offset(draft: ProgramDraft, length: int, type: Type) -> Operand:
     result: Operand = ir.Imm.of(0)
     for count, step in shape:
         index = draft.register(u32) if choices.one_in(2) else draft.row()
-        if not _stray(draft):
+        if not draft.strays():
             index = draft.compute("remainder", u32, index, count)
         elif choices.one_in(2):
             index = draft.compute("add", u32, index, choices.pick((1, 1 << 30, u32.all_ones)))
@@ -81,7 +79,7 @@ def read_input(draft: ProgramDraft) -> None:
         offset = _indexed_offset(draft, len(draft.arguments[buffer.name]), type)
     else:
         start = choices.below(8) * type.size
-        if _stray(draft):
+        if draft.strays():
             start = choices.pick((1, -type.size, -5 * type.size))
         step = choices.pick((1, 1, 2, 3))
         offset = draft.scaled(draft.row(), step * type.size, start)
@@ -111,7 +109,7 @@ def own_element(draft: ProgramDraft) -> None:
         elif order == "scattered":
             length = 1 << length.bit_length()
             index = draft.compute("and", u32, draft.scaled(index, 37), length - 1)
-        length -= length // 4 if _stray(draft) else 0
+        length -= length // 4 if draft.strays() else 0
         return draft.buffer(order, type, length), draft.scaled(index, type.size)
 
     buffer, offset = draft.once((order, type), make)
@@ -170,8 +168,8 @@ def slot_access(draft: ProgramDraft) -> None:
         memory, start = ir.Surface(SHARED_SURFACE), draft.compute("add", u32, start, base)
     within: Operand = ir.Imm.of(choices.below(SLOT_BYTES // type.size) * type.size)
     if choices.below(2):
-        mask = SLOT_BYTES // 2 - 1 if _stray(draft) else SLOT_BYTES - type.size
-        if _stray(draft):
+        mask = SLOT_BYTES // 2 - 1 if draft.strays() else SLOT_BYTES - type.size
+        if draft.strays():
             mask |= SLOT_BYTES if space == "private" else 1 << 31
         within = draft.compute("and", u32, draft.register(u32), mask)
     offset = within if space == "private" else draft.compute("add", u32, start, within)
@@ -268,7 +266,12 @@ class Exchange:
             _write_value(draft, self.type, self.array, own)
 
     def read(self, draft: ProgramDraft) -> None:
-        size = self.type.size
+        size, length = self.type.size, draft.invocations
+        if draft.inductions():
+            count = min(draft.choices.pick((1, 2, 4)), length)
+            index = index_below(draft, length - count + 1)
+            load_run(draft, Array(self.array, self.type, length), index, count)
+            return
         offset: Operand
         if draft.choices.below(2):
             offset = _any_offset(draft, draft.invocations, self.type)

@@ -18,9 +18,9 @@ from ir.instruction import Condition
 from ir.types import ALL_TYPES, Type, u32
 from sim.reference.system import Extent
 from sim.testing.generator import machine, memory
-from sim.testing.generator.choices import EVERYTHING, SHAPES, Choices, Feature
+from sim.testing.generator.choices import EVERYTHING, ON_REQUEST, SHAPES, Choices, Feature
 from sim.testing.generator.control import ControlFlow, StatementContext
-from sim.testing.generator.draft import ProgramDraft, Scope
+from sim.testing.generator.draft import ODD, ProgramDraft, Scope
 
 _GROUPS = ((1, 1, 1), (2, 1, 1), (3, 1, 1), (1, 2, 1), (2, 1, 2))
 
@@ -53,12 +53,12 @@ def random_launch(
 
     Each program leaves most out: the rest then meet more often, and an engine takes other paths
     when a feature is absent. Addresses need u32, so every program may use it. Those in `always` are
-    never left out, and images come only in that way. The hard shapes come on top of the
+    never left out, and those of `ON_REQUEST` come only so. The hard shapes come on top of the
     `statements`. A `guarded` program never divides by zero or shuffles from a lane that is not
     enabled. `average` is how many statements its outermost list has, if the limit allows.
     """
     used = always
-    for feature in features & ~Feature.IMAGES:
+    for feature in features & ~ON_REQUEST:
         if choices.one_in(8 if feature in SHAPES else 3):
             used |= feature
     width = choices.pick(widths)
@@ -92,13 +92,7 @@ def _emit_kernel(flow: ControlFlow, average: int) -> None:
 
 
 _FLAG_HALVES = 4
-_ODD = 0x2C1B3C6D
 _STEPS = ("add", "xor")  # each keeps every bit of its sources, and they do not cancel each other
-
-
-def _stir(draft: ProgramDraft, total: ir.VReg, value: ir.VReg) -> None:
-    """Makes `total` depend on the value, and on when it came."""
-    draft.emit("add", total, draft.compute("mul", u32, total, _ODD), value)
 
 
 def _nested_loops(flow: ControlFlow) -> None:
@@ -110,8 +104,8 @@ def _nested_loops(flow: ControlFlow) -> None:
             flow.filler(depth + 1)
             if depth < deepest:
                 nest(depth + 1, draft.compute("add", u32, draft.lane_number(), counter))
-            _stir(draft, total, counter)
-        _stir(draft, total, counter)
+            draft.stir(total, counter)
+        draft.stir(total, counter)
 
     nest(1, draft.lane_number())
     draft.output(total)
@@ -124,7 +118,7 @@ def _uniform_loop(flow: ControlFlow) -> None:
 
     def arm(value: ir.VReg) -> None:
         flow.filler(3)
-        _stir(draft, total, value)
+        draft.stir(total, value)
 
     with flow.repeated(draft.uniform_number()) as counter:
         arms = [partial(arm, counter), partial(arm, total)][: 1 + flow.choices.below(2)]
@@ -143,7 +137,7 @@ def _uniform_flow(flow: ControlFlow) -> None:
     with flow.repeated(draft.lane_number()) as counter:
         derived = draft.compute("xor", u32, carried, counter)
         flow.filler(3)
-        _stir(draft, carried, derived)
+        draft.stir(carried, derived)
     draft.output(derived)
     flow.either(counter, partial(draft.output, carried))
 
@@ -159,7 +153,7 @@ def _add_shapes(flow: ControlFlow) -> None:
 
 
 def _chain(draft: ProgramDraft, start: Callable[[], ir.VReg], length: int) -> list[ir.VReg]:
-    values = [start(), draft.compute("mul", u32, start(), _ODD)]
+    values = [start(), draft.compute("mul", u32, start(), ODD)]
     for n in range(length - 2):
         values.append(draft.compute(_STEPS[n % 2], u32, *values[-2:]))
     return values
@@ -180,7 +174,7 @@ def _flags(draft: ProgramDraft) -> list[ir.VFlag]:
     flags, number = [], draft.lane_number()
     for _ in range(_FLAG_HALVES + 1 + draft.choices.below(6)):
         flags.append(draft.compare(Condition.lt, number, ir.Imm.of(1 << 31)))
-        product = draft.compute("mul", u32, number, _ODD)
+        product = draft.compute("mul", u32, number, ODD)
         number = draft.compute("select", u32, flags[-1], product, draft.lane_number())
     return flags
 
@@ -201,11 +195,11 @@ def _register_pressure(flow: ControlFlow) -> Iterator[None]:
 
     def change_some() -> None:
         for _ in range(1 + choices.below(4) if values else 0):
-            _stir(draft, choices.pick(values), choices.pick(values))
-        _stir(draft, total, counter)
+            draft.stir(choices.pick(values), choices.pick(values))
+        draft.stir(total, counter)
         if flags:
             flag = choices.pick(flags)
-            draft.emit("flag_xor", flag, flag, draft.compare(Condition.lt, total, ir.Imm.of(_ODD)))
+            draft.emit("flag_xor", flag, flag, draft.compare(Condition.lt, total, ir.Imm.of(ODD)))
         flow.filler(3)
 
     with flow.repeated(draft.lane_number()) as counter:
@@ -213,6 +207,6 @@ def _register_pressure(flow: ControlFlow) -> Iterator[None]:
     for n, value in enumerate(reversed(values)):
         total = draft.compute(_STEPS[n % 2], u32, total, value)
     for flag in reversed(flags):
-        total = draft.compute("select", u32, flag, draft.compute("mul", u32, total, _ODD), total)
+        total = draft.compute("select", u32, flag, draft.compute("mul", u32, total, ODD), total)
         total = draft.compute("add", u32, total, 1)
     draft.output(total)

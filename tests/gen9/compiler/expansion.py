@@ -20,11 +20,11 @@ def checked(expansion, program):
     return result
 
 
-def run(program, arguments, groups=1):
+def run(program, arguments, groups=1, **options):
     """The arguments afterwards."""
     arguments = {name: value.copy() for name, value in arguments.items()}
     with warnings.catch_warnings(action="ignore", category=sim.OutOfBoundsWarning):
-        sim.run(program, arguments, groups, engine="interpreter", threads=1)
+        sim.run(program, arguments, groups, engine="interpreter", threads=1, **options)
     return arguments
 
 
