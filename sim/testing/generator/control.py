@@ -293,7 +293,8 @@ class ControlFlow:
         header, body = self._block("count"), self._block("turn")
         latch, merge = self._block("next"), self._block("done")
         self._end(ir.Jump(header))
-        self.builder.set_merge(header, ir.LoopMerge(merge, latch))
+        unroll = self.choices.pick((0, 1, 2, 3, 4, 0)) if self.choices.one_in(5) else None
+        self.builder.set_merge(header, ir.LoopMerge(merge, latch, unroll=unroll))
         self._enter(header)
         if count.tested == "first":
             self._end(ir.Branch(count.test(draft, counter, limit), body, merge))
