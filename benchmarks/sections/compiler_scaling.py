@@ -1,4 +1,4 @@
-"""Compiling a program of 1,000 instructions, and one of 10,000, in four shapes."""
+"""Compiling a program of 5,000 instructions, and one of 50,000, in six shapes."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from benchmarks.sections.compiler_time import WIDTH
 from benchmarks.sections.scaling import MOST_REPEATS, SLOWDOWN_ALLOWED
 from benchmarks.sections.settings import Settings
 
-_INSTRUCTIONS = 1_000
+_INSTRUCTIONS = 5_000
 _INVOCATIONS = 32
 
 # A shape has a step for each number, and no two steps are alike for the compiler to share.
@@ -62,7 +62,36 @@ def heavy_spilling(k: ir.KernelBuilder, steps: range) -> None:
     data[i] = total
 
 
-SHAPES: list[Shape] = [straight_line, chained_ifs, nested_loops, heavy_spilling]
+def long_loop(k: ir.KernelBuilder, steps: range) -> None:
+    """One loop has all the steps, each with an invariant and an address that follows the count."""
+    data, i = k.buffer("data", ir.u32), k.global_id(0)
+    value = k.var(data[i])
+    with k.range(value & 1) as turn:
+        for n in steps:
+            value += (value >> 3) ^ data[i + (turn + n) * _INVOCATIONS] ^ (i + n)
+    data[i] = value
+
+
+def private_arrays(k: ir.KernelBuilder, steps: range) -> None:
+    """Each step has an array of its own, which a counted loop fills."""
+    data, i = k.buffer("data", ir.u32), k.global_id(0)
+    value = k.var(data[i])
+    for n in steps:
+        array = k.private(f"array{n}", ir.u32, 4)
+        with k.range(4) as index:
+            array[index] = (value >> index) + n
+        value += array[value & 3]
+    data[i] = value
+
+
+SHAPES: list[Shape] = [
+    straight_line,
+    chained_ifs,
+    nested_loops,
+    heavy_spilling,
+    long_loop,
+    private_arrays,
+]
 
 
 def measure(settings: Settings) -> Table:
@@ -89,7 +118,7 @@ def measure(settings: Settings) -> Table:
                 compiled[count] = program, binary
         row: list[Cell] = [name]
         for count, (program, binary) in compiled.items():
-            _check(program, binary, first)
+            _check(program, binary, first + 1)
             row += [_size(program), binary.spills, 1e3 * min(samples[count])]
         ratio = min(samples[10 * steps]) / min(samples[steps])
         rows.append([*row, ratio])
