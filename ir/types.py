@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import math
 import struct
 from typing import TYPE_CHECKING, Any
@@ -51,12 +52,12 @@ class Type(enum.Enum):
 
         return np.dtype(f"{self.name[0]}{self.size}")
 
-    @property
+    @functools.cached_property
     def unsigned(self) -> Type:
         """The unsigned integer type of the same size."""
         return Type(f"u{self.bits}")
 
-    @property
+    @functools.cached_property
     def signed(self) -> Type:
         """The signed integer type of the same size."""
         return Type(f"i{self.bits}")

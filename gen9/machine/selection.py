@@ -7,6 +7,7 @@ every instruction in Align1 terms, `mad` too.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import attrs
 
@@ -83,18 +84,14 @@ def machine_register(operand: Operand, lanes: int, *, is_source: bool) -> Regist
         region = ir.Region.stride(1)
     elif lanes == 1 and region == ir.Region.stride(region.vstride):
         region = SCALAR  # an IR stride holds at any execution size
-    register = Register(
-        type=operand.type,
-        offset=operand.offset,
-        region=region,
-        negate=operand.negate,
-        absolute=operand.absolute,
+    register = partial(
+        Register, type=operand.type, region=region, negate=operand.negate, absolute=operand.absolute
     )
     if isinstance(operand, ir.Indirect):
-        return attrs.evolve(register, address=operand.address, per_row=operand.per_row)
+        return register(offset=operand.offset, address=operand.address, per_row=operand.per_row)
     arf, first = (None, operand.number) if isinstance(operand, ir.Grf) else _ARFS[operand.name]
     further, offset = divmod(operand.offset, GRF_BYTES)
-    return attrs.evolve(register, arf=arf, number=first + further, offset=offset)
+    return register(arf=arf, number=first + further, offset=offset)
 
 
 def predicate_control(predicate: ir.Predicate | None) -> str | None:

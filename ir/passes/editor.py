@@ -209,7 +209,12 @@ class Walk(Editor):
             self.enter(block)
             for instruction in block.instructions:
                 self.location = instruction.location
-                visit(with_reads(instruction, current) if self.replacements else instruction)
+                if (replacements := self.replacements) and (
+                    instruction.predicate
+                    or not replacements.keys().isdisjoint(map(key_of, instruction.sources))
+                ):
+                    instruction = with_reads(instruction, current)
+                visit(instruction)
             assert block.terminator is not None
             terminator = self.leave(terminator_with_reads(block.terminator, current))
             blocks[number] = with_code(block, self.code, terminator)
