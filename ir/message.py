@@ -10,6 +10,9 @@ from ir.types import Type, u32
 
 DWORD_BYTES = 4
 QWORD_BYTES = 8
+MOST_COMPONENTS = 4  # the dwords that a read or a write moves for each lane
+BLOCK_DWORDS = (4, 8, 16)  # the sizes of a block read
+BLOCK_OFFSET_BYTE = 8  # where its header has its offset
 
 # The rows of a sampler message, in order: a depth to compare with, a level of detail, coordinates
 # u, v and r, a cube's layer, and gradients and offsets. Rows that are left off the end are zero.
@@ -57,12 +60,13 @@ class MessageKind(enum.Enum):
     typed_write = "typed_write"
     typed_atomic = "typed_atomic"
     sampler = "sampler"
+    block_read = "block_read"
 
 
 _TYPED = (MessageKind.typed_read, MessageKind.typed_write, MessageKind.typed_atomic)
 _READS = (
     *(MessageKind.read, MessageKind.byte_read, MessageKind.fill),
-    *(MessageKind.typed_read, MessageKind.sampler),
+    *(MessageKind.typed_read, MessageKind.sampler, MessageKind.block_read),
 )
 
 
@@ -77,6 +81,9 @@ class Message:
 
     A spill or fill has a header and no addresses: it moves `registers` whole registers to or from
     byte `offset` of the thread's scratch memory.
+
+    A block read has a header and no addresses: lane n reads the nth dword from the byte offset
+    in dword 2 of the header.
 
     A typed or sampler message goes to an image, and has `parameters` rows in place of addresses.
     `control` and `sampler` repeat what a sampler's header says, for a run does not read that.
@@ -139,6 +146,8 @@ class Message:
 
     def address_registers(self, grf_bytes: int) -> int:
         """The length of the addresses in registers."""
+        if self.kind is MessageKind.block_read:
+            return 0
         return -(-self.lanes * self.address_bytes // grf_bytes)
 
     def registers_per_component(self, grf_bytes: int) -> int:
@@ -165,7 +174,7 @@ class Message:
             return self.components.bit_count()
         if self.is_atomic:
             return int(self.atomic != "atomic_store")
-        return int(self.kind is MessageKind.byte_read)
+        return int(self.kind in (MessageKind.byte_read, MessageKind.block_read))
 
     def payload_length(self, grf_bytes: int) -> int:
         """The length of the payload in registers, over both of its spans."""

@@ -185,7 +185,7 @@ BUFFER_LENGTH = _row("buffer_length", "u32 = u32 constant constant", (), _NONE,
                      "`array_length` of the buffer at position a; zero if there is none.")
 BUFFER_ADDRESS = _row("buffer_address", "u64 = buffer", (), _NONE, "The address of a's first byte.")
 SURFACE_READ = _row("surface_read", "T T... = surface offset", _DWORD, _READS,
-                    "One to four consecutive dwords from byte b of a.", 3)
+                    "One to sixteen consecutive dwords from byte b of a.", 15)
 SURFACE_WRITE = _row("surface_write", "= surface offset T T...", _DWORD, _WRITES,
                      "Writes one to four consecutive dwords at byte b of a.", 3)
 SURFACE_MESSAGE = _row("surface_message", "span? = surface message span span? u32...", (),

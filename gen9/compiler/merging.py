@@ -1,139 +1,284 @@
-"""Merges accesses to neighbouring dwords, so that one message moves up to four."""
+"""Merges accesses to neighbouring dwords, so that one message moves several.
+
+A message moves four for each lane, or sixteen from an address that all lanes share. Loads move up
+to the first of a group, and stores down to the last.
+"""
 
 from __future__ import annotations
 
+import functools
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import attrs
 
 import ir
-from ir.analysis.bounds import split_constant
+from gen9.compiler.operands import retyped
+from ir.analysis.bounds import Bounds, split_constant
 from ir.analysis.lanes import is_plain
+from ir.analysis.memory import EVERY_SPACE, PRIVATE, Memory, advance, version, written_memory
+from ir.analysis.pressure import Pressure
 from ir.analysis.values import Values
-from ir.message import DWORD_BYTES
+from ir.message import BLOCK_DWORDS, DWORD_BYTES, MOST_COMPONENTS
 from ir.opcodes import SURFACE_READ, SURFACE_WRITE, Trait
 from ir.operands import Operand, Register
 from ir.passes.editor import Editor
+from ir.passes.rewrite import with_code
 
-_MOST_COMPONENTS = 4
-_FURTHEST = 64  # instructions that an access may move, which bounds the pressure that it adds
+_FURTHEST = 256  # instructions that an access may move in its block
+_MOST_BASES = 32  # whose accesses wait for neighbours at once
+_MOST_OPEN = 8  # groups of one surface that a load in a later block tries to join
 _TOUCHES_MEMORY = Trait.READS_MEMORY | Trait.WRITES_MEMORY | Trait.ORDERS
+_BLOCK_BYTES = BLOCK_DWORDS[-1] * DWORD_BYTES
+
+_Key: TypeAlias = tuple[Operand, Operand | None]  # a surface, and the base of the offsets
 
 
 class _Member(NamedTuple):
     """A load or a store of one dword, which may be merged with its neighbours."""
 
     constant: int  # what its offset adds to the base that it shares with others
+    block: int
     position: int
     data: ir.VReg | ir.Imm
 
 
+@attrs.define
+class _Pending:
+    """The accesses from one base that later ones may still join."""
+
+    space: int
+    loads: list[_Member] = attrs.Factory(list)
+    stores: list[_Member] = attrs.Factory(list)
+
+
+class _Constants(NamedTuple):
+    """Loads from constant offsets, and the greatest offset that is surely read where they are."""
+
+    group: list[_Member]
+    reach: int
+
+
 class _Merger:
-    """Merges a block's accesses. Loads move up to the first of a group, stores down to the last."""
-
     def __init__(self, program: ir.Program) -> None:
-        self.e, self.values = Editor(program), Values(program)
+        self.e, self._values, self._memory = Editor(program), Values(program), Memory(program)
+        self._pressure = Pressure(program)
+        self._profiles: dict[int, list[int]] = {}
+        self._groups: list[list[_Member]] = []  # each led by the member whose place it takes
+        self._constants: dict[tuple[Operand, int], list[_Constants]] = defaultdict(list)
+        self._epochs: dict[tuple[int, int], int] = {}  # of the loads from constant offsets
 
-    def merge_block(self, block: ir.Block) -> ir.Block:
-        code = block.instructions
-        replaced: dict[int, list[ir.Instruction]] = {}
-        for group in self._groups(code):
-            replaced.update((member.position, []) for member in group)
-            is_load = code[group[0].position].opcode is SURFACE_READ
-            anchor = (min if is_load else max)(group, key=lambda member: member.position)
-            replaced[anchor.position] = self._one_access(code[anchor.position], anchor, group)
-        if not replaced:
-            return block
-        kept = [new for n, old in enumerate(code) for new in replaced.get(n, (old,))]
-        return attrs.evolve(block, instructions=kept)
+    def merge(self) -> ir.Program:
+        blocks = list(self.e.program.blocks)
+        for number in self._values.graph.order:
+            self._scan(number)
+        replaced: dict[int, dict[int, list[ir.Instruction]]] = defaultdict(dict)
+        for group in self._groups:
+            if len(group) > 1:
+                for member, code in self._one_access(group):
+                    replaced[member.block][member.position] = code
+        for number, changes in replaced.items():
+            old = blocks[number].instructions
+            code = [new for n, step in enumerate(old) for new in changes.get(n, (step,))]
+            blocks[number] = with_code(blocks[number], code)
+        return self.e.finish(blocks)
 
-    def _one_access(
-        self, old: ir.Instruction, anchor: _Member, group: list[_Member]
-    ) -> list[ir.Instruction]:
-        e, (surface, offset, *_) = self.e, old.sources
+    def _at(self, member: _Member) -> ir.Instruction:
+        return self.e.program.blocks[member.block].instructions[member.position]
+
+    def _one_access(self, group: list[_Member]) -> Iterator[tuple[_Member, list[ir.Instruction]]]:
+        """Yields the code that takes each member's place."""
+        e, anchor, old = self.e, group[0], self._at(group[0])
+        surface, offset, *_ = old.sources
+        data: dict[int, ir.VReg | ir.Imm] = {}
+        for member in group:
+            e.use_lanes_of(self._at(member))
+            e.code = []
+            if (first := data.setdefault(member.constant, member.data)) is not member.data:
+                e.emit("mov", member.data, retyped(first, member.data.type))
+            yield member, e.code
         e.use_lanes_of(old)
-        e.code = []
+        e.code, lowest = [], min(data)
         if isinstance(offset, ir.Imm):
-            offset = ir.Imm.of(group[0].constant, offset.type)
-        elif anchor is not group[0]:
-            base, _ = split_constant(self.values, offset)
+            offset = ir.Imm.of(lowest, offset.type)
+        elif anchor.constant != lowest:
+            base, _ = split_constant(self._values, offset)
             assert isinstance(base, Register)
-            type, constant = base.type.unsigned, group[0].constant
-            offset = (
-                e.value("add", type, base.view(type), constant) if constant else base.view(type)
-            )
-        data = [
-            m.data.view(ir.u32) if isinstance(m.data, ir.VReg) else ir.Imm(m.data.bits, ir.u32)
-            for m in group
+            type = base.type.unsigned
+            offset = e.value("add", type, base.view(type), lowest) if lowest else base.view(type)
+        dwords = [
+            retyped(data[at], ir.u32) if at in data else ir.Null(ir.u32)
+            for at in range(lowest, max(data) + 1, DWORD_BYTES)
         ]
         if old.opcode is SURFACE_READ:
-            e.emit("surface_read", data, surface, offset)
+            e.emit("surface_read", dwords, surface, offset)
         else:
-            e.emit("surface_write", (), surface, offset, *data)
-        return e.code
+            e.emit("surface_write", (), surface, offset, *dwords)
+        yield anchor, e.code
 
-    def _groups(self, code: tuple[ir.Instruction, ...]) -> Iterator[list[_Member]]:
-        loads: dict[tuple[Operand, Operand | None], list[_Member]] = {}
-        stores: dict[tuple[Operand, Operand | None], list[_Member]] = {}
-        for position, instruction in enumerate(code):
-            if not instruction.opcode.has(_TOUCHES_MEMORY):
+    def _scan(self, number: int) -> None:
+        """Finds the accesses of a block that may pass each other."""
+        memory, epoch = self._memory, self._memory.epochs[number]
+        pending: dict[_Key, _Pending] = {}
+        for position, step in enumerate(self.e.program.blocks[number].instructions):
+            if not step.opcode.has(_TOUCHES_MEMORY):
                 continue
-            key, member = self._member(instruction, position) or (None, None)
-            is_store = instruction.opcode is SURFACE_WRITE
-            if instruction.has_side_effects:
-                yield from _drain(loads)
-            # Any two surfaces may be one array, so a store passes only those of its own group.
-            repeats = member and any(m.constant == member.constant for m in stores.get(key, ()))  # type: ignore[arg-type]
-            if not is_store or key not in stores or repeats:
-                yield from _drain(stores)
-            if key and member:
-                (stores if is_store else loads).setdefault(key, []).append(member)
-                if is_store and len(stores[key]) >= _FURTHEST:
-                    yield from _drain(stores)
-        yield from _drain(loads)
-        yield from _drain(stores)
+            key, member = self._member(step, number, position) or (None, None)
+            changed = memory.changed_by(step)
+            spaces = changed or memory.space(step)
+            epoch = advance(epoch, changed)
+            for other, waiting in list(pending.items()):
+                if waiting.space & spaces and (changed or waiting.stores):
+                    if other != key or (
+                        member and self._conflicts(other, waiting, member, changed)
+                    ):
+                        self._close(other, pending.pop(other))
+                elif len(pending) > _MOST_BASES:
+                    self._close(other, pending.pop(other))
+            if key and member and spaces != EVERY_SPACE:
+                waiting = pending.setdefault(key, _Pending(spaces))
+                (waiting.stores if changed else waiting.loads).append(member)
+                if key[1] is None:
+                    self._epochs[number, position] = version(epoch, spaces)
+        for key, waiting in pending.items():
+            self._close(key, waiting)
 
-    def _member(
-        self, instruction: ir.Instruction, position: int
-    ) -> tuple[tuple[Operand, Operand | None], _Member] | None:
-        if instruction.opcode not in (SURFACE_READ, SURFACE_WRITE) or instruction.predicate:
+    def _conflicts(self, key: _Key, waiting: _Pending, member: _Member, is_store: int) -> bool:
+        """Whether an access may touch, in any lane, what a waiting store from its base writes."""
+        if not waiting.stores:
+            return False
+        if len(waiting.stores) >= _FURTHEST:
+            return True
+        distances = [member.constant - store.constant for store in waiting.stores]
+        if is_store or key[1] is None:  # lanes whose stores overlap race, in any order
+            return any(abs(distance) < DWORD_BYTES for distance in distances)
+        step = 1 << Bounds(self.e.program).of(key[1]).zeros
+        return any(
+            (distance + DWORD_BYTES - 1) % step < 2 * DWORD_BYTES - 1 for distance in distances
+        )
+
+    def _member(self, step: ir.Instruction, block: int, at: int) -> tuple[_Key, _Member] | None:
+        if step.opcode not in (SURFACE_READ, SURFACE_WRITE) or step.predicate:
             return None
-        surface, offset, *stored = instruction.sources
-        data, *more = (*stored, *instruction.results)
-        if more or instruction.volatile or not is_plain(instruction, self.e.width):
+        surface, offset, *stored = step.sources
+        data, *more = (*stored, *step.results)
+        if more or step.volatile or not is_plain(step, self.e.width):
             return None
-        base, constant = split_constant(self.values, offset)
-        if not all(map(self.values.is_stable, (data, offset, base or offset))):
+        base, constant = split_constant(self._values, offset)
+        if not all(map(self._values.is_stable, (data, offset, base or offset))):
             return None
         assert isinstance(data, ir.VReg | ir.Imm)
-        signed = ir.i64 if surface == ir.MEMORY else ir.i32
-        return (surface, base), _Member(int(signed.from_bits(constant)), position, data)
+        if base is not None:
+            constant = int((ir.i64 if surface == ir.MEMORY else ir.i32).from_bits(constant))
+        return (surface, base), _Member(constant, block, at, data)
 
+    def _close(self, key: _Key, waiting: _Pending) -> None:
+        """Divides the accesses from one base into groups."""
+        (surface, base), loads = key, waiting.loads
+        for run in _windows(waiting.stores, MOST_COMPONENTS, may_skip=False):
+            self._groups += self._parts(run, is_load=False)
+        if not loads or (len(loads) == 1 and base is not None):
+            return
+        may_be_block = surface != ir.MEMORY and waiting.space != PRIVATE
+        if may_be_block and base is None:
+            self._add_constants(surface, loads)
+            return
+        is_block = may_be_block and base is not None and self._pressure.is_uniform(base)
+        for run in _windows(loads, BLOCK_DWORDS[-1] if is_block else MOST_COMPONENTS):
+            self._groups += self._parts(run, is_load=True)
 
-def _drain(pending: dict[tuple[Operand, Operand | None], list[_Member]]) -> list[list[_Member]]:
-    """Empties `pending` into runs of two or more consecutive dwords."""
-    runs: list[list[_Member]] = []
-    for members in pending.values():
-        last = None
-        for member in sorted(members, key=lambda member: member[:2]):
-            if (
-                last
-                and member.constant == last.constant + DWORD_BYTES
-                and len(runs[-1]) < _MOST_COMPONENTS
-                and abs(member.position - runs[-1][0].position) <= _FURTHEST
-            ):
-                runs[-1].append(member)
+    def _parts(self, run: list[_Member], is_load: bool) -> list[list[_Member]]:
+        """Cuts a run where a member would move too far, or through too much pressure."""
+        parts: list[list[_Member]] = []
+        for member in sorted(run, key=lambda each: each.position, reverse=not is_load):
+            last = parts[-1] if parts else []
+            is_next = is_load or any(abs(m.constant - member.constant) == DWORD_BYTES for m in last)
+            if last and is_next and self._make_room(member, last[0].position):
+                last.append(member)
             else:
-                runs.append([member])
-            last = member
-    pending.clear()
-    return [run for run in runs if len(run) > 1]
+                parts.append([member])
+        if not is_load and len(parts) > 1 and self._fit_together(run):
+            return [sorted(run, key=lambda each: -each.position)]
+        return parts
+
+    def _fit_together(self, stores: list[_Member]) -> bool:
+        """Whether stores that are not made in the order of their offsets can all wait."""
+        last = max(store.position for store in stores)
+        return all(self._make_room(store, last) for store in stores)
+
+    def _make_room(self, member: _Member, place: int) -> bool:
+        """Keeps a member's data live between its own place and another, if registers allow."""
+        first, last = sorted((member.position, place))
+        if last - first <= MOST_COMPONENTS * 2:  # no longer than a vector's own addresses take
+            return True
+        if last - first > _FURTHEST:
+            return False
+        if member.block not in self._profiles:
+            self._profiles[member.block] = list(self._pressure.profile(member.block))
+        profile, size = self._profiles[member.block], self._pressure.size(member.data)
+        raised = [load + size for load in profile[first + 1 : last + 1]]
+        if size > DWORD_BYTES and max(raised) > self._pressure.budget:
+            return False
+        profile[first + 1 : last + 1] = raised
+        return True
+
+    def _add_constants(self, surface: Operand, loads: list[_Member]) -> None:
+        """Groups loads from constant offsets, with those of earlier blocks too.
+
+        A load may go where it did not run only if it cannot stray there when nothing did before.
+        """
+        dominates, here = self._values.graph.dominates, loads[0].block
+        reach = max(self._sizes.get(surface, 0) - DWORD_BYTES, *(each.constant for each in loads))
+        known = self._constants[surface, self._epochs[here, loads[0].position]]
+        earlier = [each for each in known[-_MOST_OPEN:] if dominates(each.group[0].block, here)]
+        is_still = len({self._epochs[here, each.position] for each in loads}) == 1
+        if surface in self._written or not is_still:
+            earlier = []
+        rest = [load for load in loads if not any(self._join(each, load) for each in earlier)]
+        reach = max([reach, *(each.reach for each in earlier)])
+        for run in _windows(rest, BLOCK_DWORDS[-1]):
+            for group in self._parts(run, is_load=True):
+                self._groups.append(group)
+                known += [_Constants(group, reach)] * is_still
+
+    def _join(self, earlier: _Constants, load: _Member) -> bool:
+        offsets = [load.constant, *{each.constant for each in earlier.group[:_BLOCK_BYTES]}]
+        if load.constant > earlier.reach or max(offsets) - min(offsets) >= _BLOCK_BYTES:
+            return False
+        if len(earlier.group) >= _BLOCK_BYTES or (offsets[0] - offsets[1]) % DWORD_BYTES:
+            return False
+        if self._pressure.room({earlier.group[0].block, load.block}) < _BLOCK_BYTES:
+            return False
+        earlier.group.append(load)
+        return True
+
+    @functools.cached_property
+    def _written(self) -> set[Operand]:
+        return written_memory(self.e.program)
+
+    @functools.cached_property
+    def _sizes(self) -> dict[Operand, int]:
+        uniforms = self.e.program.uniforms
+        return {ir.Surface(u.surface): u.size for u in uniforms if u.surface is not None}
+
+
+def _windows(members: list[_Member], most: int, may_skip: bool = True) -> list[list[_Member]]:
+    """Divides members into runs that each lie within `most` dwords."""
+    runs: list[list[_Member]] = []
+    for member in sorted(members, key=lambda each: each[:3]):
+        distance = member.constant - runs[-1][0].constant if runs else -1
+        if distance in range(0, most * DWORD_BYTES, DWORD_BYTES) and (
+            may_skip or distance == len(runs[-1]) * DWORD_BYTES
+        ):
+            runs[-1].append(member)
+        else:
+            runs.append([member])
+    return runs
 
 
 def _merge(program: ir.Program) -> ir.Program:
-    merger = _Merger(program)
-    return merger.e.finish([merger.merge_block(block) for block in program.blocks])
+    return _Merger(program).merge()
 
 
 merge_accesses = ir.Pass("merge-accesses", _merge, needs=ir.Property.RESOURCES)

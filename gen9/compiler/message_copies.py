@@ -14,6 +14,7 @@ import ir
 from gen9.compiler.operands import is_raw_move, stride_of
 from gen9.machine.instruction import GRF_BYTES
 from ir.analysis.footprints import byte_range, footprints_of
+from ir.message import DWORD_BYTES
 from ir.opcodes import SURFACE_MESSAGE
 from ir.operands import Operand
 from ir.passes.rewrite import with_reads, with_writes
@@ -83,7 +84,7 @@ class _Forwarder:
         if any(self._taken.get(piece.key, 0) & piece.bytes for piece in (target, source)):
             return
         # One element would keep a whole register of the response, so not for long.
-        is_brief = target.size >= GRF_BYTES or all(
+        is_brief = max(target.size, _response_bytes(definition)) >= GRF_BYTES // 2 or all(
             r.block == move.block and 0 < r.position - move.position <= _BRIEF for r in readers
         )
         if (
@@ -133,6 +134,11 @@ class _Forwarder:
         return [
             reference for reference in table.get(piece.key, ()) if reference.bytes & piece.bytes
         ]
+
+
+def _response_bytes(message: ir.Instruction) -> int:
+    """The bytes that a message fills of each row of its response."""
+    return message.exec_size * DWORD_BYTES
 
 
 def _moves(program: ir.Program) -> Iterator[tuple[_Reference, _ByteRange, _ByteRange]]:

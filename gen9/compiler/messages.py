@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 import attrs
 
 import ir
+from gen9.compiler.block_reads import BlockReads
 from gen9.compiler.image_messages import ImageRequests
 from gen9.compiler.operands import Value, from_lane, halves, low_part, moved_type, retyped
 from gen9.compiler.payload import HEADER, Payload
@@ -25,7 +26,7 @@ from ir.message import (
     STATES_DWORD,
     MessageKind,
 )
-from ir.opcodes import SAMPLING, SURFACE_MESSAGE, Trait
+from ir.opcodes import SAMPLING, SURFACE_MESSAGE, SURFACE_READ, Trait
 from ir.operands import PACKED, SCALAR, Operand
 from ir.passes.editor import Editor
 
@@ -49,7 +50,7 @@ class _Messages:
     def __init__(self, program: ir.Program) -> None:
         self.e = Editor(program)
         self.payload = Payload(self.e)
-        self._images = ImageRequests(program)
+        self._images, self._blocks = ImageRequests(program), BlockReads(self.e)
 
     def expand(self, instruction: ir.Instruction) -> bool:
         if instruction.opcode.has(Trait.IMAGE):
@@ -57,13 +58,10 @@ class _Messages:
             return True
         if not instruction.opcode.has(_ACCESSES) or instruction.opcode is SURFACE_MESSAGE:
             return False
-        message = _request(instruction)
-        self._send(
-            instruction,
-            instruction.sources[0],
-            message,
-            partial(self._prepared, instruction, message),
-        )
+        if instruction.opcode is not SURFACE_READ or not self._blocks.read(instruction):
+            for part in self._blocks.split(instruction):
+                message = _request(part)
+                self._send(part, part.sources[0], message, partial(self._prepared, part, message))
         return True
 
     def _send(

@@ -257,7 +257,7 @@ def _send(instruction: ir.Instruction) -> Instruction:
     return attrs.evolve(
         _controls(instruction, "sends" if second else "send", instruction.predicate),
         # The IR moves whole registers at any size, but the chip only those that have channels.
-        exec_size=message.block_channels if message.is_block else instruction.exec_size,
+        exec_size=max(message.block_channels, 8) if message.is_block else instruction.exec_size,
         destination=_span_start(response),
         sources=tuple(map(_span_start, payloads if second else payloads[:1])),
         send=send,
@@ -283,6 +283,9 @@ def _message(request: ir.Message, surface: int, has_response: bool) -> messages.
             offset=request.offset,
             dword_mode=True,
         )
+    if request.kind is MessageKind.block_read:
+        size, unit = request.lanes * DWORD_BYTES, messages.Unit.data_port_0
+        return messages.Message(unit, messages.Kind.block, header=True, surface=surface, size=size)
     message = messages.Message(
         messages.Unit.data_port_1,
         messages.Kind.untyped,

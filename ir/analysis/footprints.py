@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ir.blocks import Branch, Terminator
 from ir.instruction import Instruction, Predicate, PredicateMode
-from ir.message import Message
+from ir.message import BLOCK_OFFSET_BYTE, DWORD_BYTES, Message, MessageKind
 from ir.opcodes import SURFACE_MESSAGE
 from ir.operands import Operand, Span, VFlag, VReg
 
@@ -115,11 +115,17 @@ def _message(
                     slot, row = message.lane_bytes, (row - addresses) % per_row
                 per_grf = grf_bytes // slot
                 lane, start = row * per_grf, span.start.offset + n * grf_bytes
-                if is_block or position + n < 0:
+                if position + n < 0 and message.kind is MessageKind.block_read:
+                    touched, channels = byte_range(start + BLOCK_OFFSET_BYTE, DWORD_BYTES), None
+                elif is_block or position + n < 0:
                     touched, channels = touched | byte_range(start, grf_bytes), None
                 elif lane < instruction.exec_size:
                     count = min(per_grf, instruction.exec_size - lane)
-                    more, owners = _elements(start, 1, 1, 0, slot, count, (first or 0) + lane)
+                    # A byte write ignores the rest of each dword.
+                    is_data = message.kind is MessageKind.byte_write and position + n >= addresses
+                    size = message.type.size if is_data else slot
+                    shape = start, slot // size, 1, 0, size
+                    more, owners = _elements(*shape, count, (first or 0) + lane)
                     touched |= more
                     channels = None if channels is None or owners is None else channels | owners
             position += span.length

@@ -6,11 +6,12 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from ir import opcodes
+from ir.analysis.memory import Memory, advance, version
 from ir.analysis.values import PURE, is_bare
 from ir.blocks import Block
 from ir.instruction import Instruction
 from ir.opcodes import Trait
-from ir.operands import PACKED, Imm, Null, Operand, Surface, Symbol, VFlag, VReg
+from ir.operands import PACKED, Imm, Null, Operand, VFlag, VReg
 from ir.passes.base import Pass
 from ir.passes.editor import Walk
 from ir.program import Program, Property
@@ -18,7 +19,6 @@ from ir.program import Program, Property
 _MOST_FLAGS_BETWEEN = 2  # past that, to compare again is cheaper than to hold a flag
 _ALL = opcodes.OPCODES.values()
 _LOADS = (opcodes.LOAD, opcodes.SURFACE_READ, opcodes.IMAGE_READ, *opcodes.SAMPLING)
-_CLOBBERS = frozenset(op for op in _ALL if op.has_side_effects or op.has(Trait.ATOMIC))
 _SUBGROUP = frozenset(op for op in _ALL if op.has(Trait.CROSS_LANE))
 _COMMUTATIVE = frozenset(op for op in _ALL if op.has(Trait.COMMUTATIVE))
 _SHARED = (PURE | _SUBGROUP | set(_LOADS)) - {opcodes.UNDEF, opcodes.PARALLEL_COPY}
@@ -34,40 +34,18 @@ class _Earlier(NamedTuple):
     flags: int  # how many had been written
 
 
-def read_only_memory(program: Program) -> set[Operand]:
-    """The symbols and surfaces of a program's uniforms, which nothing writes."""
-    surfaces = [Surface(u.surface) for u in program.uniforms if u.surface is not None]
-    return {*surfaces, *(Symbol(uniform.name) for uniform in program.uniforms)}
-
-
 class _Numbering(Walk):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self._known: dict[Hashable, _Earlier] = {}
-        self._read_only = read_only_memory(program)
-        self._flags = 0
-        self._epoch = 0  # memory does not change within one
-        self._epochs = self._first_epochs()
-
-    def _first_epochs(self) -> list[int]:
-        """Numbers the state of memory at the start of each block.
-
-        A thread moves down the layout until it meets a backward edge, so layout order serves.
-        """
-        graph, epochs, epoch = self.graph, [], 0
-        orderly = all(above < block for block, above in graph.immediate.items())
-        for number, block in enumerate(self.program.blocks):
-            epoch += not orderly or any(source >= number for source in graph.predecessors[number])
-            epochs.append(epoch)
-            epoch += sum(step.opcode in _CLOBBERS or step.volatile for step in block.instructions)
-            epoch += any(target <= number for target in graph.successors[number])
-        return epochs
+        self._memory = Memory(program)
+        self._flags = self._epoch = 0
 
     def enter(self, block: Block) -> None:
-        self._epoch = self._epochs[self.block]
+        self._epoch = self._memory.epochs[self.block]
 
     def visit(self, instruction: Instruction) -> None:
-        self._epoch += instruction.opcode in _CLOBBERS or instruction.volatile
+        self._epoch = advance(self._epoch, self._memory.changed_by(instruction))
         results = [result for result in instruction.writes() if type(result) is not Null]
         has_flag = bool(results) and type(results[-1]) is VFlag
         if results and (key := self._key(instruction, results)) is not None:
@@ -111,7 +89,7 @@ class _Numbering(Walk):
             step.saturate,
             step.contract,
             step.modifier and step.modifier.condition,
-            self._epoch if opcode in _LOADS and step.sources[0] not in self._read_only else None,
+            version(self._epoch, self._memory.space(step)) if opcode in _LOADS else None,
         )
 
 

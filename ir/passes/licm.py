@@ -7,12 +7,12 @@ from collections import defaultdict
 from ir import opcodes
 from ir.analysis.cfg import loops_of
 from ir.analysis.lanes import key_of
+from ir.analysis.memory import read_only_memory
 from ir.analysis.pressure import Pressure
 from ir.analysis.values import PURE, Values
 from ir.instruction import Instruction
 from ir.operands import Imm, VReg
 from ir.passes.base import Pass
-from ir.passes.gvn import read_only_memory
 from ir.passes.rewrite import with_blocks, with_code
 from ir.program import Program, Property
 

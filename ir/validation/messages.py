@@ -6,6 +6,7 @@ from ir.errors import one_of
 from ir.image_messages import image_opcode, owner_of
 from ir.instruction import Instruction
 from ir.message import (
+    BLOCK_DWORDS,
     DESCRIPTOR_SAMPLERS,
     DWORD_BYTES,
     QWORD_BYTES,
@@ -20,6 +21,7 @@ from ir.operands import (
     PACKED,
     SCALAR,
     SCRATCH_SURFACE,
+    SHARED_SURFACE,
     Arf,
     ArfName,
     Operand,
@@ -63,6 +65,8 @@ def check_message(context: Context, instruction: Instruction) -> None:
         return
     if message.moves_registers:
         _check_spill_controls(context, instruction, surface, message)
+    elif message.kind is MessageKind.block_read:
+        _check_block_controls(context, instruction, surface, message)
     elif instruction.exec_size > message.lanes and instruction.exec_size in EXECUTION_SIZES:
         context.fault(
             Code.InvalidMessage,
@@ -94,6 +98,18 @@ def _check_spill_controls(
         context.fault(
             Code.InvalidMessage,
             f"a {name} runs with NoMask at execution size {_SPILL_LANES}, and has no predicate",
+        )
+
+
+def _check_block_controls(
+    context: Context, instruction: Instruction, surface: Operand, message: Message
+) -> None:
+    if surface in (Surface(SCRATCH_SURFACE), Surface(SHARED_SURFACE)):
+        context.fault(Code.InvalidMessage, "a block read goes to a buffer or a uniform")
+    if instruction.exec_size != message.lanes or not instruction.no_mask or instruction.predicate:
+        context.fault(
+            Code.InvalidMessage,
+            "a block read runs with NoMask in all of its lanes, and has no predicate",
         )
 
 
@@ -129,6 +145,9 @@ def _request_faults(message: Message) -> list[str]:
     if is_wide or (message.a64 and kind is MessageKind.atomic):
         if message.lanes != 8 or message.header:
             faults.append(f"{'a 64-bit' if is_wide else 'an a64'} atomic has 8 lanes and no header")
+    elif kind is MessageKind.block_read:
+        if message.lanes not in BLOCK_DWORDS or not message.header:
+            faults.append("a block read has 4, 8 or 16 lanes and a header")
     elif message.lanes not in (8, 16):
         faults.append(f"a message has 8 or 16 lanes, not {message.lanes}")
     if not message.is_for_image and message.parameters != 1:

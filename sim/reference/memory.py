@@ -107,6 +107,8 @@ def send(message: Message, memory: Array, payload: Array, lanes: Array) -> list[
     """
     if message.moves_registers:
         return _move_registers(message, memory, payload)
+    if message.kind is MessageKind.block_read:
+        return [load(memory, (int(payload[2]) + 4 * lanes) % 2**32, u32)]
     element = np.dtype(f"u{message.lane_bytes}")
     body = payload[_DWORDS_PER_REGISTER * message.header :].view(element)
     addresses, *data = (np.ascontiguousarray(row[lanes]) for row in body.reshape(-1, message.lanes))

@@ -25,6 +25,7 @@ from gen9.compiler.checker.steps import (
 from gen9.compiler.checker.translation import FaultCode, Mismatch, Translation, same_view
 from gen9.machine.halves import halves_overlap
 from ir import opcodes
+from ir.message import BLOCK_OFFSET_BYTE
 from ir.operands import SCRATCH_SURFACE, Grf, Indirect, Operand, Span, VReg
 from ir.text.printer import format_operand
 from ir.validation.declarations import payload_entries
@@ -268,8 +269,11 @@ def _message_parts(
         return list(parts(elements, size, grf_bytes))
 
     data_bytes = request.type.size if request.kind is ir.MessageKind.byte_write else room
-    payload = list(unmasked_parts(0, grf_bytes * request.header, grf_bytes))
-    payload += components(request.header, 1, request.address_bytes, request.address_bytes)
+    if request.kind is ir.MessageKind.block_read:
+        payload = list(unmasked_parts(BLOCK_OFFSET_BYTE, room, grf_bytes))
+    else:
+        payload = list(unmasked_parts(0, grf_bytes * request.header, grf_bytes))
+        payload += components(request.header, 1, request.address_bytes, request.address_bytes)
     start = request.header + request.address_registers(grf_bytes)
     payload += components(start, request.further_rows, data_bytes)
     return (

@@ -16,7 +16,7 @@ from gen9.machine.instruction import GRF_BYTES
 from ir.addresses import SCRATCH_BASE_BITS, SCRATCH_BASE_BYTE
 from ir.blocks import Branch, Jump
 from ir.instruction import Instruction, Predicate
-from ir.message import DWORD_BYTES, Message, MessageKind
+from ir.message import BLOCK_OFFSET_BYTE, DWORD_BYTES, Message, MessageKind
 from ir.opcodes import (
     LOAD,
     OPCODES,
@@ -169,6 +169,8 @@ class MemoryAccess(MessageRows):
         payload, response = self.registers(spans), self.registers(self.instruction.results)
         if message.moves_registers:
             values = self._spill_or_fill(message, payload)
+        elif message.kind is MessageKind.block_read:
+            values = [self._block(message, *payload[0])]
         else:
             values = self._request(message, payload[message.header :], bool(response))
         self.respond(message, response, values)
@@ -192,6 +194,11 @@ class MemoryAccess(MessageRows):
             self._once(self._component(start, component), data[n : n + 1], u32, wanted)
             for n, component in enumerate(components)
         ]
+
+    def _block(self, message: Message, storage: Storage, header: int) -> Operand:
+        start = self.operands.read_at(storage, [header + BLOCK_OFFSET_BYTE] * message.lanes, u32)
+        within = self.frame.table(self.offsets(0, DWORD_BYTES))
+        return self._once(self.editor.value("add", u32, start, within), [], u32)
 
     def _spill_or_fill(self, message: Message, payload: list[tuple[Storage, int]]) -> list[Operand]:
         editor, (storage, header) = self.editor, payload[0]

@@ -16,7 +16,7 @@ from ir.addresses import (
 from ir.analysis.bounds import Indices
 from ir.analysis.lanes import key_of
 from ir.instruction import Instruction
-from ir.message import DWORD_BYTES, Message, MessageKind
+from ir.message import BLOCK_OFFSET_BYTE, DWORD_BYTES, Message, MessageKind
 from ir.operands import BUFFERS, Imm, Null, Operand, Span
 from ir.program import Program
 from ir.types import Type, i32, u32, u64
@@ -177,6 +177,11 @@ class MessageRows:
 
     def take_addresses(self, message: Message) -> Value:
         """Reads the lanes' addresses, and drops them and the header, which leaves the data."""
+        if message.kind is MessageKind.block_read:
+            lanes, (file, header) = self._lanes, self.registers.pop(0)
+            start = lanes.read_file(file, lanes.constant(header + BLOCK_OFFSET_BYTE), u32)
+            within = table(n * DWORD_BYTES for n in range(lanes.count))
+            return lanes.emitter.alu(lir.ADD, start, within)
         del self.registers[: message.header]
         addresses = self.read(0, u64 if message.a64 else u32, message.address_bytes)
         del self.registers[: message.address_registers(self._grf_bytes)]
@@ -224,7 +229,7 @@ def lower_message(instruction: Instruction, lanes: InstructionLanes, grf_bytes: 
 
     values: list[Value] = []
     match message.kind:
-        case MessageKind.read:
+        case MessageKind.read | MessageKind.block_read:
             values = [lanes.load(space, _component(lanes, offsets, i), u32) for i in components]
         case MessageKind.write:
             for component, value in zip(components, data, strict=True):

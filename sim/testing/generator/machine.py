@@ -23,6 +23,7 @@ _KINDS_WITH_ADDRESSES = [
     kind
     for kind in ir.MessageKind
     if not (ir.Message(kind).moves_registers or ir.Message(kind).is_for_image)
+    and kind is not ir.MessageKind.block_read
 ]
 _REGIONS = (
     PACKED,
