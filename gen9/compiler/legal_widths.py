@@ -10,7 +10,7 @@ import ir
 from gen9.compiler.operands import Register, from_lane, stride_of, value_types
 from gen9.machine.instruction import CHANNEL_STEP, GRF_BYTES
 from gen9.machine.selection import MATH_FUNCTIONS
-from ir.opcodes import FMA, SURFACE_MESSAGE
+from ir.opcodes import CONVERT, FMA, SURFACE_MESSAGE
 from ir.operands import Operand
 from ir.passes.editor import Editor
 
@@ -20,7 +20,9 @@ def _most_lanes(instruction: ir.Instruction) -> int:
     if instruction.opcode.name in MATH_FUNCTIONS:
         return 16 if all(type is ir.f32 for type in types) else 8
     if ir.f16 in types and ir.f32 in types:
-        return 8
+        result = instruction.results[0]
+        is_padded = isinstance(result, Register) and result.region.vstride == 2
+        return 16 if instruction.opcode is CONVERT and types[0] is ir.f16 and is_padded else 8
     most = 2 * GRF_BYTES // max(type.size for type in types)
     return min(most, 16) if instruction.opcode is FMA else most
 

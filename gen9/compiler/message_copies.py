@@ -79,7 +79,9 @@ class _Forwarder:
             (i.exec_size, i.channel_offset, i.no_mask, i.predicate) for i in (definition, copy)
         ]
         readers = self._overlapping(self.reads, target)
-        if lanes[0] != lanes[1] or any(defs[0][:2] <= r[:2] < move[:2] for r in readers):
+        is_unmasked = definition.no_mask and copy.no_mask and not definition.predicate
+        is_covered = lanes[0] == lanes[1] or (is_unmasked and definition.opcode is SURFACE_MESSAGE)
+        if not is_covered or any(defs[0][:2] <= r[:2] < move[:2] for r in readers):
             return
         if any(self._taken.get(piece.key, 0) & piece.bytes for piece in (target, source)):
             return
@@ -93,7 +95,9 @@ class _Forwarder:
             and self._can_move(target, readers, source)
         ):
             gone, kept = target, source
-        elif definition.opcode is SURFACE_MESSAGE and target.size < GRF_BYTES:
+        elif lanes[0] != lanes[1] or (
+            definition.opcode is SURFACE_MESSAGE and target.size < GRF_BYTES
+        ):
             return  # a response takes whole registers
         elif len(self._overlapping(self.reads, source)) == 1 and self._can_move(
             source, defs, target

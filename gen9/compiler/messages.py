@@ -29,6 +29,7 @@ from ir.message import (
 from ir.opcodes import SAMPLING, SURFACE_MESSAGE, SURFACE_READ, Trait
 from ir.operands import PACKED, SCALAR, Operand
 from ir.passes.editor import Editor
+from ir.passes.rewrite import with_sources
 
 _ACCESSES = Trait.READS_MEMORY | Trait.WRITES_MEMORY
 _A0 = ir.Arf(ir.ArfName.a0, ir.u32)
@@ -60,9 +61,24 @@ class _Messages:
             return False
         if instruction.opcode is not SURFACE_READ or not self._blocks.read(instruction):
             for part in self._blocks.split(instruction):
-                message = _request(part)
-                self._send(part, part.sources[0], message, partial(self._prepared, part, message))
+                self._access(part)
         return True
+
+    def _access(self, access: ir.Instruction) -> None:
+        """Emits an access. A narrow value passes through dwords, in one move for all its lanes."""
+        e, message, narrow = self.e, _request(access), None
+        data = (*access.sources[2:], *access.results)[0]
+        if isinstance(data, Value) and data.type.size < DWORD_BYTES <= access.exec_size:
+            slots = e.register(ir.u32, max(access.exec_size, _FEWEST_LANES), alignment=GRF_BYTES)
+            if access.results:
+                narrow, access = low_part(slots, data.type), attrs.evolve(access, results=(slots,))
+            else:
+                e.emit("convert", slots, retyped(data, data.type.unsigned))
+                access = with_sources(access, (*access.sources[:2], slots))
+        self._send(access, access.sources[0], message, partial(self._prepared, access, message))
+        if narrow:
+            e.use_lanes_of(access)
+            e.emit("mov", data, narrow, predicate=access.predicate)
 
     def _send(
         self,

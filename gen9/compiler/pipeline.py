@@ -18,6 +18,7 @@ from gen9.compiler.merging import merge_accesses
 from gen9.compiler.message_copies import remove_message_copies
 from gen9.compiler.messages import lower_messages
 from gen9.compiler.modifier_folding import fuse_modifiers
+from gen9.compiler.region_folding import fold_regions
 from gen9.compiler.register_allocation import allocate_registers
 from gen9.compiler.resources import bind_resources
 from gen9.compiler.resources.descriptors import describe_buffers
@@ -60,7 +61,8 @@ PIPELINE = Pipeline([
     # Back to variables.
     lower_parameters, keep_scalars, coalesce_copies, lower_parallel_copies, lower_indirect_moves,
     # One machine instruction for each.
-    lower_messages, legalize_types, legalize_regions, legalize_widths, remove_message_copies,
+    lower_messages, fold_regions,
+    legalize_types, legalize_regions, legalize_widths, remove_message_copies,
     allocate_flags, schedule, avoid_hazards, allocate_registers,
 ])
 """The passes that `gen9.compile` runs before it encodes branches and instructions."""

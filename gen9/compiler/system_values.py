@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import ir
 from gen9.compiler.payload import Payload
 from ir.addresses import WORKGROUP_ID_DWORDS
@@ -51,6 +53,8 @@ class _SystemValues:
     def _local_id(self, axis: int, region: ir.Region) -> Operand:
         if self.size[axis] == 1:
             return ir.Imm.of(0)
+        if not math.prod(self.size[:axis]) % self.width:  # a thread lies within one row
+            region = SCALAR
         return self.e.value("convert", ir.u32, self.payload.local_id(axis).view(region=region))
 
     def _local_index(self, region: ir.Region) -> Operand:

@@ -26,7 +26,8 @@ _ROUNDINGS = ("floor", "ceil", "trunc", "round_even", "fract")
 _BYTE_ARITHMETIC = ("add", "sub", "mul", "min", "max", "and", "or", "xor", "not")
 
 
-def _converts_directly(source: Type, result: Type) -> bool:
+def converts_directly(source: Type, result: Type) -> bool:
+    """Whether the EU converts between two types in one instruction."""
     if source.size == 1 or result.size == 1:
         other = result if source.size == 1 else source
         return other.size in (2, 4) and other is not f16
@@ -152,7 +153,7 @@ def expansion_of(instruction: Instruction) -> _Expansion | None:
         return partial(_select_in_words, instruction) if type.size == 1 else None
     if opcode is CONVERT:
         result = instruction.results[0].type  # type: ignore[union-attr]
-        if _converts_directly(type, result):
+        if converts_directly(type, result):
             return None
         return partial(_convert_in_steps, result=result, saturate=instruction.saturate)
     if opcode in SHIFTS:
