@@ -19,7 +19,7 @@ from gen9.machine.instruction import GRF_BYTES
 from gen9.machine.selection import MATH_FUNCTIONS
 from ir.analysis.lanes import storage_key
 from ir.message import DWORD_BYTES, QWORD_BYTES, MessageKind
-from ir.opcodes import AND, ASR, CONVERT, FMA, MOV, OPCODES, SHL, SHR, SURFACE_MESSAGE
+from ir.opcodes import AND, ASR, CONVERT, FMA, MOV, OPCODES, SHL, SHR, SUB, SURFACE_MESSAGE
 from ir.operands import PACKED, SCALAR, Operand
 from ir.passes.editor import Editor
 from ir.passes.rewrite import with_code, with_sources
@@ -30,7 +30,7 @@ _UNSIGNED = {1: ir.u8, 2: ir.u16, 4: ir.u32, 8: ir.u64}
 _MASKS = {(1 << 8 * size) - 1: size for size in (1, 2, 4)}
 _MOVING = frozenset((MOV, CONVERT, AND, SHL, SHR, ASR))
 _MIXING = frozenset(
-    OPCODES[n] for n in ("add", "sub", "mul", "and", "or", "xor", "shl", "shr", "cmp")
+    OPCODES[name] for name in ("add", "sub", "mul", "and", "or", "xor", "shl", "shr")
 )
 _PACKED_ONLY = frozenset((FMA, *(OPCODES[name] for name in MATH_FUNCTIONS)))
 
@@ -256,6 +256,8 @@ class _Folder:
             return part if converts_directly(part.type, result) else None
         if step.opcode not in _MIXING or type.size == QWORD_BYTES or step.saturate:
             return None
+        if step.modifier or (step.opcode in (SUB, SHL, SHR) and source is sources[1]):
+            return None  # the EU may negate before it widens, and a count is no byte
         if step.opcode.name == "mul":
             return part if result.size == DWORD_BYTES else None
         if step.opcode is SHR and part.type.is_signed:

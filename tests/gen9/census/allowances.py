@@ -38,6 +38,17 @@ ALLOWANCES = [
         "Mesa brw_fs_copy_propagation.cpp, can_take_stride; its generator's CLUSTER_BROADCAST",
     ),
     Allowance(
+        r"^(add|mul|and|or|xor|shl|shr) \(\d+\) [dw] = u?[bwd] [bwd]$"
+        r"|^alu \(\d+\) [dw]: source b (scalar|packed)$|^add u?[bw] into [dw] with negate$",
+        None,
+        "IGC documentation/visa/instructions, AND.md and its kin: any integer type in each operand",
+    ),
+    Allowance(
+        r"^send \((8|16)\) block read of 1 x (16|32|64) with header$",
+        None,
+        "Mesa 25 brw_eu.h, brw_dp_oword_block_rw_desc: 1, 2, 4 or 8 OWords",
+    ),
+    Allowance(
         r"^math\.\w+ \(8\) hf = hf( hf)?$",
         None,
         "Mesa brw_fs.cpp, get_lowered_simd_width: math takes f16 in 8 lanes",

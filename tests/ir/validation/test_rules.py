@@ -217,7 +217,7 @@ FAULTS = {
         lambda b: b.op("add", b.u, b.u),
         lambda b: b.op("barrier", b.u),
         lambda b: b.op("call"),
-        lambda b: b.op("surface_read", [Null()] * 5, ir.Surface(0), ZERO),
+        lambda b: b.op("surface_read", [Null()] * 17, ir.Surface(0), ZERO),
         lambda b: b.op("parallel_copy", [b.u], ONE, ONE),
     ],
     "OperandKind": [
