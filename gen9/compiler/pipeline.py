@@ -38,6 +38,7 @@ from ir.passes.inline import inline_calls
 from ir.passes.licm import hoist_invariants
 from ir.passes.loop_rotation import rotate_loops
 from ir.passes.out_of_ssa import lower_parallel_copies, lower_parameters
+from ir.passes.partial_unrolling import unroll_in_part
 from ir.passes.scalarization import keep_scalars
 from ir.passes.simplify import simplify_instructions
 from ir.passes.simplify_cfg import simplify_control_flow
@@ -50,7 +51,7 @@ PIPELINE = Pipeline([
     strip_debugging,
     # One function, of simple instructions on values that are written once.
     inline_calls, virtualize, simplify_instructions, rotate_loops, build_ssa, fold_constants,
-    remove_dead_code, unroll_loops, split_arrays, index_arrays, contract,
+    remove_dead_code, unroll_loops, split_arrays, index_arrays, contract, unroll_in_part,
     # What the target gives a kernel, early enough for its arithmetic to be optimised too.
     describe_buffers, expand_atomics, expand_images, bind_resources, lower_system_values,
     build_ssa, propagate_copies, fold_constants, simplify_control_flow, share_subexpressions,

@@ -185,8 +185,7 @@ def count_tested(program: Program, loop: Loop, test: Test) -> Turns | None:
     def ends(operand: Typed) -> tuple[int, int]:
         if isinstance(operand, Imm):
             return (int(type.from_bits(operand.bits)),) * 2
-        greatest = Bounds(program).of(operand, loop.head).greatest
-        return (0, greatest) if greatest <= type.highest else (type.lowest, type.highest)
+        return Bounds(program).range(operand, loop.head).ends(type)
 
     low, high = ends(test.counter.start)
     first = int(type.from_bits(low + test.offset & type.all_ones))

@@ -30,8 +30,8 @@ class _Limit(NamedTuple):
 _CROWDED = _Limit(8, 100)  # where registers are short, and the copies could share still more values
 _PLAIN = _Limit(32, 400)
 _FOR_ARRAYS = _Limit(256, 4000)  # each access that stays would be a message or an indirect move
-_REQUESTED = _Limit(1024, 8000)
-_MOST_GROWTH = 16_000  # of a whole program
+REQUESTED = _Limit(1024, 8000)
+MOST_GROWTH = 16_000  # of a whole program
 _MOST_WORK = 100_000  # instructions read, which also bounds the attempts that are given up
 
 
@@ -84,7 +84,7 @@ class _Unroller(Copier):
             size = self.size - start
             if not links and (turn == 1 or size <= limit.size):
                 break
-            if size > limit.size or self.size > _MOST_GROWTH or self.work > _MOST_WORK:
+            if size > limit.size or self.size > MOST_GROWTH or self.work > _MOST_WORK:
                 return None
             if most is None and folded == self.folded_branches[loop]:
                 return None
@@ -124,7 +124,7 @@ class _Unroller(Copier):
     def _choose_limit(self, loop: Loop) -> _Limit:
         copies = requested_copies(self.program, loop)
         if copies is not None:
-            return _REQUESTED._replace(turns=min(copies or _REQUESTED.turns, _REQUESTED.turns))
+            return REQUESTED._replace(turns=min(copies or REQUESTED.turns, REQUESTED.turns))
         parameters = self.program.blocks[loop.head].parameters
         if not self._array_indices.isdisjoint(map(key_of, parameters)):
             return _FOR_ARRAYS

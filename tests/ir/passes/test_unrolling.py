@@ -75,7 +75,7 @@ def check_random_loops(seed):
         random_loop(rng, k, lane, total, [n], 0)
     out[lane] = total
     program, count = k.finish(), np.uint32(rng.randrange(14))
-    unrolled = through(program, "contract")
+    unrolled = through(program, "unroll-in-part")
     np.testing.assert_array_equal(results(unrolled, n=count), results(program, n=count))
     return program, count
 
