@@ -29,7 +29,7 @@ class _PartialUnroller(Copier):
 
     def expand(self, loop: Loop, links: list[Link]) -> list[Link] | None:
         program = self.program
-        asked = requested_copies(program, loop)
+        asked = requested_copies(program, loop) or None  # it could not be unrolled fully
         if asked == 1 or (asked is None and (loop.children or not loop.tests)):
             return None
         size = sum(len(program.blocks[at].instructions) + 1 for at in _span(loop)) - 1
