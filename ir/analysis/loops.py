@@ -141,12 +141,12 @@ class LoopNest(metaclass=PerProgram):
         if not (compare and compare.modifier and compare.opcode is opcodes.CMP):
             return None
         condition = compare.modifier.condition.value
-        if not is_bare(compare) or condition not in SWAPPED:
+        if not is_bare(compare) or condition not in NEGATED:
             return None
         if (values.graph.successors[number][0] in loop.members) == branch.predicate.invert:
             condition = NEGATED[condition]
         a, b = typed(compare.sources)
-        for value, limit, holds in ((a, b, condition), (b, a, SWAPPED[condition])):
+        for value, limit, holds in ((a, b, condition), (b, a, SWAPPED.get(condition, condition))):
             if limit.type.is_integer and self.is_invariant(limit, loop):
                 base, offset = split_constant(values, value)
                 if base and (counter := loop.counters.get(key_of(base))):
@@ -205,7 +205,7 @@ def turns_until(
     highest = int(type.highest)
     if step < 0:
         first, limit, highest = (-first[1], -first[0]), (-limit[1], -limit[0]), -int(type.lowest)
-        step, condition = -step, SWAPPED[condition]
+        step, condition = -step, SWAPPED.get(condition, condition)
     if condition == "le":
         limit = (limit[0] + 1, limit[1] + 1)
     if not step or condition not in ("lt", "le", "ne"):

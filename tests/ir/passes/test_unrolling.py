@@ -1,85 +1,254 @@
 """Unrolled loops give what they gave, with the same lanes together in each turn."""
 
-import random
+import itertools
+import subprocess
 
 import numpy as np
 import pytest
 
 import gen9
 import ir
-from ir.analysis.loops import LoopNest, Turns, turns_until
+from ir.analysis.loops import LoopNest, turns_until
 from ir.folding import compare
-from tests.ir.passes.optimising import run
+from ir.passes.constant_folding import fold_constants
+from ir.passes.partial_unrolling import unroll_in_part
+from ir.passes.ssa import build_ssa
+from ir.passes.unrolling import unroll_loops
+from tests import oracles
+from tests.ir.passes.optimising import kernel, run
 
-LANES = 16
-
-
-def new_kernel():
-    k = ir.KernelBuilder("k", workgroup_size=LANES, width=8)
-    return k, k.buffer("out", ir.u32), k.local_id(0)
-
-
-def through(program, name):
-    """The program as a pass of the pipeline leaves it."""
-    for step in gen9.PIPELINE:
-        program = step(program)
-        if step.name == name:
-            gen9.validate(program, gen9.HARDWARE)
-            return program
-    raise AssertionError(name)
+CONDITIONS = ("lt", "le", "gt", "ge", "ne")
 
 
-def results(program, **uniforms):
-    return run(program, {"out": np.arange(LANES, dtype=np.uint32), **uniforms})["out"]
+def unrolled(program):
+    program = unroll_in_part(unroll_loops(fold_constants(build_ssa(program))))
+    ir.validate(program)
+    assert ir.parse(str(program)) == program
+    return program
 
 
-def random_loop(rng, k, lane, total, outer, depth):
-    """A loop that adds to `total`, with a random counter, hint and ways out."""
-    start = rng.choice([0, 1, 3, lane, lane & 1, *outer])
-    stop = rng.choice([2, 4, 5, 7, lane & 3, *outer] if depth else [4, 9, 37, 40, lane, *outer])
-    unroll = rng.choice([None, None, None, True, False, 2, 3])
-    if (kind := rng.randrange(4)) == 0:
-        i = k.var(rng.choice([4, 16, 23]), ir.u32)
-        loop = k.while_(lambda: i > 1, unroll=unroll)
-    elif kind == 1:
-        i = k.var(start, ir.u32)
-        loop = k.while_(lambda: i <= stop, unroll=unroll)
-    else:
-        loop = k.range(start, stop, rng.choice([1, 1, 2, 16]), type=ir.u32, unroll=unroll)
-    with loop as counter:
-        if kind < 2:
-            counter = i + 0
-            i.set(i >> 1 if kind == 0 else i + rng.choice([1, 3]))
-        for _ in range(rng.randint(1, 3)):
-            total.set(total * 3 + counter)
-            action = rng.randrange(7)
-            if action < 3:
-                test = rng.choice([total % 7 == 0, counter == 3, counter == lane])
-                with k.if_(test):
-                    if rng.random() < 0.3:
-                        total.set(total + k.ballot(lane < LANES))
-                    rng.choice([k.break_, k.break_, k.continue_, k.return_, lambda: None])()
-            elif action == 3:
-                total.set(total + k.ballot(lane < LANES))
-            elif action == 4 and depth < 2:
-                random_loop(rng, k, lane, total, [*outer, counter & 7], depth + 1)
-    if kind < 2:
-        total.set(total + i)
+def count(program, name):
+    return sum(step.opcode.name == name for step in program.instructions())
 
 
-def check_random_loops(seed):
-    rng = random.Random(seed)
-    k, out, lane = new_kernel()
-    total, n = k.var(out[lane], ir.u32), k.uniform("n", ir.u32)
-    for _ in range(rng.randint(1, 2)):
-        random_loop(rng, k, lane, total, [n], 0)
-    out[lane] = total
-    program, count = k.finish(), np.uint32(rng.randrange(14))
-    unrolled = through(program, "unroll-in-part")
-    np.testing.assert_array_equal(results(unrolled, n=count), results(program, n=count))
-    return program, count
+def loops(program):
+    return len(LoopNest(program).loops)
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_random_loops_keep_their_results(seed):
-    check_random_loops(seed)
+def counted(start, advance, test, body="", hint="", after="", declarations=""):
+    """A loop that is tested at its bottom. Its lanes note each value of the counter in `out`."""
+    return kernel(
+        f"""
+        %lane:u32 = local_id 0
+        %at:u32 = shl %lane, 2
+        %sum:u32 = load @out, %at
+        %i:u32 = mov {start}
+        jump loop
+        loop loop_merge(done, latch{hint and f", unroll={hint}"}):
+        %sum = mul %sum, 3
+        %sum = xor %sum, %i
+        {body}
+        jump latch
+        latch:
+        %i = {advance}
+        $0 = {test}
+        branch $0, loop, done
+        done:
+        {after}
+        %sum = add %sum, %i
+        store @out, %at, %sum
+        """,
+        f"buffer @out: u32\n{declarations}",
+    )
+
+
+def check(program):
+    """Unrolls a program, which must keep its results."""
+    new, arguments = unrolled(program), {"out": np.arange(8, dtype=np.uint32)}
+    np.testing.assert_array_equal(run(new, arguments)["out"], run(program, arguments)["out"])
+    return new
+
+
+BREAK = """
+    %last:u32 = mul %lane, 2
+    $1 = cmp.eq %i, %last
+    branch $1, leave, stay
+    leave:
+    %left:u32 = ballot true
+    %sum = add %sum, %left
+    jump done
+    stay:
+    %stayed:u32 = ballot true
+    %sum = add %sum, %stayed
+    barrier
+"""
+TRIANGLE = """
+    %j:u32 = mov 0
+    jump inner
+    inner:
+    %sum = xor %sum, %j
+    %sum = mul %sum, %sum
+    %j = add %j, 1
+    $1 = cmp.le %j, %i
+    branch $1, inner, after
+    after:
+    %sum = add %sum, %j
+"""
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ("0", "add %i, 1", "cmp.lt %i, 6"),
+        ("128", "shr %i, 1", "cmp.gt %i, 0"),
+        ("7", "sub %i, 1", "cmp.lt %i, 8"),
+        ("%lane", "add %i, 8", "cmp.lt %i, 32"),
+        ("%lane", "add %i, 8", "cmp.lt %i, 29"),
+        ("0", "add %i, 1", "cmp.lt %i, 6", BREAK),
+        ("0", "add %i, 1", "cmp.lt %i, 4", TRIANGLE),
+        ("0", "add %i, 1", "cmp.lt %i, 100", "", "0"),
+    ],
+)
+def test_a_loop_that_constants_end_is_unrolled_fully(parts):
+    assert not loops(check(counted(*parts)))
+
+
+def test_a_loop_may_ask_to_stay():
+    assert count(check(counted("0", "add %i, 1", "cmp.lt %i, 6", hint="1")), "xor") == 1
+
+
+def test_indices_of_a_private_array_make_a_long_loop_worth_unrolling():
+    body = "%to:u32 = index 0, %i, 64, 4\nstore @t, %to, %sum"
+    parts = ("0", "add %i, 1", "cmp.lt %i, 64")
+    assert loops(check(counted(*parts)))
+    assert not loops(check(counted(*parts, body, declarations="private @t: u32[64]")))
+
+
+@pytest.mark.parametrize("turns", [8, 9, 11])
+def test_a_known_count_needs_no_second_loop(turns):
+    program = check(counted("0", "add %i, 1", f"cmp.lt %i, {turns}", BREAK, hint="4"))
+    assert (loops(program), count(program, "barrier")) == (1, 4 + turns % 4)
+
+
+def test_lanes_that_work_together_keep_their_turns():
+    body = "%with:u32 = ballot true\n%sum = add %sum, %with"
+    program = check(counted("0", "add %i, 1", "cmp.lt %i, %lane", body, hint="3"))
+    assert (loops(program), count(program, "ballot")) == (1, 3)
+
+
+@pytest.mark.parametrize("hint", ["0", "1000000"])
+def test_a_request_for_a_million_copies_is_cut_short(hint):
+    program = unrolled(counted("0", "add %i, 1", "cmp.lt %i, 1000000", hint=hint))
+    assert loops(program) == 1
+    assert 1 < count(program, "xor") < 2048
+
+
+def turns_by_trying(type, first, step, condition, limit):
+    for turn in range(1, 600):
+        if not compare(condition, type.from_bits(first + (turn - 1) * step), limit):
+            return turn
+    return None
+
+
+def near_the_ends(type):
+    return [type.from_bits(at + by) for at in (0, 128) for by in (-9, -4, -2, -1, 0, 1, 3, 10)]
+
+
+@pytest.mark.parametrize("type", [ir.u8, ir.i8])
+def test_trip_counts_are_those_that_trying_gives(type):
+    numbers, known = near_the_ends(type), 0
+    for first, limit, step, condition in itertools.product(
+        numbers, numbers, (-3, -1, 1, 3), CONDITIONS
+    ):
+        for spread in (0, 2) if first + 2 <= type.highest else (0,):
+            if turns := turns_until((first, first + spread), step, condition, (limit,) * 2, type):
+                known += 1
+                for start in (first, first + spread):
+                    tried = turns_by_trying(type, start, step, condition, limit)
+                    assert turns.least <= tried <= turns.most
+                assert spread or turns.least == turns.most
+    assert known > 2000
+
+
+@pytest.mark.parametrize("type", [ir.u8, ir.i8])
+@pytest.mark.parametrize(
+    ("condition", "step", "tested"),
+    [("lt", 3, "next"), ("le", 1, "i"), ("gt", -1, "next"), ("ge", -3, "next"), ("ne", 1, "next")],
+)
+def test_an_unknown_count_is_exact_where_the_counter_wraps(type, condition, step, tested):
+    cases = [
+        (start, limit, turns)
+        for start, limit in itertools.product(near_the_ends(type), repeat=2)
+        if (turns := turns_by_trying(type, start + step * (tested != "i"), step, condition, limit))
+    ]
+    program = unrolled(
+        kernel(
+            f"""
+            %id:u32 = global_id 0
+            %start:{type.name} = load @starts, %id
+            %limit:{type.name} = load @limits, %id
+            jump loop(%start, 0:u32)
+            loop(%i:{type.name}, %n:u32) loop_merge(done, loop, unroll=4):
+            %m:u32 = add %n, 1
+            %next:{type.name} = add %i, {type.from_bits(step)}
+            $0 = cmp.{condition} %{tested}, %limit
+            branch $0, loop(%next, %m), done
+            done:
+            %at:u32 = shl %id, 2
+            store @out, %at, %m
+            """,
+            f"buffer @starts: {type.name}\nbuffer @limits: {type.name}\nbuffer @out: u32",
+            size=len(cases),
+        )
+    )
+    assert loops(program) == 2
+    starts, limits, turns = np.array(cases).T
+    kind = np.int8 if type.is_signed else np.uint8
+    arguments = {"starts": starts.astype(kind), "limits": limits.astype(kind)}
+    found = run(program, {**arguments, "out": np.zeros(len(cases), np.uint32)})["out"]
+    np.testing.assert_array_equal(found, turns)
+
+
+def stores_when_compiled(program):
+    stages = gen9.stages(program)
+    return count(stages["unroll-loops"], "store"), count(stages["unroll-in-part"], "store")
+
+
+@pytest.mark.parametrize(
+    ("unroll", "stores"), [(None, (6, 6)), (True, (6, 6)), (False, (1, 1)), (2, (1, 2))]
+)
+def test_the_builder_passes_requests_on(unroll, stores):
+    k = ir.KernelBuilder("k", workgroup_size=8)
+    out, i = k.buffer("out", ir.u32), k.var(0, ir.u32)
+    with k.while_(lambda: i < 6, unroll=unroll):
+        out[i] = i
+        i += 1
+    assert stores_when_compiled(k.finish()) == stores
+
+
+@pytest.mark.parametrize("unroll", [0, -1, 2.0, "yes", 1 << 40])
+def test_the_builder_refuses_other_requests(unroll):
+    k = ir.KernelBuilder("k", workgroup_size=8)
+    with pytest.raises(ir.BuildError, match="unroll= takes"):
+        k.range(4, unroll=unroll)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "turns", "stores"),
+    [
+        ("unroll", 40, (40, 40)),
+        ("dont_unroll", 4, (1, 1)),
+        ("min_iterations(2), partial_count(3)", 9, (1, 3)),
+    ],
+)
+def test_a_shader_passes_requests_on(attributes, turns, stores, tmp_path):
+    source, module = tmp_path / "a.comp", tmp_path / "a.spv"
+    source.write_text(f"""#version 450
+        #extension GL_EXT_control_flow_attributes : require
+        #extension GL_EXT_control_flow_attributes2 : require
+        layout(constant_id = 0) const int N = {turns};
+        layout(binding = 0) buffer B {{ int v[]; }};
+        void main() {{ [[{attributes}]] for (int i = 0; i < N; i++) v[i] = i; }}""")
+    command = [oracles.program("glslang"), "-V", "--target-env", "vulkan1.2", source, "-o", module]
+    subprocess.run(command, check=True, capture_output=True)
+    assert stores_when_compiled(ir.from_spirv(module)) == stores
