@@ -147,10 +147,16 @@ def _check_order(pipeline: ir.Pipeline, properties: ir.Property) -> None:
 
 
 def _run_pass(step: ir.Pass, program: ir.Program, validator: Revalidator | None) -> ir.Program:
-    """Runs one pass and validates its result, if given a validator. An error names the pass."""
+    """Runs one pass, and checks any allocation that it makes. An error names the pass.
+
+    A `validator` validates the result first.
+    """
+    from gen9.compiler.checker import check_pass
+
     try:
         if (result := step(program)) is not program and validator:
             validator.validate(result)
+        check_pass(program, result)
     except ir.ValidationError as error:
         raise ir.ValidationError(
             attrs.evolve(fault, message=f"after pass {step.name!r}, {fault.message}")

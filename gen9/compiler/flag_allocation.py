@@ -9,7 +9,6 @@ from __future__ import annotations
 import attrs
 
 import ir
-from gen9.compiler.checker import check_flag_allocation
 from gen9.machine.instruction import FLAG_HALF_BITS
 from ir.analysis.footprints import extent_of
 from ir.analysis.thread_liveness import Step, ThreadLiveness
@@ -151,9 +150,7 @@ def _allocate(program: ir.Program) -> ir.Program:
         return program
     allocation = _Allocation(program)
     blocks = [allocation.block(number, block) for number, block in enumerate(program.blocks)]
-    allocated = allocation.e.finish(blocks, flag_count=0)
-    check_flag_allocation(program, allocated)
-    return allocated
+    return allocation.e.finish(blocks, flag_count=0)
 
 
 allocate_flags = ir.Pass(

@@ -19,7 +19,7 @@ from gen9.compiler.message_copies import remove_message_copies
 from gen9.compiler.messages import lower_messages
 from gen9.compiler.modifier_folding import fuse_modifiers
 from gen9.compiler.region_folding import fold_regions
-from gen9.compiler.register_allocation import allocate_registers
+from gen9.compiler.register_allocation import allocate_registers, remove_idle_moves
 from gen9.compiler.resources import bind_resources
 from gen9.compiler.resources.descriptors import describe_buffers
 from gen9.compiler.scheduling import schedule
@@ -64,7 +64,7 @@ PIPELINE = Pipeline([
     # One machine instruction for each.
     lower_messages, fold_regions,
     legalize_types, legalize_regions, legalize_widths, remove_message_copies,
-    allocate_flags, schedule, avoid_hazards, allocate_registers,
+    allocate_flags, schedule, avoid_hazards, allocate_registers, remove_idle_moves,
 ])
 """The passes that `gen9.compile` runs before it encodes branches and instructions."""
 # fmt: on

@@ -35,28 +35,37 @@ class _Solution(NamedTuple):
     held: list[int]
 
 
-class ThreadLiveness:
-    """The liveness of a program's virtual registers and flags, as the whole thread sees it."""
-
-    def __init__(self, program: Program) -> None:
-        grf_bytes = program.device.grf_bytes
-        self.steps = [
-            [
-                *(
-                    Step(*footprints_of(i, grf_bytes), i.no_mask, i.predicate is not None)
-                    for i in block.instructions
-                ),
-                Step(terminator_reads(block.terminator, program.width), []),
-            ]
-            for block in program.blocks
+def steps_of(program: Program) -> list[list[Step]]:
+    """The steps of each block, of which the last is its terminator's."""
+    grf_bytes = program.device.grf_bytes
+    return [
+        [
+            *(
+                Step(*footprints_of(i, grf_bytes), i.no_mask, i.predicate is not None)
+                for i in block.instructions
+            ),
+            Step(terminator_reads(block.terminator, program.width), []),
         ]
+        for block in program.blocks
+    ]
+
+
+class ThreadLiveness:
+    """The liveness of a program's virtual registers and flags, as the whole thread sees it.
+
+    `steps` may stand for the program's own, with other keys or fewer.
+    """
+
+    def __init__(self, program: Program, steps: list[list[Step]] | None = None) -> None:
+        self.steps = steps or steps_of(program)
         self.read_bytes: dict[int, int] = {}  # all that is ever read of each
         self.thread_wide: set[int] = set()
         self._classify()
         targets, waiting = successors(program), waiting_sets(program)
         uses = [self._exposed_and_ended(steps) for steps in self.steps]
+        self.following = thread_successors(targets, waiting)
         by_lane = self._solve(uses, targets, wide=False)
-        by_thread = self._solve(uses, thread_successors(targets, waiting), wide=True)
+        by_thread = self._solve(uses, self.following, wide=True)
         self._flows = (
             _Solution(by_lane, held_for_waiting(by_lane.live_in, waiting)),
             _Solution(by_thread, [0] * len(targets)),
@@ -101,6 +110,54 @@ class ThreadLiveness:
             for key, bytes, _ in step.reads:
                 live[key] = now(key) | bytes
         return surviving
+
+    def ranges(self) -> dict[int, list[list[int]]]:
+        """The live ranges of each key, in order: the first and last slot of each stretch.
+
+        Steps are numbered through the layout. Step n reads at slot 2n and writes at 2n + 1.
+        """
+        found: dict[int, list[list[int]]] = {}
+        ends: dict[int, int] = {}  # of the ranges whose starts are yet to be found
+        read_bytes, thread_wide = self.read_bytes, self.thread_wide
+
+        def close(key: int, start: int) -> None:
+            end = ends.pop(key, start)
+            if key not in found:
+                found[key] = [[start, end]]
+            elif found[key][-1][0] <= end + 1:
+                found[key][-1][0] = start
+            else:
+                found[key].append([start, end])
+
+        slot, below = 2 * sum(map(len, self.steps)), [0, 0]
+        for block in reversed(range(len(self.steps))):
+            for n, (liveness, held) in enumerate(self._flows):
+                at_end = liveness.live_out[block] | held[block]
+                for key in liveness.variables(below[n] & ~at_end):
+                    close(key, slot)
+                ends.update(dict.fromkeys(liveness.variables(at_end & ~below[n]), slot - 1))
+                below[n] = liveness.live_in[block] | held[block]
+            live: dict[int, int] = {}
+            holds_any = self._flows[0].held[block]
+            for reads, writes, no_mask, is_predicated in reversed(self.steps[block]):
+                slot -= 2
+                for key, bytes, _ in writes:
+                    if key not in ends:
+                        close(key, slot + 1)
+                    elif not is_predicated and (no_mask or key not in thread_wide):
+                        live[key] = rest = live.get(key, read_bytes[key]) & ~bytes
+                        if not (rest or (holds_any and self.is_held(block, key))):
+                            close(key, slot + 1)
+                for key, bytes, _ in reads:
+                    if key not in ends:
+                        ends[key], live[key] = slot, bytes
+                    elif key in live:
+                        live[key] |= bytes
+        for key in list(ends):
+            close(key, 0)
+        for ranges in found.values():
+            ranges.reverse()
+        return found
 
     def intervals(self) -> dict[int, list[int]]:
         """The live interval of each key: the first and last slot at which it matters.

@@ -6,7 +6,8 @@ every read makes a *demand*: "if this lane comes here, these bytes of this place
 of that value". The checker carries demands backward along every path that the lane can have taken.
 
 - A write of the value to the place meets the demand, if it surely happens.
-- A fill or a spill hands the demand to the place that it copies from.
+- A fill, a spill or an added move hands the demand to the place that it copies from.
+- A recomputation hands it to the instruction that it repeats, whose sources must not have changed.
 - A write of something else to the place leaves one way out: that the value was never written.
 - A write of the value to another place breaks the demand.
 
@@ -33,8 +34,8 @@ _MOST_READS = 20
 def check_allocation(before: ir.Program, after: ir.Program) -> None:
     """Confirms that each read of `after` finds the bytes that it read in `before`.
 
-    `after` is `before` in general registers, with spills and fills between its instructions.
-    Raises `ir.ValidationError` with the reads that do not.
+    `after` is `before` in general registers, with spills, fills, moves and recomputations between
+    its instructions. Raises `ir.ValidationError` with the reads that do not.
     """
     _check(RegisterTranslation(before, after))
 
@@ -42,6 +43,16 @@ def check_allocation(before: ir.Program, after: ir.Program) -> None:
 def check_flag_allocation(before: ir.Program, after: ir.Program) -> None:
     """Confirms the same for flags. A spilled one passes through a new scalar virtual register."""
     _check(FlagTranslation(before, after))
+
+
+def check_pass(before: ir.Program, after: ir.Program) -> None:
+    """Checks the allocation that a pass made, if it gave the property for flags or registers."""
+    given = after.properties & ~before.properties
+    flags = ir.Property.FLAGS in given and before.flag_count
+    if ir.Property.REGISTERS in given and before.registers:
+        check_allocation(before, after)
+    elif flags:
+        check_flag_allocation(before, after)
 
 
 def _check(translation: Translation) -> None:

@@ -70,15 +70,16 @@ class FlagTranslation(Translation):
 
     def _spill_code(self, block: ir.Block, line: Line, steps: list[Step]) -> bool:
         move = block.instructions[line[1]]
+        return any(map(self._is_spill_slot, move.results + move.sources)) and self._copy(
+            move, steps
+        )
+
+    def _copy(self, move: ir.Instruction, steps: list[Step]) -> bool:
+        """Adds the steps of a move among flag registers and spill slots, if this is one."""
         if move.opcode is not opcodes.MOV or move.exec_size != 1:
             return False
         ends = move.results[0], move.sources[0]
-        if (
-            not any(map(self._is_spill_slot, ends))
-            or move.predicate
-            or move.modifier
-            or move.saturate
-        ):
+        if move.predicate or move.modifier or move.saturate:
             return False
         if not all(self._is_spill_slot(end) or _is_flag_register(end) for end in ends):
             return False
@@ -89,6 +90,11 @@ class FlagTranslation(Translation):
         for offset in range(0, target.type.size, _HALF_BYTES):
             steps.append(Copy(self._word(target, offset), self._word(source, offset)))
         return True
+
+    def _added(
+        self, expected: ir.Instruction | None, new: ir.Instruction, line: Line, steps: list[Step]
+    ) -> bool:
+        return new.no_mask and self._copy(new, steps)
 
     def _word(self, register: VReg | Arf, offset: int) -> int:
         offset += register.offset

@@ -3,29 +3,42 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias, cast
 
 import ir
 from gen9.compiler.checker.steps import (
     MOVED_HEADER,
     NAMED,
+    OUTDATED,
     PAYLOAD,
     Copy,
     Lanes,
     Line,
+    Move,
     Part,
     Read,
     Step,
+    Steps,
     Write,
     parts,
     region_parts,
+    shifted,
     unmasked_parts,
 )
-from gen9.compiler.checker.translation import FaultCode, Mismatch, Translation, same_view
+from gen9.compiler.checker.translation import (
+    FaultCode,
+    Mismatch,
+    Translation,
+    same_controls,
+    same_view,
+)
 from gen9.machine.halves import halves_overlap
 from ir import opcodes
 from ir.message import BLOCK_OFFSET_BYTE
+from ir.opcodes import Trait
 from ir.operands import SCRATCH_SURFACE, Grf, Indirect, Operand, Span, VReg
 from ir.text.printer import format_operand
 from ir.validation.declarations import payload_entries
@@ -39,9 +52,18 @@ _HEADER_DWORDS = 8
 _BASE_OFFSET = 5 * 4  # of the header's dword that holds the scratch address
 _BASE_ALIGNMENT = 1024
 
+_IMPURE = (
+    Trait.SYSTEM_VALUE | Trait.READS_MEMORY | Trait.WRITES_MEMORY | Trait.CROSS_LANE | Trait.ORDERS
+)
+
 
 class RegisterTranslation(Translation):
-    """The steps of a register allocation. Places are the registers, then the scratch slots."""
+    """The steps of a register allocation. Places are the registers, then the scratch slots.
+
+    An instruction that is run again has places of its own, which hold what it would give. It writes
+    its result there, from where that moves to a register, as it does at each copy of the
+    instruction. A write to any of its sources spoils them.
+    """
 
     row_name = "byte"
 
@@ -49,12 +71,23 @@ class RegisterTranslation(Translation):
         super().__init__(before, after)
         self.place_rows, self._count = before.device.grf_bytes, before.device.grf_count
         self._scratch = _SpillReader(before, after, self._fault)
+        self._unclaimed: list[tuple[int, ir.Instruction | None, Line]] = []  # by position in steps
+        self._repeated: dict[Line, int] = {}  # by line before allocation: its first place
+        self._ingredients: dict[int, list[tuple[int, int, Line]]] = defaultdict(list)  # by value
+
+    def code(self) -> Steps:
+        code = super().code()
+        if not self._repeated:
+            return code
+        return code._replace(blocks=[list(self._with_repeats(steps)) for steps in code.blocks])
 
     def value_name(self, value: int, base: int) -> str:
         if value == NAMED:
             return f"the program's own r{base // self.place_rows}"
         if value == MOVED_HEADER:
             return "a scratch header"
+        if value == OUTDATED:
+            return "a recomputation from a source that has changed"
         return format_operand(VReg(value, self.before.registers[value].type), self.before)
 
     def place_name(self, place: int) -> str:
@@ -132,6 +165,137 @@ class RegisterTranslation(Translation):
                 at, start = place + step, base + step * size
                 steps.append(Write(at, value, start, cells, rows, line, masked, certain, changes))
                 self._note_write(at, line, allocated=value != NAMED)
+
+    def _added(
+        self, expected: ir.Instruction | None, new: ir.Instruction, line: Line, steps: list[Step]
+    ) -> bool:
+        if not _is_pure(new):
+            return False
+        if type(result := new.results[0]) is not Grf:
+            return type(result) is ir.Null  # a nop
+        self._check_halves(new, line)
+        touched = self._touched(result, new)
+        for part in touched:
+            self._note_write(part.place, line)
+        if not _is_plain_move(new):
+            self._unclaimed.append((len(steps), expected, line))
+        elif not _moves_to_itself(new):
+            source = self._start(new.sources[0])
+            assert source is not None
+            steps += self._moves(new, source)
+        return True
+
+    def _touched(self, operand: Grf, instruction: ir.Instruction) -> list[Part]:
+        """The parts that an operand touches, with their places counted from r0."""
+        lanes = Lanes(instruction.exec_size, instruction.channel_offset, instruction.no_mask)
+        ((first, _, _, touched),) = self._footprints([operand], [operand], lanes)
+        return [part._replace(place=first + part.place) for part in touched]
+
+    def _moves(self, instruction: ir.Instruction, source: int) -> list[Move]:
+        """The steps that copy an instruction's result from the bytes that start at `source`."""
+        size, result = self.place_rows, instruction.results[0]
+        assert type(result) is Grf
+        distance = source - result.number * size - result.offset
+        whole, moves = unmasked_parts(0, size, size)[0].rows, []
+        for place, cells, rows in self._touched(result, instruction):
+            further, shift = divmod(distance, size)
+            for other, by in ((further, shift), (further + 1, shift - size)):
+                if reach := rows & shifted(whole, -by):
+                    masked = not instruction.no_mask
+                    moves.append(Move(place, place + other, by, cells & reach, reach, masked))
+        return moves if distance > 0 else moves[::-1]  # each reads before another overwrites
+
+    def _finish_block(self, steps: list[Step]) -> None:
+        # The last first, as it may be what reads an earlier one.
+        while self._unclaimed:
+            position, expected, line = self._unclaimed.pop()
+            if not (repeat := self._repeat(line, steps, position)):
+                raise self._unexpected(expected, line)
+            steps[position:position] = repeat
+
+    def _repeat(self, line: Line, steps: list[Step], position: int) -> list[Step]:
+        """The steps of an added instruction, as a copy of one that defines what is next read there.
+
+        This only guesses what was meant. The steps hold the guess to account.
+        """
+        new = self.site(line).instruction
+        assert new is not None
+        assert type(new.results[0]) is Grf
+        size, lanes = self.place_rows, Lanes(new.exec_size, new.channel_offset, new.no_mask)
+        rows = {part.place: part.rows for part in self._touched(new.results[0], new)}
+        later = (steps[n] for n in range(position, len(steps)))
+        read = next((s for s in later if type(s) is Read and s.cells & rows.get(s.place, 0)), None)
+        for origin, old in self._definitions.get(read.value, ()) if read else ():
+            assert read is not None
+            try:
+                if not (same_controls(old, new) and _is_pure(old)):
+                    continue
+                ((place, _, base, _),) = self._footprints(old.results, new.results, lanes)
+                sources = self._footprints(old.sources, new.sources, lanes)
+            except Mismatch:
+                continue
+            if base + (read.place - place) * size != read.base:
+                continue
+            if origin not in self._repeated:
+                self._repeated[origin] = _PAST_ALL_PLACES * (len(self._repeated) + 2)
+                for _, value, start, touched in sources:
+                    for step, _, source_rows in touched:
+                        self._ingredients[value].append((start + step * size, source_rows, origin))
+            reads = [
+                Read(first + step, value, start + step * size, cells, line)
+                for first, value, start, touched in sources
+                for step, cells, _ in touched
+            ]
+            return [*reads, *self._moves(new, self._repeated[origin] * size)]
+        return []
+
+    @functools.cached_property
+    def _definitions(self) -> dict[int, list[tuple[tuple[int, int], ir.Instruction]]]:
+        """The instructions that write each value, each with its block and its position there."""
+        found = defaultdict(list)
+        for number, block in enumerate(self.before.blocks):
+            for position, old in enumerate(block.instructions):
+                if old.results and type(result := old.results[0]) is VReg:
+                    found[result.index].append(((number, position), old))
+        return found
+
+    def _with_repeats(self, steps: list[Step]) -> Iterator[Step]:
+        """A block's steps, with what they do to the places of instructions that are run again."""
+        size = self.place_rows
+        whole = unmasked_parts(0, size, size)[0]
+        for line, group in itertools.groupby(steps, lambda s: type(s) is Write and s.line):
+            if not line:
+                yield from group
+                continue
+            writes = cast("list[Write]", list(group))
+            if line in self.origins and (first := self._repeated.get(self.origins[line])):
+                yield from self._first_run(writes[0], first)
+            else:
+                yield from writes
+            for write in writes:
+                for base, rows, origin in self._ingredients.get(write.value, ()):
+                    if abs(base - write.base) < size and rows & shifted(
+                        write.rows, write.base - base
+                    ):
+                        for place in range(self._repeated[origin], self._repeated[origin] + 2):
+                            yield Write(
+                                place, OUTDATED, 0, whole.cells, whole.rows, line, False, True
+                            )
+
+    def _first_run(self, write: Write, first: int) -> Iterator[Step]:
+        """The steps of an instruction that is run again, at its own line."""
+        number, position = self.origins[write.line]
+        old, new = (
+            self.before.blocks[number].instructions[position],
+            self.site(write.line).instruction,
+        )
+        assert new is not None
+        result, size = old.results[0], self.place_rows
+        assert type(result) is VReg
+        for place, cells, rows in self._touched(Grf(first, result.type, region=result.region), old):
+            base = result.offset + (place - first) * size
+            yield write._replace(place=place, base=base, cells=cells, rows=rows, changes_place=True)
+        yield from self._moves(new, first * size)
 
     def _note_write(self, register: int, line: Line, *, allocated: bool = True) -> None:
         self._scratch.forget(register)
@@ -247,6 +411,25 @@ def _entries(program: ir.Program) -> list[tuple[tuple[object, ...], VReg | Grf, 
         seen[name] = seen.get(name, 0) + 1
         names.append((*name, seen[name]))
     return [(name, entry, size) for name, (_, entry, size) in zip(names, entries, strict=True)]
+
+
+def _is_pure(instruction: ir.Instruction) -> bool:
+    """Whether an instruction only writes one result, which its registers and constants decide."""
+    return (
+        len(instruction.results) == 1
+        and not (instruction.opcode.has(_IMPURE) or instruction.predicate or instruction.modifier)
+        and all(type(source) in (VReg, Grf, ir.Imm) for source in instruction.sources)
+    )
+
+
+def _is_plain_move(move: ir.Instruction) -> bool:
+    """Whether an instruction copies bytes between general registers, and keeps their spacing."""
+    if move.opcode is not opcodes.MOV or move.saturate or type(move.sources[0]) is not Grf:
+        return False
+    result, source = cast("Grf", move.results[0]), move.sources[0]
+    spacings = [[o.region.element(n) for n in range(move.exec_size)] for o in (result, source)]
+    is_raw = result.type is source.type and not (source.negate or source.absolute)
+    return is_raw and spacings[0] == spacings[1]
 
 
 def _moves_to_itself(move: ir.Instruction) -> bool:

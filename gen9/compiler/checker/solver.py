@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from gen9.compiler.checker.divergence import Divergence, first_member, members
-from gen9.compiler.checker.steps import ROW_BITS, Copy, Read, Step, Steps, Write
+from gen9.compiler.checker.steps import Copy, Move, Read, Step, Steps, Write, shifted
 
 _NOWHERE = -1  # the place of a demand that holds only if its value was never written
 _WHATEVER = -3  # the value of one that is already broken, and asks what its place does hold
@@ -74,6 +74,8 @@ class _Walk:
                 self._write(step)
             elif type(step) is Copy:
                 self._copy(step)
+            elif type(step) is Move:
+                self._move(step)
         return self
 
     def demands(self) -> Iterator[_Demand]:
@@ -118,6 +120,18 @@ class _Walk:
             del self._cells[value][key]
             self._want(copy.source, value, key[1], cells, key[2])
 
+    def _move(self, move: Move) -> None:
+        place, source, shift, surely, maybe, masked = move
+        if masked and self._waiting:
+            surely, maybe = 0, maybe & ~surely
+        demands = self._in_place(place)
+        self._values[place] = {value for value, _, _ in demands}
+        for value, key, _ in demands:
+            self._take(value, key, surely)
+        for value, (_, base, tag), cells in demands:
+            if cells & maybe:
+                self._want(source, value, base - shift, shifted(cells & maybe, shift), tag)
+
     def _write(self, write: Write) -> None:
         place, value, base, surely, maybe, _, masked, certain, changes_place = write
         if masked and self._waiting:
@@ -127,10 +141,10 @@ class _Walk:
                 if key[0] == place and key[1] == base:
                     if certain:
                         self._take(value, key, surely)
-                elif -self._place_rows < base - key[1] < self._place_rows:
-                    shift = (base - key[1]) * ROW_BITS
-                    if missed := cells & (maybe << shift if shift > 0 else maybe >> -shift):
-                        self._miss(key, missed, write)
+                elif -self._place_rows < base - key[1] < self._place_rows and (
+                    missed := cells & shifted(maybe, base - key[1])
+                ):
+                    self._miss(key, missed, write)
         if changes_place and (others := self._in_place(place)):
             self._values[place] = {other for other, _, _ in others}
             for other, key, cells in others:
@@ -295,9 +309,9 @@ class _Solver:
         demands = {n: self._demands[n]._replace(tag=n) for n in members(bits)}
         walk = _Walk(demands.values(), self._code.place_rows, waiting=True)
         changed = {fault.tag for fault in walk.through(self._code.blocks[block]).faults}
-        for place, _, _, _, tag in walk.demands():
+        for place, _, base, _, tag in walk.demands():
             assert isinstance(tag, int)
-            if place != demands[tag].place:
+            if (place, base) != (demands[tag].place, demands[tag].base):
                 changed.add(tag)
         return [number for number in demands if number in changed]
 

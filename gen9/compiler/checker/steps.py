@@ -21,6 +21,7 @@ _EVERY_CHANNEL = (1 << ROW_BITS) - 1
 
 NAMED = -1  # the value of the physical registers that the program named before allocation
 MOVED_HEADER = -2  # that of a header made for a far scratch slot
+OUTDATED = -4  # what an instruction would give if it ran again, once a source of it has changed
 
 Line: TypeAlias = tuple[int, int]  # a block's number, and a position in it after allocation
 PAYLOAD: Line = (-1, 0)
@@ -65,7 +66,18 @@ class Copy(NamedTuple):
     source: int
 
 
-Step: TypeAlias = Read | Write | Copy
+class Move(NamedTuple):
+    """A copy of some cells of a place from another, where they lie `shift` rows further on."""
+
+    place: int
+    source: int
+    shift: int
+    cells: int
+    rows: int
+    masked: bool
+
+
+Step: TypeAlias = Read | Write | Copy | Move
 
 
 class Steps(NamedTuple):
@@ -118,6 +130,11 @@ def region_parts(
 @functools.lru_cache(maxsize=256)
 def unmasked_parts(start: int, size: int, place_rows: int) -> tuple[Part, ...]:
     return parts([(start, _EVERY_CHANNEL)], size, place_rows)
+
+
+def shifted(cells: int, rows: int) -> int:
+    """Some cells, so many rows further on."""
+    return cells << rows * ROW_BITS if rows > 0 else cells >> -rows * ROW_BITS
 
 
 def rows_of(cells: int) -> list[int]:

@@ -18,7 +18,7 @@ from ir.validation.sites import HEADER, Listing, Site
 class FaultCode(enum.Enum):
     """The faults that an allocation can have. A diagnostic's `code` is the member's name."""
 
-    ProgramChanged = enum.auto()  # by more than physical names and spill code
+    ProgramChanged = enum.auto()  # by more than physical names and the code that may be added
     WrongValue = enum.auto()  # a read finds another value, or another part of its own
     StaleValue = enum.auto()  # it finds its value as that was before a later write
     MissingValue = enum.auto()  # it finds a place that nothing has written
@@ -26,6 +26,12 @@ class FaultCode(enum.Enum):
     OverlappingHalves = enum.auto()  # an instruction's first half overwrites its second's source
     InvalidScratchHeader = enum.auto()
     InvalidSpillSlot = enum.auto()
+
+
+_RULE = (
+    "but an allocator keeps each instruction in its order, and adds only spills, fills, plain "
+    "moves and recomputations; make other changes in a pass of their own"
+)
 
 
 class Mismatch(Exception):
@@ -42,7 +48,7 @@ def same_view(old: RegisterOperand, new: RegisterOperand) -> bool:
     )
 
 
-def _same_controls(old: ir.Instruction, new: ir.Instruction) -> bool:
+def same_controls(old: ir.Instruction, new: ir.Instruction) -> bool:
     return (
         old.opcode is new.opcode
         and old.exec_size == new.exec_size
@@ -66,6 +72,7 @@ class Translation(abc.ABC):
     def __init__(self, before: ir.Program, after: ir.Program) -> None:
         self.before, self.after = before, after
         self.diagnostics: list[ir.Diagnostic] = []
+        self.origins: dict[Line, Line] = {}  # where each of the program's own instructions was
         self._listing = Listing(after)
 
     @abc.abstractmethod
@@ -85,7 +92,16 @@ class Translation(abc.ABC):
     def _instruction(
         self, old: ir.Instruction, new: ir.Instruction, line: Line, steps: list[Step]
     ) -> None:
-        """Adds an instruction's reads, then its writes. Raises `Mismatch`."""
+        """Adds an instruction's reads, then its writes. Raises `Mismatch`, before it adds any."""
+
+    @abc.abstractmethod
+    def _added(
+        self, expected: ir.Instruction | None, new: ir.Instruction, line: Line, steps: list[Step]
+    ) -> bool:
+        """Adds the steps of an instruction that is not the one expected, if it may be there."""
+
+    def _finish_block(self, steps: list[Step]) -> None:  # noqa: B027
+        """A hook that is called with the steps of a block's instructions."""
 
     @abc.abstractmethod
     def _branch(self, old: ir.Predicate, new: ir.Predicate, line: Line, steps: list[Step]) -> None:
@@ -116,25 +132,33 @@ class Translation(abc.ABC):
         self._fault(FaultCode.ProgramChanged, f"the allocation changes {what}", line)
         return ir.ValidationError(self.diagnostics)
 
+    def _unexpected(self, old: ir.Instruction | None, line: Line) -> ir.ValidationError:
+        if old is None:
+            return self._changed(f"the block: this was not there, {_RULE}", line)
+        return self._changed(f"`{format_instruction(old, self.before)}`, {_RULE}", line)
+
     def _block(self, number: int) -> list[Step]:
         old_block, block = self.before.blocks[number], self.after.blocks[number]
         steps: list[Step] = []
-        originals = iter(old_block.instructions)
+        olds, done = old_block.instructions, 0
         for position, new in enumerate(block.instructions):
             line = number, position
             if new.no_mask and self._spill_code(block, line, steps):
                 continue
-            if (old := next(originals, None)) is None:
-                raise self._changed("the block: this is not spill code, and was not there", line)
-            try:
-                if not _same_controls(old, new):
-                    raise Mismatch
-                self._instruction(old, new, line, steps)
-            except Mismatch:
-                raise self._changed(f"`{format_instruction(old, self.before)}`", line) from None
-        if lost := next(originals, None):
-            text = format_instruction(lost, self.before)
-            raise self._changed(f"the block: `{text}` is gone", (number, HEADER))
+            old = olds[done] if done < len(olds) else None
+            if old is not None and same_controls(old, new):
+                try:
+                    self._instruction(old, new, line, steps)
+                    self.origins[line], done = (number, done), done + 1
+                    continue
+                except Mismatch:
+                    pass
+            if not self._added(old, new, line, steps):
+                raise self._unexpected(old, line)
+        self._finish_block(steps)
+        if done < len(olds):
+            text = format_instruction(olds[done], self.before)
+            raise self._changed(f"the block: `{text}` is gone, {_RULE}", (number, HEADER))
         line, old_end, end = (
             (number, len(block.instructions)),
             old_block.terminator,

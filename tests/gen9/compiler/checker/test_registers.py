@@ -236,6 +236,68 @@ def test_a_waiting_lanes_value_may_go_to_scratch_and_come_back():
     assert_tells_apart(text, "fill r2, 0", "")
 
 
+def test_a_moved_value_is_found_in_its_new_place():
+    text = "entry:\n%a@r2 = mov 1\n+r3:u32 = mov r2:u32\n%b@r2 = not 2\nstore @out, 0, %a@?"
+    assert_tells_apart(text + "\nend_thread", "r3", "r2")
+
+
+def test_a_moved_copy_is_stale_once_the_value_is_written():
+    text = "entry:\n%a@r2 = mov 1\n+r3:u32 = mov r2:u32\n%a@r2 = not 2\nstore @out, 0, %a@?"
+    assert_tells_apart(text + "\nend_thread", "r2", "r3", "StaleValue")
+
+
+def test_a_scalar_moves_within_and_between_registers():
+    text = """
+    -register %s: u32 lanes=1
+    entry:
+      (W) %s@r5.6 = not (1) 7
+      +(W) r5.1:u32 = mov (1) r5.6<0>:u32
+      +(W) r9.3:u32 = mov (1) ?<0>:u32
+      store @out, 0, %s@r9.3<0>
+      end_thread
+    """
+    assert_tells_apart(text, "r5.1", "r5.2", "MissingValue")
+
+
+def test_a_masked_move_leaves_waiting_lanes_behind():
+    text = arms("+?r7:u32 = mov r2:u32\n(W) %t@r2 = not 5\n+(W) r2:u32 = mov r7:u32", USE_KEPT)
+    assert_tells_apart(text, "(W) ", "", "MissingValue")
+
+
+RECOMPUTED = f"""
+{START}
+  %v@r2 = add %id@r1, 5
+  %noise@r2 = not %id@r1
+  {{}}
+  store @out, 0, %v@r3
+  end_thread
+"""
+
+
+def test_a_recomputation_repeats_the_definition_from_the_same_sources():
+    assert_tells_apart(RECOMPUTED.format("+r3:u32 = add ?:u32, 5"), "r1", "r2")
+    assert_tells_apart(RECOMPUTED.format("+r3:u32 = add r1:u32, ?"), "5", "6", "ProgramChanged")
+
+
+@pytest.mark.parametrize("written", ["%id@r1", "%v@r2"])
+def test_a_recomputation_is_too_late_once_a_source_or_the_value_is_written(written):
+    text = RECOMPUTED.format("? = not 9\n+r3:u32 = add r1:u32, 5")
+    assert codes(text.replace("?", "%other@r2")) == []
+    assert codes(text.replace("?", written)) in (["WrongValue"], ["StaleValue"])
+
+
+def test_a_recomputation_serves_only_the_lanes_that_run_it():
+    again = "+r3:u32 = add r1:u32, 5"
+    arm = f"branch ?, arm, done\narm:\n{again}\nstore @out, 4, %v@r3\njump done\ndone:"
+    assert codes(RECOMPUTED.format(f"{arm}\n{again}").replace("?", "f0.0")) == []
+    assert codes(RECOMPUTED.format(arm).replace("?", "f0.0")) == ["MissingValue"]
+
+
+def test_a_load_is_no_recomputation():
+    text = "entry:\n%v@r2 = load @out, 0\n+r3:u32 = load @out, 0\nstore @out, 0, %v@r3\nend_thread"
+    assert codes(text) == ["ProgramChanged"]
+
+
 def far(distance):
     return f"+(W) r20:u32 = mov (8) r0:u32\n+(W) r20.5:u32 = add (1) r20.5<0>:u32, {distance}"
 
