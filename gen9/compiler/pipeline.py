@@ -25,6 +25,7 @@ from gen9.compiler.resources.descriptors import describe_buffers
 from gen9.compiler.scheduling import schedule
 from gen9.compiler.subgroups import lower_subgroups
 from gen9.compiler.system_values import lower_system_values
+from gen9.compiler.versioning import version_loops
 from gen9.compiler.virtualize import virtualize
 from ir.passes.base import Pipeline
 from ir.passes.coalesce import coalesce_copies
@@ -51,7 +52,8 @@ PIPELINE = Pipeline([
     strip_debugging,
     # One function, of simple instructions on values that are written once.
     inline_calls, virtualize, simplify_instructions, rotate_loops, build_ssa, fold_constants,
-    remove_dead_code, unroll_loops, split_arrays, index_arrays, contract, unroll_in_part,
+    remove_dead_code, unroll_loops, split_arrays, index_arrays, contract, version_loops,
+    unroll_in_part,
     # What the target gives a kernel, early enough for its arithmetic to be optimised too.
     describe_buffers, expand_atomics, expand_images, bind_resources, lower_system_values,
     build_ssa, propagate_copies, fold_constants, simplify_control_flow, share_subexpressions,

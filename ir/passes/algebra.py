@@ -85,6 +85,11 @@ class Folder(Walk):
     def bound(self, operand: Operand) -> Bound:
         return Bounds(self.program).of(operand, self.block)
 
+    def only_value(self, result: VReg) -> Imm | None:
+        """The constant that an integer is, if its range has no other."""
+        low, high, _ = Bounds(self.program).range(result)
+        return Imm(high, result.type) if low == high else None
+
     def compute(self, name: str, type: Type, *sources: Number | int) -> Number:
         """A new value, folded in its turn. Registers are seen as `type`, as are Python numbers."""
         result = self.register(type, self.width)

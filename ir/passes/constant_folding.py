@@ -34,6 +34,7 @@ from ir.types import Type
 _MOST_ARGUMENT_BYTES = 256  # of uniforms, which a thread is sure to find in its registers
 _COMMUTATIVE = frozenset(opcode for opcode in PURE if opcode.has(Trait.COMMUTATIVE))
 _ON_NUMBERS = frozenset(opcode for opcode in PURE if opcode.types) - {opcodes.UNIFORM}
+_NARROWING = frozenset((opcodes.SHR, opcodes.ASR, opcodes.MUL_HIGH))
 
 
 class _Constants(Folder):
@@ -159,6 +160,8 @@ class _Constants(Folder):
             and (simpler := simplify_integer(name, result.type, first, last))
         ):
             return simpler
+        if opcode in _NARROWING and (known := self.only_value(result)):
+            return known
         if name in ("quotient", "remainder"):
             return divide(self, name, result.type, first, last, may_multiply=self._may_multiply)
         if self.float_mode and result.type.is_float and name != "convert":

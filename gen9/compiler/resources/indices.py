@@ -13,7 +13,7 @@ from ir.addresses import CLAMP_SPAN, CLAMPED, NOWHERE, OUTSIDE, UNBOUNDED
 from ir.analysis.bounds import OFFSETS, Bounds, Indices, Reach, Tests, split_constant
 from ir.analysis.lanes import key_of
 from ir.analysis.polynomials import EqualPolynomials
-from ir.analysis.values import Values
+from ir.analysis.values import Values, is_bare
 from ir.opcodes import INDEX
 from ir.operands import Operand, Register
 from ir.passes.editor import Editor
@@ -78,7 +78,7 @@ class Offsets:
         base, steps = self._indices.chain(offset)
         tests, reach = self._indices.chain_tests(offset)
         if any(each.are_needed for each in tests):
-            if place.size is None and (clamped := self._clamped(base, steps, size)):
+            if place.size is None and (clamped := self._clamped(steps, size)):
                 return GuardedOffset(clamped, reach._replace(greatest=ir.u32.all_ones))
             # A test that is made anyway may as well keep the access inside its memory.
             end = NOWHERE.bits + reach.least % _GUARD_SPAN
@@ -137,25 +137,24 @@ class Offsets:
             constants[family].append(constant)
         return {family: (min(each), max(each)) for family, each in constants.items()}
 
-    def _clamped(self, base: Operand, steps: list[ir.Instruction], size: int) -> Operand | None:
+    def _clamped(self, steps: list[ir.Instruction], size: int) -> Operand | None:
         """An index into a buffer, with a `min` that keeps its offset from wrapping.
 
         It stops in the bytes from `CLAMPED` on, which no buffer has. Of neighbours such as
         i - 1, i and i + 64, only one is clamped, and the others are counted from it.
         """
         e, step = self.e, steps[0]
-        index, length, stride = step.sources[1:4]
-        if len(steps) > 1 or length != UNBOUNDED or not isinstance(index, Register):
+        base, index, _, stride = step.sources[:4]
+        if len(steps) > 1 or not is_clampable(step):
             return None
-        if not (isinstance(base, ir.Imm) and isinstance(stride, ir.Imm) and stride.bits > 1):
-            return None
-        if index.type.size != ir.u32.size:
-            return None
+        assert (
+            isinstance(index, Register) and isinstance(base, ir.Imm) and isinstance(stride, ir.Imm)
+        )
         index, block = index.view(ir.u32), self._values.def_blocks[key_of(step.results[0])]
+        if not may_wrap(e.program, step):
+            return e.value("add", ir.u32, e.value("mul", ir.u32, index, stride), base)
         low, high, _ = self._bounds.range(index, block)
         is_first = base.bits < stride.bits  # else a negative index would reach what lies before
-        if is_first and low * stride.bits >= -CLAMP_SPAN and (high + 1) * stride.bits < OFFSETS:
-            return e.value("add", ir.u32, e.value("mul", ir.u32, index, stride), base)
         family, constant = self._family(step)
         lowest, anchor = self._neighbours[family]
         is_alone = lowest == anchor and split_constant(self._values, index)[1] != constant
@@ -179,6 +178,23 @@ class Offsets:
             if is_shared:
                 self._clamps[family, anchor, limit] = scaled, e.block
         return e.value("add", ir.u32, scaled, added) if added else scaled
+
+
+def is_clampable(step: ir.Instruction) -> bool:
+    """Whether an `index` scales a 32-bit variable by a constant, in an array with no length."""
+    base, index, length, stride = step.sources[:4]
+    is_fixed = isinstance(base, ir.Imm) and isinstance(stride, ir.Imm) and stride.bits > 1
+    is_dword = isinstance(index, Register) and index.type.size == ir.u32.size
+    return is_fixed and is_dword and length == UNBOUNDED and is_bare(step)
+
+
+def may_wrap(program: ir.Program, step: ir.Instruction) -> bool:
+    """Whether the 32-bit offset of a clampable `index` could reach a buffer when it should not."""
+    base, index, _, stride = step.sources[:4]
+    assert isinstance(base, ir.Imm) and isinstance(stride, ir.Imm)
+    low, high, _ = Bounds(program).range(index, Values(program).def_blocks[key_of(step.results[0])])
+    lowest = -CLAMP_SPAN if base.bits < stride.bits else 0
+    return low * stride.bits < lowest or base.bits + high * stride.bits >= OFFSETS
 
 
 def all_of(e: Editor, flags: Sequence[ir.VFlag]) -> ir.VFlag:
