@@ -25,7 +25,8 @@ from ir.analysis.values import Values
 from ir.identities import Number
 from ir.opcodes import INDEX, Trait
 from ir.operands import typed
-from ir.passes.loop_copies import Copier, Link, find_regions
+from ir.passes.editor import Editor
+from ir.passes.loop_copies import Copier, Draft, Link, find_regions
 from ir.passes.polynomial_code import PolynomialCode
 
 _LARGEST_LOOP = 250  # instructions
@@ -79,8 +80,8 @@ class _Plan(NamedTuple):
 class _Prover:
     """Finds what must be tested before a loop to bound the numbers in it."""
 
-    def __init__(self, program: ir.Program, loop: Loop) -> None:
-        self._program, self._loop = program, loop
+    def __init__(self, program: ir.Program, code: PolynomialCode, loop: Loop) -> None:
+        self._program, self._code, self._loop = program, code, loop
         self._values, self._nest = Values(program), LoopNest(program)
         self._polynomials, self._bounds = Polynomials(program), Bounds(program)
 
@@ -96,7 +97,7 @@ class _Prover:
         return (proof, bits) if bits >= _LEAST_BITS else None
 
     def _changes(self, atom: int) -> bool:
-        return self._values.def_blocks.get(atom) in self._loop.members
+        return self._code.changes_in(atom, self._loop)
 
     def _prove(self, number: Polynomial | None, reader: int) -> _Proof | None:
         proof = _Proof()
@@ -177,6 +178,7 @@ class _Planner:
 
     def __init__(self, program: ir.Program, regions: dict[int, Loop]) -> None:
         self._program, self._regions = program, regions
+        self._code = PolynomialCode(Editor(program))
 
     def plan_loops(self) -> dict[int, _Plan]:
         plans: dict[int, _Plan] = {}
@@ -238,7 +240,7 @@ class _Planner:
         ]
 
     def _prove(self, steps: list[ir.Instruction], loop: Loop) -> dict[int, tuple[_Proof, int]]:
-        prover = _Prover(self._program, loop)
+        prover = _Prover(self._program, self._code, loop)
         return {key_of(s.results[0]): found for s in steps if (found := prover.prove_index(s))}
 
     def _estimate_gain(
@@ -248,9 +250,7 @@ class _Planner:
         is_small, gains = self._size(loop) <= _SMALL_LOOP, {}
         for step in steps:
             index = Polynomials(self._program).of(step.sources[1])
-            if index and any(
-                Values(self._program).def_blocks.get(a) in loop.members for a in index.atoms
-            ):
+            if index and any(self._code.changes_in(a, loop) for a in index.atoms):
                 is_shared = is_small and proofs[key_of(step.results[0])][0].has_fixed_steps
                 gains[index.terms, step.sources[3]] = 0.75 if is_shared else 2
         return sum(gains.values())
@@ -280,8 +280,11 @@ class _Versioner(Copier):
         exits: list[Link] = []
         self._is_copying = True
         for link, freed in zip(chooser.links, (plan.freed, set[int]()), strict=True):
+            before = link.target = Draft(head)  # the place for what only this copy needs
+            before.links = [Link(before, loop.head, loop.head, arguments)]
+            self.drafts.append(before)
             self._freed, first = freed, len(self.drafts)
-            for back in self.copy_turn(loop, [link], exits, {}, repeats=True):
+            for back in self.copy_turn(loop, before.links, exits, {}, repeats=True):
                 self.close(back, self.drafts[first])
         for draft in self.drafts[first:]:
             draft.unroll = 1  # the guarded copy seldom runs
@@ -290,7 +293,7 @@ class _Versioner(Copier):
 
     def _emit_test(self, plan: _Plan, loop: Loop) -> ir.VFlag | None:
         """Emits the flag that chooses the copy with no guards, unless it could never hold."""
-        code, block = PolynomialCode(self), loop.head
+        code, block = PolynomialCode(self), self.values.graph.immediate[loop.head]
         numbers: list[Number] = []
         for product in sorted(
             plan.tested, key=lambda p: any(code.is_varying(a) for f in p for a in f.atoms)

@@ -9,13 +9,21 @@ from typing import NamedTuple
 from ir.analysis.loops import Loop, LoopNest
 from ir.analysis.polynomials import Polynomial, Polynomials, Terms
 from ir.analysis.pressure import Pressure
-from ir.analysis.values import Values
+from ir.analysis.values import Values, is_bare
 from ir.identities import Number
-from ir.operands import Imm, VReg
+from ir.opcodes import OPCODES
+from ir.operands import Imm, Operand, VReg, typed
 from ir.passes.editor import Editor
+from ir.passes.rewrite import seen_as
 from ir.types import u32
 
 _MOST_KEPT = 4  # values with the same terms
+_DEEPEST = 3  # atoms behind one that is computed before its loop
+_REPEATABLE = {
+    *(OPCODES[name] for name in ("shl", "shr", "asr", "and", "or", "xor", "min", "max")),
+    *(OPCODES[name] for name in ("mul_high", "convert", "global_id", "local_id", "local_index")),
+    *(OPCODES[name] for name in ("workgroup_id", "num_workgroups")),
+}
 
 
 class Held(NamedTuple):
@@ -34,6 +42,7 @@ class PolynomialCode:
         self._values, self._nest = Values(program), LoopNest(program)
         self._polynomials, self._pressure = Polynomials(program), Pressure(program)
         self._held: dict[Terms, list[Held]] = defaultdict(list)
+        self._changes: dict[tuple[int, Loop], bool] = {}
 
     def note(self, held: Held) -> None:
         """Offers a value to the code that is emitted from now on."""
@@ -57,26 +66,56 @@ class PolynomialCode:
     def is_varying(self, atom: int) -> bool:
         return not self._pressure.is_uniform(self._polynomials.operand(atom))
 
-    def changes_in(self, atom: int, loop: Loop | None) -> bool:
-        return loop is not None and self._values.def_blocks.get(atom) in loop.members
+    def changes_in(self, atom: int, loop: Loop | None, depth: int = _DEEPEST) -> bool:
+        """Whether an atom may differ from turn to turn. If not, it can be computed beforehand."""
+        if loop is None or self._values.def_blocks.get(atom) not in loop.members:
+            return False
+        if (known := self._changes.get((atom, loop))) is None:
+            step = self._values.definitions[atom]
+            known = self._changes[atom, loop] = not (
+                depth and step and step.opcode in _REPEATABLE and is_bare(step)
+            ) or any(self._source_changes(source, loop, depth - 1) for source in step.sources)
+        return known
+
+    def _source_changes(self, source: Operand, loop: Loop, depth: int) -> bool:
+        if (found := self._polynomials.of(source)) is None:
+            return not self._nest.is_invariant(source, loop)
+        return any(self.changes_in(atom, loop, depth) for atom in found.atoms)
 
     def emit(self, wanted: Polynomial, block: int) -> Number:
         """A u32 that holds a polynomial, at the editor's place in a block."""
         terms, constant = wanted
         if not terms:
             return Imm.of(constant, u32)
-        if not constant and (atom := wanted.sole_atom) is not None:
+        atom = None if constant else wanted.sole_atom
+        if atom is not None and self._values.graph.dominates(
+            self._values.def_blocks.get(atom, 0), block
+        ):
             return self._polynomials.operand(atom)
         held = self.find(wanted, block)
         if held and held.polynomial == wanted:
             return held.value
-        if held and wanted.sole_atom is None:
+        if atom is not None:
+            value = self._repeat(atom, block)
+        elif held and wanted.sole_atom is None:
             value = self._e.value("add", u32, held.value, constant - held.polynomial.constant)
         else:
             name, *parts = self._split(wanted, block)
             value = self._e.value(name, u32, *[self.emit(part, block) for part in parts])
         self.note(Held(value, wanted, block))
         return value
+
+    def _repeat(self, atom: int, block: int) -> VReg:
+        """Computes an atom before the loop that has it."""
+        step = self._values.definitions[atom]
+        assert step is not None
+        sources = [
+            source
+            if (found := self._polynomials.of(source)) is None
+            else seen_as(self.emit(found, block), source.type)
+            for source in typed(step.sources)
+        ]
+        return self._e.value(step.opcode.name, typed(step.results)[0].type, *sources).view(u32)
 
     def _split(self, wanted: Polynomial, block: int) -> tuple[str, Polynomial, Polynomial]:
         """The last operation of a polynomial, and its two sources."""
