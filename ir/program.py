@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 import attrs
@@ -105,6 +105,19 @@ class Program:
         """
         for block in self.all_blocks():
             yield from block.instructions
+
+    def rewrite(
+        self, function: Callable[..., Instruction | Iterable[Instruction] | None]
+    ) -> Program:
+        """The program with each instruction replaced by what `function` returns for it.
+
+        That is None to keep it, an instruction, or a list of any number of them. If `function` has
+        a second parameter, it gets `new`: `new(type)` is a fresh register, and `new(bool)` a flag.
+        The result is the same object if nothing changed.
+        """
+        from ir.passes.editor import rewrite_instructions  # the editor imports this module
+
+        return rewrite_instructions(self, function)
 
     def __str__(self) -> str:
         from ir.text.printer import print_program  # the printer imports this module

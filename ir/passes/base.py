@@ -78,6 +78,20 @@ class Pipeline:
         *old, new = _make_names_unique((*self._passes, new))  # so that the others keep their names
         return Pipeline((*old[:at], new, *old[at:]))
 
+    def replace(self, name: str, new: Pass | Transform) -> Pipeline:
+        """A pipeline in which a pass or a function does the job of the pass of that name.
+
+        It takes that name and place, and needs and gives what the old pass did, besides its own.
+        """
+        at = self._position(name)
+        if not callable(new):
+            raise BuildError(f"{new!r} is not a pass; give an ir.Pass or a function of a program")
+        old, step = self._passes[at], new if isinstance(new, Pass) else Pass(name, new)
+        step = Pass(
+            name, step.transform, needs=old.needs | step.needs, gives=old.gives | step.gives
+        )
+        return Pipeline((*self._passes[:at], step, *self._passes[at + 1 :]))
+
     def without(self, *names: str) -> Pipeline:
         """A pipeline with these passes left out."""
         gone = {self._position(name) for name in names}

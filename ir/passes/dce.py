@@ -182,10 +182,7 @@ remove_dead_code = Pass("remove-dead-code", _remove_dead_code, needs=Property.CA
 
 
 def renumber(program: Program) -> Program:
-    """Numbers registers and flags in the order of their first use, and drops those that have none.
-
-    The program has no functions.
-    """
+    """Numbers registers and flags in the order of their first use, and drops the unused."""
     registers: dict[int, int] = {}
     flags: dict[int, int] = {}
     done: dict[int, VReg] = {}  # by identity, since readers tend to share their writer's operand
@@ -217,18 +214,19 @@ def renumber(program: Program) -> Program:
         for value in layout.values
     ]
     payload = attrs.evolve(layout, values=values, **entries)
-    blocks = [
-        with_code(
+
+    def renamed_in(block: Block) -> Block:
+        return with_code(
             block,
             parameters=[*map(renamed, block.parameters)],
             code=[with_operands(instruction, renamed) for instruction in block.instructions],
             terminator=block.terminator and terminator_with_reads(block.terminator, renamed),
         )
-        for block in program.blocks
-    ]
+
     return attrs.evolve(
         program,
-        blocks=blocks,
+        blocks=[*map(renamed_in, program.blocks)],
+        functions=[attrs.evolve(f, blocks=[*map(renamed_in, f.blocks)]) for f in program.functions],
         payload=payload,
         registers=[program.registers[index] for index in registers],
         flag_count=len(flags),

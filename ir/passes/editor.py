@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import attrs
@@ -14,6 +15,7 @@ from ir.analysis.values import Values
 from ir.blocks import Block, Jump, LoopMerge, Terminator
 from ir.build.emitter import Emitter
 from ir.declarations import RegisterClass, VirtualRegister
+from ir.errors import BuildError
 from ir.instruction import Instruction
 from ir.location import Location
 from ir.operands import Imm, Operand, VFlag, VReg
@@ -105,9 +107,19 @@ class Editor(Emitter):
         """The program with each instruction expanded. It is the same object if none was."""
         return self.finish(self.rewrite_blocks(expand), **changes)
 
-    def rewrite_blocks(self, expand: Expand) -> list[Block]:
-        """The program's blocks, with each instruction expanded."""
-        for number, block in enumerate(self.program.blocks):
+    def rewrite_with_functions(self, expand: Expand) -> Program:
+        """As `rewrite`, for a program that may still have functions."""
+        blocks = self.rewrite_blocks(expand)
+        functions = tuple(
+            attrs.evolve(function, blocks=self.rewrite_blocks(expand, function.blocks))
+            for function in self.program.functions
+        )
+        return self.finish(blocks, functions=functions)
+
+    def rewrite_blocks(self, expand: Expand, blocks: Sequence[Block] = ()) -> list[Block]:
+        """These blocks, or else the kernel's, with each instruction expanded."""
+        self._blocks = []
+        for number, block in enumerate(blocks or self.program.blocks):
             self.block, self._open, self.code, changed = number, block, [], False
             for instruction in block.instructions:
                 self.use_lanes_of(instruction)
@@ -140,6 +152,53 @@ class Editor(Emitter):
             attrs.evolve(entry, instructions=(*self.prologue, *entry.instructions)),
             *blocks[1:],
         ]
+
+
+def rewrite_instructions(program: Program, function: Callable[..., object]) -> Program:
+    """Does the work of `Program.rewrite`."""
+    editor = Editor(program)
+
+    def new(type: object) -> VReg | VFlag:
+        if type is bool:
+            return editor.flag()
+        if not isinstance(type, Type):
+            raise BuildError(f"new got {type!r}; give a type such as ir.u32, or bool for a flag")
+        return editor.register(type)
+
+    extra = [new] if _takes_new(function) else []
+
+    def expand(old: Instruction) -> bool:
+        answer = function(old, *extra)
+        if answer is None or answer is old:
+            return False
+        code: list[Any] = [answer]
+        if isinstance(answer, Iterable) and not isinstance(answer, str):
+            code = list(answer)
+        if not all(isinstance(item, Instruction) for item in code):
+            place = f" at {old.location}" if old.location else ""
+            raise BuildError(
+                f"rewrite's function returned {answer!r} for the {old.opcode.name}{place}; return "
+                "an ir.Instruction, a list of them, [] to drop it, or None to keep it"
+            )
+        if code == [old] and code[0].location in (None, old.location):
+            return False
+        editor.code += [i if i.location else attrs.evolve(i, location=old.location) for i in code]
+        return True
+
+    return editor.rewrite_with_functions(expand)
+
+
+def _takes_new(function: Callable[..., object]) -> bool:
+    """Whether a rewrite's function needs a second argument."""
+    for count in (1, 2):
+        try:
+            inspect.signature(function).bind(*[None] * count)
+        except (TypeError, ValueError):
+            continue
+        return count == 2
+    raise BuildError(
+        f"rewrite got {function!r}; give a function of (instruction) or (instruction, new)"
+    )
 
 
 class Walk(Editor):

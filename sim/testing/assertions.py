@@ -25,6 +25,7 @@ from sim.runtime.images import Image
 from sim.runtime.memory import mappings_of, memory_in
 from sim.runtime.schedules import can_see_order, parse_seed
 from sim.testing.case import Case, unpack_case
+from sim.testing.idle_passes import note_result
 from sim.testing.reduction import as_file, format_reduced, is_time_to_reduce, reduce
 from sim.testing.trial import (
     Expected,
@@ -309,7 +310,7 @@ def assert_equivalent(
     program, a binary, or a pass or function that makes one from `a`; then a failure is reduced,
     if `reduce`. They run at their own widths, or at each of `widths`. With no tolerance, bits must
     be equal, NaN payloads aside. With `check`, a finding of `sim.check` in either is a failure.
-    `options` are those of `sim.run`.
+    `options` are those of `sim.run`. A Hypothesis test fails if `b` changes none of its programs.
     """
     __tracebackhide__ = True
     check_options(options, rtol, atol)
@@ -358,6 +359,7 @@ class _Judge:
             text = f"{who} raised {type(error).__name__} on {first}: {error}"
             return _Failure(("raised", type(error)), lambda: text, error)
         require_kernel(kernel, f"the result of {who}")
+        note_result(who, b, first.kernel, kernel)
         options = {"max_steps": step_limit(issued), **first.options}
         try:
             names = _match_names(first.kernel, kernel, first.args if callable(b) else self.args)

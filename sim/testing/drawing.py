@@ -10,7 +10,7 @@ from ir.device import DISPATCH_WIDTHS
 from ir.types import ALL_TYPES
 from sim.errors import ArgumentError
 from sim.testing.case import Case
-from sim.testing.generator.choices import Feature
+from sim.testing.generator.choices import ON_REQUEST, Feature
 from sim.tools.arguments import parse_widths
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ FEATURES = {
     "shared": Feature.SHARED,
     "atomics": Feature.ATOMICS,
     "neighbours": Feature.NEIGHBOURS,
+    "counted_loops": Feature.COUNTED_LOOPS,
     "subgroups": Feature.SUBGROUPS,
     "images": Feature.IMAGES,
     "math": Feature.INEXACT,
@@ -46,7 +47,8 @@ def cases(
 
     A program has one of `widths`, some of `types` and u32, at most `size` statements, and some of
     `features`. Further ones are "math", the functions that are not correctly rounded, "pointers",
-    "images", "float_modes", and "subgroups", the only one that makes results depend on the width.
+    "counted_loops", "images", "float_modes", and "subgroups", the only one that makes results
+    depend on the width.
 
     Turn Hypothesis's deadline off, since programs differ much in how long they take:
 
@@ -75,7 +77,7 @@ def cases(
         types=_parse_choices("types", types, list(ALL_TYPES)),
         size=size,
         features=allowed,
-        always=allowed & Feature.IMAGES,
+        always=allowed & ON_REQUEST | Feature.IDIOMS,
         pointers="pointers" in names,
         float_modes="float_modes" in names,
     )

@@ -20,6 +20,7 @@ from sim.runtime.binding.names import Arguments
 from sim.runtime.printing import printing_to
 from sim.runtime.running import run
 from sim.testing.case import Case, unpack_case
+from sim.testing.idle_passes import note_result
 from sim.testing.trial import step_limit
 from sim.tools.arguments import with_memory
 from sim.tools.differences import buffers_of, first_difference
@@ -87,12 +88,12 @@ def find_faulty_pass(
             f"args is a {type(args).__name__}; give a mapping such as {{'x': array}}"
         )
     args = with_memory(args, options.pop("memory", None))
+    pipeline = gen9.PIPELINE if pipeline is None else ir.Pipeline(pipeline)
+    runner = _Runner(program, groups, options, pipeline)
     try:
         with warnings.catch_warnings(), printing_to(lambda line: None):
             warnings.simplefilter("ignore", OutOfBoundsWarning)
-            gen9.compile(
-                program, pipeline=pipeline, args=args, runner=_Runner(program, groups, options)
-            )
+            gen9.compile(program, pipeline=pipeline, args=args, runner=runner)
     except _Found as found:
         return found.fault
     return None
@@ -108,7 +109,11 @@ class _Found(Exception):
 class _Runner:
     """Runs each stage that the compiler hands it, and compares it with the stage before."""
 
-    def __init__(self, program: ir.Program, groups: Grid, options: dict[str, Any]) -> None:
+    def __init__(
+        self, program: ir.Program, groups: Grid, options: dict[str, Any], pipeline: ir.Pipeline
+    ) -> None:
+        ours = [step.transform for step in gen9.PIPELINE]
+        self._added = {step.name: step for step in pipeline if step.transform not in ours}
         self._input = self._before = program
         self._groups, self._options = groups, options
         self._engine = options.pop("engine", "interpreter")
@@ -120,6 +125,8 @@ class _Runner:
         if self._results is None:
             self._results = self._run(kernel, args)
             return
+        if name in self._added:
+            note_result(f"pass {name!r}", self._added[name], self._before, kernel)
         if kernel is self._before:
             return
         fault = FaultyPass(name=name, before=self._before, after=kernel)

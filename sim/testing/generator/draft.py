@@ -74,11 +74,12 @@ class ProgramDraft:
         builder: ir.Builder,
         groups: Extent,
         guarded: bool = False,
+        allowed_types: Sequence[Type] = INTEGER_TYPES,
     ) -> None:
         self.guarded = guarded
         self.choices, self.features, self.types = choices, features, types
         self.builder, self.groups, self.width = builder, groups, builder.width
-        self.integer_types = [t for t in INTEGER_TYPES if t.size <= 4 or not builder.properties]
+        self.integer_types = [t for t in INTEGER_TYPES if t is u32 or t in allowed_types]
         self.invocations = math.prod(builder.workgroup_size)
         self.rows = math.prod(groups) * self.invocations
         self.arguments: dict[str, Any] = {}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -65,20 +64,12 @@ def through_pointers(
         editor.code.append(attrs.evolve(step, sources=(memory, address, *step.sources[2:])))
         return True
 
-    def rewritten(blocks: Sequence[ir.Block]) -> Iterator[ir.Block]:
-        for block in blocks:
-            editor.code = []
-            for instruction in block.instructions:
-                if not expand(instruction):
-                    editor.code.append(instruction)
-            yield attrs.evolve(block, instructions=editor.code)
-
-    functions = [attrs.evolve(f, blocks=[*rewritten(f.blocks)]) for f in program.functions]
+    rewritten = editor.rewrite_with_functions(expand)
     arguments = dict(arguments)
     for position, address in mapped.items():
         name = program.buffers[position].name
         arguments[f"{name}@{address:#x}"], arguments[name] = arguments[name], arguments[name][:0]
-    return editor.finish([*rewritten(program.blocks)], functions=tuple(functions)), arguments
+    return rewritten, arguments
 
 
 def _can_move(instruction: ir.Instruction, width: int) -> bool:

@@ -69,7 +69,7 @@ def random_launch(
         types = [type for type in types if width * type.size <= 2 * builder.device.grf_bytes]
     some_types = [u32] + [choices.pick([u32, *types]) for _ in range(1 + choices.below(4))]
     groups = choices.pick(_GROUPS)
-    draft = ProgramDraft(choices, used, some_types, builder, groups, guarded)
+    draft = ProgramDraft(choices, used, some_types, builder, groups, guarded, types)
     _emit_kernel(ControlFlow(draft, statements), average or max(statements // 3, 1))
     program = attrs.evolve(builder.finish(), samplers=list(draft.samplers.values()))
     return RandomLaunch(program, draft.arguments, groups)

@@ -99,13 +99,15 @@ def _position(number: int, extent: tuple[int, int, int]) -> list[int]:
 
 
 def fewer_declarations(candidate: Candidate) -> Iterator[Candidate]:
-    """Gives cases without the registers, arrays and arguments that the program does not use."""
+    """Gives cases without the functions, registers, arrays and arguments that nothing uses."""
     program = candidate.program
-    if not program.functions:
-        yield candidate._replace(program=renumber(program))
+    named = symbols(program)
+    called = [function for function in program.functions if function.name in named]
+    yield candidate._replace(program=attrs.evolve(program, functions=called))
+    yield candidate._replace(program=renumber(program))
     sources = [source for instruction in program.instructions() for source in instruction.sources]
     surfaces = {source.index for source in sources if isinstance(source, ir.Surface)}
-    used = symbols(program) | {value.name for value in program.payload.values}
+    used = named | {value.name for value in program.payload.values}
     used |= {buffer.name for index, buffer in enumerate(program.buffers) if index in surfaces}
     used |= {u.name for u in program.uniforms if program.payload.uniforms or u.surface in surfaces}
     used |= {array.name for array in program.shared_arrays if SHARED_SURFACE in surfaces}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -56,6 +57,8 @@ class Search:
                 self._shrink_data()
             except _OutOfTimeError:
                 pass
+            self._deadline = math.inf  # these few tries are worth going over time for
+            self._try_each(lambda: edits.fewer_declarations(self._candidate))
         return self._best
 
     @property

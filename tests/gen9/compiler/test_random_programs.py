@@ -26,6 +26,12 @@ def test_compiling_keeps_results():
     assert done >= {"spilled flags", "spilled registers"}
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(7, 19))
+def test_compiling_keeps_the_results_of_long_programs(seed):
+    fuzz.check(fuzz.long_launch_of(seed))
+
+
 @pytest.mark.parametrize("seed", [0, 1, 21])
 def test_programs_written_like_machine_code(seed):
     fuzz.check(odd_launch(seed))

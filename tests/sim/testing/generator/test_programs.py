@@ -7,14 +7,14 @@ import gen9
 import ir
 import sim
 from ir.opcodes import OPCODES, Trait
-from sim.testing.generator.choices import EVERYTHING, SHAPES, Choices, Feature
+from sim.testing.generator.choices import EVERYTHING, ON_REQUEST, SHAPES, Choices, Feature
 from sim.testing.generator.programs import random_launch
 from tests.sim.testing.evaluator import evaluate
 
 
 @pytest.fixture(scope="module")
 def programs():
-    kinds = [Feature.IMAGES | Feature.ATOMICS] * 20 + [~SHAPES & ~Feature.IMAGES] * 60
+    kinds = [Feature.IMAGES | Feature.ATOMICS] * 20 + [~SHAPES & ~ON_REQUEST] * 60
     return [
         random_launch(Choices.seeded(seed % 60), features=Feature.NONE, always=always).program
         for seed, always in enumerate(kinds)
@@ -75,6 +75,20 @@ def test_no_access_strays_unless_asked():
         with warnings.catch_warnings():
             warnings.simplefilter("error", sim.OutOfBoundsWarning)
             sim.run(launch.program, launch.arguments, groups=launch.groups, engine="interpreter")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_guarded_counted_loops_end_and_have_no_finding(seed):
+    always = Feature.COUNTED_LOOPS | Feature.IDIOMS | Feature.SHARED
+    launch = random_launch(
+        Choices.seeded(seed),
+        features=Feature.NONE,
+        always=always,
+        statements=10,
+        average=99,
+        guarded=True,
+    )
+    assert not sim.check(launch.program, launch.arguments, launch.groups, max_steps=10**6).findings
 
 
 def test_the_evaluator_runs_a_divergent_loop():
