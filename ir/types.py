@@ -84,10 +84,11 @@ class Type(enum.Enum):
 
     def from_bits(self, bits: int) -> int | float:
         """The number that a bit pattern stands for."""
-        raw = (bits & self.all_ones).to_bytes(self.size, "little")
+        bits &= self.all_ones
         if self.is_float:
+            raw = bits.to_bytes(self.size, "little")
             return float(struct.unpack(_FLOAT_FORMATS[self.size], raw)[0])
-        return int.from_bytes(raw, "little", signed=self.is_signed)
+        return bits - (1 << self.bits) if self.is_signed and bits >> self.bits - 1 else bits
 
 
 u8, i8, u16, i16, f16, u32, i32, f32, u64, i64, f64 = Type

@@ -111,13 +111,15 @@ def _stages(
         hint = how_to_get_a_kernel(program)
         raise ir.BuildError(f"the kernel is a {type(program).__name__}, not an ir.Program{hint}")
     pipeline = PIPELINE if passes is None else ir.Pipeline(passes)
-    _check_order(pipeline, program.properties)
+    if not is_trusting:
+        _check_order(pipeline, program.properties)
     validator = Revalidator()
     validator.validate(program)
     yield _INPUT, program
     dropped_by: dict[ir.Property, str] = {}
     for step in pipeline:
-        for lost in step.needs & ~program.properties:
+        if step.needs not in program.properties:
+            lost, *_ = step.needs & ~program.properties
             raise ir.BuildError(
                 f"pass {dropped_by[lost]!r} drops property {lost.name}, which pass {step.name!r} "
                 "needs; keep the program's properties, as attrs.evolve does"
@@ -129,7 +131,8 @@ def _stages(
                 validator.validate(program)
             is_trusted = is_trusting and not is_allocator and ir.Property.REGISTERS not in promised
             program = _run_pass(step, program, None if is_trusted else validator)
-        dropped_by.update(dict.fromkeys(promised & ~program.properties, step.name))
+        if program.properties is not promised:
+            dropped_by.update(dict.fromkeys(promised & ~program.properties, step.name))
         yield step.name, program
 
 

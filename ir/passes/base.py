@@ -27,8 +27,8 @@ class Pass:
             raise BuildError(
                 f"pass {self.name!r} takes an ir.Program, as a builder's finish() gives"
             )
-        missing = self.needs & ~program.properties
-        if missing:
+        if self.needs not in program.properties:
+            missing = self.needs & ~program.properties
             raise BuildError(f"pass {self.name!r} needs {missing.name} lowered; run it later")
         result = self.transform(program)
         if not isinstance(result, Program):
