@@ -11,15 +11,17 @@ import ir
 from gen9.compiler.operands import WIDEST_F64_LANES, Register, stride_of, value_types
 from gen9.machine.selection import MATH_FUNCTIONS
 from ir.analysis.waiting import loop_depths
+from ir.declarations import VirtualRegister
 from ir.instruction import Condition
 from ir.message import DWORD_BYTES, QWORD_BYTES
 from ir.opcodes import FMA, OPCODES, SURFACE_MESSAGE, Trait
-from ir.operands import PACKED, SCALAR, Operand, RegisterOperand
+from ir.operands import PACKED, SCALAR, Operand, RegisterOperand, typed
 from ir.passes.editor import Editor
 from ir.passes.rewrite import same
 
 _MOST_POOLED = 48  # constants that loops read from registers, which are set once at the start
 _MOST_BROADCASTS = 8  # kept at once in that way, or in a block: each takes two registers
+_NEAR = 256  # instructions by which a constant may be loaded early
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 _SHIFTS = ("shl", "shr", "asr")
 
@@ -31,7 +33,9 @@ class _Types:
         self._local: dict[ir.Imm, ir.VReg] = {}
         self._pooled_broadcasts: dict[Operand, ir.VReg] = {}
         self._broadcasts: dict[Operand, ir.VReg] = {}  # the one used last comes last
-        self._in_loop = False
+        self._in_loop, self._low_power = False, program.device.low_power
+        # The moves that have room for a second dword: in the prologue, and in the open block.
+        self._halves: dict[bool, tuple[list[ir.Instruction], int]] = {}
 
     def block(self, block: ir.Block, in_loop: bool) -> ir.Block:
         e, self._in_loop, self._local, self._broadcasts = self.e, in_loop, {}, {}
@@ -83,14 +87,32 @@ class _Types:
         e = self.e
         if register := self._pooled.get(constant) or self._local.get(constant):
             return register
-        register = e.register(constant.type, 1)
-        move = ir.Instruction("mov", [register], [constant], 1, no_mask=True, location=e.location)
         pools = self._in_loop and len(self._pooled) < _MOST_POOLED
-        (e.prologue if pools else e.code).append(move)
+        register = self._load(constant, e.prologue if pools else e.code)
         if len(self._local) >= _MOST_POOLED:
             self._local.clear()
         scalar = (self._pooled if pools else self._local)[constant] = register.view(region=SCALAR)
         return scalar
+
+    def _load(self, constant: ir.Imm, code: list[ir.Instruction]) -> ir.VReg:
+        """Moves a constant to a new scalar. Two dwords that are near each other share one move."""
+        e, is_dword = self.e, constant.type.size == DWORD_BYTES and not self._low_power
+        half, at = self._halves.pop(code is e.prologue, (None, 0)) if is_dword else (None, 0)
+        if half is code and len(code) - at <= _NEAR:
+            (first,), (low,) = typed(code[at].results), typed(code[at].sources)
+            assert isinstance(first, ir.VReg)
+            assert isinstance(low, ir.Imm)
+            e.registers[first.index] = VirtualRegister(ir.u64, 1, QWORD_BYTES, QWORD_BYTES)
+            both = ir.Imm(low.bits | constant.bits << 32, ir.u64)
+            code[at] = attrs.evolve(code[at], results=[first.view(ir.u64)], sources=[both])
+            return first.view(constant.type, offset=DWORD_BYTES)
+        if is_dword:
+            self._halves[code is e.prologue] = code, len(code)
+        register = e.register(constant.type, 1)
+        code.append(
+            ir.Instruction("mov", [register], [constant], 1, no_mask=True, location=e.location)
+        )
+        return register
 
     def _broadcast(self, source: Operand) -> Operand:
         """Copies an f64 scalar across lanes, since `mad` cannot repeat one.

@@ -14,14 +14,15 @@ from typing import NamedTuple, TypeAlias
 import attrs
 
 import ir
-from gen9.compiler.operands import retyped
+from gen9.compiler.operands import moved_type, retyped
 from ir.analysis.bounds import Bounds, split_constant
 from ir.analysis.lanes import is_plain
 from ir.analysis.memory import EVERY_SPACE, PRIVATE, Memory, advance, version, written_memory
 from ir.analysis.pressure import Pressure
 from ir.analysis.values import Values
-from ir.message import BLOCK_DWORDS, DWORD_BYTES, MOST_COMPONENTS
-from ir.opcodes import SURFACE_READ, SURFACE_WRITE, Trait
+from ir.build.term import Term
+from ir.message import BLOCK_DWORDS, DWORD_BYTES, MOST_COMPONENTS, QWORD_BYTES
+from ir.opcodes import LOAD, SURFACE_READ, SURFACE_WRITE, Trait
 from ir.operands import Operand, Register
 from ir.passes.editor import Editor
 from ir.passes.rewrite import with_code
@@ -36,12 +37,16 @@ _Key: TypeAlias = tuple[Operand, Operand | None]  # a surface, and the base of t
 
 
 class _Member(NamedTuple):
-    """A load or a store of one dword, which may be merged with its neighbours."""
+    """A load of a dword or a qword, or a store of a dword, which may join its neighbours."""
 
     constant: int  # what its offset adds to the base that it shares with others
     block: int
     position: int
     data: ir.VReg | ir.Imm
+
+    @property
+    def end(self) -> int:
+        return self.constant + self.data.type.size
 
 
 @attrs.define
@@ -92,11 +97,16 @@ class _Merger:
         e, anchor, old = self.e, group[0], self._at(group[0])
         surface, offset, *_ = old.sources
         data: dict[int, ir.VReg | ir.Imm] = {}
-        for member in group:
+        for member in group[::-1]:
+            for at in range(member.constant, member.end, DWORD_BYTES):
+                if member.data.type.size == DWORD_BYTES:
+                    data[at] = member.data
+                elif at not in data:
+                    data[at] = e.register(ir.u32, e.width)
+        for member in group[1:]:
             e.use_lanes_of(self._at(member))
             e.code = []
-            if (first := data.setdefault(member.constant, member.data)) is not member.data:
-                e.emit("mov", member.data, retyped(first, member.data.type))
+            self._deliver(member, data)
             yield member, e.code
         e.use_lanes_of(old)
         e.code, lowest = [], min(data)
@@ -111,11 +121,24 @@ class _Merger:
             retyped(data[at], ir.u32) if at in data else ir.Null(ir.u32)
             for at in range(lowest, max(data) + 1, DWORD_BYTES)
         ]
-        if old.opcode is SURFACE_READ:
+        if old.results:
             e.emit("surface_read", dwords, surface, offset)
         else:
             e.emit("surface_write", (), surface, offset, *dwords)
+        self._deliver(anchor, data)
         yield anchor, e.code
+
+    def _deliver(self, member: _Member, data: dict[int, ir.VReg | ir.Imm]) -> None:
+        """Gives a load its result, if the merged one has not."""
+        e, type, first = self.e, member.data.type, data[member.constant]
+        if type.size == QWORD_BYTES:
+            low, high = (
+                Term(e, data[at]).view(ir.u32).convert(ir.u64)
+                for at in range(member.constant, member.end, DWORD_BYTES)
+            )
+            e.emit("mov", member.data, (low | high << 32).view(type).operand)
+        elif first is not member.data:
+            e.emit("mov", member.data, retyped(first, type))
 
     def _scan(self, number: int) -> None:
         """Finds the accesses of a block that may pass each other."""
@@ -150,7 +173,8 @@ class _Merger:
             return False
         if len(waiting.stores) >= _FURTHEST:
             return True
-        distances = [member.constant - store.constant for store in waiting.stores]
+        dwords = range(member.constant, member.end, DWORD_BYTES)
+        distances = [at - store.constant for store in waiting.stores for at in dwords]
         if is_store or key[1] is None:  # lanes whose stores overlap race, in any order
             return any(abs(distance) < DWORD_BYTES for distance in distances)
         step = 1 << Bounds(self.e.program).of(key[1]).zeros
@@ -159,7 +183,8 @@ class _Merger:
         )
 
     def _member(self, step: ir.Instruction, block: int, at: int) -> tuple[_Key, _Member] | None:
-        if step.opcode not in (SURFACE_READ, SURFACE_WRITE) or step.predicate:
+        is_qword = step.opcode is LOAD and moved_type(step).size == QWORD_BYTES
+        if not (is_qword or step.opcode in (SURFACE_READ, SURFACE_WRITE)) or step.predicate:
             return None
         surface, offset, *stored = step.sources
         data, *more = (*stored, *step.results)
@@ -229,7 +254,9 @@ class _Merger:
         A load may go where it did not run only if it cannot stray there when nothing did before.
         """
         dominates, here = self._values.graph.dominates, loads[0].block
-        reach = max(self._sizes.get(surface, 0) - DWORD_BYTES, *(each.constant for each in loads))
+        reach = max(
+            self._sizes.get(surface, 0) - DWORD_BYTES, *(load.end - DWORD_BYTES for load in loads)
+        )
         known = self._constants[surface, self._epochs[here, loads[0].position]]
         earlier = [each for each in known[-_MOST_OPEN:] if dominates(each.group[0].block, here)]
         is_still = len({self._epochs[here, each.position] for each in loads}) == 1
@@ -243,10 +270,11 @@ class _Merger:
                 known += [_Constants(group, reach)] * is_still
 
     def _join(self, earlier: _Constants, load: _Member) -> bool:
-        offsets = [load.constant, *{each.constant for each in earlier.group[:_BLOCK_BYTES]}]
-        if load.constant > earlier.reach or max(offsets) - min(offsets) >= _BLOCK_BYTES:
+        group = [*earlier.group, load]
+        if load.end - DWORD_BYTES > earlier.reach or len(group) > _BLOCK_BYTES:
             return False
-        if len(earlier.group) >= _BLOCK_BYTES or (offsets[0] - offsets[1]) % DWORD_BYTES:
+        span = max(each.end for each in group) - min(each.constant for each in group)
+        if span > _BLOCK_BYTES or (load.constant - group[0].constant) % DWORD_BYTES:
             return False
         if self._pressure.room({earlier.group[0].block, load.block}) < _BLOCK_BYTES:
             return False
@@ -268,7 +296,7 @@ def _windows(members: list[_Member], most: int, may_skip: bool = True) -> list[l
     runs: list[list[_Member]] = []
     for member in sorted(members, key=lambda each: each[:3]):
         distance = member.constant - runs[-1][0].constant if runs else -1
-        if distance in range(0, most * DWORD_BYTES, DWORD_BYTES) and (
+        if distance in range(0, most * DWORD_BYTES - member.data.type.size + 1, DWORD_BYTES) and (
             may_skip or distance == len(runs[-1]) * DWORD_BYTES
         ):
             runs[-1].append(member)

@@ -16,6 +16,7 @@ import attrs
 from gen9.compiler.operands import Register, Value, value_types
 from ir.analysis.lanes import key_of
 from ir.analysis.values import PURE, Values, is_bare
+from ir.blocks import Block
 from ir.instruction import Condition, Instruction
 from ir.opcodes import (
     ADD,
@@ -36,9 +37,10 @@ from ir.opcodes import (
 )
 from ir.operands import Imm, Null, Operand, VFlag, VReg
 from ir.passes.base import Pass
-from ir.passes.rewrite import with_blocks, with_code, with_sources
+from ir.passes.editor import Editor
+from ir.passes.rewrite import with_code, with_sources
 from ir.program import Program, Property
-from ir.types import Type, i16, u16
+from ir.types import Type, i16, i32, u16, u32
 
 _MOST_BETWEEN = 12  # instructions that a flag's live range may grow by
 
@@ -53,6 +55,8 @@ class _DefUse:
         self.code: list[list[Instruction | None]] = [list(b.instructions) for b in program.blocks]
         self._reads = dict(self.values.reads)
         self._sites: dict[int, _Site] = {}
+        self._flag_sites: dict[int, _Site] = {}
+        self.new_values: set[int] = set()
         for site, inst in self.instructions():
             self._note(site, inst)
 
@@ -95,14 +99,24 @@ class _DefUse:
             ):
                 self.put(self.site(source), None)
 
-    def finish(self) -> Program:
+    def comparison(self, flag: Operand) -> _Site | None:
+        """Where a flag is given by a modifier, if it is a value."""
+        return self._flag_sites.get(key_of(flag))
+
+    def add_value(self, site: _Site, inst: Instruction) -> None:
+        """Replaces an instruction by one that also writes a new register."""
+        self.code[site[0]][site[1]] = inst
+        self.new_values.add(key_of(inst.results[0]))
+
+    def blocks(self) -> list[Block]:
         pairs = zip(self._program.blocks, self.code, strict=True)
-        blocks = [with_code(block, [*filter(None, code)]) for block, code in pairs]
-        return with_blocks(self._program, blocks)
+        return [with_code(block, [*filter(None, code)]) for block, code in pairs]
 
     def _note(self, site: _Site, inst: Instruction) -> None:
         if len(inst.results) == 1 and self.values.is_value(inst.results[0]):
             self._sites[key_of(inst.results[0])] = site
+        if inst.modifier and self.values.is_value(inst.modifier.flag):
+            self._flag_sites[key_of(inst.modifier.flag)] = site
 
     def _count(self, operands: Iterable[Operand], change: int) -> None:
         for key in map(key_of, operands):
@@ -124,7 +138,8 @@ def _unary(defs: _DefUse, operand: Value) -> tuple[Instruction, VReg] | None:
     if not inst or len(inst.sources) != 1 or inst.saturate or inst.modifier:
         return None
     source = inst.sources[0]
-    return (inst, source) if isinstance(source, VReg) and defs.values.is_stable(source) else None
+    is_stable = defs.values.is_stable(source) or key_of(source) in defs.new_values
+    return (inst, source) if isinstance(source, VReg) and is_stable else None
 
 
 def _wraps(inst: Instruction) -> bool:
@@ -341,8 +356,31 @@ def _fold_condition(defs: _DefUse, site: _Site, inst: Instruction) -> None:
     defs.put(site, None)
 
 
+def _fold_truth(defs: _DefUse, site: _Site, inst: Instruction, e: Editor) -> Instruction:
+    """Turns a choice of 1 or -1 against 0 into the mask that its comparison can give."""
+    if inst.opcode is not SELECT or not is_bare(inst) or _result_type(inst) not in (u32, i32):
+        return inst
+    (flag, yes, no), type = inst.sources, _result_type(inst)
+    if not (isinstance(yes, Imm) and isinstance(no, Imm) and (origin := defs.comparison(flag))):
+        return inst
+    test = defs.code[origin[0]][origin[1]]
+    if not test or origin[0] != site[0] or not isinstance(test.results[0], Null):
+        return inst
+    if no.bits or yes.bits not in (1, type.all_ones) or not defs.values.is_value(inst.results[0]):
+        return inst
+    if test.opcode is not CMP or any(source.type.size != type.size for source in _sources(test)):
+        return inst
+    if defs.uses(flag) > 1:  # a mask would keep a uniform flag from serving all lanes
+        return inst
+    mask = e.register(type)
+    defs.add_value(origin, attrs.evolve(test, results=(mask,)))
+    inst = attrs.evolve(inst, opcode=MOV, sources=(-mask if yes.bits == 1 else mask,))
+    defs.put(site, inst)
+    return inst
+
+
 def _fold_modifiers(program: Program) -> Program:
-    defs = _DefUse(program)
+    defs, editor = _DefUse(program), Editor(program)
     for site, inst in defs.instructions():
         if program.float_mode and any(map(program.float_mode.flushes, value_types(inst))):
             # A modifier flushes in a move of its own, but not on a select, nor if it cancels.
@@ -352,9 +390,10 @@ def _fold_modifiers(program: Program) -> Program:
         folded = _fold_widening(defs, _fold_source_modifiers(defs, inst))
         if folded is not inst:
             defs.put(site, folded)
+        folded = _fold_truth(defs, site, folded, editor)
         _fold_saturation(defs, site, folded)
         _fold_condition(defs, site, folded)
-    return defs.finish()
+    return editor.finish(defs.blocks())
 
 
 fuse_modifiers = Pass("fuse-modifiers", _fold_modifiers, needs=Property.CALLS, gives=Property.TYPES)

@@ -14,12 +14,12 @@ import attrs
 
 import ir
 from gen9.compiler.emulation.expansions import converts_directly
-from gen9.compiler.operands import low_part, value_types
+from gen9.compiler.operands import halves, low_part, value_types
 from gen9.machine.instruction import GRF_BYTES
 from gen9.machine.selection import MATH_FUNCTIONS
 from ir.analysis.lanes import storage_key
 from ir.message import DWORD_BYTES, QWORD_BYTES, MessageKind
-from ir.opcodes import AND, ASR, CONVERT, FMA, MOV, OPCODES, SHL, SHR, SUB, SURFACE_MESSAGE
+from ir.opcodes import AND, ASR, CONVERT, FMA, MOV, OPCODES, OR, SHL, SHR, SUB, SURFACE_MESSAGE
 from ir.operands import PACKED, SCALAR, Operand
 from ir.passes.editor import Editor
 from ir.passes.rewrite import with_code, with_sources
@@ -153,6 +153,13 @@ class _Folder:
         return attrs.evolve(step, results=(slots,)), move
 
     def _fold(self, old: ir.Instruction) -> None:
+        if old.opcode is OR and (moves := self._as_halves(old)):
+            self._reads.subtract(map(storage_key, old.sources))
+            self._reads.update(storage_key(move.sources[0]) for move in moves)
+            self._written[storage_key(old.results[0])] = len(self.e.code)
+            self._known.pop(storage_key(old.results[0]), None)
+            self.e.code += moves
+            return
         position, step = len(self.e.code), old
         bytes = self._bytes_from(old) if old.opcode in _MOVING and _is_simple(old) else None
         if bytes and (direct := self._as_conversion(old, bytes)):
@@ -211,6 +218,22 @@ class _Folder:
         if self._low_power and result.size == QWORD_BYTES:
             return None
         return attrs.evolve(step, opcode=CONVERT, sources=(source,))
+
+    def _as_halves(self, step: ir.Instruction) -> list[ir.Instruction]:
+        """An `or` that joins two dwords into a qword, as a move for each."""
+        (result,), parts = step.results, [self._look_up(s, step) for s in step.sources]
+        if not (isinstance(result, ir.VReg) and result.type.size == QWORD_BYTES):
+            return []
+        if not (_is_simple(step) and all(map(_is_strided, step.sources))):
+            return []
+        known = sorted((p for p in parts if p and p.count == DWORD_BYTES), key=lambda p: p.zeros)
+        if [part.zeros for part in known] != [0, DWORD_BYTES] or known[0].is_signed:
+            return []
+        sources = [part._replace(zeros=0, is_signed=False).operand() for part in known]
+        if not all(sources) or result.index in (part.register for part in known):
+            return []
+        pairs = zip(halves(result), sources, strict=True)
+        return [attrs.evolve(step, opcode=MOV, results=(to,), sources=(of,)) for to, of in pairs]
 
     def _for_alu(self, step: ir.Instruction) -> ir.Instruction:
         if step.opcode in _PACKED_ONLY or not (step.results and step.opcode.types):

@@ -370,7 +370,7 @@ def _float_div(f: Folder, type: Type, a: Number, b: Number) -> Answer:
         inverse = Imm.of(1 / b.value, type)
         if inverse.value * b.value == 1:
             return form("mul", a, inverse)
-    return None
+    return form("rcp", b) if a == Imm.of(1, type) else None
 
 
 def _float_fma(f: Folder, type: Type, a: Number, b: Number, c: Number) -> Answer:
@@ -465,7 +465,24 @@ def select(f: Folder, flag: Truth, a: Number, b: Number) -> Answer:
         return form("select", flag, seen_as(inner.sources[1], a.type), b)
     if (inner := f.step(b, "select")) and inner.sources[0] == flag:
         return form("select", flag, a, seen_as(inner.sources[2], b.type))
-    return None
+    return _as_extreme(f, flag, a, b)
+
+
+def _as_extreme(f: Folder, flag: Truth, a: Number, b: Number) -> Answer:
+    """The `min` or `max` that a choice between the two sides of its own comparison is."""
+    if not ((test := f.step(flag, "cmp")) and test.modifier):
+        return None
+    condition, (x, y) = test.modifier.condition.value, typed(test.sources)
+    if condition not in ("lt", "le", "gt", "ge") or x.type.is_float != a.type.is_float:
+        return None
+    is_less = condition in ("lt", "le")
+    if x.type.is_float:
+        # Only for a constant y does a NaN choose as it does there, and only if it is not zero.
+        is_same = isinstance(y, Imm) and abs(y.value) > 0 and (a, b) == (x, y) and not f.float_mode
+        return form("min" if is_less else "max", x, y) if is_same else None
+    if x.type is not a.type or (a, b) not in ((x, y), (y, x)):
+        return None
+    return form("min" if is_less == (a == x) else "max", x, y)
 
 
 FLAG_RULES: dict[str, _Rule] = {

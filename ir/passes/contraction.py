@@ -5,6 +5,8 @@ The product is then not rounded, so this is the one pass that may change a resul
 
 from __future__ import annotations
 
+import functools
+from collections import Counter
 from collections.abc import Sequence
 
 from ir import opcodes
@@ -37,8 +39,8 @@ class _Contraction(Editor):
             if not found:
                 continue
             (a, b), negated, spent = found
-            if sum(isinstance(source, Imm) for source in (a, b, addend)) > 1:
-                continue  # hardware loads each constant of an fma into a register
+            if not self._pays([s for s in (a, b, addend) if isinstance(s, Imm)], step):
+                continue
             a, b = (b, a) if isinstance(a, Imm) else (a, b)
             subtracts = step.opcode is opcodes.SUB
             if negated != (subtracts and at == 1):
@@ -49,6 +51,20 @@ class _Contraction(Editor):
             self.fused.update(spent)
             return True
         return False
+
+    def _pays(self, constants: list[Imm], step: Instruction) -> bool:
+        """Whether an fma is worth its constants, each of which hardware loads into a register."""
+        if len(constants) < 2:
+            return True
+        block = self.values.def_blocks[key_of(step.results[0])]
+        if loops_of(self.values.graph).innermost[block] is not None:
+            return True
+        return sum(1 / self._constants[constant] for constant in constants) <= 1
+
+    @functools.cached_property
+    def _constants(self) -> Counter[Imm]:
+        steps = (step for step in self.program.instructions() if step.contract)
+        return Counter(s for step in steps for s in step.sources if isinstance(s, Imm))
 
     def _product(
         self, operand: Typed, result: Typed

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from ir import opcodes
+from ir.analysis.lanes import key_of
 from ir.analysis.memory import Memory, advance, version
 from ir.analysis.values import PURE, is_bare
 from ir.blocks import Block
@@ -40,6 +41,7 @@ class _Numbering(Walk):
         self._known: dict[Hashable, _Earlier] = {}
         self._memory = Memory(program)
         self._flags = self._epoch = 0
+        self._equal_flags: dict[int, int] = {}  # for a comparison that is made again, the first
 
     def enter(self, block: Block) -> None:
         self._epoch = self._memory.epochs[self.block]
@@ -56,6 +58,9 @@ class _Numbering(Walk):
                 for result, same in zip(results, earlier.results, strict=True):
                     self.replace(result, same)
                 return
+            if earlier and has_flag:
+                first = key_of(earlier.results[-1])
+                self._equal_flags[key_of(results[-1])] = self._equal_flags.get(first, first)
             # The blocks that the earlier one dominates are done, or a later one serves as well.
             self._known[key] = _Earlier(results, self.block, self._flags + has_flag)
         self._flags += has_flag
@@ -79,6 +84,10 @@ class _Numbering(Walk):
         first = kinds[0]
         signless = opcode in _SIGNLESS and first is not None and first.is_integer and is_bare(step)
         sources = [_source_key(source, signless) for source in step.sources]
+        if self._equal_flags and opcode not in _SUBGROUP:
+            for at, source in enumerate(step.sources):
+                if type(source) is VFlag and key_of(source) in self._equal_flags:
+                    sources[at] = 2, ~self._equal_flags[key_of(source)]
         if opcode in _COMMUTATIVE:
             sources.sort()
         return (

@@ -7,7 +7,7 @@ from gen9.compiler.emit import sequences
 from gen9.compiler.emit.assembler import Assembler, Line
 from gen9.compiler.emit.branches import plan_branches
 from gen9.compiler.emit.encoding import computes_in_floats, encode_instruction
-from gen9.compiler.emit.fences import barriers_to_fence
+from gen9.compiler.emit.fences import finish, unfinished_at_barriers
 from gen9.compiler.emit.graph import Node, build_flow_graph
 from ir.opcodes import BARRIER, FENCE, SUBGROUP_BARRIER
 
@@ -15,9 +15,14 @@ from ir.opcodes import BARRIER, FENCE, SUBGROUP_BARRIER
 def emit(program: ir.Program) -> tuple[bytes, list[Line]]:
     """The code, and each machine instruction's byte offset, source location and IR block."""
     nodes = build_flow_graph(program)
-    fenced = barriers_to_fence(nodes)
-    bodies = [_body(node, fenced, program) for node in nodes]
+    waits = {place: finish(left) for place, left in unfinished_at_barriers(nodes).items()}
+    opcodes = {instruction.opcode for node in nodes for instruction in node.instructions}
+    # Only a fence overwrites the barrier's payload.
+    keeps_id = FENCE not in opcodes and sequences.FENCE not in waits.values()
+    bodies = [_body(node, waits, keeps_id, program) for node in nodes]
     assembler = Assembler(program.width)
+    for code in sequences.BARRIER_ID if keeps_id and BARRIER in opcodes else ():
+        assembler.add(code, program.location, program.blocks[0].name)
     if any(computes_in_floats(code.instruction) for body in bodies for code, _ in body):
         for code in sequences.set_float_mode(program.float_mode):
             assembler.add(code, program.location, program.blocks[0].name)
@@ -30,16 +35,20 @@ def emit(program: ir.Program) -> tuple[bytes, list[Line]]:
 
 
 def _body(
-    node: Node, fenced: set[tuple[int, int]], program: ir.Program
+    node: Node,
+    waits: dict[tuple[int, int], tuple[sequences.Encoded, ...]],
+    keeps_id: bool,
+    program: ir.Program,
 ) -> list[tuple[sequences.Encoded, ir.Location | None]]:
     body = []
     for position, instruction in enumerate(node.instructions):
         opcode, location = instruction.opcode, instruction.location
-        if opcode is FENCE or (node.index, position) in fenced:
+        if opcode is FENCE:
             body += [(code, location) for code in sequences.FENCE]
-        if opcode is BARRIER:
-            body += [(code, location) for code in sequences.BARRIER]
-        elif opcode is not FENCE and opcode is not SUBGROUP_BARRIER:
+        elif opcode is BARRIER:
+            before = waits.get((node.index, position), ()) + sequences.BARRIER_ID * (not keeps_id)
+            body += [(code, location) for code in before + sequences.BARRIER]
+        elif opcode is not SUBGROUP_BARRIER:
             body.append((encode_instruction(instruction, program), location))
     if not node.targets:
         ending = sequences.TRAP if node.traps else sequences.END_OF_THREAD

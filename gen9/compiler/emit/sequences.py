@@ -74,8 +74,8 @@ FENCE = (
     _send(8, _OWN, _HEADER, Message(Unit.data_port_0, Kind.fence, header=True, returns=True)),
     _code("mov", 8, _NULL, _whole(_OWN)),  # stalls until the response says that it is done
 )
+BARRIER_ID = (_code("and", 8, _OWN, _scalar(_HEADER, 2), ir.Imm(_BARRIER_ID_BITS, ir.u32)),)
 BARRIER = (
-    _code("and", 8, _OWN, _scalar(_HEADER, 2), ir.Imm(_BARRIER_ID_BITS, ir.u32)),
     _code("mov", 1, _N0, ir.Imm(0, ir.u32)),
     _send(1, _NULL, _OWN, Message(Unit.gateway, Kind.barrier)),
     _code("wait", 1, None, _scalar(_N0)),
@@ -88,6 +88,12 @@ END_OF_THREAD = (
     _code("mov", 8, _OWN, _whole(_HEADER)),
     _send(8, _NULL, _OWN, Message(Unit.spawner, Kind.end_of_thread)),
 )
+
+
+@functools.cache
+def read_register(number: int) -> Encoded:
+    """A read that does nothing but wait until a general register is written."""
+    return _code("mov", 8, _NULL, _whole(Register(type=ir.u32, number=number)))
 
 
 @functools.cache
