@@ -26,6 +26,7 @@ Kind: TypeAlias = Type | None  # None is a flag
 _T = TypeVar("_T")
 
 _NOT_A_NAN = -77.0
+_BASELINE_SURFACES = 4
 ODD = 0x2C1B3C6D
 
 
@@ -185,6 +186,10 @@ class ProgramDraft:
 
     def surface(self, buffer: ir.Symbol) -> ir.Surface:
         return ir.Surface(self._buffers.index(buffer))
+
+    def has_surface(self, buffer: ir.Symbol) -> bool:
+        """Whether a buffer's surface may be named. A guarded program keeps to the baseline's."""
+        return not self.guarded or self._buffers.index(buffer) < _BASELINE_SURFACES
 
     def input(self, type: Type) -> ir.Symbol:
         """A buffer that nothing writes. With stray addresses, it ends inside the grid."""

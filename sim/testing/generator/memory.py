@@ -86,7 +86,8 @@ def read_input(draft: ProgramDraft) -> None:
         if choices.one_in(3):
             index = draft.compute("and", u32, draft.register(u32), 63)
             offset = draft.compute("add", u32, offset, draft.compute("mul", u32, index, type.size))
-    draft.write("load", type, draft.surface(buffer) if choices.one_in(6) else buffer, offset)
+    by_surface = choices.one_in(6) and draft.has_surface(buffer)
+    draft.write("load", type, draft.surface(buffer) if by_surface else buffer, offset)
 
 
 def input_length(draft: ProgramDraft) -> None:
@@ -162,7 +163,7 @@ def slot_access(draft: ProgramDraft) -> None:
     space = choices.pick(("private", "buffer", *["shared"] * draft.has(Feature.SHARED)))
     memory: Operand
     memory, start = own_slot(draft, space)
-    if space == "shared" and type.size <= 4 and choices.one_in(3):
+    if space == "shared" and type.size <= 4 and choices.one_in(3) and not draft.guarded:
         arrays = draft.builder.finish().shared_arrays
         base = array_offsets(arrays)[[array.name for array in arrays].index(memory.name)]
         memory, start = ir.Surface(SHARED_SURFACE), draft.compute("add", u32, start, base)
@@ -185,6 +186,9 @@ def slot_access(draft: ProgramDraft) -> None:
 
 def surface_access(draft: ProgramDraft) -> None:
     buffer, start = own_slot(draft, "buffer")
+    if not draft.has_surface(buffer):
+        slot_access(draft)
+        return
     type = draft.choices.pick([t for t in draft.types if t in opcodes.SURFACE_READ.types])
     count = 1 + draft.choices.below(SLOT_BYTES // 4)
     if draft.choices.below(2):

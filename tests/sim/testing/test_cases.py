@@ -32,6 +32,12 @@ def test_options_can_keep_to_the_baseline(case):
     assert not case.program.shared_arrays
 
 
+def test_a_long_program_keeps_to_the_surfaces_of_the_baseline():
+    options = {"widths": [8], "types": [ir.i32, ir.f32], "features": Feature.NONE, "average": 40}
+    for seed in range(12):
+        gen9.validate(random_launch(Choices.seeded(seed), guarded=True, **options).program)
+
+
 @pytest.mark.parametrize(("opcode", "seed"), [("shuffle", 84), ("quotient", 166)])
 def test_guards_take_away_undefined_results(opcode, seed):
     def findings(guarded):
