@@ -10,7 +10,7 @@ from __future__ import annotations
 import bisect
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
 import ir
@@ -18,7 +18,6 @@ from gen9.compiler.operands import allocated_size, general_registers, stride_of
 from gen9.machine.instruction import GRF_BYTES, GRF_COUNT
 from ir.analysis.footprints import Footprint, byte_range, extent_of
 from ir.analysis.thread_liveness import Step, ThreadLiveness, steps_of
-from ir.analysis.waiting import successors
 from ir.bit_sets import members
 from ir.message import DWORD_BYTES
 from ir.opcodes import SURFACE_MESSAGE
@@ -41,6 +40,17 @@ def weight_at(depth: int) -> int:
     return 1 << min(depth, _DEEPEST_WEIGHED) * (_LOOP_WEIGHT.bit_length() - 1)
 
 
+def demand_of(ranges: dict[int, Ranges], size_of: Callable[[int], int], steps: int) -> list[int]:
+    """The sum of the sizes of what is live, at each slot of so many steps."""
+    changes = [0] * (2 * steps + 1)
+    for key, each in ranges.items():
+        size = size_of(key)
+        for start, end in each:
+            changes[start] += size
+            changes[end + 1] -= size
+    return list(itertools.accumulate(changes[:-1]))
+
+
 class LiveRanges:
     """The parts of a program's virtual registers, with their sizes, references and live ranges."""
 
@@ -60,7 +70,9 @@ class LiveRanges:
         self.starts = [0, *itertools.accumulate(map(len, by_block))]  # each block's first step
         self._cut_registers()
         self.liveness = ThreadLiveness(program, by_block)
-        self.loops = _nests(program, self.starts)  # around each block, outermost first
+        self.loops = _nests(
+            dict(self.liveness.latches), self.starts
+        )  # around each block, outermost first
         self.references: dict[int, list[int]] = {}  # the steps that touch each part
         for number, step in enumerate(self.steps):
             for key, _, _ in step.reads + step.writes:
@@ -68,8 +80,9 @@ class LiveRanges:
                     self.references[key] = [number]
                 elif known[-1] != number:
                     known.append(number)
-        self.ranges = {key: each for key, each in self.liveness.ranges().items() if key >= 0}
-        self._drop_unwritten()
+        ranges = self.liveness.ranges(self.payload)
+        self.ranges = {key: each for key, each in ranges.items() if key >= 0}
+        self.flag_ranges = {key: each for key, each in ranges.items() if key < 0}
         self.late = set(self._late_reads())  # each as a step and a key
         for number, key in self.late:
             if (around := self.range_at(key, 2 * number)) and around[1] == 2 * number:
@@ -93,7 +106,7 @@ class LiveRanges:
 
     def range_at(self, key: int, slot: int) -> list[int] | None:
         """The range of a part that holds a slot, if it is live there."""
-        ranges = self.ranges[key]
+        ranges = self.ranges[key] if key >= 0 else self.flag_ranges[key]
         found = ranges[bisect.bisect(ranges, [slot + 1]) - 1]
         return found if found[0] <= slot <= found[1] else None
 
@@ -103,12 +116,7 @@ class LiveRanges:
     @functools.cached_property
     def demand(self) -> list[int]:
         """The bytes that are live at each slot."""
-        changes = [0] * (2 * len(self.steps) + 1)
-        for key, ranges in self.ranges.items():
-            for start, end in ranges:
-                changes[start] += self.sizes[key]
-                changes[end + 1] -= self.sizes[key]
-        return list(itertools.accumulate(changes[:-1]))
+        return demand_of(self.ranges, self.sizes.__getitem__, len(self.steps))
 
     def _cut_registers(self) -> None:
         """Makes the parts, and rewrites the steps' footprints to name them."""
@@ -163,18 +171,6 @@ class LiveRanges:
                 own = byte_range(self.offsets[key], self.sizes[key])
                 renamed.append(Footprint(key, bytes & own, channels and channels & own))
         accesses[:] = renamed
-
-    def _drop_unwritten(self) -> None:
-        """Takes from the ranges what lies before any write, which a partial write leaves live."""
-        for key, ranges in self.ranges.items():
-            first = self.references[key][0]
-            if ranges[0][0] > 2 * first or key in self.payload:
-                continue
-            if loops := self.loops_at(first):
-                born = 2 * loops[0].start
-            else:
-                born = 2 * first + all(access.key != key for access in self.steps[first].reads)
-            ranges[:] = [[max(start, born), end] for start, end in ranges if end >= born]
 
     def _late_reads(self) -> Iterator[tuple[int, int]]:
         """The sources that cannot share room with their instruction's result.
@@ -243,11 +239,8 @@ def _payload_places(program: ir.Program) -> dict[int, int]:
     return places
 
 
-def _nests(program: ir.Program, starts: list[int]) -> list[tuple[Loop, ...]]:
+def _nests(latches: dict[int, int], starts: list[int]) -> list[tuple[Loop, ...]]:
     """The loops around each block. One that starts in another and ends later prolongs it."""
-    latches: dict[int, int] = {}
-    for position, targets in enumerate(successors(program)):
-        latches.update((target, position) for target in targets if target <= position)
     later: list[int] = []
     for head in sorted(latches, reverse=True):
         while later and later[-1] <= latches[head]:

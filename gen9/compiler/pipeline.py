@@ -66,7 +66,7 @@ PIPELINE = Pipeline([
     # One machine instruction for each.
     lower_messages, fold_regions,
     legalize_types, legalize_regions, legalize_widths, remove_message_copies,
-    allocate_flags, schedule, avoid_hazards, allocate_registers, remove_idle_moves,
+    schedule, allocate_flags, avoid_hazards, allocate_registers, remove_idle_moves,
 ])
 """The passes that `gen9.compile` runs before it encodes branches and instructions."""
 # fmt: on

@@ -12,12 +12,18 @@ parameters. Registers and flags are known by `Footprint.key`.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container
 from typing import NamedTuple
 
 from ir.analysis.footprints import Footprint, footprints_of, terminator_reads
 from ir.analysis.liveness import BlockUse, Liveness
-from ir.analysis.waiting import held_for_waiting, successors, thread_successors, waiting_sets
+from ir.analysis.waiting import (
+    held_for_waiting,
+    last_latches,
+    successors,
+    thread_successors,
+    waiting_sets,
+)
 from ir.program import Program
 
 
@@ -63,6 +69,7 @@ class ThreadLiveness:
         self._classify()
         targets, waiting = successors(program), waiting_sets(program)
         uses = [self._exposed_and_ended(steps) for steps in self.steps]
+        self.latches = last_latches(targets)
         self.following = thread_successors(targets, waiting)
         by_lane = self._solve(uses, targets, wide=False)
         by_thread = self._solve(uses, self.following, wide=True)
@@ -111,10 +118,11 @@ class ThreadLiveness:
                 live[key] = now(key) | bytes
         return surviving
 
-    def ranges(self) -> dict[int, list[list[int]]]:
+    def ranges(self, given: Container[int] = ()) -> dict[int, list[list[int]]]:
         """The live ranges of each key, in order: the first and last slot of each stretch.
 
         Steps are numbered through the layout. Step n reads at slot 2n and writes at 2n + 1.
+        `given` are the keys that hold a value when the thread starts.
         """
         found: dict[int, list[list[int]]] = {}
         ends: dict[int, int] = {}  # of the ranges whose starts are yet to be found
@@ -157,44 +165,24 @@ class ThreadLiveness:
             close(key, 0)
         for ranges in found.values():
             ranges.reverse()
+        self._drop_unwritten(found, given)
         return found
 
-    def intervals(self) -> dict[int, list[int]]:
-        """The live interval of each key: the first and last slot at which it matters.
-
-        Steps are numbered through the layout. Step n reads at slot 2n and writes at 2n + 1.
-        """
-        found: dict[int, list[int]] = {}
-        starts = [0]
-        for steps in self.steps:
-            slot = starts[-1]
-            for step in steps:
-                for group in (step.reads, step.writes):
-                    for access in group:
-                        found.setdefault(access.key, [slot, slot])[1] = slot
-                    slot += 1
-            starts.append(slot)
-        for key, slot in self._boundaries(starts):
-            interval = found[key]
-            interval[:] = min(interval[0], slot), max(interval[1], slot)
-        return found
-
-    def _boundaries(self, starts: list[int]) -> Iterator[tuple[int, int]]:
-        """The slots of the first and the last block boundary at which each key is live."""
-        for liveness, held in self._flows:
-            marks = [
-                mark
-                for block, kept in enumerate(held)
-                for mark in (
-                    (liveness.live_in[block] | kept, starts[block]),
-                    (liveness.live_out[block] | kept, starts[block + 1] - 1),
-                )
-            ]
-            for order in (marks, marks[::-1]):
-                seen = 0
-                for live, slot in order:
-                    yield from ((key, slot) for key in liveness.variables(live & ~seen))
-                    seen |= live
+    def _drop_unwritten(self, found: dict[int, list[list[int]]], given: Container[int]) -> None:
+        """Takes from the ranges what lies before any write, which a partial write leaves live."""
+        early = {key for key, each in found.items() if not each[0][0] % 2 and key not in given}
+        slot = top = 0
+        last_latch = -1
+        for block, steps in enumerate(self.steps):
+            top = slot if block > last_latch else top  # of the outermost loop
+            last_latch = max(last_latch, self.latches.get(block, -1))
+            for step in steps if early else ():
+                for position, (key, _, _) in enumerate(step.reads + step.writes):
+                    if key in early:
+                        early.remove(key)
+                        born = top if block <= last_latch else slot + (position >= len(step.reads))
+                        found[key] = [[max(a, born), b] for a, b in found[key] if b >= born]
+                slot += 2
 
     def _classify(self) -> None:
         read_bytes, thread_wide = self.read_bytes, self.thread_wide

@@ -82,13 +82,20 @@ def held_for_waiting(live_in: Sequence[int], waiting: Sequence[int]) -> list[int
     return [unions[blocks] for blocks in waiting]
 
 
+def last_latches(targets: Sequence[Sequence[int]]) -> dict[int, int]:
+    """For each block that a backward edge leads to, the last block that has such an edge."""
+    return {
+        target: position
+        for position, following in enumerate(targets)
+        for target in following
+        if target <= position
+    }
+
+
 def loop_depths(program: Program) -> list[int]:
     """The loop depth of each block: how many repeated ranges of the layout it lies in."""
-    last_repeat: dict[int, int] = {}
-    for position, targets in enumerate(successors(program)):
-        last_repeat.update((target, position) for target in targets if target <= position)
     changes = [0] * (len(program.blocks) + 1)
-    for head, latch in last_repeat.items():
+    for head, latch in last_latches(successors(program)).items():
         changes[head] += 1
         changes[latch + 1] -= 1
     return list(itertools.accumulate(changes[:-1]))

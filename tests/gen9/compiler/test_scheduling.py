@@ -129,26 +129,26 @@ def test_loads_start_early():
     assert names[4:12] == ["surface_message"] * 4 + ["add"] * 4
 
 
-@pytest.mark.parametrize("kept", [0, 20, 40, 44])
+@pytest.mark.parametrize("kept", [0, 20, 44, 54])
 def test_loads_run_ahead_only_while_there_is_room(kept):
     program = summing(300, kept)
     scheduled = schedule(program)
-    assert peak(program) < peak(scheduled) <= 96
+    assert peak(program) < peak(scheduled) <= 120
     assert stalls(scheduled) < 0.6 * stalls(program)
 
 
-@pytest.mark.parametrize("kept", [48, 60, 70])
+@pytest.mark.parametrize("kept", [58, 64, 70])
 def test_a_high_peak_is_not_raised(kept):
     program = summing(30, kept)
     assert peak(schedule(program)) == peak(program)
 
 
 def test_a_high_peak_is_lowered():
-    names = [f"x{n}" for n in range(60)]
+    names = [f"x{n}" for n in range(70)]
     lines = ["%i = local_id 0", "%sum = mov %i", *(f"%{name} = not %i" for name in names)]
     program = kernel([*lines, *(f"%sum = add %sum, %{name}" for name in names)])
-    assert peak(program) > 120
-    assert peak(schedule(program)) <= 96
+    assert peak(program) > 140
+    assert peak(schedule(program)) <= 120
 
 
 @pytest.mark.parametrize(
