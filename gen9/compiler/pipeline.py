@@ -18,6 +18,7 @@ from gen9.compiler.merging import merge_accesses
 from gen9.compiler.message_copies import remove_message_copies
 from gen9.compiler.messages import lower_messages
 from gen9.compiler.modifier_folding import fuse_modifiers
+from gen9.compiler.narrow_products import narrow_products
 from gen9.compiler.region_folding import fold_regions
 from gen9.compiler.register_allocation import allocate_registers, remove_idle_moves
 from gen9.compiler.resources import bind_resources
@@ -60,7 +61,8 @@ PIPELINE = Pipeline([
     reduce_strength, merge_accesses, remove_dead_code,
     # What the EU lacks.
     serialize_elements, lower_subgroups, emulate_arithmetic, build_ssa, fold_lowered_constants,
-    share_subexpressions, remove_dead_code, hoist_invariants, lower_flag_logic, fuse_modifiers,
+    share_subexpressions, remove_dead_code, hoist_invariants, narrow_products,
+    lower_flag_logic, fuse_modifiers,
     # Back to variables.
     lower_parameters, keep_scalars, coalesce_copies, lower_parallel_copies, lower_indirect_moves,
     # One machine instruction for each.

@@ -31,7 +31,7 @@ from ir.passes.polynomial_code import PolynomialCode
 
 _LARGEST_LOOP = 250  # instructions
 _MOST_GROWTH = 600  # of a whole program
-_LEAST_SHARE = 0.07  # of a turn's instructions, that must be saved
+_LEAST_SHARE = 0.05  # of a turn's instructions, that must be saved
 _LIKELY_TURNS = 16
 _SMALL_LOOP = 48  # instructions; one that is unrolled later shares its clamps anyway
 _LEAST_BITS = 20  # a test that allowed less would fail too often

@@ -7,6 +7,7 @@ These look at how an operand was made, and at its range. The identities that nee
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -28,12 +29,14 @@ from ir.identities import (
     simplify_select,
 )
 from ir.instruction import Instruction
-from ir.opcodes import OPCODES
+from ir.opcodes import INDEX, OPCODES
 from ir.operands import FlagImm, Imm, Operand, VReg, typed
 from ir.passes.editor import Walk
 from ir.passes.rewrite import seen_as
 from ir.program import Program
 from ir.types import Type
+
+_MOST_NESTED = 3  # steps of logic in which comparisons are looked for
 
 # What a rule gives: an operand that has the result already, a simpler operation, or nothing.
 Answer: TypeAlias = Operand | Form | None
@@ -81,6 +84,10 @@ class Folder(Walk):
     @functools.cached_property
     def _loop_heads(self) -> list[int | None]:
         return loops_of(self.graph).innermost
+
+    @functools.cached_property
+    def has_indices(self) -> bool:
+        return any(step.opcode is INDEX for step in self.program.instructions())
 
     def bound(self, operand: Operand) -> Bound:
         return Bounds(self.program).of(operand, self.block)
@@ -297,6 +304,9 @@ def _divide_unsigned(f: Folder, type: Type, n: Number, divisor: int, greatest: i
     """Emits the quotient of an unsigned number that is at most `greatest`."""
     if divisor.bit_count() == 1:
         return f.compute("shr", type, n, divisor.bit_length() - 1)
+    factor, shift = _reciprocal(divisor, greatest, 0)
+    if greatest * factor <= type.all_ones and shift < type.bits:  # the product has no high half
+        return f.compute("shr", type, f.compute("mul", type, n, factor), shift)
     factor, shift = _reciprocal(divisor, greatest, type.bits)
     if factor <= type.all_ones:
         return f.compute("shr", type, f.compute("mul_high", type, n, factor), shift)
@@ -315,7 +325,8 @@ def _divide_signed(f: Folder, type: Type, n: Number, divisor: int) -> Number:
         return n
     if divisor.bit_count() == 1:
         shift = divisor.bit_length() - 1
-        bias = f.compute("shr", type.unsigned, f.compute("asr", type, n, top), type.bits - shift)
+        signs = n if shift == 1 else f.compute("asr", type, n, top)
+        bias = f.compute("shr", type.unsigned, signs, type.bits - shift)
         return f.compute("asr", type, f.compute("add", type, n, bias), shift)
     factor, shift = _reciprocal(divisor, 1 << top, type.bits)
     high = f.compute("mul_high", type, n, factor)
@@ -337,6 +348,8 @@ def divide(
         return Imm(0, type) if name == "quotient" else n
     if divisor.bit_count() != 1 and not may_multiply:
         return None
+    if f.has_indices and not (divisor.bit_count() == 1 and is_natural):
+        return None  # its range may yet save a guard, and would not show in the expansion
     if name == "remainder" and divisor.bit_count() == 1 and (is_natural or divisor == 1):
         return form("and", n, Imm.of(divisor - 1, type))
     if is_natural:
@@ -451,7 +464,48 @@ def _flag_logic(f: Folder, name: str, a: Truth, b: Truth) -> Answer:
         return simpler
     if a == b:
         return FlagImm(False) if name == "xor" else a
-    return FlagImm(name != "and") if _negated(f, a) == b or _negated(f, b) == a else None
+    if _negated(f, a) == b or _negated(f, b) == a:
+        return FlagImm(name != "and")
+    return None if name == "xor" else _test_both_ends(f, name, a, b)
+
+
+def _test_both_ends(f: Folder, name: str, a: Truth, b: Truth) -> Answer:
+    """Turns 0 <= x and x < n among the terms of a conjunction into one unsigned comparison.
+
+    It does the same for their opposites in a disjunction.
+    """
+    terms = [*_terms_of(f, name, a, _MOST_NESTED), *_terms_of(f, name, b, _MOST_NESTED)]
+    above, below = ("ge", "lt") if name == "and" else ("lt", "ge")
+    tests = {
+        at: (step.modifier.condition.value, *typed(step.sources))
+        for at, term in enumerate(terms)
+        if (step := f.step(term, "cmp"))
+        and step.modifier
+        and f.is_read_once(term)
+        and f.is_here(term)
+    }
+    for (first, lower), (second, upper) in itertools.permutations(tests.items(), 2):
+        (_, x, zero), (_, y, end) = lower, upper
+        if (lower[0], upper[0], y) != (above, below, x) or zero != Imm(0, x.type):
+            continue
+        if x.type.is_integer and x.type.is_signed and isinstance(x, VReg):
+            type = x.type.unsigned
+            length = f.compute("max", x.type, cast("Number", end), 0)
+            rest = [term for at, term in enumerate(terms) if at not in (first, second)]
+            if not rest:
+                return form(below, seen_as(x, type), seen_as(length, type))
+            others = functools.reduce(functools.partial(f.logic, name), rest)
+            return form(
+                f"flag_{name}", others, f.compare(below, seen_as(x, type), seen_as(length, type))
+            )
+    return None
+
+
+def _terms_of(f: Folder, name: str, flag: Operand, depth: int) -> list[Operand]:
+    step = f.step(flag, f"flag_{name}")
+    if not (step and depth and f.is_read_once(flag) and f.is_here(flag)):
+        return [flag]
+    return [term for source in step.sources for term in _terms_of(f, name, source, depth - 1)]
 
 
 def select(f: Folder, flag: Truth, a: Number, b: Number) -> Answer:

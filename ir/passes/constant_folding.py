@@ -116,8 +116,10 @@ class _Constants(Folder):
 
     def _is_value(self, operand: Operand) -> bool:
         key = key_of(operand)
-        return key in self.values.definitions or len(self.program.registers) <= key < len(
-            self.registers
+        return (
+            key in self.values.definitions
+            or len(self.program.registers) <= key < len(self.registers)
+            or self.program.flag_count <= ~key
         )
 
     def _sole_value(self, step: Instruction) -> VReg | VFlag | None:

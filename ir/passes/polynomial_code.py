@@ -11,7 +11,8 @@ from ir.analysis.polynomials import Polynomial, Polynomials, Terms
 from ir.analysis.pressure import Pressure
 from ir.analysis.values import Values, is_bare
 from ir.identities import Number
-from ir.opcodes import OPCODES
+from ir.instruction import Instruction
+from ir.opcodes import OPCODES, QUOTIENT, REMAINDER
 from ir.operands import Imm, Operand, VReg, typed
 from ir.passes.editor import Editor
 from ir.passes.rewrite import seen_as
@@ -24,6 +25,14 @@ _REPEATABLE = {
     *(OPCODES[name] for name in ("mul_high", "convert", "global_id", "local_id", "local_index")),
     *(OPCODES[name] for name in ("workgroup_id", "num_workgroups")),
 }
+
+
+def _is_repeatable(step: Instruction) -> bool:
+    """Whether an instruction may also run before its loop, where a divisor could be zero."""
+    divides = step.opcode in (QUOTIENT, REMAINDER)
+    return is_bare(step) and (
+        isinstance(step.sources[1], Imm) if divides else step.opcode in _REPEATABLE
+    )
 
 
 class Held(NamedTuple):
@@ -73,7 +82,7 @@ class PolynomialCode:
         if (known := self._changes.get((atom, loop))) is None:
             step = self._values.definitions[atom]
             known = self._changes[atom, loop] = not (
-                depth and step and step.opcode in _REPEATABLE and is_bare(step)
+                depth and step and _is_repeatable(step)
             ) or any(self._source_changes(source, loop, depth - 1) for source in step.sources)
         return known
 

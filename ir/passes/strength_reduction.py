@@ -25,6 +25,7 @@ from ir.program import Program, Property
 from ir.types import u32
 
 _FURTHEST = 300  # instructions over which a root is kept for the next one
+_FREED = 2  # registers that a loop is taken to need no more, once its sums are regrouped
 _LEAST_GAIN = 0.4  # instructions, of which a shared one counts in part
 
 
@@ -44,6 +45,7 @@ class _Reducer(Walk):
         # Earlier roots, each with where it was last read: by all their terms, and by some.
         self._same: dict[Terms, tuple[Held, int]] = {}
         self._alike: dict[Terms, tuple[Held, int]] = {}
+        self._counters: dict[tuple[Loop | None, Terms], Held] = {}
         self._room: dict[Loop, int] = {}
         self._appended: dict[int, list[Instruction]] = defaultdict(list)
         self._parameters: dict[int, list[VReg]] = defaultdict(list)
@@ -127,6 +129,8 @@ class _Reducer(Walk):
         if not wanted.terms or wanted.sole_atom is not None:
             is_shorter = cost > 1 or not (wanted.terms and wanted.constant)
             return self._code.emit(wanted, self.block) if is_shorter else None
+        if held := self._counters.get((home, wanted.terms)):
+            return self._add_to(held, wanted)
         if held := self._recall(self._same, wanted.terms):
             self._same[wanted.terms] = held, self._position
             return self._add_to(held, wanted)
@@ -163,9 +167,10 @@ class _Reducer(Walk):
         """Claims a register for a polynomial throughout a loop. A scalar always gets one."""
         if not any(map(self._code.is_varying, kept.atoms)):
             return True
+        size = u32.size * self.width
         if loop not in self._room:
-            self._room[loop] = self._pressure.room(loop.blocks)
-        self._room[loop] -= u32.size * self.width
+            self._room[loop] = max(self._pressure.room(loop.blocks), _FREED * size)
+        self._room[loop] -= size
         return self._room[loop] >= 0
 
     def _count(self, wanted: Polynomial, loop: Loop, cost: float) -> VReg | None:
@@ -190,6 +195,7 @@ class _Reducer(Walk):
         self._arguments[entry, loop.head].append(start)
         self._arguments[latch, loop.head].append(self.value("add", u32, counter, step))
         self._parameters[loop.head].append(counter)
+        self._counters[loop, wanted.terms] = Held(counter, wanted, loop.head)
         self.code = here
         return counter
 

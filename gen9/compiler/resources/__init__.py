@@ -25,6 +25,7 @@ from ir.message import DWORD_BYTES, QWORD_BYTES
 from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE, Operand
 from ir.passes.constant_folding import read_table
 from ir.passes.editor import Editor
+from ir.passes.rewrite import with_code
 
 _MOST_PUSHED_BYTES = 512  # further uniforms are loaded, as payload registers cannot be spilled
 _ALIGNED = {"load": "surface_read", "store": "surface_write"}
@@ -37,7 +38,7 @@ class _AccessBinder:
         self.e = Editor(program)
         self.payload = Payload(self.e)
         indices = Indices(program)
-        self.layout, self._offsets = SurfaceMap(program, indices), Offsets(self.e, indices)
+        self.layout, self.offsets = SurfaceMap(program, indices), Offsets(self.e, indices)
         self._pushed: set[tuple[str, int, ir.Type]] = set()
         self._pushed_bytes = 0
 
@@ -46,7 +47,7 @@ class _AccessBinder:
         if name == "array_length":
             self._length(instruction)
         elif name == "index":
-            self._offsets.expand(instruction)
+            self.offsets.expand(instruction)
         elif name == "uniform":
             self._access(instruction, "load", ir.Imm.of(0))
         elif name == "buffer_address":
@@ -92,7 +93,7 @@ class _AccessBinder:
             self.e.emit("mov", instruction.results, at, predicate=instruction.predicate)
             return
         e, place = self.e, self.layout.place(memory)
-        start, (_, greatest, zeros), tests, tail = self._offsets.of(offset, place, type.size)
+        start, (_, greatest, zeros), tests, tail = self.offsets.of(offset, place, type.size)
         if place.surface.index == SCRATCH_SURFACE:
             start, tail = self._added(start, tail), 0
         if self._needs_guard(place, greatest, type.size, opcode):
@@ -226,6 +227,8 @@ class _AccessBinder:
 def _bind(program: ir.Program) -> ir.Program:
     binder = _AccessBinder(program)
     blocks = binder.e.rewrite_blocks(binder.expand)
+    for number, code in binder.offsets.shared_code.items():
+        blocks[number] = with_code(blocks[number], (*blocks[number].instructions, *code))
     declarations = binder.layout.declarations()
     return binder.e.finish(blocks, payload=binder.payload.layout, **declarations)
 

@@ -11,12 +11,14 @@ import ir
 from gen9.compiler.resources.surfaces import Placement, is_access
 from ir.addresses import CLAMP_SPAN, CLAMPED, NOWHERE, OUTSIDE, UNBOUNDED
 from ir.analysis.bounds import OFFSETS, Bounds, Indices, Reach, Tests, split_constant
+from ir.analysis.cfg import loops_of
 from ir.analysis.lanes import key_of
 from ir.analysis.polynomials import EqualPolynomials
 from ir.analysis.values import Values, is_bare
 from ir.opcodes import INDEX
 from ir.operands import Operand, Register
 from ir.passes.editor import Editor
+from ir.passes.polynomial_code import PolynomialCode
 
 # Accesses share a guard within a span of so many bytes, so that they can still be merged.
 _GUARD_SPAN = 64
@@ -31,6 +33,14 @@ class GuardedOffset(NamedTuple):
     tail: int = 0
 
 
+class _Family(NamedTuple):
+    """Indices that differ by constants: the range of those, and a block above all their readers."""
+
+    lowest: int
+    highest: int
+    block: int
+
+
 class Offsets:
     """Emits the byte offsets of accesses, with their bounds tests."""
 
@@ -38,16 +48,20 @@ class Offsets:
         self.e, self._indices, program = editor, indices, editor.program
         self._values, self._bounds = Values(program), Bounds(program)
         self._followed: Counter[int] = Counter()  # how often each result is read along a chain
-        self._first_steps: list[ir.Instruction] = []
+        self._first_steps: list[tuple[ir.Instruction, int]] = []  # each with a reader's block
+        self.shared_code: dict[int, list[ir.Instruction]] = defaultdict(list)  # to end blocks with
         self._clamps: dict[object, tuple[Operand, int]] = {}  # each with the block that has it
-        for instruction in filter(is_access, program.instructions()):
-            offset = instruction.sources[1]
-            for step in reversed(indices.chain(offset)[1]):
-                self._followed[key_of(offset)] += 1
-                if self._followed[key_of(offset)] > 1:
-                    break
-                if isinstance(offset := step.sources[0], ir.Imm):
-                    self._first_steps.append(step)
+        for number, block in enumerate(program.blocks):
+            for instruction in filter(is_access, block.instructions):
+                offset = instruction.sources[1]
+                base, steps = indices.chain(offset)
+                if len(steps) == 1 and isinstance(base, ir.Imm):
+                    self._first_steps.append((steps[0], number))
+                for step in reversed(steps):
+                    self._followed[key_of(offset)] += 1
+                    if self._followed[key_of(offset)] > 1:
+                        break
+                    offset = step.sources[0]
 
     def expand(self, step: ir.Instruction) -> None:
         """Lowers an `index` itself. Accesses compute their own offsets, so most need no code."""
@@ -130,12 +144,16 @@ class Offsets:
         return (found.terms, stride, span), found.constant
 
     @functools.cached_property
-    def _neighbours(self) -> dict[object, tuple[int, int]]:
-        """The lowest and the highest constant of each family."""
-        constants = defaultdict(list)
-        for family, constant in map(self._family, self._first_steps):
-            constants[family].append(constant)
-        return {family: (min(each), max(each)) for family, each in constants.items()}
+    def _families(self) -> dict[object, _Family]:
+        graph, families = self._values.graph, dict[object, _Family]()
+        for step, block in self._first_steps:
+            if is_clampable(step):
+                key, constant = self._family(step)
+                lowest, highest, above = families.get(key, (constant, constant, block))
+                while above in graph.immediate and not graph.dominates(above, block):
+                    above = graph.immediate[above]
+                families[key] = _Family(min(lowest, constant), max(highest, constant), above)
+        return families
 
     def _clamped(self, steps: list[ir.Instruction], size: int) -> Operand | None:
         """An index into a buffer, with a `min` that keeps its offset from wrapping.
@@ -156,7 +174,7 @@ class Offsets:
         low, high, _ = self._bounds.range(index, block)
         is_first = base.bits < stride.bits  # else a negative index would reach what lies before
         family, constant = self._family(step)
-        lowest, anchor = self._neighbours[family]
+        lowest, anchor, common = self._families[family]
         is_alone = lowest == anchor and split_constant(self._values, index)[1] != constant
         if not is_alone and (is_first or lowest >= 0):
             is_near = max(anchor, -lowest) * stride.bits <= CLAMP_SPAN
@@ -169,15 +187,41 @@ class Offsets:
         if limit < 0 or limit * stride.bits + added + size > OFFSETS:
             return None
         scaled, above = self._clamps.get((family, anchor, limit), (None, block))
-        is_shared = not isinstance(family, int)
         if scaled is None or not self._values.graph.dominates(above, e.block):
-            moved = (
-                e.value("add", ir.u32, index, anchor - constant) if anchor != constant else index
-            )
+            here, above = e.code, e.block
+            if moved := self._emit_above(index, anchor, common):
+                above = common
+            else:
+                moved = (
+                    e.value("add", ir.u32, index, anchor - constant)
+                    if anchor != constant
+                    else index
+                )
             scaled = e.value("mul", ir.u32, e.value("min", ir.u32, moved, limit), stride)
-            if is_shared:
-                self._clamps[family, anchor, limit] = scaled, e.block
+            self._clamps[family, anchor, limit], e.code = (scaled, above), here
         return e.value("add", ir.u32, scaled, added) if added else scaled
+
+    def _emit_above(self, index: Register, constant: int, block: int) -> Operand | None:
+        """Emits an index with another constant at the end of an earlier block, if it can be.
+
+        The editor then goes on there.
+        """
+        e, values = self.e, self._values
+        loops = loops_of(values.graph).innermost
+        is_above = block != e.block and values.graph.dominates(block, e.block)
+        if not is_above or loops[block] != loops[e.block]:
+            return None
+        found = EqualPolynomials(e.program).of(index)
+        if not found or not all(
+            values.graph.dominates(values.def_blocks.get(a, 0), block) for a in found.atoms
+        ):
+            return None
+        e.code = self.shared_code[block]
+        return self._code.emit(found._replace(constant=constant), block)
+
+    @functools.cached_property
+    def _code(self) -> PolynomialCode:
+        return PolynomialCode(self.e)
 
 
 def is_clampable(step: ir.Instruction) -> bool:

@@ -67,9 +67,12 @@ def _bit_field(formula: Callable[..., Number]) -> Callable[..., Scalar]:
 
 
 def _signed_modulo(s: Scalars, a: Number, b: Number) -> Number:
-    rest = s.op("remainder", a, b)
-    differs = s.combine("and", s.test("ne", rest, 0), s.test("lt", s.op("xor", rest, b), 0))
-    return s.select(differs, s.op("add", rest, b), rest)
+    if isinstance(b, Imm) and b.value > 0 and b.bits.bit_count() == 1:
+        return s.op("and", a, b.bits - 1)
+    rest, top = s.op("remainder", a, b), a.type.bits - 1
+    sign = s.op("or", s.op("asr", b, top), 1)
+    signs_differ = s.op("asr", s.op("mul", rest, sign), top)
+    return s.op("add", rest, s.op("and", signs_differ, b))
 
 
 def _float_remainder(rounding: str) -> Callable[..., Scalar]:
