@@ -59,13 +59,7 @@ class _Reducer(Walk):
             return
         wanted, value = self._expanded[key], VReg(key, u32)
         home = self._homes[key] = self._home(wanted)
-        cost = self._costs[key] = 1 + sum(
-            self._costs[source] / self.values.reads[source]
-            for source in self._sources(key)
-            if source in self._expanded
-            and self._homes[source] is home
-            and not self._is_root(source)
-        )
+        cost = self._costs[key] = 1 + sum(self._share(s, wanted, home) for s in self._sources(key))
         if self._is_root(key) and (cheaper := self._reduce(wanted, home, cost)):
             if isinstance(cheaper, VReg) and cheaper.index not in self.values.invariants:
                 self.replace(instruction.results[0], value := cheaper)
@@ -101,6 +95,14 @@ class _Reducer(Walk):
         step = self.values.definitions[key]
         assert step is not None
         return [source.index for source in step.sources if type(source) is VReg]
+
+    def _share(self, source: int, wanted: Polynomial, home: Loop | None) -> float:
+        """The instructions that are saved on a source, if a polynomial no longer reads it."""
+        own = self._expanded.get(source)
+        if own is None or self._homes[source] is not home or self._is_root(source):
+            return 0
+        # Its other readers will follow, if they too only add constants.
+        return self._costs[source] / (1 if own.terms == wanted.terms else self.values.reads[source])
 
     def _is_root(self, key: int) -> bool:
         return self.values.reads.get(key, 0) > self._inner_reads.get(key, 0)
