@@ -58,7 +58,7 @@ class _Numbering(Walk):
                 for result, same in zip(results, earlier.results, strict=True):
                     self.replace(result, same)
                 return
-            if earlier and has_flag:
+            if earlier and has_flag and instruction.opcode not in _SUBGROUP:  # lanes may differ
                 first = key_of(earlier.results[-1])
                 self._equal_flags[key_of(results[-1])] = self._equal_flags.get(first, first)
             # The blocks that the earlier one dominates are done, or a later one serves as well.
