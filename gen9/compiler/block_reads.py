@@ -102,10 +102,11 @@ class BlockReads:
             return self._tables[distances]
         e, is_pooled = self.e, len(self._tables) < _MOST_POOLED
         table = e.register(ir.u8, len(distances), alignment=len(distances))
-        for at in range(0, len(distances), DWORD_BYTES):
-            four = ir.Imm.of(int.from_bytes(distances[at : at + DWORD_BYTES], "little"))
-            target = table.view(ir.u32, offset=at)
-            move = ir.Instruction("mov", [target], [four], 1, no_mask=True, location=e.location)
+        type = ir.u32 if e.program.device.low_power or len(distances) == DWORD_BYTES else ir.u64
+        for at in range(0, len(distances), type.size):
+            bits = ir.Imm(int.from_bytes(distances[at : at + type.size], "little"), type)
+            target = table.view(type, offset=at)
+            move = ir.Instruction("mov", [target], [bits], 1, no_mask=True, location=e.location)
             (e.prologue if is_pooled else e.code).append(move)
         return self._tables.setdefault(distances, table) if is_pooled else table
 

@@ -28,6 +28,7 @@ from ir.passes.editor import Editor
 from ir.passes.rewrite import with_code
 
 _FURTHEST = 256  # instructions that an access may move in its block
+_NEAR = 2  # instructions for each member that add no pressure, as in the load of a vector
 _MOST_BASES = 32  # whose accesses wait for neighbours at once
 _MOST_OPEN = 8  # groups of one surface that a load in a later block tries to join
 _TOUCHES_MEMORY = Trait.READS_MEMORY | Trait.WRITES_MEMORY | Trait.ORDERS
@@ -215,35 +216,28 @@ class _Merger:
 
     def _parts(self, run: list[_Member], is_load: bool) -> list[list[_Member]]:
         """Cuts a run where a member would move too far, or through too much pressure."""
-        parts: list[list[_Member]] = []
-        for member in sorted(run, key=lambda each: each.position, reverse=not is_load):
-            last = parts[-1] if parts else []
-            is_next = is_load or any(abs(m.constant - member.constant) == DWORD_BYTES for m in last)
-            if last and is_next and self._make_room(member, last[0].position):
-                last.append(member)
-            else:
-                parts.append([member])
-        if not is_load and len(parts) > 1 and self._fit_together(run):
-            return [sorted(run, key=lambda each: -each.position)]
-        return parts
+        ordered = sorted(run, key=lambda each: each.position, reverse=not is_load)
+        if len(run) == 1 or self._make_room(ordered):
+            return [ordered]
+        # Stores may leave no gap, so their halves go by offset.
+        halves, middle = ordered if is_load else run, len(run) // 2
+        return self._parts(halves[:middle], is_load) + self._parts(halves[middle:], is_load)
 
-    def _fit_together(self, stores: list[_Member]) -> bool:
-        """Whether stores that are not made in the order of their offsets can all wait."""
-        last = max(store.position for store in stores)
-        return all(self._make_room(store, last) for store in stores)
+    def _make_room(self, group: list[_Member]) -> bool:
+        """Keeps a group's data live from its first place to its last, if registers allow.
 
-    def _make_room(self, member: _Member, place: int) -> bool:
-        """Keeps a member's data live between its own place and another, if registers allow."""
-        first, last = sorted((member.position, place))
-        if last - first <= MOST_COMPONENTS * 2:  # no longer than a vector's own addresses take
+        A message's registers are one block, which lives as long as any part of it.
+        """
+        (first, last), block = sorted((group[0].position, group[-1].position)), group[0].block
+        if last - first <= _NEAR * len(group):
             return True
         if last - first > _FURTHEST:
             return False
-        if member.block not in self._profiles:
-            self._profiles[member.block] = list(self._pressure.profile(member.block))
-        profile, size = self._profiles[member.block], self._pressure.size(member.data)
+        if block not in self._profiles:
+            self._profiles[block] = list(self._pressure.profile(block))
+        profile, size = self._profiles[block], sum(self._pressure.size(m.data) for m in group)
         raised = [load + size for load in profile[first + 1 : last + 1]]
-        if size > DWORD_BYTES and max(raised) > self._pressure.budget:
+        if size > _BLOCK_BYTES and max(raised) > self._pressure.budget:
             return False
         profile[first + 1 : last + 1] = raised
         return True

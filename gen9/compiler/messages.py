@@ -135,6 +135,8 @@ class _Messages:
                 [from_lane(v, first) for v in each] for each in (request.parameters, request.data)
             )
             in_place = not any(_same_register(a, b) for a in rows for b in data)
+            if len(rows) == 2 and not (data or header or _same_register(*rows)):
+                rows, data = rows[:1], rows[1:]  # each may then be sent from where it is
             payload = (
                 self._gathered(rows, message, DWORD_BYTES),
                 self._gathered(data, message, DWORD_BYTES, in_place),

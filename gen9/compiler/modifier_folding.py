@@ -168,6 +168,14 @@ def _modified(defs: _DefUse, inst: Instruction, operand: VReg) -> VReg:
         return attrs.evolve(inner, type=operand.type, negate=negate)
     if definition.opcode is not MOV or not (inner.negate or inner.absolute):
         return operand
+    if (
+        inner.absolute
+        and operand.type.is_integer
+        and inner.type.is_signed
+        and inner.type.is_integer
+    ):
+        is_folded = inst.opcode is not MOV and _wraps(inst) and not operand.absolute
+        return attrs.evolve(inner, negate=operand.negate != inner.negate) if is_folded else operand
     if operand.type.is_float or inner.absolute:
         fits = operand.type is inner.type
     else:

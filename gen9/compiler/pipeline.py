@@ -19,6 +19,7 @@ from gen9.compiler.message_copies import remove_message_copies
 from gen9.compiler.messages import lower_messages
 from gen9.compiler.modifier_folding import fuse_modifiers
 from gen9.compiler.narrow_products import narrow_products
+from gen9.compiler.predication import predicate_choices
 from gen9.compiler.region_folding import fold_regions
 from gen9.compiler.register_allocation import allocate_registers, remove_idle_moves
 from gen9.compiler.resources import bind_resources
@@ -66,7 +67,7 @@ PIPELINE = Pipeline([
     # Back to variables.
     lower_parameters, keep_scalars, coalesce_copies, lower_parallel_copies, lower_indirect_moves,
     # One machine instruction for each.
-    lower_messages, fold_regions,
+    lower_messages, fold_regions, predicate_choices,
     legalize_types, legalize_regions, legalize_widths, remove_message_copies,
     schedule, allocate_flags, avoid_hazards, allocate_registers, remove_idle_moves,
 ])

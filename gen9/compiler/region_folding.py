@@ -17,7 +17,7 @@ from gen9.compiler.emulation.expansions import converts_directly
 from gen9.compiler.operands import halves, low_part, value_types
 from gen9.machine.instruction import GRF_BYTES
 from gen9.machine.selection import MATH_FUNCTIONS
-from ir.analysis.lanes import storage_key
+from ir.analysis.lanes import lanes_of, storage_key
 from ir.message import DWORD_BYTES, QWORD_BYTES, MessageKind
 from ir.opcodes import AND, ASR, CONVERT, FMA, MOV, OPCODES, OR, SHL, SHR, SUB, SURFACE_MESSAGE
 from ir.operands import PACKED, SCALAR, Operand
@@ -104,10 +104,6 @@ def _moved(step: ir.Instruction, source: _Bytes, type: ir.Type, result: ir.Type)
     return _Bytes(source.register, offset, source.stride, count, is_signed)
 
 
-def _lanes_of(step: ir.Instruction) -> tuple[int, int, bool]:
-    return step.exec_size, step.channel_offset, step.no_mask
-
-
 class _Folder:
     def __init__(self, program: ir.Program) -> None:
         self.e, self._low_power = Editor(program), program.device.low_power
@@ -188,7 +184,7 @@ class _Folder:
             return None
         if definition.exec_size == 1 and definition.no_mask:
             return bytes if source.region == SCALAR or reader.exec_size == 1 else None
-        is_same = source.region == PACKED and _lanes_of(reader) == _lanes_of(definition)
+        is_same = source.region == PACKED and lanes_of(reader) == lanes_of(definition)
         return bytes if is_same else None
 
     def _bytes_from(self, step: ir.Instruction) -> _Bytes | None:
@@ -279,18 +275,15 @@ class _Folder:
             return part if converts_directly(part.type, result) else None
         if step.opcode not in _MIXING or type.size == QWORD_BYTES or step.saturate:
             return None
-        if step.modifier or (step.opcode in (SUB, SHL, SHR) and source is sources[1]):
-            return None  # the EU may negate before it widens, and a count is no byte
-        if step.opcode.name == "mul":
-            return part if result.size == DWORD_BYTES else None
-        if step.opcode is SHR and part.type.is_signed:
+        is_second = source is sources[1]
+        if step.modifier or (is_second and step.opcode in (SHL, SHR)):
             return None
-        if step.opcode in (SHL, SHR) and isinstance(sources[1], ir.Imm):
-            return part
-        # The other source keeps the instruction as wide as it was.
-        other = sources[sources[0] is source]
-        is_wide = isinstance(other, ir.VReg | ir.Imm) and other.type.size == type.size
-        return part if is_wide and other is not source else None
+        # The EU may negate before it widens, and shifts a signed source in its own width.
+        if part.type.is_signed and (step.opcode is SHR or (step.opcode is SUB and is_second)):
+            return None
+        if step.opcode is SHL or step.opcode is SHR:
+            return part if isinstance(sources[1], ir.Imm) else None
+        return part if step.opcode.name != "mul" or result.size == DWORD_BYTES else None
 
     def _for_message(self, step: ir.Instruction) -> ir.Instruction:
         """A byte write, with its data sent from the dwords whose low bytes it is."""

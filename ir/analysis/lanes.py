@@ -33,6 +33,11 @@ def is_plain(instruction: Instruction, width: int) -> bool:
     return instruction.exec_size == width and not instruction.channel_offset | instruction.no_mask
 
 
+def lanes_of(instruction: Instruction) -> tuple[int, int, bool]:
+    """What two instructions have in common if they run in the same lanes."""
+    return instruction.exec_size, instruction.channel_offset, instruction.no_mask
+
+
 def is_own_element(operand: VReg, declared: Type, channel: int = 0, lanes: int = 0) -> bool:
     """Whether each lane touches just its channel's element of a register of the `declared` type.
 

@@ -1,4 +1,4 @@
-"""Fuses a float `mul` into the `add` or `sub` that alone reads it, where both allow contraction.
+"""Fuses a float `mul` into the `add` or `sub` that reads it, where both allow contraction.
 
 The product is then not rounded, so this is the one pass that may change a result.
 """
@@ -20,12 +20,14 @@ from ir.passes.editor import Editor
 from ir.passes.rewrite import with_code
 from ir.program import Program, Property
 
+_MOST_SUMS = 3  # that share a product, whose two factors then stay live in its place
+
 
 class _Contraction(Editor):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self.values = Values(program)
-        self.fused: set[int] = set()  # the values that are no longer read
+        self.fused: Counter[int] = Counter()  # the reads of each value that are gone
 
     def fuse(self, step: Instruction) -> bool:
         """Emits an `fma` in place of a sum or a difference, if it can; tells whether it did."""
@@ -61,6 +63,23 @@ class _Contraction(Editor):
             return True
         return sum(1 / self._constants[constant] for constant in constants) <= 1
 
+    def _is_only_summed(self, value: Typed, step: Instruction) -> bool:
+        """Whether a product has a few readers, all in its block, that could each take it in."""
+        key, uses = key_of(value), self.values.uses(value)
+        is_near = step.opcode is opcodes.MUL and key not in self.values.read_elsewhere
+        return is_near and uses == self._summed[key] <= _MOST_SUMS
+
+    @functools.cached_property
+    def _summed(self) -> Counter[int]:
+        """How often each value is read by a sum that has no other product to take in."""
+        summed: Counter[int] = Counter()
+        for step in self.program.instructions():
+            if step.contract and step.opcode in (opcodes.ADD, opcodes.SUB) and is_bare(step):
+                given = ((s, self.values.definition(s)) for s in step.sources)
+                products = [key_of(s) for s, by in given if by and by.opcode is opcodes.MUL]
+                summed.update(products if len(products) == 1 else ())
+        return summed
+
     @functools.cached_property
     def _constants(self) -> Counter[Imm]:
         steps = (step for step in self.program.instructions() if step.contract)
@@ -76,7 +95,9 @@ class _Contraction(Editor):
         """
         values, negated, spent = self.values, False, []
         innermost = loops_of(values.graph).innermost
-        while (step := values.definition(operand)) and values.uses(operand) == 1:
+        while step := values.definition(operand):
+            if values.uses(operand) > 1 and (spent or not self._is_only_summed(operand, step)):
+                break
             sources = typed(step.sources)
             spent.append(key_of(operand))
             if step.opcode not in (opcodes.MUL, opcodes.MOV) or step.saturate or step.modifier:
@@ -104,7 +125,8 @@ def _contract(program: Program) -> Program:
         return program
 
     def is_read(step: Instruction) -> bool:
-        return not (step.results and key_of(step.results[0]) in editor.fused)
+        gone = editor.fused.get(key_of(step.results[0])) if step.results else None
+        return gone is None or gone < editor.values.uses(step.results[0])
 
     return editor.finish([with_code(b, [*filter(is_read, b.instructions)]) for b in blocks])
 
