@@ -7,6 +7,7 @@ its growth over the whole loop show that it will not. The loop as it was stays f
 from __future__ import annotations
 
 import functools
+import itertools
 from collections import Counter
 from typing import NamedTuple
 
@@ -178,7 +179,12 @@ class _Planner:
 
     def __init__(self, program: ir.Program, regions: dict[int, Loop]) -> None:
         self._program, self._regions = program, regions
-        self._code = PolynomialCode(Editor(program))
+        self._buffers = {ir.Symbol(buffer.name) for buffer in program.buffers}
+        self._starts = [0, *itertools.accumulate(len(b.instructions) for b in program.blocks)]
+
+    @functools.cached_property
+    def _code(self) -> PolynomialCode:
+        return PolynomialCode(Editor(self._program))
 
     def plan_loops(self) -> dict[int, _Plan]:
         plans: dict[int, _Plan] = {}
@@ -187,6 +193,8 @@ class _Planner:
             if loop.children or self._size(loop) > _LARGEST_LOOP:
                 continue
             steps, outer = self._find_guarded(loop), loop
+            if not steps:
+                continue
             own = proofs = self._prove(steps, loop)
             steps = [step for step in steps if key_of(step.results[0]) in own]
             gain = self._estimate_gain(steps, proofs, loop)
@@ -214,7 +222,7 @@ class _Planner:
         return [step for block in blocks for step in block.instructions]
 
     def _size(self, loop: Loop) -> int:
-        return len(self._steps(loop)) + 1
+        return self._starts[loop.blocks[-1] + 1] - self._starts[loop.head] + 1
 
     def _guess_turns(self, loop: Loop) -> int:
         turns = count_turns(self._program, loop)
@@ -223,11 +231,10 @@ class _Planner:
     def _find_guarded(self, loop: Loop) -> list[ir.Instruction]:
         """The `index` instructions of a loop that would be clamped, and that only accesses read."""
         program, values, steps = self._program, Values(self._program), self._steps(loop)
-        buffers = {ir.Symbol(buffer.name) for buffer in program.buffers}
         reads = Counter(
             key_of(step.sources[1])
             for step in steps
-            if is_access(step) and step.sources[0] in buffers
+            if is_access(step) and step.sources[0] in self._buffers
         )
         return [
             step

@@ -477,7 +477,7 @@ def _test_both_ends(f: Folder, name: str, a: Truth, b: Truth) -> Answer:
     terms = [*_terms_of(f, name, a, _MOST_NESTED), *_terms_of(f, name, b, _MOST_NESTED)]
     above, below = ("ge", "lt") if name == "and" else ("lt", "ge")
     tests = {
-        at: (step.modifier.condition.value, *typed(step.sources))
+        at: (step.modifier.condition.value, typed(step.sources))
         for at, term in enumerate(terms)
         if (step := f.step(term, "cmp"))
         and step.modifier
@@ -485,8 +485,10 @@ def _test_both_ends(f: Folder, name: str, a: Truth, b: Truth) -> Answer:
         and f.is_here(term)
     }
     for (first, lower), (second, upper) in itertools.permutations(tests.items(), 2):
-        (_, x, zero), (_, y, end) = lower, upper
-        if (lower[0], upper[0], y) != (above, below, x) or zero != Imm(0, x.type):
+        (from_below, (x, zero)), (from_above, (y, end)) = lower, upper
+        if end == x:
+            from_above, y, end = SWAPPED.get(from_above, from_above), end, y
+        if (from_below, from_above, y) != (above, below, x) or zero != Imm(0, x.type):
             continue
         if x.type.is_integer and x.type.is_signed and isinstance(x, VReg):
             type = x.type.unsigned

@@ -14,15 +14,17 @@ from gen9.compiler import unsupported
 from gen9.compiler.emulation.expansions import SHIFTS, compares_bytes, expansion_of
 from gen9.compiler.emulation.floats import directed_fraction
 from ir.analysis.lanes import is_plain
+from ir.analysis.values import Values, is_bare
 from ir.build.term import Term
 from ir.instruction import Instruction
-from ir.opcodes import ADD, CMP, CONVERT, FRACT, MOV, MUL, SUB
-from ir.operands import Arf, Grf, Imm, Indirect, Null, RegisterOperand, VReg
+from ir.opcodes import ADD, CMP, CONVERT, FRACT, MOV, MUL, SHL, SUB
+from ir.operands import Arf, Grf, Imm, Indirect, Null, RegisterOperand, Typed, VReg, typed
 from ir.passes.base import Pass
 from ir.passes.editor import Editor
 from ir.program import Program, Property
-from ir.types import i16
+from ir.types import Type, i16, i32, i64, u32, u64
 
+_LONGEST_SCALING = 8  # bits; a longer shift more likely packs, which regions can do
 _REGISTERS = (VReg, Grf, Arf, Indirect)
 _VALUES = (*_REGISTERS, Imm)
 
@@ -76,7 +78,39 @@ def _deliver(editor: Editor, instruction: Instruction, value: Term) -> None:
         editor.emit("mov", result, value.view(result.type).operand, predicate=instruction.predicate)
 
 
+def _multiply_dwords(editor: Editor, instruction: Instruction) -> bool:
+    """Emits a 64-bit product of two numbers that were dwords as one `mul`, as an address needs."""
+    result, (a, b) = typed(instruction.results)[0], typed(instruction.sources)
+    if result.type not in (u64, i64) or not is_bare(instruction):
+        return False
+    if instruction.opcode is SHL:
+        if not (isinstance(b, Imm) and b.bits < _LONGEST_SCALING):
+            return False
+        b = Imm(1 << b.bits, u64)
+    values = Values(editor.program)
+
+    def dword(factor: Typed, type: Type) -> Typed | None:
+        if isinstance(factor, Imm):
+            number = i64.from_bits(factor.bits)
+            return Imm.of(number, type) if type.lowest <= number <= type.highest else None
+        made = values.definition(factor)
+        if not (made and made.opcode is CONVERT and is_bare(made)):
+            return None
+        (source,) = typed(made.sources)
+        is_whole = source.type is type and typed(made.results)[0].type.is_integer
+        return source if is_whole and values.is_stable(source) else None
+
+    if isinstance(result, VReg) and isinstance(a, VReg) and values.is_value(result):
+        for type, wide in ((u32, u64), (i32, i64)):
+            if (x := dword(a, type)) and (y := dword(b, type)):
+                editor.emit("mul", result.view(wide), x, y)
+                return True
+    return False
+
+
 def _expand(editor: Editor, instruction: Instruction) -> bool:
+    if instruction.opcode in (MUL, SHL) and _multiply_dwords(editor, instruction):
+        return True
     expansion = expansion_of(instruction)
     if instruction.opcode is FRACT and not expansion and editor.float_mode.rounds_to_zero:
         expansion = directed_fraction

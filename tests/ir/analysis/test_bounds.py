@@ -1,13 +1,17 @@
 """Bounds hold for what a run computes, and are tight where compilers need them."""
 
+import itertools
+import operator
 import random
 
 import numpy as np
 import pytest
 
 import ir
+from ir.analysis import ranges
 from ir.analysis.bounds import Bounds, split_constant
 from ir.analysis.values import Values
+from ir.folding import fold
 from ir.passes.ssa import build_ssa
 from tests.ir.passes.optimising import kernel, run
 
@@ -54,7 +58,58 @@ def test_a_counter_with_no_limit_keeps_its_alignment():
     assert Bounds(program).of(stored(program)[0]) == (0xFFFFFFF8, 3)
 
 
+@pytest.mark.parametrize(
+    ("code", "ends"),
+    [
+        ("%x:i32 = sub %id:i32, 3", (-3, 20)),
+        ("%a = sub %id, 1\n%b = mul %a, 18\n%x = add %b, 19", (1, 415)),
+        ("%x = sub 23, %id", (0, 23)),
+        ("%x:i32 = remainder %any:i32, 5", (-4, 4)),
+        ("$in = cmp.ge %id, 4\nbranch $in, yes, no\nyes:\n%x = sub %id, 4", (0, 19)),
+        ("$in = cmp.lt %any, %id\nbranch $in, yes, no\nyes:\n%x = mov %any", (0, 22)),
+        ("$in = cmp.gt %any, %id\nbranch $in, no, yes\nyes:\n%x = sub %id, %any", (0, 23)),
+        (
+            "$a = cmp.ge %any:i32, 0\nbranch $a, more, both($a)\n"
+            "more:\n$b = cmp.lt %any:i32, 9\njump both($b)\n"
+            "both($c):\nbranch $c, yes, no\nyes:\n%x = mov %any",
+            (0, 8),
+        ),
+    ],
+)
+def test_lower_bounds_and_branches(code, ends):
+    lines = f"%id = local_id 0\n%any = global_id 0\n{code}\nstore @out, 0, %x\njump no\nno:"
+    program = kernel(lines, size=24)
+    assert Bounds(program).ends(stored(program)[0]) == ends
+
+
 OPERATIONS = "add sub mul mul_high min max and or xor shl shr asr quotient remainder"
+
+
+@pytest.mark.parametrize("type", [ir.u8, ir.i8])
+def test_each_rule_holds_for_every_pair_of_bytes_in_its_ranges(type):
+    rng = random.Random(type.is_signed)
+
+    def sample():
+        zeros = rng.choice((0, 0, 1, 3))
+        low, length = rng.choice((0, 0, 1, -2, 120, rng.randrange(256))), rng.choice((0, 2, 9, 200))
+        numbers = range(low << zeros, (low + length << zeros) + 1, 1 << zeros)
+        some = {numbers[0], numbers[-1], *rng.choices(numbers, k=3)}
+        return ranges.wrapped(numbers[0], numbers[-1], zeros, type), [n & 255 for n in some]
+
+    def holds(found, bits):
+        return (bits - found.low) % 256 <= found.high - found.low and not bits % (1 << found.zeros)
+
+    for _ in range(60):
+        (a, xs), (b, ys) = sample(), sample()
+        assert all(holds(ranges.union(type, a, b), bits) for bits in xs + ys)
+        for x, y in itertools.product(xs, ys):
+            pair = ir.Imm(x, type), ir.Imm(y, type)
+            for name in OPERATIONS.split():
+                found = ranges.wrapped(*ranges.RULES[name](type, a, b), type)
+                assert holds(found, fold(name, type, pair).bits), (name, a, b, pair)
+            for condition in ("lt", "le", "gt", "ge", "eq", "ne"):
+                if getattr(operator, condition)(pair[0].value, pair[1].value):
+                    assert holds(ranges.where(a, condition, b, type), x), (condition, a, b, pair)
 
 
 @pytest.mark.parametrize("seed", range(40))
