@@ -56,6 +56,19 @@ def _copies(program: Program, instruction: Instruction) -> Iterator[tuple[int, i
             yield target.index, source.index
 
 
+def _origins(program: Program, instruction: Instruction) -> dict[int, int | Operand]:
+    """What a copy puts in each whole register: another's index, or a constant or a scalar."""
+    origins: dict[int, int | Operand] = {}
+    if instruction.opcode is PARALLEL_COPY and not instruction.predicate:
+        for target, source in zip(instruction.results, instruction.sources, strict=True):
+            if isinstance(target, VReg) and not target.offset and target.region == PACKED:
+                size = program.registers[target.index].size
+                if size == instruction.exec_size * target.type.size:
+                    origins[target.index] = source
+    origins.update(_copies(program, instruction))
+    return origins
+
+
 def _interference(
     program: Program, liveness: ThreadLiveness, related: _Groups
 ) -> dict[int, set[int]]:
@@ -77,7 +90,7 @@ def _interference(
             if writes := [access for access in step.writes if access.key in family]:
                 written = {access.key for access in writes}
                 # Registers that now hold one value need not differ.
-                origins = dict(_copies(program, instruction))
+                origins = _origins(program, instruction)
                 for key, _, _ in writes:
                     for other in (*live.get(family[key], ()), *written):
                         theirs = origins.get(other) if other in written else other

@@ -11,7 +11,7 @@ from ir.analysis.memory import read_only_memory
 from ir.analysis.pressure import Pressure
 from ir.analysis.values import PURE, Values
 from ir.instruction import Instruction
-from ir.operands import Imm, VReg
+from ir.operands import Imm, Null, Operand
 from ir.passes.base import Pass
 from ir.passes.rewrite import with_blocks, with_code
 from ir.program import Program, Property
@@ -58,9 +58,9 @@ class _Hoister:
             kept = []
             for step in self.code[number]:
                 if self._is_invariant(step, head):
-                    key = key_of(step.results[0])
+                    key = key_of(_result(step))
                     last_reads = [s for s in step.sources if self.values.uses(s) == 1]
-                    growth = sizes[key] - sum(sizes.get(key_of(s), 0) for s in last_reads)
+                    growth = sizes.get(key, 0) - sum(sizes.get(key_of(s), 0) for s in last_reads)
                     if growth <= 0 or peak + growth <= budget:
                         peak += growth
                         self.def_blocks[key] = above
@@ -71,9 +71,11 @@ class _Hoister:
         return peak
 
     def _is_invariant(self, step: Instruction, head: int) -> bool:
-        if step.modifier or len(step.results) != 1 or not self._is_pure(step):
+        if len(step.results) != 1 or not self._is_pure(step):
             return False
-        if not (isinstance(step.results[0], VReg) and self.values.is_value(step.results[0])):
+        if (step.modifier and type(step.results[0]) is not Null) or not self.values.is_value(
+            _result(step)
+        ):
             return False
         for source in step.sources:
             def_block = self.def_blocks.get(key_of(source))
@@ -96,6 +98,10 @@ class _Hoister:
             and isinstance(step.sources[1], Imm)
             and step.sources[0] in self._read_only
         )
+
+
+def _result(step: Instruction) -> Operand:
+    return step.modifier.flag if step.modifier else step.results[0]
 
 
 def _hoist_invariants(program: Program) -> Program:

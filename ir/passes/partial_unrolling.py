@@ -90,6 +90,13 @@ class _PartialUnroller(Copier):
         stays: Mapping[int, bool],
     ) -> Link | None:
         """Makes a loop of copies, whose last has every test. Gives the link that leads back."""
+        if not links:
+            return None
+        # A block of its own keeps what is later hoisted from the lanes that go round the loop.
+        head = self.program.blocks[loop.head]
+        before = self.open_draft(head, links)
+        arguments = [self.current(parameter) for parameter in head.parameters]
+        links = before.links = [Link(before, loop.head, loop.head, arguments)]
         first = len(self.drafts)
         for turn in range(copies):
             known = stays if turn < copies - 1 else {}
@@ -144,11 +151,9 @@ class _PartialUnroller(Copier):
         """
         type, stride = limit.type, _stride(test)
         gap = turns * abs(stride) - (test.condition in ("le", "ge"))
-        if stride > 0:
-            clamped = self.value("max", type, limit, Imm.of(type.lowest + gap, type))
-            return self.value("add", type, clamped, Imm.of(-gap, type))
-        clamped = self.value("min", type, limit, Imm.of(type.highest - gap, type))
-        return self.value("add", type, clamped, Imm.of(gap, type))
+        near = self.register(type)
+        self.emit("sub" if stride > 0 else "add", near, limit, Imm.of(gap, type), saturate=True)
+        return near
 
 
 def _span(loop: Loop) -> range:

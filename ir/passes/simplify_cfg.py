@@ -16,7 +16,7 @@ from ir.analysis.lanes import key_of
 from ir.analysis.values import PURE, Values
 from ir.blocks import Block, Branch, Edge, Jump, Terminator
 from ir.instruction import Instruction, PredicateMode
-from ir.operands import FlagImm, Imm, Null, Operand, VReg
+from ir.operands import FlagImm, Imm, Null, Operand, VFlag, VReg
 from ir.passes.base import Pass
 from ir.passes.copy_propagation import propagate_values
 from ir.passes.editor import Editor
@@ -27,6 +27,7 @@ from ir.program import Program, Property
 _MOST_ROUNDS = 4  # a merged block's parameters become copies, which can hide an empty block
 # An if, an else and an endif cost three, and a selection's results often a move in each arm.
 _MOST_SPECULATED = 6
+_MOST_IN_TEST = 6  # of the second of two tests
 _COSTLY = frozenset(
     opcodes.OPCODES[name]
     for name in "quotient remainder mul_high div rcp sqrt rsqrt exp2 log2 pow sin cos".split()  # noqa: SIM905
@@ -72,7 +73,10 @@ class _Round(Editor):
     def simplify(self) -> Program:
         for node in reversed(self._nodes):
             while node.entries and (
-                self._thread_jumps(node) or self._if_convert(node) or self._merge(node)
+                self._thread_jumps(node)
+                or self._if_convert(node)
+                or self._join_tests(node)
+                or self._merge(node)
             ):
                 pass
         blocks = [node.finish() for node in self._nodes if node.entries]
@@ -182,6 +186,61 @@ class _Round(Editor):
         self._end_with(node, Jump(Edge(yes.target, arguments), location=branch.location))
         return True
 
+    def _join_tests(self, node: _Node) -> bool:
+        """Makes one branch of two in a row that send lanes to the same place, as `a && b` does."""
+        first = node.terminator
+        if not (isinstance(first, Branch) and self._is_lane_test(first)):
+            return False
+        arm = self._following(node)
+        if arm is None or arm.entries != 1 or arm.block.parameters or arm.heads_loop:
+            return False
+        second, targets = arm.terminator, [edge.target for edge in first.edges]
+        if not (isinstance(second, Branch) and self._is_lane_test(second)):
+            return False
+        if arm.block.name not in targets or second.taken.target == second.otherwise.target:
+            return False
+        side = 1 - targets.index(arm.block.name)
+        early = first.edges[side]
+        late = next((at for at, e in enumerate(second.edges) if e.target == early.target), None)
+        if late is None or not (
+            self._leads_on(arm, early) and self._is_movable(second.edges[late])
+        ):
+            return False
+        pairs = list(zip(early.arguments, second.edges[late].arguments, strict=True))
+        if len(arm.code) + 2 * sum(a != b for a, b in pairs) > _MOST_IN_TEST:
+            return False
+        if not all(map(self._is_cheap, arm.code)):
+            return False
+        self.code, self.location = list(arm.code), second.location
+        passes = self._flag_for(first, 1 - side)
+        both = self._logic("and", passes, self._flag_for(second, 1 - late))
+        leaving = Edge(early.target, [self._choice(passes, b, a) for a, b in pairs])
+        assert isinstance(both, VFlag)
+        node.code.extend(self.code)
+        self._moved[arm.block.name] = node.block.name
+        self._end_with(node, Branch(both, second.edges[1 - late], leaving, location=first.location))
+        return True
+
+    def _is_lane_test(self, branch: Branch) -> bool:
+        test = branch.predicate
+        return (
+            test.mode is PredicateMode.lane
+            and type(test.flag) is VFlag
+            and self._is_stable(test.flag)
+        )
+
+    def _flag_for(self, branch: Branch, side: int) -> Operand:
+        """Emits the flag of the lanes that take one of a branch's edges."""
+        test = branch.predicate
+        return self._logic("not", test.flag) if test.invert != bool(side) else test.flag
+
+    def _following(self, node: _Node) -> _Node | None:
+        """The next block in the layout that is left."""
+        nodes = self._nodes
+        while node.next < len(nodes) and not nodes[node.next].entries:
+            node.next = nodes[node.next].next
+        return nodes[node.next] if node.next < len(nodes) else None
+
     def _side(self, node: _Node, edge: Edge) -> tuple[Sequence[Instruction], Edge]:
         """What may run for all lanes on one side of a branch, and the edge that follows it."""
         arm = self._named[edge.target]
@@ -233,12 +292,10 @@ class _Round(Editor):
         """Merges a block with the next in the layout, if its jump is the only way there."""
         if not isinstance(node.terminator, Jump):
             return False
-        nodes, edge = self._nodes, node.terminator.edge
-        while node.next < len(nodes) and not nodes[node.next].entries:
-            node.next = nodes[node.next].next
+        edge = node.terminator.edge
         below = self._named[edge.target]
         parameters = below.block.parameters
-        if below.place != node.next or below.entries != 1:
+        if below is not self._following(node) or below.entries != 1:
             return False
         if not all(map(self.values.is_value, parameters)):
             return False
