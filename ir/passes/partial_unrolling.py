@@ -151,9 +151,12 @@ class _PartialUnroller(Copier):
         """
         type, stride = limit.type, _stride(test)
         gap = turns * abs(stride) - (test.condition in ("le", "ge"))
-        near = self.register(type)
-        self.emit("sub" if stride > 0 else "add", near, limit, Imm.of(gap, type), saturate=True)
-        return near
+        # A saturating sum would be shorter, but would hide the counter's range from the guards.
+        if stride > 0:
+            clamped = self.value("max", type, limit, Imm.of(type.lowest + gap, type))
+            return self.value("add", type, clamped, Imm.of(-gap, type))
+        clamped = self.value("min", type, limit, Imm.of(type.highest - gap, type))
+        return self.value("add", type, clamped, Imm.of(gap, type))
 
 
 def _span(loop: Loop) -> range:
