@@ -42,6 +42,7 @@ from ir.passes.licm import hoist_invariants
 from ir.passes.loop_rotation import rotate_loops
 from ir.passes.out_of_ssa import lower_parallel_copies, lower_parameters
 from ir.passes.partial_unrolling import unroll_in_part
+from ir.passes.predication import predicate_updates
 from ir.passes.scalarization import keep_scalars
 from ir.passes.simplify import simplify_instructions
 from ir.passes.simplify_cfg import simplify_control_flow
@@ -65,7 +66,8 @@ PIPELINE = Pipeline([
     share_subexpressions, remove_dead_code, hoist_invariants, narrow_products,
     lower_flag_logic, fuse_modifiers,
     # Back to variables.
-    lower_parameters, keep_scalars, coalesce_copies, lower_parallel_copies, lower_indirect_moves,
+    lower_parameters, keep_scalars, coalesce_copies, lower_parallel_copies, predicate_updates,
+    lower_indirect_moves,
     # One machine instruction for each.
     lower_messages, fold_regions, predicate_choices,
     legalize_types, legalize_regions, legalize_widths, remove_message_copies,

@@ -7,11 +7,13 @@ from collections import defaultdict
 from ir import opcodes
 from ir.analysis.cfg import loops_of
 from ir.analysis.lanes import key_of
+from ir.analysis.loops import LoopNest
 from ir.analysis.memory import read_only_memory
 from ir.analysis.pressure import Pressure
 from ir.analysis.values import PURE, Values
+from ir.blocks import Branch
 from ir.instruction import Instruction
-from ir.operands import Imm, Null, Operand
+from ir.operands import Imm, Null, Operand, VReg
 from ir.passes.base import Pass
 from ir.passes.rewrite import with_blocks, with_code
 from ir.program import Program, Property
@@ -49,6 +51,37 @@ class _Hoister:
             if above is not None and loops.innermost[above] == loops.parent[head]:
                 peak = self._hoist(head, members[head], above, peak)
             peaks[loops.parent[head]] = max(peaks[loops.parent[head]], peak)
+        return self._finish()
+
+    def hoist_limits(self) -> Program:
+        """Hoists only what the tests that end a loop compare with."""
+        nest = LoopNest(self.program)
+        for loop in nest.loops:
+            above = self.graph.immediate.get(loop.head)
+            if not loop.counters or above is None or nest.innermost[above] is not loop.parent:
+                continue
+            for number, _ in loop.exits:
+                end = self.program.blocks[number].terminator
+                test = self.values.definition(end.predicate.flag) if type(end) is Branch else None
+                if test and test.opcode is opcodes.CMP:
+                    self._hoist_sources(test, loop.head, number, above)
+        return self._finish()
+
+    def _hoist_sources(self, reader: Instruction, head: int, number: int, above: int) -> None:
+        wanted = set(map(key_of, reader.sources))
+        for step in reversed(self.code[number]):
+            if step.results and type(step.results[0]) is VReg and step.results[0].index in wanted:
+                wanted.update(map(key_of, step.sources))
+        kept = []
+        for step in self.code[number]:
+            if self._is_invariant(step, head) and (key := key_of(_result(step))) in wanted:
+                self.def_blocks[key] = above
+                self.code[above].append(step)
+            else:
+                kept.append(step)
+        self.code[number] = kept
+
+    def _finish(self) -> Program:
         pairs = zip(self.program.blocks, self.code, strict=True)
         return with_blocks(self.program, [with_code(block, code) for block, code in pairs])
 
@@ -102,6 +135,11 @@ class _Hoister:
 
 def _result(step: Instruction) -> Operand:
     return step.modifier.flag if step.modifier else step.results[0]
+
+
+def hoist_limits(program: Program) -> Program:
+    """Moves limits such as `n / 4` out of their loops, so that the turns can be counted."""
+    return _Hoister(program).hoist_limits()
 
 
 def _hoist_invariants(program: Program) -> Program:

@@ -106,7 +106,7 @@ class Copier(Editor):
         super().__init__(program)
         self.values, self.regions = Values(program), regions
         self.drafts: list[Draft] = []
-        self.size = 0  # of the copies, in instructions that are likely to stay
+        self.size = 0  # of the copies, in instructions that are likely to stay: no `index` does
         self.work = 0  # the instructions that have been read, for copies given up too
         self.folded_branches: dict[Loop | None, int] = defaultdict(int)
         self._nest = LoopNest(program)
@@ -287,8 +287,9 @@ class Copier(Editor):
             copy = attrs.evolve(copy, predicate=attrs.evolve(step.predicate, flag=flag))  # type: ignore[arg-type]
         self.code.append(copy)
         # A private array's element at a fixed offset is about to become a register.
-        if step.opcode is opcodes.INDEX and all(map(self._is_fixed, sources[:2])):
-            self._fixed_offsets.add(key_of(copy.results[0]))
+        if step.opcode is opcodes.INDEX:
+            if all(map(self._is_fixed, sources[:2])):
+                self._fixed_offsets.add(key_of(copy.results[0]))
         elif not (
             step.opcode.is_access and sources[0] in self._private and self._is_fixed(sources[1])
         ):

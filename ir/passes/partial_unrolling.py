@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from ir.analysis.cfg import loops_of
 from ir.analysis.loops import Loop, Test, count_tested
 from ir.analysis.pressure import Pressure
 from ir.analysis.values import Values
 from ir.blocks import Branch
-from ir.instruction import Predicate
-from ir.opcodes import Trait
+from ir.instruction import Instruction, Predicate
+from ir.opcodes import INDEX, Trait
 from ir.operands import Imm, Typed, typed
 from ir.passes.base import Pass
 from ir.passes.loop_copies import Copier, Draft, Link, find_regions
@@ -19,8 +19,9 @@ from ir.passes.unrolling import MOST_GROWTH, REQUESTED, requested_copies
 from ir.program import Program, Property
 
 # The most copies, and the most instructions in them all.
-_WITH_KNOWN_TURNS = 8, 128
+_WITH_KNOWN_TURNS = 8, 160
 _WITH_UNKNOWN_TURNS = 4, 96
+_LEAST_ROUNDS = 8  # that a loop must be able to make, to pay for a second one
 _CONVERGENT = Trait.CROSS_LANE | Trait.ORDERS | Trait.ATOMIC
 
 
@@ -32,7 +33,7 @@ class _PartialUnroller(Copier):
         asked = requested_copies(program, loop) or None  # it could not be unrolled fully
         if asked == 1 or (asked is None and (loop.children or not loop.tests)):
             return None
-        size = sum(len(program.blocks[at].instructions) + 1 for at in _span(loop)) - 1
+        size = sum(step.opcode is not INDEX for step in self._steps(loop)) + 2 * len(loop.exits) - 2
         counts = ((test, count_tested(program, loop, test)) for test in loop.tests)
         counts_known = [(turns, test) for test, turns in counts if turns]
         most = min((turns.most for turns, _ in counts_known), default=None)
@@ -44,7 +45,8 @@ class _PartialUnroller(Copier):
         if asked:
             copies, room = min(asked, REQUESTED.turns), REQUESTED.size // 2
         copies = min(copies, min(room, (MOST_GROWTH - self.size) // 2) // max(size, 1))
-        copies = min(copies, most // 2) if most and not asked else min(copies, most or copies)
+        if most:
+            copies = min(copies, most // (1 if asked else 2 if exact else _LEAST_ROUNDS))
         if not asked:
             copies = 1 << copies.bit_length() >> 1
         if copies < 2 or (asked is None and Pressure(program).room(loop.blocks) < 0):
@@ -60,19 +62,21 @@ class _PartialUnroller(Copier):
             self._repeat(loop, links, exits, copies, {})
         return exits
 
+    def _steps(self, loop: Loop) -> Iterator[Instruction]:
+        for block in self.program.blocks[loop.head : loop.blocks[-1] + 1]:
+            yield from block.instructions
+
     def _find_test_ahead(self, loop: Loop, is_asked: bool) -> Test | None:
         """The test at a loop's latch, if lanes may skip it while their counters are far from it.
 
         Lanes then reach their last turns at different times, so none may depend on the others.
         """
-        blocks = self.program.blocks
         test = next((test for test in loop.tests if test.block == loop.blocks[-1]), None)
         if test is None or not isinstance(test.counter.step, Imm) or not _stride(test):
             return None
         if test.condition not in (("lt", "le", "ne") if _stride(test) > 0 else ("gt", "ge", "ne")):
             return None
-        steps = (step for at in _span(loop) for step in blocks[at].instructions)
-        if any(step.volatile or step.opcode.has(_CONVERGENT) for step in steps):
+        if any(step.volatile or step.opcode.has(_CONVERGENT) for step in self._steps(loop)):
             return None
         # Where counts differ much, a thread would run the most turns of both loops.
         is_uniform = Pressure(self.program).is_uniform
@@ -157,10 +161,6 @@ class _PartialUnroller(Copier):
             return self.value("add", type, clamped, Imm.of(-gap, type))
         clamped = self.value("min", type, limit, Imm.of(type.highest - gap, type))
         return self.value("add", type, clamped, Imm.of(gap, type))
-
-
-def _span(loop: Loop) -> range:
-    return range(loop.head, loop.blocks[-1] + 1)
 
 
 def _stride(test: Test) -> int:

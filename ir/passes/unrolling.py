@@ -16,6 +16,7 @@ from ir.operands import FlagImm, Imm, Operand, Symbol, Typed, VFlag, VReg
 from ir.passes.base import Pass
 from ir.passes.constant_folding import fold_constants
 from ir.passes.dce import remove_dead_code
+from ir.passes.licm import hoist_limits
 from ir.passes.loop_copies import Copier, Link, find_regions
 from ir.program import Program, Property
 
@@ -27,7 +28,7 @@ class _Limit(NamedTuple):
     size: int
 
 
-_CROWDED = _Limit(8, 100)  # where registers are short, and the copies could share still more values
+_CROWDED = _Limit(8, 256)  # where registers are short, and the copies could share still more values
 _PLAIN = _Limit(32, 400)
 _FOR_ARRAYS = _Limit(256, 4000)  # each access that stays would be a message or an indirect move
 REQUESTED = _Limit(1024, 8000)
@@ -171,6 +172,7 @@ def _trace_constant(offset: Operand, inputs: dict[int, list[Operand]], known: se
 def _unroll(program: Program) -> Program:
     if not loops_of(Values(program).graph).heads:
         return program
+    program = hoist_limits(program)
     unrolled = _Unroller(program, find_regions(program)).replace_loops()
     return program if unrolled is program else remove_dead_code(fold_constants(unrolled))
 

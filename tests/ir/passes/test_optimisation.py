@@ -239,7 +239,7 @@ def loop_with_invariants(source, count):
         store @out, %at, %s{count}""")
     hoisted = through(program, hoist_invariants)
     assert results(hoisted) == results(program)
-    assert "cmp" not in names(hoisted.blocks[0])
+    assert names(hoisted.blocks[0]).count("cmp") == 1
     return names(hoisted.blocks[0]).count("add")
 
 
