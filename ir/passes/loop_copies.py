@@ -113,6 +113,7 @@ class Copier(Editor):
         self._now: dict[int, Operand] = {}  # what stands for each value in the present copy
         self._private = {Symbol(array.name) for array in program.private_arrays}
         self._fixed_offsets: set[int] = set()
+        self._sums: dict[int, list[Operand]] = {}  # the sources of a value plus a constant
         self._replaced: dict[int, tuple[Loop, list[Draft]]] = {}
 
     def expand(self, loop: Loop, links: list[Link]) -> list[Link] | None:
@@ -129,7 +130,9 @@ class Copier(Editor):
 
     def forget_registers(self, count: int) -> None:
         """Drops the registers of copies that were given up, so that `count` are left."""
-        self._fixed_offsets.difference_update(range(count, len(self.registers)))
+        for key in range(count, len(self.registers)):
+            self._fixed_offsets.discard(key)
+            self._sums.pop(key, None)
         del self.registers[count:]
 
     def _replace_loop(self, loop: Loop) -> bool:
@@ -281,7 +284,10 @@ class Copier(Editor):
             if self.values.is_value(result) and (known := self._fold(step, sources)):
                 self._now[key_of(result)] = known
                 return
+        is_sum = step.opcode is opcodes.ADD and self._regroup_sum(step, sources)
         copy = with_writes(with_sources(step, sources), self._renew)
+        if is_sum:
+            self._sums[key_of(copy.results[0])] = sources
         if step.predicate:
             flag = self.current(step.predicate.flag)
             copy = attrs.evolve(copy, predicate=attrs.evolve(step.predicate, flag=flag))  # type: ignore[arg-type]
@@ -294,6 +300,18 @@ class Copier(Editor):
             step.opcode.is_access and sources[0] in self._private and self._is_fixed(sources[1])
         ):
             self.size += 1
+
+    def _regroup_sum(self, step: Instruction, sources: list[Operand]) -> bool:
+        """Makes (x + a) + b into x + (a + b). Tells whether this is a value plus a constant."""
+        value, constant = sources
+        if not (isinstance(value, VReg) and isinstance(constant, Imm) and value.type.is_integer):
+            return False
+        if not (self.values.is_value(step.results[0]) and self._is_value(value) and is_bare(step)):
+            return False
+        if inner := self._sums.get(value.index):
+            total = cast("Imm", inner[1]).bits + constant.bits
+            sources[:] = seen_as(inner[0], value.type), Imm.of(total, constant.type)
+        return True
 
     def _is_fixed(self, offset: Operand) -> bool:
         return type(offset) is Imm or key_of(offset) in self._fixed_offsets
@@ -335,7 +353,7 @@ class Copier(Editor):
                 known = fold(opcode.name, result.type, constants, mode=self.float_mode)
         if isinstance(known, Imm | FlagImm):
             return known
-        is_new = isinstance(known, VReg | VFlag) and self._is_new(known)
+        is_new = isinstance(known, VReg | VFlag) and self._is_value(known)
         return cast("Operand", known) if is_new else None
 
     def _fold_negation(self, step: Instruction) -> Imm | None:
@@ -348,7 +366,7 @@ class Copier(Editor):
         seen = Imm(known.bits, source.type)
         return apply_modifiers(seen, negate=source.negate, absolute=source.absolute)
 
-    def _is_new(self, operand: VReg | VFlag) -> bool:
+    def _is_value(self, operand: VReg | VFlag) -> bool:
         program = self.program
         known = len(program.registers) if isinstance(operand, VReg) else program.flag_count
         return operand.index >= known or self.values.is_value(operand)

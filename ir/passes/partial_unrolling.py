@@ -6,12 +6,14 @@ from collections.abc import Iterator, Mapping
 
 from ir.analysis.cfg import loops_of
 from ir.analysis.loops import Loop, Test, count_tested
+from ir.analysis.polynomials import Polynomial, Polynomials
 from ir.analysis.pressure import Pressure
 from ir.analysis.values import Values
 from ir.blocks import Branch
 from ir.instruction import Instruction, Predicate
-from ir.opcodes import INDEX, Trait
-from ir.operands import Imm, Typed, typed
+from ir.message import DWORD_BYTES, MOST_COMPONENTS
+from ir.opcodes import INDEX, LOAD, STORE, Trait
+from ir.operands import Imm, Typed
 from ir.passes.base import Pass
 from ir.passes.loop_copies import Copier, Draft, Link, find_regions
 from ir.passes.rewrite import seen_as
@@ -22,6 +24,8 @@ from ir.program import Program, Property
 _WITH_KNOWN_TURNS = 8, 160
 _WITH_UNKNOWN_TURNS = 4, 96
 _LEAST_ROUNDS = 8  # that a loop must be able to make, to pay for a second one
+_ROOM_FOR_A_MERGE = 32  # more instructions, for each access whose copies can share a message
+_LARGEST_MERGING = 400
 _CONVERGENT = Trait.CROSS_LANE | Trait.ORDERS | Trait.ATOMIC
 
 
@@ -42,6 +46,8 @@ class _PartialUnroller(Copier):
         if asked is None and not (exact or ahead):
             return None
         copies, room = _WITH_KNOWN_TURNS if exact else _WITH_UNKNOWN_TURNS
+        if asked is None and room < MOST_COMPONENTS * size <= _LARGEST_MERGING:
+            room += _ROOM_FOR_A_MERGE * self._count_neighbours(loop)
         if asked:
             copies, room = min(asked, REQUESTED.turns), REQUESTED.size // 2
         copies = min(copies, min(room, (MOST_GROWTH - self.size) // 2) // max(size, 1))
@@ -55,8 +61,13 @@ class _PartialUnroller(Copier):
         if exact and most:
             for _ in range(most % copies):
                 links = self.copy_turn(loop, links, exits, {exact.block: True})
-            self._repeat(loop, links, exits, copies, {exact.block: True})
-        elif ahead and abs(_stride(ahead)) * copies <= ahead.limit.type.signed.highest:
+            back = self._repeat(loop, links, exits, copies, {exact.block: True})
+            if back and exact.block == back.source and _may_look_ahead(exact, copies):
+                # This test gives the same answers, and shows the range of the counter.
+                self.code, leaving = back.draft.code, exits[-1]
+                self._test_ahead(back, exact, self._compute_near_limit(exact, copies))
+                back.draft.links = [back, leaving]
+        elif ahead and _may_look_ahead(ahead, copies):
             self._repeat_with_remainder(loop, links, exits, copies, ahead)
         else:
             self._repeat(loop, links, exits, copies, {})
@@ -66,15 +77,30 @@ class _PartialUnroller(Copier):
         for block in self.program.blocks[loop.head : loop.blocks[-1] + 1]:
             yield from block.instructions
 
+    def _count_neighbours(self, loop: Loop) -> int:
+        """How many accesses move on by one dword in each turn, so that their copies can merge."""
+        polynomials, count = Polynomials(self.program), 0
+        for step in self._steps(loop):
+            if step.opcode not in (LOAD, STORE) or step.volatile:
+                continue
+            offset, scale = step.sources[1], 1
+            index = self.values.definition(offset)
+            if index and index.opcode is INDEX and isinstance(index.sources[3], Imm):
+                offset, scale = index.sources[1], index.sources[3].bits
+            growth, place = Polynomial(), polynomials.of(offset) or Polynomial()
+            for key in loop.counters.keys() & place.atoms:
+                stride = polynomials.of(loop.counters[key].step) or Polynomial()
+                growth = growth.plus(place.divide(key)[0].times(stride))
+            count += not growth.terms and abs(growth.constant) * scale == DWORD_BYTES
+        return count
+
     def _find_test_ahead(self, loop: Loop, is_asked: bool) -> Test | None:
         """The test at a loop's latch, if lanes may skip it while their counters are far from it.
 
         Lanes then reach their last turns at different times, so none may depend on the others.
         """
         test = next((test for test in loop.tests if test.block == loop.blocks[-1]), None)
-        if test is None or not isinstance(test.counter.step, Imm) or not _stride(test):
-            return None
-        if test.condition not in (("lt", "le", "ne") if _stride(test) > 0 else ("gt", "ge", "ne")):
+        if test is None or not isinstance(test.counter.step, Imm) or not _may_look_ahead(test, 1):
             return None
         if any(step.volatile or step.opcode.has(_CONVERGENT) for step in self._steps(loop)):
             return None
@@ -120,19 +146,16 @@ class _PartialUnroller(Copier):
         latch = self.program.blocks[test.block]
         assert isinstance(latch.terminator, Branch)
         guard.block, self.location = latch, latch.terminator.location
-        limit = typed([self.current(test.limit)])[0]
-        near = self._compute_near_limit(test, limit, copies - 1)
-        is_far = "lt" if _stride(test) > 0 else "gt"
-        before = self._tested(test, test.offset - _stride(test))
-        guard.predicate = Predicate(self.compare(is_far, before, near))
+        limit = seen_as(self.current(test.limit), test.limit.type)
+        near = self._compute_near_limit(test, copies)
         arguments = [self.current(parameter) for parameter in head.parameters]
         guard.links = [Link(guard, loop.head, loop.head, arguments) for _ in range(2)]
         rest = guard.links[1:]
+        self._test_ahead(guard.links[0], test, near)
         if back := self._repeat(loop, guard.links[:1], exits, copies, {test.block: True}):
             last, leaving = back.draft, exits[-1]
             self.code, self.location = last.code, latch.terminator.location
-            tested = self._tested(test, test.offset)
-            last.predicate = Predicate(self.compare(is_far, tested, near))
+            tested = self._test_ahead(back, test, near)
             check = leaving.draft = Draft(latch)
             last.links = [back, Link(last, test.block, test.block, (), check)]
             self.drafts.append(check)
@@ -142,25 +165,39 @@ class _PartialUnroller(Copier):
             rest.append(check.links[0])
         self._repeat(loop, rest, exits, 1, {})
 
-    def _tested(self, test: Test, offset: int) -> Typed:
-        """Emits the sum of the present copy's counter and a constant."""
-        type = test.limit.type
-        counter = seen_as(self.current(test.counter.parameter), type)
-        return self.value("add", type, counter, Imm.of(offset, type))
+    def _test_ahead(self, link: Link, test: Test, near: Typed) -> Typed:
+        """Lets only the lanes that are short of `near` take a link to a loop's head.
 
-    def _compute_near_limit(self, test: Test, limit: Typed, turns: int) -> Typed:
-        """Emits the number short of which a counter passes its test, and does for `turns` more.
+        It gives the number that it compares, which is the one that the turn before has tested.
+        """
+        type, stride = test.limit.type, _stride(test)
+        tested: Typed = seen_as(link.arguments[test.counter.place], type)
+        if test.offset != stride:
+            tested = self.value("add", type, tested, Imm.of(test.offset - stride, type))
+        link.draft.predicate = Predicate(self.compare("lt" if stride > 0 else "gt", tested, near))
+        return tested
+
+    def _compute_near_limit(self, test: Test, copies: int) -> Typed:
+        """Emits the number short of which a counter passes its test for so many turns in a row.
 
         It stops at the end of its type, short of which there is nothing.
         """
-        type, stride = limit.type, _stride(test)
-        gap = turns * abs(stride) - (test.condition in ("le", "ge"))
+        type, stride = test.limit.type, _stride(test)
+        limit = seen_as(self.current(test.limit), type)
+        gap = (copies - 1) * abs(stride) - (test.condition in ("le", "ge"))
         # A saturating sum would be shorter, but would hide the counter's range from the guards.
         if stride > 0:
             clamped = self.value("max", type, limit, Imm.of(type.lowest + gap, type))
             return self.value("add", type, clamped, Imm.of(-gap, type))
         clamped = self.value("min", type, limit, Imm.of(type.highest - gap, type))
         return self.value("add", type, clamped, Imm.of(gap, type))
+
+
+def _may_look_ahead(test: Test, copies: int) -> bool:
+    """Whether a counter moves toward its limit, by less than half of its type in so many turns."""
+    stride = _stride(test)
+    toward = ("lt", "le", "ne") if stride > 0 else ("gt", "ge", "ne")
+    return test.condition in toward and 0 < abs(stride) * copies <= test.limit.type.signed.highest
 
 
 def _stride(test: Test) -> int:
