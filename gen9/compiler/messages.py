@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeGuard
 
 import attrs
 
@@ -15,6 +15,7 @@ from gen9.compiler.operands import Value, from_lane, halves, low_part, moved_typ
 from gen9.compiler.payload import HEADER, Payload
 from gen9.machine.instruction import GRF_BYTES
 from gen9.machine.selection import constant_descriptor
+from ir.analysis.lanes import lanes_of, storage_key
 from ir.build.term import Term
 from ir.message import (
     CONTROL_DWORD,
@@ -47,13 +48,32 @@ class _Send(NamedTuple):
     copies: list[tuple[Value | ir.Null, Value]]  # out of the response
 
 
+class _Copy(NamedTuple):
+    """The row of a response that some lanes of a register were copied from."""
+
+    row: ir.VReg
+    lanes: tuple[int, int, bool]
+    code: list[ir.Instruction]  # of its block
+
+
 class _Messages:
     def __init__(self, program: ir.Program) -> None:
         self.e = Editor(program)
         self.payload = Payload(self.e)
         self._images, self._blocks = ImageRequests(program), BlockReads(self.e)
+        self._loaded: dict[int, dict[int, _Copy]] = {}  # by a register's index, then by offset
+        self._copied: list[tuple[ir.VReg, _Copy]] = []  # by the instruction being expanded
 
     def expand(self, instruction: ir.Instruction) -> bool:
+        self._copied = []
+        is_expanded = self._expand(instruction)
+        for result in instruction.results if self._loaded else ():
+            self._loaded.pop(storage_key(result), None)
+        for target, copy in self._copied:
+            self._loaded.setdefault(target.index, {})[target.offset] = copy
+        return is_expanded
+
+    def _expand(self, instruction: ir.Instruction) -> bool:
         if instruction.opcode.has(Trait.IMAGE):
             self._image_messages(instruction)
             return True
@@ -110,6 +130,8 @@ class _Messages:
             use_part(send.first)
             for target, source in send.copies:
                 e.emit("mov", target, source, predicate=predicate)
+                if not predicate and _is_row(target) and _is_row(source):
+                    self._copied.append((target, _Copy(source, lanes_of(e.code[-1]), e.code)))
 
     def _compute_descriptor(self, chosen: Value) -> None:
         """Makes the last message take its descriptor from a0."""
@@ -251,6 +273,8 @@ class _Messages:
             return ir.Null()
         if in_place and (span := self._in_place(values, message, slot)):
             return span
+        if in_place and len(values) > 1 and (span := self._as_loaded(values, message)):
+            return span
         span, rows = self._rows(len(values), message, slot)
         for row, value in zip(rows, values, strict=True):
             if value.type.size < DWORD_BYTES:
@@ -258,6 +282,19 @@ class _Messages:
             else:
                 self.e.emit("mov", row.view(value.type), value)
         return span
+
+    def _as_loaded(self, values: Sequence[Value], message: ir.Message) -> ir.Span | None:
+        """The response that these values came in, if it has them in the same order."""
+        e, size, rows = self.e, message.lanes * DWORD_BYTES, []
+        for value in values:
+            copy = _is_row(value) and self._loaded.get(value.index, {}).get(value.offset)
+            if not copy or copy.code is not e.code or message.lane_bytes != DWORD_BYTES:
+                return None
+            if copy.lanes != (e.exec_size, e.channel_offset, e.no_mask):
+                return None
+            rows.append(copy.row)
+        places = [(row.index, row.offset - n * size) for n, row in enumerate(rows)]
+        return ir.Span(rows[0], len(rows) * size // GRF_BYTES) if len({*places}) == 1 else None
 
     def _in_place(self, values: Sequence[Value], message: ir.Message, slot: int) -> ir.Span | None:
         if len(values) != 1 or not isinstance(value := values[0], ir.VReg):
@@ -298,6 +335,13 @@ def _request(instruction: ir.Instruction) -> ir.Message:
     if name == "surface_read":
         components = sum(1 << n for n, v in enumerate(values) if not isinstance(v, ir.Null)) or 1
     return ir.Message(MessageKind.write if writes else MessageKind.read, lanes, components, a64=a64)
+
+
+def _is_row(operand: object) -> TypeGuard[ir.VReg]:
+    """Whether an operand is packed dwords of a virtual register."""
+    return (
+        type(operand) is ir.VReg and operand.type.size == DWORD_BYTES and operand.region == PACKED
+    )
 
 
 def _same_register(a: object, b: object) -> bool:

@@ -6,11 +6,15 @@ passes that it is uniform. Votes leave a `flag_mov`, so `lower_flag_logic` runs 
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Sequence
 
 from gen9.compiler.emulation.integers import multiply_qwords
 from ir import opcodes
 from ir.analysis.values import Values, is_bare
+from ir.analysis.waiting import waiting_sets
+from ir.blocks import Block
 from ir.build.term import Term
 from ir.instruction import Condition, ConditionalModifier, Instruction
 from ir.opcodes import MOV, VOTE_ALL
@@ -20,6 +24,7 @@ from ir.operands import (
     Arf,
     ArfName,
     Flag,
+    FlagImm,
     Grf,
     Imm,
     Indirect,
@@ -311,11 +316,29 @@ _EXPANSIONS = {
 }
 
 
+def _counts_lanes(instruction: Instruction) -> bool:
+    return instruction.opcode is opcodes.BALLOT and instruction.sources[0] == FlagImm(True)
+
+
+def _divergent_blocks(program: Program) -> Sequence[Block]:
+    """The blocks that may run while a lane is missing, waits or has ended."""
+    if program.invocations % program.width or not all(b.edges for b in program.blocks[:-1]):
+        return program.blocks
+    return [b for b, waiting in zip(program.blocks, waiting_sets(program), strict=True) if waiting]
+
+
 def _lower(program: Program) -> Program:
     editor = _SubgroupEditor(program)
 
+    @functools.cache
+    def with_idle_lanes() -> set[int]:
+        return {id(step) for block in _divergent_blocks(program) for step in block.instructions}
+
     def expand(instruction: Instruction) -> bool:
         expansion = _EXPANSIONS.get(instruction.opcode)
+        if expansion and _counts_lanes(instruction) and id(instruction) not in with_idle_lanes():
+            editor.emit("mov", instruction.results, Imm.of((1 << program.width) - 1))
+            return True
         if expansion and not isinstance(instruction.results[0], Null):
             expansion(editor, instruction)
         return expansion is not None

@@ -5,6 +5,8 @@ import warnings
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import gen9
 import ir
@@ -140,3 +142,89 @@ def test_choices_become_predicates_masks_and_extremes():
     b = np.where(i > 4, xs * 3 + 7, xs * 3)
     c = np.where(i < 9, b, b ^ i)
     np.testing.assert_array_equal(ys, np.minimum(c, i) + (c > 30))
+
+
+@pytest.mark.parametrize("type", [ir.u8, ir.u16])
+def test_narrow_neighbours_share_a_message_unless_a_buffer_ends_within_a_dword(type):
+    k = ir.KernelBuilder("k", workgroup_size=16, width=16)
+    x, y, i = k.buffer("x", type), k.buffer("y", type), k.global_id(0)
+    loaded = [x[i * 8 + n] for n in range(8)]
+    for n, value in enumerate(reversed(loaded)):
+        y[i * 8 + n] = value + n
+    binary, code = compiled(k)
+    assert code.count("untyped") == 2
+    for x_length, y_length in ((128, 128), (125, 128), (128, 123), (120, 124)):
+        xs, ys = np.arange(1, 1 + x_length, dtype=type.dtype), np.zeros(y_length, type.dtype)
+        assert strays(binary, {"x": xs, "y": ys}) == (min(x_length, y_length) < 128)
+        rows = np.append(xs, np.zeros(128 - x_length, xs.dtype)).reshape(16, 8)
+        np.testing.assert_array_equal(ys, (rows[:, ::-1] + np.arange(8)).ravel()[:y_length])
+
+
+def test_a_copied_vector_is_sent_from_its_response():
+    k, x, y, i = builder()
+    for n, value in enumerate([x[i * 4 + n] for n in range(4)]):
+        y[i * 4 + n] = value
+    binary, code = compiled(k)
+    assert not re.search(r"mov \(16.*:ud +r\S+:ud", code)
+    sim.run(binary, {"x": np.arange(64, dtype="u4"), "y": (ys := np.zeros(64, "u4"))})
+    assert ys.tolist() == list(range(64))
+
+
+TYPES = st.sampled_from([ir.u8, ir.u16, ir.u32, ir.u32, ir.u64])
+# Each stores or loads, in a memory, from a base, a run of elements of one type.
+ACCESSES = st.tuples(
+    st.booleans(), st.integers(0, 2), st.integers(0, 2), TYPES, st.integers(0, 7), st.integers(1, 9)
+)
+
+
+def accessing(accesses, width):
+    """A kernel of one thread. Each lane stores only to its own record, but may load from any."""
+    b = ir.Builder("k", workgroup_size=width, width=width)
+    memories = [b.add_buffer("x", ir.u8), b.add_buffer("y", ir.u8)]
+    memories.append(b.add_shared_array("s", ir.u32, width * 32))
+    block = b.add_block()
+
+    def value(name, type, *sources):
+        b.emit(block, name, result := b.add_register(type), *sources)
+        return result
+
+    lane = value("global_id", ir.u32, ir.Imm.of(0))
+    own = value("shl", ir.u32, lane, ir.Imm.of(7))
+    common = value("shl", ir.u32, value("num_workgroups", ir.u32, ir.Imm.of(0)), ir.Imm.of(6))
+    total = value("mul", ir.u32, lane, ir.Imm.of(0x01030507))
+    for stores, memory, base, type, first, count in accesses:
+        for n in range(first, first + count):
+            start = own if stores else (own, common, ir.Imm.of(0))[base]
+            offset = value("add", ir.u32, start, ir.Imm.of(n * type.size))
+            if stores:
+                b.emit(block, "store", (), memories[memory], offset, value("convert", type, total))
+                total = value("add", ir.u32, total, ir.Imm.of(0x0B0D1113))
+                continue
+            loaded = value("load", type, memories[memory], offset)
+            loaded = value(
+                "xor", type, loaded, value("shr", type, loaded, ir.Imm.of(type.bits // 2))
+            )
+            total = value("mul", ir.u32, total, ir.Imm.of(31))
+            total = value("add", ir.u32, total, value("convert", ir.u32, loaded))
+    out = b.add_buffer("out", ir.u32)
+    b.emit(block, "store", (), out, value("shl", ir.u32, lane, ir.Imm.of(2)), total)
+    b.set_terminator(block, ir.EndThread())
+    return b.finish()
+
+
+@settings(max_examples=12, derandomize=True, deadline=None)
+@given(
+    st.lists(ACCESSES, min_size=2, max_size=6),
+    st.sampled_from([8, 16, 32]),
+    st.sampled_from([4096, 4096, 1000, 1001, 910, 70, 12]),
+    st.booleans(),
+)
+def test_merged_accesses_give_the_programs_results_in_and_out_of_bounds(
+    accesses, width, size, is_one_array
+):
+    program, outcomes = accessing(accesses, width), []
+    for kernel in (program, gen9.compile(program)):
+        xs, ys = np.random.default_rng(0).integers(0, 256, (2, size), dtype="u1")
+        args = {"x": xs, "y": xs if is_one_array else ys, "out": np.zeros(width, "u4")}
+        outcomes.append([strays(kernel, args), *(array.tolist() for array in args.values())])
+    assert outcomes[0] == outcomes[1]
