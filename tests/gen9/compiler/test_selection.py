@@ -166,7 +166,11 @@ def test_a_copied_vector_is_sent_from_its_response():
         y[i * 4 + n] = value
     binary, code = compiled(k)
     assert not re.search(r"mov \(16.*:ud +r\S+:ud", code)
-    sim.run(binary, {"x": np.arange(64, dtype="u4"), "y": (ys := np.zeros(64, "u4"))})
+    sim.run(
+        binary,
+        {"x": np.arange(64, dtype="u4"), "y": (ys := np.zeros(64, "u4"))},
+        engine="interpreter",
+    )
     assert ys.tolist() == list(range(64))
 
 
