@@ -185,8 +185,12 @@ class LiveRanges:
                 continue
             pitch = _pitch(target, lanes)
             for source in instruction.sources:
-                if type(source) is ir.VReg and (pitch is None or _pitch(source, lanes) != pitch):
-                    yield number, self.key_of(source)
+                if type(source) is not ir.VReg:
+                    continue
+                key = self.key_of(source)
+                is_askew = self.payload.get(key, 0) % PAIR_BYTES  # it arrives across two pairs
+                if is_askew or pitch is None or _pitch(source, lanes) != pitch:
+                    yield number, key
 
 
 def _pitch(operand: ir.VReg, lanes: int) -> int | None:

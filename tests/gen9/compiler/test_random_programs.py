@@ -54,3 +54,8 @@ def test_votes_on_one_flag_differ_with_the_enabled_lanes():
         x[i + 8] = k.select(k.vote_all(small), 1, 0)
     found = run(gen9.compile(k.finish()), {"x": np.full(10, 7, np.uint32)})
     assert found["x"].tolist() == [0] * 8 + [1, 1]
+
+
+@pytest.mark.slow
+def test_a_copy_does_not_land_half_over_local_ids_that_arrive_in_an_odd_register():
+    fuzz.check(fuzz.long_launch_of(2072))
