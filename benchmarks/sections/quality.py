@@ -152,9 +152,9 @@ def compare(shader: Shader, rivals: Rivals) -> dict[str, Pair]:
         if (width := theirs.binary.width) not in ours:
             assert shader.spirv  # glslang runs outside the time
             gc.collect()
-            start = time.process_time()
+            start = time.thread_time()
             binary = gen9.compile(shader.from_spirv(width))
-            seconds = time.process_time() - start
+            seconds = time.thread_time() - start
             args = problem.fresh_args()
             ours[width] = _count(binary, bind_images(problem, args), problem.groups, seconds)
             _check(f"gen9sim at SIMD{width}", problem, args)
