@@ -34,6 +34,7 @@ _LARGEST_LOOP = 250  # instructions
 _MOST_GROWTH = 600  # of a whole program
 _LEAST_SHARE = 0.05  # of a turn's instructions, that must be saved
 _LIKELY_TURNS = 16
+_LIKELY_SHARED_TURNS = 4  # where the invocations of a workgroup divide the work
 _SMALL_LOOP = 48  # instructions; one that is unrolled later shares its clamps anyway
 _LEAST_BITS = 20  # a test that allowed less would fail too often
 _HEAVIEST = 64  # a greater factor is multiplied in the test, and does not lower its limit
@@ -226,7 +227,13 @@ class _Planner:
 
     def _guess_turns(self, loop: Loop) -> int:
         turns = count_turns(self._program, loop)
-        return turns.most if turns and turns.most < 1 << _LEAST_BITS else _LIKELY_TURNS
+        if turns and turns.most < 1 << _LEAST_BITS:
+            return turns.most
+        steps = (test.counter.step for test in loop.tests)
+        is_shared = any(
+            getattr(step, "value", 0) >= self._program.invocations > 1 for step in steps
+        )
+        return _LIKELY_SHARED_TURNS if is_shared else _LIKELY_TURNS
 
     def _find_guarded(self, loop: Loop) -> list[ir.Instruction]:
         """The `index` instructions of a loop that would be clamped, and that only accesses read."""
@@ -279,7 +286,7 @@ class _Versioner(Copier):
         chooser = self.open_draft(head, links)
         self.location = head.location
         fits = self._emit_test(plan, loop)
-        if fits is None:
+        if fits is None or self._reads_copied_loop(chooser.code):
             return None
         arguments = [self.current(parameter) for parameter in head.parameters]
         chooser.predicate = ir.Predicate(fits)
@@ -297,6 +304,13 @@ class _Versioner(Copier):
             draft.unroll = 1  # the guarded copy seldom runs
         self._is_copying = False
         return exits
+
+    def _reads_copied_loop(self, code: list[ir.Instruction]) -> bool:
+        """Whether a test reads a value of another loop, whose copies may not hand that value on."""
+        places = {self.values.def_blocks.get(key_of(s), -1) for step in code for s in step.sources}
+        return any(
+            head <= at <= self.regions[head].blocks[-1] for head in self._plans for at in places
+        )
 
     def _emit_test(self, plan: _Plan, loop: Loop) -> ir.VFlag | None:
         """Emits the flag that chooses the copy with no guards, unless it could never hold."""

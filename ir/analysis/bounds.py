@@ -284,7 +284,10 @@ class Bounds(metaclass=PerProgram):
             if step is None:
                 new = self._join(key, inputs[key], rounds[place])
             else:
-                new = wrapped(*self._result(step, inputs[key]), type)
+                if inputs[key]:
+                    new = wrapped(*self._result(step, inputs[key]), type)
+                else:
+                    new = wrapped(0, self._greatest(step, type), 0, type)
                 new = union(type, old, new) if old else new
             if new != old:
                 ranges[key] = new
@@ -325,8 +328,6 @@ class Bounds(metaclass=PerProgram):
     ) -> tuple[int, int, int]:
         """The ends of an instruction's result before it wraps, and its zero bits."""
         name, type = step.opcode.name, typed(step.results)[0].type
-        if not inputs:
-            return 0, self._greatest(step, type), 0
         found = [self._read(*each) for each in inputs]
         first, facts = inputs[0]
         if name == "convert":
@@ -435,9 +436,9 @@ class Indices:
     def greatest_index(self, step: Instruction) -> int:
         """The greatest index of an instruction, as the u32 that the checks compare."""
         index = typed(step.sources)[1]
-        greatest = self._bounds.of(
-            index, self._values.def_blocks.get(key_of(step.results[0]))
-        ).greatest
+        key = key_of(step.results[0])  # only a value's block is sure to be this instruction's
+        block = self._values.def_blocks[key] if key in self._values.definitions else None
+        greatest = self._bounds.of(index, block).greatest
         return u32.all_ones if greatest > index.type.highest else min(greatest, u32.all_ones)
 
     def tests(self, step: Instruction, base: Reach, end: int = OFFSETS) -> Tests:

@@ -71,8 +71,11 @@ class _Reducer(Walk):
         self._code.note(held)
         if self._is_root(key) and not self._recall(self._same, wanted.terms):
             self._same[wanted.terms] = held, self._position
+            is_scalar = not any(map(self._code.is_varying, wanted.atoms))
             for part in self._changing_parts(wanted, home):
-                self._alike[part] = held, self._position
+                # Scalars in a loop all start from the first, so that each has just one reader.
+                if not (home and is_scalar and self._recall(self._alike, part)):
+                    self._alike[part] = held, self._position
 
     def finish_loops(self, blocks: list[Block]) -> list[Block]:
         """The blocks with the new counters."""

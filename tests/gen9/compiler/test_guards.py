@@ -122,6 +122,24 @@ def test_both_copies_of_a_loop_warn_of_strays(pitch):
     assert args["out"].tolist() == [sum(row) % WRAP for row in rows]
 
 
+def test_a_loop_starts_where_another_stopped():
+    k = ir.KernelBuilder("k", workgroup_size=LANES)
+    x, out, lane = k.buffer("x", ir.u32), k.buffer("out", ir.u32), k.global_id(0)
+    rows, pitch = k.uniform("rows", ir.u32), k.uniform("pitch", ir.u32)
+    total, start, row = k.var(0, ir.u32), k.var(0, ir.u32), k.var(0, ir.u32)
+    with k.loop():
+        start.set(x[row * pitch + lane] * 2)
+        row += 1
+        with k.if_(row >= rows):
+            k.break_()
+    with k.range(rows) as row:
+        total += x[start + row * pitch]
+    out[lane] = total
+    xs = np.uint32([5, 1 << 29] * 20)
+    args = {"x": xs, "out": np.zeros(LANES, np.uint32), "rows": np.uint32(3), "pitch": np.uint32(2)}
+    assert run(gen9.compile(k.finish()), args)["out"].tolist() == [15, 0] * 4
+
+
 def test_accesses_far_apart_share_a_clamp_even_in_the_largest_buffer():
     offsets, length = (-5000, 0, 64, 100_000), (WRAP - (1 << 24)) // 4
     k = ir.KernelBuilder("k", workgroup_size=1)

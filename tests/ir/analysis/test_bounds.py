@@ -9,7 +9,7 @@ import pytest
 
 import ir
 from ir.analysis import ranges
-from ir.analysis.bounds import Bounds, split_constant
+from ir.analysis.bounds import Bounds, Indices, split_constant
 from ir.analysis.values import Values
 from ir.folding import fold
 from ir.passes.ssa import build_ssa
@@ -134,6 +134,28 @@ def test_random_loops_stay_within_their_bounds(seed):
         greatest, zeros = Bounds(program).of(operand)
         assert out[:, n].max() <= greatest
         assert not (out[:, n] & (1 << zeros) - 1).any()
+
+
+def test_each_result_of_a_parallel_copy_has_its_own_type():
+    program = kernel("""%any = global_id 0
+        %byte:u8 = convert %any
+        %a:u8, %x:u32 = parallel_copy %byte, %any
+        store @out, 0, %x""")
+    assert Bounds(program).of(stored(program)[0]) == (0xFFFFFFFF, 0)
+
+
+def test_an_index_into_a_variable_takes_no_facts_from_its_other_writer():
+    program = kernel("""%id = local_id 0
+        %at = index 0, %id, 2, 4
+        store @out, %at, 7:u32
+        $in = cmp.lt %id, 2
+        branch $in, yes, no
+        yes:
+        %at = index 16, %id, 2, 4
+        jump no
+        no:""")
+    first = next(step for step in program.instructions() if step.opcode.name == "index")
+    assert Indices(program).greatest_index(first) == 7
 
 
 def test_constants_split_from_a_base():
