@@ -14,6 +14,7 @@ from ir.blocks import (
 )
 from ir.build.builder import Builder
 from ir.build.kernel.builder import KernelBuilder
+from ir.build.python.kernel import kernel
 from ir.declarations import PayloadLayout, PayloadValue, VirtualRegister
 from ir.device import DeviceInfo
 from ir.errors import BuildError, Diagnostic, Error, ParseError, UnsupportedError, ValidationError
@@ -125,6 +126,7 @@ __all__ = [
     "i32",
     "i64",
     "inline_calls",
+    "kernel",
     "parse",
     "u8",
     "u16",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from contextvars import ContextVar
 from types import FrameType
 
 import attrs
@@ -25,8 +26,14 @@ class Location:
         return text if self.byte_offset is None else f"{text}+{self.byte_offset:#x}"
 
 
+# The user's line while its syntax tree is walked, which puts no frame of theirs on the stack.
+WALKED_LINE: ContextVar[Location | None] = ContextVar("WALKED_LINE", default=None)
+
+
 def caller_location() -> Location | None:
     """The nearest Python line on the stack that is the user's own."""
+    if walked := WALKED_LINE.get():
+        return walked
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         file = frame.f_code.co_filename

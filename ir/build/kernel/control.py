@@ -250,7 +250,7 @@ def _counter_type(start: object, stop: object, step: object, type: ValueType | N
     return type
 
 
-class _Range:
+class Range:
     """The bounds of a counted loop, read once before it.
 
     `rising` is a bool if the direction is known.
@@ -330,7 +330,7 @@ def counted_loop(
     unroll: int | None,
 ) -> Iterator[Value]:
     """Emits a counted loop. It tests at the latch, behind one guard, and never wraps round."""
-    bounds = _Range(draft, start, stop, step, _counter_type(start, stop, step, type))
+    bounds = Range(draft, start, stop, step, _counter_type(start, stop, step, type))
     guard = bounds.guard()
     try:
         with (

@@ -10,7 +10,7 @@ from ir.build.kernel.draft import Cell, Draft, Scope, Source, Use, ValueType, mi
 from ir.location import Location
 from ir.opcodes import Opcode
 from ir.operands import FlagImm, Imm
-from ir.types import Type, f32, i32, u32
+from ir.types import Type, f32, f64, i32, i64, u32, u64
 
 
 class BaseValue:
@@ -25,6 +25,7 @@ class BaseValue:
     _scope: Scope | None
     _offsets: dict[int, BaseValue]  # as an index, its byte offset for each element size
     _changes = False
+    _adapts = False  # like a Python number, it takes the type of the other operand
 
     def __init__(
         self, draft: Draft, type: ValueType, source: Source, scope: Scope | None = None
@@ -34,6 +35,10 @@ class BaseValue:
 
     def _read(self) -> Source:
         return self._source
+
+    def _as(self, type: Type) -> BaseValue | None:
+        """The value in another type, if it adapts to that."""
+        return None
 
 
 def fresh(type: ValueType, location: Location | None, name: str = "", *, once: bool = True) -> Use:
@@ -55,6 +60,8 @@ def read(draft: Draft, operand: object, type: ValueType) -> Source:
     if operand._scope and not is_visible(draft, operand):
         raise misuse(_out_of_scope(operand._scope, draft))
     if operand.type is not type:
+        if isinstance(type, Type) and (adapted := operand._as(type)) is not None:
+            return adapted._read()
         mend = "compare it, as in x != 0" if type is bool else f"write x.cast({spell(type)})"
         raise misuse(
             f"a value of {spell(operand.type)} stands where {spell(type)} is needed; {mend}"
@@ -74,7 +81,7 @@ def _out_of_scope(scope: Scope, draft: Draft) -> str:
 
 def common_type(operands: Sequence[object]) -> ValueType:
     """The one type of some operands. Numbers take the type of the values among them."""
-    types = [operand.type for operand in operands if isinstance(operand, BaseValue)]
+    types = [o.type for o in operands if isinstance(o, BaseValue) and not o._adapts]
     for other in types[1:]:
         if other is not types[0]:
             a, b = types[0], other
@@ -91,7 +98,7 @@ def type_for(opcode: Opcode, operands: Sequence[object]) -> Type:
     type = common_type(operands)
     if isinstance(type, Type) and type in opcode.types:
         return type
-    if opcode.types[0].is_float and not any(isinstance(operand, BaseValue) for operand in operands):
+    if opcode.types[0].is_float and all(getattr(o, "_adapts", True) for o in operands):
         return Type.f32
     example = Type.u32 if Type.u32 in opcode.types else Type.f32
     raise misuse(
@@ -142,6 +149,9 @@ def default_type(numbers: Sequence[object]) -> ValueType:
             if type.dtype == getattr(number, "dtype", None):
                 return type
     values = [plain(number) for number in numbers]
+    if held := [value.type for value in values if isinstance(value, BaseValue)]:
+        held.append(default_type([v for v in values if not isinstance(v, BaseValue)] or [0]))
+        return next(type for type in (f64, f32, i64, u64, i32, u32) if type in held)
     if all(isinstance(value, bool) for value in values):
         return bool
     if any(isinstance(value, float) for value in values):

@@ -1,0 +1,423 @@
+"""Python's `for` and `while`: resolved while building, or made into loops of the kernel."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from ir.build.kernel.control import Range
+from ir.build.kernel.draft import Node, misuse, spell
+from ir.build.kernel.operands import plain, read
+from ir.build.kernel.values import Value
+from ir.build.python.effects import Reach
+from ir.build.python.numbers import Bounds, Numbers, is_number
+from ir.build.python.paths import Label, Names, Slot
+from ir.build.python.shapes import Shape, Unusable, allocate, join, shape_of, vary, widen
+from ir.build.python.source import assigned_names
+from ir.errors import BuildError
+from ir.location import caller_location
+from ir.types import Type, i32, i64, u32
+
+if TYPE_CHECKING:
+    from ir.build.python.statements import Interpreter
+
+MOST_PASSES = 32  # of a loop that is resolved while building, though it need not be
+MOST_COPIES = 1024  # of a body, in a nest of such loops
+MOST_NEEDED = 1 << 16  # passes of any loop that is resolved while building
+_MOST_EXITS = 1024
+
+Loop = ast.For | ast.While
+
+
+@attrs.frozen(eq=False)
+class Counted:
+    """A range that a loop of the kernel can count through. `item` gives what each number yields."""
+
+    start: Any
+    stop: Any
+    step: Any = 1
+    item: Callable[[Any], Any] = lambda number: number
+    type: Type | None = None
+    unroll: int | None = None
+    is_asked: bool = False  # it is a `k.range`, which is never resolved by choice
+
+    @property
+    def constant(self) -> range | None:
+        bounds = self.start, self.stop, self.step
+        return None if any(isinstance(bound, Value) for bound in bounds) else range(*bounds)
+
+    def __iter__(self) -> Iterator[Any]:
+        if self.constant is None:
+            raise misuse("only the run knows how many items this has; use it in a for statement")
+        return map(self.item, self.constant)
+
+
+class TooLongError(Exception):
+    """A loop that was being resolved by choice is better left to the kernel."""
+
+
+@attrs.define(eq=False)
+class _Plan:
+    """What one loop carries from pass to pass, kept for when a loop around it is built again."""
+
+    shapes: dict[str | Slot, Shape | Unusable] = attrs.Factory(dict)
+    inner: dict[object, _Plan] = attrs.Factory(dict)
+    met: Counter[object] = attrs.Factory(Counter)
+
+
+class Loops:
+    """Builds the loop statements of an interpreter."""
+
+    def __init__(self, interpreter: Interpreter) -> None:
+        self.walk, self.paths, self.numbers = interpreter, interpreter.paths, interpreter.numbers
+        self._plan: _Plan | None = None
+        self._chosen: list[TooLongError] = []  # for each open loop that is resolved by choice
+        self._copies = 1
+        self._too_long: set[tuple[object, ...]] = set()
+
+    def build_for(self, node: ast.For, items: Any) -> bool:
+        """Builds a `for` statement, and gives whether any path goes on after it."""
+        if not isinstance(items, Counted):
+            return self._resolve(node, self._assigning(node, self.walk.iterate(items)))
+        real = functools.partial(self._build_real, node, items)
+        if (numbers := items.constant) is None or numbers[MOST_NEEDED:]:
+            return real()
+        most = 0 if items.is_asked else self._most_passes(node)
+        return self._choose(node, real, lambda: self._assigning(node, items), len(numbers), most)
+
+    def build_while(self, node: ast.While) -> bool:
+        """Builds a `while` statement, and gives whether any path goes on after it."""
+        real = functools.partial(self._build_real, node, None)
+        return self._choose(node, real, lambda: self._testing(node), None, self._most_passes(node))
+
+    def _most_passes(self, node: Loop) -> int:
+        """A loop that names nothing of the kernel only computes constants, so it may run long."""
+        named = (self.walk.frame.find(name) for name in _names_read(node))
+        things = [thing for thing in named if not isinstance(thing, Unusable)]
+        adds = any(thing is print for thing in things) or Reach(things).is_of_kernel
+        return MOST_PASSES if adds else MOST_NEEDED
+
+    def _choose(
+        self,
+        node: Loop,
+        real: Callable[[], bool],
+        passes: Callable[[], Iterator[None]],
+        count: int | None,
+        most: int,
+    ) -> bool:
+        """Resolves a short loop, and leaves a long one to the kernel unless its body forbids."""
+        site = node, *self.walk.call_sites
+        if count == 0 or (most and (count or 0) <= most and site not in self._too_long):
+            restore, too_long, copies = self.walk.checkpoint(), TooLongError(), self._copies
+            self._chosen.append(too_long)
+            try:
+                return self._resolve(node, self._limited(passes(), count, most))
+            except TooLongError as error:
+                if error is not too_long:
+                    raise
+                if len(self._chosen) > 1 or self._plan:
+                    self._too_long.add(site)
+                restore()
+            finally:
+                self._chosen.pop()
+                self._copies = copies
+        restore = self.walk.checkpoint()
+        try:
+            return real()
+        except BuildError as error:
+            restore()
+            outer, self._chosen = self._chosen, [TooLongError()]
+            try:
+                return self._resolve(node, passes())
+            except TooLongError:
+                raise error from error.__cause__
+            finally:
+                self._chosen = outer
+
+    def _limited(self, passes: Iterator[None], count: int | None, most: int) -> Iterator[None]:
+        control, own, outer = self.paths.control, self._chosen[-1], self._copies
+        for done, _ in enumerate(passes):
+            if done == most or self.paths.control is not control:
+                raise own
+            if most == MOST_PASSES:
+                self._copies = outer * (count or done + 1)
+                if self._copies > MOST_COPIES:
+                    raise next((e for e in self._chosen if e.args), own)
+                own.args = ("it adds copies",)
+            yield
+
+    def _assigning(self, node: ast.For, items: Iterable[Any]) -> Iterator[None]:
+        for item in items:
+            self.walk.at(node)
+            self.walk.assign(node.target, item)
+            yield
+
+    def _testing(self, node: ast.While) -> Iterator[None]:
+        too_long = self._chosen[-1]
+        for done in itertools.count():
+            holds = self.walk.test(node.test)
+            if isinstance(holds, Value) or done == MOST_NEEDED:
+                raise too_long
+            if not holds:
+                return
+            if done >= _MOST_EXITS and self.paths.control is not self.paths.always:
+                raise too_long
+            yield
+
+    def _resolve(self, node: Loop, passes: Iterator[None]) -> bool:
+        """Builds a copy of the body for each pass."""
+        walk, paths = self.walk, self.paths
+        after = paths.label("endloop")
+        for done, _ in enumerate(passes):
+            if done == MOST_NEEDED or len(after.arrivals) > _MOST_EXITS:
+                raise misuse("this loop is too long to resolve while building; loop over a range")
+            if not self._pass(node, after, paths.label("next")):
+                break
+        else:
+            if walk.run(node.orelse):
+                paths.jump(after)
+        return paths.place(after)
+
+    def _pass(self, node: Loop, after: Label, again: Label) -> bool:
+        """Builds the body once, and gives whether any path comes to its end."""
+        walk, loops = self.walk, self.walk.frame.loops
+        loops.append((after, again))
+        try:
+            if walk.run(node.body):
+                self.paths.jump(again)
+        finally:
+            loops.pop()
+        walk.at(node)
+        return self.paths.place(again)
+
+    def _build_real(self, node: Loop, counted: Counted | None) -> bool:
+        """Builds a loop of the kernel, again until each variable's register holds all its values."""
+        outer, plan, frame = self._plan, _Plan(), self.walk.frame
+        if outer:
+            site = node, *self.walk.call_sites
+            outer.met[site] += 1
+            plan = outer.inner.setdefault((site, outer.met[site]), plan)
+        shapes = self._first_shapes(node, plan)
+        state = self._chosen, self._copies
+        self._plan, self._chosen, self._copies = plan, [], 1
+        try:
+            while True:
+                restore, attempt = self.walk.checkpoint(), _Attempt(self, node, shapes)
+                plan.met.clear()
+                if attempt.build(counted):
+                    break
+                restore()
+                shapes = attempt.needed
+        finally:
+            self._plan, (self._chosen, self._copies) = outer, state
+        plan.shapes = {s.key if s.owner is frame.names else s: shapes[s] for s in shapes}
+        return attempt.finish()
+
+    def _first_shapes(self, node: Loop, plan: _Plan) -> dict[Slot, Shape | Unusable]:
+        """The variables that a loop is seen to assign, and those that it carried last time."""
+        frame, numbers = self.walk.frame, self.numbers
+        shapes: dict[Slot, Shape | Unusable] = {}
+        for slot in filter(None, map(frame.slot, _names_assigned(node))):
+            if is_number(value := slot.get()):
+                shape = shape_of(numbers, value)
+                assert isinstance(shape, Shape)
+                shapes[slot] = widen(numbers, vary(shape))
+        for key, old in plan.shapes.items():
+            slot = Slot(frame.names, key) if isinstance(key, str) else key
+            if isinstance(slot.owner, Names) or self.paths.is_own(slot.owner):
+                if isinstance(old, Unusable) and slot in shapes:
+                    shapes[slot] = old
+                elif isinstance(shape := join(numbers, shape_of(numbers, slot.get()), old), Shape):
+                    shapes[slot] = widen(numbers, shape)
+        return shapes
+
+
+class _Attempt:
+    """One try at a loop of the kernel, with a register of some shape for each carried variable."""
+
+    def __init__(self, loops: Loops, node: Loop, shapes: dict[Slot, Shape | Unusable]) -> None:
+        self.loops, self.node, self.shapes, self.needed = loops, node, shapes, dict(shapes)
+        self.walk, self.paths, self.numbers = loops.walk, loops.paths, loops.numbers
+        self.heads: dict[Slot, Any] = {}
+        self.inner: list[Node] = []
+
+    def build(self, counted: Counted | None) -> bool:
+        """Builds the loop, and gives whether the shapes held. If not, `needed` has better ones."""
+        walk, paths, node, routine = self.walk, self.paths, self.node, self.paths.routine
+        walk.at(node)
+        counter = _Counter(self.numbers, counted) if counted else None
+        self._enter()
+        self.after = paths.label("endloop")
+        self.ended = ended = paths.label("else") if node.orelse else self.after
+        # A carried register changes after the paths part, so none may rely on an early copy.
+        self.after.origin = ended.origin = None
+        location, merge = caller_location(), ended.node
+        if counter and (guard := counter.range.guard()) is not True:
+            paths.arrive(ended)
+            paths.start(paths.branch(guard, merge, merge), "loop")
+            self.inner.append(merge := Node("endloop", location))
+        head, latch = Node("loop", location), Node("latch", location)
+        head.merges, head.unroll = (merge, latch), counted.unroll if counted else None
+        routine.go([head], (), location)
+        paths.start(head, "loop")
+        mark = len(paths.trail)
+        if not node.orelse:
+            self.after.entrance = merge
+        if counter and counted and isinstance(node, ast.For):
+            walk.assign(node.target, counted.item(counter.value))
+        elif isinstance(node, ast.While) and not self._test(node, merge):
+            routine.nodes.append(latch)
+            return True
+        again = paths.label("latch")
+        again.node = latch
+        if not self.loops._pass(node, self.after, again):
+            routine.nodes.append(latch)
+            return True
+        changes = paths.changes_since(mark)
+        if not self._holds(changes, mark):
+            return False
+        self._carry(changes, keeps=counter is not None and not self.inner)
+        if routine.current() is not latch:
+            routine.enter(latch)
+        if counter:
+            flag = counter.range.advance()
+            paths.close_scopes(ended.depth)  # what the body derived from a register is stale now
+            paths.arrive(ended)
+            routine.go([head, merge], (flag,), location)
+        else:
+            routine.go([head], (), location)
+        return True
+
+    def _enter(self) -> None:
+        paths, moves = self.paths, []
+        for slot, shape in self.shapes.items():
+            self.heads[slot] = shape
+            if isinstance(shape, Shape):
+                self.heads[slot] = allocate(self.numbers, shape, slot.name)
+                moves.append((shape, self.heads[slot], slot.get()))
+        paths.copy(moves)
+        for slot, head in self.heads.items():
+            paths.assign(slot, head)
+
+    def _test(self, node: ast.While, merge: Node) -> bool:
+        holds, routine = self.walk.test(node.test), self.paths.routine
+        if holds is True:
+            return True
+        self.paths.arrive(self.ended)
+        if holds is False:
+            routine.go([merge], (), caller_location())
+            return False
+        body = Node("body", caller_location())
+        routine.go([body, merge], (read(self.paths.draft, holds, bool),), body.location)
+        self.paths.start(body, "loop")
+        return True
+
+    def _holds(self, changes: dict[Slot, Any], mark: int) -> bool:
+        """Whether the values at the end of a pass fit the registers that the pass began with."""
+        numbers, paths = self.numbers, self.paths
+        before = dict(reversed(paths.trail[mark:]))
+        for slot, value in changes.items():
+            old = before[slot]
+            if isinstance(old, Unusable) or old is value:
+                continue
+            if not isinstance(slot.owner, Names) and paths.is_newer(slot.owner, self.after):
+                continue
+            shape = self.shapes.get(slot) or shape_of(numbers, old)
+            needed = join(numbers, shape, shape_of(numbers, value))
+            if isinstance(needed, Unusable):
+                self.needed[slot] = paths.blame(needed, slot)
+            elif (needed := widen(numbers, needed)) != shape:
+                self.needed[slot] = needed
+        return self.needed == self.shapes
+
+    def _carry(self, changes: dict[Slot, Any], *, keeps: bool) -> None:
+        """Copies each carried variable for the next pass.
+
+        If the loop `keeps` the others, because it is sure to run, they get registers too: they may
+        be views of ones that are about to change.
+        """
+        paths, moves = self.paths, []
+        for slot, value in changes.items():
+            shape, target = self.shapes.get(slot), self.heads.get(slot)
+            if keeps and not isinstance(shape, Shape):
+                shape = shape_of(self.numbers, value)
+                if isinstance(shape, Shape) and Reach([value]).is_of_kernel:
+                    target = allocate(self.numbers, shape := vary(shape), slot.name)
+                else:
+                    continue
+            if isinstance(shape, Shape):
+                moves.append((slot, (shape, target, value)))
+            elif not isinstance(value, Unusable) and slot in self.shapes:
+                moves.append((slot, (Shape(0, target), target, value)))
+        paths.copy(move for _, move in moves)
+        for slot, (_, target, _) in moves:
+            paths.assign(slot, target)
+
+    def finish(self) -> bool:
+        paths = self.paths
+        goes_on = paths.place(self.ended, self.inner, always=True)
+        if self.ended is self.after:
+            return goes_on
+        if goes_on and self.walk.run(self.node.orelse):
+            paths.jump(self.after)
+        return paths.place(self.after)
+
+
+class _Counter:
+    """The counter of a loop of the kernel, which is a Python int if its bounds are."""
+
+    def __init__(self, numbers: Numbers, counted: Counted) -> None:
+        given = [numbers.counted(plain(x)) for x in (counted.start, counted.stop, counted.step)]
+        known = [numbers.bounds(x) or _typed_bounds(x) for x in given]
+        if any(bounds.type.is_float for bounds in known):
+            raise misuse("a range counts in integers, not floats; write int(x)")
+        start, stop, step = known
+        ends = start, stop
+        typed = [x.type for x in given[:2] if numbers.bounds(x) is None]
+        low = start.low if step.low >= 0 else min(start.low, stop.low + 1)
+        high = max(stop.high - 1, start.high if step.low < 0 else low)
+        is_signed = min(start.low, stop.low) < 0 or (step.low < 0 and isinstance(given[2], Value))
+        is_wide = any(bounds.type.size == 8 for bounds in known)
+        if is_signed and any(b.literal and not b.fits(i32) for b in ends):
+            is_wide = True
+        type = i64 if is_wide else i32
+        type = counted.type or (type if is_signed else type.unsigned)
+        if counted.type:
+            given[:2] = (numbers.adopt(x, type) for x in given[:2])
+        first, last, stride = (
+            numbers.convert(x, type) if isinstance(x, Value) else x for x in given
+        )
+        self.range = Range(numbers.draft, first, last, stride, type)
+        value = Value(numbers.draft, type, self.range.counter._source)
+        self.range.counter._source.cell.name = ""  # type: ignore[union-attr]
+        self.value: Value = value
+        if not counted.type and all(t is u32 for t in typed):
+            literal = start.literal and stop.literal and step.literal
+            self.value = numbers.make(value, Bounds(type, low, high, literal))
+
+
+def _typed_bounds(bound: Any) -> Bounds:
+    if not isinstance(bound, Value):
+        raise misuse(f"a range takes integers, not {bound!r}")
+    if bound.type.is_float:  # type: ignore[union-attr]
+        raise misuse(f"a range counts in integers, not {spell(bound.type)}; write int(x)")
+    type: Any = bound.type
+    return Bounds(type, -math.inf if type.is_signed else 0, math.inf, literal=False)
+
+
+@functools.lru_cache(1024)
+def _names_assigned(node: Loop) -> list[str]:
+    return assigned_names([node.target if isinstance(node, ast.For) else node.test, *node.body])
+
+
+@functools.lru_cache(1024)
+def _names_read(node: Loop) -> list[str]:
+    names = (n for n in ast.walk(node) if isinstance(n, ast.Name))
+    return sorted({name.id for name in names})
