@@ -1,7 +1,7 @@
 """Keeps what Python does to its own objects from depending on the run.
 
-Python runs a branch or a loop's body once, whatever the kernel will do. So a library call may change
-an object only where that happens just once in the object's life.
+Python runs a branch or a loop's body once, whatever the kernel will do. So a library call may
+change an object only where that happens just once in the object's life.
 """
 
 from __future__ import annotations
@@ -31,7 +31,9 @@ def is_users(function: object) -> bool:
     if not isinstance(function, FunctionType):
         return False
     code = function.__code__
-    is_generated = code.co_qualname.startswith("__create_fn__") or "attrs generated" in code.co_filename
+    is_generated = (
+        code.co_qualname.startswith("__create_fn__") or "attrs generated" in code.co_filename
+    )
     return not is_generated and not is_library(code, function.__globals__)
 
 

@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
-from ir.build.kernel.arrays import Array
+from ir.build.kernel.arrays import Array, Pointer
 from ir.build.kernel.builder import KernelBuilder
 from ir.build.kernel.draft import Node, misuse
 from ir.build.kernel.operands import plain
@@ -22,7 +22,7 @@ from ir.build.python.paths import Names, Paths, Slot
 from ir.build.python.shapes import Shape, Unusable, join, shape_of
 from ir.build.python.source import assigned_names
 from ir.location import WALKED_LINE, Location
-from ir.types import u32, u64
+from ir.types import INTEGER_TYPES, i64, u32, u64
 
 OPERATORS: dict[type, Binary] = {
     ast.Add: operator.add,
@@ -124,7 +124,11 @@ class Expressions(abc.ABC):
     # Choices.
 
     def choose(
-        self, holds: Value | bool, then: Callable[[], Any], otherwise: Callable[[], Any], cheap: bool
+        self,
+        holds: Value | bool,
+        then: Callable[[], Any],
+        otherwise: Callable[[], Any],
+        cheap: bool,
     ) -> Any:
         """What `then() if holds else otherwise()` gives. `cheap` sides may both be computed."""
         if not isinstance(holds, Value):
@@ -268,7 +272,11 @@ class Expressions(abc.ABC):
     def _compare_from(self, node: ast.Compare, n: int, left: Any) -> Any:
         op, side = node.ops[n], node.comparators[n]
         is_member = isinstance(op, ast.In | ast.NotIn)
-        right = self._items(side.elts) if is_member and isinstance(side, ast.Set) else self.evaluate(side)
+        right = (
+            self._items(side.elts)
+            if is_member and isinstance(side, ast.Set)
+            else self.evaluate(side)
+        )
         self.at(node)
         if is_member:
             result = self._contains(right, left)
@@ -291,10 +299,9 @@ class Expressions(abc.ABC):
         if not Reach([thing, searched]).is_of_kernel and not is_of_kernel(items):
             return self.call(operator.contains, [items, thing], {})
         truth, found = self.numbers.truth, self.operate
-        if isinstance(items, range) and items.step == 1 and is_number(thing):
-            if thing.type is not bool and thing.type.is_integer:
-                below = found(operator.lt, thing, max(items.stop, items.start))
-                return found(operator.ge, thing, items.start) & below
+        is_whole = isinstance(thing, Value) and thing.type in INTEGER_TYPES
+        if isinstance(items, range) and items.step == 1 and is_whole:
+            return found(operator.ge, thing, items.start) & found(operator.lt, thing, items.stop)
         equals = [truth(found(operator.eq, thing, item)) for item in self.iterate(items)]
         return self.all_of([(functools.partial(_usable, e), True) for e in equals], is_and=False)
 
@@ -358,13 +365,16 @@ class Expressions(abc.ABC):
                     f"a Python {type(owner).__name__} needs an index that is known while building; "
                     "copy its items into k.private(...), or pass them as an argument"
                 )
-        elif isinstance(index, Number) and index.type in (u64, u64.signed):
-            if type(owner).__name__ != "Pointer":
-                return self.k.min(index.bitcast(u64), u32.highest).cast(u32)
-        return self.numbers.counted(index) if is_of_kernel(owner) else index
+            return index
+        is_wide = isinstance(index, Number) and index.type in (u64, i64)
+        if is_wide and not isinstance(owner, Pointer):
+            return self.k.min(index.bitcast(u64), u32.highest).cast(u32)
+        return self.numbers.counted(index)
 
     def _on_slice(self, node: ast.Slice) -> slice:
-        return slice(*(part and self.evaluate(part) for part in (node.lower, node.upper, node.step)))
+        return slice(
+            *(part and self.evaluate(part) for part in (node.lower, node.upper, node.step))
+        )
 
     # Calls and functions.
 
@@ -504,7 +514,9 @@ def _is_cheap(node: ast.expr) -> bool:
                 pass
             case ast.Call(ast.Name("len" | "abs" | "min" | "max"), args, []):
                 waiting += args
-            case ast.BinOp(left, ast.Mod() | ast.FloorDiv() | ast.RShift() | ast.LShift(), ast.Constant()):
+            case ast.BinOp(
+                left, ast.Mod() | ast.FloorDiv() | ast.RShift() | ast.LShift(), ast.Constant()
+            ):
                 waiting.append(left)
             case _ if isinstance(inner, _CHEAP):
                 waiting += ast.iter_child_nodes(inner)

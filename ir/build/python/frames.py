@@ -94,7 +94,9 @@ def local_names(node: Definition) -> frozenset[str]:
     return frozenset(names)
 
 
-def signature_of(arguments: ast.arguments, evaluate: Callable[[ast.expr], Any]) -> inspect.Signature:
+def signature_of(
+    arguments: ast.arguments, evaluate: Callable[[ast.expr], Any]
+) -> inspect.Signature:
     """The signature of a `def` or a `lambda`, with its defaults evaluated."""
     kind = inspect.Parameter
     positional = [kind(arg.arg, kind.POSITIONAL_ONLY) for arg in arguments.posonlyargs]

@@ -34,8 +34,14 @@ _COUNTS = ("num_workgroups", "subgroup_size", "num_subgroups")
 # Where `math` or numpy has another word than the builder's.
 _SPELLINGS = {
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
-    **{"fabs": "abs", "absolute": "abs", "power": "pow", "rint": "round_even", "where": "select"},
-    **{"minimum": "min", "maximum": "max", "clip": "clamp"},
+    "fabs": "abs",
+    "absolute": "abs",
+    "power": "pow",
+    "rint": "round_even",
+    "where": "select",
+    "minimum": "min",
+    "maximum": "max",
+    "clip": "clamp",
 }
 _BY_IDENTITY = (set, frozenset, hash, id, repr, ascii, type)  # they would not see a value's number
 
@@ -64,16 +70,18 @@ class Library:
             return own(*args, **kwargs)
         if not Reach([*args, *kwargs.values()]).is_of_kernel:
             return NotImplemented
-        if is_builtin or function in (functools.reduce, math.prod):
-            if own := getattr(self, f"_on_{name}", None):
-                return own(*args, **kwargs)
+        is_builtin = is_builtin or function in (functools.reduce, math.prod)
+        if is_builtin and (own := getattr(self, f"_on_{name}", None)):
+            return own(*args, **kwargs)
         if function in OPERATORS.values():
             return self.walk.operate(function, *args)
         if function is str.format or (isinstance(owner, str) and name == "format"):
             return text.formatted(*([] if owner is None else [owner]), *args, **kwargs)
         if isinstance(owner, str) and name == "join":
             return text.simplest(text.joined(self.walk.iterate(*args), owner))
-        is_lookup = isinstance(owner, dict | set) and name != "update" and Reach(args[:1]).is_of_kernel
+        is_lookup = (
+            isinstance(owner, dict | set) and name != "update" and Reach(args[:1]).is_of_kernel
+        )
         if is_lookup or function in _BY_IDENTITY:
             raise misuse(f"{name} needs a value that is known while building")
         module = getattr(function, "__module__", None) or type(function).__module__
@@ -93,10 +101,14 @@ class Library:
             if name == "clamp" and len(args) == 3:
                 return self._on_min(self._on_max(*args[:2]), args[2])
             if name == "select" and len(args) == 3:
-                return self.walk.choose(numbers.truth(args[0]), lambda: args[1], lambda: args[2], True)
+                return self.walk.choose(
+                    numbers.truth(args[0]), lambda: args[1], lambda: args[2], True
+                )
         result = method(*args, **kwargs)
         if name == "local_id":
-            return numbers.position(result, 0, self.k.workgroup_size[[*args, *kwargs.values(), 0][0]] - 1)
+            return numbers.position(
+                result, 0, self.k.workgroup_size[[*args, *kwargs.values(), 0][0]] - 1
+            )
         if name == "local_index":
             return numbers.position(result, 0, math.prod(self.k.workgroup_size) - 1)
         return numbers.position(result, int(name in _COUNTS)) if name in _IDS + _COUNTS else result
@@ -290,7 +302,9 @@ class Library:
         """Stops at the first item that decides, as later ones may be unsafe to compute."""
         walk, paths, rest = self.walk, self.walk.paths, self.walk.iterate(items)
         if not isinstance(items, Iterator):
-            return walk.all_of([(functools.partial(self.numbers.truth, x), True) for x in rest], is_and)
+            return walk.all_of(
+                [(functools.partial(self.numbers.truth, x), True) for x in rest], is_and
+            )
         result, label = Slot(Names(), "?"), paths.label("decided")
         paths.assign(result, not is_and)
         for item in rest:
@@ -327,7 +341,9 @@ class Library:
     def _on_format(self, thing: Any, spec: str = "") -> Any:
         return text.simplest(text.shown(thing, spec))
 
-    def _any_print(self, *things: Any, sep: str | None = " ", flush: bool = False, **other: Any) -> None:
+    def _any_print(
+        self, *things: Any, sep: str | None = " ", flush: bool = False, **other: Any
+    ) -> None:
         if other:
             raise misuse(f"a kernel prints whole lines, and takes no {next(iter(other))}=")
         line = text.joined(things, " " if sep is None else sep)

@@ -198,7 +198,7 @@ class Loops:
         return self.paths.place(again)
 
     def _build_real(self, node: Loop, counted: Counted | None) -> bool:
-        """Builds a loop of the kernel, again until each variable's register holds all its values."""
+        """Builds a loop of the kernel, again until its registers hold all that it carries."""
         outer, plan, frame = self._plan, _Plan(), self.walk.frame
         if outer:
             site = node, *self.walk.call_sites

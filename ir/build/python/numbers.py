@@ -214,8 +214,7 @@ class Numbers:
     def _of_floats(self, operate: Binary, a: Any, b: Any) -> Any:
         type = self.float.type
         a, b = (
-            _adapted(x, type) if isinstance(x, Number) else self.k.const(x, type)
-            for x in (a, b)
+            _adapted(x, type) if isinstance(x, Number) else self.k.const(x, type) for x in (a, b)
         )
         result = self._apply(operate, a, b)
         return result if operate in COMPARISONS else self.make(result, self.float)
@@ -224,12 +223,10 @@ class Numbers:
         both = self.hull(first, second)
         if operate in COMPARISONS:
             return operate(self.convert(a, both.type), self.convert(b, both.type))
-        if operate in _MODULAR and not both.literal:
-            for constant in (a, b):  # as in a hash, which means to wrap
-                if isinstance(constant, int) and i32.highest < constant <= u32.highest:
-                    if max(first.type.size, second.type.size) == 4:
-                        return operate(self.convert(a, u32), self.convert(b, u32))
         size = max(first.type.size, second.type.size)
+        is_hash = any(isinstance(x, int) and x > i32.highest for x in (a, b))
+        if is_hash and operate in _MODULAR and not both.literal and size == 4:
+            return operate(self.convert(a, u32), self.convert(b, u32))
         if operate in _SHIFTS and not isinstance(b, Value) and b >= 32:
             size = 8
         result = self.integer(*_result_range(operate, first, second), both.literal, size)

@@ -223,7 +223,9 @@ class Paths:
     def label(self, name: str) -> Label:
         origin, depth = self.routine.current(), len(self.routine.scopes)
         node = Node(name, caller_location())
-        return Label(node, origin, len(self.trail), depth, self.control, self._waiting, len(self.undos))
+        return Label(
+            node, origin, len(self.trail), depth, self.control, self._waiting, len(self.undos)
+        )
 
     def arrive(self, label: Label) -> None:
         """Notes that the current block leads to a label. The caller ends the block."""

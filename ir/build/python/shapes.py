@@ -121,9 +121,11 @@ def join(numbers: Numbers, a: Shape | Unusable, b: Shape | Unusable) -> Shape | 
         if a.type is b.type:
             return Shape(type=a.type)
     elif not isinstance(typed := b.type if a.bounds else a.type, type):
-        if bounds.literal if typed.is_float else bounds.type.is_integer:
-            is_endless = bounds.literal and bounds.high == math.inf and bounds.low >= 0
-            if typed.is_float or is_endless or bounds.fits(typed):
+        if typed.is_float and bounds.literal:
+            return Shape(type=typed)
+        if typed.is_integer and bounds.type.is_integer:
+            is_count = bounds.literal and bounds.high == math.inf and bounds.low >= 0
+            if is_count or bounds.fits(typed):
                 return Shape(type=typed)
             return Unusable(
                 f"is {spell(typed)} on one path, and on another an int that may not fit it; "

@@ -63,7 +63,10 @@ class Interpreter(Expressions):
         for node in statements:
             self.at(node)
             try:
-                if getattr(self, f"_do_{type(node).__name__.lower()}", self._do_other)(node) is False:
+                if (
+                    getattr(self, f"_do_{type(node).__name__.lower()}", self._do_other)(node)
+                    is False
+                ):
                     return False
             except (Error, RecursionError, TooLongError):
                 raise
@@ -74,7 +77,9 @@ class Interpreter(Expressions):
     def _do_other(self, node: ast.stmt) -> None:
         if not (instead := _INSTEAD.get(type(node))):
             self.refuse(node)
-        raise misuse(f"a kernel does not support `{ast.unparse(node).split()[0].rstrip(':')}`; {instead}")
+        raise misuse(
+            f"a kernel does not support `{ast.unparse(node).split()[0].rstrip(':')}`; {instead}"
+        )
 
     def _do_pass(self, node: ast.stmt) -> None:
         pass
@@ -143,9 +148,9 @@ class Interpreter(Expressions):
                 f"{name!r} lies outside the kernel, which cannot assign to it; "
                 "store results in a buffer"
             )
-        if isinstance(value, Value) and isinstance(source := value._source, Use):
-            if not source.cell.name and source.type is source.cell.type:
-                source.cell.name = name
+        source = value._source if isinstance(value, Value) else None
+        if isinstance(source, Use) and source.type is source.cell.type:
+            source.cell.name = source.cell.name or name
         self._set(slot, value)
 
     def _set(self, slot: Slot, value: Any) -> None:
@@ -275,10 +280,16 @@ class Interpreter(Expressions):
             message = text.shown(self.evaluate(node.msg) if node.msg else "")
             self.at(node)
             if holds is False and self.paths.control is self.paths.always and not message.values:
-                raise misuse(f"assertion failed: {text.simplest(message) or ast.unparse(node.test)}")
+                raise misuse(
+                    f"assertion failed: {text.simplest(message) or ast.unparse(node.test)}"
+                )
             self.k.assert_(holds, message.format, *message.values)
 
-        shown = (n.value for n in ast.walk(node.msg) if isinstance(n, ast.FormattedValue))  if node.msg else ()
+        shown = (
+            (n.value for n in ast.walk(node.msg) if isinstance(n, ast.FormattedValue))
+            if node.msg
+            else ()
+        )
         is_plain = not node.msg or isinstance(node.msg, ast.Constant | ast.Name | ast.JoinedStr)
         if is_plain and all(isinstance(part, ast.Name) for part in shown):
             fail()
