@@ -59,13 +59,14 @@ def launch_of(seed):
     return low_power(launch) if turn in (5, 6) else launch
 
 
-def long_launch_of(seed):
+def long_launch_of(seed, statements=None):
     """A program with counted loops and idioms, whose length has a long tail.
 
     Of each twenty seeds, one has each costly feature, one has images and two are low-power.
     """
     turn, choices = seed % 20, Choices.seeded(seed)
-    statements = min(round(random.Random(f"length {seed}").lognormvariate(2.75, 0.9)) + 2, 250)
+    drawn = random.Random(f"length {seed}").lognormvariate(2.45, 0.95)
+    statements = statements or min(round(drawn) + 2, 250)
     always = (
         Feature.IDIOMS
         | Feature.COUNTED_LOOPS
@@ -77,8 +78,11 @@ def long_launch_of(seed):
     return low_power(launch) if turn in (5, 6) else launch
 
 
-def check(launch, pipeline=None):
-    """Gives what the compiler had to do for it, and the names of the passes that changed it."""
+def check(launch, pipeline=None, *, by_stage=True):
+    """Gives what the compiler had to do for it, and the names of the passes that changed it.
+
+    Without `by_stage` it is a user's default compile, which is quicker and names no passes.
+    """
     program, done = launch.program, set()
     before = program
 
@@ -91,7 +95,7 @@ def check(launch, pipeline=None):
                 done.add(stage.name)
             before = stage.kernel
 
-    binary = gen9.compile(program, pipeline=pipeline, runner=note)
+    binary = gen9.compile(program, pipeline=pipeline, runner=note if by_stage else None)
     gen9.validate(binary)  # running it leaves the precautions out
     expected = buffers_of(program, run(program, launch.arguments, launch.groups))
     try:
@@ -138,8 +142,9 @@ def summarize(lengths, totals):
         f"instructions: mean {statistics.mean(lengths):.0f}, most {max(lengths)};"
         f" {sum(n > 1000 for n in lengths)} programs have over 1,000"
     )
-    print("programs changed by", ", ".join(f"{name} {totals[name]}" for name in passes))
-    others = sorted({*totals, "spilled flags", "spilled registers"} - {*passes})
+    if totals.keys() & passes:
+        print("programs changed by", ", ".join(f"{name} {totals[name]}" for name in passes))
+    others = sorted({*totals, "spilled registers"} - {*passes})
     print(", ".join(f"{name} {totals[name]}" for name in others))
 
 
@@ -148,6 +153,7 @@ def main():
     parser.add_argument("count", type=int)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--short", action="store_true", help="the test suite's short programs")
+    parser.add_argument("--stages", action="store_true", help="validates and counts each pass")
     parser.add_argument("--reduce", type=Path, metavar="FOLDER", help="saves failures, reduced")
     options, totals, lengths, failed = parser.parse_args(), collections.Counter(), [], []
     seeds = range(options.first, options.first + options.count)
@@ -156,7 +162,7 @@ def main():
             with collection_paused():
                 launch = (launch_of if options.short else long_launch_of)(seed)
                 try:
-                    totals.update(check(launch))
+                    totals.update(check(launch, by_stage=options.stages))
                 except Exception as error:
                     failed.append(seed)
                     print(f"seed {seed}: {describe(error)}", flush=True)

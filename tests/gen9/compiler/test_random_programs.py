@@ -58,4 +58,4 @@ def test_votes_on_one_flag_differ_with_the_enabled_lanes():
 
 @pytest.mark.slow
 def test_a_copy_does_not_land_half_over_local_ids_that_arrive_in_an_odd_register():
-    fuzz.check(fuzz.long_launch_of(2072))
+    fuzz.check(fuzz.long_launch_of(2072, statements=7))
