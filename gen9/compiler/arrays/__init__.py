@@ -16,6 +16,7 @@ from gen9.compiler.arrays.accesses import AccessRewriter
 from gen9.compiler.arrays.homes import Home, Variables
 from gen9.compiler.arrays.parts import Access, Part, find_parts
 from gen9.compiler.arrays.register_file import ROWS_END, Rows, row_count
+from gen9.compiler.resources import MOST_PUSHED_BYTES
 from gen9.machine.instruction import GRF_BYTES, GRF_COUNT
 from gen9.profiles import HARDWARE
 from gen9.validation.programs import MAX_PUSH_CONSTANT_BYTES
@@ -32,7 +33,9 @@ from ir.passes.ssa import build_ssa
 
 _MOST_SELECTED_CONSTANTS = 4  # among more, a load from a table is cheaper
 _MOST_SELECTED = 16  # among more, a message is cheaper than selects for every access
-_MOST_ROW_REGISTERS = 72
+_MOST_ROW_REGISTERS = 96
+_FIXED_PAYLOAD = 8  # registers, for the header, the local ids and the grid
+_PAYLOAD_BYTES = 16, 64  # at most, for each buffer, and for each image or sampler
 _ROWS_COST = 8  # in instructions, for the registers that rows keep from all other uses
 _MESSAGE_COST = 24  # in instructions, for an access to scratch memory
 _LOOP_WEIGHT = 8
@@ -163,6 +166,16 @@ def _row_registers(part: Part, width: int) -> int:
     return row_count(part) * width * DWORD_BYTES // GRF_BYTES
 
 
+def _free_rows(program: ir.Program) -> int:
+    """How many registers rows may take, and still lie above the thread's payload."""
+    described = sum(each.count or 1 for each in (*program.images, *program.samplers))
+    size = len(program.buffers) * _PAYLOAD_BYTES[0] + described * _PAYLOAD_BYTES[1]
+    size += min(
+        sum(max(u.size, u.length * DWORD_BYTES) for u in program.uniforms), MOST_PUSHED_BYTES
+    )
+    return min(ROWS_END - _FIXED_PAYLOAD - -(-size // GRF_BYTES), _MOST_ROW_REGISTERS)
+
+
 @attrs.define
 class _Costs:
     """The instructions that a part would take in each home, with those in loops weighed more."""
@@ -203,7 +216,8 @@ def _index(program: ir.Program) -> ir.Program:
     depths, width = loop_depths(program), program.width
     costs = {part: _estimate_costs(program, part, depths) for part in parts}
     everywhere, fullest = range(len(program.blocks)), int(_FULLEST * GRF_COUNT * GRF_BYTES)
-    room, free_rows = fullest - Pressure(program).peak(everywhere), _MOST_ROW_REGISTERS
+    before, free_rows = Pressure(program).peak(everywhere), _free_rows(program)
+    room = fullest - before
     variables, rows, doubtful = [], [], []
 
     def size(part: Part) -> int:
@@ -225,8 +239,7 @@ def _index(program: ir.Program) -> ir.Program:
     # Variables take room only while they are live, so more may fit than the sum shows.
     if doubtful:
         trial = share_subexpressions(_rewrite(program, strays, variables + doubtful, rows))
-        taken = (_MOST_ROW_REGISTERS - free_rows) * GRF_BYTES
-        before = Pressure(program).peak(everywhere)
+        taken = sum(_row_registers(part, width) for part in rows) * GRF_BYTES
         if Pressure(trial).peak(range(len(trial.blocks))) + taken <= max(fullest, before):
             return trial
     return _rewrite(program, strays, variables, rows)

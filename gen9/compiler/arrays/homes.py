@@ -14,16 +14,12 @@ from ir.passes.editor import Editor
 
 
 class Choice(NamedTuple):
-    """A cell that a run chooses: the one at byte `start + key * unit`, where `inside` holds.
-
-    There `key` is one of `keys`. With no flag, every lane is inside.
-    """
+    """A cell that a run chooses: that at byte `start + key * unit`, for one of `keys`."""
 
     key: Typed
     keys: list[int]
     start: int
     unit: int
-    inside: ir.VFlag | None
 
     def cell(self, key: int) -> int:
         return self.start + key * self.unit
@@ -57,11 +53,11 @@ class Home(abc.ABC):
 
     @abc.abstractmethod
     def read_chosen(self, choice: Choice) -> Typed:
-        """The value in a chosen cell, or any value in the lanes that are not inside."""
+        """The value in a chosen cell."""
 
     @abc.abstractmethod
     def write_chosen(self, choice: Choice, value: Typed) -> None:
-        """Puts a value in a chosen cell, in the lanes that are inside."""
+        """Puts a value in a chosen cell."""
 
 
 class Variables(Home):
@@ -97,8 +93,6 @@ class Variables(Home):
 
     def write_chosen(self, choice: Choice, value: Typed) -> None:
         e, key = self.e, choice.key
-        if choice.inside:
-            key = e.select(choice.inside, key, -1)
         for each in choice.keys:
             variable, is_chosen = self.read(choice.cell(each)), e.compare("eq", key, each)
             e.emit("select", variable, is_chosen, value, variable)

@@ -83,7 +83,7 @@ class Rows(Home):
 
     def _move(self, choice: Choice, value: Typed, is_read: bool) -> None:
         e, width, (least, *_) = self.e, self.e.width, choice.keys
-        key = e.select(choice.inside, choice.key, least) if choice.inside else choice.key
+        key = choice.key
         # The keys of an access may be further apart than the rows, or nearer.
         scale, divisor = choice.unit * width * DWORD_BYTES, self._step
         if scale % divisor:
@@ -96,12 +96,11 @@ class Rows(Home):
         lane = e.op("mul", e.value("subgroup_lane", ir.u32), DWORD_BYTES)
         addresses = e.value("add", ir.u32, row, lane).view(ir.u16, region=Region.stride(2))
         chosen = ir.Indirect(0, value.type, offset=first, region=SCALAR, per_row=True)
-        inside = choice.inside and not is_read and ir.Predicate(choice.inside)
         for start in range(0, width, _A0_WORDS):
             e.use_lanes(min(width, _A0_WORDS), start)
             e.copy(_A0, from_lane(addresses, start))
             half = from_lane(value, start)
-            e.copy(*((half, chosen) if is_read else (chosen, half)), predicate=inside or None)
+            e.copy(*((half, chosen) if is_read else (chosen, half)))
         e.use_lanes(width)
 
     def _row(self, cell: int) -> ir.Grf:
@@ -171,7 +170,7 @@ class _Lowering(Editor):
             self._replace(step, chosen, ir.Indirect(0, chosen.type, offset=offset or 0))
         elif chosen in step.sources:
             if (offset := self._reach(terms, chosen.offset, step.channel_offset)) is None:
-                self._aim_lanes(step, addresses, chosen.offset, chosen.offset, None)
+                self._aim_lanes(step, addresses, chosen.offset, chosen.offset)
             self._replace(step, chosen, attrs.evolve(chosen, offset=offset or 0))
         else:
             self._write_lanes(step, addresses, chosen)
@@ -184,18 +183,11 @@ class _Lowering(Editor):
         self._held = terms, constant, channel
         return None
 
-    def _aim_lanes(
-        self,
-        step: ir.Instruction,
-        addresses: Typed,
-        first: int,
-        idle: int,
-        predicate: ir.Predicate | None,
-    ) -> None:
+    def _aim_lanes(self, step: ir.Instruction, addresses: Typed, first: int, idle: int) -> None:
         self.use_lanes(step.exec_size, no_mask=True)
         self.copy(_A0, ir.Imm.of(idle, ir.u16))
         self.use_lanes_of(step)
-        self.emit("add", _A0, addresses, ir.Imm.of(first, ir.u16), predicate=predicate)
+        self.emit("add", _A0, addresses, ir.Imm.of(first, ir.u16))
 
     def _write_lanes(self, step: ir.Instruction, addresses: Typed, chosen: ir.Indirect) -> None:
         """Writes one lane at a time, since a destination has only one address."""
@@ -203,8 +195,8 @@ class _Lowering(Editor):
             zero = ir.Imm.of(0)
             self.prologue.append(ir.Instruction("mov", [_DUMP], [zero], 1, no_mask=True))
         self._held = None
-        self._replace(attrs.evolve(step, predicate=None), chosen, _STAGE.view(chosen.type))
-        self._aim_lanes(step, addresses, chosen.offset, _DUMP.number * GRF_BYTES, step.predicate)
+        self._replace(step, chosen, _STAGE.view(chosen.type))
+        self._aim_lanes(step, addresses, chosen.offset, _DUMP.number * GRF_BYTES)
         self.use_lanes(1, no_mask=True)
         for lane in range(step.exec_size):
             number, offset = divmod(lane * DWORD_BYTES, GRF_BYTES)

@@ -27,7 +27,7 @@ from ir.passes.constant_folding import read_table
 from ir.passes.editor import Editor
 from ir.passes.rewrite import with_code
 
-_MOST_PUSHED_BYTES = 512  # further uniforms are loaded, as payload registers cannot be spilled
+MOST_PUSHED_BYTES = 512  # further uniforms are loaded, as payload registers cannot be spilled
 _ALIGNED = {"load": "surface_read", "store": "surface_write"}
 
 
@@ -162,7 +162,7 @@ class _AccessBinder:
         if uniform.contents:
             return read_table(uniform, start, type)
         if (uniform.name, start, type) not in self._pushed:
-            if self._pushed_bytes >= _MOST_PUSHED_BYTES:
+            if self._pushed_bytes >= MOST_PUSHED_BYTES:
                 return None
             self._pushed.add((uniform.name, start, type))
             self._pushed_bytes += max(type.size, DWORD_BYTES)
