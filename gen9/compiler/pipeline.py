@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gen9.compiler.arrays import index_arrays, split_arrays
+from gen9.compiler.arrays.counters import copy_out_indices
 from gen9.compiler.arrays.register_file import lower_indirect_moves
 from gen9.compiler.atomics import expand_atomics
 from gen9.compiler.elements import serialize_elements
@@ -66,8 +67,8 @@ PIPELINE = Pipeline([
     share_subexpressions, remove_dead_code, hoist_invariants, narrow_products,
     lower_flag_logic, fuse_modifiers,
     # Back to variables.
-    lower_parameters, keep_scalars, coalesce_copies, lower_parallel_copies, predicate_updates,
-    lower_indirect_moves,
+    copy_out_indices, lower_parameters, keep_scalars, coalesce_copies, lower_parallel_copies,
+    predicate_updates, lower_indirect_moves,
     # One machine instruction for each.
     lower_messages, fold_regions, predicate_choices,
     legalize_types, legalize_regions, legalize_widths, remove_message_copies,

@@ -11,7 +11,7 @@ from ir.analysis.lanes import key_of
 from ir.analysis.liveness import Liveness
 from ir.analysis.values import PURE, PerProgram, Values, liveness_of
 from ir.blocks import Branch
-from ir.operands import SCALAR, Operand, Symbol, VFlag, VReg
+from ir.operands import SCALAR, Grf, Operand, Symbol, VFlag, VReg
 from ir.program import Program
 
 _SHARE_OF_REGISTERS = 0.7  # the rest are for payloads, temporaries and gaps
@@ -28,12 +28,24 @@ class Pressure(metaclass=PerProgram):
     """
 
     def __init__(self, program: Program) -> None:
-        device = program.device
-        self.budget = int(_SHARE_OF_REGISTERS * device.grf_count * device.grf_bytes)
+        self._device = program.device
         self._values, self._blocks = Values(program), program.blocks
         self._registers, self._width = program.registers, program.width
         self._private = {Symbol(array.name) for array in program.private_arrays}
         self._profiles: dict[int, list[int]] = {}
+
+    @functools.cached_property
+    def budget(self) -> int:
+        """The bytes that may be live at once. Registers that the code names are not among them."""
+        named = {
+            result.number: step.exec_size * result.type.size
+            for block in self._blocks
+            for step in block.instructions
+            for result in step.results
+            if type(result) is Grf
+        }
+        whole = self._device.grf_count * self._device.grf_bytes
+        return int(_SHARE_OF_REGISTERS * (whole - sum(named.values())))
 
     def is_uniform(self, operand: Operand) -> bool:
         """Whether an operand is likely to be the same in all lanes."""

@@ -6,6 +6,7 @@ a table. Any other stays in registers too, if that is cheap and they have room f
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 import attrs
@@ -15,7 +16,7 @@ from gen9.compiler import unused_name
 from gen9.compiler.arrays.accesses import AccessRewriter
 from gen9.compiler.arrays.homes import Home, Variables
 from gen9.compiler.arrays.parts import Access, Part, find_parts
-from gen9.compiler.arrays.register_file import ROWS_END, Rows, row_count
+from gen9.compiler.arrays.register_file import ROWS_END, Rows, emit_lane_offset, row_count
 from gen9.compiler.resources import MOST_PUSHED_BYTES
 from gen9.machine.instruction import GRF_BYTES, GRF_COUNT
 from gen9.profiles import HARDWARE
@@ -39,7 +40,9 @@ _PAYLOAD_BYTES = 16, 64  # at most, for each buffer, and for each image or sampl
 _ROWS_COST = 8  # in instructions, for the registers that rows keep from all other uses
 _MESSAGE_COST = 24  # in instructions, for an access to scratch memory
 _LOOP_WEIGHT = 8
-_FULLEST = 0.85  # the share of the registers that may be live before spills are taken as certain
+_ACCESS_VALUES = 2  # that an access needs for its address
+# The share of the registers that may be live with no spill: by a sum, and by a program's own peak.
+_FULLEST, _FULLEST_MEASURED = 0.87, 0.92
 
 
 def _rewrite(
@@ -52,9 +55,11 @@ def _rewrite(
     """The program with some parts in new homes, in SSA form again."""
     editor, first = Editor(program), ROWS_END
     homes: dict[Part, Home | None] = {part: Variables(editor, part) for part in variables}
+    lane = None
     for part in rows:
+        lane = lane or emit_lane_offset(editor)
         first -= _row_registers(part, program.width)
-        homes[part] = Rows(editor, part, first, _written_first(program, part))
+        homes[part] = Rows(editor, part, first, lane, _written_first(program, part))
     homes.update(dict.fromkeys(unread))
     moves = {a.place: (a, home) for part, home in homes.items() for a in part.accesses}
     moves |= {a.place: (a, None) for a in strays if not a.instruction.volatile}
@@ -177,70 +182,81 @@ def _free_rows(program: ir.Program) -> int:
 
 
 @attrs.define
-class _Costs:
-    """The instructions that a part would take in each home, with those in loops weighed more."""
+class _Bundle:
+    """The parts of an array that have the same subscripts, such as the components of its vectors.
 
-    variables: int = 0
-    rows: int = _ROWS_COST
-    scratch: int = 0
+    They share a home. Its costs are in instructions, with those in loops weighed more.
+    """
+
+    parts: list[Part] = attrs.Factory(list)
+    choices: int = 0
+    size: int = 0  # in bytes, as variables
+    registers: int = 0  # as rows
+    variables_cost: int = 0
+    rows_cost: int = _ROWS_COST
+    scratch_cost: int = 0
+
+    @property
+    def may_select(self) -> bool:
+        return self.choices <= _MOST_SELECTED or self.variables_cost <= self.scratch_cost
 
 
-def _estimate_costs(program: ir.Program, part: Part, depths: list[int]) -> _Costs:
-    costs, is_uniform = _Costs(), Pressure(program).is_uniform
-    halves = max(program.width // 16, 1)
-    for access in part.accesses:
-        weight, count = _LOOP_WEIGHT ** depths[access.place[0]], len(access.offsets)
-        if count == 1:
-            selects, moves = 0, halves
-        else:
-            selects = halves * (
-                count - 1 + (count - 1).bit_length() if access.is_load else 2 * count
-            )
-            if all(is_uniform(subscript.value) for subscript in access.subscripts):
+def _bundle(program: ir.Program, parts: list[Part]) -> list[_Bundle]:
+    """The bundles of some parts. Those that gain most from each register come first."""
+    bundles, width = defaultdict[object, _Bundle](_Bundle), program.width
+    depths, is_uniform = loop_depths(program), Pressure(program).is_uniform
+    halves = max(width // 16, 1)
+    for part in parts:
+        bundle = bundles[part.array.name, frozenset(a.subscripts for a in part.accesses) - {()}]
+        bundle.parts.append(part)
+        bundle.choices = max(bundle.choices, part.choices)
+        bundle.size += len(part.cells) * part.cell_bytes * width
+        bundle.registers += _row_registers(part, width)
+        for access in part.accesses:
+            weight, count = _LOOP_WEIGHT ** depths[access.place[0]], len(access.offsets)
+            selects = count - 1 + (count - 1).bit_length() if access.is_load else 2 * count
+            if count == 1:
+                selects, moves = 0, halves
+            elif all(is_uniform(subscript.value) for subscript in access.subscripts):
                 moves = 2 + halves
             else:
-                moves = 5 * halves + (0 if access.is_load else halves + program.width)
-        pieces = access.size // part.cell_bytes
-        costs.variables += weight * selects * pieces
-        costs.rows += weight * moves * pieces * max(part.cell_bytes // DWORD_BYTES, 1)
-        costs.scratch += weight * halves * _MESSAGE_COST
-    return costs
+                moves = 5 * halves + (0 if access.is_load else halves + width)
+            pieces = access.size // part.cell_bytes
+            bundle.variables_cost += weight * halves * selects * pieces
+            bundle.rows_cost += weight * moves * pieces * max(part.cell_bytes // DWORD_BYTES, 1)
+            bundle.scratch_cost += weight * halves * _MESSAGE_COST
+    return sorted(bundles.values(), key=lambda bundle: -bundle.scratch_cost / bundle.size)
+
+
+def _peak(program: ir.Program) -> int:
+    return Pressure(program).peak(range(len(program.blocks)))
 
 
 def _index(program: ir.Program) -> ir.Program:
-    if not program.private_arrays:
-        return program
-    parts, strays = find_parts(program)
+    parts, strays = find_parts(program) if program.private_arrays else ([], [])
     if not parts:
         return program
-    depths, width = loop_depths(program), program.width
-    costs = {part: _estimate_costs(program, part, depths) for part in parts}
-    everywhere, fullest = range(len(program.blocks)), int(_FULLEST * GRF_COUNT * GRF_BYTES)
-    before, free_rows = Pressure(program).peak(everywhere), _free_rows(program)
-    room = fullest - before
-    variables, rows, doubtful = [], [], []
-
-    def size(part: Part) -> int:
-        return len(part.cells) * part.cell_bytes * width
-
-    # Those that gain most from each register come first.
-    for part in sorted(parts, key=lambda part: -costs[part].scratch / size(part)):
-        cost, registers = costs[part], _row_registers(part, width)
-        may_select = part.choices <= _MOST_SELECTED or cost.variables <= cost.scratch
-        fits_rows = registers <= free_rows and registers * GRF_BYTES <= room
-        if fits_rows and not (may_select and cost.variables <= cost.rows):
-            rows.append(part)
-            room, free_rows = room - registers * GRF_BYTES, free_rows - registers
-        elif part.choices == 1 or (may_select and size(part) <= room):
-            variables.append(part)
-            room -= size(part)
-        elif may_select and size(part) <= fullest:
-            doubtful.append(part)
+    bundles, before = _bundle(program, parts), _peak(program)
+    fullest, free_rows = int(_FULLEST * GRF_COUNT * GRF_BYTES), _free_rows(program)
+    room = fullest - before - _ACCESS_VALUES * DWORD_BYTES * program.width
+    variables, rows, left = list[Part](), list[Part](), list[_Bundle]()
+    for each in bundles:
+        fits_rows = each.registers <= min(free_rows, room // GRF_BYTES)
+        if fits_rows and not (each.may_select and each.variables_cost <= each.rows_cost):
+            rows += each.parts
+            room, free_rows = room - each.registers * GRF_BYTES, free_rows - each.registers
+        elif each.choices == 1 or (each.may_select and each.size <= room):
+            variables += each.parts
+            room -= each.size
+        else:
+            left.append(each)
     # Variables take room only while they are live, so more may fit than the sum shows.
-    if doubtful:
-        trial = share_subexpressions(_rewrite(program, strays, variables + doubtful, rows))
-        taken = sum(_row_registers(part, width) for part in rows) * GRF_BYTES
-        if Pressure(trial).peak(range(len(trial.blocks))) + taken <= max(fullest, before):
+    if any(each.may_select and each.size <= fullest for each in left):
+        selected = [p for b in bundles if b.may_select and b.size <= fullest for p in b.parts]
+        kept = [part for part in rows if part not in selected]
+        trial = share_subexpressions(_rewrite(program, strays, selected, kept))
+        taken = sum(_row_registers(part, program.width) for part in kept) * GRF_BYTES
+        if _peak(trial) + taken <= max(int(_FULLEST_MEASURED * GRF_COUNT * GRF_BYTES), before):
             return trial
     return _rewrite(program, strays, variables, rows)
 

@@ -49,13 +49,23 @@ def row_count(part: Part) -> int:
     return (last - part.cells[0]) // row_bytes(part) + 1
 
 
+def emit_lane_offset(editor: Editor) -> Typed:
+    """Emits, at the program's start, the place of each lane's dword in a row."""
+    editor.use_lanes(editor.width)
+    editor.code = editor.prologue
+    return editor.op("mul", editor.value("subgroup_lane", ir.u32), DWORD_BYTES)
+
+
 class Rows(Home):
     """The registers from number `first` on, with a row for each cell."""
 
-    def __init__(self, editor: Editor, part: Part, first: int, written: set[int]) -> None:
-        """`written` are the cells that each lane writes before it reads any."""
+    def __init__(
+        self, editor: Editor, part: Part, first: int, lane: Typed, written: set[int]
+    ) -> None:
+        """`lane` is from `emit_lane_offset`, and `written` are the cells that need no zero."""
         super().__init__(editor, part, DWORD_BYTES)
         self._first, self._origin, self._step = first, part.cells[0], row_bytes(part)
+        self._lane = lane
         self._row_type = self.type if self.type.size == DWORD_BYTES else ir.u32
         editor.use_lanes(editor.width)
         editor.code = editor.prologue
@@ -93,8 +103,7 @@ class Rows(Home):
         first = self._row(choice.cell(choice.keys[0])).number * GRF_BYTES - least * scale // divisor
         if first < 0:
             row, first = e.op("add", row, first), 0
-        lane = e.op("mul", e.value("subgroup_lane", ir.u32), DWORD_BYTES)
-        addresses = e.value("add", ir.u32, row, lane).view(ir.u16, region=Region.stride(2))
+        addresses = e.value("add", ir.u32, row, self._lane).view(ir.u16, region=Region.stride(2))
         chosen = ir.Indirect(0, value.type, offset=first, region=SCALAR, per_row=True)
         for start in range(0, width, _A0_WORDS):
             e.use_lanes(min(width, _A0_WORDS), start)
@@ -118,7 +127,7 @@ class Rows(Home):
         return self.e.view(self.e.convert(value, self.type.unsigned), self.type)
 
 
-def _aims(step: ir.Instruction) -> bool:
+def is_aiming(step: ir.Instruction) -> bool:
     """Whether an instruction is the move to a0 of an access in its first form."""
     return not step.no_mask and step.results == (_A0,)
 
@@ -126,7 +135,7 @@ def _aims(step: ir.Instruction) -> bool:
 class _Lowering(Editor):
     def __init__(self, program: ir.Program) -> None:
         super().__init__(program)
-        self._addresses = {key_of(s.sources[0]) for s in program.instructions() if _aims(s)}
+        self._addresses = {key_of(s.sources[0]) for s in program.instructions() if is_aiming(s)}
         self._sums: dict[int, ir.Instruction] = {}  # the instruction that gives each of those
         self._aimed: Operand | None = None  # the addresses of the access that is under way
         # What a0 holds: the sum of some operands and a constant, for the lanes from a channel on.
@@ -137,7 +146,7 @@ class _Lowering(Editor):
         if self._held_in is not self.code:
             self._held, self._held_in = None, self.code
         is_replaced = True
-        if _aims(step):
+        if is_aiming(step):
             self._aimed = step.sources[0]
         elif self._aimed and any(type(o) is ir.Indirect for o in step.results + step.sources):
             self._move(step, typed([self._aimed])[0])
@@ -149,7 +158,7 @@ class _Lowering(Editor):
         if self._held and any(
             isinstance(result, ir.Arf) or storage_key(result) in map(key_of, self._held[0])
             for result in step.results
-            if not (_aims(step) or isinstance(result, ir.Indirect | ir.Grf | ir.Null))
+            if not (is_aiming(step) or isinstance(result, ir.Indirect | ir.Grf | ir.Null))
         ):
             self._held = None
         return is_replaced
@@ -212,7 +221,7 @@ class _Lowering(Editor):
 
 
 def _lower(program: ir.Program) -> ir.Program:
-    if not any(map(_aims, program.instructions())):
+    if not any(map(is_aiming, program.instructions())):
         return program
     lowering = _Lowering(program)
     return remove_dead_code(lowering.rewrite(lowering.expand))
