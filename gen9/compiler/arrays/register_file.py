@@ -109,7 +109,7 @@ class Rows(Home):
             e.use_lanes(min(width, _A0_WORDS), start)
             e.copy(_A0, from_lane(addresses, start))
             half = from_lane(value, start)
-            e.copy(*((half, chosen) if is_read else (chosen, half)))
+            e.copy(half if is_read else chosen, chosen if is_read else half)
         e.use_lanes(width)
 
     def _row(self, cell: int) -> ir.Grf:
@@ -153,7 +153,7 @@ class _Lowering(Editor):
             self._aimed = None
         else:
             is_replaced = False
-            if step.opcode is ADD and key_of(step.results[0]) in self._addresses:
+            if step.results and key_of(step.results[0]) in self._addresses:
                 self._sums[key_of(step.results[0])] = step
         if self._held and any(
             isinstance(result, ir.Arf) or storage_key(result) in map(key_of, self._held[0])
@@ -165,8 +165,8 @@ class _Lowering(Editor):
 
     def _move(self, step: ir.Instruction, addresses: Typed) -> None:
         chosen = next(o for o in step.results + step.sources if isinstance(o, ir.Indirect))
-        added = self._sums.get(key_of(addresses))
-        terms = added.sources if added else (addresses,)
+        added = self._sums[key_of(addresses)]
+        terms = added.sources if added.opcode is ADD else (addresses,)
         row = typed(terms)[0]
         if isinstance(row, ir.Imm):
             start = row.bits + chosen.offset + step.channel_offset * DWORD_BYTES

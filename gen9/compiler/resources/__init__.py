@@ -37,7 +37,7 @@ class _AccessBinder:
     def __init__(self, program: ir.Program) -> None:
         self.e = Editor(program)
         self.payload = Payload(self.e)
-        indices = Indices(program)
+        self._indices = indices = Indices(program)
         self.layout, self.offsets = SurfaceMap(program, indices), Offsets(self.e, indices)
         self._pushed: set[tuple[str, int, ir.Type]] = set()
         self._pushed_bytes = 0
@@ -95,7 +95,9 @@ class _AccessBinder:
         e, place = self.e, self.layout.place(memory)
         start, (_, greatest, zeros), tests, tail = self.offsets.of(offset, place, type.size)
         if place.surface.index == SCRATCH_SURFACE:
-            start, tail = self._added(start, tail), 0
+            base = self._indices.chain(offset)[0]
+            within = base.bits % place.record if isinstance(base, ir.Imm) else 0
+            start, tail = self._added(start, tail - within), within
         if self._needs_guard(place, greatest, type.size, opcode):
             tests += (self._fits(memory, place, self._added(start, tail), type.size),)
         address = self._address(instruction, place, start)

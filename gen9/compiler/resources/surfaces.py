@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import math
+from typing import Any, NamedTuple, cast
 
 import attrs
 
@@ -22,13 +23,15 @@ from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE
 from ir.program import array_offsets, unused_binding
 
 _SCRATCH = "scratch"
+_WIDEST_RECORD = 4 * DWORD_BYTES  # that one message moves for a lane
 SHARED_ADDRESSES = 1 << 16  # the chip ignores higher bits
 
 
 class Placement(NamedTuple):
     """The place of a buffer, a uniform or an array in its surface.
 
-    Byte b of channel c's copy is at `start + b * scale + c * lane_step`.
+    Byte b of channel c's copy is at `start + b * scale + c * lane_step`. If the copies are
+    interleaved by `record`s, b is the start of the record, and the bytes in it are not scaled.
     """
 
     surface: ir.Surface
@@ -37,6 +40,7 @@ class Placement(NamedTuple):
     ends_surface: bool = True  # whether the surface's own bound is this one's too
     lane_step: int = 0
     scale: int = 1
+    record: int = 1  # in bytes
 
 
 def is_access(instruction: ir.Instruction) -> bool:
@@ -49,7 +53,7 @@ class SurfaceMap:
     """The surfaces of a program, with shared and scratch memory laid out."""
 
     def __init__(self, program: ir.Program, indices: Indices) -> None:
-        self._program = program
+        self._program, self._indices = program, indices
         self._buffers = {buffer.name: n for n, buffer in enumerate(program.buffers)}
         self.uniforms = {uniform.name: uniform for uniform in program.uniforms}
         self._places: dict[str, Placement] = {}
@@ -159,20 +163,43 @@ class SurfaceMap:
             end += array.size
         return tuple(arrays)
 
+    def _find_record(self, array: PrivateArray) -> int:
+        """The bytes of an array's vectors, if it is mostly reached by whole ones; else 1.
+
+        A lane's vector stays in one piece, so that one message can move it.
+        """
+        memory, record, chosen = ir.Symbol(array.name), _WIDEST_RECORD, []
+        for access in filter(is_access, self._program.instructions()):
+            if access.sources[0] == memory:
+                base, steps = self._indices.chain(access.sources[1])
+                constants = [base, *(step.sources[3] for step in steps)]
+                if not all(isinstance(constant, ir.Imm) for constant in constants):
+                    return 1
+                start, *strides = (cast("ir.Imm", constant).bits for constant in constants)
+                record = math.gcd(record, *strides)
+                if steps:
+                    chosen.append((start, tuple(step.sources[1] for step in steps)))
+        vectors = {(start // record, indices) for start, indices in chosen}
+        return record if chosen and 2 * len(vectors) <= len(set(chosen)) else 1
+
     def _lay_out_scratch(self) -> int:
         end, surface = 0, ir.Surface(SCRATCH_SURFACE)
         for array in self._program.private_arrays:
             if sizes := self._sizes.get(array.name):
                 end += -end % QWORD_BYTES
-                padded = array.size + -array.size % max(sizes)
+                is_dwords = sizes == {DWORD_BYTES} and not array.per_thread
+                record = self._find_record(array) if is_dwords else 1
+                unit = max(record, *sizes)
+                end += -end % unit
+                padded = array.size + -array.size % unit
                 if array.per_thread:
                     lane_step, scale = 0, 1
                 elif len(sizes) == 1:  # interleaved, so that one index is one run of memory
-                    lane_step, scale = max(sizes), self._channels
+                    lane_step, scale = unit, self._channels
                 else:
                     lane_step, scale = padded, 1
                 self._places[array.name] = Placement(
-                    surface, array.size, end, False, lane_step, scale
+                    surface, array.size, end, False, lane_step, scale, record
                 )
                 size = padded * (self._channels if lane_step else 1)
                 self._in_scratch.append(Extent(array.name, array.type, end, size))

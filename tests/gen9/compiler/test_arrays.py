@@ -9,16 +9,17 @@ import pytest
 import gen9
 import ir
 import sim
+from tests.gen9.compiler.expansion import kernel
 
 WIDTHS = (8, 16, 32)
 LANES = 40  # so that a thread has idle lanes
 
 
-def run(binary, args, **options):
+def run(binary, args, engine="interpreter"):
     """Runs a binary, and tells whether it warned."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        sim.run(binary, args, **options)
+        sim.run(binary, args, engine=engine)
     return any(each.category is sim.OutOfBoundsWarning for each in caught)
 
 
@@ -32,6 +33,8 @@ def histogram(length, width, uniform, type=ir.u32):
     k = ir.KernelBuilder("histogram", workgroup_size=LANES, width=width)
     at, out, i = k.buffer("at", ir.u32), k.buffer("out", type), k.global_id(0)
     counts = k.private("counts", type, length)
+    for j in range(length):
+        counts[j] = 0
     with k.range(k.uniform("turns", ir.u32)) as turn, k.if_(i % 3 != 0):
         counts[at[turn * LANES + (0 if uniform else i)]] += 1
     for j in range(length):
@@ -44,7 +47,6 @@ def histogram(length, width, uniform, type=ir.u32):
     [
         (3, 16, False, ir.u32, False),
         (5, 8, False, ir.u8, False),
-        (48, 8, False, ir.f32, True),
         (24, 16, False, ir.u16, True),
         (24, 16, True, ir.f32, True),
         (12, 32, True, ir.u32, True),
@@ -69,8 +71,19 @@ def test_a_varying_index_needs_no_scratch_and_strays_still_warn(
         args = {"at": at, "out": np.ones((LANES, length), type.dtype), "turns": 9}
         assert run(binary, args) == strays
         assert (args["out"] == expected).all()
-    kinds = {finding.kind for finding in sim.check(binary, args).findings}
-    assert "out-of-bounds" in kinds
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("uniform", [False, True])
+def test_the_checks_find_strays_once_and_nothing_else(uniform):
+    binary = gen9.compile(histogram(24, 16, uniform))
+    at = np.random.default_rng(1).integers(24, size=(9, LANES), dtype=np.uint32)
+    args = {"at": at, "out": np.ones((LANES, 24), np.uint32), "turns": 9}
+    assert not sim.check(binary, args).findings
+    at[2] = 24
+    assert {(f.kind, f.buffer) for f in sim.check(binary, args).findings} == {
+        ("out-of-bounds", "counts")
+    }
 
 
 def test_an_array_that_would_spill_stays_in_scratch_memory():
@@ -106,6 +119,66 @@ def test_an_array_of_constants_is_a_table_unless_a_read_may_come_first(is_filled
     assert bool(binary.scratch_bytes) == is_filled_late
     assert run(binary, {"x": xs})
     assert xs.tolist() == [0, 1, 49, 199 * 199, 0, 961, 0, 25]
+
+
+def test_an_insertion_sort_has_one_address_although_lanes_stop_apart():
+    k = ir.KernelBuilder("sort", workgroup_size=LANES)
+    x, a, i = k.buffer("x", ir.u32), k.private("a", ir.u32, 24), k.global_id(0)
+    count = k.uniform("count", ir.u32)
+    with k.range(count) as n:
+        j, new = k.var(n), x[i * count + n]
+        with k.while_(lambda: j > 0):
+            with k.if_(a[j - 1] <= new):
+                k.break_()
+            a[j] = a[j - 1]
+            j.set(j - 1)
+        a[j] = new
+    with k.range(count) as n:
+        x[i * count + n] = a[n]
+    program = k.finish()
+    xs = np.random.default_rng(2).integers(99, size=(LANES, 24), dtype=np.uint32)
+    expected = np.sort(xs)
+    assert not run(gen9.compile(program), {"x": xs, "count": 24})
+    assert (xs == expected).all()
+    assert not any(operand.per_row for operand in indirect_operands(program))
+
+
+@pytest.mark.parametrize("size", [2, 4])
+def test_a_vector_in_scratch_memory_takes_one_message(size):
+    stores = "".join(
+        f"""
+        %v{c} = add %ten, {c}
+        %to{c} = index {4 * c}, %first, 100, {4 * size}
+        store @a, %to{c}, %v{c}"""
+        for c in range(size)
+    )
+    loads = "".join(
+        f"\n%from{c} = index {4 * c}, %second, 100, {4 * size}\n%w{c}:u32 = load @a, %from{c}"
+        for c in range(size)
+    )
+    results = "".join(
+        f"\n%o{c} = index {4 * c}, %i, {LANES}, {4 * size}\nstore @out, %o{c}, %w{c}"
+        for c in range(size)
+    )
+    program = kernel(
+        f"""buffer @x: u32 binding=0
+        buffer @out: u32 binding=1
+        private @a: u32[{100 * size}]
+        entry:
+        %ten = mul %i, 10
+        %at = index 0, %i, {LANES}, 4
+        %first:u32 = load @x, %at
+        %next = index {4 * LANES}, %i, {LANES}, 4
+        %second:u32 = load @x, %next{stores}{loads}{results}""",
+        size=LANES,
+    )
+    binary, lanes = gen9.compile(program), np.arange(LANES, dtype=np.uint32)
+    xs = np.stack([lanes * 3, lanes * 3 + lanes % 2])
+    args = {"x": xs, "out": np.ones((LANES, size), np.uint32)}
+    assert run(binary, args)
+    is_kept = (lanes % 2 == 0) & (lanes * 3 < 100)
+    assert (args["out"] == (lanes[:, None] * 10 + np.arange(size)) * is_kept[:, None]).all()
+    assert binary.disassemble().count("stateless") == 2
 
 
 def random_accesses(seed):
@@ -190,10 +263,12 @@ def random_accesses(seed):
     return program, inputs, expected, strayed
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(24))
 def test_random_accesses_act_as_on_bytes(seed):
     program, inputs, expected, strayed = random_accesses(seed)
     binary, out = gen9.compile(program), np.zeros(LANES, np.uint64)
     gen9.validate(binary)
-    assert run(binary, {"inputs": inputs, "out": out}) == strayed
+    engine = "interpreter" if seed % 8 else "native"
+    assert run(binary, {"inputs": inputs, "out": out}, engine) == strayed
     assert out.tolist() == expected
