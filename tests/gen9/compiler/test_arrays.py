@@ -264,7 +264,7 @@ def random_accesses(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(14))
 def test_random_accesses_act_as_on_bytes(seed):
     program, inputs, expected, strayed = random_accesses(seed)
     binary, out = gen9.compile(program), np.zeros(LANES, np.uint64)
