@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -18,6 +20,7 @@ from ir.passes.editor import Walk
 from ir.program import Program, Property
 
 _MOST_FLAGS_BETWEEN = 2  # past that, to compare again is cheaper than to hold a flag
+_MOST_HELD_SUMS = 4  # of one value and a constant; to add again is cheaper than to hold more
 _ALL = opcodes.OPCODES.values()
 _LOADS = (opcodes.LOAD, opcodes.SURFACE_READ, opcodes.IMAGE_READ, *opcodes.SAMPLING)
 _SUBGROUP = frozenset(op for op in _ALL if op.has(Trait.CROSS_LANE))
@@ -40,6 +43,7 @@ class _Numbering(Walk):
         super().__init__(program)
         self._known: dict[Hashable, _Earlier] = {}
         self._memory = Memory(program)
+        self._held: dict[int, set[int]] = {}  # by value, its sums that outlive a loop
         self._flags = self._epoch = 0
         self._equal_flags: dict[int, int] = {}  # for a comparison that is made again, the first
 
@@ -52,8 +56,10 @@ class _Numbering(Walk):
         has_flag = bool(results) and type(results[-1]) is VFlag
         if results and (key := self._key(instruction, results)) is not None:
             earlier = self._known.get(key)
-            if earlier and self._serves(
-                earlier, has_flag or instruction.opcode in _SUBGROUP, has_flag
+            if (
+                earlier
+                and self._serves(earlier, has_flag or instruction.opcode in _SUBGROUP, has_flag)
+                and self._may_hold(earlier, instruction)
             ):
                 for result, same in zip(results, earlier.results, strict=True):
                     self.replace(result, same)
@@ -72,6 +78,26 @@ class _Numbering(Walk):
         if is_local:
             return earlier.block == self.block
         return self.graph.dominates(earlier.block, self.block)
+
+    def _may_hold(self, earlier: _Earlier, step: Instruction) -> bool:
+        """Whether a value is worth a register up to here.
+
+        Unrolled code has many addresses of one base, which would crowd a loop that they outlive.
+        """
+        if step.opcode is not opcodes.ADD or type(step.sources[1]) is not Imm:
+            return True
+        if self._loops_before[self.block] <= self._loops_before[earlier.block]:
+            return True
+        held = self._held.setdefault(key_of(step.sources[0]), set())
+        if len(held) < _MOST_HELD_SUMS:
+            held.add(key_of(earlier.results[0]))
+        return key_of(earlier.results[0]) in held
+
+    @functools.cached_property
+    def _loops_before(self) -> list[int]:
+        """For each block, how many edges lead back from the blocks before it in the layout."""
+        repeats = (min(to, default=n + 1) <= n for n, to in enumerate(self.graph.successors))
+        return list(itertools.accumulate(repeats, initial=0))
 
     def _key(self, step: Instruction, results: list[Operand]) -> Hashable | None:
         """A key that instructions with equal results have in common; None if not shareable."""
