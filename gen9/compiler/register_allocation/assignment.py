@@ -28,6 +28,7 @@ from ir.opcodes import FMA, MOV
 _FILE_DWORDS = GRF_COUNT * GRF_BYTES // DWORD_BYTES
 _BUCKET = 32  # slots
 _BRIEF = 64  # slots
+_ROOMY = 6  # registers to spare
 _RETRIES = 3
 
 _Group: TypeAlias = list[Piece]  # parts of one register, which keep their distances
@@ -48,7 +49,7 @@ def assign_places(
 ) -> tuple[list[Move], list[Piece]]:
     """Sets the place of each piece. Gives the moves that this takes, and the pieces left over."""
     groups, wishes = _groups(live, pieces), _Wishes(live, pieces)
-    if peak < len(usable) * GRF_BYTES:
+    if peak <= (len(usable) - _ROOMY) * GRF_BYTES:
         assignment = _Assignment(live, pieces, usable, wishes, is_roomy=True)
         if all(map(assignment.place, groups)):
             return [], []

@@ -1,8 +1,8 @@
 """Chooses the values that leave the register file where the demand is too high, and for how long.
 
 One sweep through the layout evicts, at each slot that is over its limit, the value whose next
-reference is furthest off for what it costs to bring back. It stays out until that reference, or
-until just before the loop that the reference is in. A value that one instruction can make again
+reference is furthest off for what it costs to bring back. It stays out until a little before that
+reference, or just before the loop that the reference is in. A value that one instruction can make again
 goes before any that needs scratch memory.
 """
 
@@ -20,6 +20,9 @@ from gen9.compiler.payload import HEADER
 from gen9.machine.instruction import GRF_BYTES
 from ir.opcodes import MOV
 from ir.operands import SCALAR
+
+# The steps by which a fill precedes its reference and a spill follows its write, where there is room.
+LEAD = 32
 
 _CHEAP = frozenset({"mov", "convert", "add", "sub", "mul", "and", "or", "xor", "shl", "shr"})
 
@@ -137,7 +140,9 @@ class _Sweep:
             back = references[at]
             if key not in found.recipes:
                 entries = (loop.start - 1 for loop in live.loops_at(back))
-                back = next((entry for entry in entries if entry > step), back)
+                early = max(back - LEAD, live.starts[live.block_of(back)] + 1)
+                early = early if step < early < back else back
+                back = next((entry for entry in entries if entry > step), early)
         found.absences[key].append([slot, 2 * back - 1])
         self._returns[2 * back].append(key)
         self._absent.add(key)

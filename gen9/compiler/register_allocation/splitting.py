@@ -18,7 +18,7 @@ import attrs
 
 import ir
 from gen9.compiler.live_ranges import LiveRanges, Ranges
-from gen9.compiler.register_allocation.eviction import Evictions
+from gen9.compiler.register_allocation.eviction import LEAD, Evictions
 from gen9.machine.instruction import GRF_BYTES
 
 
@@ -80,6 +80,8 @@ class _Stay:
     after: list[_Stay] = attrs.Factory(list)
     follows_absence: bool = False
     precedes_absence: bool = False
+    is_return: bool = False  # it starts where an absence ends, within its block
+    spilled_at: int = 0  # the step before which it is spilled, if not just after a write
     enters_loop: bool = False  # one that refers to the part starts after its last step
     leaves_loop: bool = False  # one that writes the part ends before its first step
 
@@ -127,8 +129,9 @@ class _Splitter:
                 first, last = references[0], references[-1]
                 is_late = self._live.is_written(key, last) or (last, key) in self._live.late
                 end = 2 * last + is_late
-                if stay not in wanted:
+                if stay not in wanted and not stay.is_return:
                     start = 2 * first + (not self._starts_by_reading(stay))
+                end = max(end, 2 * stay.spilled_at)
             elif stay not in wanted:
                 start = stay.end - 1
             if stay in absent and not start % 2:
@@ -144,7 +147,7 @@ class _Splitter:
                 first, last = max(start, top), min(end, bottom)
                 low, high = (bisect.bisect(references, n) for n in (first // 2 - 1, last // 2))
                 stay = _Stay(block, first, last, references[low:high])
-                stay.follows_absence = follows and first > top
+                stay.follows_absence = stay.is_return = follows and first > top
                 stay.precedes_absence = precedes and last < bottom
                 yield stay
 
@@ -197,7 +200,13 @@ class _Splitter:
             lambda stay: stay.before if hands_back(stay) else (),
         ):
             if stay in last_writes:
-                self._split.spills_after[last_writes[stay]].append(key)
+                written = last_writes[stay]
+                # A spill at once would wait for the write, and the register is there anyway.
+                if (step := min(written + LEAD, (stay.end - 1) // 2)) > written + 1:
+                    self._split.spills_before[step].append(key)
+                    stay.spilled_at = step
+                else:
+                    self._split.spills_after[written].append(key)
             elif not hands_back(stay):
                 self._split.spills_before[stay.start // 2].append(key)
                 spilling.add(stay)
