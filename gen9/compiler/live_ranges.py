@@ -37,7 +37,7 @@ class Loop(NamedTuple):
 
 def weight_at(depth: int) -> int:
     """How often code is taken to run, so many loops deep."""
-    return 1 << min(depth, _DEEPEST_WEIGHED) * (_LOOP_WEIGHT.bit_length() - 1)
+    return int(_LOOP_WEIGHT ** min(depth, _DEEPEST_WEIGHED))
 
 
 def demand_of(ranges: dict[int, Ranges], size_of: Callable[[int], int], steps: int) -> list[int]:

@@ -17,6 +17,8 @@ channel does not happen, one by another channel may, and a NoMask write does.
 
 from __future__ import annotations
 
+import attrs
+
 import ir
 from gen9.compiler.checker.divergence import Divergence
 from gen9.compiler.checker.flags import FlagTranslation
@@ -24,6 +26,8 @@ from gen9.compiler.checker.registers import RegisterTranslation
 from gen9.compiler.checker.solver import Fault, Trace, broken_demands
 from gen9.compiler.checker.steps import PAYLOAD, Line, Write, rows_of
 from gen9.compiler.checker.translation import FaultCode, Translation
+from ir.operands import Flag, Operand
+from ir.passes.rewrite import terminator_with_reads, with_blocks, with_code, with_operands
 from ir.text.printer import format_instruction
 
 _MOST_VALUES_EXPLAINED = 8
@@ -49,10 +53,43 @@ def check_pass(before: ir.Program, after: ir.Program) -> None:
     """Checks the allocation that a pass made, if it gave the property for flags or registers."""
     given = after.properties & ~before.properties
     flags = ir.Property.FLAGS in given and before.flag_count
-    if ir.Property.REGISTERS in given and before.registers:
-        check_allocation(before, after)
+    if ir.Property.REGISTERS not in given or not before.registers:
+        if flags:
+            check_flag_allocation(before, after)
     elif flags:
-        check_flag_allocation(before, after)
+        _check_both(before, after)
+    else:
+        check_allocation(before, after)
+
+
+def _check_both(before: ir.Program, after: ir.Program) -> None:
+    """Checks the registers as if all flags were one, and then the flags on virtual registers."""
+    translation = RegisterTranslation(_with_one_flag(before), _with_one_flag(after))
+    _check(translation)
+    codes = [list(block.instructions) for block in before.blocks]
+    for (block, position), (_, origin) in translation.origins.items():
+        old, new = codes[block][origin], after.blocks[block].instructions[position]
+        pairs = zip(old.results + old.sources, new.results + new.sources, strict=True)
+        operands = [theirs if isinstance(own, Flag) else own for own, theirs in pairs]
+        count = len(old.results)
+        codes[block][origin] = attrs.evolve(new, results=operands[:count], sources=operands[count:])
+    blocks = [with_code(block, code) for block, code in zip(after.blocks, codes, strict=True)]
+    check_flag_allocation(before, attrs.evolve(before, blocks=blocks, flag_count=0))
+
+
+def _with_one_flag(program: ir.Program) -> ir.Program:
+    def merge(operand: Operand) -> Operand:
+        return ir.PhysicalFlag(0) if isinstance(operand, Flag) else operand
+
+    blocks = [
+        with_code(
+            block,
+            [with_operands(instruction, merge) for instruction in block.instructions],
+            block.terminator and terminator_with_reads(block.terminator, merge),
+        )
+        for block in program.blocks
+    ]
+    return with_blocks(program, blocks)
 
 
 def _check(translation: Translation) -> None:

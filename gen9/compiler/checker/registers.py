@@ -72,7 +72,7 @@ class RegisterTranslation(Translation):
         self.place_rows, self._count = before.device.grf_bytes, before.device.grf_count
         self._scratch = _SpillReader(before, after, self._fault)
         self._unclaimed: list[tuple[int, ir.Instruction | None, Line]] = []  # by position in steps
-        self._repeated: dict[Line, int] = {}  # by line before allocation: its first place
+        self._repeated: dict[Line, range] = {}  # the places of each, by its line before allocation
         self._ingredients: dict[int, list[tuple[int, int, Line]]] = defaultdict(list)  # by value
 
     def code(self) -> Steps:
@@ -237,7 +237,8 @@ class RegisterTranslation(Translation):
             if base + (read.place - place) * size != read.base:
                 continue
             if origin not in self._repeated:
-                self._repeated[origin] = _PAST_ALL_PLACES * (len(self._repeated) + 2)
+                own = _PAST_ALL_PLACES * (len(self._repeated) + 2)
+                self._repeated[origin] = range(own, own + max(rows) - min(rows) + 1)
                 for _, value, start, touched in sources:
                     for step, _, source_rows in touched:
                         self._ingredients[value].append((start + step * size, source_rows, origin))
@@ -246,7 +247,7 @@ class RegisterTranslation(Translation):
                 for first, value, start, touched in sources
                 for step, cells, _ in touched
             ]
-            return [*reads, *self._moves(new, self._repeated[origin] * size)]
+            return [*reads, *self._moves(new, self._repeated[origin].start * size)]
         return []
 
     @functools.cached_property
@@ -261,26 +262,25 @@ class RegisterTranslation(Translation):
 
     def _with_repeats(self, steps: list[Step]) -> Iterator[Step]:
         """A block's steps, with what they do to the places of instructions that are run again."""
-        size = self.place_rows
-        whole = unmasked_parts(0, size, size)[0]
         for line, group in itertools.groupby(steps, lambda s: type(s) is Write and s.line):
             if not line:
                 yield from group
                 continue
             writes = cast("list[Write]", list(group))
-            if line in self.origins and (first := self._repeated.get(self.origins[line])):
-                yield from self._first_run(writes[0], first)
+            if line in self.origins and (places := self._repeated.get(self.origins[line])):
+                yield from self._first_run(writes[0], places.start)
             else:
                 yield from writes
             for write in writes:
-                for base, rows, origin in self._ingredients.get(write.value, ()):
-                    if abs(base - write.base) < size and rows & shifted(
-                        write.rows, write.base - base
-                    ):
-                        for place in range(self._repeated[origin], self._repeated[origin] + 2):
-                            yield Write(
-                                place, OUTDATED, 0, whole.cells, whole.rows, line, False, True
-                            )
+                yield from self._outdated_by(write)
+
+    def _outdated_by(self, write: Write) -> Iterator[Write]:
+        size = self.place_rows
+        _, cells, every_row = unmasked_parts(0, size, size)[0]
+        for base, rows, origin in self._ingredients.get(write.value, ()):
+            if abs(base - write.base) < size and rows & shifted(write.rows, write.base - base):
+                for place in self._repeated[origin]:
+                    yield Write(place, OUTDATED, 0, cells, every_row, write.line, False, True)
 
     def _first_run(self, write: Write, first: int) -> Iterator[Step]:
         """The steps of an instruction that is run again, at its own line."""

@@ -2,8 +2,8 @@
 
 One sweep through the layout evicts, at each slot that is over its limit, the value whose next
 reference is furthest off for what it costs to bring back. It stays out until a little before that
-reference, or just before the loop that the reference is in. A value that one instruction can make again
-goes before any that needs scratch memory.
+reference, or just before the loop that the reference is in. A value that one instruction can make
+again goes before any that needs scratch memory.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from gen9.machine.instruction import GRF_BYTES
 from ir.opcodes import MOV
 from ir.operands import SCALAR
 
-# The steps by which a fill precedes its reference and a spill follows its write, where there is room.
+# The steps by which a fill precedes its reference and a spill follows its write, given room.
 LEAD = 32
 
 _CHEAP = frozenset({"mov", "convert", "add", "sub", "mul", "and", "or", "xor", "shl", "shr"})

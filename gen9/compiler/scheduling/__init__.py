@@ -23,7 +23,7 @@ _SLACK = 8  # registers, for the gaps that runs of them leave, and for results b
 
 
 def _regions(instructions: Sequence[ir.Instruction]) -> Iterator[tuple[int, int]]:
-    fixed = [n for n, instruction in enumerate(instructions) if not is_movable(instruction)]
+    fixed = [n for n, instruction in enumerate(instructions) if not is_movable(instruction.opcode)]
     for before, after in itertools.pairwise([-1, *fixed, len(instructions)]):
         if after - before > 2:
             yield before + 1, after

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import ir
 from gen9.machine.instruction import FLAG_HALF_BITS, GRF_BYTES
 from ir.analysis.thread_liveness import Step
-from ir.opcodes import SURFACE_MESSAGE, Trait
+from ir.opcodes import SURFACE_MESSAGE, Opcode, Trait
 from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE, Operand
 
 # A store of state, and a mask of the parts of it that are touched.
@@ -22,12 +22,13 @@ _EFFECTS = Trait.ORDERS | Trait.READS_MEMORY | Trait.WRITES_MEMORY
 _UNPLACED = frozenset({ir.VReg, ir.Imm, ir.Null, ir.VFlag, ir.Surface, ir.Message})
 
 
-def is_movable(instruction: ir.Instruction) -> bool:
-    """Whether an instruction may move, and others may move across it.
+@functools.cache
+def is_movable(opcode: Opcode) -> bool:
+    """Whether an instruction of this opcode may move, and others may move across it.
 
     A barrier, a fence and an access of unknown reach may not.
     """
-    return instruction.opcode is SURFACE_MESSAGE or not instruction.opcode.has(_EFFECTS)
+    return opcode is SURFACE_MESSAGE or not opcode.has(_EFFECTS)
 
 
 def find_dependences(

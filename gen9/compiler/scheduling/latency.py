@@ -8,7 +8,7 @@ So a load and its address move up by its latency, and little else moves unless i
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import ir
@@ -43,8 +43,8 @@ def hide_latency(
             followers[ranks[other]].append((rank, costs[ranks[other]][1] if waits else 0))
     blockers = [len(dependences[position]) for position in order]
     rooms = [_Room(demand, order, ranks) for demand in demands]
-    faster = _list_schedule(blockers, followers, costs, rooms)
-    if _time(faster, followers, costs) < _time(range(len(order)), followers, costs):
+    faster, time = _list_schedule(blockers, followers, costs, rooms)
+    if time < _time_in_order(followers, costs):
         return [order[rank] for rank in faster]
     return order
 
@@ -105,13 +105,14 @@ def _deadlines(followers: _Followers, costs: _Costs) -> list[int]:
 
 def _list_schedule(
     blockers: list[int], followers: _Followers, costs: _Costs, rooms: list[_Room]
-) -> list[int]:
+) -> tuple[list[int], int]:
+    """An order, and the cycles that it takes until its last result is ready."""
     count, deadlines = len(costs), _deadlines(followers, costs)
     earliest, is_issued, order = [0] * count, [False] * (count + 1), []
     pending: list[tuple[int, int]] = []  # a heap, by when their sources are ready
     ready: list[tuple[int, int]] = []  # a heap, by deadline
     refused: list[tuple[int, int]] = []  # for want of room
-    now = first = admitted = 0
+    now = done = first = admitted = 0
     while first < count:
         for n in range(admitted, admitted := min(first + _WINDOW, count)):
             if not blockers[n]:
@@ -122,17 +123,19 @@ def _list_schedule(
         n = heapq.heappop(ready)[1] if ready else first
         if is_issued[n]:
             continue
-        if n != first and not all(room.allows(n, first) for room in rooms):
+        if n != first and rooms and not all(room.allows(n, first) for room in rooms):
             refused.append((deadlines[n], n))
             continue
         order.append(n)
         is_issued[n], now = True, max(now, earliest[n]) + costs[n][0]
+        done = max(done, now + costs[n][1])
         for follower, wait in followers[n]:
-            earliest[follower] = max(earliest[follower], now + wait)
+            if earliest[follower] < now + wait:
+                earliest[follower] = now + wait
             blockers[follower] -= 1
             if not blockers[follower] and follower < admitted:
                 heapq.heappush(pending, (earliest[follower], follower))
-        has_room = [room.issue(n, first) for room in rooms]
+        has_room = [room.issue(n, first) for room in rooms] if rooms else []
         while is_issued[first]:
             first += 1
         if refused:
@@ -142,15 +145,15 @@ def _list_schedule(
                 refused.clear()
             elif (deadlines[first % count], first) in refused:
                 heapq.heappush(ready, (deadlines[first], first))
-    return order
+    return order, done
 
 
-def _time(order: Iterable[int], followers: _Followers, costs: _Costs) -> int:
-    """The cycles that an order takes until its last result is ready."""
+def _time_in_order(followers: _Followers, costs: _Costs) -> int:
     earliest, now, done = [0] * len(costs), 0, 0
-    for n in order:
-        now = max(now, earliest[n]) + costs[n][0]
-        done = max(done, now + costs[n][1])
+    for n, (issue, latency) in enumerate(costs):
+        now = max(now, earliest[n]) + issue
+        done = max(done, now + latency)
         for follower, wait in followers[n]:
-            earliest[follower] = max(earliest[follower], now + wait)
+            if earliest[follower] < now + wait:
+                earliest[follower] = now + wait
     return done

@@ -160,15 +160,10 @@ class _Sinker:
 
     def _passes_on(self, position: int) -> bool:
         """Whether an instruction only updates a value that has not been started."""
-        return (
-            any(
-                value.is_new
-                and value not in tally.left
-                and value.users[0] < position < value.users[-1]
-                for tally, _ in self._tallies
-                for value in tally.touched[position]
-            )
-            and not self._growth(position) < 0
+        return self._growth(position) >= 0 and any(
+            value.is_new and value not in tally.left and value.users[0] < position < value.users[-1]
+            for tally, _ in self._tallies
+            for value in tally.touched[position]
         )
 
     def _pull(self, position: int) -> None:

@@ -151,6 +151,23 @@ def test_a_high_peak_is_lowered():
     assert peak(schedule(program)) <= 120
 
 
+def test_values_are_computed_where_they_are_used():
+    """All of a recurrence comes first, and then its uses, as in a hash's message schedule."""
+    lines = ["%w0 = local_id 0", "%w1 = not %w0", "%sum = mov %w0"]
+    lines += [f"%w{n} = add %w{n - 1}, %w{n - 2}" for n in range(2, 200)]
+    program = kernel([*lines, *(f"%sum = xor %sum, %w{n}" for n in range(200))])
+    assert peak(program) > 400
+    assert peak(schedule(program)) <= 120
+
+
+def test_comparisons_sink_to_their_uses_when_flags_are_short():
+    lines = ["%i = local_id 0", "%x = mov %i", *(f"$p{n} = cmp.lt %i, {n}" for n in range(9))]
+    program = kernel([*lines, *(f"%x = select $p{n}, %x, {n}" for n in range(9))])
+    names = [i.opcode.name for i in schedule(program).instructions()]
+    live = np.cumsum([(name == "cmp") - (name == "select") for name in names])
+    assert max(live) <= 4
+
+
 @pytest.mark.parametrize(
     ("between", "passes"),
     [

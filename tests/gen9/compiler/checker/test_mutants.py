@@ -219,11 +219,12 @@ CONFUSING = (spoil_a_recomputation, misplace_a_recomputation, move_away_and_back
             Feature.REGISTER_PRESSURE,
             [drop_spill_code, share_a_slot, misplace_a_transfer],
         ),
-        (
+        pytest.param(
             "allocate-registers",
             check_allocation,
             Feature.REGISTER_PRESSURE,
             [spoil_a_recomputation, misplace_a_recomputation],
+            marks=pytest.mark.slow,
         ),
         ("allocate-registers", check_allocation, Feature.NESTED_LOOPS, [move_away_and_back]),
         (
