@@ -95,7 +95,8 @@ class Buffer:
     One with `contents`, its bytes, is the program's own: each run starts from a copy of them.
     `layout` lists the members of each block that is declared there, unless it is a plain array.
     If it `describes` other buffers, by name, each run puts the u64 address and the u64 size of each
-    before its `contents`.
+    before its `contents`. With a `shape`, it takes only an array of those dimensions, where a
+    length of 0 stands for any.
     """
 
     name: str
@@ -110,6 +111,7 @@ class Buffer:
     describes: tuple[str, ...] = attrs.field(
         default=(), converter=as_tuple, repr=False, kw_only=True
     )
+    shape: tuple[int, ...] = attrs.field(default=(), converter=as_tuple, repr=False, kw_only=True)
     location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
 
@@ -122,6 +124,11 @@ def description_fault(described: Sequence[str], is_own: bool, names: Container[s
         return "describes other buffers, so the caller cannot give it; give it contents"
     unknown = next((name for name in described if name not in names), None)
     return None if unknown is None else f"describes {unknown!r}, which is not a buffer"
+
+
+def dimension_name(array: str, axis: int) -> str:
+    """One dimension of an array, as messages name it."""
+    return f"dimension {axis} of {array}"
 
 
 def surface_count(buffers: Sequence[Buffer]) -> int:
@@ -138,7 +145,8 @@ class Uniform:
 
     One with `contents`, the bits of each element, is a table that the program brings with it.
     Messages read one with a `surface` at that binding-table index, which is past the buffers'.
-    One that holds a struct has a `layout`, whose paths start with no name.
+    One that holds a struct has a `layout`, whose paths start with no name. One that `measures`
+    a buffer is not given either: each run sets it to the length of that array along `axis`.
     """
 
     name: str
@@ -150,7 +158,14 @@ class Uniform:
     optional: bool = False  # if the caller leaves it out, it is zero
     surface: int | None = None
     layout: tuple[Member, ...] = attrs.field(default=(), converter=as_tuple, repr=False)
+    measures: str | None = attrs.field(default=None, repr=False, kw_only=True)
+    axis: int = attrs.field(default=0, repr=False, kw_only=True)
     location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
+
+    @property
+    def is_given(self) -> bool:
+        """Whether it is the caller who gives the uniform its value."""
+        return not self.contents and self.measures is None
 
     @property
     def size(self) -> int:

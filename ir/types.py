@@ -1,12 +1,18 @@
-"""The eleven element types."""
+"""The eleven element types, and the types of arrays of them."""
 
 from __future__ import annotations
 
 import enum
 import functools
 import math
+import operator
 import struct
 from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from ir.errors import BuildError
+from ir.location import caller_location
 
 if TYPE_CHECKING:
     import numpy as np
@@ -44,6 +50,12 @@ class Type(enum.Enum):
 
     def __repr__(self) -> str:
         return f"ir.{self.name}"
+
+    def __getitem__(self, dimensions: object) -> ArrayType:
+        """The type of an array, as in `ir.f32[:, 4]`: a `:` is a dimension of any length."""
+        return ArrayType.of(self, dimensions)
+
+    __iter__ = None  # which `__getitem__` would imply
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -89,6 +101,36 @@ class Type(enum.Enum):
             raw = bits.to_bytes(self.size, "little")
             return float(struct.unpack(_FLOAT_FORMATS[self.size], raw)[0])
         return bits - (1 << self.bits) if self.is_signed and bits >> self.bits - 1 else bits
+
+
+@attrs.frozen(repr=False)
+class ArrayType:
+    """The type of an array. A length of 0 in `shape` is that of the array that a run binds."""
+
+    element: Any
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, element: object, dimensions: object) -> ArrayType:
+        """The type that is written `element[dimensions]`."""
+        given = dimensions if isinstance(dimensions, tuple) else (dimensions,)
+        try:
+            shape = [0 if _is_whole(each) else operator.index(each) or -1 for each in given]
+        except TypeError:
+            shape = []
+        if min(shape, default=-1) < 0:
+            raise BuildError(
+                f"{caller_location()}: the dimensions are {dimensions!r}; give `:` or a positive "
+                f"int for each, as in {element!r}[:, 4]"
+            )
+        return cls(element, tuple(shape))
+
+    def __repr__(self) -> str:
+        return f"{self.element!r}[{', '.join(str(length or ':') for length in self.shape)}]"
+
+
+def _is_whole(dimension: object) -> bool:
+    return isinstance(dimension, slice) and dimension == slice(None)
 
 
 u8, i8, u16, i16, f16, u32, i32, f32, u64, i64, f64 = Type

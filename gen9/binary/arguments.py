@@ -37,7 +37,8 @@ class BufferArgument:
     The caller may name it by `(set, binding)` or, if it has no `binding`, by its position. The
     buffers of an array of them share a binding, and each has its `element` number. An `optional`
     buffer that the caller leaves out is empty. `aliases` are more names to bind it by.
-    Records that are bound to it must fit its `layout`, if it has one.
+    Records that are bound to it must fit its `layout`, if it has one. With a `shape`, it takes only
+    an array of those dimensions, where a length of 0 stands for any.
 
     If it `describes` other buffers, by name, each run puts the u64 address and the u64 size of each
     before its `contents`. One that is `pinned` has the address of its position, as own data that
@@ -66,6 +67,7 @@ class BufferArgument:
     describes: tuple[str, ...] = attrs.field(
         default=(), converter=as_tuple, kw_only=True, repr=False
     )
+    shape: tuple[int, ...] = attrs.field(default=(), converter=as_tuple, kw_only=True, repr=False)
     pinned: bool = attrs.field(default=False, kw_only=True, repr=False)
     prints: bool = attrs.field(default=False, kw_only=True, repr=False)
     strings: tuple[str, ...] = attrs.field(default=(), converter=as_tuple, kw_only=True, repr=False)
@@ -82,7 +84,7 @@ class ValueArgument:
 
     One with `contents` is the binary's own. An `optional` one that the caller leaves out is zero.
     `padding` lists the elements that nobody reads, which the caller may skip. A struct may have a
-    `layout`.
+    `layout`. One that `measures` a buffer is set by each run, to that array's length along `axis`.
     """
 
     name: str
@@ -96,6 +98,8 @@ class ValueArgument:
     layout: tuple[Member, ...] = attrs.field(
         default=(), converter=as_tuple, kw_only=True, repr=False
     )
+    measures: str | None = attrs.field(default=None, kw_only=True, repr=False)
+    axis: int = attrs.field(default=0, kw_only=True, repr=False)
 
 
 @attrs.frozen

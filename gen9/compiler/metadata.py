@@ -105,6 +105,7 @@ def _buffer(buffer: Buffer, surface: int | None, is_written: bool) -> BufferArgu
         aliases=buffer.aliases,
         layout=buffer.layout,
         describes=buffer.describes,
+        shape=buffer.shape,
     )
 
 
@@ -120,6 +121,8 @@ def _value(uniform: Uniform) -> ValueArgument:
         padding=uniform.padding,
         optional=uniform.optional,
         layout=uniform.layout,
+        measures=uniform.measures,
+        axis=uniform.axis,
     )
 
 

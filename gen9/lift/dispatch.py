@@ -146,6 +146,7 @@ def declared_buffers(binary: Binary) -> list[Buffer]:
             b"" if argument.contents is None else argument.contents or b"\0",
             argument.layout,
             describes=argument.describes,
+            shape=argument.shape,
         )
         for position, argument in enumerate(binary.arguments)
         if isinstance(argument, BufferArgument)
@@ -195,6 +196,8 @@ def declared_uniforms(binary: Binary) -> list[Uniform]:
                 value.padding,
                 value.optional,
                 layout=value.layout,
+                measures=value.measures,
+                axis=value.axis,
             )
         )
     return uniforms

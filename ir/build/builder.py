@@ -134,14 +134,20 @@ class Builder:
         return VFlag(self._flag_count - 1)
 
     def add_buffer(
-        self, name: str, type: Type | None = None, *, binding: int | None = None, set: int = 0
+        self,
+        name: str,
+        type: Type | None = None,
+        *,
+        binding: int | None = None,
+        set: int = 0,
+        shape: Sequence[int] = (),
     ) -> Symbol:
         """Declares a buffer; by default, at the set's next binding.
 
         Its position is its surface index.
         """
         binding = self._take_binding(binding, set)
-        self._buffers.append(Buffer(name, type, binding, set, location=self._here()))
+        self._buffers.append(Buffer(name, type, binding, set, shape=shape, location=self._here()))
         return Symbol(name)
 
     def add_image(

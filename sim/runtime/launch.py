@@ -111,6 +111,8 @@ class Launch:
         except MemoryError as error:
             what = "the copy of an argument that is not contiguous and aligned"
             raise MemoryFor(what).error(error) from None
+        if prepared.uniforms.lengths:
+            prepared.uniforms.measure(self.uniforms, self.buffers.arrays)
         if memory is not None or "@" in "".join(values):
             self.mappings = mappings_of(memory, values)
         if prepared.uses_addresses:
@@ -138,6 +140,7 @@ class Launch:
         self.groups = x, y, z = check_grid(groups, self.program.workgroup_size)
         self.group_count = x * y * z
         self.uniforms = np.frombuffer(self.prepared.uniforms.pack(values, None), _BYTE)
+        self.prepared.uniforms.measure(self.uniforms, self.buffers.arrays)
         self._threads, self._workers = None, 0
 
     @property

@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias
 
 from ir import opcodes
 from ir.addresses import UNBOUNDED
 from ir.build.kernel.arithmetic import cast, compute, plain_operator, snapshot
 from ir.build.kernel.draft import Draft, Source, misuse, spell
 from ir.build.kernel.operands import BaseValue, is_visible, plain, read
+from ir.build.kernel.shapes import Length, check_index, check_indices, element_offset
 from ir.build.kernel.values import Operand, Value, cannot_set, no_attribute, wrap
 from ir.location import caller_location
 from ir.opcodes import Opcode
 from ir.operands import MEMORY, Imm, Symbol
-from ir.types import INTEGER_TYPES, Type, i32, u32, u64
+from ir.phrases import count
+from ir.types import INTEGER_TYPES, Type, u32, u64
 
-_HINTS = {"size": "write a.length", "shape": "write a.length", "dtype": "write a.type"}
+Index: TypeAlias = "Operand | tuple[Operand, ...]"
+Memory: TypeAlias = Literal["buffer", "shared", "private"]
+
+_HINTS = {"dtype": "write a.type"}
 
 
-def _atomic_update(combiner: Opcode) -> Callable[[Array, Operand, Operand], Value]:
-    def update(self: Array, index: Operand, value: Operand) -> Value:
+def _atomic_update(combiner: Opcode) -> Callable[[Array, Index, Operand], Value]:
+    def update(self: Array, index: Index, value: Operand) -> Value:
         return self._atomic(opcodes.ATOMIC_UPDATES[combiner], index, value)
 
     update.__doc__ = f"Sets an element to `{combiner.name}` of it and `value`; gives the old value."
@@ -34,35 +41,66 @@ class Array:
     type: Type
     _draft: Draft
     _symbol: Symbol
-    _length: int | None
-    _private: bool
+    _shape: tuple[Length, ...] | None  # None where a buffer takes any array, flattened
+    _memory: Memory
 
     def __init__(
-        self, draft: Draft, symbol: Symbol, type: Type, length: int | None, *, private: bool = False
+        self,
+        draft: Draft,
+        symbol: Symbol,
+        type: Type,
+        shape: tuple[Length, ...] | None,
+        memory: Memory = "buffer",
     ) -> None:
         # Past `__setattr__`, which refuses every name.
-        vars(self).update(name=symbol.name, type=type, _length=length, _private=private)
+        vars(self).update(name=symbol.name, type=type, _shape=shape, _memory=memory)
         vars(self).update(_draft=draft, _symbol=symbol)
 
     @property
-    def length(self) -> Value | int:
-        """How many elements there are: a u32 value for a buffer, else a Python int."""
+    def _length(self) -> int | None:
+        """The length of the first dimension, if it is fixed."""
+        length = self._shape[0] if self._shape else None
+        return (length or None) if isinstance(length, int) else None
+
+    @property
+    def length(self) -> Length:
+        """The length of the first dimension: a Python int if it is fixed, else a u32 value."""
+        return self.size
+
+    @property
+    def size(self) -> Length:
+        """How many elements there are."""
         if self._length is not None:
             return self._length
         layout = Imm.of(0), Imm.of(self.type.size)
         return wrap(compute(self._draft, opcodes.ARRAY_LENGTH, u32, self._symbol, *layout))
 
     @property
+    def shape(self) -> tuple[Length, ...]:
+        """The length of each dimension: a Python int if it is fixed, else a u32 value."""
+        if self._shape is None:
+            raise misuse(
+                f"{self.name!r} has no shape; write {self.name}.length, or declare a buffer "
+                f"with its dimensions, as in {spell(self.type)}[:, :]"
+            )
+        return (self.length,)
+
+    @property
+    def ndim(self) -> int:
+        """How many indices an element takes."""
+        return 1
+
+    @property
     def address(self) -> Value:
         """The u64 address of a buffer's first element, as `k.pointer` takes it."""
-        if self._length is not None:
+        if self._memory != "buffer":
             raise misuse(f"{self.name!r} has no address; only a buffer has one")
         return wrap(compute(self._draft, opcodes.BUFFER_ADDRESS, u64, self._symbol))
 
-    def __getitem__(self, index: Operand) -> Value:
+    def __getitem__(self, index: Index) -> Value:
         return wrap(compute(self._draft, opcodes.LOAD, self.type, *self._access(index)))
 
-    def __setitem__(self, index: Operand, value: Operand) -> None:
+    def __setitem__(self, index: Index, value: Operand) -> None:
         self._draft.emit(opcodes.STORE, (), self._access(index, value), caller_location())
 
     atomic_add = _atomic_update(opcodes.ADD)
@@ -73,29 +111,29 @@ class Array:
     atomic_or = _atomic_update(opcodes.OR)
     atomic_xor = _atomic_update(opcodes.XOR)
 
-    def atomic_exchange(self, index: Operand, value: Operand) -> Value:
+    def atomic_exchange(self, index: Index, value: Operand) -> Value:
         """Writes an element; gives the old value."""
         return self._atomic(opcodes.ATOMIC_EXCHANGE, index, value)
 
-    def atomic_compare_exchange(self, index: Operand, expected: Operand, value: Operand) -> Value:
+    def atomic_compare_exchange(self, index: Index, expected: Operand, value: Operand) -> Value:
         """Writes an element if it holds `expected`; gives the old value."""
         return self._atomic(opcodes.ATOMIC_COMPARE_EXCHANGE, index, expected, value)
 
-    def atomic_load(self, index: Operand) -> Value:
+    def atomic_load(self, index: Index) -> Value:
         """Reads an element atomically."""
         return self._atomic(opcodes.ATOMIC_LOAD, index)
 
-    def atomic_store(self, index: Operand, value: Operand) -> None:
+    def atomic_store(self, index: Index, value: Operand) -> None:
         """Writes an element atomically."""
         self._require_atomic(opcodes.ATOMIC_STORE)
         self._draft.emit(opcodes.ATOMIC_STORE, (), self._access(index, value), caller_location())
 
-    def _atomic(self, opcode: Opcode, index: Operand, *values: Operand) -> Value:
+    def _atomic(self, opcode: Opcode, index: Index, *values: Operand) -> Value:
         self._require_atomic(opcode)
         return wrap(compute(self._draft, opcode, self.type, *self._access(index, *values)))
 
     def _require_atomic(self, opcode: Opcode) -> None:
-        if self._private:
+        if self._memory == "private":
             raise misuse(
                 f"{self.name!r} is private, so it has no atomics; "
                 f"write {self.name}[i] = ..., or declare it with k.shared"
@@ -106,26 +144,26 @@ class Array:
                 f"declare {self.name!r} as one of {', '.join(map(str, opcode.types))}"
             )
 
-    def _access(self, index: Operand, *values: Operand) -> list[Source]:
+    def _access(self, index: Index, *values: Operand) -> list[Source]:
         data = [read(self._draft, value, self.type) for value in values]
-        offset = self._offset(index) if isinstance(index, BaseValue) else self._fixed_offset(index)
-        return [self._symbol, offset, *data]
+        return [self._symbol, self._offset(self._indices(index)), *data]
 
-    def _fixed_offset(self, number: object) -> Imm:
-        index = plain(number)
-        if not isinstance(index, int) or isinstance(index, bool):
+    def _indices(self, index: Index) -> tuple[Operand, ...]:
+        """The indices of one element."""
+        indices = index if isinstance(index, tuple) else (index,)
+        if len(indices) != self.ndim:
+            element = f"{self.name}[{', '.join(f'i{n}' for n in range(self.ndim))}]"
             raise misuse(
-                f"{self.name!r} is indexed by {number!r}; give one int, or one u32 or i32 value, "
-                "as in a[row * columns + column]"
+                f"{self.name!r} has {count(self.ndim, 'dimension')}, but is indexed in "
+                f"{len(indices)}; write {element}, or declare it with other dimensions"
             )
-        limit = self._length or (u32.highest + 1) // self.type.size
-        if not 0 <= index < limit:
-            raise misuse(f"index {index} is outside {self.name!r}; give 0 to {limit - 1}")
-        return Imm.of(index * self.type.size)
+        return indices
 
-    def _offset(self, index: BaseValue) -> Source:
-        if index.type not in (u32, i32):
-            raise misuse(f"an index is u32 or i32, not {spell(index.type)}; write i.cast(ir.u32)")
+    def _offset(self, indices: tuple[Operand, ...]) -> Source:
+        limit = self._length or (u32.highest + 1) // self.type.size
+        index = check_index(repr(self.name), indices[0], limit)
+        if isinstance(index, int):
+            return Imm.of(index * self.type.size)
         draft, size = self._draft, self.type.size
         source = read(draft, index, index.type)
         if isinstance(source, Imm) and 0 <= source.value * size <= u32.highest:
@@ -160,6 +198,58 @@ class Array:
         return f"<kernel array {self.name!r} of {spell(self.type)}>"
 
 
+class ShapedArray(Array):
+    """An array of several dimensions, or the part of one that its first indices choose."""
+
+    _shape: tuple[Length, ...]
+    _chosen: tuple[Operand, ...] = ()
+
+    @property
+    def shape(self) -> tuple[Length, ...]:
+        """The length of each dimension: a Python int if it is fixed, else a u32 value."""
+        return self._shape[len(self._chosen) :]
+
+    @property
+    def ndim(self) -> int:
+        """How many indices an element takes."""
+        return len(self.shape)
+
+    @property
+    def length(self) -> Length:
+        """The length of the first dimension."""
+        return self.shape[0]
+
+    @property
+    def size(self) -> Length:
+        """How many elements there are."""
+        return functools.reduce(operator.mul, self.shape)
+
+    @property
+    def address(self) -> Value:
+        """The u64 address of a buffer's first element, as `k.pointer` takes it."""
+        if self._chosen:
+            raise misuse(f"a row of {self.name!r} has no address; take that of the whole buffer")
+        return super().address
+
+    def __getitem__(self, index: Index) -> Any:
+        """Loads an element or, with fewer indices than dimensions, gives a row."""
+        indices = index if isinstance(index, tuple) else (index,)
+        if len(indices) >= self.ndim:
+            return super().__getitem__(index)
+        draft = self._draft
+        chosen = [
+            each if isinstance(each, int) else wrap(snapshot(draft, each, each.type))
+            for each in check_indices(self.name, self._shape, (*self._chosen, *indices))
+        ]
+        row = ShapedArray(draft, self._symbol, self.type, self._shape, self._memory)
+        vars(row).update(_chosen=tuple(chosen))
+        return row
+
+    def _offset(self, indices: tuple[Operand, ...]) -> Source:
+        indices = (*self._chosen, *indices)
+        return element_offset(self._draft, self.name, self._shape, indices, self.type.size)
+
+
 _add, _mul = plain_operator(opcodes.ADD), plain_operator(opcodes.MUL)
 
 
@@ -173,7 +263,7 @@ class Pointer(Array):
         vars(self).update(_start=snapshot(draft, address, u64))
 
     @property
-    def length(self) -> NoReturn:
+    def size(self) -> NoReturn:
         """Raises an error, since a pointer has no length."""
         raise misuse("a pointer has no length; pass the length as a k.uniform")
 
@@ -182,7 +272,7 @@ class Pointer(Array):
         """The address that the pointer was made from."""
         return wrap(self._start)
 
-    def _access(self, index: Operand, *values: Operand) -> list[Source]:
+    def _access(self, index: Index, *values: Operand) -> list[Source]:
         draft, size, number = self._draft, self.type.size, plain(index)
         data = [read(draft, value, self.type) for value in values]
         if isinstance(index, BaseValue) and index.type in INTEGER_TYPES:

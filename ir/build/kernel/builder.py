@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from ir import opcodes
 from ir.build.builder import Builder
 from ir.build.kernel import arithmetic, control
-from ir.build.kernel.arrays import Array, Pointer
+from ir.build.kernel.arrays import Array, Pointer, ShapedArray
 from ir.build.kernel.assemble import assemble
 from ir.build.kernel.control import Construct, copies_asked, counted_loop
 from ir.build.kernel.draft import Draft, ValueType, misuse
@@ -17,6 +18,7 @@ from ir.build.kernel.functions import KernelFunction, emit_return, require_compl
 from ir.build.kernel.images import KernelImage, KernelSampler
 from ir.build.kernel.operands import common_type, number_type, value_type, whole_number
 from ir.build.kernel.operations import Operations
+from ir.build.kernel.shapes import bound_shape, fixed_shape, with_lengths
 from ir.build.kernel.values import (
     RECIPES,
     Operand,
@@ -34,7 +36,7 @@ from ir.images import Dim
 from ir.location import Location, caller_location
 from ir.phrases import member_named
 from ir.program import Program
-from ir.types import Type, f32, i32, u32
+from ir.types import ArrayType, Type, f32, i32, u32
 
 
 class KernelBuilder(Operations):
@@ -77,12 +79,24 @@ class KernelBuilder(Operations):
         """The dispatch width. Code that must survive `ir.with_width` uses `subgroup_size()`."""
         return self._declared.width
 
-    def buffer(self, name: str, type: Type, *, binding: int | None = None, set: int = 0) -> Array:
-        """Declares an array that the caller binds; by default, at the set's next binding."""
-        type, binding = number_type(type), self._free_binding(binding, set)
-        symbol = self._declared.add_buffer(self._claim(name), type, binding=binding, set=int(set))
+    def buffer(
+        self, name: str, type: Type | ArrayType, *, binding: int | None = None, set: int = 0
+    ) -> Array:
+        """Declares an array that the caller binds; by default, at the set's next binding.
+
+        With a type such as `ir.f32[:, :]`, it has the dimensions of the array that is bound.
+        """
+        element, shape = (type.element, type.shape) if isinstance(type, ArrayType) else (type, ())
+        type, binding = number_type(element), self._free_binding(binding, set)
+        if type.size * math.prod(filter(None, shape)) > u32.highest:
+            raise misuse(f"buffer {name!r} would take 4 GiB or more; split it")
+        symbol = self._declared.add_buffer(
+            self._claim(name), type, binding=binding, set=int(set), shape=shape
+        )
         self._bindings[set][binding] = name
-        return Array(self._draft, symbol, type, None)
+        if len(shape) > 1:
+            return ShapedArray(self._draft, symbol, type, bound_shape(self._draft, name, shape))
+        return Array(self._draft, symbol, type, shape or None)
 
     def image(
         self,
@@ -145,17 +159,19 @@ class KernelBuilder(Operations):
         type = number_type(type)
         return UniformValue(self._draft, type, self._declared.add_uniform(self._claim(name), type))
 
-    def shared(self, name: str, type: Type, length: int) -> Array:
-        """Declares an array with one copy for each workgroup."""
-        type, length = number_type(type), whole_number(length, "the length", 1)
-        symbol = self._declared.add_shared_array(self._claim(name), type, length)
-        return Array(self._draft, symbol, type, length)
+    def shared(self, name: str, type: Type, length: int | Sequence[int]) -> Array:
+        """Declares an array with one copy for each workgroup. `length` may be a shape."""
+        type, shape = number_type(type), fixed_shape(length)
+        symbol = self._declared.add_shared_array(self._claim(name), type, math.prod(shape))
+        kind = ShapedArray if len(shape) > 1 else Array
+        return kind(self._draft, symbol, type, shape, "shared")
 
-    def private(self, name: str, type: Type, length: int) -> Array:
-        """Declares an array with one copy for each invocation."""
-        type, length = number_type(type), whole_number(length, "the length", 1)
-        symbol = self._declared.add_private_array(self._claim(name), type, length)
-        return Array(self._draft, symbol, type, length, private=True)
+    def private(self, name: str, type: Type, length: int | Sequence[int]) -> Array:
+        """Declares an array with one copy for each invocation. `length` may be a shape."""
+        type, shape = number_type(type), fixed_shape(length)
+        symbol = self._declared.add_private_array(self._claim(name), type, math.prod(shape))
+        kind = ShapedArray if len(shape) > 1 else Array
+        return kind(self._draft, symbol, type, shape, "private")
 
     def pointer(self, address: Operand, type: Type) -> Array:
         """The array of `type` that starts at a u64 address, such as one that `sim.Memory` gave."""
@@ -276,7 +292,7 @@ class KernelBuilder(Operations):
         for name, location in draft.unentered.values():
             raise misuse(f"this k.{name} has no body; write `with k.{name}(...):`", location)
         draft.guard.check_omissions()
-        return assemble(draft, self._declared.finish(), self._contract)
+        return assemble(draft, with_lengths(self._declared.finish(), draft), self._contract)
 
     if not TYPE_CHECKING:  # which would take any attribute as declared
 

@@ -12,6 +12,7 @@ from typing import TypeAlias
 import attrs
 
 from ir.build.kernel.slips.guard import Guard
+from ir.declarations import Uniform
 from ir.errors import BuildError
 from ir.instruction import Condition
 from ir.location import Location, caller_location
@@ -186,6 +187,7 @@ class Draft:
         self.functions: list[Routine] = []
         self.unentered: dict[object, tuple[str, Location | None]] = {}
         self.guard = Guard()
+        self.lengths: list[Uniform] = []  # of the dimensions of buffers
         self.storage_images: set[str] = set()  # those that it writes, or takes atomics on
 
     @property

@@ -121,7 +121,7 @@ def viewed_as(source: Source, type: Type) -> Source:
 
 def plain(number: Any) -> Any:
     """A numpy scalar as a Python number; anything else as it is."""
-    return number.item() if getattr(number, "shape", None) == () else number
+    return number.item() if getattr(number, "ndim", None) == 0 else number
 
 
 def whole_number(number: object, what: str, least: int = 0) -> int:

@@ -145,6 +145,8 @@ def _checked(
             raise _refusal(buffer, f"is a {array.__class__.__name__}; give {example}")
         array = np.frombuffer(array, np.uint8)
     dtype = array.dtype
+    if buffer.shape:
+        _check_shape(buffer, wanted, array)
     if wanted is not None and dtype != wanted and dtype != np.uint8 and not dtype.names:
         raise _refusal(
             buffer,
@@ -165,6 +167,26 @@ def _checked(
             f"the kernel writes buffer {buffer.name!r}, but its array is read-only; pass a copy"
         )
     return np.asarray(array)
+
+
+def _check_shape(buffer: Buffer, wanted: np.dtype[Any] | None, array: Array) -> None:
+    """Refuses an array that lacks a buffer's dimensions, or whose elements are not the buffer's."""
+    if wanted is not None and array.dtype != wanted and not buffer.layout:
+        mend = f"give array.astype(np.{wanted})"
+        raise _refusal(buffer, f"holds {buffer.type}, but its array is {array.dtype}; {mend}")
+    declared, shape = buffer.shape, array.shape
+    if len(shape) == len(declared):
+        for fixed, length in zip(declared, shape, strict=True):
+            if (fixed and fixed != length) or length > _MOST_BYTES:
+                break
+        else:
+            return
+    spelt = ", ".join(str(length or ":") for length in declared)
+    raise _refusal(
+        buffer,
+        f"has the dimensions [{spelt}], but its array has shape {shape}; "
+        "reshape the array, or declare the buffer with the array's dimensions",
+    )
 
 
 def _refusal(buffer: Buffer, why: str) -> ArgumentError:

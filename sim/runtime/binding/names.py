@@ -49,7 +49,7 @@ class ArgumentNames:
             keys = [(set, binding), *([binding] if set == 0 else [])]
             aliases = [alias for buffer in bound for alias in buffer.aliases]
             self._meanings.update(dict.fromkeys((*keys, *aliases), meaning))
-        given = [uniform.name for uniform in uniforms if not uniform.contents]
+        given = [uniform.name for uniform in uniforms if uniform.is_given]
         resources: list[Image | Sampler] = [*images, *(s for s in samplers if s.filter is None)]
         for each in resources:
             for key in ((each.set, each.binding), *[each.binding] * (not each.set), *each.aliases):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
@@ -19,6 +19,7 @@ from sim.runtime.binding.records import Layout, array_misfit, uniform_layout
 _Record: TypeAlias = NDArray[np.void] | np.void
 
 _CODES = dict(zip(ir.Type, "BbHheIifQqd", strict=True))  # as `struct` spells them
+_LENGTH = struct.Struct("<I")
 _NUMBERS = frozenset({int, float, bool, *(type.dtype.type for type in ir.Type)})
 
 
@@ -31,10 +32,17 @@ class UniformBlock:
             size = uniform.type.size
             table = b"".join(bits.to_bytes(size, "little") for bits in uniform.contents)
             self._blank[uniform.offset : uniform.offset + len(table)] = table
-        self._given = [uniform for uniform in program.uniforms if not uniform.contents]
+        self._given = [uniform for uniform in program.uniforms if uniform.is_given]
         self._fields = [
             (uniform, slice(uniform.offset, uniform.offset + uniform.size), _format(uniform))
             for uniform in program.uniforms
+            if uniform.measures is None
+        ]
+        positions = {buffer.name: position for position, buffer in enumerate(program.buffers)}
+        self.lengths = [
+            (u.offset, positions[u.measures], u.axis)
+            for u in program.uniforms
+            if u.measures is not None
         ]
 
     def pack(self, values: Mapping[str, Any], push_constants: Any) -> bytearray:
@@ -68,6 +76,11 @@ class UniformBlock:
                     + ("; add it to args" if push_constants is None else short)
                 )
         return block
+
+    def measure(self, block: NDArray[np.uint8], arrays: Sequence[NDArray[Any]]) -> None:
+        """Writes the lengths of the bound arrays into the uniforms that measure them."""
+        for offset, position, axis in self.lengths:
+            _LENGTH.pack_into(block.data, offset, arrays[position].shape[axis])
 
     def _record_bytes(self, record: _Record, values: Mapping[str, Any]) -> bytes:
         """The bytes of a numpy record that is given as `push_constants`.
