@@ -160,6 +160,8 @@ class _Folder:
         bytes = self._bytes_from(old) if old.opcode in _MOVING and _is_simple(old) else None
         if bytes and (direct := self._as_conversion(old, bytes)):
             step = direct
+        elif old.opcode is AND and not bytes and (field := self._as_field(old)):
+            step = field
         elif any(storage_key(source) in self._known for source in old.sources):
             step = self._for_message(old) if old.opcode is SURFACE_MESSAGE else self._for_alu(old)
         if step is not old:
@@ -214,6 +216,44 @@ class _Folder:
         if self._low_power and result.size == QWORD_BYTES:
             return None
         return attrs.evolve(step, opcode=CONVERT, sources=(source,))
+
+    def _as_field(self, mask: ir.Instruction) -> ir.Instruction | None:
+        """A shift and a mask as one of the two, if the field starts or ends a byte or a word."""
+        (result,), (shifted, constant) = mask.results, mask.sources
+        at = self._written.get(storage_key(shifted), -1)
+        if at < 0 or not isinstance(result, ir.VReg):
+            return None
+        if not (isinstance(constant, ir.Imm) and _is_simple(mask) and _is_strided(shifted)):
+            return None
+        shift = self.e.code[at]
+        if (
+            shift.opcode not in (SHR, ASR)
+            or not _is_simple(shift)
+            or lanes_of(shift) != lanes_of(mask)
+        ):
+            return None
+        (written,), (whole, distance) = shift.results, shift.sources
+        if not (_is_strided(whole) and isinstance(distance, ir.Imm)) or mask.exec_size == 1:
+            return None
+        assert isinstance(whole, ir.VReg)
+        if any(type.size != DWORD_BYTES for type in (*value_types(mask), *value_types(shift)[:2])):
+            return None
+        if not isinstance(written, ir.VReg) or written.view(value_types(mask)[1]) != shifted:
+            return None
+        if self._written.get(whole.index, -1) >= at or whole.region != PACKED:
+            return None
+        start, width = distance.bits, constant.bits.bit_length()
+        for type in (ir.u8, ir.u16):
+            place, rest = divmod(start, type.bits)
+            if start + width > ir.u32.bits or rest + width > type.bits:
+                continue
+            part = low_part(whole, type).view(offset=whole.offset + place * type.size)
+            if not rest:
+                return with_sources(mask, (part, constant))
+            if rest + width == type.bits and constant.bits == (1 << width) - 1:
+                results, sources = (result.view(ir.u32),), (part, ir.Imm.of(rest))
+                return attrs.evolve(mask, opcode=SHR, results=results, sources=sources)
+        return None
 
     def _as_halves(self, step: ir.Instruction) -> list[ir.Instruction]:
         """An `or` that joins two dwords into a qword, as a move for each."""
@@ -333,7 +373,9 @@ def _may_move_bytes(step: ir.Instruction) -> bool:
         return len({type.size for type in value_types(step)}) > 1
     if type(last) is not ir.Imm:
         return False
-    return last.bits in _MASKS if step.opcode is AND else not last.bits % 8
+    return (
+        last.bits in _MASKS if step.opcode is AND else step.opcode is not SHL or not last.bits % 8
+    )
 
 
 def _fold(program: ir.Program) -> ir.Program:

@@ -12,9 +12,9 @@ import numpy as np
 import ir
 from gen9.machine.instruction import GRF_BYTES
 from ir import opcodes
-from ir.message import Message, MessageKind
+from ir.message import BLOCK_DWORDS, Message, MessageKind
 from ir.opcodes import Opcode, Role, Trait
-from ir.operands import Operand, takes_addresses
+from ir.operands import SCALAR, Operand, takes_addresses
 from ir.types import INTEGER_TYPES, Type, u8, u16, u32, u64
 from sim.conformance.opcheck.sheet import (
     ROW_PER_LANE,
@@ -379,6 +379,30 @@ def _message_cases() -> Iterator[OpcodeCase]:
             form = f"{name}, {lanes} lanes{', header' * message.header}"
             write = functools.partial(_write_message, message)
             yield OpcodeCase(opcodes.SURFACE_MESSAGE, message.type, form, _GRID, write)
+    for lanes in BLOCK_DWORDS:
+        write = functools.partial(
+            _write_block_read, Message(MessageKind.block_read, lanes, header=True)
+        )
+        yield OpcodeCase(opcodes.SURFACE_MESSAGE, u32, f"block_read, {lanes} lanes", _GRID, write)
+
+
+def _write_block_read(message: Message, sheet: Sheet) -> None:
+    """Reads a block inside a buffer, and one astride its end."""
+    content, length = mixed_values(u32, 20, sheet.rng), message.response_length(GRF_BYTES)
+    surface = sheet.buffer(content)[1]
+    for offset in (4, content.nbytes - 8):
+        header, response = _registers(sheet, 1), _registers(sheet, length)
+        sheet.emit("mov", header, ir.Imm.of(offset), exec_size=8, no_mask=True)
+        results, sources = (
+            ir.Span(response, length),
+            (surface, message, ir.Span(header, 1), ir.Null()),
+        )
+        sheet.emit("surface_message", results, *sources, exec_size=message.lanes, no_mask=True)
+        payload, lanes = np.full(8, offset, np.uint32), np.arange(message.lanes)
+        (dwords,) = memory.send(message, content.view(np.uint8), payload, lanes)
+        for lane in (0, 1, 2, message.lanes - 1):
+            found = sheet.compute("mov", u32, response.view(offset=4 * lane, region=SCALAR))
+            sheet.expect(found, np.full(sheet.rows, dwords[lane]))
 
 
 def _registers(sheet: Sheet, count: int) -> ir.VReg:

@@ -232,3 +232,17 @@ def test_merged_accesses_give_the_programs_results_in_and_out_of_bounds(
         args = {"x": xs, "y": xs if is_one_array else ys, "out": np.zeros(width, "u4")}
         outcomes.append([strays(kernel, args), *(array.tolist() for array in args.values())])
     assert outcomes[0] == outcomes[1]
+
+
+@pytest.mark.parametrize("type", [ir.u32, ir.i32])
+def test_a_field_at_either_end_of_a_byte_or_a_word_takes_one_instruction(type):
+    fields = [(4, 15), (8, 15), (12, 15), (16, 0x7F5), (21, 0x7FF), (28, 15), (5, 0x7FF), (29, 15)]
+    k, x, y, i = builder()
+    word = x[i].bitcast(type)
+    for n, (start, mask) in enumerate(fields):
+        y[i + 16 * n] = (word >> start & mask).bitcast(ir.u32)
+    binary, code = compiled(k)
+    assert len(re.findall(r"\b(and|shr|asr)\b", code)) <= len(fields) + 1
+    xs = np.random.default_rng(0).integers(0, 2**32, 16, dtype="u4")
+    sim.run(binary, {"x": xs, "y": (ys := np.zeros(128, "u4"))}, engine="interpreter")
+    np.testing.assert_array_equal(ys, np.ravel([xs.view(type.dtype) >> s & m for s, m in fields]))
