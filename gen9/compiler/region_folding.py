@@ -36,7 +36,7 @@ _PACKED_ONLY = frozenset((FMA, *(OPCODES[name] for name in MATH_FUNCTIONS)))
 
 
 class _Bytes(NamedTuple):
-    """What each element of a value holds: `zeros` clear bytes, then `count` bytes of a register.
+    """What each element of a value holds: `zeros` clear bytes, then `length` bytes of a register.
 
     Any further ones are clear, or repeat the sign if it `is_signed`.
     """
@@ -44,13 +44,13 @@ class _Bytes(NamedTuple):
     register: int
     offset: int
     stride: int  # in bytes; 0 for a scalar
-    count: int
+    length: int
     is_signed: bool = False
     zeros: int = 0
 
     def operand(self) -> ir.VReg | None:
         """The bytes as a source, if they make one."""
-        count = self.count
+        count = self.length
         if self.zeros or count not in _UNSIGNED or self.offset % count:
             return None
         if self.stride > count * _WIDEST_STRIDE:
@@ -70,12 +70,12 @@ class _Known(NamedTuple):
 
 def _moved(step: ir.Instruction, source: _Bytes, type: ir.Type, result: ir.Type) -> _Bytes | None:
     """What a move, a mask or a shift makes of the bytes of its first source, of this type."""
-    opcode, is_whole = step.opcode, source.count + source.zeros == type.size
+    opcode, is_whole = step.opcode, source.length + source.zeros == type.size
     if opcode is MOV or opcode is CONVERT:
         if source.zeros or (type is not result and (type.is_float or result.is_float)):
             return None
-        if result.size <= source.count:
-            return source._replace(count=result.size)
+        if result.size <= source.length:
+            return source._replace(length=result.size)
         if is_whole:
             return source._replace(is_signed=type.is_signed)
         return (
@@ -86,21 +86,21 @@ def _moved(step: ir.Instruction, source: _Bytes, type: ir.Type, result: ir.Type)
         return None
     if opcode is AND:
         count = _MASKS.get(constant.bits, QWORD_BYTES + 1)
-        is_kept = count <= source.count and not source.zeros and constant.type.size == type.size
-        return source._replace(count=count, is_signed=False) if is_kept else None
+        is_kept = count <= source.length and not source.zeros and constant.type.size == type.size
+        return source._replace(length=count, is_signed=False) if is_kept else None
     distance, bits = divmod(constant.bits, 8)
     if bits or not 0 < distance < type.size:
         return None
     if opcode is SHL:
-        is_cut = source.count >= type.size - distance and not source.zeros
-        return source._replace(count=type.size - distance, zeros=distance) if is_cut else None
+        is_cut = source.length >= type.size - distance and not source.zeros
+        return source._replace(length=type.size - distance, zeros=distance) if is_cut else None
     dropped = distance - source.zeros
-    if not 0 <= dropped < source.count or type.is_signed != (opcode is ASR):
+    if not 0 <= dropped < source.length or type.is_signed != (opcode is ASR):
         return None
     if source.is_signed and not is_whole and opcode is SHR:
         return None
     is_signed = opcode is ASR and (is_whole or source.is_signed)
-    offset, count = source.offset + dropped, source.count - dropped
+    offset, count = source.offset + dropped, source.length - dropped
     return _Bytes(source.register, offset, source.stride, count, is_signed)
 
 
@@ -144,7 +144,7 @@ class _Folder:
         if type is ir.f16 and (step.exec_size == 8 or self._local[result.index] != 1):
             return (step,)  # eight halves are packed at no cost
         slots = low_part(self.e.register(ir.u32, step.exec_size, alignment=GRF_BYTES), type)
-        self._reads[slots.index] = self._local[slots.index] = 1
+        self._reads[storage_key(slots)] = self._local[storage_key(slots)] = 1
         move = attrs.evolve(step, opcode=MOV, sources=(slots,), saturate=False)
         return attrs.evolve(step, results=(slots,)), move
 
@@ -171,9 +171,8 @@ class _Folder:
         for result in step.results:
             self._written[storage_key(result)] = position
             self._known.pop(storage_key(result), None)
-        result = step.results[0] if bytes else None
-        if bytes and isinstance(result, ir.VReg) and not result.offset and result.region == PACKED:
-            self._known[result.index] = _Known(bytes, position, step)
+            if bytes and type(result) is ir.VReg and not result.offset and result.region == PACKED:
+                self._known[result.index] = _Known(bytes, position, step)
 
     def _look_up(self, source: Operand, reader: ir.Instruction) -> _Bytes | None:
         """The bytes of a source, if they still lie where its definition took them from."""
@@ -199,7 +198,7 @@ class _Folder:
         stride = source.region.vstride * type.size if step.exec_size > 1 else 0
         whole = _Bytes(source.index, source.offset, stride, type.size)
         bytes = _moved(step, whole, type, result)
-        is_copy = bytes and bytes.count == result.size and stride in (0, result.size)
+        is_copy = bytes and bytes.length == result.size and stride in (0, result.size)
         return None if is_copy and result.size == type.size else bytes
 
     def _as_conversion(self, step: ir.Instruction, bytes: _Bytes) -> ir.Instruction | None:
@@ -262,7 +261,7 @@ class _Folder:
             return []
         if not (_is_simple(step) and all(map(_is_strided, step.sources))):
             return []
-        known = sorted((p for p in parts if p and p.count == DWORD_BYTES), key=lambda p: p.zeros)
+        known = sorted((p for p in parts if p and p.length == DWORD_BYTES), key=lambda p: p.zeros)
         if [part.zeros for part in known] != [0, DWORD_BYTES] or known[0].is_signed:
             return []
         sources = [part._replace(zeros=0, is_signed=False).operand() for part in known]
@@ -342,7 +341,7 @@ class _Folder:
         first = (step.channel_offset - definition.channel_offset) * DWORD_BYTES
         is_row = (bytes.stride, bytes.offset % GRF_BYTES, bytes.zeros) == (DWORD_BYTES, 0, 0)
         end = bytes.offset + first + data.length * GRF_BYTES
-        if not is_row or bytes.count < message.type.size or data.start.offset != first:
+        if not is_row or bytes.length < message.type.size or data.start.offset != first:
             return step
         if definition.no_mask != step.no_mask or value_types(definition)[0].size != DWORD_BYTES:
             return step

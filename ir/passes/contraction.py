@@ -93,7 +93,7 @@ class _Contraction(Editor):
         The answer has its factors, whether it is negated on the way, and the values that fusing
         leaves unread.
         """
-        values, negated, spent = self.values, False, []
+        values, negated, spent = self.values, False, list[int]()
         innermost = loops_of(values.graph).innermost
         while step := values.definition(operand):
             if values.uses(operand) > 1 and (spent or not self._is_only_summed(operand, step)):

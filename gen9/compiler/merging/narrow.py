@@ -15,7 +15,7 @@ import attrs
 
 import ir
 from gen9.compiler.merging.neighbours import Member, Neighbours, find_neighbours
-from gen9.compiler.operands import moved_type
+from gen9.compiler.operands import moved_type, retyped
 from gen9.compiler.payload import Payload
 from ir.analysis.bounds import Bounds
 from ir.analysis.memory import written_memory
@@ -46,7 +46,7 @@ class _Merger:
         sizes[ir.Surface(SHARED_SURFACE)] = array_offsets(program.shared_arrays)[-1]
         self._whole = {surface for surface, size in sizes.items() if not size % DWORD_BYTES}
         bound = program.buffers[: surface_count(program.buffers)]
-        self._buffers = {ir.Surface(n): buffer for n, buffer in enumerate(bound)}
+        self._buffers: dict[Operand, ir.Buffer] = {ir.Surface(n): b for n, b in enumerate(bound)}
 
     def merge_block(self, number: int, block: ir.Block) -> list[ir.Block]:
         program, code = self.e.program, block.instructions
@@ -131,7 +131,7 @@ class _Merger:
             if dword is None:
                 offset: Operand = neighbours.emit_offset(e, start)
                 dword = Term(e, e.value("surface_read", ir.u32, neighbours.surface, offset))
-            e.emit("convert", member.data.view(type.unsigned), (dword >> shift).operand)
+            e.emit("convert", retyped(member.data, type.unsigned), (dword >> shift).operand)
         if dword is not None and step.opcode is STORE:
             offset = neighbours.emit_offset(e, start)
             e.emit("surface_write", (), neighbours.surface, offset, dword.operand)
