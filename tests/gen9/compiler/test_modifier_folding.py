@@ -25,7 +25,7 @@ CHOICE = "\n%r:u32 = select $c, 1:u32, 2:u32"
     [
         ("%a = mov |%f|\n%b = mov -%a\n%r = max %b, -1.0", "max"),
         ("%a = mov -%i\n%r = mul %a, 3", "mul"),
-        ("%a = mov |%i|\n%r = add %a:u32, 3", "mov add"),
+        ("%a = mov |%i|\n%r = add %a:u32, 3", "add"),
         ("%a = mov -%i\n%r = min %a, 3", "mov min"),
         ("%a = mov -%i\n%r = add.sat %a, 3", "mov add"),
         ("%a = mov -%f\n%r = add %a:i32, 3", "mov add"),

@@ -216,7 +216,8 @@ def accessing(accesses, width):
     return b.finish()
 
 
-@settings(max_examples=12, derandomize=True, deadline=None)
+@pytest.mark.slow
+@settings(max_examples=20, derandomize=True, deadline=None)
 @given(
     st.lists(ACCESSES, min_size=2, max_size=6),
     st.sampled_from([8, 16, 32]),

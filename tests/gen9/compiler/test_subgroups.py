@@ -188,7 +188,7 @@ def test_votes_and_ballots(width):
         "%y = reduce_add %i, 0",
         "%y = shuffle %i, 3",
         "%n = mov %given<0>\n%y = shuffle %i, %n",
-        "%y = ballot true",
+        "$p = cmp.lt %i, 3\n%y = ballot $p",
         "$y = vote_any true",
     ],
 )
@@ -196,6 +196,12 @@ def test_a_uniform_result_is_read_from_a_scalar(line):
     declarations = "register %given: u32 lanes=8 alignment=32 kind=payload\npayload header=%given"
     last = lower_subgroups(kernel(f"{declarations}\nentry:\n{line}")).blocks[0].instructions[-1]
     assert (last.sources[0].region, last.no_mask) == (SCALAR, False)
+
+
+def test_the_enabled_lanes_are_a_constant_only_where_none_can_wait():
+    branch = "$p = cmp.lt %i, 3\nbranch $p, a, b\na:\n%y = ballot true\njump b\nb:"
+    blocks = lower_subgroups(kernel(f"entry:\n{branch}\n%z = ballot true")).blocks
+    assert [isinstance(b.instructions[-1].sources[0], ir.Imm) for b in blocks[1:]] == [False, True]
 
 
 def test_a_ballot_of_a_comparison_compares_once():

@@ -1,5 +1,6 @@
 import itertools
 import random
+import re
 
 import attrs
 import numpy as np
@@ -108,18 +109,26 @@ def test_instructions_of_one_shape_keep_their_own_registers():
         (f"barrier; {STORE}", 0),
         (f"{STORE}; barrier; barrier", 1),
         (f"{STORE}; fence; barrier", 1),
-        (f"{READ}; barrier; {STORE}", 1),
-        (f"{READ}; r2:u32 = mov (8) r8:u32; barrier; {STORE}", 1),
-        (f"{READ}; r2:u32 = mov r8:u32; barrier; {STORE}", 0),
+        (f"{READ}; barrier; {STORE}", 0),
         (f"jump a; a:; barrier; {STORE}; branch f0.0, a, b; b:", 1),
         (f"branch f0.0, a, b; a:; {STORE}; end_thread; b:; barrier", 1),
         (f"branch first(f0.0), a, b; a:; {STORE}; end_thread; b:; barrier", 0),
     ],
 )
-def test_a_barrier_has_a_fence_while_a_buffer_access_may_be_unfinished(code, fences):
+def test_a_barrier_has_a_fence_while_a_buffer_write_may_be_unfinished(code, fences):
     emitted = emit(kernel(code))[0]
     fence, barrier = (iga_judge.assemble(text + "\n") for text in (FENCE, BARRIER))
     assert emitted.count(fence) == emitted.count(fence + barrier) == fences
+
+
+@pytest.mark.parametrize(
+    ("used", "awaited"),
+    [("", [8, 9]), ("r2:u32 = mov (8) r8:u32;", [9]), ("r2:u32 = mov r8:u32;", [])],
+)
+def test_a_barrier_waits_for_the_responses_that_nothing_has_read(used, awaited):
+    listing = gen9.disassemble(emit(kernel(f"{READ}; {used} barrier; {STORE}"))[0])
+    reads = re.findall(r"mov .* null\S* +r(\d+)", listing.partition("// barrier")[0])
+    assert list(map(int, reads)) == awaited
 
 
 @pytest.mark.parametrize(
@@ -141,7 +150,8 @@ def test_each_machine_instruction_has_its_line_and_block():
     code, lines = emit(kernel("barrier; branch f0.0, a, b; a:; r2:u32 = mov 1; jump b; b:"))
     assert [offset for offset, _, _ in lines] == list(eu_model.by_offset(code))
     assert [(location.line, block) for _, location, block in lines] == [
-        *[(5, "entry")] * 4,
+        (2, "entry"),  # the barrier's payload, which is made once
+        *[(5, "entry")] * 3,
         (6, "entry"),
         (8, "a"),
         (10, "b"),
