@@ -68,6 +68,7 @@ class Memory(metaclass=PerProgram):
         ]
         repeats = self._changes_by_loops(program, changes)
         orderly = all(above < block for block, above in graph.immediate.items())
+        self._repeats = repeats if orderly else {}
         self.epochs, epoch = list[int](), 0
         for number, own in enumerate(changes):
             epoch = advance(epoch, repeats.get(number, 0) if orderly else EVERY_SPACE)
@@ -78,6 +79,10 @@ class Memory(metaclass=PerProgram):
     def space(self, access: Instruction) -> int:
         """The space that an access reaches."""
         return self._spaces.get(access.sources[0], GLOBAL)
+
+    def changed_in_loop(self, head: int) -> int:
+        """The spaces that may read otherwise from one turn of a loop to the next."""
+        return self._repeats.get(head, EVERY_SPACE)
 
     def changed_by(self, step: Instruction) -> int:
         """The spaces that may read otherwise after an instruction."""

@@ -8,19 +8,22 @@ from ir import opcodes
 from ir.analysis.cfg import loops_of
 from ir.analysis.lanes import key_of
 from ir.analysis.loops import LoopNest
-from ir.analysis.memory import read_only_memory
+from ir.analysis.memory import Memory, read_only_memory
 from ir.analysis.pressure import Pressure
 from ir.analysis.values import PURE, Values
-from ir.blocks import Branch
+from ir.blocks import Block, Branch, Edge, Jump
 from ir.instruction import Instruction
-from ir.operands import Imm, Null, Operand, VReg
+from ir.operands import Imm, Null, VReg
 from ir.passes.base import Pass
-from ir.passes.rewrite import with_blocks, with_code
+from ir.passes.editor import Editor
+from ir.passes.rewrite import with_blocks, with_code, with_edges
 from ir.program import Program, Property
+
+_LOADS = (opcodes.LOAD, opcodes.SURFACE_READ)
 
 
 class _Hoister:
-    """Moves pure instructions out of the loops that do not change their sources."""
+    """Moves instructions out of the loops that change neither their sources nor their memory."""
 
     def __init__(self, program: Program) -> None:
         self.program, self.values = program, Values(program)
@@ -28,16 +31,17 @@ class _Hoister:
         self.loops = loops_of(self.graph)
         self.code = [list(block.instructions) for block in program.blocks]
         self.def_blocks = dict(self.values.def_blocks)
+        self.without_preheader: set[int] = set()  # the heads from which a load could not leave
         self._read_only = read_only_memory(program)
 
-    def run(self) -> Program:
+    def hoist_all(self) -> Program:
         graph, loops = self.graph, self.loops
         members = defaultdict(list)
         for number in graph.order:
             if (head := loops.innermost[number]) is not None:
                 members[head].append(number)
         if not any(
-            self._is_invariant(step, head)
+            self._may_leave(step, number, head)
             for head, blocks in members.items()
             for number in blocks
             for step in self.code[number]
@@ -68,55 +72,69 @@ class _Hoister:
         return self._finish()
 
     def _hoist_sources(self, reader: Instruction, head: int, number: int, above: int) -> None:
-        wanted = set(map(key_of, reader.sources))
+        wanted = {source.index for source in reader.sources if type(source) is VReg}
         for step in reversed(self.code[number]):
-            if step.results and type(step.results[0]) is VReg and step.results[0].index in wanted:
-                wanted.update(map(key_of, step.sources))
+            if step.results and key_of(step.results[0]) in wanted:
+                wanted.update(source.index for source in step.sources if type(source) is VReg)
         kept = []
         for step in self.code[number]:
-            if self._is_invariant(step, head) and (key := key_of(_result(step))) in wanted:
-                self.def_blocks[key] = above
-                self.code[above].append(step)
+            is_wanted = step.results and key_of(step.results[0]) in wanted
+            if is_wanted and self._is_pure(step) and self._is_invariant(step, head):
+                self._move(step, above)
             else:
                 kept.append(step)
         self.code[number] = kept
 
-    def _finish(self) -> Program:
-        pairs = zip(self.program.blocks, self.code, strict=True)
-        return with_blocks(self.program, [with_code(block, code) for block, code in pairs])
-
     def _hoist(self, head: int, blocks: list[int], above: int, peak: int) -> int:
-        sizes, budget = self.pressure.sizes, self.pressure.budget
+        size, budget = self.pressure.size, self.pressure.budget
         for number in blocks:
             kept = []
             for step in self.code[number]:
-                if self._is_invariant(step, head):
-                    key = key_of(_result(step))
+                if self._may_leave(step, number, head):
                     last_reads = [s for s in step.sources if self.values.uses(s) == 1]
-                    growth = sizes.get(key, 0) - sum(sizes.get(key_of(s), 0) for s in last_reads)
+                    growth = sum(map(size, step.results)) - sum(map(size, last_reads))
                     if growth <= 0 or peak + growth <= budget:
                         peak += growth
-                        self.def_blocks[key] = above
-                        self.code[above].append(step)
+                        self._move(step, above)
                         continue
                 kept.append(step)
             self.code[number] = kept
         return peak
 
+    def _move(self, step: Instruction, above: int) -> None:
+        self.def_blocks.update((key_of(w), above) for w in step.writes() if type(w) is not Null)
+        self.code[above].append(step)
+
+    def _finish(self) -> Program:
+        pairs = zip(self.program.blocks, self.code, strict=True)
+        return with_blocks(self.program, [with_code(block, code) for block, code in pairs])
+
+    def _may_leave(self, step: Instruction, number: int, head: int) -> bool:
+        """Whether an instruction of a block may move to the end of the one above a loop's head."""
+        if self._is_pure(step):
+            return self._is_invariant(step, head)
+        # A load in the head runs for every lane that enters the loop, so it strays no more often.
+        if step.opcode not in _LOADS or step.volatile or number != head or not head:
+            return False
+        if not self._is_invariant(step, head):
+            return False
+        memory = Memory(self.program)
+        if memory.space(step) & memory.changed_in_loop(head):
+            return False
+        if self.graph.immediate[head] == head - 1 and self.graph.successors[head - 1] == (head,):
+            return True
+        self.without_preheader.add(head)
+        return False
+
     def _is_invariant(self, step: Instruction, head: int) -> bool:
-        if len(step.results) != 1 or not self._is_pure(step):
-            return False
-        if (step.modifier and type(step.results[0]) is not Null) or not self.values.is_value(
-            _result(step)
-        ):
-            return False
         for source in step.sources:
             def_block = self.def_blocks.get(key_of(source))
             if not self.values.is_stable(source) or (
                 def_block is not None and self.graph.dominates(head, def_block)
             ):
                 return False
-        return True
+        written = [operand for operand in step.writes() if type(operand) is not Null]
+        return bool(written) and all(map(self.values.is_value, written))
 
     def _is_pure(self, step: Instruction) -> bool:
         """Whether an instruction may run where it did not before.
@@ -133,8 +151,23 @@ class _Hoister:
         )
 
 
-def _result(step: Instruction) -> Operand:
-    return step.modifier.flag if step.modifier else step.results[0]
+def _add_preheaders(program: Program, heads: set[int]) -> Program:
+    """Puts an empty block before each of some heads that is entered by one edge, from above."""
+    editor, values = Editor(program), Values(program)
+    blocks, before = list(program.blocks), dict[int, Block]()
+    for loop in LoopNest(program).loops:
+        if loop.head not in heads or len(loop.entries) != 1 or loop.entries[0] > loop.head:
+            continue
+        entry, head = blocks[loop.entries[0]], program.blocks[loop.head]
+        edge = next(edge for edge in entry.edges if edge.target == head.name)
+        if entry.terminator and all(map(values.is_stable, edge.arguments)):
+            name, place = editor.block_name(head.name), head.location
+            before[loop.head] = Block(name, (), (), Jump(edge, location=place), location=place)
+            edges = [Edge(name) if each is edge else each for each in entry.edges]
+            end = with_edges(entry.terminator, edges)
+            blocks[loop.entries[0]] = with_code(entry, entry.instructions, end)
+    laid_out = [b for at, block in enumerate(blocks) for b in (before.get(at), block) if b]
+    return with_blocks(program, laid_out)
 
 
 def hoist_limits(program: Program) -> Program:
@@ -143,7 +176,13 @@ def hoist_limits(program: Program) -> Program:
 
 
 def _hoist_invariants(program: Program) -> Program:
-    return _Hoister(program).run() if loops_of(Values(program).graph).heads else program
+    if not loops_of(Values(program).graph).heads:
+        return program
+    hoister = _Hoister(program)
+    program = hoister.hoist_all()
+    if hoister.without_preheader:
+        program = _Hoister(_add_preheaders(program, hoister.without_preheader)).hoist_all()
+    return program
 
 
 hoist_invariants = Pass("hoist-invariants", _hoist_invariants, needs=Property.CALLS)

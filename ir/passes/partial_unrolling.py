@@ -47,7 +47,7 @@ class _PartialUnroller(Copier):
             return None
         copies, room = _WITH_KNOWN_TURNS if exact else _WITH_UNKNOWN_TURNS
         if asked is None and room < MOST_COMPONENTS * size <= _LARGEST_MERGING:
-            room += _ROOM_FOR_A_MERGE * self._count_neighbours(loop)
+            room = min(room + _ROOM_FOR_A_MERGE * self._count_neighbours(loop), _LARGEST_MERGING)
         if asked:
             copies, room = min(asked, REQUESTED.turns), REQUESTED.size // 2
         copies = min(copies, min(room, (MOST_GROWTH - self.size) // 2) // max(size, 1))

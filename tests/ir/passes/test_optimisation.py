@@ -8,12 +8,15 @@ import ir
 from ir.analysis.values import Values
 from ir.declarations import PayloadLayout, PayloadValue, VirtualRegister
 from ir.operands import SCALAR, Null, VReg
+from ir.passes.coalesce import coalesce_copies
 from ir.passes.constant_folding import fold_constants
 from ir.passes.contraction import contract
 from ir.passes.copy_propagation import propagate_copies
 from ir.passes.dce import remove_dead_code
 from ir.passes.gvn import share_subexpressions
 from ir.passes.licm import hoist_invariants
+from ir.passes.out_of_ssa import lower_parameters
+from ir.passes.predication import predicate_updates
 from ir.passes.simplify import simplify_instructions
 from ir.passes.simplify_cfg import simplify_control_flow
 from ir.passes.ssa import build_ssa
@@ -269,3 +272,87 @@ def test_contraction_keeps_the_products_low_bits(code, allowed, expected):
     program = through(program, contract)
     assert ("mul" in names(program)) == (expected == 0)
     assert run(program, {"out": np.float32([1 + 2**-12, 1 + 2**-11])})["out"][0] == expected
+
+
+@pytest.mark.parametrize("first", ["second, out(7:u32)", "out(%id), second"])
+@pytest.mark.parametrize("second", ["inside, out(7:u32)", "out(9:u32), inside"])
+def test_two_tests_with_one_way_out_become_one_branch(first, second):
+    program = kernel(f"""{IDS}$a = cmp.gt %id, 2
+        branch $a, {first}
+        second:
+        %odd = and %id, 1
+        $b = cmp.ne %odd, 0
+        branch $b, {second}
+        inside:
+        %lanes = ballot true
+        jump out(%lanes)
+        out(%x:u32):
+        store @out, %at, %x""")
+    joined = through(program, simplify_control_flow)
+    assert results(joined) == results(program)
+    assert sum(isinstance(block.terminator, ir.Branch) for block in joined.blocks) == 1
+
+
+def guarded_loop(body, test="cmp.lt %next, %id"):
+    """A loop that lane 0 does not enter. The body gives %v."""
+    return kernel(f"""{IDS}$any = cmp.gt %id, 0
+        %before = sub %at, 4
+        branch $any, loop(0:u32, 5:u32), done(5:u32)
+        loop(%i:u32, %s:u32):
+        {body}
+        %t = add %s, %v
+        %next = add %i, 1
+        $more = {test}
+        branch $more, loop(%next, %t), done(%t)
+        done(%x:u32):
+        barrier
+        store @out, %at, %x""")
+
+
+@pytest.mark.parametrize(
+    ("body", "test", "leaves"),
+    [
+        ("%v:u32 = load @out, %before", "cmp.lt %next, %id", True),
+        ("%v:u32 = load.volatile @out, %before", "cmp.lt %next, %id", False),
+        ("%v:u32 = load @out, %before\nstore @out, %before, %i", "cmp.lt %next, %id", False),
+        ("%v:u32 = load @out, %before", "cmp.eq %v, 12345", False),
+    ],
+)
+def test_a_load_leaves_a_counted_loop_for_the_lanes_that_enter_it(body, test, leaves):
+    program = guarded_loop(body, test)
+    hoisted = through(program, hoist_invariants)
+    assert results(hoisted) == results(program)
+    assert "load" not in names(hoisted.blocks[0])
+    assert ("load" not in names(hoisted.blocks[-2])) == leaves
+
+
+def test_a_loop_that_may_be_skipped_copies_nothing_in_its_turns():
+    program = guarded_loop("%v = mul %i, %i")
+    lowered = through(program, lower_parameters, coalesce_copies)
+    assert results(lowered) == results(program)
+    assert "parallel_copy" not in names(lowered.blocks[1])
+
+
+@pytest.mark.parametrize(
+    ("between", "choice", "selects"),
+    [
+        ("", "%new, %x", 0),
+        ("", "%x, %new", 0),
+        ("%step = mul %id, 5", "%new, %x", 1),
+        ("store @out, %at, %new", "%new, %x", 1),
+        ("", "%new, %id", 1),
+    ],
+)
+def test_a_chosen_update_is_predicated(between, choice, selects):
+    program = lower_parameters(
+        kernel(f"""{IDS}%x = mul %id, 3
+        %step = add %id, 10
+        %new = add %x, %step
+        {between}
+        $f = cmp.gt %step, 13
+        %x = select $f, {choice}
+        store @out, %at, %x""")
+    )
+    predicated = predicate_updates(program)
+    assert results(predicated) == results(program)
+    assert names(predicated.blocks[0]).count("select") == selects

@@ -35,7 +35,7 @@ def loops(program):
     return len(LoopNest(program).loops)
 
 
-def counted(start, advance, test, body="", hint="", after="", declarations=""):
+def counted(start, advance, test, body="", hint="", last="", declarations=""):
     """A loop that is tested at its bottom. Its lanes note each value of the counter in `out`."""
     return kernel(
         f"""
@@ -50,11 +50,11 @@ def counted(start, advance, test, body="", hint="", after="", declarations=""):
         {body}
         jump latch
         latch:
+        {last}
         %i = {advance}
         $0 = {test}
         branch $0, loop, done
         done:
-        {after}
         %sum = add %sum, %i
         store @out, %at, %sum
         """,
@@ -134,6 +134,21 @@ def test_lanes_that_work_together_keep_their_turns():
     body = "%with:u32 = ballot true\n%sum = add %sum, %with"
     program = check(counted("0", "add %i, 1", "cmp.lt %i, %lane", body, hint="3"))
     assert (loops(program), count(program, "ballot")) == (1, 3)
+
+
+def test_a_limit_that_the_loop_computes_can_be_looked_ahead_to():
+    body = "%group:u32 = workgroup_id 0\n%limit:u32 = add %group, 13"
+    program = check(counted("0", "add %i, 1", "cmp.lt %i, %limit", hint="4", last=body))
+    assert (loops(program), count(program, "xor")) == (2, 5)
+
+
+@pytest.mark.parametrize(("stride", "copies"), [(4, 4), (64, 2)])
+def test_accesses_that_could_merge_earn_more_copies(stride, copies):
+    read = (
+        f"%at{{0}}:u32 = index {{0}}, %i, 0xffffffff, {stride}\n%v{{0}}:u32 = load @out, %at{{0}}"
+    )
+    body = "\n".join(f"{read.format(400 * n)}\n%sum = add %sum, %v{400 * n}" for n in range(1, 30))
+    assert count(unrolled(counted("0", "add %i, 1", "cmp.lt %i, 400", body)), "xor") == copies
 
 
 @pytest.mark.parametrize("hint", ["0", "1000000"])
