@@ -9,7 +9,7 @@ from ir.blocks import Branch, Terminator
 from ir.instruction import Instruction, Predicate, PredicateMode
 from ir.message import BLOCK_OFFSET_BYTE, DWORD_BYTES, Message, MessageKind
 from ir.opcodes import SURFACE_MESSAGE
-from ir.operands import Operand, Span, VFlag, VReg
+from ir.operands import Span, VFlag, VReg
 
 
 class Footprint(NamedTuple):
@@ -102,35 +102,52 @@ def _message(
 ) -> None:
     _, message, *payload = instruction.sources
     assert isinstance(message, Message)
-    is_block, per_row = message.moves_registers, message.registers_per_component(grf_bytes)
-
-    def add(spans: list[Operand], found: list[Footprint], position: int, addresses: int) -> None:
+    lanes = instruction.exec_size
+    for spans, found in ((payload, reads), (instruction.results, writes)):
+        row = 0
         for span in spans:
-            if not isinstance(span, Span):
+            if type(span) is not Span:
                 continue
-            touched, channels = 0, None if first is None else 0
-            for n in range(span.length):
-                slot, row = message.address_bytes, position + n
-                if row >= addresses:
-                    slot, row = message.lane_bytes, (row - addresses) % per_row
-                per_grf = grf_bytes // slot
-                lane, start = row * per_grf, span.start.offset + n * grf_bytes
-                if position + n < 0 and message.kind is MessageKind.block_read:
-                    touched, channels = byte_range(start + BLOCK_OFFSET_BYTE, DWORD_BYTES), None
-                elif is_block or position + n < 0:
-                    touched, channels = touched | byte_range(start, grf_bytes), None
-                elif lane < instruction.exec_size:
-                    count = min(per_grf, instruction.exec_size - lane)
-                    # A byte write ignores the rest of each dword.
-                    is_data = message.kind is MessageKind.byte_write and position + n >= addresses
-                    size = message.type.size if is_data else slot
-                    shape = start, slot // size, 1, 0, size
-                    more, owners = _elements(*shape, count, (first or 0) + lane)
-                    touched |= more
-                    channels = None if channels is None or owners is None else channels | owners
-            position += span.length
-            if isinstance(span.start, VReg) and touched:
-                found.append(Footprint(span.start.index, touched, channels))
+            if type(start := span.start) is VReg:
+                shape = start.offset, range(row, row + span.length), found is reads
+                touched, channels = _rows(message, *shape, lanes, first, grf_bytes)
+                if touched:
+                    found.append(Footprint(start.index, touched, channels))
+            row += span.length
 
-    add(payload, reads, -message.header, message.address_registers(grf_bytes))
-    add(list(instruction.results), writes, 0, 0)
+
+@functools.lru_cache(maxsize=1024)
+def _rows(
+    message: Message,
+    offset: int,
+    rows: range,
+    is_payload: bool,
+    lanes: int,
+    first: int | None,
+    grf_bytes: int,
+) -> tuple[int, int | None]:
+    """The bytes and channels of some registers of a payload or a response, from `offset` on."""
+    header, addresses = (
+        (message.header, message.address_registers(grf_bytes)) if is_payload else (0, 0)
+    )
+    per_row = message.registers_per_component(grf_bytes)
+    touched, channels = 0, None if first is None else 0
+    for n, position in enumerate(range(rows.start - header, rows.stop - header)):
+        slot, row = message.address_bytes, position
+        if row >= addresses:
+            slot, row = message.lane_bytes, (row - addresses) % per_row
+        per_grf = grf_bytes // slot
+        lane, start = row * per_grf, offset + n * grf_bytes
+        if position < 0 and message.kind is MessageKind.block_read:
+            touched, channels = byte_range(start + BLOCK_OFFSET_BYTE, DWORD_BYTES), None
+        elif message.moves_registers or position < 0:
+            touched, channels = touched | byte_range(start, grf_bytes), None
+        elif lane < lanes:
+            # A byte write ignores the rest of each dword.
+            is_data = message.kind is MessageKind.byte_write and position >= addresses
+            size = message.type.size if is_data else slot
+            shape = start, slot // size, 1, 0, size
+            more, owners = _elements(*shape, min(per_grf, lanes - lane), (first or 0) + lane)
+            touched |= more
+            channels = None if channels is None or owners is None else channels | owners
+    return touched, channels

@@ -51,6 +51,8 @@ def check_flag_allocation(before: ir.Program, after: ir.Program) -> None:
 
 def check_pass(before: ir.Program, after: ir.Program) -> None:
     """Checks the allocation that a pass made, if it gave the property for flags or registers."""
+    if after.properties is before.properties:
+        return
     given = after.properties & ~before.properties
     flags = ir.Property.FLAGS in given and before.flag_count
     if ir.Property.REGISTERS not in given or not before.registers:

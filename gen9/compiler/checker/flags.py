@@ -28,6 +28,7 @@ from ir.text.printer import format_operand
 _HALF_BITS, _HALF_BYTES = 16, 2
 _FIRST_HALF = {ArfName.f0: 0, ArfName.f1: 2}
 _HALVES = 4
+_FLAG_TYPES = frozenset({VFlag, PhysicalFlag, Arf})
 
 # An operand's first place, its value, the base there, and its parts.
 _Footprint: TypeAlias = tuple[int, int, int, tuple[Part, ...]]
@@ -70,6 +71,8 @@ class FlagTranslation(Translation):
 
     def _spill_code(self, block: ir.Block, line: Line, steps: list[Step]) -> bool:
         move = block.instructions[line[1]]
+        if move.opcode is not opcodes.MOV:
+            return False
         return any(map(self._is_spill_slot, move.results + move.sources)) and self._copy(
             move, steps
         )
@@ -108,6 +111,8 @@ class FlagTranslation(Translation):
     def _instruction(
         self, old: ir.Instruction, new: ir.Instruction, line: Line, steps: list[Step]
     ) -> None:
+        if old is new and _FLAG_TYPES.isdisjoint(map(type, (*new.reads(), *new.writes()))):
+            return
         lanes = Lanes(new.exec_size, new.channel_offset, new.no_mask)
         reads = self._footprints(old.sources, new.sources, lanes)
         writes = self._footprints(old.results, new.results, lanes)

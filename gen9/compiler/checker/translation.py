@@ -146,7 +146,7 @@ class Translation(abc.ABC):
             if new.no_mask and self._spill_code(block, line, steps):
                 continue
             old = olds[done] if done < len(olds) else None
-            if old is not None and same_controls(old, new):
+            if old is not None and (old is new or same_controls(old, new)):
                 try:
                     self._instruction(old, new, line, steps)
                     self.origins[line], done = (number, done), done + 1

@@ -338,6 +338,10 @@ class _Assignment:
 
     def _preferred(self, group: _Group, first: int, starts: int) -> int:
         """Those of some starts that save most moves, or else most bank conflicts."""
+        if len(group) == 1 and not (
+            group[0] in self._wishes.twins or group[0] in self._wishes.rivals
+        ):
+            return starts
         saved: dict[int, int] = defaultdict(int)
         for start, wish in self._granted(self._wishes.twins, group, first):
             place = wish.other.place + wish.other_offset - start

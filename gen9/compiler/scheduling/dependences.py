@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Container, Hashable, Sequence
 from typing import TypeAlias
 
@@ -16,6 +17,7 @@ from ir.operands import SCRATCH_SURFACE, SHARED_SURFACE, Operand
 _Touch: TypeAlias = tuple[Hashable, int]
 
 _ALL = -1
+_KEY_AND_BYTES = operator.itemgetter(0, 1)
 _FLAGS = {ir.ArfName.f0: "f0", ir.ArfName.f1: "f1"}
 _MEMORIES = {SHARED_SURFACE: "shared", SCRATCH_SURFACE: "scratch"}  # any two buffers may be one
 _EFFECTS = Trait.ORDERS | Trait.READS_MEMORY | Trait.WRITES_MEMORY
@@ -65,8 +67,8 @@ def find_dependences(
 def _touches(
     instruction: ir.Instruction, step: Step, constants: Container[int | None]
 ) -> tuple[list[_Touch], list[_Touch]]:
-    reads: list[_Touch] = [access[:2] for access in step.reads]
-    writes: list[_Touch] = [access[:2] for access in step.writes]
+    reads: list[_Touch] = list(map(_KEY_AND_BYTES, step.reads))
+    writes: list[_Touch] = list(map(_KEY_AND_BYTES, step.writes))
     for operands, touches in ((instruction.sources, reads), (instruction.results, writes)):
         for operand in operands:
             if type(operand) not in _UNPLACED:
