@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import NamedTuple, TypeAlias, TypeGuard
 
 import attrs
@@ -16,6 +17,7 @@ from gen9.compiler.payload import HEADER, Payload
 from gen9.machine.instruction import GRF_BYTES
 from gen9.machine.selection import constant_descriptor
 from ir.analysis.lanes import lanes_of, storage_key
+from ir.analysis.waiting import loop_depths
 from ir.build.term import Term
 from ir.message import (
     CONTROL_DWORD,
@@ -35,6 +37,7 @@ from ir.passes.rewrite import with_sources
 _ACCESSES = Trait.READS_MEMORY | Trait.WRITES_MEMORY
 _A0 = ir.Arf(ir.ArfName.a0, ir.u32)
 _FEWEST_LANES, _MOST_LANES = 8, 16
+_MOST_CONSTANT_ROWS = 3  # each takes up to two registers for the whole kernel
 
 _Part: TypeAlias = ir.Span | ir.Null
 
@@ -62,6 +65,7 @@ class _Messages:
         self.payload = Payload(self.e)
         self._images, self._blocks = ImageRequests(program), BlockReads(self.e)
         self._loaded: dict[int, dict[int, _Copy]] = {}  # by a register's index, then by offset
+        self._constant_rows: dict[tuple[int, int], ir.VReg] = {}  # by their bits and lanes
         self._copied: list[tuple[ir.VReg, _Copy]] = []  # by the instruction being expanded
 
     def expand(self, instruction: ir.Instruction) -> bool:
@@ -95,7 +99,9 @@ class _Messages:
             else:
                 e.emit("convert", slots, retyped(data, data.type.unsigned))
                 access = with_sources(access, (*access.sources[:2], slots))
-        self._send(access, access.sources[0], message, partial(self._prepared, access, message))
+        self._send(
+            access, access.sources[0], message, functools.partial(self._prepared, access, message)
+        )
         if narrow:
             e.use_lanes_of(access)
             e.emit("mov", data, narrow, predicate=access.predicate)
@@ -243,6 +249,10 @@ class _Messages:
         elif message.kind is not MessageKind.atomic:
             data = [part for value in data for part in halves(value)]
             results = [part for value in results for part in halves(value)]
+        address = self._constant_row(instruction, address, message, message.address_bytes)
+        if len(data) == 1:
+            row = self._constant_row(instruction, data[0], message, message.lane_bytes)
+            data = data if _same_register(row, address) else [row]
         addresses = self._gathered([address], message, message.address_bytes)
         # The two payloads of a send may not overlap.
         in_place = not any(_same_register(value, address) for value in data)
@@ -265,6 +275,30 @@ class _Messages:
             (result, low_part(row, result.type)) for result, row in zip(targets, rows, strict=False)
         ]
         return _Send(first, span, payload, copies)
+
+    def _constant_row(
+        self, access: ir.Instruction, value: Value, message: ir.Message, slot: int
+    ) -> Value:
+        """A value, or for a constant that a loop sends, a row that is filled once at the start."""
+        if not isinstance(value, ir.Imm) or slot != DWORD_BYTES or id(access) not in self._in_loops:
+            return value
+        key = value.bits, message.lanes
+        if key not in self._constant_rows and len(self._constant_rows) < _MOST_CONSTANT_ROWS:
+            e, bits = self.e, ir.Imm.of(value.bits)
+            row = self._constant_rows[key] = e.register(ir.u32, message.lanes, alignment=GRF_BYTES)
+            e.prologue.append(
+                ir.Instruction(
+                    "mov", [row], [bits], message.lanes, no_mask=True, location=e.location
+                )
+            )
+        return self._constant_rows.get(key, value)
+
+    @functools.cached_property
+    def _in_loops(self) -> set[int]:
+        """The instructions that lie in loops, by identity."""
+        program = self.e.program
+        blocks = itertools.compress(program.blocks, loop_depths(program))
+        return {id(step) for block in blocks for step in block.instructions}
 
     def _gathered(
         self, values: Sequence[Value], message: ir.Message, slot: int, in_place: bool = True

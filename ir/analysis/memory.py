@@ -51,6 +51,7 @@ class Memory(metaclass=PerProgram):
 
     A thread moves down the layout until it meets a backward edge, so layout order serves.
     A loop may wait for another thread's write, so it changes all spaces unless counters end it.
+    `repeats` has the spaces that each loop changes, by its head.
     """
 
     def __init__(self, program: Program) -> None:
@@ -66,7 +67,7 @@ class Memory(metaclass=PerProgram):
             [self.changed_by(step) for step in block.instructions if self._may_change(step)]
             for block in program.blocks
         ]
-        repeats = self._changes_by_loops(program, changes)
+        self.repeats = repeats = self._changes_by_loops(program, changes)
         orderly = all(above < block for block, above in graph.immediate.items())
         self._repeats = repeats if orderly else {}
         self.epochs, epoch = list[int](), 0

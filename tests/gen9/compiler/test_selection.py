@@ -247,3 +247,22 @@ def test_a_field_at_either_end_of_a_byte_or_a_word_takes_one_instruction(type):
     xs = np.random.default_rng(0).integers(0, 2**32, 16, dtype="u4")
     sim.run(binary, {"x": xs, "y": (ys := np.zeros(128, "u4"))}, engine="interpreter")
     np.testing.assert_array_equal(ys, np.ravel([xs.view(type.dtype) >> s & m for s, m in fields]))
+
+
+@pytest.mark.parametrize("writes", [False, True])
+def test_a_loop_reads_a_fixed_place_once_unless_it_may_write_there(writes):
+    k, x, y, i = builder()
+    total = k.var(i)
+    with k.range(y[16], unroll=False) as turn:
+        total.set(total * x[1] + turn)
+        if writes:
+            y[1] = turn
+    y[i] = total
+    binary, code = compiled(k)
+    first_read, *_ = re.findall(r"(?s)(.*?) read x, SIMD8, surface 0", code)
+    loop_start = re.findall(r"(?:jmpi|while).* (L\d+)", code)[-1]
+    assert (f"{loop_start}:" in first_read) == writes
+    ys = np.array([0] * 16 + [3], "u4")
+    sim.run(binary, {"x": np.array([0, 5], "u4"), "y": ys}, engine="interpreter")
+    np.testing.assert_array_equal(ys[:16], np.arange(16) * 125 + 7)
+    assert not strays(binary, {"x": ys[:1].copy(), "y": np.zeros(17, "u4")})
