@@ -278,6 +278,13 @@ def own_allocator(gives, *, shares):
 
     def allocate(program):
         numbers, flags = {}, {}
+        # The EU's rules would object first, if a message's payloads overlapped.
+        sources = (source for each in program.instructions() for source in each.sources)
+        sent = {
+            span.start.index
+            for span in sources
+            if isinstance(span, ir.Span) and isinstance(span.start, ir.VReg)
+        }
 
         def place(operand):
             if isinstance(operand, ir.Span):
@@ -289,7 +296,8 @@ def own_allocator(gives, *, shares):
                 n = numbers.setdefault(operand.index, len(numbers))
                 fields = attrs.asdict(operand, recurse=False)
                 del fields["index"]
-                return ir.Grf(1 + (n % 3 if shares == "registers" else n), **fields)
+                is_shared = shares == "registers" and operand.index not in sent
+                return ir.Grf(1 if is_shared else 2 + n, **fields)
             return operand
 
         changes = {"flag_count": 0} if ir.Property.FLAGS in gives else {}

@@ -226,7 +226,13 @@ CONFUSING = (spoil_a_recomputation, misplace_a_recomputation, move_away_and_back
             [spoil_a_recomputation, misplace_a_recomputation],
             marks=pytest.mark.slow,
         ),
-        ("allocate-registers", check_allocation, Feature.NESTED_LOOPS, [move_away_and_back]),
+        pytest.param(
+            "allocate-registers",
+            check_allocation,
+            Feature.NESTED_LOOPS,
+            [move_away_and_back],
+            marks=pytest.mark.slow,
+        ),
         (
             "allocate-flags",
             check_flag_allocation,
