@@ -32,6 +32,7 @@ from ir.program import Program
 
 _ON_NUMBERS = frozenset(opcode for opcode in PURE if opcode.types) - {opcodes.UNIFORM}
 _LOGIC = {opcodes.FLAG_AND: "and", opcodes.FLAG_OR: "or", opcodes.FLAG_XOR: "xor"}
+_DEEPEST = 8  # loops in a nest that is copied, which bounds the recursion and the attempts
 _BRANCH_SIZE = 2  # instructions, with the one at which lanes meet again
 
 
@@ -96,7 +97,10 @@ def find_regions(program: Program) -> dict[int, Loop]:
             )
         )
 
-    return {loop.head: loop for loop in LoopNest(program).loops if is_region(loop)}
+    loops, heights = LoopNest(program).loops, dict[Loop, int]()
+    for loop in loops:
+        heights[loop] = 1 + max((heights[inner] for inner in loop.children), default=0)
+    return {loop.head: loop for loop in loops if heights[loop] <= _DEEPEST and is_region(loop)}
 
 
 class Copier(Editor):

@@ -39,6 +39,9 @@ def with_valid_merges(blocks: Sequence[Block], moved: Mapping[str, str]) -> list
         end = followed(block.merge.merge)
         if isinstance(block.merge, LoopMerge):
             again = followed(block.merge.continue_at)
+            if block.merge.unroll is not None and end not in place:
+                # Lanes leave only by ending, and the request must outlive the merge block.
+                end = blocks[-1].name
             if head <= place.get(again, -1) < place.get(end, -1):
                 merge = LoopMerge(end, again, unroll=block.merge.unroll)
         elif head < place.get(end, -1) and isinstance(block.terminator, Branch):

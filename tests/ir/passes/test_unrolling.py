@@ -117,6 +117,31 @@ def test_a_loop_may_ask_to_stay():
     assert count(check(counted("0", "add %i, 1", "cmp.lt %i, 6", hint="1")), "xor") == 1
 
 
+def test_a_loop_that_lanes_leave_only_by_ending_may_ask_to_stay():
+    program = kernel("""
+        jump loop(0:u32)
+        loop(%i:u32) loop_merge(never, loop, unroll=1):
+        store @out, 0, %i
+        %next:u32 = add %i, 1
+        $0 = cmp.lt %next, 3
+        branch $0, loop(%next), done
+        done:
+        end_thread
+        never:""")
+    assert loops(check(program)) == 1
+
+
+def test_a_deep_nest_needs_no_deep_recursion():
+    depth = range(400)
+    heads = [f"jump h{n}(0:u32)\nh{n}(%i{n}:u32):" for n in depth]
+    latches = [
+        f"%n{n}:u32 = add %i{n}, 1\n${n} = cmp.lt %n{n}, 2\nbranch ${n}, h{n}(%n{n}), e{n}\ne{n}:"
+        for n in reversed(depth)
+    ]
+    program = unroll_loops(kernel("\n".join([*heads, "barrier", *latches])))
+    assert 1 < count(program, "barrier") < 1000
+
+
 def test_indices_of_a_private_array_make_a_long_loop_worth_unrolling():
     body = "%to:u32 = index 0, %i, 64, 4\nstore @t, %to, %sum"
     parts = ("0", "add %i, 1", "cmp.lt %i, 64")
