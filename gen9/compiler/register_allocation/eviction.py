@@ -24,6 +24,7 @@ from ir.operands import SCALAR
 # The steps by which a fill precedes its reference and a spill follows its write, given room.
 LEAD = 32
 
+_MOST_LENT_BYTES = 32 * GRF_BYTES  # a recipe's sources cannot be evicted, so they must leave room
 _CHEAP = frozenset({"mov", "convert", "add", "sub", "mul", "and", "or", "xor", "shl", "shr"})
 
 
@@ -55,6 +56,7 @@ class _Sweep:
         self._returns: dict[int, list[int]] = defaultdict(list)  # by slot
         self._borrowed: dict[int, int] = defaultdict(int)  # by slot, the bytes that recipes release
         self._pinned = set(live.payload)
+        self._lent = 0  # the bytes that recipes keep in the file at the slot being relieved
         self._writes: dict[int, list[int]] = defaultdict(list)
         for number, step in enumerate(live.steps):
             for access in step.writes:
@@ -92,6 +94,8 @@ class _Sweep:
         step, loops = self._live.steps[slot // 2], self._live.loops_at(slot // 2)
         busy = {access.key for access in step.reads + step.writes}
         idle = [key for key in self._present if key not in busy and key not in self._pinned]
+        lenders = self._found.ingredients.keys() & self._present.keys()
+        self._lent = sum(self._sizes[key] for key in lenders) + sum(self._borrowed.values())
         # A fill takes a whole register, so what is smaller goes last.
         for is_small in (False, True):
             keys = [key for key in idle if (self._sizes[key] < GRF_BYTES) is is_small]
@@ -154,7 +158,9 @@ class _Sweep:
         if key not in self._sources:
             self._sources[key] = self._find_sources(key) if self._may_remake else None
         sources = self._sources[key]
-        return sources is not None and self._found.absences.keys().isdisjoint(sources)
+        if sources is None or not self._found.absences.keys().isdisjoint(sources):
+            return False
+        return self._lent < _MOST_LENT_BYTES or self._pinned.issuperset(sources)
 
     def _adopt_recipe(self, key: int, slot: int) -> None:
         """Has a part made again by its definition, whose sources must then stay in the file."""
@@ -162,6 +168,7 @@ class _Sweep:
         assert definition is not None
         self._found.recipes[key] = definition
         for source in self._sources[key] or ():
+            self._lent += 0 if source in self._pinned else live.sizes[source]
             self._pinned.add(source)
             kept = self._found.ingredients.setdefault(source, [])
             last = max(end for _, end in (live.ranges[source][-1], *kept[-1:], [0, slot - 1]))

@@ -350,3 +350,24 @@ def test_scratch_that_overflows_is_explained():
     out[i] = sum(values)
     with pytest.raises(ir.UnsupportedError, match="private arrays and spills"):
         gen9.compile(k.finish())
+
+
+def test_the_sources_of_recomputed_values_leave_room_for_the_rest():
+    """Each value can be made again from the one before, which would then have to stay."""
+    k = ir.KernelBuilder("chain", workgroup_size=32, width=16)
+    out, i = k.buffer("out", ir.u32), k.global_id(0)
+
+    def compute(first):
+        values = [first]
+        for n in range(1, 150):
+            values.append((values[-1] >> 3) ^ (values[-1] + n))
+        total = values.pop()
+        for value in reversed(values):
+            total = (total ^ value) + (total >> 5)
+        return total
+
+    out[i] = compute(out[i] + i)
+    binary, found = gen9.compile(k.finish()), np.zeros(32, np.uint32)
+    sim.run(binary, {"out": found}, engine="interpreter")
+    assert found.tolist() == compute(LANES).tolist()
+    assert binary.spills <= 2 * 150  # no more than the values themselves
