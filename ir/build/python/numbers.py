@@ -197,10 +197,14 @@ class Numbers:
             return self._of_ints(operate, a, b, first, second)
         if bounds := first or second:
             type = (b if first else a).type
-            if type.is_integer and bounds.type.is_integer and not bounds.fits(type):
+            are_whole = type.is_integer and bounds.type.is_integer
+            if operate in _SHIFTS and second:
+                return operate(a, b)
+            if operate in _SHIFTS and are_whole and (type.size < 4 or not bounds.fits(type)):
+                return self._of_ints(operate, a, b, bounds, Bounds(u32, 0))
+            if are_whole and not bounds.fits(type):
                 return self._of_misfit(operate, a, b, bounds, type)
-            if operate not in _SHIFTS:
-                a, b = (_adapted(x, type) if isinstance(x, Number) else x for x in (a, b))
+            a, b = (_adapted(x, type) if isinstance(x, Number) else x for x in (a, b))
         return self._apply(operate, a, b)
 
     def _apply(self, operate: Binary, a: Any, b: Any) -> Any:
@@ -248,8 +252,6 @@ class Numbers:
         is_first = self.bounds(a) is not None
         number, typed = (a, b) if is_first else (b, a)
         is_constant = not isinstance(number, Value)
-        if operate in _SHIFTS and (not is_first or not is_constant):
-            return operate(a, b)
         if operate in _MODULAR:
             if is_constant and not type.signed.lowest <= number < 0:
                 return operate(a, b)  # the builder says that it does not fit
@@ -266,6 +268,11 @@ class Numbers:
                 return inside | negative if holds else inside & ~negative
             if operate is max:
                 return self.k.max(typed, self.convert(self.k.max(self.typed(number), 0), type))
+            if operate in (operator.floordiv, operator.mod) and type is u32:
+                quotient, remainder = self._divide(self.typed(a), self.typed(b))
+                signed = Bounds(i32, literal=False)
+                result = quotient if operate is operator.floordiv else remainder
+                return result if result.type is u32 else self.make(result, signed)
             if operate is min:
                 least = self.k.min(typed, bounds.type.highest).cast(bounds.type)
                 return self.make(self.k.min(least, number), bounds._replace(literal=False))
@@ -275,10 +282,19 @@ class Numbers:
         result = self._apply(operate, self.convert(a, wide), self.convert(b, wide))
         if operate in COMPARISONS:
             return result
-        if operate is operator.mod and is_first:
-            return result.cast(type)
         low = -math.inf if bounds.low < 0 or type.is_signed else 0
         return self._held(result, self.integer(low, math.inf, False, bounds.type.size))
+
+    def _divide(self, a: Value, b: Value) -> tuple[Value, Value]:
+        """What `divmod` gives for an i32 and a u32, in either order, with no 64-bit arithmetic."""
+        if a.type is i32:
+            sign = (a >> 31).bitcast(u32)
+            whole, rest = divmod(a.bitcast(u32) ^ sign, b)
+            return (whole ^ sign).bitcast(i32), (rest ^ sign) + (b & sign)
+        whole, rest = (x.bitcast(i32) for x in divmod(a, abs(b).bitcast(u32)))
+        inexact = (b < 0) & (rest != 0)
+        whole = self.k.select(b < 0, -whole, whole)
+        return whole - inexact.cast(i32), self.k.select(inexact, rest + b, rest)
 
     def adopt(self, thing: Any, type: Any) -> Value:
         """A number or a value as a value of a type that it may stand for."""

@@ -363,7 +363,7 @@ class Interpreter(Expressions):
         frame.result.owner.has_ended = True
         if isinstance(result := frame.result.get(), Unusable):
             name = getattr(node, "name", "the lambda")
-            raise Unusable(result.reason, f"the result of {name}", result.place).error()
+            raise Unusable(result.reason, f"the result of {name}").error()
         return result
 
 
