@@ -60,6 +60,8 @@ def how_to_get_a_kernel(given: object) -> str:
     """The end of a message that refuses `given` as a kernel; empty if there is no advice."""
     if hasattr(given, "finish"):
         return "; call its finish()"
+    if hasattr(given, "__signature__") and hasattr(given, "__wrapped__"):  # an @ir.kernel
+        return f"; call it to build its program, as in {given.__wrapped__.__name__}()"
     if hasattr(given, "program"):
         return "; give its .program"
     if isinstance(given, str | os.PathLike):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from ir.build.kernel.control import Range
-from ir.build.kernel.draft import Node, misuse, spell
+from ir.build.kernel.draft import Node, Use, misuse, spell
 from ir.build.kernel.operands import plain, read
 from ir.build.kernel.values import Value
 from ir.build.python.effects import Reach
@@ -28,10 +28,13 @@ from ir.types import Type, i32, i64, u32
 if TYPE_CHECKING:
     from ir.build.python.statements import Interpreter
 
-MOST_PASSES = 32  # of a loop that is resolved while building, though it need not be
-MOST_COPIES = 1024  # of a body, in a nest of such loops
-MOST_NEEDED = 1 << 16  # passes of any loop that is resolved while building
-_MOST_EXITS = 1024
+# The limits of a loop that is resolved while building, though it need not be.
+_MOST_PASSES = 32
+_MOST_STEPS = 512
+_MOST_IDLE = 4096  # passes that add no instruction
+# The limits of one that must be.
+_MOST_NEEDED = 1 << 16
+_MOST_EXITS = 4096
 
 Loop = ast.For | ast.While
 
@@ -78,79 +81,67 @@ class Loops:
     def __init__(self, interpreter: Interpreter) -> None:
         self.walk, self.paths, self.numbers = interpreter, interpreter.paths, interpreter.numbers
         self._plan: _Plan | None = None
-        self._chosen: list[TooLongError] = []  # for each open loop that is resolved by choice
-        self._copies = 1
+        self._trials = 0  # the open loops that are being resolved by choice
+        self._idle = 0
         self._too_long: set[tuple[object, ...]] = set()
 
     def build_for(self, node: ast.For, items: Any) -> bool:
         """Builds a `for` statement, and gives whether any path goes on after it."""
         if not isinstance(items, Counted):
             return self._resolve(node, self._assigning(node, self.walk.iterate(items)))
-        real = functools.partial(self._build_real, node, items)
-        if (numbers := items.constant) is None or numbers[MOST_NEEDED:]:
-            return real()
-        most = 0 if items.is_asked else self._most_passes(node)
-        return self._choose(node, real, lambda: self._assigning(node, items), len(numbers), most)
+        if (numbers := items.constant) is None or numbers[_MOST_NEEDED:]:
+            return self._build_real(node, items)
+        return self._choose(node, items, len(numbers))
 
     def build_while(self, node: ast.While) -> bool:
         """Builds a `while` statement, and gives whether any path goes on after it."""
-        real = functools.partial(self._build_real, node, None)
-        return self._choose(node, real, lambda: self._testing(node), None, self._most_passes(node))
+        return self._choose(node, None, 0)
 
-    def _most_passes(self, node: Loop) -> int:
-        """A loop that names nothing of the kernel only computes constants, so it may run long."""
-        named = (self.walk.frame.find(name) for name in _names_read(node))
-        things = [thing for thing in named if not isinstance(thing, Unusable)]
-        adds = any(thing is print for thing in things) or Reach(things).is_of_kernel
-        return MOST_PASSES if adds else MOST_NEEDED
-
-    def _choose(
-        self,
-        node: Loop,
-        real: Callable[[], bool],
-        passes: Callable[[], Iterator[None]],
-        count: int | None,
-        most: int,
-    ) -> bool:
+    def _choose(self, node: Loop, items: Counted | None, count: int) -> bool:
         """Resolves a short loop, and leaves a long one to the kernel unless its body forbids."""
-        site = node, *self.walk.call_sites
-        if count == 0 or (most and (count or 0) <= most and site not in self._too_long):
-            restore, too_long, copies = self.walk.checkpoint(), TooLongError(), self._copies
-            self._chosen.append(too_long)
+        site, too_long = (node, *self.walk.call_sites), TooLongError()
+
+        def passes() -> Iterator[None]:
+            if isinstance(node, ast.While):
+                return self._testing(node, too_long)
+            return self._assigning(node, items or ())
+
+        is_asked = items and items.is_asked
+        if not is_asked and count <= _MOST_IDLE and site not in self._too_long:
+            restore = self.paths.checkpoint()
+            self._trials += 1
             try:
-                return self._resolve(node, self._limited(passes(), count, most))
-            except TooLongError as error:
-                if error is not too_long:
+                return self._resolve(node, self._limited(passes(), count, too_long))
+            except (TooLongError, BuildError) as error:
+                if error is not too_long and count <= _MOST_PASSES:
                     raise
-                if len(self._chosen) > 1 or self._plan:
+                if self._trials > 1 or self._plan:  # it will be met again
                     self._too_long.add(site)
                 restore()
             finally:
-                self._chosen.pop()
-                self._copies = copies
-        restore = self.walk.checkpoint()
+                self._trials -= 1
+                self._idle = self._idle if self._trials else 0
+        restore = self.paths.checkpoint()
         try:
-            return real()
+            return self._build_real(node, items)
         except BuildError as error:
             restore()
-            outer, self._chosen = self._chosen, [TooLongError()]
             try:
                 return self._resolve(node, passes())
             except TooLongError:
                 raise error from error.__cause__
-            finally:
-                self._chosen = outer
 
-    def _limited(self, passes: Iterator[None], count: int | None, most: int) -> Iterator[None]:
-        control, own, outer = self.paths.control, self._chosen[-1], self._copies
+    def _limited(self, passes: Iterator[None], count: int, too_long: Exception) -> Iterator[None]:
+        """The passes of a loop, for as long as it looks worth resolving."""
+        nodes, control = self.paths.routine.nodes, self.paths.control
+        first, before = len(nodes) - 1, len(nodes[-1].steps) + 1
         for done, _ in enumerate(passes):
-            if done == most or self.paths.control is not control:
-                raise own
-            if most == MOST_PASSES:
-                self._copies = outer * (count or done + 1)
-                if self._copies > MOST_COPIES:
-                    raise next((e for e in self._chosen if e.args), own)
-                own.args = ("it adds copies",)
+            size = sum(len(node.steps) + 1 for node in nodes[first:]) - before if done else 0
+            self._idle = 0 if size else self._idle + 1
+            total = max(count, done + 1)
+            is_long = size and (total > _MOST_PASSES or size * total > _MOST_STEPS * done)
+            if is_long or self._idle > _MOST_IDLE or self.paths.control is not control:
+                raise too_long
             yield
 
     def _assigning(self, node: ast.For, items: Iterable[Any]) -> Iterator[None]:
@@ -159,16 +150,13 @@ class Loops:
             self.walk.assign(node.target, item)
             yield
 
-    def _testing(self, node: ast.While) -> Iterator[None]:
-        too_long = self._chosen[-1]
+    def _testing(self, node: ast.While, too_long: Exception) -> Iterator[None]:
         for done in itertools.count():
             holds = self.walk.test(node.test)
-            if isinstance(holds, Value) or done == MOST_NEEDED:
+            if isinstance(holds, Value) or done == _MOST_IDLE:
                 raise too_long
             if not holds:
                 return
-            if done >= _MOST_EXITS and self.paths.control is not self.paths.always:
-                raise too_long
             yield
 
     def _resolve(self, node: Loop, passes: Iterator[None]) -> bool:
@@ -176,7 +164,7 @@ class Loops:
         walk, paths = self.walk, self.paths
         after = paths.label("endloop")
         for done, _ in enumerate(passes):
-            if done == MOST_NEEDED or len(after.arrivals) > _MOST_EXITS:
+            if done == _MOST_NEEDED or len(after.arrivals) > _MOST_EXITS:
                 raise misuse("this loop is too long to resolve while building; loop over a range")
             if not self._pass(node, after, paths.label("next")):
                 break
@@ -205,18 +193,17 @@ class Loops:
             outer.met[site] += 1
             plan = outer.inner.setdefault((site, outer.met[site]), plan)
         shapes = self._first_shapes(node, plan)
-        state = self._chosen, self._copies
-        self._plan, self._chosen, self._copies = plan, [], 1
+        self._plan = plan
         try:
             while True:
-                restore, attempt = self.walk.checkpoint(), _Attempt(self, node, shapes)
+                restore, attempt = self.paths.checkpoint(), _Attempt(self, node, shapes)
                 plan.met.clear()
                 if attempt.build(counted):
                     break
                 restore()
                 shapes = attempt.needed
         finally:
-            self._plan, (self._chosen, self._copies) = outer, state
+            self._plan = outer
         plan.shapes = {s.key if s.owner is frame.names else s: shapes[s] for s in shapes}
         return attempt.finish()
 
@@ -396,7 +383,8 @@ class _Counter:
         )
         self.range = Range(numbers.draft, first, last, stride, type)
         value = Value(numbers.draft, type, self.range.counter._source)
-        self.range.counter._source.cell.name = ""  # type: ignore[union-attr]
+        assert isinstance(storage := value._source, Use)
+        storage.cell.name = ""  # it takes that of the loop's variable
         self.value: Value = value
         if not counted.type and all(t is u32 for t in typed):
             literal = start.literal and stop.literal and step.literal
@@ -415,9 +403,3 @@ def _typed_bounds(bound: Any) -> Bounds:
 @functools.lru_cache(1024)
 def _names_assigned(node: Loop) -> list[str]:
     return assigned_names([node.target if isinstance(node, ast.For) else node.test, *node.body])
-
-
-@functools.lru_cache(1024)
-def _names_read(node: Loop) -> list[str]:
-    names = (n for n in ast.walk(node) if isinstance(n, ast.Name))
-    return sorted({name.id for name in names})

@@ -22,6 +22,7 @@ from ir.build.kernel.operands import fresh, read
 from ir.build.kernel.values import Value, wrap
 from ir.build.python.numbers import Number, Numbers
 from ir.build.python.shapes import (
+    PARTLY_SET,
     UNSET,
     Shape,
     Unusable,
@@ -69,6 +70,9 @@ class Slot:
             self.owner[self.key] = value
 
 
+Entry: TypeAlias = tuple[Slot, Any]  # of the trail: a variable, and what it held before
+
+
 @attrs.define(eq=False)
 class Arrival:
     """One path to a label: its last block, what it has changed, and the scopes that it opened."""
@@ -95,6 +99,36 @@ class Label:
     arrivals: list[Arrival] = attrs.Factory(list)
     entrance: Node | None = None  # the block that `break` leads to, if that is an earlier one
     is_next: bool = False  # the only path has reached it while building, so it needs no block
+    partly_set: set[Slot] = attrs.Factory(set)
+    _followed: list[Entry] = attrs.Factory(list)
+    _changed: dict[Slot, int] = attrs.Factory(dict)  # with its first place in `_followed`
+
+    def follow(self, trail: list[Entry]) -> Iterable[Slot]:
+        """The variables that the current path has changed, and that may have a value here.
+
+        It reads only the new part of the trail, so that many jumps take linear time.
+        """
+        followed, changed, start = self._followed, self._changed, self.trail
+        if not self.arrivals:
+            self.partly_set.clear()
+        while followed and not (
+            self.arrivals
+            and start + len(followed) <= len(trail)
+            and trail[start + len(followed) - 1] is followed[-1]
+        ):
+            slot, _ = followed.pop()
+            if changed.get(slot) == len(followed):
+                del changed[slot]
+        for entry in trail[start + len(followed) :]:
+            slot, old = entry
+            if slot in changed or slot in self.partly_set or _has_ended(slot):
+                pass
+            elif self.arrivals and old is UNSET and slot not in self.arrivals[0].changes:
+                self.partly_set.add(slot)
+            else:
+                changed[slot] = len(followed)
+            followed.append(entry)
+        return changed
 
 
 Undo: TypeAlias = Callable[[], object]
@@ -110,7 +144,7 @@ class Paths:
     def __init__(self, numbers: Numbers) -> None:
         self.numbers, self.draft, self.routine = numbers, numbers.draft, numbers.draft.routine
         self.control = self.always = object()
-        self.trail: list[tuple[Slot, Any]] = []
+        self.trail: list[Entry] = []
         self.undos: list[Undo] = []  # for the changes that no path needs to take back
         self.assigned_at: dict[Slot, Location | None] = {}
         self._waiting = 0  # the paths that have jumped to a label which is not yet placed
@@ -152,11 +186,7 @@ class Paths:
         slot.put(value)
 
     def changes_since(self, mark: int) -> dict[Slot, Any]:
-        return {
-            slot: slot.get()
-            for slot, _ in self.trail[mark:]
-            if not getattr(slot.owner, "has_ended", False)
-        }
+        return {slot: slot.get() for slot, _ in self.trail[mark:] if not _has_ended(slot)}
 
     def take_back(self, mark: int) -> None:
         while len(self.trail) > mark:
@@ -230,9 +260,8 @@ class Paths:
     def arrive(self, label: Label) -> None:
         """Notes that the current block leads to a label. The caller ends the block."""
         scopes = self.routine.scopes[label.depth :]
-        label.arrivals.append(
-            Arrival(self.routine.current(), self.changes_since(label.trail), scopes)
-        )
+        changes = {slot: slot.get() for slot in label.follow(self.trail)}
+        label.arrivals.append(Arrival(self.routine.current(), changes, scopes))
         self._waiting += 1
         self.undos.append(label.arrivals.pop)
 
@@ -289,9 +318,10 @@ class Paths:
         changed: dict[Slot, list[Arrival]] = {}
         for arrival in arrivals:
             for slot in arrival.changes:
-                if not getattr(slot.owner, "has_ended", False):
+                if not _has_ended(slot):
                     changed.setdefault(slot, []).append(arrival)
         merged = {slot: self._merge(label, slot, by) for slot, by in changed.items()}
+        merged |= {s: self.blame(PARTLY_SET, s) for s in label.partly_set if not _has_ended(s)}
         for slot, value in merged.items():
             if id(slot.owner) not in self._copied:
                 self.assign(slot, value)
@@ -384,6 +414,10 @@ class Paths:
             _forget_reads(step.sources)
         for node in nodes:
             node.steps = [step for step in node.steps if step not in dead]
+
+
+def _has_ended(slot: Slot) -> bool:
+    return isinstance(slot.owner, Names) and slot.owner.has_ended
 
 
 def _rescoped(value: Value, scope: Scope | None) -> Value:

@@ -131,7 +131,7 @@ def _is_rewritten(code: CodeType) -> bool:
 
 
 def _outline(code: CodeType, skipped: set[int]) -> set[object]:
-    """The names, constants and operators of some code, each with its line."""
+    """The names, constants and operators of some code, each with its place."""
     found: set[object] = set()
     for step in dis.get_instructions(code):
         line = step.positions and step.positions.lineno
@@ -141,7 +141,7 @@ def _outline(code: CodeType, skipped: set[int]) -> set[object]:
             found |= _outline(step.argval, skipped)
         elif step.opname.startswith(("LOAD_", "STORE_", "BINARY_", "COMPARE_")):
             parts = step.argval if isinstance(step.argval, tuple) else (step.argval,)
-            found |= {(line, repr(part)) for part in parts}
+            found |= {(step.positions, repr(part)) for part in parts}
     return found
 
 

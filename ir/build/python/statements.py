@@ -43,7 +43,6 @@ class Interpreter(Expressions):
     def __init__(self, numbers: Numbers, spent: list[object]) -> None:
         super().__init__(numbers, spent)
         self._loops, self._library = Loops(self), Library(self)
-        self.checkpoint = self.paths.checkpoint
 
     def build(self, function: FunctionType, node: Definition, arguments: dict[str, Any]) -> None:
         self.frame = Frame(function, None, local_names(node))

@@ -157,7 +157,7 @@ def stencil_twin(k, a, b, n):
 
 
 def instructions(program):
-    return sum(len(block.instructions) for block in gen9.compile(program).blocks)
+    return len(list(gen9.decode(gen9.compile(program).code)))
 
 
 @pytest.mark.parametrize("body", [search, escape, tiles, helpers, stencil])
@@ -188,7 +188,7 @@ def test_short_constant_loops_are_resolved_and_long_ones_stay():
     assert loops_of("for j in range(1_000_000_000): x += a[j]") == [None]
     assert loops_of("for j in k.range(8, unroll=4): x += a[j]") == [4]
     assert loops_of("j = 0", "while j < 1000: x += a[j]; j += 1") == [None]
-    nest = "for p in range(32):", " for q in range(32):", "  for r in range(2): x += a[p + q + r]"
+    nest = "for p in range(16):", " for q in range(16):", "  for r in range(2): x += a[p + q + r]"
     assert loops_of(*nest) == [None]
 
 
@@ -212,10 +212,6 @@ GROWING = {
         " return 0",
         "x = f()",
     ],
-    "nest": lambda size: [
-        *(f"{' ' * j}for j{j} in range(n):" for j in range(size // 4)),
-        f"{' ' * (size // 4)}x += a[j0]",
-    ],
 }
 
 
@@ -237,5 +233,14 @@ def calls_to_build(kernel):
 
 @pytest.mark.parametrize("shape", GROWING)
 def test_building_takes_linear_work(shape):
-    small, large = (calls_to_build(build(GROWING[shape](size))) for size in (16, 64))
+    small, large = (calls_to_build(build(GROWING[shape](size))) for size in (10, 40))
     assert large < 4.4 * small
+
+
+@pytest.mark.parametrize("items", ["range(n)", "range(100)"])
+def test_a_nest_of_loops_is_not_built_again_for_each_pass_of_each(items):
+    def nest(depth):
+        heads = (f"{' ' * j}for j{j} in {items}:" for j in range(depth))
+        return build([*heads, f"{' ' * depth}x += a[j0]"])
+
+    assert calls_to_build(nest(6)) < 6 * calls_to_build(nest(3))
