@@ -18,7 +18,7 @@ _MOST_IN_A_ROW = 16
 # The page's sections, each with its names in order: those of an `__all__`, or of `names.GIVEN`.
 JOBS = {
     "Building kernels": """
-        ir.KernelBuilder, k.global_id(), k.var(), k.buffer(), k.image(), k.sampler(),
+        ir.kernel, ir.KernelBuilder, k.global_id(), k.var(), k.buffer(), k.image(), k.sampler(),
         k.function(), ir.Type, ir.Builder,
         ir.FloatMode, ir.with_width, ir.inline_calls""",
     "Reading shaders and text": "sim.load, ir.from_spirv, ir.validate_spirv, ir.parse",
