@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import enum
 import re
-from collections.abc import Container, Sequence
-from typing import NamedTuple
+from collections.abc import Container, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -13,7 +13,7 @@ from ir.fields import as_tuple
 from ir.images import Address, Dim, Filter
 from ir.location import Location
 from ir.operands import Grf, VReg
-from ir.types import Type
+from ir.types import Type, u32
 
 _PATH = re.compile(r"[^.\[\]]*(?:\[\]|\.[^.\[\]]+){0,64}")
 
@@ -126,6 +126,22 @@ def description_fault(described: Sequence[str], is_own: bool, names: Container[s
     return None if unknown is None else f"describes {unknown!r}, which is not a buffer"
 
 
+def shape_faults(buffers: Sequence[Any], uniforms: Sequence[Any]) -> Iterator[tuple[Any, str]]:
+    """Yields each buffer or uniform, of a program or a binary, whose shape or axis is wrong."""
+    shapes = {buffer.name: buffer.shape for buffer in buffers}
+    for buffer in (buffer for buffer in buffers if buffer.shape):
+        if min(buffer.shape) < 0:
+            yield buffer, "has a negative length in its shape; give 0 for any length"
+        elif buffer.optional or buffer.contents:
+            yield buffer, "has a shape, so the caller must give it; leave the shape out"
+    for uniform in (uniform for uniform in uniforms if uniform.measures is not None):
+        if not 0 <= uniform.axis < len(shapes.get(uniform.measures, ())):
+            what = dimension_name(repr(uniform.measures), uniform.axis)
+            yield uniform, f"measures {what}, but no buffer has that; give the buffer a shape"
+        elif (uniform.type, uniform.length) != (u32, 1) or uniform.contents:
+            yield uniform, "measures a buffer, so it must be one u32 with no contents"
+
+
 def dimension_name(array: str, axis: int) -> str:
     """One dimension of an array, as messages name it."""
     return f"dimension {axis} of {array}"
@@ -227,6 +243,8 @@ class _Array:
     name: str
     type: Type
     length: int
+    # Its dimensions, if it has several. They only spell the index of an element in reports.
+    shape: tuple[int, ...] = attrs.field(default=(), converter=as_tuple, repr=False, kw_only=True)
     location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
     @property

@@ -7,6 +7,7 @@ import functools
 import math
 import operator
 import struct
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -126,7 +127,19 @@ class ArrayType:
         return cls(element, tuple(shape))
 
     def __repr__(self) -> str:
-        return f"{self.element!r}[{', '.join(str(length or ':') for length in self.shape)}]"
+        return f"{self.element!r}{spell_shape(self.shape)}"
+
+
+def spell_shape(declared: Sequence[int]) -> str:
+    """A declared shape as the user writes it, such as `[:, 4]`."""
+    return f"[{', '.join(str(length or ':') for length in declared)}]"
+
+
+def fits_shape(declared: Sequence[int], shape: Sequence[int]) -> bool:
+    """Whether an array's shape is one that a declared shape allows."""
+    if len(declared) != len(shape):
+        return False
+    return not any(declared) or all(n in (0, m) for n, m in zip(declared, shape, strict=True))
 
 
 def _is_whole(dimension: object) -> bool:

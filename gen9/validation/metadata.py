@@ -28,7 +28,7 @@ from gen9.profiles import HARDWARE
 from gen9.validation import programs
 from gen9.validation.programs import MAX_PUSH_CONSTANT_BYTES, MAX_SCRATCH_BYTES
 from ir.addresses import SCRATCH_BASE_BYTE, WORKGROUP_ID_BYTES
-from ir.declarations import description_fault, layout_fault
+from ir.declarations import description_fault, layout_fault, shape_faults
 from ir.errors import one_of
 from ir.image_formats import FORMATS
 from ir.images import PROPERTIES, property_at
@@ -303,6 +303,9 @@ def _layouts(binary: Binary) -> Iterator[str]:
     for name, table in buffers.items():
         if fault := description_fault(table.describes, bool(table.contents), buffers):
             yield f"buffer {name!r} {fault}"
+    values = [a for a in binary.arguments if isinstance(a, ValueArgument)]
+    for argument, fault in shape_faults([*buffers.values()], values):
+        yield f"argument {argument.name!r} {fault}"
 
 
 def _bindings(binary: Binary) -> Iterator[str]:

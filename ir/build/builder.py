@@ -210,14 +210,18 @@ class Builder:
         )
         return Symbol(name)
 
-    def add_shared_array(self, name: str, type: Type, length: int) -> Symbol:
+    def add_shared_array(
+        self, name: str, type: Type, length: int, *, shape: Sequence[int] = ()
+    ) -> Symbol:
         """Declares an array in shared local memory."""
-        self._shared.append(SharedArray(name, type, length, location=self._here()))
+        self._shared.append(SharedArray(name, type, length, shape=shape, location=self._here()))
         return Symbol(name)
 
-    def add_private_array(self, name: str, type: Type, length: int) -> Symbol:
+    def add_private_array(
+        self, name: str, type: Type, length: int, *, shape: Sequence[int] = ()
+    ) -> Symbol:
         """Declares an array with one copy for each invocation."""
-        self._private.append(PrivateArray(name, type, length, location=self._here()))
+        self._private.append(PrivateArray(name, type, length, shape=shape, location=self._here()))
         return Symbol(name)
 
     def add_function(self, name: str, result_types: Sequence[Type | None] = ()) -> Symbol:

@@ -19,7 +19,7 @@ from ir.graph.model import Dispatch, Operator, TensorArrayType, TensorType, Valu
 from ir.opcodes import Trait
 from ir.operands import Symbol
 from ir.program import Program, Property
-from ir.types import Type, f32, i32
+from ir.types import Type, f32, fits_shape, i32, spell_shape
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -296,7 +296,7 @@ def check_dispatch(dispatch: Dispatch, input_types: Sequence[ValueType]) -> None
             raise BuildError("its buffers are lowered already; give the program as it was built")
         integers("groups", dispatch.groups, least=1, of="x, y, z")
         _check_buffers(dispatch, input_types)
-        uniforms = [uniform for uniform in program.uniforms if not uniform.contents]
+        uniforms = [uniform for uniform in program.uniforms if uniform.is_given]
         _check_names("uniform", [name for name, _ in dispatch.uniforms], uniforms, "uniforms")
         by_name = {uniform.name: uniform for uniform in uniforms}
         for name, value in dispatch.uniforms:
@@ -321,6 +321,11 @@ def _check_buffers(dispatch: Dispatch, input_types: Sequence[ValueType]) -> None
         if declared not in (None, element):
             raise BuildError(
                 f"buffer {name!r} holds {declared}, but its tensor is {type}; give them one type"
+            )
+        if (shape := buffers[name].shape) and not fits_shape(shape, check_tensor_type(type).shape):
+            raise BuildError(
+                f"buffer {name!r} has the dimensions {spell_shape(shape)}, but its tensor is "
+                f"{type}; reshape the tensor"
             )
     for name in inputs:
         if name in _written_buffers(dispatch.program):

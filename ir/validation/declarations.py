@@ -17,6 +17,7 @@ from ir.declarations import (
     Uniform,
     description_fault,
     layout_fault,
+    shape_faults,
     surface_count,
 )
 from ir.images import PROPERTIES, property_at
@@ -169,6 +170,9 @@ def _check_layouts(context: Context) -> None:
         if fault := description_fault(table.describes, bool(table.contents), names):
             context.place = table.location
             context.fault(Code.InvalidLayout, f"{describe(table)} {fault}")
+    for memory, fault in shape_faults(context.program.buffers, context.program.uniforms):
+        context.place = memory.location
+        context.fault(Code.InvalidLayout, f"{describe(memory)} {fault}")
 
 
 def _check_uniform_offsets(context: Context) -> None:

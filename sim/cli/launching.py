@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import os
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
@@ -39,7 +40,7 @@ from sim.runtime.prepared import prepare
 from sim.runtime.ranges import NDRange
 from sim.runtime.schedules import MOST_SEED
 from sim.testing.case import read_comments
-from sim.tools.arguments import Kernel, array_types, buffer_types, resolve_names
+from sim.tools.arguments import Kernel, array_types, buffer_shapes, buffer_types, resolve_names
 from sim.tools.captures import Capture, is_capture
 from sim.tools.kernel_files import (
     as_chosen,
@@ -216,7 +217,7 @@ def _range(launch: LaunchOptions) -> NDRange | None:
 
 SAVE = "--save NAME=FILE.npy"
 _ARGUMENT = "NAME=FILE.npy, NAME=zeros:COUNT or NAME=NUMBER"
-_ZEROS = re.compile(r"zeros:([0-9]{1,10})")
+_ZEROS = re.compile(r"zeros:([0-9]{1,10}(?:,[0-9]{1,10}){0,31})")
 _BINDING = re.compile(r"(?:([0-9]{1,10}):)?([0-9]{1,10})")
 
 
@@ -301,14 +302,15 @@ def _read_arguments(kernel: ir.Program | gen9.Binary, pairs: Iterable[str]) -> d
             values[name] = np.zeros(0, (types[name] or ir.u8).dtype)  # which is null
         elif name in types and (zeros := _ZEROS.fullmatch(text)):
             type = types[name] or ir.u32
-            if int(zeros[1]) * type.size >= 2**32:
+            shape = [int(length) for length in zeros[1].split(",")]
+            if math.prod(filter(None, shape)) * type.size >= 2**32:
                 raise ArgumentError(f"{text} makes buffer {name!r} 4 GiB or more; ask for fewer")
             with MemoryFor(f"{name}={text}"):
-                values[name] = np.zeros(int(zeros[1]), type.dtype)
+                values[name] = np.zeros(shape, type.dtype)
         elif name in types and not text.endswith(".npy") and not os.path.exists(text):
             raise ArgumentError(
                 f"buffer {name!r} is given {text!r}, and there is no such file; "
-                f"write {_buffer_forms(name)}"
+                f"write {_buffer_forms(kernel, name)}"
             )
         elif name in types or text.endswith(".npy"):
             values[name] = read_array(name, text)
@@ -357,7 +359,7 @@ def _require_all(kernel: Kernel, given: Container[str], has_push_constants: bool
         buffers = [buffer for n, buffer in enumerate(lowered.buffers) if n not in lowered.levels]
     for buffer in buffers:
         if not buffer.contents and not buffer.optional:
-            forms[buffer.name] = _buffer_forms(buffer.name)
+            forms[buffer.name] = _buffer_forms(kernel, buffer.name)
     forms |= ImageOptions(kernel).forms()
     for uniform in () if has_push_constants else uniforms:
         if not uniform.contents and not uniform.optional:
@@ -369,8 +371,9 @@ def _require_all(kernel: Kernel, given: Container[str], has_push_constants: bool
         raise ArgumentError("\n  ".join([headline, *missing]))
 
 
-def _buffer_forms(name: str) -> str:
-    return f"{name}=FILE.npy or {name}=zeros:COUNT"
+def _buffer_forms(kernel: Kernel, name: str) -> str:
+    lengths = (str(length or "COUNT") for length in buffer_shapes(kernel).get(name, [0]))
+    return f"{name}=FILE.npy or {name}=zeros:{','.join(lengths)}"
 
 
 def _byte_count(name: str, text: str) -> int:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -17,6 +16,7 @@ from ir.phrases import member_named
 from ir.types import f32
 from sim.errors import ArgumentError
 from sim.lir.images import Border, Compare, Reduction, SamplerState
+from sim.runtime.binding.exports import view_exports
 
 _AXES = 3
 _MOST = f32.from_bits(f32.to_bits(math.inf) - 1)
@@ -31,13 +31,12 @@ class Image:
     declares, else to the plain one for the dtype.
     """
 
-    def __init__(
-        self, array: NDArray[Any] | Sequence[NDArray[Any]], format: str | None = None
-    ) -> None:
+    def __init__(self, array: Any, format: str | None = None) -> None:
+        array = view_exports(array, "the image")
         levels = tuple(array) if isinstance(array, list | tuple) else (array,)
         if not levels or not all(isinstance(level, np.ndarray) for level in levels):
             raise ArgumentError(
-                f"sim.Image takes a numpy array, or a list as a mip chain, not {array!r:.60}"
+                f"sim.Image takes an array or a tensor, or a list as a mip chain, not {array!r:.60}"
             )
         if not isinstance(format, str | None):
             raise ArgumentError(f"format is {format!r:.60}; give a name such as 'r8g8b8a8_unorm'")

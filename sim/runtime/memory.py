@@ -15,6 +15,7 @@ from ir.addresses import BUFFER_WINDOW, BUFFER_WINDOW_BYTES, NULL_BYTES, buffer_
 from sim.engines.abi import READABLE_BYTES, Directory, Range, Words, address_of
 from sim.errors import ArgumentError
 from sim.runtime.binding.buffers import NOTHING_ADDRESS, Array
+from sim.runtime.binding.exports import view_export
 from sim.runtime.binding.names import parse_mapping_key
 
 _ADDRESSES = 1 << 64
@@ -252,6 +253,7 @@ def _range_words(arrays: Iterable[tuple[int, Array]]) -> list[int]:
 
 def _mappable(array: Any) -> Array:
     """A view of the array, whose shape and flags the caller cannot change later."""
+    array = view_export(array, "the array to map")
     if not isinstance(array, np.ndarray):
         try:
             array = np.frombuffer(array, np.uint8)

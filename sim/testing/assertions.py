@@ -431,7 +431,7 @@ def _with_uniforms(trial: Trial) -> dict[str, Any]:
     """The arguments of a trial with its push constants as uniforms, since a case has none."""
     launch = trial.launch()
     block = launch.uniforms.tobytes()
-    given = [uniform for uniform in launch.program.uniforms if not uniform.contents]
+    given = [uniform for uniform in launch.program.uniforms if uniform.is_given]
     return {**{u.name: block[u.offset : u.offset + u.size] for u in given}, **trial.args}
 
 

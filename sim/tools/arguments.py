@@ -73,6 +73,12 @@ def buffer_types(kernel: Kernel) -> dict[str, ir.Type | None]:
     return {b.name: b.type for n, b in enumerate(lowered.buffers) if n not in lowered.levels}
 
 
+def buffer_shapes(kernel: Kernel) -> dict[str, tuple[int, ...]]:
+    """The shape of each buffer that declares one, by name. A length of 0 stands for any."""
+    declared = kernel.arguments if isinstance(kernel, gen9.Binary) else kernel.buffers
+    return {each.name: shape for each in declared if (shape := getattr(each, "shape", ()))}
+
+
 def with_memory(args: Arguments | None, memory: Memory | None) -> Arguments | None:
     """The arguments with the mapped arrays among them, so that a copy of them has those too."""
     if memory is None or not isinstance(args, Mapping | None):

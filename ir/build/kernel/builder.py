@@ -162,14 +162,18 @@ class KernelBuilder(Operations):
     def shared(self, name: str, type: Type, length: int | Sequence[int]) -> Array:
         """Declares an array with one copy for each workgroup. `length` may be a shape."""
         type, shape = number_type(type), fixed_shape(length)
-        symbol = self._declared.add_shared_array(self._claim(name), type, math.prod(shape))
+        symbol = self._declared.add_shared_array(
+            self._claim(name), type, math.prod(shape), shape=shape if len(shape) > 1 else ()
+        )
         kind = ShapedArray if len(shape) > 1 else Array
         return kind(self._draft, symbol, type, shape, "shared")
 
     def private(self, name: str, type: Type, length: int | Sequence[int]) -> Array:
         """Declares an array with one copy for each invocation. `length` may be a shape."""
         type, shape = number_type(type), fixed_shape(length)
-        symbol = self._declared.add_private_array(self._claim(name), type, math.prod(shape))
+        symbol = self._declared.add_private_array(
+            self._claim(name), type, math.prod(shape), shape=shape if len(shape) > 1 else ()
+        )
         kind = ShapedArray if len(shape) > 1 else Array
         return kind(self._draft, symbol, type, shape, "private")
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ir.addresses import buffer_address
 from ir.declarations import Buffer
+from ir.types import fits_shape, spell_shape
 from sim.engines.abi import address_of
 from sim.errors import ArgumentError
 from sim.runtime.binding.records import array_misfit
@@ -108,6 +109,9 @@ class BoundBuffers:
         for i, (array, layout) in enumerate(zip(list(self.arrays), layouts, strict=True)):
             if layout not in awkward:
                 continue
+            if uses[i].is_written and _repeats_elements(array):
+                why = "is written, but elements of its array share memory; pass a contiguous copy"
+                raise _refusal(uses[i].buffer, why)
             if layout not in copies:
                 copies[layout] = array.copy(order="C")
             self.arrays[i] = copies[layout].view(array.dtype)
@@ -123,6 +127,12 @@ def check_layout(buffer: Buffer, array: Array) -> None:
     """Refuses an array whose records or rows are not laid out as the buffer's are."""
     if why := array_misfit(buffer.layout, buffer.type, array):
         raise _refusal(buffer, f"does not fit its array: {why}")
+
+
+def _repeats_elements(array: Array) -> bool:
+    """Whether an array is broadcast along an axis, as an expanded tensor is."""
+    axes = zip(array.shape, array.strides, strict=True)
+    return bool(array.size) and any(length > 1 and not stride for length, stride in axes)
 
 
 def _address(array: Array) -> int:
@@ -174,19 +184,14 @@ def _check_shape(buffer: Buffer, wanted: np.dtype[Any] | None, array: Array) -> 
     if wanted is not None and array.dtype != wanted and not buffer.layout:
         mend = f"give array.astype(np.{wanted})"
         raise _refusal(buffer, f"holds {buffer.type}, but its array is {array.dtype}; {mend}")
-    declared, shape = buffer.shape, array.shape
-    if len(shape) == len(declared):
-        for fixed, length in zip(declared, shape, strict=True):
-            if (fixed and fixed != length) or length > _MOST_BYTES:
-                break
-        else:
-            return
-    spelt = ", ".join(str(length or ":") for length in declared)
-    raise _refusal(
-        buffer,
-        f"has the dimensions [{spelt}], but its array has shape {shape}; "
-        "reshape the array, or declare the buffer with the array's dimensions",
-    )
+    if not fits_shape(buffer.shape, array.shape):
+        raise _refusal(
+            buffer,
+            f"has the dimensions {spell_shape(buffer.shape)}, but its array has shape "
+            f"{array.shape}; reshape the array, or declare the buffer with its dimensions",
+        )
+    if not array.size and max(array.shape) > _MOST_BYTES:
+        raise _refusal(buffer, f"has shape {array.shape}; a length must fit 32 bits")
 
 
 def _refusal(buffer: Buffer, why: str) -> ArgumentError:

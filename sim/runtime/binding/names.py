@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from ir.declarations import Buffer, Image, Sampler, Uniform
 from ir.phrases import did_you_mean
 from sim.errors import ArgumentError
+from sim.runtime.binding.exports import AS_GIVEN, view_exports
 
 Arguments: TypeAlias = Mapping[Any, Any]
 
@@ -69,7 +70,10 @@ class ArgumentNames:
         self._shown = list(dict.fromkeys((*positions, *shown, *given)))
 
     def resolve(self, args: Arguments) -> dict[str, Any]:
-        """The values of `args`, keyed by the declared names. A mapping keeps its key."""
+        """The values of `args`, keyed by the declared names. A mapping keeps its key.
+
+        A tensor or another library's buffer becomes an array that shares its memory.
+        """
         if type(args) is not dict and not isinstance(args, Mapping):
             raise ArgumentError(
                 f"args is a {type(args).__name__}; give a mapping such as {{'x': array}}"
@@ -81,6 +85,8 @@ class ArgumentNames:
                 if not parse_mapping_key(key):
                     raise self._unknown(key)
                 meaning = key
+            if type(value) not in AS_GIVEN:
+                value = view_exports(value, f"argument {key!r}")
             if isinstance(meaning, str) and meaning not in values:
                 values[meaning] = value
                 continue

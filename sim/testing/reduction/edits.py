@@ -110,6 +110,7 @@ def fewer_declarations(candidate: Candidate) -> Iterator[Candidate]:
     used = named | {value.name for value in program.payload.values}
     used |= {buffer.name for index, buffer in enumerate(program.buffers) if index in surfaces}
     used |= {u.name for u in program.uniforms if program.payload.uniforms or u.surface in surfaces}
+    used |= {u.measures for u in program.uniforms if u.measures and u.name in used}
     used |= {array.name for array in program.shared_arrays if SHARED_SURFACE in surfaces}
     used |= {array.name for array in program.private_arrays if SCRATCH_SURFACE in surfaces}
     if surfaces & {ir.BUFFERS.index, ir.MEMORY.index}:  # which go by the buffers' positions

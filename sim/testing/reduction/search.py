@@ -17,7 +17,7 @@ from sim.runtime.binding.buffers import Array
 from sim.testing.case import Case, copy_case
 from sim.testing.reduction import edits, rewriting
 from sim.testing.reduction.edits import Candidate
-from sim.tools.arguments import copy_arguments, overlapping_arrays
+from sim.tools.arguments import buffer_shapes, copy_arguments, overlapping_arrays
 from sim.tools.checks import check
 from sim.tools.profiling import profile
 
@@ -120,25 +120,32 @@ class Search:
         for name in list(self._best.args):
             if not isinstance(array := self._best.args[name], np.ndarray):
                 continue
-            array = np.ravel(array)
-            too_short, enough = -1, len(array)
-            while enough - too_short > 1:
-                length = min((too_short + enough) // 2, 2 * too_short + 2)
-                if self._try_array(name, array[:length]):
-                    enough = length
-                else:
-                    too_short = length
-            array, spans = array[:enough], [(0, enough)]
+            shape = buffer_shapes(self._best.program).get(name)
+            array = array if shape else np.ravel(array)
+            for axis in (axis for axis, fixed in enumerate(shape or [0]) if not fixed):
+                array = self._shorten(name, array, axis)
+            spans = [(0, array.size)]
             for _ in range(_MOST_DATA_TRIES):
                 if not spans:
                     break
                 start, end = spans.pop(0)
                 zeroed = array.copy()
-                zeroed[start:end] = 0
+                zeroed.reshape(-1)[start:end] = 0
                 if zeroed.tobytes() == array.tobytes() or self._try_array(name, zeroed):
                     array = zeroed
                 elif end - start > 1:
                     spans += [(start, (start + end) // 2), ((start + end) // 2, end)]
+
+    def _shorten(self, name: str, array: Array, axis: int) -> Array:
+        """Cuts an argument along one axis, to the least length at which the case still fails."""
+        too_short, enough = -1, array.shape[axis]
+        while enough - too_short > 1:
+            length = min((too_short + enough) // 2, 2 * too_short + 2)
+            if self._try_array(name, array.take(np.arange(length), axis)):
+                enough = length
+            else:
+                too_short = length
+        return array.take(np.arange(enough), axis)
 
     def _try_array(self, name: str, array: Array) -> bool:
         return self._try(self._candidate._replace(args={**self._best.args, name: array}))

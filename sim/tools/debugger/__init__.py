@@ -90,7 +90,7 @@ class Debugger:
     def watch(
         self,
         name: str | int,
-        element: int,
+        element: int | tuple[int, ...],
         *,
         type: ir.Type | None = None,
         workgroup: Grid | None = None,

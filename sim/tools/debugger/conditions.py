@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import warnings
 from collections.abc import Callable, Iterator
@@ -42,14 +43,19 @@ class Condition:
 
     def _tokens(self) -> Iterator[str]:
         """Python's tokens. Each name becomes `_n`, so the code can reach nothing but values."""
-        rest, wants_operand = self.text, True
+        rest, wants_operand, depth = self.text, True, 0
         while rest := rest.lstrip():
             operator = _OPERATOR.match(rest)
             if operator and not (wants_operand and operator[0] == "%"):
                 if operator[0] == "(" and not wants_operand:
                     raise SyntaxError
                 match, wants_operand = operator, operator[0] not in ")]"
+                depth += (match[0] == "[") - (match[0] == "]")
                 yield _IN_PYTHON.get(match[0], match[0])
+            elif rest[0] == "," and depth:  # between the indices of one element
+                rest, wants_operand = rest[1:], True
+                yield ","
+                continue
             elif number := _NUMBER.match(rest):
                 match, wants_operand = number, False
                 yield match[0]
@@ -101,7 +107,9 @@ class _Elements:
     def __init__(self, values: NDArray[Any]) -> None:
         self._values = values
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int | tuple[int, ...]) -> Any:
+        if isinstance(index, tuple):
+            return functools.reduce(lambda row, each: row[each], index, self)
         if range(len(self._values))[index] != index:
             raise IndexError(index)
         return _value(self._values[index])

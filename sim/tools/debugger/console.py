@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -164,7 +165,8 @@ class Console:
             return
         if index is None or "invocation" in options:
             raise ArgumentError("watch one element, as in `watch x[3]` or `watch x[3] workgroup 1`")
-        click.echo(self._debugger.watch(name, _number(index, "an index"), type=type, **options))
+        indices = tuple(_number(each.strip(), "an index") for each in index.split(","))
+        click.echo(self._debugger.watch(name, indices, type=type, **options))
 
     def _elements(self, text: str) -> tuple[str, ir.Type | None, str | None]:
         match = _ELEMENTS.fullmatch(text)
@@ -221,9 +223,15 @@ class Console:
             self._print_lanes(text, self._debugger.read(text), bool(format))
             return
         values = self._control.memory(name, type)
+        has_lanes = memory.space.kind is SpaceKind.PRIVATE
         if index is not None:
-            values = values[..., _subscript(name, index, values.shape[-1])]
-        if memory.space.kind is SpaceKind.PRIVATE:
+            parts, shape = index.split(","), values.shape[has_lanes:]
+            if len(parts) > len(shape):
+                raise ArgumentError(f"{name} has no [{index}]; its shape is {shape}")
+            subscripts = map(functools.partial(_subscript, name), parts, shape)
+            values = values[(*[slice(None)] * has_lanes, *subscripts)]
+        if has_lanes:
+            values = values.reshape(len(values), -1) if values.ndim > 2 else values
             inactive = ~np.isin(np.arange(len(values)), self._debugger.stop.active)
             mask = np.broadcast_to(inactive, values.T.shape)
             self._print_lanes(text, np.ma.MaskedArray(values.T, mask), bool(format))

@@ -122,7 +122,8 @@ class Controller:
         memory = None if name in self.names.variables else self.memories.get(name.lstrip("@"))
         if memory is None or memory.space.kind is SpaceKind.UNIFORM:
             return _values(session, name, find(name, step), step).T
-        return np.atleast_2d(elements_of(self.steps, session.worker, memory))
+        elements = elements_of(self.steps, session.worker, memory)
+        return elements if memory.space.kind is SpaceKind.PRIVATE else elements[None]
 
     def add_register_watch(
         self, name: str, invocation: Grid | None, workgroup: Grid | None
@@ -141,16 +142,28 @@ class Controller:
         return handle
 
     def add_watch(
-        self, name: str | int, index: int, type: ir.Type | None, workgroup: Grid | None
+        self,
+        name: str | int,
+        element: int | tuple[int, ...],
+        type: ir.Type | None,
+        workgroup: Grid | None,
     ) -> Breakpoint:
         memory, name = find_memory(self.memories, name, type), spell_memory(name)
-        index = targets.whole_number(index, "element")
+        given = element if isinstance(element, tuple) else (element,)
+        indices = [targets.whole_number(index, "element") for index in given]
         if memory.space.kind not in SHAREABLE_KINDS:
             raise ArgumentError(f"cannot watch {name!r}; give a buffer or a shared array")
-        if not 0 <= index < (length := memory.space.size // memory.dtype.itemsize):
-            raise ArgumentError(f"{name} has no element {index}; it has {length}, counted from 0")
+        shape = memory.shape or (memory.space.size // memory.dtype.itemsize,)
+        spelt = ", ".join(map(str, indices))
+        try:
+            index = int(np.ravel_multi_index(indices, shape))
+        except (TypeError, ValueError):
+            lengths = " by ".join(map(str, shape))
+            raise ArgumentError(
+                f"{name} has no element {spelt}; it has {lengths}, counted from 0"
+            ) from None
         who, whom = targets.find_lanes(self.launch, None, workgroup)
-        handle = Breakpoint(next(self._numbers), f"watch {name}[{index}]{whom}")
+        handle = Breakpoint(next(self._numbers), f"watch {name}[{spelt}]{whom}")
         self.points[handle.number] = Watchpoint(handle, name, memory, index, who)
         return handle
 

@@ -28,6 +28,7 @@ class NamedMemory(NamedTuple):
 
     space: Space
     dtype: np.dtype[Any]
+    shape: tuple[int, ...] = ()  # if it declares several dimensions
 
 
 def memories(steps: StepTable) -> dict[str, NamedMemory]:
@@ -39,11 +40,15 @@ def memories(steps: StepTable) -> dict[str, NamedMemory]:
         size = launch.buffers.arrays[index].nbytes
         space = Space(SpaceKind.BUFFER, index, size, buffer.name)
         memory = NamedMemory(space, dtype if dtype.kind in "iuf" else ir.u8.dtype)
+        if len(buffer.shape) > 1 and memory.dtype == launch.buffers.arrays[index].dtype:
+            memory = memory._replace(shape=launch.buffers.arrays[index].shape)
         found |= dict.fromkeys((buffer.name, *buffer.aliases), memory)
     for group in (program.uniforms, program.shared_arrays, program.private_arrays):
         for item in group:
             found[item.name] = NamedMemory(
-                steps.storage.memory(ir.Symbol(item.name)), item.type.dtype
+                steps.storage.memory(ir.Symbol(item.name)),
+                item.type.dtype,
+                getattr(item, "shape", ()),
             )
     whole = Space(SpaceKind.SHARED, 0, steps.kernel.shared_bytes, "shared")
     if launch.binary:
@@ -75,7 +80,7 @@ def find_memory(
     if memory is None:
         hint = suggest(name, known) if known else "it has none"
         raise ArgumentError(f"the kernel has no buffer, uniform or array {name!r}; {hint}")
-    return memory._replace(dtype=type.dtype) if type else memory
+    return NamedMemory(memory.space, type.dtype) if type and type.dtype != memory.dtype else memory
 
 
 def bytes_of(steps: StepTable, worker: Worker, space: Space) -> NDArray[np.uint8]:
@@ -105,7 +110,8 @@ def elements_of(steps: StepTable, worker: Worker, memory: NamedMemory) -> NDArra
     """The whole elements of a buffer, uniform or array, as they are now."""
     raw = bytes_of(steps, worker, memory.space)
     whole_elements = raw.shape[-1] - raw.shape[-1] % memory.dtype.itemsize
-    return np.ascontiguousarray(raw[..., :whole_elements]).view(memory.dtype)
+    elements = np.ascontiguousarray(raw[..., :whole_elements]).view(memory.dtype)
+    return elements.reshape(*raw.shape[:-1], *memory.shape) if memory.shape else elements
 
 
 class RegisterFile:

@@ -9,8 +9,10 @@ import attrs
 import numpy as np
 
 import ir
+from ir.graph.model import TensorType
 from sim.errors import ArgumentError, ExecutionError, MemoryFor
 from sim.runtime.running import run
+from sim.tools.arguments import buffer_shapes
 from sim.tools.checks import check
 from sim.tools.checks.findings import Finding, Suppression
 from sim.tools.checks.suppressions import Suppress, Suppressions
@@ -144,6 +146,10 @@ def _execute(
             for position in launch.clears:
                 arrays[position].fill(0)
             args = {name: arrays[position] for name, position in launch.buffers}
+            tensors, shaped = (*step.node.inputs, *step.node.outputs), buffer_shapes(launch.binary)
+            for name, position in launch.buffers:
+                if name in shaped and isinstance(type := tensors[position].type, TensorType):
+                    args[name] = args[name].view(type.element.dtype).reshape(type.shape)
             try:
                 results[step.name] += start(
                     launch.binary, {**args, **dict(launch.uniforms)}, launch.groups

@@ -11,6 +11,7 @@ import numpy as np
 from ir.graph.model import Graph, Port, TensorType
 from sim.errors import ArgumentError
 from sim.runtime.binding.buffers import Array
+from sim.runtime.binding.exports import view_export
 
 Key: TypeAlias = str | int | tuple[int, int]
 
@@ -105,7 +106,7 @@ def bind_inputs(graph: Graph, inputs: Ports, given: Mapping[Any, Any]) -> list[A
 
 
 def _tensor_bytes(what: str, type: TensorType, array: object) -> Array:
-    dtype = type.element.dtype
+    dtype, array = type.element.dtype, view_export(array, what)
     if not isinstance(array, np.ndarray | np.generic):
         kind = array.__class__.__name__
         raise ArgumentError(f"{what} is a {kind}; give np.array(values, np.{dtype})")

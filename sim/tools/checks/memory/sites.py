@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 import gen9
 import ir
 from gen9.binary.arguments import PRIVATE_STAND_IN, STAND_IN
@@ -113,6 +115,7 @@ class Element(NamedTuple):
     index: int | None = None  # type: ignore[assignment]
     length: int | None = None
     texel: tuple[int, ...] = ()  # its coordinates, in an image
+    shape: tuple[int, ...] = ()  # of an array that declares its dimensions
 
     def __str__(self) -> str:
         if self.name is None:
@@ -124,6 +127,8 @@ class Element(NamedTuple):
                 f"element {self.index} of " * (self.index is not None)
                 + f"the mapping at {self.name}"
             )
+        if self.index is not None and 0 <= self.index < math.prod(self.shape) and self.shape:
+            return f"{self.name}[{', '.join(map(str, np.unravel_index(self.index, self.shape)))}]"
         return f"{self.noun} {self.name!r}" if self.index is None else f"{self.name}[{self.index}]"
 
 
@@ -166,7 +171,9 @@ def element_at(launch: Launch, site: MemorySite, offset: int) -> Element:
         for declared in declarations:
             if declared.name == space.name:
                 index = signed(offset) // declared.type.size
-                return Element(noun, space.name, index, declared.length)
+                return Element(
+                    noun, space.name, index, declared.length, shape=getattr(declared, "shape", ())
+                )
     return _element_by_offset("memory", space.name, signed(offset), space.size, site.size)
 
 
@@ -232,7 +239,11 @@ def _in_buffer(launch: Launch, site: MemorySite, offset: int) -> Element:
     element = _element_by_offset("buffer", buffer.name, offset, array.nbytes, element_bytes)
     if binary and _is_guarded(binary, offset):
         return element._replace(index=None)
-    return element
+    return (
+        element._replace(shape=array.shape)
+        if buffer.shape and element.length == array.size
+        else element
+    )
 
 
 def _in_described(table: Buffer, excess: int) -> Element:
