@@ -21,7 +21,7 @@ from ir.analysis.bounds import Bounds
 from ir.analysis.memory import written_memory
 from ir.blocks import Branch, Jump
 from ir.build.term import Term
-from ir.declarations import surface_count
+from ir.declarations import Buffer, surface_count
 from ir.message import DWORD_BYTES
 from ir.opcodes import LOAD, STORE
 from ir.operands import SHARED_SURFACE, Operand
@@ -46,7 +46,7 @@ class _Merger:
         sizes[ir.Surface(SHARED_SURFACE)] = array_offsets(program.shared_arrays)[-1]
         self._whole = {surface for surface, size in sizes.items() if not size % DWORD_BYTES}
         bound = program.buffers[: surface_count(program.buffers)]
-        self._buffers: dict[Operand, ir.Buffer] = {ir.Surface(n): b for n, b in enumerate(bound)}
+        self._buffers: dict[Operand, Buffer] = {ir.Surface(n): b for n, b in enumerate(bound)}
 
     def merge_block(self, number: int, block: ir.Block) -> list[ir.Block]:
         program, code = self.e.program, block.instructions
