@@ -24,7 +24,6 @@ from ir.operands import SCALAR
 # The steps by which a fill precedes its reference and a spill follows its write, given room.
 LEAD = 32
 
-_MOST_LENT_BYTES = 32 * GRF_BYTES  # a recipe's sources cannot be evicted, so they must leave room
 _CHEAP = frozenset({"mov", "convert", "add", "sub", "mul", "and", "or", "xor", "shl", "shr"})
 
 
@@ -56,6 +55,8 @@ class _Sweep:
         self._returns: dict[int, list[int]] = defaultdict(list)  # by slot
         self._borrowed: dict[int, int] = defaultdict(int)  # by slot, the bytes that recipes release
         self._pinned = set(live.payload)
+        # A recipe's sources cannot be evicted, so they may take only a quarter of the file.
+        self._most_lent = len(live.usable) * GRF_BYTES // 4
         self._lent = 0  # the bytes that recipes keep in the file at the slot being relieved
         self._writes: dict[int, list[int]] = defaultdict(list)
         for number, step in enumerate(live.steps):
@@ -160,7 +161,7 @@ class _Sweep:
         sources = self._sources[key]
         if sources is None or not self._found.absences.keys().isdisjoint(sources):
             return False
-        return self._lent < _MOST_LENT_BYTES or self._pinned.issuperset(sources)
+        return self._lent < self._most_lent or self._pinned.issuperset(sources)
 
     def _adopt_recipe(self, key: int, slot: int) -> None:
         """Has a part made again by its definition, whose sources must then stay in the file."""
