@@ -173,7 +173,8 @@ def _row_registers(part: Part, width: int) -> int:
 
 def _free_rows(program: ir.Program) -> int:
     """How many registers rows may take, and still lie above the thread's payload."""
-    described = sum(each.count or 1 for each in (*program.images, *program.samplers))
+    described = sum(image.count or 1 for image in program.images)
+    described += sum(sampler.count or 1 for sampler in program.samplers)
     size = len(program.buffers) * _PAYLOAD_BYTES[0] + described * _PAYLOAD_BYTES[1]
     size += min(
         sum(max(u.size, u.length * DWORD_BYTES) for u in program.uniforms), MOST_PUSHED_BYTES

@@ -64,7 +64,7 @@ def test_reading_a_flag_before_the_end_does_not_keep_it_in_the_file(width):
 @pytest.mark.parametrize(("type", "dtype"), [("uint", np.uint32), ("uint64_t", np.uint64)])
 def test_an_array_in_scratch_is_private_again(type, dtype):
     binary = compiled(
-        f"{type} w[6]; for (uint j = 0; j < uint(a[0]); j++) w[j] = a[i] << j; b[i] = w[i % 6];",
+        f"{type} w[200]; for (uint j = 0; j < uint(a[0]); j++) w[j] = a[i] << j; b[i] = w[i % 6];",
         type,
     )
     kernel = promoted_kernel(binary)

@@ -19,7 +19,7 @@ def shifted_read(memory, shift, width=16, type=ir.f32):
     if memory != "data":
         array, behind = (getattr(k, memory)(name, type, SIZE) for name in (memory, "behind"))
         with k.range(0, SIZE) as n:
-            array[n] = behind[n] = 1
+            array[n] = behind[n] = data[n]
         k.barrier()
     out[i] = array[i.cast(ir.i32) + shift] + behind[i]
     return k.finish()
