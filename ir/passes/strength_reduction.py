@@ -13,10 +13,13 @@ from ir.analysis.lanes import key_of
 from ir.analysis.loops import Loop, LoopNest
 from ir.analysis.polynomials import Polynomial, Polynomials, Terms
 from ir.analysis.pressure import Pressure
+from ir.analysis.values import Values
+from ir.analysis.worklist import closure
 from ir.blocks import Block, Edge
 from ir.identities import Number
 from ir.instruction import Instruction
-from ir.operands import Operand, VReg
+from ir.opcodes import ADD, SELECT
+from ir.operands import SCRATCH_SURFACE, Operand, Surface, VReg
 from ir.passes.base import Pass
 from ir.passes.editor import Walk
 from ir.passes.polynomial_code import Held, PolynomialCode
@@ -27,6 +30,23 @@ from ir.types import u32
 _FURTHEST = 300  # instructions over which a root is kept for the next one
 _FREED = 2  # registers that a loop is taken to need no more, once its sums are regrouped
 _LEAST_GAIN = 0.4  # instructions, of which a shared one counts in part
+
+
+def _scratch_addresses(program: Program) -> set[int]:
+    """The sums that make addresses in scratch memory.
+
+    They keep their form, by which the simulator sees that each lane has its own bytes.
+    """
+    if not program.private_arrays:
+        return set()
+    definitions, scratch = Values(program).definitions, Surface(SCRATCH_SURFACE)
+
+    def terms(key: int) -> list[int]:
+        step = definitions.get(key)
+        return [*map(key_of, step.sources)] if step and step.opcode in (ADD, SELECT) else []
+
+    accesses = (step for step in program.instructions() if step.sources[:1] == (scratch,))
+    return closure([key_of(step.sources[1]) for step in accesses if step.opcode.is_access], terms)
 
 
 class _Reducer(Walk):
@@ -41,7 +61,7 @@ class _Reducer(Walk):
                 self._inner_reads[source] += 1
         self._homes: dict[int, Loop | None] = {}
         self._costs: dict[int, float] = {}
-        self._position = 0
+        self._position, self._in_scratch = 0, _scratch_addresses(program)
         # Earlier roots, each with where it was last read: by all their terms, and by some.
         self._same: dict[Terms, tuple[Held, int]] = {}
         self._alike: dict[Terms, tuple[Held, int]] = {}
@@ -60,7 +80,8 @@ class _Reducer(Walk):
         wanted, value = self._expanded[key], VReg(key, u32)
         home = self._homes[key] = self._home(wanted)
         cost = self._costs[key] = 1 + sum(self._share(s, wanted, home) for s in self._sources(key))
-        if self._is_root(key) and (cheaper := self._reduce(wanted, home, cost)):
+        may_change = self._is_root(key) and key not in self._in_scratch
+        if may_change and (cheaper := self._reduce(wanted, home, cost)):
             if isinstance(cheaper, VReg) and cheaper.index not in self.values.invariants:
                 self.replace(instruction.results[0], value := cheaper)
             else:
