@@ -145,7 +145,7 @@ def value_type(type: object) -> ValueType:
 def default_type(numbers: Sequence[object]) -> ValueType:
     """The type of numbers that meet no typed value."""
     for number in numbers:
-        for type in Type if hasattr(number, "dtype") else ():
+        for type in Type if not isinstance(number, BaseValue) and hasattr(number, "dtype") else ():
             if type.dtype == getattr(number, "dtype", None):
                 return type
     values = [plain(number) for number in numbers]

@@ -12,7 +12,7 @@ from ir.build.kernel.draft import Draft, Source, Step, Use, ValueType, misuse, s
 from ir.build.kernel.operands import BaseValue, fresh, read, value_type
 from ir.errors import BuildError
 from ir.instruction import Condition
-from ir.location import Location, caller_location
+from ir.location import WALKED_LINE, Location, caller_location
 from ir.operands import Symbol
 from ir.phrases import did_you_mean
 from ir.types import Type
@@ -149,6 +149,11 @@ class Value(BaseValue):
         return wrap(arithmetic.invert(self._draft, self))
 
     def __bool__(self) -> NoReturn:
+        if WALKED_LINE.get():
+            raise misuse(
+                "this library call needs to know a run-time value while the kernel is built; "
+                "write what it does with if and for"
+            )
         raise misuse(
             "a kernel value is not a Python bool: it is known only when the kernel runs. Write\n"
             "  with k.if_(c):                for  if c:\n"

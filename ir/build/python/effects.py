@@ -18,11 +18,10 @@ from typing import Any
 
 from ir.build.kernel.draft import misuse
 from ir.build.kernel.slips.places import is_library
-from ir.build.python.frames import Closure
 from ir.build.python.paths import Paths
 from ir.errors import BuildError
 
-_INERT = (int, float, str, bytes, complex, range, type(None), ModuleType, Closure)
+_INERT = (int, float, str, bytes, complex, range, type(None), ModuleType)
 _SEQUENCES = (list, collections.deque)
 
 
@@ -90,7 +89,7 @@ class Reach:
         return ()
 
     def _visit_function(self, function: FunctionType) -> Iterable[object]:
-        if not is_users(function):
+        if not is_users(function) or "-packages" in function.__code__.co_filename:
             return ()
         names, known = _names_in(function.__code__), function.__globals__
         self.is_of_kernel |= "print" in names
@@ -99,7 +98,9 @@ class Reach:
         if id(known) not in self._seen:
             self._seen.add(id(known))
             self.states.append((known, known))
-        named = (known[name] for name in names if name in known)
+        named = [known[name] for name in names if name in known]
+        for module in [vars(thing) for thing in named if isinstance(thing, ModuleType)]:
+            named += (module[name] for name in names if name in module)
         return *named, function.__defaults__, function.__closure__
 
 
@@ -145,7 +146,7 @@ def changed_at_run_time(thing: object) -> BuildError:
 class Effects:
     """Runs Python's own code, and notes how to take back what it changes."""
 
-    def __init__(self, paths: Paths, spent: list[object]) -> None:
+    def __init__(self, paths: Paths, spent: dict[int, object]) -> None:
         self._paths, self._spent = paths, spent
 
     def require_settled(self, thing: object) -> None:
@@ -154,13 +155,21 @@ class Effects:
 
     def advance(self, stream: object) -> None:
         """Allows the use of an iterator or a random generator, which cannot be taken back."""
-        if not self._paths.is_settled(stream) or any(stream is old for old in self._spent):
+        if not self._paths.is_settled(stream) or id(stream) in self._spent:
             raise misuse(
                 "this advances a Python iterator or random generator, which cannot follow the "
                 "kernel's branches and loops; put its items in a list first"
             )
         if isinstance(stream, Iterator):
-            self._paths.undos.append(functools.partial(self._spent.append, stream))
+            self._paths.undos.append(functools.partial(self._spent.setdefault, id(stream), stream))
+
+    def follow(self, stream: Iterator[Any]) -> Iterator[Any]:
+        """The items of an iterator. It is spent if the run decides how many of them are taken."""
+        self.advance(stream)
+        for item in stream:
+            yield item
+            if not self._paths.is_settled(stream):
+                self._spent[id(stream)] = stream
 
     def run(self, reach: Reach, action: Callable[[], Any]) -> Any:
         for stream in reach.streams:

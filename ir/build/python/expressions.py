@@ -78,7 +78,7 @@ class Expressions(abc.ABC):
 
     frame: Frame
 
-    def __init__(self, numbers: Numbers, spent: list[object]) -> None:
+    def __init__(self, numbers: Numbers, spent: dict[int, object]) -> None:
         self.numbers, self.k = numbers, numbers.k
         self.paths = Paths(numbers)
         self.effects = Effects(self.paths, spent)
@@ -117,9 +117,7 @@ class Expressions(abc.ABC):
             return (items[n] for n in range(length))
         if isinstance(items, Value | Array):
             raise misuse(f"Python cannot go through {items!r} while building; write a for loop")
-        if isinstance(items, Iterator):
-            self.effects.advance(items)
-        return map(_usable, items)
+        return map(_usable, self.effects.follow(items) if isinstance(items, Iterator) else items)
 
     # Choices.
 

@@ -86,7 +86,7 @@ class Kernel:
                 raise misuse(f"workgroup_size takes {name!r}, which is not a constant", self._place)
             options["workgroup_size"] = size(**{name: values[name] for name in wanted})
         wide: frozenset[type] = frozenset()
-        spent: list[object] = []
+        spent: dict[int, object] = {}
         line = WALKED_LINE.set(self._place)
         try:
             while True:

@@ -82,10 +82,12 @@ class Library:
         is_lookup = (
             isinstance(owner, dict | set) and name != "update" and Reach(args[:1]).is_of_kernel
         )
+        if function in (set, frozenset) and not Reach(items := self._any_list(*args)).is_of_kernel:
+            return self.walk.paths.adopt(function(items))
         if is_lookup or function in _BY_IDENTITY:
             raise misuse(f"{name} needs a value that is known while building")
         module = getattr(function, "__module__", None) or type(function).__module__
-        if module == "math" or (module.startswith("numpy") and all(map(is_number, args))):
+        if module.startswith(("math", "numpy")) and all(map(is_number, args)):
             return self._call_math(module, name, function, args)
         return NotImplemented
 

@@ -23,7 +23,7 @@ from ir.build.python.shapes import Shape, Unusable, allocate, join, shape_of, va
 from ir.build.python.source import assigned_names
 from ir.errors import BuildError
 from ir.location import caller_location
-from ir.types import Type, i32, i64, u32
+from ir.types import Type, i32, i64, u8, u16, u32
 
 if TYPE_CHECKING:
     from ir.build.python.statements import Interpreter
@@ -106,15 +106,18 @@ class Loops:
                 return self._testing(node, too_long)
             return self._assigning(node, items or ())
 
-        is_asked = items and items.is_asked
+        is_asked, first = items and items.is_asked, None
         if not is_asked and count <= _MOST_IDLE and site not in self._too_long:
-            restore = self.paths.checkpoint()
+            restore, control = self.paths.checkpoint(), self.paths.control
             self._trials += 1
             try:
                 return self._resolve(node, self._limited(passes(), count, too_long))
             except (TooLongError, BuildError) as error:
+                # A constant counter may cause an error in a branch that this pass never takes.
                 if error is not too_long and count <= _MOST_PASSES:
-                    raise
+                    if self.paths.control is control:
+                        raise
+                    first = error
                 if self._trials > 1 or self._plan:  # it will be met again
                     self._too_long.add(site)
                 restore()
@@ -125,6 +128,8 @@ class Loops:
         try:
             return self._build_real(node, items)
         except BuildError as error:
+            if first:
+                raise first from first.__cause__
             restore()
             try:
                 return self._resolve(node, passes())
@@ -383,10 +388,10 @@ class _Counter:
         )
         self.range = Range(numbers.draft, first, last, stride, type)
         value = Value(numbers.draft, type, self.range.counter._source)
-        assert isinstance(storage := value._source, Use)
-        storage.cell.name = ""  # it takes that of the loop's variable
+        assert isinstance(value._source, Use)
+        value._source.cell.name = ""  # it takes that of the loop's variable
         self.value: Value = value
-        if not counted.type and all(t is u32 for t in typed):
+        if not counted.type and all(t in (u8, u16, u32) for t in typed):
             literal = start.literal and stop.literal and step.literal
             self.value = numbers.make(value, Bounds(type, low, high, literal))
 

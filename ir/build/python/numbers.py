@@ -80,6 +80,7 @@ class Numbers:
     def __init__(self, k: KernelBuilder, wide: frozenset[type]) -> None:
         self.k, self.draft, self.wide = k, k._draft, wide
         self.widened: list[type] = []
+        self._differences: set[Value] = set()
         self.float = Bounds(f64 if float in wide else f32)
 
     def make(self, value: BaseValue, bounds: Bounds) -> Number:
@@ -190,6 +191,39 @@ class Numbers:
         if is_truth(a) and is_truth(b) and operate in (*_BITWISE, operator.eq, operator.ne):
             return operate(a, b)
         a, b = self.counted(a), self.counted(b)
+        if (signed := self._about_zero(operate, a, b)) is not None:
+            return signed
+        result = self._binary(operate, a, b)
+        if result.type is u32 and not isinstance(result, Number):
+            is_negative = any(map(self._may_be_negative, (a, b)))
+            if operate is operator.sub or (operate in (operator.add, operator.mul) and is_negative):
+                self._differences.add(result)
+            elif operate in (operator.floordiv, operator.mod) and isinstance(a, Number):
+                return self.position(result)  # as in `y, x = divmod(i, width)`
+        return result
+
+    def _may_be_negative(self, x: Any) -> bool:
+        bounds = self.bounds(x)
+        return bounds.low < 0 if bounds else x in self._differences
+
+    def _about_zero(self, operate: Binary, a: Any, b: Any) -> Any:
+        """What `d < 0`, `d >= 0` or `max(d, 0)` gives for a difference of u32 values.
+
+        Only the sign that it has in Python gives these a meaning.
+        """
+        for d, zero, tests in (
+            (a, b, (operator.lt, operator.ge)),
+            (b, a, (operator.gt, operator.le)),
+        ):
+            is_difference = isinstance(d, Value) and d in self._differences
+            if is_difference and type(zero) is int and zero == 0:
+                if operate is max:
+                    return self.k.max(d.bitcast(i32), 0).bitcast(u32)
+                if operate in tests:
+                    return d.bitcast(i32) < 0 if operate is tests[0] else d.bitcast(i32) >= 0
+        return None
+
+    def _binary(self, operate: Binary, a: Any, b: Any) -> Any:
         first, second = self.bounds(a), self.bounds(b)
         if first and second:
             if first.type.is_float or second.type.is_float or operate is operator.truediv:
@@ -258,6 +292,8 @@ class Numbers:
             if is_constant and operate is operator.add:
                 return typed - -number
             return operate(self.convert(a, type), self.convert(b, type))
+        if is_constant and operate is operator.mod and not is_first and number == type.highest + 1:
+            return typed if not type.is_signed else typed.bitcast(type.unsigned) & type.highest
         if is_constant and (bounds.low >= 0 or operate in (operator.eq, operator.ne)):
             return self._apply(operate, a, b)
         if type.size >= bounds.type.size and not type.is_signed and bounds.low < 0:

@@ -40,7 +40,7 @@ _INSTEAD = {
 class Interpreter(Expressions):
     """Builds a kernel from the syntax tree of its function."""
 
-    def __init__(self, numbers: Numbers, spent: list[object]) -> None:
+    def __init__(self, numbers: Numbers, spent: dict[int, object]) -> None:
         super().__init__(numbers, spent)
         self._loops, self._library = Loops(self), Library(self)
 
@@ -331,17 +331,28 @@ class Interpreter(Expressions):
             return result
         reach = Reach([function, *args, *kwargs.values()])
         if reach.is_of_kernel and is_users(function):
-            if function.__code__.co_flags & _SUSPENDS:
-                raise misuse(f"{function.__name__} is a generator; make it return a list")
-            node = definition_of(function)
-            bound = inspect.signature(function, follow_wrapped=False).bind(*args, **kwargs)
-            return self._inline(node, Frame(function, None, local_names(node)), bound)
+            return self._inline_function(function, args, kwargs)
         if reach.is_of_kernel and isinstance(function, type) and is_users(function.__init__):  # type: ignore[misc]
             made: Any = self.paths.adopt(object.__new__(function))
             self.paths.adopt(getattr(made, "__dict__", made))
             self.call(made.__init__, args, kwargs)
             return made
-        return self.effects.run(reach, functools.partial(function, *args, **kwargs))
+        try:
+            return self.effects.run(reach, functools.partial(function, *args, **kwargs))
+        except (AssertionError, ValueError, RuntimeError):
+            if not is_users(function) or self.paths.control is self.paths.always:
+                raise
+        return self._inline_function(function, args, kwargs)  # it fails only if the run gets here
+
+    def _inline_function(self, function: FunctionType, args: Sequence[Any], kwargs: Any) -> Any:
+        code = function.__code__
+        if code.co_flags & _SUSPENDS:
+            raise misuse(f"{function.__name__} is a generator; make it return a list")
+        # A bare copy has no annotations to evaluate, and no signature of a function that it wraps.
+        bare = FunctionType(code, {}, None, function.__defaults__, function.__closure__)
+        bare.__kwdefaults__ = function.__kwdefaults__
+        node, bound = definition_of(function), inspect.signature(bare).bind(*args, **kwargs)
+        return self._inline(node, Frame(function, None, local_names(node)), bound)
 
     def _inline(self, node: Definition, frame: Frame, bound: inspect.BoundArguments) -> Any:
         """Builds the body of a function in the place of its call."""
@@ -357,8 +368,8 @@ class Interpreter(Expressions):
             self.frame = caller
         frame.names.has_ended = not frame.is_captured
         WALKED_LINE.set(line)
-        if not paths.place(frame.exit):
-            raise misuse("this call never returns; write its `raise` or its loop in the caller")
+        if not paths.place(frame.exit, always=True):
+            return None  # what follows is built, and then dropped
         frame.result.owner.has_ended = True
         if isinstance(result := frame.result.get(), Unusable):
             name = getattr(node, "name", "the lambda")

@@ -39,6 +39,10 @@ def primes(limit):
     return [n for n in range(2, limit) if all(n % d for d in range(2, n))]
 
 
+def give_up(reason):
+    raise ValueError(reason)
+
+
 def say(word):
     print("said", word)
 
@@ -185,6 +189,26 @@ def ids_go_below_zero(k, i, ints, counts, floats):
 
 
 @case
+def differences_of_unsigned_values(k, i, ints, counts, floats):
+    n, total = counts[i], 0
+    y, x = divmod(i, counts[2])
+    for d in range(-1, 2):
+        total += (n + d < 0) + (0 <= n + d < 9) + max(n + d - 1, 0)
+    return total, x - 3, y - 1 < 1, (i * 0x9E3779B9) % 2**32 >> 20
+
+
+@case
+def failures_that_no_invocation_reaches(k, i, ints, counts, floats):
+    total = 0
+    for j in range(3):
+        if i * j > 0:
+            total += ints[j - 1] + 6 // j
+    if i > 99:
+        give_up("never")
+    return total, len({n % 2 for n in range(4)})
+
+
+@case
 def literals_keep_their_sign_and_size(k, i, ints, counts, floats):
     level, factorial = 0, 1
     for j in range(100):
@@ -238,9 +262,10 @@ def halving(k, i, ints, counts, floats):
 
 @case
 def prints(k, i, ints, counts, floats):
+    template = "{1} {0:x}"
     print()
     print("a {b}", i, ints[i] > 0, (i, "x", [ints[i]]), None, sep="|")
-    print(f"{i=} {floats[i]:6.2f} {{}} {'s'!r:>5}" + str(i), "{1} {0:x}".format(i, 2))
+    print(f"{i=} {floats[i]:6.2f} {{}} {'s'!r:>5}" + str(i), template.format(i, 2))
     assert i < 16, f"{ints[i + 99]} is never read"
     return 0
 

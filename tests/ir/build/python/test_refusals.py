@@ -40,6 +40,8 @@ CASES = [
     ("if n: note() #", "changes a Python list"),
     ("global COUNT\nCOUNT += 1 #", "outside the kernel"),
     ("x = iter([1, 2])\nif n: next(x) #", "iterator"),
+    ("x = iter([1, 2])\nfor j in x:\n if j > n: break\nfor j in x: pass #", "iterator"),
+    ("x = sorted([i, n]) #", "write what it does with if and for"),
     ("for j in range(n): a[j] = random.random() #", "random generator"),
     ("x, y = [1], [2]\nz = x if n else y\nx[0] = 3 #", "one of several"),
     ("a[0] = [1.0, 2.0][i] #", "needs an index that is known while building"),
