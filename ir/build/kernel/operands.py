@@ -121,7 +121,8 @@ def viewed_as(source: Source, type: Type) -> Source:
 
 def plain(number: Any) -> Any:
     """A numpy scalar as a Python number; anything else as it is."""
-    return number.item() if getattr(number, "ndim", None) == 0 else number
+    is_scalar = not isinstance(number, BaseValue) and getattr(number, "ndim", None) == 0
+    return number.item() if is_scalar else number
 
 
 def whole_number(number: object, what: str, least: int = 0) -> int:

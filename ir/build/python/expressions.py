@@ -174,8 +174,8 @@ class Expressions(abc.ABC):
                 elif other is not is_and:
                     return other
             else:
-                sides = (part, lambda: False) if is_and else (lambda: True, part)
-                holds = self.choose(holds, *sides, cheap=False)
+                then, otherwise = (part, lambda: False) if is_and else (lambda: True, part)
+                holds = self.choose(holds, then, otherwise, cheap=False)
         return holds
 
     def _on_boolop(self, node: ast.BoolOp, first: int = 0) -> Any:

@@ -7,7 +7,6 @@ import builtins
 import functools
 import inspect
 from collections.abc import Callable
-from types import FunctionType
 from typing import Any
 
 import attrs
@@ -26,7 +25,7 @@ class Frame:
     `function` is the innermost real function around it, which has the globals and outer cells.
     """
 
-    function: FunctionType
+    function: Any  # a FunctionType, which mypy would take for a method
     parent: Frame | None
     local: frozenset[str]
     names: Names = attrs.Factory(Names)

@@ -11,9 +11,7 @@ from typing import Any, TypeAlias, overload
 
 from ir.build.kernel.builder import KernelBuilder
 from ir.build.kernel.draft import misuse
-from ir.build.python.numbers import Numbers
 from ir.build.python.source import definition_of
-from ir.build.python.statements import Interpreter
 from ir.errors import Error
 from ir.float_mode import FloatMode
 from ir.location import WALKED_LINE, Location
@@ -85,6 +83,14 @@ class Kernel:
             for name in wanted.keys() - values.keys():
                 raise misuse(f"workgroup_size takes {name!r}, which is not a constant", self._place)
             options["workgroup_size"] = size(**{name: values[name] for name in wanted})
+        return self._build(constants, options)
+
+    def _build(self, constants: dict[str, Any], options: dict[str, Any]) -> Program:
+        """Builds the kernel, again if its literals turn out to need 64 bits."""
+        # Imported here, so that `import ir` does not pay for them.
+        from ir.build.python.numbers import Numbers
+        from ir.build.python.statements import Interpreter
+
         wide: frozenset[type] = frozenset()
         spent: dict[int, object] = {}
         line = WALKED_LINE.set(self._place)

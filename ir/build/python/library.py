@@ -60,7 +60,7 @@ class Library:
         if is_of_kernel(owner) or is_of_kernel(function):
             return function(*args, **kwargs)
         if isinstance(function, Type):
-            return self.numbers.cast(*args, function, **kwargs)
+            return self._convert(function, *args, **kwargs)
         if type(owner) is list and name == "append":  # often, so without a copy of the list
             self.walk.effects.require_settled(owner)
             function(*args, **kwargs)
@@ -118,7 +118,7 @@ class Library:
     def _call_math(self, module: str, name: str, function: Any, args: Sequence[Any]) -> Any:
         for type in Type if module != "math" else ():
             if function is type.dtype.type:
-                return self.numbers.cast(*args, type)
+                return self._convert(type, *args)
         own = _SPELLINGS.get(name, name)
         if module == "math":
             if name in ("floor", "ceil", "trunc"):  # they give ints
@@ -144,8 +144,8 @@ class Library:
     ) -> Counted:
         start, stop = (0, start) if stop is None else (start, stop)
         type = type and number_type(type)
-        bounds = map(plain, (start, stop, step))
-        return Counted(*bounds, type=type, unroll=copies_asked(unroll), is_asked=True)
+        start, stop, step = map(plain, (start, stop, step))
+        return Counted(start, stop, step, type=type, unroll=copies_asked(unroll), is_asked=True)
 
     def _on_range(self, *bounds: Any) -> Counted:
         return attrs.evolve(self._counted(*bounds), is_asked=False)
@@ -221,6 +221,9 @@ class Library:
 
     # Numbers.
 
+    def _convert(self, type: Type, x: Any, /) -> Value:
+        return self.numbers.cast(x, type)
+
     def _on_abs(self, x: Any) -> Any:
         return self.numbers.unary(abs, x)
 
@@ -238,7 +241,7 @@ class Library:
         if isinstance(x, Number):
             held = self.numbers.float
             return self.numbers.make(self.numbers.convert(x, held.type), held)
-        return x if x.type.is_float else x.cast(f32)  # type: ignore[union-attr]
+        return x if x.type.is_float else x.cast(f32)
 
     def _on_round(self, x: Any, ndigits: None = None) -> Any:
         if ndigits is not None:

@@ -163,7 +163,7 @@ class Numbers:
     def truth(self, thing: Any) -> Value | bool:
         """What `bool` gives."""
         if isinstance(thing, Value):
-            return thing if thing.type is bool else self.binary(operator.ne, thing, 0)  # type: ignore[no-any-return]
+            return thing if thing.type is bool else self.binary(operator.ne, thing, 0)
         return bool(thing)
 
     def unary(self, operate: Callable[[Any], Any], a: Any) -> Any:

@@ -216,7 +216,7 @@ class Paths:
         steps = {block: len(block.steps) for block in (node, entry)}
         trail, undos, depth = len(self.trail), len(self.undos), len(routine.scopes)
         state = self.control, self._waiting, node.merges, dict(routine.uniforms)
-        tables = [vars(k._declared), k._names, k._bindings]
+        tables: list[dict[Any, Any]] = [vars(k._declared), k._names, k._bindings]
         declared = [{key: _shallow(item) for key, item in table.items()} for table in tables]
         # The builder must not reuse an offset that was computed in code that is taken back.
         routine.open_scope("loop", caller_location())
@@ -273,7 +273,7 @@ class Paths:
         self.arrive(label)
         self.routine.go([through or label.node], (), caller_location())
 
-    def branch(self, condition: Value, otherwise: Node, merge: Node) -> Node:
+    def branch(self, condition: Value | bool, otherwise: Node, merge: Node) -> Node:
         """Ends the block with a selection, and gives the block for where the condition holds."""
         routine, location = self.routine, caller_location()
         flag = read(self.draft, condition, bool)

@@ -86,7 +86,7 @@ def _parse(
         if isinstance(node, ast.Lambda):
             nodes.setdefault(("<lambda>", node.lineno), []).append(node)
         elif isinstance(node, ast.FunctionDef):
-            line = (node.decorator_list or [node])[0].lineno
+            line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
             nodes.setdefault((node.name, line), []).append(node)
     for code in waiting:
         codes.setdefault((code.co_name, code.co_firstlineno), []).append(code)
@@ -106,7 +106,7 @@ def _innermost(nodes: list[Definition], code: CodeType) -> Definition | None:
     for node in reversed(nodes):
         body = node.body if isinstance(node, ast.Lambda) else node
         start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
-        if spans and sum(start <= a and b <= end for a, b in spans) >= max(len(spans) - 1, 1):  # type: ignore[operator]
+        if spans and sum(start <= a and b <= end for a, b in spans) >= max(len(spans) - 1, 1):
             return node
     return None
 

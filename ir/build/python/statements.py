@@ -177,7 +177,7 @@ class Interpreter(Expressions):
             self.call(operator.setitem, [owner, index, value], {})
 
     def _set_attribute(self, owner: Any, name: str, value: Any) -> None:
-        kind = type(owner)
+        kind: Any = type(owner)
         is_plain = kind.__setattr__ is object.__setattr__ and hasattr(owner, "__dict__")
         if is_of_kernel(owner):
             setattr(owner, name, value)

@@ -110,7 +110,8 @@ class Writer:
     def start(self):
         return [
             f"    acc, pair = [0, {self.pick(STARTS)}], (1, {self.pick(STARTS)})",
-            f"    flag, x = {self.pick(['False', 'i > 4'])}, {self.pick(['0', '0.5', 'floats[i]'])}",
+            f"    flag = {self.pick(['False', 'i > 4'])}",
+            f"    x = {self.pick(['0', '0.5', 'floats[i]'])}",
         ]
 
     def function(self):
