@@ -256,7 +256,7 @@ class Library:
 
     def _any_isinstance(self, thing: Any, kinds: Any) -> bool:
         if isinstance(thing, Value) and not isinstance(thing, kinds):
-            thing = False if thing.type is bool else 0.0 if thing.type.is_float else 0  # type: ignore[union-attr]
+            thing = False if thing.type is bool else 0.0 if thing.type.is_float else 0
         return isinstance(thing, kinds)
 
     # Folds.
