@@ -2,6 +2,7 @@
 
 import ast
 import enum
+import functools
 import inspect
 import itertools
 import sys
@@ -152,6 +153,8 @@ def members(cls):
         for name in _fields(owner):
             found.setdefault(name, Member("field", name))
         for name, value in vars(owner).items():
+            if isinstance(value, functools.cached_property):
+                value = property(value.func)
             if isinstance(value, property):
                 found.setdefault(name, Member("property", name, value))
             elif inspect.isfunction(function := getattr(value, "__func__", value)):
