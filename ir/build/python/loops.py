@@ -335,22 +335,37 @@ class _Attempt:
         If the loop `keeps` the others, because it is sure to run, they get registers too: they may
         be views of ones that are about to change.
         """
-        paths, moves = self.paths, []
+        paths, moves, ends = self.paths, [], {}
         for slot, value in changes.items():
-            shape, target = self.shapes.get(slot), self.heads.get(slot)
-            if keeps and not isinstance(shape, Shape):
-                shape = shape_of(self.numbers, value)
-                if isinstance(shape, Shape) and Reach([value]).is_of_kernel:
-                    target = allocate(self.numbers, shape := vary(shape), slot.name)
-                else:
-                    continue
+            shape = self.shapes.get(slot)
             if isinstance(shape, Shape):
-                moves.append((slot, (shape, target, value)))
-            elif not isinstance(value, Unusable) and slot in self.shapes:
-                moves.append((slot, (Shape(0, target), target, value)))
-        paths.copy(move for _, move in moves)
-        for slot, (_, target, _) in moves:
-            paths.assign(slot, target)
+                ends[slot] = self.heads[slot]
+            elif keeps and isinstance(slot.owner, Names):
+                shape = self._kept(shape_of(self.numbers, value))
+                is_kept = isinstance(shape, Shape)
+                ends[slot] = allocate(self.numbers, shape, slot.name) if is_kept else shape
+            elif shape:
+                ends[slot] = shape
+            if isinstance(shape, Shape):
+                moves.append((shape, ends[slot], value))
+        paths.copy(moves)
+        for slot, end in ends.items():
+            paths.assign(slot, paths.blame(end, slot) if isinstance(end, Unusable) else end)
+
+    def _kept(self, shape: Shape | Unusable) -> Any:
+        """The shape in which a thing that the last pass made outlives the loop."""
+        paths = self.paths
+        if isinstance(shape, Unusable) or not Reach([shape.value]).is_of_kernel:
+            return shape
+        if paths.is_own(shape.value) and not paths.is_newer(shape.value, self.after):
+            return shape
+        if shape.type:
+            return vary(shape)
+        if not shape.sequence:
+            return Unusable("is set in a run-time loop, which only numbers, tuples and lists leave")
+        parts = tuple(map(self._kept, shape.parts))
+        unusable = (part for part in parts if isinstance(part, Unusable))
+        return next(unusable, Shape(sequence=shape.sequence, parts=parts))
 
     def finish(self) -> bool:
         paths = self.paths

@@ -138,12 +138,8 @@ def join(numbers: Numbers, a: Shape | Unusable, b: Shape | Unusable) -> Shape | 
 
 
 def vary(shape: Shape) -> Shape:
-    """A shape whose numbers each have a register of their own."""
-    if shape.type:
-        return Shape(type=shape.type, bounds=shape.bounds)
-    if shape.sequence:
-        return Shape(sequence=shape.sequence, parts=tuple(map(vary, shape.parts)))
-    return shape
+    """The shape of a number, with a register of its own."""
+    return Shape(type=shape.type, bounds=shape.bounds)
 
 
 def widen(numbers: Numbers, shape: Shape) -> Shape:

@@ -149,6 +149,19 @@ def lists_in_a_loop(k, i, ints, counts, floats):
 
 
 @case
+def rows_of_a_tile_under_other_names(k, i, ints, counts, floats):
+    acc = [[0, 0] for _ in range(2)]
+    for n in k.range(4):
+        loaded = [0, n]
+        if ints[n] > i:
+            loaded[0] = ints[n]
+        for m, row in enumerate(acc):
+            row[m] += loaded[m]
+    row[0] -= 1
+    return *acc[0], *acc[1], *loaded
+
+
+@case
 def long_loops_that_need_their_counter(k, i, ints, counts, floats):
     total, other = 0, 0
     for j in range(40):

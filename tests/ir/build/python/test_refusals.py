@@ -25,6 +25,7 @@ CASES = [
     ("for j in range(n): x = j\nb[0] = x #", "'x' is set on only some"),
     ("for j in range(n): pass\nb[0] = j #", "'j' is set on only some"),
     ("for j in range(n):\n if j: b[0] = x #\n x = 1", "'x' is read before it is set"),
+    ("for j in k.range(2): x = {0: j}\nb[0] = x[0] #", "'x' is set in a run-time loop"),
     ("x = b[0]\nif n: x = a[0] #\na[0] = x", "'x' changes its type from ir.i32 to ir.f32"),
     ("x = i\nif n: x = 0.5 #\na[0] = x", "'x' changes its type"),
     ("x = b[0]\nwhile x > 0:\n x = a[0] #", "'x' changes its type from ir.i32 to ir.f32"),
