@@ -115,6 +115,7 @@ class Buffer:
     location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 
 
+LONGEST_DIMENSION = 2**31 - 1  # so that an i32 holds any length
 DESCRIPTOR_BYTES = 16  # of each entry in a buffer that describes others
 
 

@@ -6,6 +6,7 @@ from gen9.compiler.arrays import index_arrays, split_arrays
 from gen9.compiler.arrays.counters import copy_out_indices
 from gen9.compiler.arrays.register_file import lower_indirect_moves
 from gen9.compiler.atomics import expand_atomics
+from gen9.compiler.dimensions import hoist_dimension_tests
 from gen9.compiler.elements import serialize_elements
 from gen9.compiler.emulation import emulate_arithmetic
 from gen9.compiler.flag_allocation import allocate_flags
@@ -56,8 +57,8 @@ PIPELINE = Pipeline([
     strip_debugging,
     # One function, of simple instructions on values that are written once.
     inline_calls, virtualize, simplify_instructions, rotate_loops, build_ssa, fold_constants,
-    remove_dead_code, unroll_loops, split_arrays, index_arrays, contract, version_loops,
-    unroll_in_part,
+    remove_dead_code, unroll_loops, split_arrays, index_arrays, contract,
+    hoist_dimension_tests, version_loops, unroll_in_part,
     # What the target gives a kernel, early enough for its arithmetic to be optimised too.
     describe_buffers, expand_atomics, expand_images, bind_resources, lower_system_values,
     build_ssa, propagate_copies, fold_constants, simplify_control_flow, share_subexpressions,

@@ -30,8 +30,8 @@ from ir.passes.editor import Editor
 from ir.passes.loop_copies import Copier, Draft, Link, find_regions
 from ir.passes.polynomial_code import PolynomialCode
 
-_LARGEST_LOOP = 250  # instructions
-_MOST_GROWTH = 600  # of a whole program
+LARGEST_LOOP = 250  # instructions
+MOST_GROWTH = 600  # of a whole program
 _LEAST_SHARE = 0.05  # of a turn's instructions, that must be saved
 _LIKELY_TURNS = 16
 _LIKELY_SHARED_TURNS = 4  # where the invocations of a workgroup divide the work
@@ -191,7 +191,7 @@ class _Planner:
         plans: dict[int, _Plan] = {}
         growth = 0
         for loop in self._regions.values():
-            if loop.children or self._size(loop) > _LARGEST_LOOP:
+            if loop.children or self._size(loop) > LARGEST_LOOP:
                 continue
             steps, outer = self._find_guarded(loop), loop
             if not steps:
@@ -203,7 +203,7 @@ class _Planner:
                 continue
             turns = self._guess_turns(loop)
             while (parent := outer.parent) and parent.head in self._regions:
-                if self._size(parent) > _LARGEST_LOOP:
+                if self._size(parent) > LARGEST_LOOP:
                     break
                 wider = self._prove(self._find_guarded(parent), parent)
                 if not own.keys() <= wider.keys():
@@ -212,7 +212,7 @@ class _Planner:
             tested = [*{each: None for proof, _ in proofs.values() for each in proof.tested}]
             cost = 6 + sum(2 * len(product) for product in tested)
             size = 0 if outer.head in plans else self._size(outer)
-            if gain * turns > 1.5 * cost and growth + size <= _MOST_GROWTH:
+            if gain * turns > 1.5 * cost and growth + size <= MOST_GROWTH:
                 growth += size
                 bits = min(bits for _, bits in proofs.values())
                 plans[outer.head] = _Plan(set(proofs), tested, min(bits, 30))
@@ -270,22 +270,31 @@ class _Planner:
         return sum(gains.values())
 
 
-class _Versioner(Copier):
+class Versioner(Copier):
+    """Makes two copies of some loops. In the first, the `freed` results of `index` have no test."""
+
     def __init__(
-        self, program: ir.Program, regions: dict[int, Loop], plans: dict[int, _Plan]
+        self, program: ir.Program, regions: dict[int, Loop], freed: dict[int, set[int]]
     ) -> None:
         super().__init__(program, regions)
-        self._plans, self._is_copying = plans, False
+        self._freed_by_head, self._is_copying = freed, False
         self._freed: set[int] = set()
 
+    def emit_test(self, loop: Loop) -> ir.VFlag | None:
+        """Emits the flag that chooses the first copy, unless it could never hold."""
+        raise NotImplementedError
+
+    def copy_freed(self, step: ir.Instruction) -> None:
+        """Emits what stands for an `index` in the first copy."""
+        raise NotImplementedError
+
     def expand(self, loop: Loop, links: list[Link]) -> list[Link] | None:
-        plan = self._plans.get(loop.head)
-        if plan is None or self._is_copying:
+        if loop.head not in self._freed_by_head or self._is_copying:
             return None
         head = self.program.blocks[loop.head]
         chooser = self.open_draft(head, links)
         self.location = head.location
-        fits = self._emit_test(plan, loop)
+        fits = self.emit_test(loop)
         if fits is None or self._reads_copied_loop(chooser.code):
             return None
         arguments = [self.current(parameter) for parameter in head.parameters]
@@ -293,7 +302,9 @@ class _Versioner(Copier):
         chooser.links = [Link(chooser, loop.head, loop.head, arguments) for _ in range(2)]
         exits: list[Link] = []
         self._is_copying = True
-        for link, freed in zip(chooser.links, (plan.freed, set[int]()), strict=True):
+        for link, freed in zip(
+            chooser.links, (self._freed_by_head[loop.head], set[int]()), strict=True
+        ):
             before = link.target = Draft(head)  # the place for what only this copy needs
             before.links = [Link(before, loop.head, loop.head, arguments)]
             self.drafts.append(before)
@@ -312,8 +323,23 @@ class _Versioner(Copier):
             head <= at <= self.regions[head].blocks[-1] for head in self._plans for at in places
         )
 
-    def _emit_test(self, plan: _Plan, loop: Loop) -> ir.VFlag | None:
-        """Emits the flag that chooses the copy with no guards, unless it could never hold."""
+    def _copy_instruction(self, step: ir.Instruction) -> None:
+        if step.opcode is INDEX and key_of(step.results[0]) in self._freed:
+            self.location = step.location
+            self.copy_freed(step)
+        else:
+            super()._copy_instruction(step)
+
+
+class _Unguarding(Versioner):
+    def __init__(
+        self, program: ir.Program, regions: dict[int, Loop], plans: dict[int, _Plan]
+    ) -> None:
+        super().__init__(program, regions, {head: plan.freed for head, plan in plans.items()})
+        self._plans = plans
+
+    def emit_test(self, loop: Loop) -> ir.VFlag | None:
+        plan = self._plans[loop.head]
         code, block = PolynomialCode(self), self.values.graph.immediate[loop.head]
         numbers: list[Number] = []
         for product in sorted(
@@ -343,11 +369,7 @@ class _Versioner(Copier):
             return fits_all
         return fits
 
-    def _copy_instruction(self, step: ir.Instruction) -> None:
-        if step.opcode is not INDEX or key_of(step.results[0]) not in self._freed:
-            super()._copy_instruction(step)
-            return
-        self.location = step.location
+    def copy_freed(self, step: ir.Instruction) -> None:
         base, index, _, stride = typed([self.current(source) for source in step.sources[:4]])
         scaled = self.value("mul", ir.u32, self.view(index, ir.u32), stride)
         self.emit("add", self._renew(step.results[0]), scaled, base)
@@ -358,7 +380,7 @@ def _version_loops(program: ir.Program) -> ir.Program:
         return program
     regions = find_regions(program)
     plans = _Planner(program, regions).plan_loops()
-    return _Versioner(program, regions, plans).replace_loops() if plans else program
+    return _Unguarding(program, regions, plans).replace_loops() if plans else program
 
 
 version_loops = ir.Pass("version-loops", _version_loops, needs=ir.Property.CALLS)

@@ -8,15 +8,17 @@ from typing import NamedTuple, TypeAlias, cast
 
 from ir import opcodes
 from ir.analysis.lanes import key_of
+from ir.analysis.polynomials import Polynomials
 from ir.analysis.ranges import RULES, Range, anything, exactly, union, where, wrapped
 from ir.analysis.values import PerProgram, Values, is_bare
 from ir.analysis.worklist import Worklist, closure
 from ir.blocks import Branch
+from ir.declarations import LONGEST_DIMENSION
 from ir.identities import NEGATED, SWAPPED
 from ir.instruction import Instruction, PredicateMode
 from ir.mixed_types import is_modified
 from ir.opcodes import INDEX
-from ir.operands import PACKED, SCALAR, FlagImm, Imm, Operand, Typed, VReg, typed
+from ir.operands import PACKED, SCALAR, FlagImm, Imm, Operand, Symbol, Typed, VReg, typed
 from ir.program import Program
 from ir.types import Type, i32, u32
 
@@ -81,6 +83,7 @@ class Bounds(metaclass=PerProgram):
 
     def __init__(self, program: Program) -> None:
         self._values = values = Values(program)
+        self._lengths = {Symbol(u.name) for u in program.uniforms if u.measures is not None}
         self._blocks, self._registers = program.blocks, program.registers
         self._size, self._width = program.workgroup_size, program.width
         self._invocations = program.invocations
@@ -108,7 +111,41 @@ class Bounds(metaclass=PerProgram):
         seen = cast("Typed", operand)
         if type(seen) is Imm:
             return exactly(seen.bits, seen.type)
-        facts = {} if block is None else self._facts_at(block)
+        return self._range(seen, {} if block is None else self._facts_at(block))
+
+    def is_below(
+        self, number: Operand, limit: Operand, block: int, polynomials: Polynomials
+    ) -> bool:
+        """Whether one 32-bit integer is less than another, both taken as unsigned."""
+        a, b = typed([number, limit])
+        values, key = self._values, key_of(number)
+        if self._shows_below(a, b, self._facts_at(block), polynomials):
+            return True
+        if is_modified(a) or key not in self._arguments or key not in values.definitions:
+            return False
+        # A loop's counter is tested on the edges that lead to it.
+        own, other = values.def_blocks[key], values.def_blocks.get(key_of(limit), 0)
+        is_earlier = own != other and values.graph.dominates(other, own)
+        return is_earlier and all(
+            self._shows_below(x, b, facts, polynomials) for x, facts in self._inputs(key)
+        )
+
+    def _shows_below(
+        self, number: Typed, limit: Typed, facts: _Facts, polynomials: Polynomials
+    ) -> bool:
+        greatest = self._range(number, facts).ends(u32)[1]
+        if greatest < self._range(limit, facts).ends(u32)[0]:
+            return True
+        of = polynomials.of
+        wanted = of(number), of(limit)
+        return None not in wanted and any(
+            (of(VReg(key, other.type)), of(other)) == wanted
+            for key, known in facts.items()
+            for condition, other in known
+            if condition == "lt" and (other.type is u32 or greatest <= i32.highest)
+        )
+
+    def _range(self, seen: Typed, facts: _Facts) -> Range:
         for key in self._needed(seen, facts):
             if key not in self._ranges:
                 self._solve(key)
@@ -346,6 +383,8 @@ class Bounds(metaclass=PerProgram):
         threads = -(-self._invocations // self._width)
         if step.opcode is opcodes.LOCAL_ID:
             return self._size[cast("Imm", step.sources[0]).bits] - 1
+        if step.opcode is opcodes.UNIFORM and step.sources[0] in self._lengths:
+            return LONGEST_DIMENSION
         greatest = {
             "local_index": self._invocations - 1,
             "subgroup_id": threads - 1,
@@ -444,7 +483,7 @@ class Indices:
     def tests(self, step: Instruction, base: Reach, end: int = OFFSETS) -> Tests:
         """The checks that one `index` needs. They may also refuse any result from `end` on."""
         index, length, stride = typed(step.sources)[1:4]
-        limit = self._bounds.of(length).greatest
+        limit = longest = self._bounds.of(length).greatest
         if index.type.is_signed and index.type.size <= i32.size:
             limit = min(limit, int(i32.highest) + 1)
         if isinstance(stride, Imm) and stride.bits:
@@ -452,8 +491,9 @@ class Indices:
         greatest, (widest, zeros) = self.greatest_index(step), self._bounds.of(stride)
         furthest = max(min(greatest, limit - 1), 0) * widest
         zeros = min(base.zeros, self._bounds.of(index).zeros + zeros)
+        is_implied = limit == longest and not isinstance(length, Imm)
         return Tests(
-            limit=limit if greatest >= limit else None,
+            limit=limit if greatest >= limit and not is_implied else None,
             length=not isinstance(length, Imm),
             product=furthest >= OFFSETS,
             sum=base.greatest > 0 and base.greatest + furthest >= OFFSETS,

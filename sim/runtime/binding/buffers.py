@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ir.addresses import buffer_address
-from ir.declarations import Buffer
+from ir.declarations import LONGEST_DIMENSION, Buffer
 from ir.types import fits_shape, spell_shape
 from sim.engines.abi import address_of
 from sim.errors import ArgumentError
@@ -190,8 +190,8 @@ def _check_shape(buffer: Buffer, wanted: np.dtype[Any] | None, array: Array) -> 
             f"has the dimensions {spell_shape(buffer.shape)}, but its array has shape "
             f"{array.shape}; reshape the array, or declare the buffer with its dimensions",
         )
-    if not array.size and max(array.shape) > _MOST_BYTES:
-        raise _refusal(buffer, f"has shape {array.shape}; a length must fit 32 bits")
+    if max(array.shape) > LONGEST_DIMENSION:
+        raise _refusal(buffer, f"has shape {array.shape}; each length must fit an i32")
 
 
 def _refusal(buffer: Buffer, why: str) -> ArgumentError:
