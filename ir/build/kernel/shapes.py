@@ -9,7 +9,6 @@ from typing import TypeAlias
 import attrs
 
 from ir import opcodes
-from ir.addresses import UNBOUNDED
 from ir.build.kernel.arithmetic import apply, compute
 from ir.build.kernel.draft import Draft, Source, misuse, spell
 from ir.build.kernel.operands import BaseValue, plain, read, viewed_as, whole_number
@@ -93,41 +92,26 @@ def element_offset(
     It is out of bounds if any index is outside its own dimension.
     """
     checked = check_indices(name, shape, indices)
-    if all(isinstance(length, int) for length in shape[1:]):
-        inner = [length for length in shape[1:] if isinstance(length, int)]
-        strides = [size * math.prod(inner[axis:]) for axis in range(len(shape))]
-        return _bounded(draft, name, shape, checked, strides, start)
-    # An `index` with a stride that is not constant must test for overflow, which indices within
-    # their dimensions rule out. So each is only tested, and the sum is ordinary arithmetic.
-    base = _bounded(draft, name, shape, checked, [0] * len(shape), start)
-    flat = _unsigned(draft, checked[0])
-    for index, length in zip(checked[1:], shape[1:], strict=True):
-        row = apply(draft, opcodes.MUL, flat, length)
-        flat = apply(draft, opcodes.ADD, row, _unsigned(draft, index))
-    sources = base, read(draft, flat, u32), UNBOUNDED, Imm.of(size)
-    return compute(draft, opcodes.INDEX, u32, *sources)._source
-
-
-def _bounded(
-    draft: Draft,
-    name: str,
-    shape: Sequence[Length],
-    indices: Sequence[BaseValue | int],
-    strides: Sequence[int],
-    start: int,
-) -> Source:
-    """A chain of `index` instructions, with one for each index that may be out of bounds."""
-    steps = []
-    for axis, (index, length, stride) in enumerate(zip(indices, shape, strides, strict=True)):
-        if isinstance(index, int) and isinstance(length, int):
-            start += index * stride
-            continue
-        source = read(draft, index, index.type if isinstance(index, BaseValue) else u32)
-        path = Format(dimension_name(name, axis))
-        steps.append((source, read(draft, length, u32), Imm.of(stride), path))
-    offset: Source = Imm.of(start)
-    for step in steps:
-        offset = compute(draft, opcodes.INDEX, u32, offset, *step)._source
+    fixed = [length for length in shape if isinstance(length, int)]
+    if len(fixed) == len(shape):
+        strides = [size * math.prod(fixed[axis + 1 :]) for axis in range(len(shape))]
+        pairs = zip(checked, strides, strict=True)
+        offset: Source = Imm.of(start + sum(i * n for i, n in pairs if isinstance(i, int)))
+    else:
+        # An `index` would test its product and its sum for overflow, which indices within their
+        # dimensions rule out. So the offset is ordinary arithmetic, and each `index` only tests.
+        strides, flat = [0] * len(shape), _unsigned(draft, checked[0])
+        for index, length in zip(checked[1:], shape[1:], strict=True):
+            row = apply(draft, opcodes.MUL, flat, length)
+            flat = apply(draft, opcodes.ADD, row, _unsigned(draft, index))
+        scaled = apply(draft, opcodes.MUL, flat, size)
+        offset = (apply(draft, opcodes.ADD, scaled, start) if start else scaled)._source
+    for axis, (index, length, stride) in enumerate(zip(checked, shape, strides, strict=True)):
+        if not (isinstance(index, int) and isinstance(length, int)):
+            source = read(draft, index, index.type if isinstance(index, BaseValue) else u32)
+            sources = source, read(draft, length, u32), Imm.of(stride)
+            path = Format(dimension_name(name, axis))
+            offset = compute(draft, opcodes.INDEX, u32, offset, *sources, path)._source
     return offset
 
 

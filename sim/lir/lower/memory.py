@@ -291,13 +291,17 @@ def lower_index(instruction: Instruction, lanes: InstructionLanes, program: Prog
             known[key] = emitter.pin(value)
         return known[key]
 
-    if not isinstance(step := instruction.sources[3], Imm):
+    step = instruction.sources[3]
+    only_tests = isinstance(step, Imm) and not step.bits
+    if not isinstance(step, Imm):
         scaled: Value = emitter.alu(lir.MUL, narrow, stride)
+    elif only_tests:
+        scaled = stride
     elif step.bits.bit_count() == 1:
         scaled = with_constant(lir.SHL, step.bits.bit_length() - 1)
     else:
         scaled = with_constant(lir.MUL, step.bits)
-    wrapped = scaled if base.wrapped == lanes.constant(0) else None
+    wrapped = base.wrapped if only_tests else scaled if base.wrapped == lanes.constant(0) else None
     wrapped = wrapped or emitter.alu(lir.ADD, scaled, base.wrapped)
     within = base.within
     if tests.are_needed:
@@ -313,7 +317,12 @@ def lower_index(instruction: Instruction, lanes: InstructionLanes, program: Prog
         within = own if within is None else emitter.alu(lir.AND, within, own)
         if isinstance(lanes, NotingLanes):
             shown = index if index.type and index.type.size == u64.size else narrow
-            _note_strays(lanes, own, start, shown, length, wrapped)
+            # A base that is outside already is the fault of an earlier index. But one that is only
+            # tested is plain arithmetic, and may have any bits.
+            is_sound = base.within
+            if not (only_tests or isinstance(start, Const)):
+                is_sound = emitter.compare(lir.CMP_NE, start, lanes.constant(OUTSIDE.bits))
+            _note_strays(lanes, own, is_sound, shown, length, wrapped)
     result = wrapped
     if within is not None:
         result = emitter.alu(lir.SELECT, within, wrapped, lanes.constant(OUTSIDE.bits))
@@ -335,15 +344,13 @@ def _as_dword(lanes: InstructionLanes, index: Value) -> Value:
     return emitter.convert(index, u32)
 
 
-def _note_strays(lanes: InstructionLanes, passes: Value, base: Value, *shown: Value) -> None:
-    """Notes the lanes whose index fails its tests.
-
-    A base that is outside already is the fault of an earlier index, and is left out.
-    """
+def _note_strays(
+    lanes: InstructionLanes, passes: Value, is_sound: Value | None, *shown: Value
+) -> None:
+    """Notes the lanes whose index fails its tests, of those whose base is sound."""
     emitter = lanes.emitter
     strays = emitter.alu(lir.NOT, passes)
-    if not isinstance(base, Const):
-        is_sound = emitter.compare(lir.CMP_NE, base, lanes.constant(OUTSIDE.bits))
+    if is_sound is not None:
         strays = emitter.alu(lir.AND, strays, is_sound)
     acting = lanes.enable or emitter.enabled(lanes.count)
     emitter.effect(lir.STRAY, *shown, enable=emitter.alu(lir.AND, acting, strays))

@@ -129,6 +129,13 @@ def test_findings_name_the_dimension_and_the_element():
         assert "tile[1, 2]" in report
 
 
+def test_a_finding_names_an_index_whose_offset_is_all_ones():
+    k = ir.KernelBuilder()
+    k.buffer("a", ir.u8[:, :])[0, k.uniform("x", ir.i32)] = 1
+    report = sim.check(k.finish(), {"a": np.zeros((2, 3), np.uint8), "x": -1})
+    assert "index -1 is outside dimension 1 of a" in str(report)
+
+
 def test_shapes_survive_text_pickles_binaries_and_cases(tmp_path):
     program = gather(ir.i32[:, :])
     gen9.compile(program).save(tmp_path / "k.g9bin")
