@@ -10,7 +10,9 @@ from typing import Generic, NoReturn, TypeVar
 from ir.build.kernel import arithmetic
 from ir.build.kernel.draft import Draft, Node, Routine, Selection, Source, ValueType, misuse, spell
 from ir.build.kernel.operands import BaseValue, common_type, constant_of, plain, read
+from ir.build.kernel.shapes import is_length
 from ir.build.kernel.values import Value, Variable, new_variable, wrap
+from ir.declarations import LONGEST_DIMENSION
 from ir.errors import BuildError
 from ir.location import Location, caller_location
 from ir.types import Type
@@ -314,6 +316,8 @@ class Range:
 
     def _cannot_wrap(self) -> bool:
         stride, stop = _constant(self.stride), _constant(self.stop)
+        if self.rising is True and is_length(self.draft, self.stop):
+            stop = LONGEST_DIMENSION
         if stride is None or stop is None:
             return stride == 1
         furthest = stop - 1 + stride if self.rising else stop + 1 - stride

@@ -10,7 +10,7 @@ import attrs
 
 from ir import opcodes
 from ir.build.kernel.arithmetic import apply, compute
-from ir.build.kernel.draft import Draft, Source, misuse, spell
+from ir.build.kernel.draft import Draft, Source, Use, misuse, spell
 from ir.build.kernel.operands import BaseValue, plain, read, viewed_as, whole_number
 from ir.build.kernel.values import UniformValue, Value
 from ir.declarations import Uniform, dimension_name
@@ -52,6 +52,14 @@ def with_lengths(program: Program, draft: Draft) -> Program:
     lengths = enumerate(uniform for uniform in draft.lengths if uniform.name in used)
     placed = [attrs.evolve(uniform, offset=start + n * u32.size) for n, uniform in lengths]
     return attrs.evolve(program, uniforms=(*program.uniforms, *placed))
+
+
+def is_length(draft: Draft, value: BaseValue) -> bool:
+    """Whether a value is one of the uniforms of `bound_shape`."""
+    source, cells = value._source, draft.routine.uniforms
+    return isinstance(source, Use) and any(
+        cells.get(Symbol(uniform.name)) is source.cell for uniform in draft.lengths
+    )
 
 
 def check_index(name: str, index: object, limit: int) -> BaseValue | int:

@@ -121,10 +121,11 @@ def test_a_product_issues_about_as_much_as_with_flat_indices():
     assert issued[1] < 1.1 * issued[0]
 
 
-def test_a_branch_or_a_loop_on_the_shape_leaves_no_test():
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_branch_or_a_loop_on_the_shape_leaves_no_test(step):
     k = ir.KernelBuilder("rows", workgroup_size=8)
     a, y = k.buffer("a", ir.f32[:, :]), k.global_id(0)
-    with k.if_(y < a.shape[0]), k.range(a.shape[1]) as x:
+    with k.if_(y < a.shape[0]), k.range(0, a.shape[1], step) as x:
         a[y, x] *= 2
     stage = gen9.stages(k.finish())["hoist-dimension-tests"]
     assert not {"index", "vote_all"} & {step.opcode.name for step in stage.instructions()}

@@ -115,6 +115,15 @@ def test_a_graph_keeps_its_binaries_lifted(five, monkeypatch):
     np.testing.assert_array_equal(run(five, x=X)["y"], expected)
 
 
+def test_a_dispatch_sees_the_shapes_of_its_tensors():
+    k = ir.KernelBuilder("flip")
+    x, y = (k.buffer(name, ir.f32[(slice(None),) * X.ndim]) for name in "xy")
+    first = (0,) * (X.ndim - 1)
+    y[(*first, 0)] = x[(*first, x.shape[-1] - 1)]
+    graph = lowered(lambda g, x: {"y": g.dispatch(k.finish(), 1, {"x": x}, {"y": x.type})})
+    assert run(graph, x=memoryview(X))["y"].flat[0] == X[(*first, -1)]
+
+
 @pytest.fixture(scope="module")
 def stray():
     """Its kernel reads past its input, and writes only part of a buffer that was in use."""
