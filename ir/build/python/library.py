@@ -123,6 +123,8 @@ class Library:
         if module == "math":
             if name in ("floor", "ceil", "trunc"):  # they give ints
                 return self._on_int(self._rounded(getattr(self.k, name), *args))
+            if name == "pow":
+                return self._on_pow(*map(self._on_float, args))
             if name == "log" and len(args) == 2:
                 logs = [self.walk.call(math.log2, [x], {}) for x in args]
                 return self.walk.operate(operator.truediv, *logs)

@@ -17,7 +17,7 @@ from ir.build.kernel.builder import KernelBuilder
 from ir.build.kernel.draft import misuse
 from ir.build.kernel.operands import BaseValue, default_type, number_type, plain, read
 from ir.build.kernel.values import Value, wrap
-from ir.types import Type, f32, f64, i32, i64, u32, u64
+from ir.types import FLOAT_TYPES, Type, f32, f64, i32, i64, u32, u64
 
 Binary = Callable[[Any, Any], Any]
 
@@ -244,7 +244,18 @@ class Numbers:
     def _apply(self, operate: Binary, a: Any, b: Any) -> Any:
         if operate in (min, max):
             return (self.k.min if operate is min else self.k.max)(a, b)
+        if operate is operator.pow and isinstance(a, Value) and a.type in FLOAT_TYPES:
+            count = plain(b)
+            if not isinstance(count, Value) and abs(count) < 1 << 16 and count == int(count):
+                return self._multiply_out(a, int(count))
         return operate(a, b)
+
+    def _multiply_out(self, base: Value, count: int) -> Value:
+        """A whole power of a float. Unlike `k.pow`, it is right for a negative base."""
+        result = base if count else self.k.const(1, base.type)
+        for bit in f"{abs(count):b}"[1:]:
+            result = result * result * base if bit == "1" else result * result
+        return 1 / result if count < 0 else result
 
     def _held(self, value: Value, bounds: Bounds) -> Number:
         return self.make(self.convert(value, bounds.type), bounds)

@@ -250,6 +250,12 @@ def builtins(k, i, ints, counts, floats):
 
 
 @case
+def whole_powers_of_negative_floats(k, i, ints, counts, floats):
+    f = floats[i]
+    return f**0, f**1, f**3, f**4.0, math.pow(f, 3), (-2.0 if i % 2 else 4.0) ** -3
+
+
+@case
 def loops_over_arrays(k, i, ints, counts, floats):
     total = 0
     for x in ints:
