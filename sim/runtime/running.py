@@ -20,6 +20,7 @@ from sim.runtime.binding.buffers import Array
 from sim.runtime.binding.names import Arguments
 from sim.runtime.dispatch import dispatch, dispatch_native
 from sim.runtime.hooks import HookedKernel
+from sim.runtime.interception import ACTIVE, find_interceptor, intercepting
 from sim.runtime.launch import DEFAULT_MAX_STEPS, Launch
 from sim.runtime.memory import Memory
 from sim.runtime.outcome import conclude
@@ -71,6 +72,18 @@ def run(
         if engine == "native":
             raise ArgumentError("only the interpreter runs a seeded schedule; leave the engine out")
         engine = "interpreter"
+    if ACTIVE and (interceptor := find_interceptor(args)):
+        options = {
+            "engine": engine,
+            "threads": threads,
+            "max_steps": max_steps,
+            "schedule": schedule,
+            "push_constants": push_constants,
+            "workgroup_size": workgroup_size,
+            "memory": memory,
+        }
+        with intercepting(None):
+            return interceptor.run(kernel, args, groups, options)
     launch = Launch(
         kernel, args, groups, threads, max_steps, push_constants, workgroup_size, schedule, memory
     )

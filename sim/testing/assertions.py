@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import attrs
@@ -14,24 +12,25 @@ import numpy as np
 
 import gen9
 import ir
-from gen9.binary.source import with_source
-from gen9.profiles import RUNNABLE
-from ir.device import DISPATCH_WIDTHS
 from sim.errors import ArgumentError, ExecutionError, OutOfBoundsWarning
 from sim.runtime.binaries import Groups
-from sim.runtime.binding.buffers import Array
 from sim.runtime.binding.names import Arguments, parse_mapping_key
-from sim.runtime.images import Image
-from sim.runtime.memory import mappings_of, memory_in
+from sim.runtime.memory import mappings_of
 from sim.runtime.schedules import can_see_order, parse_seed
 from sim.testing.case import Case, unpack_case
+from sim.testing.host_functions import explaining_width_call, match_host_function
 from sim.testing.idle_passes import note_result
+from sim.testing.legal_widths import at_widths
 from sim.testing.reduction import as_file, format_reduced, is_time_to_reduce, reduce
+from sim.testing.references import call_reference, fit_to_buffer, parameters_of
 from sim.testing.trial import (
+    SEEDS,
+    Demands,
     Expected,
     MismatchError,
     Trial,
     check_options,
+    compile_checked,
     format_findings,
     step_limit,
 )
@@ -41,21 +40,16 @@ from sim.tools.arguments import (
     buffer_types,
     copy_arguments,
     image_arrays,
-    map_parts,
-    parse_widths,
     require_kernel,
-    require_width,
     resolve_names,
 )
 from sim.tools.checks.findings import format_unused
 from sim.tools.checks.suppressions import Suppress, Suppressions
 from sim.tools.differences import Tolerance
 
-_SEEDS = (1, 2, 3)
-
 
 def assert_matches(
-    kernel: Kernel | Callable[[int], Kernel],
+    kernel: Kernel | Callable[..., Any],
     reference: Callable[..., Any],
     args: Arguments | None = None,
     groups: Groups = 1,
@@ -85,28 +79,42 @@ def assert_matches(
 
     With `memory=`, the reference may take a copy of that too, and a mapping counts as a buffer
     whose key is its name or its address.
+
+    In place of a kernel, give a function that takes `args` by name and calls `sim.run`. The widths,
+    checks and schedules then apply to each of its dispatches, and what it returns is compared too.
     """
     __tracebackhide__ = True
     check_options(options, rtol, atol)
     if not callable(reference):
         raise ArgumentError(f"reference is a {type(reference).__name__}; give a function")
     ignored = [ignore] if isinstance(ignore, str) else _as_list(ignore, "ignore", "names")
-    chosen, expected = _chosen_seeds(schedules, options), None
-    suppressions = Suppressions.of(suppress)
-    for variant in _at_widths(kernel, widths):
-        trial = attrs.evolve(Trial.of(variant, args, groups, options), suppressions=suppressions)
+    chosen, suppressions = _chosen_seeds(schedules, options), Suppressions.of(suppress)
+    demands = Demands(Tolerance(rtol, atol), ignored, chosen, check, compiled, suppressions)
+    if not match_host_function(kernel, reference, args, groups, widths, options, demands):
+        with explaining_width_call(kernel, args):
+            variants = at_widths(kernel, widths)
+        _match_kernels([Trial.of(v, args, groups, options) for v in variants], reference, demands)
+    for unused in suppressions.unused if check else ():
+        warnings.warn(format_unused(unused), stacklevel=2)
+
+
+def _match_kernels(trials: list[Trial], reference: Callable[..., Any], demands: Demands) -> None:
+    """Holds one kernel, which the trials have at each width, to its reference."""
+    __tracebackhide__ = True
+    tolerance, ignored, chosen, check, compiled, suppressions = demands
+    expected = None
+    for plain in trials:
+        trial = attrs.evolve(plain, suppressions=suppressions)
         launch = trial.launch()  # the reference should not be the first to meet a wrong argument
-        seeds = _SEEDS * can_see_order(launch.prepared.kernel) if chosen is None else chosen
-        if expected is None or "width" in _parameters(reference):
-            expected = _expected_buffers(trial, reference, Tolerance(rtol, atol), ignored)
+        seeds = SEEDS * can_see_order(launch.prepared.kernel) if chosen is None else chosen
+        if expected is None or "width" in parameters_of(reference):
+            expected = _expected_buffers(trial, reference, tolerance, ignored)
         failure = _search_schedules(trial, seeds, expected, check)
-        if not failure and compiled and isinstance(variant, ir.Program):
-            binary = with_source(gen9.compile(variant), None)  # the program has just been checked
+        if not failure and compiled and isinstance(trial.kernel, ir.Program):
+            binary = compile_checked(trial.kernel)
             failure = _search_schedules(attrs.evolve(trial, kernel=binary), seeds, expected, check)
         if failure:
             raise MismatchError(failure)
-    for unused in suppressions.unused if check else ():
-        warnings.warn(format_unused(unused), stacklevel=2)
 
 
 def _as_list(values: Iterable[Any], option: str, what: str) -> list[Any]:
@@ -150,40 +158,6 @@ def _find_mismatch(trial: Trial, expected: Mapping[str, Expected], check: bool) 
     return None
 
 
-def _parameters(reference: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    try:
-        return inspect.signature(reference).parameters
-    except ValueError:
-        raise ArgumentError(f"{reference!r} does not name its parameters; use a lambda") from None
-
-
-def _call_reference(reference: Callable[..., Any], args: dict[str, Any], width: int) -> Any:
-    """Calls the reference with the arguments that it names."""
-    memory, args = memory_in(args), {n: v for n, v in args.items() if not parse_mapping_key(n)}
-    args = {name: map_parts(_as_arrays, value) for name, value in args.items()}
-    known, positional, named = {"width": width, "memory": memory, **args}, [], {}
-    for name, parameter in _parameters(reference).items():
-        if parameter.kind is parameter.VAR_KEYWORD:
-            named.update(args)
-        elif name in known and parameter.kind is parameter.POSITIONAL_ONLY:
-            positional.append(known[name])
-        elif name in known:
-            named[name] = known[name]
-        elif parameter.default is parameter.empty:
-            raise ArgumentError(
-                f"the reference takes {name!r}, which is no argument of the kernel; "
-                f"name its parameters from {', '.join(args) or 'none'}"
-            )
-    return reference(*positional, **named)
-
-
-def _as_arrays(value: Any) -> Any:
-    """An image as its array, or as the list of its levels. Any other value stays."""
-    if isinstance(value, Image):
-        return list(value.levels) if len(value.levels) > 1 else value.array
-    return value
-
-
 def _expected_buffers(
     trial: Trial, reference: Callable[..., Any], tolerance: Tolerance, ignored: Iterable[str | int]
 ) -> dict[str, Expected]:
@@ -193,7 +167,7 @@ def _expected_buffers(
     scratch = _by_level(trial, {name: trial.args.get(name) for name in named}).keys()
     for name in scratch - before.keys():
         raise ArgumentError(f"ignore names {name!r}, which is not a buffer in args")
-    result = _call_reference(reference, args, trial.kernel.width)
+    result = call_reference(reference, args, trial.kernel.width)
     returned = {}
     if result is not None:
         args = copy_arguments(trial.args)  # it may have used its copies as scratch
@@ -206,7 +180,7 @@ def _expected_buffers(
     for name, value in returned.items():
         if name not in after:
             raise ArgumentError(f"the reference gives {name!r}, which is not a buffer in args")
-        returned[name] = value = _fit_to_buffer(name, value, after[name])
+        returned[name] = value = fit_to_buffer(name, value, after[name])
         if value.shape == after[name].shape and after[name].flags.writeable:
             with np.errstate(all="ignore"):
                 after[name][...] = value  # a buffer that shares its memory changes with it
@@ -263,28 +237,6 @@ def _only_output(trial: Trial, scratch: Collection[str]) -> str:
     return written[0]
 
 
-def _fit_to_buffer(name: str, value: Any, buffer: Array) -> Array:
-    """Puts a value in a buffer's shape. Floats round to its type, but integers do not wrap."""
-    array = np.asarray(value)
-    if buffer.dtype == np.uint8 and array.nbytes == buffer.nbytes and array.itemsize > 1:
-        return array  # the buffer is bound as raw bytes
-    if (
-        array.dtype.names != buffer.dtype.names
-        or array.dtype.kind not in "biufVO" + buffer.dtype.kind
-    ):
-        raise ArgumentError(f"the reference gives {array.dtype} for {name!r}; give {buffer.dtype}")
-    if array.size == buffer.size and min(array.ndim, buffer.ndim) <= 1:
-        array = array.reshape(buffer.shape)
-    if array.ndim and array.shape != buffer.shape:
-        raise ArgumentError(
-            f"the reference gives shape {array.shape} for {name!r}; give {buffer.shape}"
-        )
-    if buffer.dtype.kind not in "biu":
-        with np.errstate(over="ignore"):
-            array = array.astype(buffer.dtype)
-    return np.broadcast_to(array, buffer.shape)
-
-
 Transform: TypeAlias = Callable[[ir.Program], Kernel]
 
 
@@ -322,8 +274,8 @@ def assert_equivalent(
     elif not isinstance(a, ir.Program):
         raise ArgumentError("a pass takes a program, but the first kernel is a binary")
     judge = _Judge(Tolerance(rtol, atol) if rtol or atol else None, check, args or {})
-    for first in [a] if widths is None else _at_widths(a, widths):
-        second = b if callable(b) or widths is None else _at_widths(b, [first.width])[0]
+    for first in [a] if widths is None else at_widths(a, widths):
+        second = b if callable(b) or widths is None else at_widths(b, [first.width])[0]
         trial = Trial.of(first, args, groups, options)
         if check and (findings := trial.findings()):
             raise MismatchError(f"the first {trial} {format_findings(findings)}")
@@ -433,47 +385,3 @@ def _with_uniforms(trial: Trial) -> dict[str, Any]:
     block = launch.uniforms.tobytes()
     given = [uniform for uniform in launch.program.uniforms if uniform.is_given]
     return {**{u.name: block[u.offset : u.offset + u.size] for u in given}, **trial.args}
-
-
-# The faults that say only that the device has no room for the kernel at this width.
-_NO_ROOM = {"UnsupportedDispatchWidth", "UnsupportedWorkgroupSize", "PrivateMemoryTooLarge"}
-
-
-def _at_widths(
-    kernel: Kernel | Callable[[int], Kernel], widths: Iterable[int] | int | None
-) -> list[Kernel]:
-    """Gives a kernel at each of `widths`, or by default at each width that is legal for it.
-
-    A width that was asked for must be legal, and at least one must be if none was asked for.
-    """
-    make = kernel if callable(kernel) else partial(_at_width, kernel)
-    if widths is not None:
-        return [_validate_at(make(width), width) for width in parse_widths(widths)]
-    if isinstance(kernel, gen9.Binary):
-        return [kernel]
-    kernels, errors = [], []
-    for width in DISPATCH_WIDTHS:
-        try:
-            kernels.append(_validate_at(make(width), width))
-        except (ir.ValidationError, ir.BuildError) as error:
-            is_derived = isinstance(kernel, ir.Program) and width != kernel.width
-            lacks_room = isinstance(error, ir.ValidationError) and all(
-                diagnostic.code in _NO_ROOM for diagnostic in error.diagnostics
-            )
-            if not is_derived and not lacks_room:
-                raise
-            errors.append(error)
-    if not kernels:
-        raise errors[-1]
-    return kernels
-
-
-def _at_width(kernel: Kernel, width: int) -> Kernel:
-    return ir.with_width(kernel, width) if isinstance(kernel, ir.Program) else kernel
-
-
-def _validate_at(kernel: Kernel, width: int) -> Kernel:
-    require_kernel(kernel, "the kernel")
-    require_width(kernel, width)
-    gen9.validate(kernel, RUNNABLE)
-    return kernel

@@ -11,11 +11,13 @@ import numpy as np
 
 import gen9
 import ir
+from gen9.binary.source import with_source
 from sim.engines.abi import Report
 from sim.errors import ArgumentError
 from sim.runtime.binaries import Groups
 from sim.runtime.binding.buffers import Array
 from sim.runtime.binding.names import Arguments
+from sim.runtime.interception import intercepting
 from sim.runtime.launch import Launch
 from sim.runtime.running import execute, run, run_interpreter
 from sim.testing.case import Case
@@ -35,6 +37,7 @@ from sim.tools.checks.findings import Finding
 from sim.tools.checks.suppressions import Suppressions
 from sim.tools.differences import Tolerance, mark_differences
 
+SEEDS = (1, 2, 3)  # the schedules that are tried by default
 SHOWN = 5  # wrong elements of each buffer
 _LAUNCH_OPTIONS = ("max_steps", "push_constants", "workgroup_size", "schedule")
 _RUN_OPTIONS = ("engine", "threads", "memory", *_LAUNCH_OPTIONS)
@@ -44,6 +47,17 @@ class MismatchError(AssertionError, ir.Error):
     """A kernel failed an assertion. `case` is the reduced case, if there is one."""
 
     case: Case | None = None
+
+
+class Demands(NamedTuple):
+    """What `assert_matches` asks of a kernel at each width. With no `seeds`, the kernel decides."""
+
+    tolerance: Tolerance
+    ignored: list[str | int]
+    seeds: list[int] | None
+    check: bool
+    compiled: bool
+    suppressions: Suppressions
 
 
 class Expected(NamedTuple):
@@ -104,6 +118,7 @@ class Trial:
         return Launch(self.kernel, copy_arguments(self.args), self.groups, 1, *rest)
 
     @untraced()
+    @intercepting(None)  # one assertion may stand in a function that another tests
     def run(self) -> dict[str, Array]:
         args = copy_arguments(self.args)
         run(self.kernel, args, self.groups, **self.options)
@@ -131,18 +146,7 @@ class Trial:
     def compare(
         self, expected: Mapping[str, Expected], found: Mapping[str, Array]
     ) -> list[WrongBuffer]:
-        wrong, types = [], buffer_types(self.kernel)
-        for name, (old, tolerance) in expected.items():
-            new, type = found.get(name, old), types.get(name)
-            raw = old.dtype == new.dtype == np.uint8
-            if raw and type and type.size > 1 and old.size % type.size == 0:
-                old = np.ravel(old).view(type.dtype)
-            if new.dtype == np.uint8 and (new.size != old.size or raw):
-                new = np.ravel(new).view(old.dtype).reshape(old.shape)
-            elements = np.flatnonzero(mark_differences(np.ravel(old), np.ravel(new), tolerance))
-            if elements.size:
-                wrong.append(WrongBuffer(name, old, new, elements))
-        return wrong
+        return compare_buffers(expected, found, buffer_types(self.kernel))
 
     @untraced()
     def explain(self, wrong: list[WrongBuffer]) -> str:
@@ -157,6 +161,26 @@ class Trial:
         return format_wrong(wrong, last_writers(self.launch(), watched))
 
 
+def compare_buffers(
+    expected: Mapping[str, Expected],
+    found: Mapping[str, Array],
+    types: Mapping[str, ir.Type | None],
+) -> list[WrongBuffer]:
+    """The buffers that are not as expected. Raw bytes are seen as their `types`, where known."""
+    wrong = []
+    for name, (old, tolerance) in expected.items():
+        new, type = found.get(name, old), types.get(name)
+        raw = old.dtype == new.dtype == np.uint8
+        if raw and type and type.size > 1 and old.size % type.size == 0:
+            old = np.ravel(old).view(type.dtype)
+        if new.dtype == np.uint8 and (new.size != old.size or raw):
+            new = np.ravel(new).view(old.dtype).reshape(old.shape)
+        elements = np.flatnonzero(mark_differences(np.ravel(old), np.ravel(new), tolerance))
+        if elements.size:
+            wrong.append(WrongBuffer(name, old, new, elements))
+    return wrong
+
+
 def format_wrong(wrong: list[WrongBuffer], writers: Iterable[str] = ()) -> str:
     """Describes the first wrong elements of each buffer. `writers` may have a line for each."""
     rest, lines = iter(writers), []
@@ -167,6 +191,11 @@ def format_wrong(wrong: list[WrongBuffer], writers: Iterable[str] = ()) -> str:
             values = f"expected {expected.flat[element]!s}, found {found.flat[element]!s}"
             lines += [f"  {name}[{index}]: {values}", *(f"    {who}" for who in islice(rest, 1))]
     return "\n".join(lines)
+
+
+def compile_checked(program: ir.Program) -> gen9.Binary:
+    """Compiles a program that has been checked, so that its binary's check need not do so again."""
+    return with_source(gen9.compile(program), None)
 
 
 def step_limit(issued: int) -> int:

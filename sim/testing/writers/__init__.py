@@ -16,6 +16,8 @@ from sim.runtime.launch import Launch
 from sim.runtime.places import local_id, place_of
 from sim.testing.writers.abi import Row
 
+UNWRITTEN = "nothing wrote it"
+
 
 class Bytes(NamedTuple):
     """The bytes of one element of a buffer."""
@@ -65,7 +67,7 @@ def last_writers(launch: Launch, watched: Sequence[Bytes]) -> list[str]:
 
 def _described(launch: Launch, row: list[int]) -> str:
     if not row[Row.WRITES]:
-        return "nothing wrote it"
+        return UNWRITTEN
     piece = launch.prepared.kernel.origins[row[Row.ORIGIN]]
     channel = row[Row.LANE] + (piece.channel_offset if isinstance(piece, ir.Instruction) else 0)
     index = row[Row.FIRST_INVOCATION] + channel
