@@ -21,6 +21,7 @@ from sim.tools.graphs import GraphReport, check_graph, profile_graph, run_graph
 from sim.tools.kernel_files import load
 from sim.tools.profiling import profile
 from sim.tools.profiling.counters import Counters, Profile
+from sim.tools.tuning import tune
 from sim.tools.widths import compare_widths
 from sim.tools.widths.baseline import BaselineError
 from sim.tools.widths.report import WidthReport
@@ -59,4 +60,5 @@ __all__ = [
     "run_graph",
     "testing",
     "trace",
+    "tune",
 ]

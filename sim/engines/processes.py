@@ -139,7 +139,7 @@ def map_in_processes(jobs: int, function: Callable[..., _T], *args: Iterable[Any
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), *ignoring)
     try:
         try:
-            with _ctrl_c_blocked():  # workers inherit that, for the time that they take to start
+            with ctrl_c_blocked():  # workers inherit that, for the time that they take to start
                 futures = [pool.submit(function, *each) for each in zip(*args, strict=True)]
         except BrokenProcessPool:
             raise
@@ -163,7 +163,7 @@ def map_in_processes(jobs: int, function: Callable[..., _T], *args: Iterable[Any
 
 
 @contextlib.contextmanager
-def _ctrl_c_blocked() -> Iterator[None]:
+def ctrl_c_blocked() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if hasattr(signal, "pthread_sigmask"):
             old = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})

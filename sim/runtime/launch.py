@@ -87,8 +87,8 @@ class Launch:
             self.offset, groups = offset_of(groups), divide(groups, size).groups
         self.groups = x, y, z = check_grid(groups, size)
         self.group_count = count = x * y * z
-        self.max_steps = _count(max_steps, "max_steps", _MOST_STEPS) or DEFAULT_MAX_STEPS
-        self._threads = _count(threads, "threads", MOST_THREADS)
+        self.max_steps = parse_count(max_steps, "max_steps", _MOST_STEPS) or DEFAULT_MAX_STEPS
+        self._threads = parse_count(threads, "threads", MOST_THREADS)
         values = args if self.binary else prepared.names.resolve(args)
         uniforms = prepared.uniforms.pack(values, push_constants)
         if prepared.kernel.images:
@@ -149,7 +149,9 @@ class Launch:
         if not self._workers:
             count = self.group_count
             in_order = count < 2 or self.interleaving is not None or self._order_shows()
-            self._workers = 1 if in_order else min(self._threads or _cores(), count, MOST_THREADS)
+            self._workers = (
+                1 if in_order else min(self._threads or count_cores(), count, MOST_THREADS)
+            )
         return self._workers
 
     @workers.setter
@@ -272,7 +274,7 @@ def check_grid(groups: Grid, size: tuple[int, int, int]) -> tuple[int, int, int]
     return grid
 
 
-def _count(value: int | None, what: str, most: int) -> int | None:
+def parse_count(value: int | None, what: str, most: int) -> int | None:
     if value is None:
         return None
     try:
@@ -283,5 +285,5 @@ def _count(value: int | None, what: str, most: int) -> int | None:
     raise ArgumentError(f"{what} is {value!r}; give a positive int, or leave it out")
 
 
-def _cores() -> int:
+def count_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

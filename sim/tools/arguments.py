@@ -142,14 +142,19 @@ def overlapping_arrays(values: Mapping[str, Any]) -> list[list[str]]:
 
 
 def _overlaps(values: Mapping[str, Any]) -> list[tuple[int, int, list[tuple[str, Array]]]]:
+    return [group for group in array_extents(values) if len(group[2]) > 1]
+
+
+def array_extents(values: Mapping[str, Any]) -> list[tuple[int, int, list[tuple[str, Array]]]]:
+    """The start and end of each stretch of the arguments' memory, with its arrays, by name."""
     extents = [
         (*_bounds(array), (name, array))
         for name, value in values.items()
         for array in arrays_in(value)
         if array.size and not array.dtype.hasobject
     ]
-    extents.sort(key=lambda extent: (*extent[:2], extent[2][0]))
-    return [group for group in merge_extents(extents) if len(group[2]) > 1]
+    extents.sort(key=lambda extent: (*extent[:2], str(extent[2][0])))
+    return merge_extents(extents)
 
 
 def arrays_in(value: Any) -> Iterator[Array]:

@@ -45,11 +45,11 @@ def load(
     `include` and `define` are `-I` and `-D`, and `entry` names an entry point or an OpenCL kernel.
     OpenCL C and machine code give a `gen9.Binary`, and the rest an `ir.Program`.
     """
-    file = _as_path(path, "path")
+    file = as_path(path, "path")
     if isinstance(include, str | os.PathLike) or not isinstance(include, Iterable):
         include = [include]
-    folders = tuple(_as_path(each, "include") for each in include)
-    options = BuildOptions(folders, _macros(define), target_env, entry)
+    folders = tuple(as_path(each, "include") for each in include)
+    options = BuildOptions(folders, as_macros(define), target_env, entry)
     if device is not None and not isinstance(device, ir.DeviceInfo):
         device = gen9.device(device)
     if options.flags and not shader_tools.is_preprocessed(file):
@@ -69,14 +69,14 @@ def load(
     return program_of(source, entry, specialization, width, device)
 
 
-def _as_path(path: object, parameter: str) -> Path:
+def as_path(path: object, parameter: str) -> Path:
     if not isinstance(path, str | os.PathLike) or re.search("[\0\n]", os.fsdecode(path)):
         shown = "text" if isinstance(path, str) else type(path).__name__
         raise ArgumentError(f"{parameter} takes the name of a file or folder, not {shown}")
     return Path(os.fsdecode(path))
 
 
-def _macros(define: Mapping[str, object] | None) -> tuple[str, ...]:
+def as_macros(define: Mapping[str, object] | None) -> tuple[str, ...]:
     if not isinstance(define, Mapping | None):
         raise ArgumentError('define must map names to values, as in {"TILE": 16, "FAST": None}')
     return tuple(

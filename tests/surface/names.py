@@ -26,6 +26,7 @@ from ir.graph import model
 from ir.graph.expressions import ArrayValue, TensorValue
 from ir.opcodes import Opcode
 from sim.tools.debugger import results
+from sim.tools.tuning.report import TuningReport, TuningRow
 from sim.tools.widths.sampling import Sample
 
 PACKAGES = (ir, gen9, sim, sim.testing)
@@ -71,6 +72,8 @@ GIVEN = {
     "debugger.stop.waiting[n]": results.Waiting,
     "sim.trace()": results.Trace,
     "sim.trace().entries[n]": results.TraceEntry,
+    "sim.tune()": TuningReport,
+    "sim.tune().rows[n]": TuningRow,
     "report.sample": Sample,
     "report.rows[n].resources": Resources,
     "report.rows[n].estimate": Estimate,

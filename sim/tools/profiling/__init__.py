@@ -94,9 +94,7 @@ def measure(
                 raise failure
             conclude(launch, report)
         workgroups += count
-        footprints.append(
-            BufferFootprint(workgroups, counting.bytes_read(), counting.bytes_written())
-        )
+        footprints.append(counting.footprint(workgroups))
     by_piece = counts_by_piece(plan, counting.totals())
     profile = profile_of(launch, plan, by_piece)
     if launch.binary is None:
@@ -187,18 +185,18 @@ class _CountingRun:
         """The most instructions that one thread of a binary issued."""
         return max((int(s[WorkerState.LONGEST :].max()) for _, s in self._workers), default=0)
 
-    def bytes_read(self) -> int:
-        return self._marked_bytes(_READ)
+    def footprint(self, workgroups: int) -> BufferFootprint:
+        (read, most_read), (written, most_written) = map(self._marked_bytes, (_READ, _WRITE))
+        return BufferFootprint(workgroups, read, written, most_read, most_written)
 
-    def bytes_written(self) -> int:
-        return self._marked_bytes(_WRITE)
-
-    def _marked_bytes(self, use: int) -> int:
-        lines = 0
-        for by_use in self._marks.values():
+    def _marked_bytes(self, use: int) -> tuple[int, int]:
+        """The bytes of the lines that had a use, and of the arrays that the code may so use."""
+        lines = room = 0
+        for (start, end), by_use in self._marks.items():
             if chosen := [marks for uses, marks in by_use.items() if uses & use]:
                 lines += int(np.count_nonzero(functools.reduce(np.bitwise_or, chosen)))
-        return lines * LINE_BYTES
+                room += end - start
+        return lines * LINE_BYTES, room
 
     def _armed(self, control: Words) -> tuple[Worker, Words]:
         hooked = self._plan.hooked

@@ -70,3 +70,5 @@ class BufferFootprint(NamedTuple):
     workgroups: int
     bytes_read: int
     bytes_written: int
+    most_read: int  # the whole size of the buffers that the code may read
+    most_written: int

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias
 
@@ -19,6 +20,7 @@ Kernels: TypeAlias = (
 
 # What may be true of one width only. Any other error is the caller's, and ends the comparison.
 REFUSALS = (ir.ValidationError, ir.BuildError, ir.UnsupportedError, ExecutionError)
+_MOST_REASONS = 9
 
 
 def binary_maker(kernel: Kernels, device: ir.DeviceInfo | None) -> Callable[[int], gen9.Binary]:
@@ -29,11 +31,16 @@ def binary_maker(kernel: Kernels, device: ir.DeviceInfo | None) -> Callable[[int
         made = make(width)
         require_kernel(made, f"what the function returns for width {width}")
         require_width(made, width)
-        if device is not None:
-            made = attrs.evolve(made, device=device)
-        return made if isinstance(made, gen9.Binary) else gen9.compile(made)
+        return as_binary(made, device)
 
     return binary_at
+
+
+def as_binary(kernel: Kernel, device: ir.DeviceInfo | None) -> gen9.Binary:
+    """A kernel's machine code, for a device or else its own."""
+    if device is not None:
+        kernel = attrs.evolve(kernel, device=device)
+    return kernel if isinstance(kernel, gen9.Binary) else gen9.compile(kernel)
 
 
 def _maker(kernel: Kernels) -> Callable[[int], Kernel]:
@@ -78,22 +85,32 @@ def _by_width(given: object) -> dict[int, gen9.Binary]:
     return binaries
 
 
-def reason_of(error: ir.Error) -> str:
+def reason_of(error: Exception) -> str:
     """The message of an error, without the source and listing that follow it."""
+    if not isinstance(error, ir.Error):  # from the user's own function
+        *_, frame = traceback.extract_tb(error.__traceback__)
+        what = str(error).strip().partition("\n")[0] or frame.line
+        return f"{frame.filename}:{frame.lineno}: {type(error).__name__}: {what}"
     is_invalid = isinstance(error, ir.ValidationError) and error.diagnostics
     text = error.diagnostics[0].message if is_invalid else str(error)  # type: ignore[attr-defined]
     return text.strip().partition("\n")[0]
 
 
-def no_legal_width(errors: Mapping[int, ir.Error]) -> ir.Error:
-    """The error for a kernel with no legal width.
+def no_legal_width(errors: Mapping[int, ir.Error]) -> Exception:
+    return none_legal("width", {f"SIMD{width}": error for width, error in errors.items()})
+
+
+def none_legal(what: str, errors: Mapping[str, Exception]) -> Exception:
+    """The error for a kernel with no legal width or variant, given each one's by its name.
 
     It is of the kind that says most: a failed run, then a broken rule.
     """
     if len(set(map(str, errors.values()))) == 1:
         return next(iter(errors.values()))
-    reasons = "".join(f"\n  SIMD{width}: {reason_of(error)}" for width, error in errors.items())
-    message = f"no width is legal:{reasons}"
+    reasons = [f"{name}: {reason_of(error)}" for name, error in errors.items()]
+    if len(reasons) > _MOST_REASONS:
+        reasons[_MOST_REASONS:] = [f"and {len(reasons) - _MOST_REASONS:,} more"]
+    message = "\n  ".join([f"no {what} is legal:", *reasons])
     for error in errors.values():
         if isinstance(error, ExecutionError):
             return type(error)(message, error.location)
@@ -101,4 +118,5 @@ def no_legal_width(errors: Mapping[int, ir.Error]) -> ir.Error:
         if isinstance(error, ir.ValidationError):
             first = attrs.evolve(error.diagnostics[0], message=message)
             return ir.ValidationError([first, *error.diagnostics[1:]])
-    return ir.BuildError(message)
+    are_arguments = all(isinstance(error, ArgumentError) for error in errors.values())
+    return ArgumentError(message) if are_arguments else ir.BuildError(message)

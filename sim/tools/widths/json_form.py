@@ -25,18 +25,37 @@ def row_as_json(given: WidthRow) -> schema.RowJson:
         return {
             "width": given.width,
             "reason": given.reason,
-            "counters": None,
-            "resources": None,
-            "estimate": None,
+            **figures_as_json(None),
             "lines": [],
             "blocks": {},
             "assembly": [],
             "private_arrays": [],
         }
-    resources, estimate = row.resources, row.estimate
     return {
         "width": row.width,
         "reason": None,
+        **figures_as_json(row),
+        "lines": _lines(row),
+        "blocks": {name: _counters(counted) for name, counted in row.profile.by_block.items()},
+        "assembly": _assembly(row),
+        "private_arrays": [
+            {
+                "name": array.name,
+                "scratch_bytes": array.scratch_bytes,
+                "bytes": array.bytes,
+                "offset": array.offset,
+                "location": _place(array.location),
+            }
+            for array in row.private_arrays
+        ],
+    }
+
+
+def figures_as_json(row: MeasuredRow | None) -> schema.FiguresJson:
+    if row is None:
+        return {"counters": None, "resources": None, "estimate": None}
+    resources, estimate = row.resources, row.estimate
+    return {
         "counters": _counters(row.profile),
         "resources": {
             "grf_count": resources.grf_count,
@@ -57,19 +76,6 @@ def row_as_json(given: WidthRow) -> schema.RowJson:
             "bound": estimate.bound,
             "bounds": dict(estimate.bounds),
         },
-        "lines": _lines(row),
-        "blocks": {name: _counters(counted) for name, counted in row.profile.by_block.items()},
-        "assembly": _assembly(row),
-        "private_arrays": [
-            {
-                "name": array.name,
-                "scratch_bytes": array.scratch_bytes,
-                "bytes": array.bytes,
-                "offset": array.offset,
-                "location": _place(array.location),
-            }
-            for array in row.private_arrays
-        ],
     }
 
 

@@ -110,6 +110,6 @@ class WidthReport:
         return regressions(read_baseline(saved), read_baseline(self.to_json()), threshold)
 
 
-def as_file(report: ReportJson) -> bytes:
+def as_file(report: Mapping[str, Any]) -> bytes:
     """The contents of a saved report."""
     return json.dumps(report, indent=1).encode() + b"\n"

@@ -141,6 +141,13 @@ class WidthDifference:
         )
 
 
+def flat_arrays(binary: gen9.Binary, values: Mapping[str, Any]) -> dict[str, Array]:
+    """The elements of each buffer, mapping and level of an image among a run's arguments."""
+    types, images = array_types(binary, values), image_arrays(binary, values)
+    values, types = {**values, **images}, types | dict.fromkeys(images)
+    return {name: as_elements(values[name], type) for name, type in types.items()}
+
+
 class OutputComparison:
     """Compares each run's buffers with the first run's, so only two sets are ever in memory."""
 
@@ -153,10 +160,7 @@ class OutputComparison:
         return tuple(self._found[name] for name in self._first if name in self._found)
 
     def add(self, binary: gen9.Binary, values: Mapping[str, Any]) -> None:
-        types, images = array_types(binary, values), image_arrays(binary, values)
-        values = {**values, **images}
-        for name, type in (types | dict.fromkeys(images)).items():
-            array = as_elements(values[name], type)
+        for name, array in flat_arrays(binary, values).items():
             width, first = self._first.setdefault(name, (binary.width, array))
             if first is array:
                 continue

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, TypeVar
 import attrs
 
 from sim.errors import ArgumentError
-from sim.runtime.launch import Launch
 from sim.tools.profiling.counters import BufferFootprint, Counters, Profile
 
 if TYPE_CHECKING:
@@ -81,21 +80,18 @@ def scale_profile(profile: Profile, factor: float) -> Profile:
     )
 
 
-def scale_activity(
-    activity: Activity, half: BufferFootprint, sample: Sample, launch: Launch
-) -> Activity:
+def scale_activity(activity: Activity, half: BufferFootprint, sample: Sample) -> Activity:
     """Scales a sample's activity up to the whole grid.
 
     Each workgroup left out adds as many new cache lines as one of the sample's second half did.
     """
-    most: int = sum(array.nbytes for array in launch.buffers.arrays)
     times = (sample.of - sample.workgroups) / (sample.workgroups - half.workgroups)
 
-    def whole(halfway: int, sampled: int) -> int:
+    def whole(halfway: int, sampled: int, most: int) -> int:
         return max(min(sampled + round((sampled - halfway) * times), most), sampled)
 
     return attrs.evolve(
         activity.scaled(sample.factor),
-        bytes_read=whole(half.bytes_read, activity.bytes_read),
-        bytes_written=whole(half.bytes_written, activity.bytes_written),
+        bytes_read=whole(half.bytes_read, activity.bytes_read, half.most_read),
+        bytes_written=whole(half.bytes_written, activity.bytes_written, half.most_written),
     )

@@ -80,14 +80,17 @@ class PrivateArrayJson(TypedDict):
     location: PlaceJson | None
 
 
-class RowJson(TypedDict):
+class FiguresJson(TypedDict):
+    counters: CountersJson | None
+    resources: ResourcesJson | None
+    estimate: EstimateJson | None
+
+
+class RowJson(FiguresJson):
     """An illegal width has a `reason`, None for its figures, and empty lists."""
 
     width: int
     reason: str | None
-    counters: CountersJson | None
-    resources: ResourcesJson | None
-    estimate: EstimateJson | None
     lines: list[LineJson]  # those that ran, by file and line
     blocks: dict[str, CountersJson]
     assembly: list[InstructionJson]  # every instruction, in order

@@ -50,6 +50,7 @@ class WidthRun:
 
     row: MeasuredRow
     activity: Activity
+    variant: str = ""  # its parameters, in a sweep
 
     @property
     def width(self) -> int:
@@ -152,7 +153,7 @@ def choose_width(
     widths = tuple(run.width for run in tied)
     if len(runs) == 1:
         only = "legal width" if illegal else "width that ran"
-        text = f"SIMD{best.width} is the only {only}, and by the estimate {_bound_by(tied)}"
+        text = f"SIMD{best.width} is the only {only}, and by the estimate {bound_by(tied)}"
     elif len(tied) == 1:
         saved = min(1 - best.cycles / slower[0].cycles, 0.99)
         text = (
@@ -160,9 +161,9 @@ def choose_width(
             f"SIMD{slower[0].width}, because {_causes(slower, best)}"
         )
     else:
-        text = f"{format_widths(widths)} tie, with estimates within {MARGIN:.0%}: {_bound_by(tied)}"
+        text = f"{format_widths(widths)} tie, with estimates within {MARGIN:.0%}: {bound_by(tied)}"
         if slower:
-            text += f"; SIMD{slower[0].width} loses because it {_why_slower(slower[0], best).words}"
+            text += f"; SIMD{slower[0].width} loses because it {why_slower(slower[0], best).words}"
     text += _blame_grid(runs, best, widths) + _blame_scratch(best)
     if len({math.prod(run.activity.workgroup_size) for run in runs}) > 1:
         text += "; but the workgroup sizes differ, so the widths may not do the same work"
@@ -211,7 +212,7 @@ def _blame_scratch(best: WidthRun) -> str:
     return f"; SIMD{best.width} still loses much time to {owners}" if is_costly else ""
 
 
-def _bound_by(tied: Sequence[WidthRun]) -> str:
+def bound_by(tied: Sequence[WidthRun]) -> str:
     bounds = [_describe_bound(run) for run in tied]
     if len({words.partition(" at ")[0] for words in bounds}) == 1:
         return f"{('it is', 'both are', 'all are')[len(tied) - 1]} bound by {bounds[-1]}"
@@ -224,7 +225,7 @@ def _causes(slower: Sequence[WidthRun], best: WidthRun) -> str:
     """Says why the slower widths lose. Of two with one reason, the closer stands for both."""
     clauses: dict[str, str] = {}
     for run in slower:
-        kind, words = _why_slower(run, best)
+        kind, words = why_slower(run, best)
         clauses.setdefault(kind, f"SIMD{run.width} {words}")
     return ", and ".join(clauses.values())
 
@@ -236,7 +237,12 @@ class Cause(NamedTuple):
     words: str  # what follows the slower width's name
 
 
-def _why_slower(slow: WidthRun, best: WidthRun) -> Cause:
+def _name(best: WidthRun, slow: WidthRun) -> str:
+    return f"SIMD{best.width}" if best.variant == slow.variant else "the best"
+
+
+def why_slower(slow: WidthRun, best: WidthRun) -> Cause:
+    """The largest reason why one run takes longer than another."""
     gap = math.log(slow.cycles / best.cycles)
     explained = [
         (1 - math.log(without(slow) / without(best)) / gap, cause)
@@ -359,14 +365,14 @@ def _spills(slow: WidthRun, best: WidthRun) -> Cause:
     else:
         where = f", most at {slow.place(offset)}"
     others = best.row.resources.spills
-    against = f" (SIMD{best.width} spills {others:,})" if others else ""
+    against = f" ({_name(best, slow)} spills {others:,})" if others else ""
     spilled = format_count(slow.row.resources.spills, "register")
     return Cause("spills", f"spills {spilled}{where}{against}")
 
 
 def _private_arrays(slow: WidthRun, best: WidthRun) -> Cause:
     arrays = slow.row.private_arrays
-    against = "" if best.row.private_arrays else f" (SIMD{best.width} needs none)"
+    against = "" if best.row.private_arrays else f" ({_name(best, slow)} needs none)"
     return Cause(
         "private arrays",
         f"loses more time to {name_arrays(arrays)} in scratch memory{against}, "
@@ -429,7 +435,7 @@ def _by_bounds(slow: WidthRun, best: WidthRun) -> Cause:
         return _latency(slow, best)
     if bound in ("ALU", "branches") and mine.instructions > theirs.instructions:
         issued = _against(slow, best, lambda run: run.row.profile.instructions)
-        if slow.width > best.width:
+        if slow.width > best.width or slow.variant != best.variant:
             return Cause("instructions", f"issues more instructions ({issued})")
         return Cause(
             "overhead", f"amortises instruction overhead over fewer lanes ({issued} issued)"
@@ -442,7 +448,8 @@ def _by_bounds(slow: WidthRun, best: WidthRun) -> Cause:
         lines = _against(slow, best, lambda run: _total(run, _port_lines))
         offset = slow.worst(_port_lines)
         where = slow.place(offset)
-        if slow.width < best.width and slow.row.by_offset[offset].lines_per_message < _SCATTERED:
+        is_narrower = slow.width < best.width and slow.variant == best.variant
+        if is_narrower and slow.row.by_offset[offset].lines_per_message < _SCATTERED:
             return Cause(
                 "part lines",
                 f"uses only part of a cache line in each narrow message, most at {where} "
@@ -453,6 +460,8 @@ def _by_bounds(slow: WidthRun, best: WidthRun) -> Cause:
         what, count = _MESSAGES[bound]
         if _total(slow, count) > _total(best, count):
             messages = _against(slow, best, lambda run: _total(run, count))
+            if slow.variant != best.variant:
+                return Cause(bound, f"sends more {what} messages ({messages})")
             return Cause(bound, f"splits its {what} accesses into more messages ({messages})")
     if bound == "barriers":
         threads = _against(slow, best, lambda run: run.row.resources.threads_per_workgroup)
