@@ -79,8 +79,9 @@ class UniformBlock:
 
     def measure(self, block: NDArray[np.uint8], arrays: Sequence[NDArray[Any]]) -> None:
         """Writes the lengths of the bound arrays into the uniforms that measure them."""
+        data = block.data
         for offset, position, axis in self.lengths:
-            _LENGTH.pack_into(block.data, offset, arrays[position].shape[axis])
+            _LENGTH.pack_into(data, offset, arrays[position].shape[axis])
 
     def _record_bytes(self, record: _Record, values: Mapping[str, Any]) -> bytes:
         """The bytes of a numpy record that is given as `push_constants`.
