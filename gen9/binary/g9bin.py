@@ -54,7 +54,7 @@ FIELDS: dict[type, str] = {
 # What version 2 adds, besides `producer` and `debug.private_arrays`. Each is written only if it is
 # set, and a file with none is of version 1.
 ADDED_FIELDS: dict[type, str] = {
-    BufferArgument: "layout describes pinned prints strings null shape",
+    BufferArgument: "layout describes shape pinned prints strings null",
     ValueArgument: "layout measures axis",
     ImageArgument: "table",
     SamplerArgument: "table",

@@ -303,7 +303,7 @@ class Console:
         elif topic == "lanes":
             click.echo(_format_lane_table(debugger.stop))
         elif topic == "memory":
-            for name, (space, dtype) in self._control.memories.items():
+            for name, (space, dtype, _) in self._control.memories.items():
                 length = space.size // dtype.itemsize
                 kind = "mapping" if space.kind is SpaceKind.ADDRESS else space.kind.name.lower()
                 click.echo(f"{name}: {kind}, {length} of {dtype}")
