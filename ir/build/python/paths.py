@@ -308,10 +308,11 @@ class Paths:
             routine.enter(node)
         self._waiting -= len(arrivals)
         self.control = label.control
-        if len(arrivals) == 1:
-            for scope in arrivals[0].scopes:
-                scope.open = True
-                routine.scopes.append(scope)
+        for scopes in zip(*(arrival.scopes for arrival in arrivals), strict=False):
+            if len(set(scopes)) > 1:
+                break
+            scopes[0].open = True  # every path comes through it, so its values are still there
+            routine.scopes.append(scopes[0])
         if self._waiting > label.waiting:  # some invocations are skipping what comes next
             routine.open_scope("branch", label.node.location)
             self.control = object()
@@ -337,7 +338,7 @@ class Paths:
             else:
                 ways = [(arrival, arrival.changes.get(slot, old)) for arrival in label.arrivals]
         if len({identity_of(value) for _, value in ways}) == 1:
-            return self._in_scope(ways[0][1]) if len(ways) > 1 else ways[0][1]
+            return ways[0][1]
         shapes = (shape_of(self.numbers, value, arrival.items) for arrival, value in ways)
         shape = functools.reduce(functools.partial(join, self.numbers), shapes)
         if isinstance(shape, Unusable):
@@ -347,14 +348,6 @@ class Paths:
             with self._appending_to(arrival.node):
                 self.copy([(shape, merged, value)], arrival.items)
         return merged
-
-    def _in_scope(self, thing: Any) -> Any:
-        """A thing that every path has, which was therefore made before they parted."""
-        if isinstance(thing, Value) and thing._scope and not thing._scope.open:
-            return _rescoped(thing, self.draft.scope)
-        if type(thing) is tuple:
-            return tuple(map(self._in_scope, thing))
-        return thing
 
     @contextlib.contextmanager
     def _appending_to(self, node: Node) -> Iterator[None]:
@@ -388,7 +381,7 @@ class Paths:
 
     def _source(self, thing: Any, target: Use) -> Source:
         if isinstance(thing, Value) and thing._scope:
-            thing = _rescoped(thing, None)
+            thing = _unscoped(thing)
         return read(self.draft, thing, target.type)
 
     def _emit_copy(self, target: Use, source: Source) -> Use:
@@ -420,11 +413,11 @@ def _has_ended(slot: Slot) -> bool:
     return isinstance(slot.owner, Names) and slot.owner.has_ended
 
 
-def _rescoped(value: Value, scope: Scope | None) -> Value:
+def _unscoped(value: Value) -> Value:
     moved = wrap(value)
     if isinstance(value, Number):
         moved = value._numbers.make(moved, value._bounds)
-    vars(moved).update(_scope=scope)
+    vars(moved).update(_scope=None)
     return moved
 
 

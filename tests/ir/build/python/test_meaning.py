@@ -268,6 +268,15 @@ def loops_over_arrays(k, i, ints, counts, floats):
 
 
 @case
+def value_from_a_resolved_loop_in_two_returns(k, i, ints, counts, floats):
+    for j in range(2):
+        x = ints[i] + j
+    if i % 2:
+        return x, 1
+    return x, 2
+
+
+@case
 def halving(k, i, ints, counts, floats):
     stride, seen = 8, []
     while stride:
