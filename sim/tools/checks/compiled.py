@@ -7,15 +7,15 @@ program still has them all, and only the machine code shows what a pass has brok
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import attrs
 import numpy as np
 
-import gen9
 import ir
 from gen9.binary.source import source_of
+from ir.analysis.memory import written_memory
 from sim.errors import MemoryFor
 from sim.runtime.binaries import argument_names
 from sim.runtime.binding.names import Arguments, parse_mapping_key
@@ -62,7 +62,7 @@ def check_with_program(
     with _leaving_no_trace(twin):
         of_program = run_checks(twin, program_options._replace(marks=marks), suppressions)
     of_code = run_checks(launch, options._replace(coverage=False), suppressions)
-    return _join_reports(of_program, of_code, program, binary)
+    return _join_reports(of_program, of_code, program, launch)
 
 
 def _program_arguments(program: ir.Program, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -105,15 +105,14 @@ def _leaving_no_trace(launch: Launch) -> Iterator[None]:
 
 
 def _join_reports(
-    of_program: CheckReport, of_code: CheckReport, program: ir.Program, binary: gen9.Binary
+    of_program: CheckReport, of_code: CheckReport, program: ir.Program, launch: Launch
 ) -> CheckReport:
     """One report for a binary, in which a fault that both checks found is one finding.
 
     The program says more of a fault, and the machine code gives its instruction.
     """
-    faults = _Faults([*of_program.findings, *of_program.suppressed], program, binary)
-    only_in_code = [finding for finding in of_code.findings if not faults.absorb(finding)]
-    set_aside = [finding for finding in of_code.suppressed if not faults.absorb(finding)]
+    faults = _Faults([*of_program.findings, *of_program.suppressed], program, launch)
+    only_in_code, set_aside = faults.join(of_code.findings), faults.join(of_code.suppressed)
     count = len(of_program.findings)
     return attrs.evolve(
         of_program,
@@ -128,14 +127,38 @@ def _join_reports(
 class _Faults:
     """The `findings` of a program, which take in those of its machine code that they explain."""
 
-    def __init__(self, findings: list[Finding], program: ir.Program, binary: gen9.Binary) -> None:
-        self.findings, self._of_program, self._debug = findings, tuple(findings), binary.debug
+    def __init__(self, findings: list[Finding], program: ir.Program, launch: Launch) -> None:
+        assert launch.binary is not None
+        self.findings, self._of_program = findings, tuple(findings)
+        self._debug = launch.binary.debug
         self._memories = {each.name for each in program.declarations()}
+        written = written_memory(launch.program)
+        self._only_read = {b.name for b in program.buffers if ir.Symbol(b.name) not in written}
         self._placed: set[int] = set()
 
-    def absorb(self, finding: Finding) -> bool:
-        """Whether a finding of the machine code is one of these, which then gets its place."""
-        members = (attrs.evolve(finding, folded=()), *finding.folded)
+    def join(self, of_code: Iterable[Finding]) -> list[Finding]:
+        """Takes in findings of the machine code, and gives those that are faults of its own."""
+        rest = []
+        for finding in of_code:
+            every = (attrs.evolve(finding, folded=()), *finding.folded)
+            members = [member for member in every if not self._is_over_read(member)]
+            if members and not self._absorb(members):
+                rest.append(attrs.evolve(members[0], folded=tuple(members[1:])))
+        return rest
+
+    def _is_over_read(self, finding: Finding) -> bool:
+        """Whether a finding is a race on bytes that a merged read fetches to no use.
+
+        The compiler reads those only from a buffer that it never writes, though an alias may.
+        """
+        names = finding.buffer, finding.details.get("alias")
+        if finding.kind != "data-race" or self._only_read.isdisjoint(names):
+            return False
+        own = (each for fault in self._of_program for each in (fault, *fault.folded))
+        return not any(self._likeness(each, finding) for each in own)
+
+    def _absorb(self, members: list[Finding]) -> bool:
+        """Whether a folded finding of the code is one of these, which then gets its place."""
         likenesses = [
             [
                 max(self._likeness(own, member) for own in (fault, *fault.folded))

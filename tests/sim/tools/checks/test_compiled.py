@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import gen9
 import ir
 import sim
-from gen9.binary.source import source_of
+from gen9.binary.source import source_of, with_source
 from sim.tools.checks.findings import Kind
 from sim.tools.shader_tools import compile_glsl
 from tests import oracles
@@ -320,3 +320,19 @@ def test_machine_code_alone_finds_a_fault_or_says_that_it_cannot(fault):
     report = check(compile_alone(build((fault, 1))))
     assert FAULTS[fault] in {finding.kind for finding in report.findings} | report.unjudged.keys()
     assert str(report).endswith(f", {len(report.unjudged)} kinds not fully judged")
+
+
+@pytest.mark.parametrize(("written", "kinds"), [(2, []), (3, ["data-race"])])
+@pytest.mark.parametrize("type", [ir.u32, ir.u8], ids=["block", "bytes"])
+def test_only_the_used_part_of_a_merged_read_races_with_an_alias(type, written, kinds):
+    k = ir.KernelBuilder("gaps", workgroup_size=16, width=8)
+    x, alias, out = k.buffer("x", type), k.buffer("alias", type), k.buffer("out", type)
+    i = k.global_id(0)
+    out[i] = x[0] + x[1] + x[3] + x[4] + x[5] + x[7]
+    with k.if_(i == 15):
+        alias[written] = 5
+    binary, both = gen9.compile(k.finish()), np.ones(8, type.dtype)
+    args = {"x": both, "alias": both, "out": np.zeros(16, type.dtype)}
+    assert [finding.kind for finding in sim.check(binary, args).findings] == kinds
+    alone = with_source(binary, None)
+    assert [finding.kind for finding in sim.check(alone, args).findings] == ["data-race"]
