@@ -28,7 +28,7 @@ def promote_registers(program: ir.Program, kernel: Kernel, may_coarsen: bool = T
     """Promotes `kernel`, the lane code of a lifted program. Blocks, origins and effects stay."""
     program = inline_calls(program)
     storage = Storage(program, None, is_lifted=True, images=kernel.images)
-    steps = find_steps(program, Footprints(storage))
+    steps = find_steps(program, Footprints(storage), kernel.fills_threads(kernel.width))
     assert len(steps) == len(kernel.blocks)
     facts = Availability(program, kernel.blocks, steps)
     webs = Webs(kernel.blocks, steps, facts)

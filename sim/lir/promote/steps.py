@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
@@ -22,11 +23,13 @@ from ir.operands import (
     Flag,
     Grf,
     Indirect,
+    Operand,
     PhysicalFlag,
     Register,
+    VReg,
 )
 from ir.types import u16
-from sim.lir.code import Space
+from sim.lir.code import Space, SpaceKind
 from sim.lir.lower.storage import Storage
 
 GROUP = 8  # channels; a wide instruction is split no finer
@@ -36,6 +39,7 @@ EVERY_GROUP = -1  # in place of a group: every channel reads the same bytes
 Cells: TypeAlias = frozenset[int]
 Located: TypeAlias = Register | Flag | Predicate
 _LANE_DEPENDENT = (opcodes.SUBGROUP_LANE, opcodes.LOCAL_ID)
+_OFFSET_OPCODES = (opcodes.SUBGROUP_LANE, opcodes.MOV, opcodes.SHL, opcodes.ADD, opcodes.AND)
 _DWORD = ir.Imm.of(ir.u32.size)
 _FLAGS = (ArfName.f0, ArfName.f1)
 _TANGLED = (ArfName.ce0, *_FLAGS)  # registers that are more than their bytes
@@ -111,6 +115,10 @@ class Footprints:
         cells = self.of(word, 1, 0).cells
         groups = tuple(Slot(min(cells) + n, 0, n, 0) for n in range(width // GROUP))
         return Footprint(cells, groups), Footprint(cells, (Slot(min(cells), 0, EVERY_GROUP, 0),))
+
+    def is_in_file(self, memory: ir.Symbol | ir.Surface) -> bool:
+        """Whether a memory is the thread's own, as scratch memory is."""
+        return self._storage.memory(memory).kind is SpaceKind.REGISTERS
 
     @property
     def address_register(self) -> Footprint:
@@ -199,11 +207,12 @@ def tested_flag(predicate: Predicate) -> Located | None:
     return attrs.evolve(predicate, invert=False)
 
 
-def find_steps(program: ir.Program, footprints: Footprints) -> list[BlockSteps]:
-    """The steps of the payload, and then of each block. Origins are numbered as in lowering."""
-    width = program.width
-    result = [BlockSteps([_step(i, 0, footprints, width) for i in _payload(program)], None, None)]
-    origin = 1
+def find_steps(program: ir.Program, footprints: Footprints, is_full: bool) -> list[BlockSteps]:
+    """The steps of the payload, and then of each block. Origins are numbered as in lowering.
+
+    `is_full` says that every lane of every thread has an invocation.
+    """
+    width, result, origin = program.width, list[BlockSteps](), 1
     for block in program.blocks:
         steps = [
             _step(piece, origin + n, footprints, width)
@@ -218,7 +227,114 @@ def find_steps(program: ir.Program, footprints: Footprints) -> list[BlockSteps]:
                 _mark_pairs(steps), predicate, footprints.of(flag, width, 0) if flag else None
             )
         )
-    return result
+    payload = [_step(instruction, 0, footprints, width) for instruction in _payload(program)]
+    if is_full:
+        payload = _mark_row_ids(program, payload, result)
+    return [BlockSteps(payload, None, None), *_split_block_loads(result, footprints, width)]
+
+
+def _mark_row_ids(program: ir.Program, payload: list[Step], bodies: list[BlockSteps]) -> list[Step]:
+    """Makes a scalar of each local id that is one for the whole thread, and is read as one."""
+
+    def marked(step: Step) -> Step:
+        axis = step.instruction.sources[0]
+        assert isinstance(axis, ir.Imm)
+        if step.instruction.opcode is not opcodes.LOCAL_ID:
+            return step
+        if math.prod(program.workgroup_size[: axis.bits]) % program.width:
+            return step
+        (cells,) = (footprint.cells for footprint in step.writes.values())
+        is_scalar = _is_read_as_scalar(cells, bodies)
+        return step._replace(kind=StepKind.SCALAR, varies=False) if is_scalar else step
+
+    return [marked(step) for step in payload]
+
+
+def _is_read_as_scalar(cells: Cells, bodies: list[BlockSteps]) -> bool:
+    """Whether a scalar read meets some cells before a write does, in the order of the layout."""
+    for step in (step for body in bodies for step in body.steps):
+        if any(read.is_scalar and read.cells <= cells for read in step.reads.values()):
+            return True
+        cells = cells.difference(*(write.cells for write in step.writes.values()))
+        if not cells:
+            break
+    return False
+
+
+def _split_block_loads(
+    bodies: list[BlockSteps], footprints: Footprints, width: int
+) -> list[BlockSteps]:
+    """Splits each NoMask load that is read only as scalars, and the steps that give its offsets.
+
+    Any split is right, so the order of the layout is enough to choose by.
+    """
+    if not any(_is_block_load(step, footprints) for body in bodies for step in body.steps):
+        return bodies
+    result = []
+    whole: set[int] = set()  # the cells that a later step reads as a vector
+    offsets: set[int] = set()  # those that a later piece reads
+    for body in reversed(bodies):
+        steps: list[Step] = []
+        for step in reversed(body.steps):
+            written = frozenset().union(*(write.cells for write in step.writes.values()))
+            is_offset = step.instruction.opcode in _OFFSET_OPCODES and written & offsets
+            pieces = []
+            if (is_offset or _is_block_load(step, footprints)) and whole.isdisjoint(written):
+                pieces = _split_lanes(step, footprints, width)
+            whole -= written
+            offsets -= written
+            vectors = (read.cells for read in step.reads.values() if not read.is_scalar)
+            (offsets if pieces else whole).update(*vectors)
+            steps += reversed(pieces or [step])
+        result.append(body._replace(steps=steps[::-1]))
+    return result[::-1]
+
+
+def _is_block_load(step: Step, footprints: Footprints) -> bool:
+    load = step.instruction
+    if load.opcode is not opcodes.LOAD or not load.no_mask or step.kind is not StepKind.LITERAL:
+        return False
+    memory = load.sources[0]
+    return isinstance(memory, ir.Symbol | ir.Surface) and not footprints.is_in_file(memory)
+
+
+def _split_lanes(step: Step, footprints: Footprints, width: int) -> list[Step]:
+    """A scalar step for each lane of a NoMask instruction, or none if those would not do."""
+    whole = step.instruction
+    if step.kind is not StepKind.LITERAL or not whole.no_mask or whole.predicate or whole.modifier:
+        return []
+    if not all(isinstance(operand, Grf | VReg) for operand in (*step.reads, *whole.results)):
+        return []
+    count, pieces = whole.exec_size, []
+    for lane in range(count):
+        results, sources = (
+            [_of_lane(operand, lane, count) for operand in operands]
+            for operands in (whole.results, whole.sources)
+        )
+        opcode = whole.opcode
+        if opcode is opcodes.SUBGROUP_LANE:
+            opcode, sources = opcodes.MOV, [ir.Imm.of(whole.channel_offset + lane)]
+        one = attrs.evolve(whole, opcode=opcode, results=results, sources=sources, exec_size=1)
+        pieces.append(_step(one, step.origin, footprints, width))
+    # The order of loads decides which stray one is reported.
+    orders = [pieces] if whole.opcode is opcodes.LOAD else [pieces, pieces[::-1]]
+    return next(filter(_are_independent, orders), [])
+
+
+def _are_independent(steps: list[Step]) -> bool:
+    """Whether no step reads what an earlier one has written."""
+    written: set[int] = set()
+    for step in steps:
+        if not all(written.isdisjoint(read.cells) for read in step.reads.values()):
+            return False
+        written.update(*(write.cells for write in step.writes.values()))
+    return True
+
+
+def _of_lane(operand: Operand, lane: int, count: int) -> Operand:
+    if not isinstance(operand, Grf | VReg):
+        return operand
+    return operand.view(offset=operand.byte_offsets(count)[lane], region=SCALAR)
 
 
 def _mark_pairs(steps: list[Step]) -> list[Step]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import ir
 from ir.instruction import Predicate
-from ir.opcodes import Trait
+from ir.opcodes import LOCAL_ID, Trait
 from ir.operands import Flag, FlagImm, Imm, Null, Operand, Register
 from ir.types import Type, u32
 from sim.lir import opcodes as lir
@@ -53,8 +53,11 @@ class Translation:
         self.has_literal_access = False  # which acts once for a thread, whichever lanes run
         self.blocks: dict[int, TranslatedBlock] = {}
         stays_whole = _starts_whole(kernel, may_coarsen) and not _ends_early(kernel.blocks, facts)
+        # A coarsened thread may span rows, and then its lanes part at a branch on a row's id.
+        may_span_rows = may_coarsen and any(map(_is_row_id, bodies[0].steps))
+        together = _unbranched(kernel.blocks) if may_span_rows else len(kernel.blocks)
         for position in sorted(facts.at_entry):
-            v.all_lanes_run = stays_whole and not facts.waiting[position]
+            v.all_lanes_run = stays_whole and position < together and not facts.waiting[position]
             self.blocks[position] = self._block(position, bodies[position], kernel.blocks[position])
 
     def _block(self, position: int, body: BlockSteps, block: Block) -> TranslatedBlock:
@@ -132,6 +135,17 @@ def _starts_whole(kernel: Kernel, may_coarsen: bool) -> bool:
     """Whether every lane has an invocation, even in the wider threads that coarsening makes."""
     widest = WIDEST_THREAD if may_coarsen else kernel.width
     return kernel.fills_threads(kernel.width if kernel.threads == 1 else widest)
+
+
+def _is_row_id(step: Step) -> bool:
+    return step.instruction.opcode is LOCAL_ID and step.kind is StepKind.SCALAR
+
+
+def _unbranched(blocks: Sequence[Block]) -> int:
+    """How many of the first blocks no branch can come before."""
+    forks = (n + 1 for n, block in enumerate(blocks) if len(block.targets) > 1)
+    heads = (target for n, block in enumerate(blocks) for target in block.targets if target <= n)
+    return min([len(blocks), *forks, *heads])
 
 
 def _ends_early(blocks: Sequence[Block], facts: Availability) -> bool:

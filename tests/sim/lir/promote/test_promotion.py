@@ -75,6 +75,30 @@ def test_an_array_in_scratch_is_private_again(type, dtype):
     np.testing.assert_array_equal(native(binary, a), a << np.arange(64, dtype=dtype) % 6)
 
 
+def test_a_branch_on_a_row_parts_the_lanes_of_a_coarsened_thread():
+    k = ir.KernelBuilder("rows", workgroup_size=(8, 4), width=8)
+    counts, x, y = k.buffer("counts", ir.u32), k.local_id(0), k.local_id(1)
+    with k.range(0, y + 1, unroll=False):
+        counts[y * 8 + x] += 1
+    binary = gen9.compile(k.finish())
+    kernel = promoted_kernel(binary)
+    assert (kernel.register_bytes, kernel.width_matters) == (0, False)
+    found = np.zeros(32, np.uint32)
+    sim.run(binary, {"counts": found}, engine="native")
+    np.testing.assert_array_equal(found, np.arange(32) // 8 + 1)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_read_of_many_scalars_may_coarsen(shared):
+    array, fill = ("s", "s[i] = a[i]; barrier();") if shared else ("a", "")
+    terms = " + ".join(f"{array}[{n}] * (i >> {n})" for n in range(8))
+    binary = compiled(f"{fill} b[i] = {terms};", declarations="shared uint s[64];")
+    kernel = promoted_kernel(binary)
+    assert (kernel.register_bytes, kernel.width_matters) == (0, False)
+    a, i = np.arange(64, dtype=np.uint32) ** 3 + 1, np.arange(64)
+    np.testing.assert_array_equal(native(binary, a), sum(a[n] * (i >> n) for n in range(8)))
+
+
 def test_a_guarded_qword_is_one_access_with_the_same_bounds():
     binary = compiled("b[i] = a[i] + 1.0;", "double")
     ops = [(op.opcode.name, op.space) for op in promoted_kernel(binary).ops() if op.space]
@@ -142,6 +166,17 @@ def test_a_warning_names_the_half_that_went_out_of_bounds(body, culprit):
     expected, found = (str(warning.message) for warning in caught)
     assert found == expected
     assert f"(16|M{culprit // 16 * 16})" in found
+
+
+def test_both_engines_warn_alike_of_a_block_that_strays():
+    binary = compiled("b[i] = a[62] + a[63] + a[64] + a[65];")
+    assert "block read" in binary.disassemble()
+    a, b = np.ones(64, np.uint32), np.zeros(64, np.uint32)
+    with pytest.warns(sim.OutOfBoundsWarning) as expected:
+        sim.run(binary, {0: a, 1: b}, engine="interpreter")
+    with pytest.warns(sim.OutOfBoundsWarning) as found:
+        assert (native(binary, a) == 2).all()
+    assert str(found[0].message) == str(expected[0].message)
 
 
 @pytest.mark.parametrize("seed", [0, 1, 3, 5, 7, 8])
