@@ -102,7 +102,8 @@ class Launch:
             uniforms += bytes(READABLE_BYTES)
             values = {**values, **images.arrays(layout)}
         self.uniforms = np.frombuffer(uniforms, _BYTE)
-        is_ours = self.binary is not None and self.binary.producer == "gen9sim"
+        # The code of version 1, which stored no program, needs no room for shared clamps.
+        is_ours = self.binary is not None and self.binary.debug.source is not None
         limit = (
             CLAMPED.bits if is_ours else OUTSIDE.bits if prepared.issued is None else NOWHERE.bits
         )

@@ -4,6 +4,7 @@ Each kernel has one buffer, `x`, and a workgroup of 64. A file's name ends with 
 are never saved again.
 """
 
+import mmap
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,17 @@ def test_it_runs(name, engine):
     start = (np.arange(length) * 7 % 41).astype(dtype)
     sim.run(released(name), {"x": (x := start.copy())}, groups=1, engine=engine)
     np.testing.assert_array_equal(x, expected(start))
+
+
+def test_it_takes_a_larger_buffer_than_new_code_does():
+    x = np.frombuffer(mmap.mmap(-1, 2**32 - 256), np.float64)
+    x[:64] = IDS
+    sim.run(released("doubles16"), {"x": x}, groups=1, engine="interpreter")
+    np.testing.assert_array_equal(x[:64], 2 * IDS)
+    k = ir.KernelBuilder("clear", workgroup_size=64)
+    k.buffer("x", ir.f64)[k.global_id(0)] = 0.0
+    with pytest.raises(sim.ArgumentError, match="takes at most 4278190080"):
+        sim.run(gen9.compile(k.finish()), {"x": x}, groups=1)
 
 
 def test_a_precaution_is_only_reported():
