@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
 import gen9
 import ir
+from sim.tools.widths.results import PrivateTraffic
+
+_MOST_NAMED = 3
 
 
 def format_count(count: float, noun: str) -> str:
@@ -34,3 +37,13 @@ def short_place(binary: gen9.Binary, location: ir.Location | None, offset: int) 
     files = {origin.location.file for origin in binary.debug.lines if origin.location}
     file = f" of {PurePath(location.file).name}" if len(files) > 1 else ""
     return f"line {location.line}{file}"
+
+
+def name_arrays(arrays: Sequence[PrivateTraffic]) -> str:
+    """Names the busiest of some private arrays, if the binary knows their names."""
+    names = [repr(array.name) for array in arrays if array.name]
+    if not names:
+        return "private arrays"
+    if len(names) > _MOST_NAMED + 1:
+        names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED} more"]
+    return f"private array{'s' * (len(names) > 1)} {format_list(names)}"

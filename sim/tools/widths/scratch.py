@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING
 import gen9
 from ir.declarations import Extent
 from sim.tools.profiling.counters import Counters
-from sim.tools.widths.messages import format_count, format_list, short_place
+from sim.tools.widths.messages import format_count, name_arrays, short_place
 from sim.tools.widths.results import PrivateTraffic, heaviest
 
 if TYPE_CHECKING:
     from sim.tools.widths.verdict import WidthRun
 
-_MOST_NAMED = 3
 _VALUE_BYTES = 4
 
 
@@ -43,16 +42,6 @@ def split_private_traffic(
             )
         )
     return tuple(sorted(found, key=lambda traffic: -traffic.bytes))
-
-
-def name_arrays(arrays: Sequence[PrivateTraffic]) -> str:
-    """Names the busiest of some private arrays, if the binary knows their names."""
-    names = [repr(array.name) for array in arrays if array.name]
-    if not names:
-        return "private arrays"
-    if len(names) > _MOST_NAMED + 1:
-        names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED} more"]
-    return f"private array{'s' * (len(names) > 1)} {format_list(names)}"
 
 
 def advise(runs: Sequence[WidthRun], best: WidthRun) -> Iterator[str]:

@@ -20,11 +20,16 @@ from gen9.timing.constants import OVERLAP
 from gen9.timing.model import RESOURCES
 from gen9.timing.occupancy import residency
 from sim.tools.profiling.counters import Counters
-from sim.tools.widths.messages import format_count, format_list, format_widths, short_place
+from sim.tools.widths.messages import (
+    format_count,
+    format_list,
+    format_widths,
+    name_arrays,
+    short_place,
+)
 from sim.tools.widths.page.markup import percent
 from sim.tools.widths.results import MeasuredRow, heaviest
 from sim.tools.widths.sampling import Sample
-from sim.tools.widths.scratch import name_arrays
 
 _CONVINCING = 0.5  # the share of the gap that a suspect must explain
 _CROWD = 1024  # times the workgroups: enough to fill any part
