@@ -23,7 +23,7 @@ from ir.build.python.expressions import OPERATORS
 from ir.build.python.loops import Counted
 from ir.build.python.numbers import Number, is_number
 from ir.build.python.paths import Names, Slot
-from ir.types import Type, f32, i32, u32
+from ir.types import FLOAT_TYPES, Type, f32, i32, u32
 
 if TYPE_CHECKING:
     from ir.build.python.statements import Interpreter
@@ -243,7 +243,7 @@ class Library:
         if isinstance(x, Number):
             held = self.numbers.float
             return self.numbers.make(self.numbers.convert(x, held.type), held)
-        return x if x.type.is_float else x.cast(f32)
+        return x if x.type in FLOAT_TYPES else x.cast(f32)
 
     def _on_round(self, x: Any, ndigits: None = None) -> Any:
         if ndigits is not None:
