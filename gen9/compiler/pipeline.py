@@ -29,6 +29,7 @@ from gen9.compiler.resources.descriptors import describe_buffers
 from gen9.compiler.scheduling import schedule
 from gen9.compiler.subgroups import lower_subgroups
 from gen9.compiler.system_values import lower_system_values
+from gen9.compiler.uniform_atomics import combine_atomics
 from gen9.compiler.versioning import version_loops
 from gen9.compiler.virtualize import virtualize
 from ir.passes.base import Pipeline
@@ -69,7 +70,7 @@ PIPELINE = Pipeline([
     lower_flag_logic, fuse_modifiers,
     # Back to variables.
     copy_out_indices, lower_parameters, keep_scalars, coalesce_copies, lower_parallel_copies,
-    predicate_updates, lower_indirect_moves,
+    predicate_updates, lower_indirect_moves, combine_atomics,
     # One machine instruction for each.
     lower_messages, fold_regions, predicate_choices,
     legalize_types, legalize_regions, legalize_widths, remove_message_copies,

@@ -48,7 +48,7 @@ _PAIRS = Region.stride(2)
 _WORKING_TYPES = {u8: u16, i8: i16}  # the EU has no byte arithmetic
 
 
-class _SubgroupEditor(Editor):
+class SubgroupEditor(Editor):
     """An editor that emits code for the whole thread, on registers that any lane may read.
 
     NoMask code writes each such register whole before its use, or it would be live from entry.
@@ -96,12 +96,12 @@ def _element(register: VReg, number: int) -> VReg:
     return register.view(offset=register.offset + number * register.type.size, region=SCALAR)
 
 
-def _bits_type(editor: _SubgroupEditor) -> Type:
+def _bits_type(editor: SubgroupEditor) -> Type:
     """The type of a flag's bits as a number. Below SIMD32, f1.1 is left to the allocator."""
     return u32 if editor.width > u16.bits else u16
 
 
-def _gather(editor: _SubgroupEditor, truth: Operand, elsewhere: int) -> VReg:
+def _gather(editor: SubgroupEditor, truth: Operand, elsewhere: int) -> VReg:
     """A truth value as a number: the enabled lanes write their bits of f1, which is then read."""
     register = Arf(ArfName.f1, _bits_type(editor))
     editor.unmasked(1, "mov", register, Imm(elsewhere, register.type))
@@ -110,11 +110,11 @@ def _gather(editor: _SubgroupEditor, truth: Operand, elsewhere: int) -> VReg:
     return _element(editor.computed(1, opcode, u32, register.view(region=SCALAR)), 0)
 
 
-def _lower_ballot(editor: _SubgroupEditor, instruction: Instruction) -> None:
+def _lower_ballot(editor: SubgroupEditor, instruction: Instruction) -> None:
     editor.emit("mov", instruction.results[0], _gather(editor, instruction.sources[0], 0))
 
 
-def _lower_vote(editor: _SubgroupEditor, instruction: Instruction) -> None:
+def _lower_vote(editor: SubgroupEditor, instruction: Instruction) -> None:
     (flag,), of_all = instruction.results, instruction.opcode is VOTE_ALL
     assert isinstance(flag, Flag)
     neutral = _bits_type(editor).all_ones if of_all else 0
@@ -123,7 +123,7 @@ def _lower_vote(editor: _SubgroupEditor, instruction: Instruction) -> None:
     editor.emit("cmp", Null(u32), bits, Imm.of(neutral), modifier=modifier)
 
 
-def _lower_shuffle(editor: _SubgroupEditor, instruction: Instruction) -> None:
+def _lower_shuffle(editor: SubgroupEditor, instruction: Instruction) -> None:
     """Lowers a shuffle. An index that is no constant needs indirect addressing of fixed registers.
 
     What names those registers or a0 is legal as it stands: at most 16 lanes, and no qwords.
@@ -142,7 +142,7 @@ def _lower_shuffle(editor: _SubgroupEditor, instruction: Instruction) -> None:
         editor.deliver(result, _fetch(editor, bits, offsets, editor.width), PACKED)
 
 
-def _as_bits(editor: _SubgroupEditor, source: Register | Imm) -> Register | Imm:
+def _as_bits(editor: SubgroupEditor, source: Register | Imm) -> Register | Imm:
     """A source's bits, as a u32 or a u64."""
     type = u64 if source.type.size == u64.size else u32
     if isinstance(source, Imm):
@@ -151,7 +151,7 @@ def _as_bits(editor: _SubgroupEditor, source: Register | Imm) -> Register | Imm:
     return bits if bits.type is type else editor.value("convert", type, bits)
 
 
-def _as_scalar(editor: _SubgroupEditor, index: Operand) -> VReg | None:
+def _as_scalar(editor: SubgroupEditor, index: Operand) -> VReg | None:
     """A scalar that holds the index, if it is one or is a copy of one that never changes."""
     if not isinstance(index, VReg):
         return None
@@ -167,13 +167,13 @@ def _as_scalar(editor: _SubgroupEditor, index: Operand) -> VReg | None:
     return None
 
 
-def _offered(editor: _SubgroupEditor, bits: Register | Imm) -> VReg:
+def _offered(editor: SubgroupEditor, bits: Register | Imm) -> VReg:
     lanes = editor.vector(bits.type, editor.width)
     editor.offer(bits, Imm(0, bits.type), lanes)
     return lanes
 
 
-def _fetch(editor: _SubgroupEditor, bits: Register | Imm, offsets: VReg, count: int) -> VReg:
+def _fetch(editor: SubgroupEditor, bits: Register | Imm, offsets: VReg, count: int) -> VReg:
     """The elements of `bits` at `count` offsets, each a lane's number times 4."""
     width, grf_bytes = editor.width, editor.program.device.grf_bytes
     stage = Grf(_STAGE_END - width * u32.size // grf_bytes, u32)
@@ -207,7 +207,7 @@ def _dwords(register: VReg, first: int, part: int) -> VReg:
     )
 
 
-def _aim(editor: _SubgroupEditor, offsets: VReg, count: int, stage: Grf) -> None:
+def _aim(editor: SubgroupEditor, offsets: VReg, count: int, stage: Grf) -> None:
     """Points a0 into the staging registers. Disabled lanes get an address there too."""
     words, last = offsets.view(u16, region=_PAIRS if count > 1 else SCALAR), editor.width - 1
     wrapped = editor.computed(count, "and", u16, words, Imm.of(last * u32.size, u16))
@@ -231,15 +231,13 @@ def _exact_identity(name: str, type: Type) -> Imm:
     return _identity(name, type)
 
 
-def _offer(editor: _SubgroupEditor, source: Register | Imm, identity: Imm, into: VReg) -> None:
+def _offer(editor: SubgroupEditor, source: Register | Imm, identity: Imm, into: VReg) -> None:
     if isinstance(source, Imm) and source.type is not into.type:
         source = Imm.of(source.value, into.type)
     editor.offer(source, identity, into)
 
 
-def _combine(
-    editor: _SubgroupEditor, lanes: int, name: str, result: VReg, a: VReg, b: VReg
-) -> None:
+def _combine(editor: SubgroupEditor, lanes: int, name: str, result: VReg, a: VReg, b: VReg) -> None:
     if name == "mul" and result.type.is_integer and result.type.bits == 64:
         editor.use_lanes(lanes, no_mask=True)
         product = multiply_qwords(Term(editor, a), Term(editor, b)).view(result.type)
@@ -249,16 +247,20 @@ def _combine(
         editor.unmasked(lanes, name, result, a, b)
 
 
-def _lower_reduction(editor: _SubgroupEditor, instruction: Instruction) -> None:
-    """Lowers a reduction, in the order that the IR fixes: each step combines neighbours."""
+def _lower_reduction(editor: SubgroupEditor, instruction: Instruction) -> None:
     (result, source), cluster = _result_and_source(instruction), instruction.sources[1]
     assert isinstance(cluster, Imm)
-    size, count = min(cluster.bits or editor.width, editor.width), editor.width
+    size = min(cluster.bits or editor.width, editor.width)
     if size == 1:
         editor.emit("mov", result, source)
         return
-    name = instruction.opcode.name.removeprefix("reduce_")
-    identity = _identity(name, source.type)
+    totals = emit_totals(editor, instruction.opcode.name.removeprefix("reduce_"), source, size)
+    editor.deliver(result, totals, Region(1, size, 0) if size < editor.width else SCALAR)
+
+
+def emit_totals(editor: SubgroupEditor, name: str, source: Register | Imm, size: int) -> VReg:
+    """Reduces each `size` lanes, in the order that the IR fixes: each step combines neighbours."""
+    identity, count = _identity(name, source.type), editor.width
     totals = editor.vector(identity.type, count)
     _offer(editor, source, identity, totals)
     while count * size > editor.width:
@@ -267,10 +269,10 @@ def _lower_reduction(editor: _SubgroupEditor, instruction: Instruction) -> None:
         lower, upper = (_element(totals, n).view(region=region) for n in (0, 1))
         totals = editor.vector(identity.type, count)
         _combine(editor, count, name, totals, lower, upper)
-    editor.deliver(result, totals, Region(1, size, 0) if count > 1 else SCALAR)
+    return totals
 
 
-def _lower_scan(editor: _SubgroupEditor, instruction: Instruction) -> None:
+def _lower_scan(editor: SubgroupEditor, instruction: Instruction) -> None:
     """Lowers a scan. Each step combines the lanes with a view that starts lower, in padding."""
     (result, source), width = _result_and_source(instruction), editor.width
     kind, name = instruction.opcode.name.rsplit("_", 1)
@@ -293,7 +295,7 @@ def _lower_scan(editor: _SubgroupEditor, instruction: Instruction) -> None:
     editor.deliver(result, totals, PACKED)
 
 
-def _padded(editor: _SubgroupEditor, padding: Imm, least: int) -> VReg:
+def _padded(editor: SubgroupEditor, padding: Imm, least: int) -> VReg:
     """A register for the lanes that starts a GRF, above at least `least` elements of `padding`."""
     type = padding.type
     count = max(least, editor.program.device.grf_bytes // type.size)
@@ -328,7 +330,7 @@ def _divergent_blocks(program: Program) -> Sequence[Block]:
 
 
 def _lower(program: Program) -> Program:
-    editor = _SubgroupEditor(program)
+    editor = SubgroupEditor(program)
 
     @functools.cache
     def with_idle_lanes() -> set[int]:
