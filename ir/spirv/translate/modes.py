@@ -79,6 +79,8 @@ _SUMS_AND_PRODUCTS = frozenset(
         "MatrixTimesMatrix",
     }
 )
+# The numbers of GLSL.std.450's Determinant and MatrixInverse, and of Length to Refract.
+_GEOMETRY = frozenset({33, 34, *range(66, 73)})
 
 
 class Contraction:
@@ -100,7 +102,12 @@ class Contraction:
 
     def allows(self, inst: Inst) -> bool:
         annotations, id = self._definitions.annotations, inst.result_id
-        if inst.name not in _SUMS_AND_PRODUCTS or self._is_off:
+        is_geometry = (
+            inst.name == "ExtInst"
+            and inst.operands[1] in _GEOMETRY
+            and self._definitions.module.string(inst.operands[0]) == "GLSL.std.450"
+        )
+        if self._is_off or not (is_geometry or inst.name in _SUMS_AND_PRODUCTS):
             return False
         if annotations.has(id, Decoration.NoContraction):
             return False

@@ -55,7 +55,9 @@ FIRST = "\n%r = OpCompositeExtract %float %p 0"
         ("%p = OpVectorTimesScalar %vector %v %x" + FIRST, {True}),
         ("%p = OpMatrixTimesVector %vector %m %v" + FIRST, {True}),
         ("%r = OpFMod %float %x %x", {False}),
-        ("%r = OpExtInst %float %glsl Length %v", {False}),
+        ("%r = OpExtInst %float %glsl Length %v", {True}),
+        ("%r = OpExtInst %float %glsl Determinant %m", {True}),
+        ("%r = OpExtInst %float %glsl FMix %x %x %x", {False}),
     ],
 )
 def test_only_the_shaders_own_sums_and_products_contract(code, expected):
