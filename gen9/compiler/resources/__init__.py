@@ -17,6 +17,7 @@ from gen9.compiler.operands import moved_type
 from gen9.compiler.payload import Payload
 from gen9.compiler.resources.indices import Offsets, all_of, guarded
 from gen9.compiler.resources.surfaces import SHARED_ADDRESSES, Placement, SurfaceMap, is_access
+from gen9.compiler.resources.tables import emit_field
 from ir.addresses import NOWHERE, SCRATCH_BASE_BITS, SCRATCH_BASE_DWORD
 from ir.analysis.bounds import Indices
 from ir.analysis.lanes import is_plain
@@ -89,7 +90,7 @@ class _AccessBinder:
         memory, type = instruction.sources[0], moved_type(instruction)
         assert isinstance(memory, ir.Symbol | ir.Surface)
         uniform = self.layout.uniforms.get(memory.name) if isinstance(memory, ir.Symbol) else None
-        if uniform and isinstance(offset, ir.Imm) and (at := self._at_hand(uniform, offset, type)):
+        if uniform and (at := self._at_hand(uniform, offset, type)):
             self.e.emit("mov", instruction.results, at, predicate=instruction.predicate)
             return
         e, place = self.e, self.layout.place(memory)
@@ -156,8 +157,11 @@ class _AccessBinder:
             opcode = _ALIGNED.get(opcode, opcode)
         self.e.emit(opcode, results, surface, address, *access.sources[2:], predicate=predicate)
 
-    def _at_hand(self, uniform: Uniform, offset: ir.Imm, type: ir.Type) -> Operand | None:
+    def _at_hand(self, uniform: Uniform, offset: Operand, type: ir.Type) -> Operand | None:
         """A uniform's element, if the code or the payload can hold it."""
+        if not isinstance(offset, ir.Imm):
+            is_plain_table = uniform.contents and not self.e.volatile and not self.e.no_mask
+            return emit_field(self.e, uniform, offset, type) if is_plain_table else None
         start = offset.bits
         if start + type.size > uniform.size:
             return None

@@ -121,6 +121,27 @@ def test_an_array_of_constants_is_a_table_unless_a_read_may_come_first(is_filled
     assert xs.tolist() == [0, 1, 49, 199 * 199, 0, 961, 0, 25]
 
 
+@pytest.mark.parametrize(
+    ("numbers", "is_packed"),
+    [
+        ([-1, 0, 1, -8, 7, -1, 0, 1], True),
+        ([15, 0, 1, 8, 7, 3, 0, 9], True),
+        ([-1, 0, 1, -8, 8, -1, 0, 1], False),
+        ([-1, 0, 1, -1, 1, -1, 0], False),
+    ],
+)
+def test_a_table_of_small_numbers_is_an_immediate_unless_it_may_stray(numbers, is_packed):
+    k = ir.KernelBuilder("steps", workgroup_size=8)
+    x, a, i = k.buffer("x", ir.i32), k.private("a", ir.i32, len(numbers)), k.global_id(0)
+    for j, number in enumerate(numbers):
+        a[j] = number
+    x[i] = a[x[i] & 7]
+    binary, xs = gen9.compile(k.finish()), np.arange(8, dtype=np.int32)
+    assert binary.disassemble().count("untyped read") == 2 - is_packed
+    assert bool(run(binary, {"x": xs})) == (len(numbers) < 8)
+    assert xs.tolist() == [*numbers, 0][:8]
+
+
 def test_an_insertion_sort_has_one_address_although_lanes_stop_apart():
     k = ir.KernelBuilder("sort", workgroup_size=LANES)
     x, a, i = k.buffer("x", ir.u32), k.private("a", ir.u32, 24), k.global_id(0)
