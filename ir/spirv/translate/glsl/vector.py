@@ -190,8 +190,10 @@ def _to_normalized(x: Term, field: Type) -> Term:
 
     Clamping the integer, not the float, makes 0 of a NaN.
     """
-    steps = (x * field.highest).op("round_even").convert(i32)
-    return steps.clamp(-field.highest if field.is_signed else 0, field.highest).convert(field)
+    steps = (x * field.highest).op("round_even")
+    if not field.is_signed:
+        return steps.convert(field)  # which clamps
+    return steps.convert(i32).clamp(-field.highest, field.highest).convert(field)
 
 
 def _from_normalized(steps: Term, field: Type) -> Term:
