@@ -244,7 +244,10 @@ class _Array:
     name: str
     type: Type
     length: int
-    # Its dimensions, if it has several. They only spell the index of an element in reports.
+    # Its dimensions if it has several, or the members of its records. They are only for reports.
+    layout: tuple[Member, ...] = attrs.field(
+        default=(), converter=as_tuple, repr=False, kw_only=True
+    )
     shape: tuple[int, ...] = attrs.field(default=(), converter=as_tuple, repr=False, kw_only=True)
     location: Location | None = attrs.field(default=None, eq=False, repr=False, kw_only=True)
 

@@ -18,10 +18,6 @@ from ir.graph.model import Operator, Tensor, TensorType
 _LARGEST_WORKGROUP = 64
 _OFFSET_LIMIT = 1 << 32
 
-_LN2 = math.log(2)
-_LN2_REST = _LN2 - ir.f32.from_bits(ir.f32.to_bits(_LN2))
-_SIGN_BIT = 1 << 31
-
 
 class _Frame:
     """A kernel being built, with its buffers and one invocation for each element of `shape`."""
@@ -142,28 +138,9 @@ def _mul(k: ir.KernelBuilder, operator: Operator, a: Value, b: Value) -> Value:
     return ((halves + 1) >> 1).cast(a.type)
 
 
-def _exp(k: ir.KernelBuilder, x: Value) -> Value:
-    power = x * (1 / _LN2)
-    rough = k.exp2(power)
-    # What the rounding of `power` lost is so small that its exponential is 1 + lost.
-    lost = k.fma(power, -_LN2_REST, k.fma(power, -_LN2, x))
-    mended = k.fma(rough, lost, rough)
-    return k.select(mended == mended, mended, rough)
-
-
 def _sigmoid(k: ir.KernelBuilder, x: Value) -> Value:
-    small = _exp(k, -abs(x))  # never overflows
+    small = k.exp(-abs(x))  # never overflows
     return k.select(x < 0, small, 1.0) / (small + 1)
-
-
-def _tanh(k: ir.KernelBuilder, x: Value) -> Value:
-    size, square = abs(x), x * x
-    # Lambert's continued fraction x / (1 + x² / (3 + x² / (5 + ...))), cut off after 9.
-    shortfall = k.fma(square, -14, -315) / k.fma(k.fma(square, 15, 420), square, 945)
-    near_zero = k.fma(size * square, shortfall, size)
-    far = 1 - 2 / (k.exp2(size * (2 / _LN2)) + 1)
-    magnitude = k.select(size < 0.75, near_zero, far)
-    return (magnitude.bitcast(ir.u32) | (x.bitcast(ir.u32) & _SIGN_BIT)).bitcast(ir.f32)
 
 
 _FORMULAS: dict[str, Callable[..., Value]] = {
@@ -174,12 +151,12 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "minimum": _extreme,
     "negate": lambda k, _, x: -x,
     "abs": lambda k, _, x: abs(x),
-    "exp": lambda k, _, x: _exp(k, x),
-    "log": lambda k, _, x: k.log2(x) * _LN2,
+    "exp": lambda k, _, x: k.exp(x),
+    "log": lambda k, _, x: k.log(x),
     "reciprocal": lambda k, _, x: k.rcp(x),
     "rsqrt": lambda k, _, x: k.rsqrt(x),
     "sigmoid": lambda k, _, x: _sigmoid(k, x),
-    "tanh": lambda k, _, x: _tanh(k, x),
+    "tanh": lambda k, _, x: k.tanh(x),
     "clamp": _clamp,
 }
 

@@ -141,13 +141,16 @@ class Builder:
         binding: int | None = None,
         set: int = 0,
         shape: Sequence[int] = (),
+        layout: Sequence[Member] = (),
     ) -> Symbol:
         """Declares a buffer; by default, at the set's next binding.
 
         Its position is its surface index.
         """
         binding = self._take_binding(binding, set)
-        self._buffers.append(Buffer(name, type, binding, set, shape=shape, location=self._here()))
+        self._buffers.append(
+            Buffer(name, type, binding, set, layout=layout, shape=shape, location=self._here())
+        )
         return Symbol(name)
 
     def add_image(
@@ -211,17 +214,33 @@ class Builder:
         return Symbol(name)
 
     def add_shared_array(
-        self, name: str, type: Type, length: int, *, shape: Sequence[int] = ()
+        self,
+        name: str,
+        type: Type,
+        length: int,
+        *,
+        shape: Sequence[int] = (),
+        layout: Sequence[Member] = (),
     ) -> Symbol:
         """Declares an array in shared local memory."""
-        self._shared.append(SharedArray(name, type, length, shape=shape, location=self._here()))
+        self._shared.append(
+            SharedArray(name, type, length, shape=shape, layout=layout, location=self._here())
+        )
         return Symbol(name)
 
     def add_private_array(
-        self, name: str, type: Type, length: int, *, shape: Sequence[int] = ()
+        self,
+        name: str,
+        type: Type,
+        length: int,
+        *,
+        shape: Sequence[int] = (),
+        layout: Sequence[Member] = (),
     ) -> Symbol:
         """Declares an array with one copy for each invocation."""
-        self._private.append(PrivateArray(name, type, length, shape=shape, location=self._here()))
+        self._private.append(
+            PrivateArray(name, type, length, shape=shape, layout=layout, location=self._here())
+        )
         return Symbol(name)
 
     def add_function(self, name: str, result_types: Sequence[Type | None] = ()) -> Symbol:

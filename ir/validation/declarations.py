@@ -161,7 +161,10 @@ def _check_lengths(context: Context) -> None:
 
 
 def _check_layouts(context: Context) -> None:
-    for memory in context.program.buffers + context.program.uniforms:
+    program = context.program
+    for memory in (
+        program.buffers + program.uniforms + program.shared_arrays + program.private_arrays
+    ):
         if memory.layout and (fault := layout_fault(memory.layout)):
             context.place = memory.location
             context.fault(Code.InvalidLayout, f"in the layout of {describe(memory)}, {fault}")

@@ -172,7 +172,7 @@ def floor_divide(draft: Draft, a: object, b: object) -> BaseValue:
 
 
 def modulo(draft: Draft, a: object, b: object) -> BaseValue:
-    type, divisor = _divisor(draft, a, b, "a - b * k.floor(a / b)")
+    type, divisor = _divisor(draft, a, b, "k.mod(a, b)")
     if divisor and is_power_of_two(divisor):
         return and_(draft, typed(draft, a, type), divisor - 1)
     remainder = apply(draft, opcodes.REMAINDER, a, b)

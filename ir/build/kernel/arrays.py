@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias
 
 from ir import opcodes
 from ir.addresses import UNBOUNDED
+from ir.build.kernel import accesses
 from ir.build.kernel.arithmetic import cast, compute, plain_operator, snapshot
 from ir.build.kernel.draft import Draft, Source, misuse, spell
 from ir.build.kernel.operands import BaseValue, is_visible, plain, read
@@ -63,6 +64,11 @@ class Array:
         return (length or None) if isinstance(length, int) else None
 
     @property
+    def _row_length(self) -> Length | None:
+        """The length of the last dimension, unless a surface or nothing bounds it."""
+        return None if self._memory == "buffer" else self._length
+
+    @property
     def length(self) -> Length:
         """The length of the first dimension: a Python int if it is fixed, else a u32 value."""
         return self.size
@@ -100,8 +106,21 @@ class Array:
     def __getitem__(self, index: Index) -> Value:
         return wrap(compute(self._draft, opcodes.LOAD, self.type, *self._access(index)))
 
-    def __setitem__(self, index: Index, value: Operand) -> None:
+    def __setitem__(self, index: Index, value: Any) -> None:
         self._draft.emit(opcodes.STORE, (), self._access(index, value), caller_location())
+
+    def load(
+        self, index: Index, *, count: int | None = None, mask: Any = True, default: Any = 0
+    ) -> Any:
+        """Reads an element, or a vector of `count` along the last dimension.
+
+        Where `mask` is false, it makes no access and gives `default`.
+        """
+        return accesses.load(self, index, count, mask, default)
+
+    def store(self, index: Index, value: Any, *, mask: Any = True) -> None:
+        """Writes an element, or a vector along the last dimension, where `mask` is true."""
+        accesses.store(self, index, value, mask)
 
     atomic_add = _atomic_update(opcodes.ADD)
     atomic_sub = _atomic_update(opcodes.SUB)
@@ -159,7 +178,11 @@ class Array:
             )
         return indices
 
-    def _offset(self, indices: tuple[Operand, ...]) -> Source:
+    def _offset(self, indices: tuple[Operand, ...], start: int = 0, run: int = 1) -> Source:
+        """The offset of an element, as `element_offset` gives it."""
+        if run > 1:
+            shape, size = self._shape or (), self.type.size
+            return element_offset(self._draft, self.name, shape, indices, size, start, run)
         limit = self._length or (u32.highest + 1) // self.type.size
         index = check_index(repr(self.name), indices[0], limit)
         if isinstance(index, int):
@@ -236,18 +259,35 @@ class ShapedArray(Array):
         indices = index if isinstance(index, tuple) else (index,)
         if len(indices) >= self.ndim:
             return super().__getitem__(index)
-        draft = self._draft
-        chosen = [
-            each if isinstance(each, int) else wrap(snapshot(draft, each, each.type))
-            for each in check_indices(self.name, self._shape, (*self._chosen, *indices))
-        ]
-        row = ShapedArray(draft, self._symbol, self.type, self._shape, self._memory)
-        vars(row).update(_chosen=tuple(chosen))
+        return self._row((*self._chosen, *indices))
+
+    def __setitem__(self, index: Index, value: Any) -> None:
+        """Stores an element or, with one index fewer, a vector as a whole row."""
+        given = len(index) if isinstance(index, tuple) else 1
+        if given == self.ndim - 1 and isinstance(value, tuple | list):
+            self.store(index, value)
+        else:
+            super().__setitem__(index, value)
+
+    @property
+    def _row_length(self) -> Length | None:
+        return self._shape[-1]
+
+    def _row(self, indices: tuple[Operand, ...]) -> ShapedArray:
+        row = ShapedArray(self._draft, self._symbol, self.type, self._shape, self._memory)
+        vars(row).update(_chosen=self._fixed(check_indices(self.name, self._shape, indices)))
         return row
 
-    def _offset(self, indices: tuple[Operand, ...]) -> Source:
-        indices = (*self._chosen, *indices)
-        return element_offset(self._draft, self.name, self._shape, indices, self.type.size)
+    def _fixed(self, indices: list[BaseValue | int]) -> tuple[Operand, ...]:
+        """What some indices hold now."""
+        return tuple(
+            each if isinstance(each, int) else wrap(snapshot(self._draft, each, each.type))
+            for each in indices
+        )
+
+    def _offset(self, indices: tuple[Operand, ...], start: int = 0, run: int = 1) -> Source:
+        indices, size = (*self._chosen, *indices), self.type.size
+        return element_offset(self._draft, self.name, self._shape, indices, size, start, run)
 
 
 _add, _mul = plain_operator(opcodes.ADD), plain_operator(opcodes.MUL)
@@ -273,6 +313,7 @@ class Pointer(Array):
         return wrap(self._start)
 
     def _access(self, index: Index, *values: Operand) -> list[Source]:
+        (index,) = self._indices(index)
         draft, size, number = self._draft, self.type.size, plain(index)
         data = [read(draft, value, self.type) for value in values]
         if isinstance(index, BaseValue) and index.type in INTEGER_TYPES:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 
@@ -18,7 +18,7 @@ from ir.blocks import (
     Unreachable,
 )
 from ir.build.builder import Builder
-from ir.build.kernel.draft import Cell, Draft, Exit, Node, Routine, Source, Step, Use
+from ir.build.kernel.draft import Cell, Deferred, Draft, Exit, Node, Routine, Source, Step, Use
 from ir.instruction import ConditionalModifier
 from ir.location import Location
 from ir.opcodes import Trait
@@ -77,7 +77,7 @@ class _Assembler(Builder):
                 self.set_terminator(name, Unreachable(location=node.location))
 
     def _fill(self, node: Node, names: dict[Node, str], routine: Routine) -> None:
-        for step in _fuse_copies(node.steps):
+        for step in _fuse_copies(_with_loads(node.steps)):
             self._add_step(names[node], step)
         exit = node.exit or Exit([], (), routine.location)
         sources, targets = self._operands(exit.sources), [names[t] for t in exit.targets]
@@ -139,7 +139,16 @@ class _Assembler(Builder):
         return VReg(assigned.index, source.type, negate=source.negate, absolute=source.absolute)
 
 
-def _fuse_copies(steps: Sequence[Step]) -> Iterator[Step]:
+def _with_loads(steps: Sequence[Step]) -> Iterator[Step]:
+    """The steps, with the deferred loads that something reads."""
+    for step in steps:
+        if isinstance(step, Deferred):
+            yield from (s for load in step.loads if load[-1].results[0].cell.reads for s in load)
+        else:
+            yield step
+
+
+def _fuse_copies(steps: Iterable[Step]) -> Iterator[Step]:
     """Makes `t = a + b; v = t` into `v = a + b`, where nothing else reads `t`."""
     held: Step | None = None
     for step in steps:

@@ -5,41 +5,46 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ir import opcodes
 from ir.build.builder import Builder
 from ir.build.kernel import arithmetic, control
-from ir.build.kernel.arrays import Array, Pointer, ShapedArray
+from ir.build.kernel.arrays import Array, Memory, Pointer, ShapedArray
 from ir.build.kernel.assemble import assemble
 from ir.build.kernel.control import Construct, copies_asked, counted_loop
 from ir.build.kernel.draft import Draft, ValueType, misuse
 from ir.build.kernel.functions import KernelFunction, emit_return, require_complete
+from ir.build.kernel.glsl import GlslFunctions
 from ir.build.kernel.images import KernelImage, KernelSampler
 from ir.build.kernel.operands import common_type, number_type, value_type, whole_number
 from ir.build.kernel.operations import Operations
+from ir.build.kernel.record_arrays import RecordArray, element_type, uniform_record
+from ir.build.kernel.records import Composite, conform, variable_like
 from ir.build.kernel.shapes import bound_shape, fixed_shape, with_lengths
 from ir.build.kernel.values import (
     RECIPES,
     Operand,
     UniformValue,
     Value,
-    Variable,
     new_variable,
     no_attribute,
     wrap,
 )
+from ir.build.kernel.vectors import Vector, vector_of
 from ir.device import DISPATCH_WIDTHS, DeviceInfo
 from ir.float_mode import FloatMode
 from ir.image_formats import format_named
 from ir.images import Dim
 from ir.location import Location, caller_location
+from ir.operands import Symbol
 from ir.phrases import member_named
 from ir.program import Program
+from ir.records import RecordType, is_structured
 from ir.types import ArrayType, Type, f32, i32, u32
 
 
-class KernelBuilder(Operations):
+class KernelBuilder(Operations, GlslFunctions):
     """Builds a kernel from Python expressions on typed values, and `with` blocks.
 
     With `contract`, a compiler may fuse a float `*` with a `+` or `-`, and round once.
@@ -65,7 +70,7 @@ class KernelBuilder(Operations):
             raise misuse(f"width is {width!r}; give 8, 16 or 32")
         if min(self.workgroup_size) < 1:
             raise misuse(f"workgroup_size is {workgroup_size!r}; each count must be at least 1")
-        self._draft = Draft()
+        self._draft = Draft(float_mode)
         self._names: dict[str, Location | None] = {}
         self._bindings: dict[int, dict[int, str]] = {}
 
@@ -79,21 +84,24 @@ class KernelBuilder(Operations):
         """The dispatch width. Code that must survive `ir.with_width` uses `subgroup_size()`."""
         return self._declared.width
 
-    def buffer(
-        self, name: str, type: Type | ArrayType, *, binding: int | None = None, set: int = 0
-    ) -> Array:
+    def buffer(self, name: str, type: Any, *, binding: int | None = None, set: int = 0) -> Array:
         """Declares an array that the caller binds; by default, at the set's next binding.
 
         With a type such as `ir.f32[:, :]`, it has the dimensions of the array that is bound.
+        With a structured numpy dtype, it holds records.
         """
         element, shape = (type.element, type.shape) if isinstance(type, ArrayType) else (type, ())
-        type, binding = number_type(element), self._free_binding(binding, set)
+        type, binding = element_type(element), self._free_binding(binding, set)
         if type.size * math.prod(filter(None, shape)) > u32.highest:
             raise misuse(f"buffer {name!r} would take 4 GiB or more; split it")
+        scalar, layout = (type, ()) if isinstance(type, Type) else (None, type.layout((0,)))
         symbol = self._declared.add_buffer(
-            self._claim(name), type, binding=binding, set=int(set), shape=shape
+            self._claim(name), scalar, binding=binding, set=int(set), shape=shape, layout=layout
         )
         self._bindings[set][binding] = name
+        if layout:
+            lengths = bound_shape(self._draft, name, shape) if len(shape) > 1 else None
+            return RecordArray.of(self._draft, symbol, type, lengths)
         if len(shape) > 1:
             return ShapedArray(self._draft, symbol, type, bound_shape(self._draft, name, shape))
         return Array(self._draft, symbol, type, shape or None)
@@ -154,28 +162,36 @@ class KernelBuilder(Operations):
             )
         return binding
 
-    def uniform(self, name: str, type: Type) -> Value:
-        """Declares a number that the caller gives. It may be used anywhere, functions included."""
-        type = number_type(type)
+    def uniform(self, name: str, type: Any) -> Any:
+        """Declares a number or a record that the caller gives. It may be used anywhere."""
+        if isinstance(type := element_type(type), RecordType):
+            length, layout = type.size // type.unit.size, type.layout()
+            symbol = self._declared.add_uniform(
+                self._claim(name), type.unit, length=length, layout=layout
+            )
+            return uniform_record(self._draft, symbol, type)
         return UniformValue(self._draft, type, self._declared.add_uniform(self._claim(name), type))
 
-    def shared(self, name: str, type: Type, length: int | Sequence[int]) -> Array:
+    def shared(self, name: str, type: Any, length: int | Sequence[int]) -> Array:
         """Declares an array with one copy for each workgroup. `length` may be a shape."""
-        type, shape = number_type(type), fixed_shape(length)
-        symbol = self._declared.add_shared_array(
-            self._claim(name), type, math.prod(shape), shape=shape if len(shape) > 1 else ()
-        )
-        kind = ShapedArray if len(shape) > 1 else Array
-        return kind(self._draft, symbol, type, shape, "shared")
+        return self._own_array(self._declared.add_shared_array, "shared", name, type, length)
 
-    def private(self, name: str, type: Type, length: int | Sequence[int]) -> Array:
+    def private(self, name: str, type: Any, length: int | Sequence[int]) -> Array:
         """Declares an array with one copy for each invocation. `length` may be a shape."""
-        type, shape = number_type(type), fixed_shape(length)
-        symbol = self._declared.add_private_array(
-            self._claim(name), type, math.prod(shape), shape=shape if len(shape) > 1 else ()
-        )
-        kind = ShapedArray if len(shape) > 1 else Array
-        return kind(self._draft, symbol, type, shape, "private")
+        return self._own_array(self._declared.add_private_array, "private", name, type, length)
+
+    def _own_array(
+        self, declare: Callable[..., Symbol], memory: Memory, name: str, type: Any, length: object
+    ) -> Array:
+        type, shape = element_type(type), fixed_shape(length)
+        if isinstance(type, RecordType):
+            units = math.prod(shape) * type.size // type.unit.size
+            symbol = declare(self._claim(name), type.unit, units, layout=type.layout(shape))
+            return RecordArray.of(self._draft, symbol, type, shape, memory)
+        if len(shape) == 1:
+            return Array(self._draft, declare(self._claim(name), type, *shape), type, shape, memory)
+        symbol = declare(self._claim(name), type, math.prod(shape), shape=shape)
+        return ShapedArray(self._draft, symbol, type, shape, memory)
 
     def pointer(self, address: Operand, type: Type) -> Array:
         """The array of `type` that starts at a u64 address, such as one that `sim.Memory` gave."""
@@ -185,11 +201,23 @@ class KernelBuilder(Operations):
         """A number with a type. It may be used anywhere, functions included."""
         return wrap(arithmetic.snapshot(self._draft, value, _type_of(value, type)))
 
+    def vector(self, *components: Operand | Vector, type: ValueType | None = None) -> Vector:
+        """A vector of 2 to 4 components. A vector among them stands for all of its own."""
+        groups = (part if isinstance(part, tuple | list) else [part] for part in components)
+        parts = [x for group in groups for x in group]
+        return vector_of(self._draft, parts, None if type is None else value_type(type))
+
+    def record(self, dtype: Any, /, **fields: Any) -> Composite:
+        """A record of a structured numpy dtype. A field that is left out is zero."""
+        if not isinstance(type := element_type(dtype), RecordType):
+            raise misuse(f"{dtype!r} has no fields; give a structured numpy dtype")
+        return conform(self._draft, type, dict.fromkeys(type.names, 0) | fields)  # type: ignore[no-any-return]
+
     def undef(self, type: ValueType) -> Value:
         """A value that is left unset on purpose."""
         return wrap(arithmetic.compute(self._draft, opcodes.UNDEF, value_type(type)))
 
-    def var(self, initial: Operand, type: ValueType | None = None, *, name: str = "") -> Variable:
+    def var(self, initial: Any, type: Any = None, *, name: str = "") -> Any:
         """A variable: the way to carry a value out of a block, or round a loop.
 
         Change it with `v.set(x)`, or with `v += x` and its like. `v = v + 1` does not change it:
@@ -199,6 +227,12 @@ class KernelBuilder(Operations):
         """
         if not isinstance(name, str) or (name and not name.isidentifier()):
             raise misuse(f"the name is {name!r}; give an identifier, as in name='total'")
+        if is_structured(type):
+            initial = conform(self._draft, element_type(type), initial)
+        elif isinstance(initial, Vector):
+            initial = self.vector(initial, type=type)
+        if isinstance(initial, Vector | Composite):
+            return variable_like(self._draft, initial, name)
         return new_variable(self._draft, initial, _type_of(initial, type), name)
 
     def if_(self, condition: Operand) -> Construct[None]:

@@ -6,7 +6,8 @@ so `assemble.py` makes the program from this at the end.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 import attrs
@@ -14,13 +15,16 @@ import attrs
 from ir.build.kernel.slips.guard import Guard
 from ir.declarations import Uniform
 from ir.errors import BuildError
+from ir.float_mode import FloatMode
 from ir.instruction import Condition
 from ir.location import Location, caller_location
-from ir.opcodes import Opcode
+from ir.opcodes import CALL, OPCODES, Opcode, Trait
 from ir.operands import FlagImm, Format, Imm, Surface, Symbol
 from ir.types import Type
 
 ValueType: TypeAlias = Type | type[bool]
+
+_WRITERS = {CALL, *(op for op in OPCODES.values() if op.has(Trait.WRITES_MEMORY | Trait.ORDERS))}
 
 
 def misuse(message: str, location: Location | None = None) -> BuildError:
@@ -70,6 +74,13 @@ class Step:
     sources: Sequence[Source]
     location: Location | None
     condition: Condition | None = None
+
+
+@attrs.define(eq=False)
+class Deferred(Step):
+    """A point for loads that are asked for later. Each comes after the steps for its offset."""
+
+    loads: list[list[Step]] = attrs.Factory(list)
 
 
 @attrs.define(eq=False)
@@ -182,11 +193,14 @@ class Routine:
 class Draft:
     """The routines of one kernel, and which of them is being written."""
 
-    def __init__(self) -> None:
+    def __init__(self, float_mode: FloatMode) -> None:
+        self.float_mode = float_mode
         self.kernel = self.routine = Routine(None, caller_location())
         self.functions: list[Routine] = []
         self.unentered: dict[object, tuple[str, Location | None]] = {}
         self.guard = Guard()
+        self.writes = 0  # the steps so far after which memory may hold something else
+        self._deferred: list[Step] | None = None
         self.lengths: list[Uniform] = []  # of the dimensions of buffers
         self.storage_images: set[str] = set()  # those that it writes, or takes atomics on
 
@@ -204,7 +218,21 @@ class Draft:
     ) -> None:
         self.guard.check_operands()
         _count_reads(sources)
-        self.routine.current().steps.append(Step(opcode, results, sources, location, condition))
+        self.writes += opcode in _WRITERS
+        steps = self.routine.current().steps if self._deferred is None else self._deferred
+        steps.append(Step(opcode, results, sources, location, condition))
+
+    @contextlib.contextmanager
+    def deferring(self, point: Deferred) -> Iterator[None]:
+        """Puts the code of one load at an earlier point."""
+        self._deferred = steps = []
+        try:
+            yield
+        finally:
+            self._deferred = None
+        for step in steps:
+            step.location = point.location
+        point.loads.append(steps)
 
 
 def _count_reads(sources: Sequence[Source]) -> None:

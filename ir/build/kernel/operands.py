@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ir.build.kernel.draft import Cell, Draft, Scope, Source, Use, ValueType, misuse, spell
 from ir.location import Location
@@ -39,6 +39,17 @@ class BaseValue:
     def _as(self, type: Type) -> BaseValue | None:
         """The value in another type, if it adapts to that."""
         return None
+
+
+class BaseVector(tuple[Any, ...]):
+    """Several values, to which `Vector` gives its operators."""
+
+
+class Signature(NamedTuple):
+    """The name of an operation that is no opcode, and the types that it takes."""
+
+    name: str
+    types: Sequence[Type]
 
 
 def fresh(type: ValueType, location: Location | None, name: str = "", *, once: bool = True) -> Use:
@@ -93,7 +104,7 @@ def common_type(operands: Sequence[object]) -> ValueType:
     return types[0] if types else default_type(operands)
 
 
-def type_for(opcode: Opcode, operands: Sequence[object]) -> Type:
+def type_for(opcode: Opcode | Signature, operands: Sequence[object]) -> Type:
     """The operands' common type, which the opcode must take."""
     type = common_type(operands)
     if isinstance(type, Type) and type in opcode.types:
@@ -207,6 +218,8 @@ def _not_a_number(thing: object) -> str:
     kind = type(thing).__name__
     if kind == "ndarray":
         return "a numpy array is not a kernel value; declare a k.buffer and give it to sim.run"
+    if isinstance(thing, BaseVector):
+        return f"{thing!r} is not one number; take a component, as in v.x, or write a.store(i, v)"
     if hasattr(thing, "atomic_add"):
         return f"{thing!r} is a whole array; take an element, as in a[i]"
     return f"expected a kernel value or a number, not {kind} {thing!r}"

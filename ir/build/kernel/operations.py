@@ -11,6 +11,7 @@ from ir.build.kernel.arithmetic import apply, compute
 from ir.build.kernel.draft import Draft, Source, ValueType, misuse
 from ir.build.kernel.operands import BaseValue, common_type, read, type_for, viewed_as, whole_number
 from ir.build.kernel.values import Operand, Value, wrap
+from ir.build.kernel.vectors import componentwise
 from ir.formats import FormatError, pieces
 from ir.location import caller_location
 from ir.opcodes import Opcode
@@ -23,7 +24,7 @@ Method = TypeVar("Method", bound=Callable[..., object])
 def _named_for(opcode: Opcode, method: Method) -> Method:
     method.__name__ = method.__qualname__ = opcode.name
     method.__doc__ = opcode.summary
-    return method
+    return componentwise(method)
 
 
 def _system_value(opcode: Opcode) -> Callable[[Operations], Value]:
@@ -82,23 +83,28 @@ class Operations:
 
     _draft: Draft
 
+    @componentwise
     def select(self, condition: Operand, a: Operand, b: Operand, /) -> Value:
         """Gives a where the condition holds, and b elsewhere. Both are computed."""
         return wrap(arithmetic.select(self._draft, condition, a, b))
 
+    @componentwise
     def clamp(self, a: Operand, /, low: Operand, high: Operand) -> Value:
         """Gives min(max(a, low), high)."""
         type = type_for(opcodes.MAX, (a, low, high))
         return self.min(self.max(wrap(arithmetic.typed(self._draft, a, type)), low), high)
 
+    @componentwise
     def fma(self, a: Operand, b: Operand, c: Operand, /) -> Value:
         """Gives a * b + c, rounded once."""
         return wrap(apply(self._draft, opcodes.FMA, a, b, c))
 
+    @componentwise
     def abs(self, a: Operand, /) -> Value:
         """The magnitude of a."""
         return wrap(arithmetic.change_sign(self._draft, a, absolute=True))
 
+    @componentwise
     def shuffle(self, a: Operand, /, lane: Operand) -> Value:
         """Gives a as another lane has it, modulo the width; zero if that lane is not enabled."""
         draft, type = self._draft, type_for(opcodes.SHUFFLE, (a,))

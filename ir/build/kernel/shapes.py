@@ -94,10 +94,12 @@ def element_offset(
     indices: Sequence[object],
     size: int,
     start: int = 0,
+    run: int = 1,
 ) -> Source:
     """The offset of byte `start` of an element of `size` bytes, in C order.
 
-    It is out of bounds if any index is outside its own dimension.
+    It is out of bounds if any index is outside its own dimension. A fixed last dimension must
+    have room for a `run` of elements.
     """
     checked = check_indices(name, shape, indices)
     fixed = [length for length in shape if isinstance(length, int)]
@@ -114,6 +116,8 @@ def element_offset(
             flat = apply(draft, opcodes.ADD, row, _unsigned(draft, index))
         scaled = apply(draft, opcodes.MUL, flat, size)
         offset = (apply(draft, opcodes.ADD, scaled, start) if start else scaled)._source
+    if isinstance(shape[-1], int):
+        shape = (*shape[:-1], shape[-1] - (run - 1))
     for axis, (index, length, stride) in enumerate(zip(checked, shape, strides, strict=True)):
         if not (isinstance(index, int) and isinstance(length, int)):
             source = read(draft, index, index.type if isinstance(index, BaseValue) else u32)

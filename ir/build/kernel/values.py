@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from ir import opcodes
 from ir.build.kernel import arithmetic
 from ir.build.kernel.arithmetic import Operator
 from ir.build.kernel.draft import Draft, Source, Step, Use, ValueType, misuse, spell
-from ir.build.kernel.operands import BaseValue, fresh, read, value_type
+from ir.build.kernel.operands import BaseValue, BaseVector, fresh, read, value_type
 from ir.errors import BuildError
 from ir.instruction import Condition
 from ir.location import WALKED_LINE, Location, caller_location
@@ -17,14 +17,9 @@ from ir.operands import Symbol
 from ir.phrases import did_you_mean
 from ir.types import Type
 
-# Functions that numpy or GLSL has, and Gen9 does not.
+# Names that numpy and others have, and the builder does not.
 RECIPES = {
-    "exp": "write k.exp2(x * math.log2(math.e))",
-    "log": "write k.log2(x) * math.log(2)",
-    "tan": "write k.sin(x) / k.cos(x)",
-    "tanh": "write 1 - 2 / (k.exp2(x * 2 * math.log2(math.e)) + 1)",
     "where": "write k.select(c, a, b)",
-    "round": "write k.round_even(x)",
     "clip": "write k.clamp(x, low, high)",
     "cast": "write x.cast(type)",
     "for_": "write `with k.range(n) as i:`",
@@ -54,6 +49,7 @@ def cannot_set(what: str, name: str, hint: str) -> AttributeError:
 Operand: TypeAlias = "Value | float"
 
 _HINTS = {"astype": "write x.cast(type)", "view": "write x.bitcast(type)", "dtype": "write x.type"}
+_HINTS["atomic_add"] = "write a.atomic_add(i, x), or for a field, p['count'].atomic_add(i, x)"
 
 
 def wrap(term: BaseValue) -> Value:
@@ -61,7 +57,12 @@ def wrap(term: BaseValue) -> Value:
 
 
 def _forward(operator: Operator) -> Callable[[Value, Operand], Value]:
-    return lambda self, other: wrap(operator(self._draft, self, other))
+    def operate(self: Value, other: Operand) -> Any:
+        if isinstance(other, BaseVector):
+            return NotImplemented
+        return wrap(operator(self._draft, self, other))
+
+    return operate
 
 
 def _reflected(operator: Operator) -> Callable[[Value, Operand], Value]:
@@ -69,7 +70,7 @@ def _reflected(operator: Operator) -> Callable[[Value, Operand], Value]:
 
 
 def _comparison(condition: Condition) -> Callable[[Value, Operand], Value]:
-    return lambda self, other: wrap(arithmetic.compare(self._draft, condition, self, other))
+    return _forward(lambda draft, a, b: arithmetic.compare(draft, condition, a, b))
 
 
 _add = arithmetic.plain_operator(opcodes.ADD)

@@ -14,6 +14,7 @@ from ir.build.kernel.builder import KernelBuilder
 from ir.build.kernel.draft import Node, misuse
 from ir.build.kernel.operands import plain
 from ir.build.kernel.values import Value
+from ir.build.kernel.vectors import Vector, map_components
 from ir.build.python import text
 from ir.build.python.effects import Effects, Reach, is_of_kernel, is_users
 from ir.build.python.frames import Closure, Frame, signature_of
@@ -215,6 +216,11 @@ class Expressions(abc.ABC):
 
     def operate(self, operate: Binary, a: Any, b: Any) -> Any:
         """What a binary operator gives."""
+        if isinstance(a, Vector) or isinstance(b, Vector):
+            if operate is operator.matmul or a is None or b is None:
+                return operate(a, b) if operate is operator.matmul else operate(0, None)
+            if all(is_number(x) or isinstance(x, tuple | list) for x in (a, b)):
+                return map_components(functools.partial(self.operate, operate), a, b)
         if isinstance(a, Value) or isinstance(b, Value):
             if is_number(a) and is_number(b):
                 return self.numbers.binary(operate, a, b)

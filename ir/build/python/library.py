@@ -17,6 +17,7 @@ from ir.build.kernel.control import copies_asked
 from ir.build.kernel.draft import misuse
 from ir.build.kernel.operands import number_type, plain
 from ir.build.kernel.values import Value
+from ir.build.kernel.vectors import Vector
 from ir.build.python import text
 from ir.build.python.effects import Reach, is_of_kernel
 from ir.build.python.expressions import OPERATORS
@@ -34,6 +35,9 @@ _COUNTS = ("num_workgroups", "subgroup_size", "num_subgroups")
 # Where `math` or numpy has another word than the builder's.
 _SPELLINGS = {
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    "deg2rad": "radians",
+    "rad2deg": "degrees",
+    "around": "round",
     "fabs": "abs",
     "absolute": "abs",
     "power": "pow",
@@ -87,7 +91,10 @@ class Library:
         if is_lookup or function in _BY_IDENTITY:
             raise misuse(f"{name} needs a value that is known while building")
         module = getattr(function, "__module__", None) or type(function).__module__
-        if module.startswith(("math", "numpy")) and all(map(is_number, args)):
+        are_numbers = all(is_number(x) or isinstance(x, Vector) for x in args)
+        if module.startswith(("math", "numpy")) and are_numbers:
+            if kwargs:
+                raise misuse(f"{name} takes no {next(iter(kwargs))}= with a run-time value")
             return self._call_math(module, name, function, args)
         return NotImplemented
 
@@ -128,7 +135,8 @@ class Library:
             if name == "log" and len(args) == 2:
                 logs = [self.walk.call(math.log2, [x], {}) for x in args]
                 return self.walk.operate(operator.truediv, *logs)
-            args = [self._on_float(x) for x in args]
+            floats = 1 if name == "ldexp" else len(args)
+            args = [*map(self._on_float, args[:floats]), *args[floats:]]
         if name == "remainder" or not hasattr(KernelBuilder, own):
             raise misuse(
                 f"{module}.{name} cannot take a run-time value; "

@@ -16,6 +16,7 @@ from ir.build.kernel import arithmetic
 from ir.build.kernel.builder import KernelBuilder
 from ir.build.kernel.draft import misuse
 from ir.build.kernel.operands import BaseValue, default_type, number_type, plain, read
+from ir.build.kernel.records import Composite
 from ir.build.kernel.values import Value, wrap
 from ir.types import FLOAT_TYPES, Type, f32, f64, i32, i64, u32, u64
 
@@ -62,7 +63,9 @@ class Number(Value):
 def is_number(thing: object) -> bool:
     """Whether a thing is one number or truth value, of Python's, numpy's or the kernel's."""
     return isinstance(thing, Value | int | float) or (
-        getattr(thing, "shape", None) == () and isinstance(plain(thing), int | float)
+        not isinstance(thing, tuple | Composite)
+        and getattr(thing, "shape", None) == ()
+        and isinstance(plain(thing), int | float)
     )
 
 

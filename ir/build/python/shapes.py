@@ -10,6 +10,7 @@ import attrs
 
 from ir.build.kernel.draft import Use, ValueType, misuse, spell
 from ir.build.kernel.operands import default_type, fresh
+from ir.build.kernel.records import Composite
 from ir.build.kernel.values import Value
 from ir.build.python.numbers import Bounds, Numbers, is_number, is_truth
 from ir.errors import BuildError
@@ -84,7 +85,7 @@ def shape_of(numbers: Numbers, thing: Any, items: Items = list) -> Shape | Unusa
             return Shape(identity, thing, default_type([thing]))
         bounds = numbers.bounds(thing)
         return Shape(identity, thing, bounds.type if bounds else thing.type, bounds)
-    if isinstance(thing, tuple | list):
+    if isinstance(thing, tuple | list | Composite):
         parts = []
         for item in items(thing):
             if isinstance(part := shape_of(numbers, item, items), Unusable):

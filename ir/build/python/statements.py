@@ -13,7 +13,9 @@ from typing import Any
 
 from ir.build.kernel.arrays import Array
 from ir.build.kernel.draft import Node, Use, misuse
+from ir.build.kernel.records import Composite
 from ir.build.kernel.values import Value
+from ir.build.kernel.vectors import Vector
 from ir.build.python import text
 from ir.build.python.effects import Reach, changed_at_run_time, is_of_kernel, is_users
 from ir.build.python.expressions import OPERATORS, Expressions
@@ -132,14 +134,27 @@ class Interpreter(Expressions):
         if isinstance(target, ast.Name):
             return partial(self.frame.read, target.id), partial(self._bind, target.id)
         if isinstance(target, ast.Attribute):
-            owner = self.evaluate(target.value)
+            owner = self._owner(target.value)
             get, put = partial(self.attribute, owner), partial(self._set_attribute, owner)
             return partial(get, target.attr), partial(put, target.attr)
         if not isinstance(target, ast.Subscript):
             self.refuse(target)
-        owner, index = self.evaluate(target.value), self.evaluate(target.slice)
+        owner, index = self._owner(target.value), self.evaluate(target.slice)
         self.at(target)
         return partial(self.item, owner, index), partial(self._set_item, owner, index)
+
+    def _owner(self, node: ast.expr) -> Any:
+        """What a target is a part of. A record there is the array's own, and no copy."""
+        if not isinstance(node, ast.Attribute | ast.Subscript):
+            return self.evaluate(node)
+        outer = self._owner(node.value)
+        key = node.attr if isinstance(node, ast.Attribute) else self.evaluate(node.slice)
+        self.at(node)
+        part = (self.attribute if isinstance(node, ast.Attribute) else self.item)(outer, key)
+        if isinstance(outer, Array) and isinstance(part, Composite):
+            assert part._origin and part._origin.reading
+            part._origin.reading.is_target = True
+        return part
 
     def _bind(self, name: str, value: Any) -> None:
         if not (slot := self.frame.slot(name)):
@@ -168,7 +183,11 @@ class Interpreter(Expressions):
             return
         index = self.index(owner, index)
         if is_of_kernel(owner):
-            owner[index] = self.numbers.counted(value) if isinstance(owner, Array) else value
+            owner[index] = (
+                self.numbers.counted(value)
+                if isinstance(owner, Array | Composite | Vector)
+                else value
+            )
         elif isinstance(owner, list) and not isinstance(index, slice):
             self._set_part(owner, Slot(owner, range(len(owner))[index]), value)
         elif isinstance(owner, dict):
@@ -180,7 +199,7 @@ class Interpreter(Expressions):
         kind: Any = type(owner)
         is_plain = kind.__setattr__ is object.__setattr__ and hasattr(owner, "__dict__")
         if is_of_kernel(owner):
-            setattr(owner, name, value)
+            setattr(owner, name, self.numbers.counted(value))
         elif is_plain and not hasattr(getattr(kind, name, None), "__set__"):
             self._set_part(owner, Slot(vars(owner), name), value)
         else:

@@ -10,6 +10,7 @@ import attrs
 
 from ir.build.kernel.draft import misuse
 from ir.build.kernel.values import Value
+from ir.build.kernel.vectors import Vector
 from ir.build.python.effects import Reach, is_of_kernel
 from ir.build.python.shapes import Unusable
 
@@ -48,7 +49,7 @@ def shown(thing: Any, spec: str = "", conversion: str | None = None) -> Text:
     if isinstance(thing, Text) and not spec and conversion in (None, "s"):
         return thing
     if is_of_kernel(thing) or Reach([thing]).is_of_kernel:
-        if type(thing) not in (tuple, list) or spec:
+        if type(thing) not in (tuple, list, Vector) or spec:
             raise misuse(f"cannot show {thing!r} at run time; show its numbers one by one")
         inside = joined((shown(item, "", "r") for item in thing), ", ")
         ends = "[]" if isinstance(thing, list) else ("(", ",)" if len(thing) == 1 else ")")

@@ -10,11 +10,11 @@ from functools import partial
 import attrs
 
 from ir.addresses import OUTSIDE, UNBOUNDED
+from ir.build.scalars import FALSE, TRUE, MalformedError, Scalar, view
 from ir.identities import Number, Truth
 from ir.operands import BUFFERS, MEMORY, FlagImm, Format, Imm, Operand, Symbol, VFlag, VReg
 from ir.spirv.enums import StorageClass
 from ir.spirv.translate.context import Context, whole
-from ir.spirv.translate.scalars import FALSE, TRUE, MalformedError, Scalar, view
 from ir.spirv.translate.types import (
     PHYSICAL,
     Kind,

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 
+from ir.build.glsl import core
+from ir.build.scalars import FeatureError, MalformedError, Scalar, Scalars, view
 from ir.float_mode import LEAST_NORMAL
 from ir.identities import Number, Truth
 from ir.operands import FlagImm, Imm, VFlag
 from ir.spirv.enums import Decoration
 from ir.spirv.module import Inst
 from ir.spirv.translate.context import PURE, Context
-from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalar, Scalars, view
 from ir.spirv.translate.types import PHYSICAL, Kind, PointerType, Repeated, number_type, parts
 from ir.spirv.translate.values import Pointer, Value, components, each, physical_pointer, zero
 from ir.types import Type, f16, f32, i16, u16, u32, u64
@@ -61,11 +61,6 @@ def _signed_division(formula: Callable[..., Value]) -> Callable[..., Scalar]:
     return lambda s, a, b: s.within("signed_division", formula(s, a, b), a, b)
 
 
-def _bit_field(formula: Callable[..., Number]) -> Callable[..., Scalar]:
-    """An operation whose last operands are a field's offset and its count of bits."""
-    return lambda s, *operands: s.within("bit_field", formula(s, *operands), *operands[-2:])
-
-
 def _signed_modulo(s: Scalars, a: Number, b: Number) -> Number:
     if isinstance(b, Imm) and b.value > 0 and b.bits.bit_count() == 1:
         return s.op("and", a, b.bits - 1)
@@ -73,35 +68,6 @@ def _signed_modulo(s: Scalars, a: Number, b: Number) -> Number:
     sign = s.op("or", s.op("asr", b, top), 1)
     signs_differ = s.op("asr", s.op("mul", rest, sign), top)
     return s.op("add", rest, s.op("and", signs_differ, b))
-
-
-def _float_remainder(rounding: str) -> Callable[..., Scalar]:
-    def apply(s: Scalars, a: Number, b: Number) -> Number:
-        rest = s.op("sub", a, s.op("mul", b, s.op(rounding, s.op("div", a, b))))
-        return s.within("float_remainder", rest, b)
-
-    return apply
-
-
-def _low_bits(s: Scalars, count: Number, type: Type) -> Number:
-    """A mask of the lowest `count` bits, which may be all of the type's."""
-    mask = s.op("not", s.op("shl", Imm.of(-1, type), count))
-    return s.select(s.test("ge", count, type.bits), Imm.of(-1, type), mask)
-
-
-def _insert_field(s: Scalars, base: Number, field: Number, start: Number, count: Number) -> Number:
-    mask = s.op("shl", _low_bits(s, count, base.type), start)
-    return s.op("xor", base, s.op("and", s.op("xor", base, s.op("shl", field, start)), mask))
-
-
-def _extract_unsigned(s: Scalars, base: Number, start: Number, count: Number) -> Number:
-    return s.op("and", s.op("shr", base, start), _low_bits(s, count, base.type))
-
-
-def _extract_signed(s: Scalars, base: Number, start: Number, count: Number) -> Number:
-    spare = s.op("sub", base.type.bits, s.convert(count, u32))
-    field = s.op("asr", s.op("shl", s.op("shr", base, start), spare), spare)
-    return s.select(s.test("eq", count, 0), 0, field)
 
 
 def _quantize(s: Scalars, a: Number) -> Number:
@@ -155,8 +121,8 @@ _LANE_WISE: dict[str, tuple[str, Callable[..., Scalar]]] = {
     "UMod": ("U", _opcode("remainder")),
     "SRem": ("S", _signed_division(_opcode("remainder"))),
     "SMod": ("S", _signed_division(_signed_modulo)),
-    "FRem": ("F", _float_remainder("trunc")),
-    "FMod": ("F", _float_remainder("floor")),
+    "FRem": ("F", core.float_remainder("trunc")),
+    "FMod": ("F", core.float_remainder("floor")),
     "FmaKHR": ("F", _opcode("fma", 3)),
     "SNegate": ("S", Scalars.negate),
     "FNegate": ("F", Scalars.negate),
@@ -167,12 +133,12 @@ _LANE_WISE: dict[str, tuple[str, Callable[..., Scalar]]] = {
     "ShiftRightArithmetic": ("I", _shift("asr")),
     "Not": ("I", _opcode("not", 1)),
     "BitReverse": ("I", _opcode("reverse_bits", 1)),
-    "BitFieldInsert": ("U", _bit_field(_insert_field)),
-    "BitFieldUExtract": ("U", _bit_field(_extract_unsigned)),
-    "BitFieldSExtract": ("U", _bit_field(_extract_signed)),
+    "BitFieldInsert": ("U", core.bit_field(core.insert_field)),
+    "BitFieldUExtract": ("U", core.bit_field(core.extract_unsigned)),
+    "BitFieldSExtract": ("U", core.bit_field(core.extract_signed)),
     "QuantizeToF16": ("F", _quantize),
-    "IsNan": ("F", lambda s, a: s.test("un", a, a)),
-    "IsInf": ("F", lambda s, a: s.test("eq", s.absolute(a), math.inf)),
+    "IsNan": ("F", core.is_nan),
+    "IsInf": ("F", core.is_infinite),
     "IEqual": ("I", _comparison("eq")),
     "INotEqual": ("I", _comparison("ne")),
     "FOrdEqual": ("F", _comparison("eq")),
@@ -232,15 +198,12 @@ def _bit_count(context: Context, inst: Inst) -> Value:
 def _extended(context: Context, inst: Inst) -> Value:
     s, kind = context.s, "S" if inst.name == "SMulExtended" else "U"
     a, b = (each(lambda x: _taken_as(kind, x), value) for value in context.operands(inst))
-    name = inst.name[1:4].lower()
-    low = each(lambda x, y: s.op(name, x, y), a, b)
-    if name == "mul":
+    if inst.name.endswith("MulExtended"):
+        low = each(lambda x, y: s.op("mul", x, y), a, b)
         return low, each(lambda x, y: s.op("mul_high", x, y), a, b)
-
-    def is_below(x: Number, y: Number) -> Number:
-        return s.select(s.test("lt", x, y), Imm(1, x.type), 0)
-
-    return low, each(is_below, low, a) if name == "add" else each(is_below, a, b)
+    formula = core.add_with_carry if inst.name == "IAddCarry" else core.subtract_with_borrow
+    pairs = each(lambda x, y: formula(s, x, y), a, b)
+    return tuple(zip(*pairs, strict=True)) if isinstance(a, tuple) else pairs
 
 
 _CONVERSIONS = {

@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from typing import TypeAlias, TypeVar
 
 from ir.build.builder import PlacedBuilder
+from ir.build.scalars import FeatureError, MalformedError, Scalars
 from ir.errors import UnsupportedError
 from ir.location import Location
 from ir.operands import Imm
 from ir.spirv.module import Inst
 from ir.spirv.translate.annotations import Annotations
 from ir.spirv.translate.limits import MAX_VALUE_SCALARS
-from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalars
 from ir.spirv.translate.types import Layout
 from ir.spirv.translate.values import Unavailable, Value
 

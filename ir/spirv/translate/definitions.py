@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any, TypeAlias
 
 from ir.analysis.worklist import closure
+from ir.build.scalars import FeatureError, MalformedError
 from ir.errors import BuildError
 from ir.operands import FlagImm, Imm
 from ir.spirv.enums import Decoration, StorageClass
@@ -18,7 +19,6 @@ from ir.spirv.translate.annotations import Annotations
 from ir.spirv.translate.context import PURE, Context, whole
 from ir.spirv.translate.descriptors import descriptor_type
 from ir.spirv.translate.limits import MAX_CONSTANT_SCALARS, MAX_TYPE_DEPTH, feature_of
-from ir.spirv.translate.scalars import FeatureError, MalformedError
 from ir.spirv.translate.types import Kind, Layout, PointerType, Repeated, ScalarType
 from ir.spirv.translate.values import Unavailable, Value, conform, zero
 from ir.types import Type, u32

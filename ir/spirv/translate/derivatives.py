@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from ir.build.scalars import MalformedError, Scalars
 from ir.identities import Number
 from ir.operands import Imm
 from ir.spirv.enums import ExecutionMode
 from ir.spirv.translate.annotations import EntryPoint
 from ir.spirv.translate.context import Context
-from ir.spirv.translate.scalars import MalformedError, Scalars
 from ir.types import u32
 
 QUADS, _LINEAR = ExecutionMode.DerivativeGroupQuadsKHR, ExecutionMode.DerivativeGroupLinearKHR

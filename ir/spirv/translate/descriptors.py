@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
+from ir.build.scalars import FeatureError, MalformedError
 from ir.declarations import Image, Sampler
 from ir.image_formats import BY_SPIRV
 from ir.images import Dim
@@ -18,7 +19,6 @@ from ir.spirv.translate.access import PointerAccess
 from ir.spirv.translate.context import Context, whole
 from ir.spirv.translate.interface import Names
 from ir.spirv.translate.limits import MAX_ARRAY_IMAGES
-from ir.spirv.translate.scalars import FeatureError, MalformedError
 from ir.spirv.translate.types import ImageKind, Kind, Layout, OpaqueType, Repeated, Struct
 from ir.spirv.translate.values import ZERO, Descriptor, Memory, Opaque, Pointer, Value
 from ir.types import Type

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from ir.build.scalars import FeatureError, MalformedError, Scalar, Scalars, view
 from ir.formats import FormatError, pieces
 from ir.identities import Number
 from ir.location import Location
@@ -17,7 +18,6 @@ from ir.spirv.translate.glsl import extended
 from ir.spirv.translate.glsl_text import DEBUG_INFO
 from ir.spirv.translate.memory import CODE, CodeContext
 from ir.spirv.translate.ordering import MemoryOperands
-from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalar, Scalars, view
 from ir.spirv.translate.types import leaves
 from ir.spirv.translate.values import Value, components, each
 from ir.spirv.translate.variables import DEBUG_LINE, debug_location

@@ -23,6 +23,7 @@ from ir.blocks import (
     Terminator,
     Unreachable,
 )
+from ir.build.scalars import FeatureError, MalformedError, Scalar
 from ir.operands import FlagImm, Imm, VFlag
 from ir.spirv.enums import Decoration, StorageClass
 from ir.spirv.grammar import OPCODES_BY_NAME, id_positions
@@ -36,7 +37,6 @@ from ir.spirv.translate.limits import (
     feature_of,
 )
 from ir.spirv.translate.memory import CODE, CodeContext
-from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalar
 from ir.spirv.translate.scopes import FlowBlock
 from ir.spirv.translate.types import VOID, Layout, leaves, number_type
 from ir.spirv.translate.values import Value, conform

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
+from ir.build.scalars import FeatureError, MalformedError, Scalars
 from ir.identities import Number
 from ir.images import CL_FILTER_LINEAR, Dim
 from ir.operands import Format, Imm
@@ -13,7 +14,6 @@ from ir.spirv.module import Inst
 from ir.spirv.translate.derivatives import derivative
 from ir.spirv.translate.memory import CODE, CodeContext
 from ir.spirv.translate.ordering import MemoryOperands
-from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalars
 from ir.spirv.translate.types import (
     ImageKind,
     OpaqueType,

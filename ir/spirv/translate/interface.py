@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
+from ir.build.scalars import FeatureError, MalformedError
 from ir.declarations import Buffer, Member
 from ir.operands import Imm, Symbol
 from ir.spirv.enums import Decoration, StorageClass
 from ir.spirv.module import Inst
 from ir.spirv.translate.context import Context, whole
 from ir.spirv.translate.limits import MAX_ARRAY_BUFFERS, MAX_BUFFERS, MAX_LAYOUT_PARTS
-from ir.spirv.translate.scalars import FeatureError, MalformedError
 from ir.spirv.translate.types import (
     PHYSICAL,
     Kind,

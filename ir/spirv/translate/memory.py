@@ -10,6 +10,7 @@ import attrs
 
 from ir.analysis.worklist import closure
 from ir.build.builder import PlacedBuilder
+from ir.build.scalars import FeatureError, MalformedError, view
 from ir.identities import Number
 from ir.opcodes import IMAGE_ATOMICS, OPCODES
 from ir.operands import FlagImm, Imm
@@ -28,7 +29,6 @@ from ir.spirv.translate.ordering import (
     MemoryOperands,
     memory_operands,
 )
-from ir.spirv.translate.scalars import FeatureError, MalformedError, view
 from ir.spirv.translate.types import PHYSICAL, PointerType, Repeated, Struct, number_type
 from ir.spirv.translate.values import (
     ZERO,

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ir.build.scalars import FeatureError, MalformedError
 from ir.float_mode import FloatMode
 from ir.spirv.enums import BuiltIn, Decoration, ExecutionMode
 from ir.spirv.module import Inst
 from ir.spirv.translate.annotations import EntryPoint
 from ir.spirv.translate.context import Context
 from ir.spirv.translate.definitions import check_size
-from ir.spirv.translate.scalars import FeatureError, MalformedError
 from ir.spirv.translate.types import number_type
 from ir.types import Type
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
+from ir.build.scalars import FeatureError, MalformedError, Scalar, Scalars, view
 from ir.identities import Number, Truth
 from ir.operands import MAX_CHANNELS, FlagImm, Imm, VFlag, VReg
-from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalar, Scalars, view
 from ir.spirv.translate.values import Value, components, each
 from ir.types import u32
 

@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeAlias
 
 import attrs
 
+from ir.build.scalars import FeatureError, MalformedError
 from ir.images import Dim
 from ir.spirv.enums import StorageClass
-from ir.spirv.translate.scalars import FeatureError, MalformedError
 from ir.types import Type, u32, u64
 
 

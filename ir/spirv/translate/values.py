@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import attrs
 
+from ir.build.scalars import FeatureError, MalformedError, Scalar, view
 from ir.identities import Number
 from ir.operands import FlagImm, Imm, Symbol, VFlag, VReg
 from ir.spirv.enums import StorageClass
-from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalar, view
 from ir.spirv.translate.types import (
     PHYSICAL,
     VOID,
@@ -143,15 +143,6 @@ def each(function: Callable[..., Value], *values: Value) -> Value:
         return function(*values)
     rows = [value if isinstance(value, tuple) else (value,) * lengths[0] for value in values]
     return tuple(each(function, *members) for members in zip(*rows, strict=True))
-
-
-def flat(value: Value) -> Iterator[Value]:
-    """The scalars and pointers of a value, in order."""
-    if isinstance(value, tuple):
-        for member in value:
-            yield from flat(member)
-    else:
-        yield value
 
 
 def components(value: Value) -> tuple[Value, ...]:

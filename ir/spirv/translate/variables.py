@@ -9,6 +9,7 @@ from functools import cached_property
 import attrs
 
 from ir.blocks import Branch, Jump, LoopMerge
+from ir.build.scalars import FeatureError, MalformedError, Scalar, flat
 from ir.declarations import Uniform
 from ir.location import Location
 from ir.operands import FlagImm, Format, Imm, Symbol, VFlag, VReg
@@ -21,7 +22,6 @@ from ir.spirv.translate.descriptors import Descriptors
 from ir.spirv.translate.glsl_text import DEBUG_INFO
 from ir.spirv.translate.interface import BUFFER_CLASSES, Interface, Names
 from ir.spirv.translate.limits import MAX_REGISTER_SCALARS
-from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalar
 from ir.spirv.translate.scopes import Scopes
 from ir.spirv.translate.subgroup import lane_mask
 from ir.spirv.translate.types import (
@@ -34,7 +34,7 @@ from ir.spirv.translate.types import (
     parts,
     sole_type,
 )
-from ir.spirv.translate.values import Memory, Pointer, Registers, Value, conform, flat
+from ir.spirv.translate.values import Memory, Pointer, Registers, Value, conform
 from ir.types import Type, u32
 
 _MOST_TABLE_BYTES = 32768

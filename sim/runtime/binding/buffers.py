@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ir.addresses import buffer_address
 from ir.declarations import LONGEST_DIMENSION, Buffer
+from ir.records import holds_records
 from ir.types import fits_shape, spell_shape
 from sim.engines.abi import address_of
 from sim.errors import ArgumentError
@@ -165,7 +166,7 @@ def _checked(
         )
     if dtype.hasobject or not dtype.isnative:
         raise _refusal(buffer, f"is an array of {dtype}; give numbers in native byte order")
-    has_parts = dtype.names or (buffer.layout and array.ndim > 1)
+    has_parts = dtype.names or (buffer.layout and (array.ndim > 1 or holds_records(buffer.layout)))
     if has_parts:
         check_layout(buffer, array)
     if array.nbytes > _MOST_BYTES:

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 import ir
 from ir.declarations import Member, Uniform
+from ir.records import holds_records, record_shape, record_type
 
 Layout: TypeAlias = tuple[Member, ...]
 _DType: TypeAlias = np.dtype[Any]
@@ -43,6 +44,8 @@ class _RecordLayout(NamedTuple):
 def array_misfit(layout: Layout, type: ir.Type | None, array: NDArray[Any]) -> str | None:
     """Why an array does not suit memory of this layout and element type, and how to mend it."""
     dtype = array.dtype
+    if holds_records(layout):
+        return _other_records(layout, dtype)
     if not dtype.names:
         return None if dtype == np.uint8 else _unpadded_rows(layout, dtype, array.shape[1:])
     why = _record_misfit(layout, type, dtype, min(array.size, 2))
@@ -59,6 +62,36 @@ def array_misfit(layout: Layout, type: ir.Type | None, array: NDArray[Any]) -> s
     which = "one record" if record.stride is None else "an array"
     spec = _dtype_spec(record.members, record.stride, max(array.size, 1))
     return f"{why}; give {which} of\n  np.dtype({spec})\n{_RAW}"
+
+
+@functools.lru_cache(maxsize=256)
+def _other_records(layout: Layout, dtype: _DType) -> str | None:
+    """Why a dtype is not the very one that a kernel was built from, or None."""
+    size = record_shape(layout)[1]
+    try:
+        given = record_type(dtype).layout((0,)) if dtype.names else ()
+    except ir.BuildError as error:
+        why = f"its {str(error).partition(';')[0]}"
+    else:
+        if given == layout or dtype == np.uint8:
+            return None
+        ours, theirs = ({_shown(m.path): m for m in members} for members in (layout, given))
+        name = next(n for n in ours | theirs if ours.get(n) != theirs.get(n))
+        if not given:
+            why = f"it holds {dtype}, and the kernel's holds records"
+        elif name not in ours or name not in theirs:
+            why = f"{'only it has a' if name in theirs else 'it has no'} field {name}"
+        elif dtype.itemsize != size:
+            why = f"its records have {dtype.itemsize} bytes, and the kernel's {size}"
+        else:
+            found, wanted = (_spell_field(members[name]) for members in (theirs, ours))
+            why = f"its field {name} is {found}, and the kernel's is {wanted}"
+    spec = _dtype_spec(tuple(map(_element, layout)), size, 1)
+    return f"{why}; give an array of\n  np.dtype({spec})\n{_RAW}"
+
+
+def _spell_field(member: Member) -> str:
+    return f"{member.type}{list(member.shape[1:]) or ''} at byte {member.offset}"
 
 
 def whole_records(array: NDArray[Any]) -> _DType | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,10 @@ from gen9.binary.arguments import PRIVATE_STAND_IN, STAND_IN
 from gen9.machine.control_flow import graph_of
 from gen9.machine.messages import Kind, Message, message_of
 from ir.addresses import CLAMP_SPAN, CLAMPED, NOWHERE, OUTSIDE
-from ir.declarations import DESCRIPTOR_BYTES, Buffer
+from ir.declarations import DESCRIPTOR_BYTES, Buffer, Member
 from ir.message import Message as SurfaceMessage
 from ir.message import MessageKind
+from ir.records import field_at, holds_records, record_shape
 from sim.lir import opcodes as lir
 from sim.lir.code import Op, Space, SpaceKind
 from sim.lir.images import DESCRIPTORS
@@ -116,6 +118,7 @@ class Element(NamedTuple):
     length: int | None = None
     texel: tuple[int, ...] = ()  # its coordinates, in an image
     shape: tuple[int, ...] = ()  # of an array that declares its dimensions
+    field: str = ""  # the scalar in a record, as ".pos[2]"
 
     def __str__(self) -> str:
         if self.name is None:
@@ -127,9 +130,11 @@ class Element(NamedTuple):
                 f"element {self.index} of " * (self.index is not None)
                 + f"the mapping at {self.name}"
             )
-        if self.index is not None and 0 <= self.index < math.prod(self.shape) and self.shape:
-            return f"{self.name}[{', '.join(map(str, np.unravel_index(self.index, self.shape)))}]"
-        return f"{self.noun} {self.name!r}" if self.index is None else f"{self.name}[{self.index}]"
+        if self.index is None:
+            return f"{self.noun} {self.name!r}"
+        is_inside = self.shape and 0 <= self.index < math.prod(self.shape)
+        indices = np.unravel_index(self.index, self.shape) if is_inside else (self.index,)
+        return f"{self.name}[{', '.join(map(str, indices))}]{self.field}"
 
 
 IN_NO_BUFFER = Element("a 64-bit address that is in no buffer")
@@ -170,6 +175,10 @@ def element_at(launch: Launch, site: MemorySite, offset: int) -> Element:
     ):
         for declared in declarations:
             if declared.name == space.name:
+                if holds_records(declared.layout):
+                    return _in_records(
+                        noun, space.name, signed(offset), declared.size, declared.layout
+                    )
                 index = signed(offset) // declared.type.size
                 return Element(
                     noun, space.name, index, declared.length, shape=getattr(declared, "shape", ())
@@ -216,6 +225,12 @@ def _element_by_offset(noun: str, name: str, offset: int, size: int, element_byt
     return Element(noun, name, offset // element_bytes, size // element_bytes)
 
 
+def _in_records(noun: str, name: str, offset: int, size: int, layout: Sequence[Member]) -> Element:
+    shape, stride = record_shape(layout)
+    element = _element_by_offset(noun, name, offset, size, stride)
+    return element._replace(shape=shape, field=field_at(layout, offset % stride))
+
+
 def _is_guarded(binary: gen9.Binary, offset: int) -> bool:
     """Whether `gen9.compile` put this offset in place of one that left its array."""
     return binary.producer == "gen9sim" and (
@@ -237,6 +252,8 @@ def _in_buffer(launch: Launch, site: MemorySite, offset: int) -> Element:
     untyped_bytes = array.itemsize if array.itemsize > 1 else site.size
     element_bytes = buffer.type.size if buffer.type else untyped_bytes
     element = _element_by_offset("buffer", buffer.name, offset, array.nbytes, element_bytes)
+    if holds_records(buffer.layout):
+        element = _in_records("buffer", buffer.name, offset, array.nbytes, buffer.layout)
     if binary and _is_guarded(binary, offset):
         return element._replace(index=None)
     return (

@@ -197,7 +197,7 @@ def test_an_unsigned_countdown_to_minus_one_is_told_to_count_signed():
         (lambda k: k.buffer("a", ir.u32).shape, "a.length"),
         (lambda k: k.buffer("a", ir.u32).atomicAdd, "'atomic_add'"),
         (lambda k: k.global_id().astype(ir.f32), "x.cast(type)"),
-        (lambda k: k.exp(1.0), "k.exp2("),
+        (lambda k: k.where(True, 1, 2), "k.select("),
         (lambda k: k.globalid(), "'global_id'"),
         (lambda k: np.sqrt(k.const(2.0)), "k.sqrt(x)"),
         (lambda k: np.maximum(1, k.const(2.0)), "numpy cannot take"),

@@ -11,9 +11,9 @@ import pytest
 import gen9
 import ir
 import sim
+from ir.build.scalars import Scalars
 from ir.domains import DOMAINS
 from ir.passes.annotations import strip_annotations
-from ir.spirv.translate.scalars import Scalars
 from sim.runtime.prepared import prepare
 from sim.tools.shader_tools import compile_glsl
 from tests import oracles

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from ir.build.glsl import INSTRUCTIONS
+from ir.build.glsl.signatures import map_leaves
+from ir.build.scalars import FeatureError, MalformedError, Scalars, flat
 from ir.build.term import Term
 from ir.operands import Imm, VReg
-from ir.spirv.translate.glsl import scalar, vector
-from ir.spirv.translate.glsl.signatures import map_leaves
-from ir.spirv.translate.scalars import FeatureError, MalformedError, Scalars
-from ir.spirv.translate.values import Value, flat
+from ir.spirv.translate.values import Value
 from ir.types import Type
 
 # Each row has a first number, an operand count, and the instructions numbered from there on.
@@ -42,7 +42,6 @@ NUMBERED = {
     for first, operand_count, names in _ROWS
     for number, name in enumerate(names.split(), first)
 }
-_INSTRUCTIONS = scalar.INSTRUCTIONS | vector.INSTRUCTIONS
 
 
 def extended(s: Scalars, number: int, args: list[Value], result_types: list[Type]) -> Value:
@@ -58,7 +57,7 @@ def extended(s: Scalars, number: int, args: list[Value], result_types: list[Type
         if not all(map(_is_numeric, args)):
             raise MalformedError("its operands must be numbers, vectors or matrices")
         operands = map_leaves(lambda number: Term(s, number), tuple(args))
-        result = _INSTRUCTIONS[name](operands, result_types)
+        result = INSTRUCTIONS[name](operands, result_types)
         _check_result([term.type for term in flat(result)], result_types)
     except MalformedError as error:
         raise MalformedError(f"{name}: {error}") from None

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TypeAlias, cast
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias, cast
 
 from ir.build.builder import PlacedBuilder
 from ir.build.emitter import BlockEmitter
@@ -54,8 +54,9 @@ def view(number: Register | Imm, type: Type) -> Number:
 
 
 class Scalars(BlockEmitter):
-    """The SPIR-V reader's emitter. It folds constants, and refuses operands that do not match.
+    """The emitter of SPIR-V and of GLSL's functions.
 
+    It folds constants, and refuses operands that do not match.
     A Python number stands for a constant of the first operand's type.
     """
 
@@ -166,3 +167,12 @@ def _alike(operands: Sequence[Register | Imm | float], keep_last: bool = False) 
     for at in range(len(numbers) - keep_last):
         numbers[at] = view(numbers[at], type)
     return numbers
+
+
+def flat(value: Any) -> Iterator[Any]:
+    """The scalars and pointers of a value, in order."""
+    if isinstance(value, tuple):
+        for member in value:
+            yield from flat(member)
+    else:
+        yield value

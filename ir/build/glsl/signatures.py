@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+from ir.build.scalars import MalformedError, Scalars, flat, view
 from ir.build.term import Term
-from ir.spirv.translate.scalars import MalformedError, Scalars, view
-from ir.spirv.translate.values import Value, flat
 from ir.types import FLOAT_TYPES, INTEGER_TYPES, Type, f16, f32
 
-Tree: TypeAlias = Value  # a Term, or a tuple of trees
+Tree: TypeAlias = Any  # a Term, or a tuple of trees
 Formula: TypeAlias = Callable[..., Tree]
 # From the operands and the type of each scalar of the result, to the result.
 Instruction: TypeAlias = Callable[[tuple[Tree, ...], Sequence[Type]], Tree]

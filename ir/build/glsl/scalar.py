@@ -10,8 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from ir.build.term import Term
-from ir.spirv.translate.glsl.signatures import (
+from ir.build.glsl.signatures import (
     SHORT_FLOATS,
     Formula,
     Instruction,
@@ -27,6 +26,7 @@ from ir.spirv.translate.glsl.signatures import (
     widened,
     within,
 )
+from ir.build.term import Term
 from ir.types import FLOAT_TYPES, INTEGER_TYPES, Type, f16, f32, f64, i32
 
 # Rounding, signs, extremes, interpolation and bit searches

@@ -9,8 +9,7 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 
-from ir.build.term import Term
-from ir.spirv.translate.glsl.signatures import (
+from ir.build.glsl.signatures import (
     Instruction,
     Tree,
     common_type,
@@ -18,8 +17,8 @@ from ir.spirv.translate.glsl.signatures import (
     widened,
     within,
 )
-from ir.spirv.translate.scalars import MalformedError
-from ir.spirv.translate.values import flat
+from ir.build.scalars import MalformedError, flat
+from ir.build.term import Term
 from ir.types import FLOAT_TYPES, Type, f16, f32, f64, i8, i16, i32, u8, u16, u32
 
 # Lengths, directions and reflections
