@@ -10,7 +10,7 @@ from functools import partial
 import attrs
 
 from ir.addresses import OUTSIDE, UNBOUNDED
-from ir.build.scalars import FALSE, TRUE, MalformedError, Scalar, view
+from ir.build.scalars import FALSE, TRUE, MalformedError, Scalar, flat, view
 from ir.identities import Number, Truth
 from ir.operands import BUFFERS, MEMORY, FlagImm, Format, Imm, Operand, Symbol, VFlag, VReg
 from ir.spirv.enums import StorageClass
@@ -38,7 +38,6 @@ from ir.spirv.translate.values import (
     Subscript,
     Value,
     conform,
-    flat,
     physical_pointer,
 )
 from ir.types import Type, i64, u32, u64

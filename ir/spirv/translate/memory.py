@@ -10,7 +10,7 @@ import attrs
 
 from ir.analysis.worklist import closure
 from ir.build.builder import PlacedBuilder
-from ir.build.scalars import FeatureError, MalformedError, view
+from ir.build.scalars import FeatureError, MalformedError, flat, view
 from ir.identities import Number
 from ir.opcodes import IMAGE_ATOMICS, OPCODES
 from ir.operands import FlagImm, Imm
@@ -38,7 +38,6 @@ from ir.spirv.translate.values import (
     Texel,
     Value,
     conform,
-    flat,
     zero,
 )
 from ir.spirv.translate.variables import PushConstants, Variables
