@@ -9,6 +9,7 @@ from typing import TypeAlias
 import attrs
 
 from ir import opcodes
+from ir.addresses import UNBOUNDED
 from ir.build.kernel.arithmetic import apply, compute
 from ir.build.kernel.draft import Draft, Source, Use, misuse, spell
 from ir.build.kernel.operands import BaseValue, plain, read, viewed_as, whole_number
@@ -102,19 +103,24 @@ def element_offset(
     have room for a `run` of elements.
     """
     checked = check_indices(name, shape, indices)
-    fixed = [length for length in shape if isinstance(length, int)]
-    if len(fixed) == len(shape):
-        strides = [size * math.prod(fixed[axis + 1 :]) for axis in range(len(shape))]
-        pairs = zip(checked, strides, strict=True)
-        offset: Source = Imm.of(start + sum(i * n for i, n in pairs if isinstance(i, int)))
+    inner = [length for length in shape[1:] if isinstance(length, int)]
+    # Neighbours become one message only if their offsets differ just in the constant they start at.
+    has_fixed_place = isinstance(checked[-1], int) and isinstance(shape[-1], int)
+    has_neighbours, flat = has_fixed_place or run > 1, None
+    if len(inner) == len(shape) - 1 and (has_neighbours or isinstance(shape[0], int)):
+        strides = [size * math.prod(inner[axis:]) for axis in range(len(shape))]
+        steps = zip(checked, shape, strides, strict=True)
+        known = (i * n for i, length, n in steps if isinstance(i, int) and isinstance(length, int))
+        offset: Source = Imm.of(start + sum(known))
+    elif has_neighbours:
+        last = checked[-1] if isinstance(checked[-1], int) and has_fixed_place else None
+        flat = _flattened(draft, shape, checked if last is None else [*checked[:-1], 0])
+        strides, offset = [0] * len(shape), Imm.of(start + size * (last or 0))
     else:
         # An `index` would test its product and its sum for overflow, which indices within their
         # dimensions rule out. So the offset is ordinary arithmetic, and each `index` only tests.
-        strides, flat = [0] * len(shape), _unsigned(draft, checked[0])
-        for index, length in zip(checked[1:], shape[1:], strict=True):
-            row = apply(draft, opcodes.MUL, flat, length)
-            flat = apply(draft, opcodes.ADD, row, _unsigned(draft, index))
-        scaled = apply(draft, opcodes.MUL, flat, size)
+        strides = [0] * len(shape)
+        scaled = apply(draft, opcodes.MUL, _flattened(draft, shape, checked), size)
         offset = (apply(draft, opcodes.ADD, scaled, start) if start else scaled)._source
     if isinstance(shape[-1], int):
         shape = (*shape[:-1], shape[-1] - (run - 1))
@@ -124,7 +130,19 @@ def element_offset(
             sources = source, read(draft, length, u32), Imm.of(stride)
             path = Format(dimension_name(name, axis))
             offset = compute(draft, opcodes.INDEX, u32, offset, *sources, path)._source
-    return offset
+    if flat is None:
+        return offset
+    return compute(draft, opcodes.INDEX, u32, offset, flat._source, UNBOUNDED, Imm.of(size))._source
+
+
+def _flattened(
+    draft: Draft, shape: Sequence[Length], indices: Sequence[BaseValue | int]
+) -> BaseValue:
+    flat = _unsigned(draft, indices[0])
+    for index, length in zip(indices[1:], shape[1:], strict=True):
+        row = apply(draft, opcodes.MUL, flat, length)
+        flat = apply(draft, opcodes.ADD, row, _unsigned(draft, index))
+    return flat
 
 
 def _unsigned(draft: Draft, index: BaseValue | int) -> BaseValue:
