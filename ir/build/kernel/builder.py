@@ -91,7 +91,8 @@ class KernelBuilder(Operations, GlslFunctions):
         With a structured numpy dtype, it holds records.
         """
         element, shape = (type.element, type.shape) if isinstance(type, ArrayType) else (type, ())
-        type, binding = element_type(element), self._free_binding(binding, set)
+        type = number_type(element) if shape else element_type(element)
+        binding = self._free_binding(binding, set)
         if type.size * math.prod(filter(None, shape)) > u32.highest:
             raise misuse(f"buffer {name!r} would take 4 GiB or more; split it")
         scalar, layout = (type, ()) if isinstance(type, Type) else (None, type.layout((0,)))
@@ -99,9 +100,8 @@ class KernelBuilder(Operations, GlslFunctions):
             self._claim(name), scalar, binding=binding, set=int(set), shape=shape, layout=layout
         )
         self._bindings[set][binding] = name
-        if layout:
-            lengths = bound_shape(self._draft, name, shape) if len(shape) > 1 else None
-            return RecordArray.of(self._draft, symbol, type, lengths)
+        if isinstance(type, RecordType):
+            return RecordArray.of(self._draft, symbol, type, None)
         if len(shape) > 1:
             return ShapedArray(self._draft, symbol, type, bound_shape(self._draft, name, shape))
         return Array(self._draft, symbol, type, shape or None)

@@ -48,7 +48,7 @@ class RecordArray(ShapedArray):
         draft: Draft,
         symbol: Symbol,
         type: RecordType,
-        shape: tuple[Length, ...] | None,
+        shape: tuple[int, ...] | None,
         memory: Memory = "buffer",
     ) -> RecordArray:
         path = symbol.name + "[]" * len(shape or (0,))

@@ -17,7 +17,7 @@ from ir.addresses import UNBOUNDED
 from ir.build.kernel.arithmetic import compute, snapshot
 from ir.build.kernel.draft import Deferred, Draft, Source, misuse
 from ir.build.kernel.operands import BaseValue, BaseVector, read
-from ir.build.kernel.shapes import Length, check_index, element_offset
+from ir.build.kernel.shapes import check_index, element_offset
 from ir.build.kernel.slips.targets import is_assigned_through, user_instruction
 from ir.build.kernel.values import NoAttributeError, Value, new_variable, wrap
 from ir.build.kernel.vectors import LENGTHS, Vector, VectorVariable, pick, position
@@ -49,7 +49,7 @@ class Column:
 
     draft: Draft
     symbol: Symbol
-    outer: tuple[Length, ...] | None
+    outer: tuple[int, ...] | None
     record_bytes: int
     element: Type | RecordType
     path: str
@@ -79,8 +79,7 @@ class Column:
     def limit(self, axis: int) -> int:
         if axis >= self.rank:
             return self.inner[axis - self.rank].length
-        length = self.outer[axis] if self.outer else None
-        return length if isinstance(length, int) else (u32.highest + 1) // self.record_bytes
+        return self.outer[axis] if self.outer else (u32.highest + 1) // self.record_bytes
 
     def offset(self, indices: Indices, start: int = 0, run: int = 1) -> Source:
         """The offset of an element, as `element_offset` gives it."""
@@ -161,8 +160,6 @@ class Place:
                 # With no scope, as it is only used at this point.
                 index = Value(draft, index.type, snapshot(draft, index, index.type)._source)
             fixed.append(index)
-        for length in column.outer or ():
-            read(draft, length, u32)  # loads a uniform before this point
         return cls(column, tuple(fixed), Reading(draft, is_target))
 
     @property

@@ -19,9 +19,7 @@ import attrs
 from ir.build.kernel.arithmetic import copy_opcode
 from ir.build.kernel.draft import Cell, Node, Scope, Source, Step, Use, misuse
 from ir.build.kernel.operands import fresh, read
-from ir.build.kernel.records import Composite
 from ir.build.kernel.values import Value, wrap
-from ir.build.kernel.vectors import Vector
 from ir.build.python.numbers import Number, Numbers
 from ir.build.python.shapes import (
     PARTLY_SET,

@@ -99,7 +99,7 @@ def test_deep_nests_and_long_chains_need_no_recursion():
 
 
 def test_every_opcode_on_values_has_a_spelling():
-    by_operator = "mov convert add sub mul div and or xor not cmp load store array_length call"
+    by_operator = "mov convert add sub mul div and or xor not cmp array_length call"
     by_operator += " index assert"  # the last is a keyword, so it is k.assert_
     by_operator += " buffer_address"  # a.address
     block_level = "parallel_copy surface_read surface_write surface_message"
