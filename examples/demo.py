@@ -13,21 +13,19 @@ COUNT = 10_000
 WORKGROUP_SIZE = 64
 
 
-def build_collatz() -> ir.Program:
+@ir.kernel(workgroup_size=WORKGROUP_SIZE)
+def collatz(k, steps: ir.u32[:]):
     """steps[i] is how many steps take i + 1 to 1. Neighbours differ widely, so lanes diverge."""
-    k = ir.KernelBuilder("collatz", workgroup_size=WORKGROUP_SIZE)
-    steps = k.buffer("steps", ir.u32)
     i = k.global_id(0)
-    with k.if_(i < steps.length):
-        n, count = k.var(i + 1), k.var(0)
-        with k.while_(lambda: n != 1):
-            with k.if_(n % 2 == 0):
+    if i < len(steps):
+        n, count = ir.u32(i + 1), 0
+        while n != 1:
+            if n % 2 == 0:
                 n //= 2
-            with k.else_():
-                n.set(3 * n + 1)
+            else:
+                n = 3 * n + 1
             count += 1
         steps[i] = count
-    return k.finish()
 
 
 def collatz_in_numpy() -> npt.NDArray[np.uint32]:
@@ -39,13 +37,13 @@ def collatz_in_numpy() -> npt.NDArray[np.uint32]:
 
 
 def main() -> int:
-    program, expected = build_collatz(), collatz_in_numpy()
+    program, expected = collatz(), collatz_in_numpy()
     groups = -(-COUNT // WORKGROUP_SIZE)
     print(f"Collatz steps of 1 to {COUNT:,}, from Gen9 machine code:")
     all_equal = True
     for width in (8, 16, 32):
         steps = np.zeros(COUNT, np.uint32)
-        sim.run(gen9.compile(ir.with_width(program, width)), {"steps": steps}, groups=groups)
+        sim.run(gen9.compile(collatz(width=width)), {"steps": steps}, groups=groups)
         equal = np.array_equal(steps, expected)
         all_equal &= equal
         print(f"  SIMD{width} {'equals' if equal else 'DIFFERS from'} numpy")

@@ -16,20 +16,18 @@ import sim
 
 POINTS, CENTRES, DIMENSIONS = 4096, 8, 32
 
-k = ir.KernelBuilder("nearest_centre", workgroup_size=64, contract=True)
-points, centres = k.buffer("points", ir.f32), k.buffer("centres", ir.f32)
-nearest, i = k.buffer("nearest", ir.u32), k.global_id(0)
-point = [points[d * POINTS + i] for d in range(DIMENSIONS)]
-least = k.var(np.float32(np.inf))
-with k.range(CENTRES) as c:
-    distance = k.const(0, ir.f32)
-    for d in range(DIMENSIONS):
-        step = point[d] - centres[c * DIMENSIONS + d]
-        distance = distance + step * step
-    with k.if_(distance < least):
-        least.set(distance)
-        nearest[i] = c
-program = k.finish()
+
+@ir.kernel(workgroup_size=64, contract=True)
+def nearest_centre(
+    k, points: ir.f32[DIMENSIONS, POINTS], centres: ir.f32[CENTRES, DIMENSIONS], nearest: ir.u32[:]
+):
+    i, least = k.global_id(0), np.inf
+    point = [points[d, i] for d in range(DIMENSIONS)]
+    for c in k.range(CENTRES):
+        distance = sum((x - centres[c, d]) ** 2 for d, x in enumerate(point))
+        if distance < least:
+            least, nearest[i] = distance, c
+
 
 rng = np.random.default_rng(0)
 args = {
@@ -37,7 +35,7 @@ args = {
     "centres": rng.random((CENTRES, DIMENSIONS), np.float32),
     "nearest": np.zeros(POINTS, np.uint32),
 }
-report = sim.compare_widths(program, args, groups=POINTS // 64)
+report = sim.compare_widths(nearest_centre(), args, groups=POINTS // 64)
 print(report)
 
 if len(sys.argv) > 1:

@@ -13,25 +13,26 @@ images, filters, bias, dense = (
     for deviation, shape in [(1, (2, 8, 8, 3)), (0.3, (4, 3, 3, 3)), (1, (4,)), (0.1, (64, 10))]
 )
 
+
 # No operator computes a leaky ReLU, so we write it as a kernel.
-k = ir.KernelBuilder("leaky_relu", workgroup_size=64)
-x, y, i = k.buffer("x", ir.f32), k.buffer("y", ir.f32), k.global_id(0)
-slope = k.uniform("slope", ir.f32)
-y[i] = x[i]
-with k.if_(x[i] < 0):
-    y[i] = x[i] * slope
-leaky_relu = k.finish()
+@ir.kernel(workgroup_size=64)
+def leaky_relu(k, x: ir.f32[:], y: ir.f32[:], slope: ir.f32):
+    i = k.global_id(0)
+    y[i] = x[i] * slope if x[i] < 0 else x[i]
+
 
 g = ir.GraphBuilder("network")
 features = g.conv2d(g.input("images", ir.f32, images.shape), filters, bias, pad=1, name="conv")
-active = g.dispatch(
-    leaky_relu,
-    groups=features.type.count // 64,
-    inputs={"x": features},
-    outputs={"y": features.type},
+flat = g.reshape(features, (features.type.count,))
+leaky = g.dispatch(
+    leaky_relu(),
+    groups=flat.type.count // 64,
+    inputs={"x": flat},
+    outputs={"y": flat.type},
     uniforms={"slope": 0.1},
     name="leaky",
 )
+active = g.reshape(leaky, features.type.shape)
 scores = g.matmul(g.reshape(g.max_pool2d(active, 2, stride=2), (2, 64)), dense, name="dense")
 odds = g.exp(scores - g.reduce_max(scores, 1))
 g.output("chances", odds * g.reciprocal(g.reduce_sum(odds, 1)))

@@ -6,14 +6,15 @@ import gen9
 import ir
 import sim
 
-k = ir.KernelBuilder("saxpy", workgroup_size=64)
-x, y = k.buffer("x", ir.f32), k.buffer("y", ir.f32)
-a = k.uniform("a", ir.f32)
-i = k.global_id(0)
-with k.if_(i < y.length):
-    y[i] = a * x[i] + y[i]
-program = k.finish()
 
+@ir.kernel(workgroup_size=64)
+def saxpy(k, x: ir.f32[:], y: ir.f32[:], a: ir.f32):
+    i = k.global_id(0)
+    if i < len(y):
+        y[i] = a * x[i] + y[i]
+
+
+program = saxpy()
 gen9.validate(program)
 print(program)
 
