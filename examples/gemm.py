@@ -32,16 +32,12 @@ def element(matrix, y, x):
 
 
 if __name__ == "__main__":
-    a, b = np.random.default_rng(0).random((2, 100, 100), np.float32)
-    args = {"a": a, "b": b, "c": np.zeros((100, 100), np.float32)}
-    sim.testing.assert_matches(gemm(rows=2), lambda a, b: a @ b, args, groups=(7, 7))
-
-    a = b = np.random.default_rng(0).random((256, 256), np.float32)
-    report = sim.tune(
-        gemm,
-        {"tile": [8, 16, 32], "rows": [1, 4]},
-        {"a": a, "b": b, "c": np.zeros_like(a)},
-        groups=lambda tile: (256 // tile, 256 // tile),
-        expected={"c": a @ b},
-    )
+    a, b = np.random.default_rng(0).random((2, 256, 256), np.float32)
+    args = {"a": a, "b": b, "c": np.zeros_like(a)}
+    space = {"tile": [8, 16, 32], "rows": [2, 4]}
+    report = sim.tune(gemm, space, args, groups=lambda tile: (256 // tile,) * 2, widths=[16, 32])
     print(report)
+
+    best, side = report.best, 256 // report.best.parameters["tile"]
+    sim.run(gemm(**best.parameters, width=best.width), args, groups=(side, side))
+    np.testing.assert_allclose(args["c"], a @ b, rtol=1e-5)

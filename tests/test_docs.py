@@ -25,7 +25,12 @@ TOOLS = {
     "ocloc": "ocloc",
     "iga64": "iga64",
 }
-SCRIPTS = sorted(ROOT.glob("examples/*.py"))
+# tests/test_examples.py tests the kernels of these quickly.
+LONG_SCRIPTS = {"gemm", "radix_sort", "scan", "sobel"}
+SCRIPTS = [
+    pytest.param(script, marks=[pytest.mark.slow] * (script.stem in LONG_SCRIPTS))
+    for script in sorted(ROOT.glob("examples/*.py"))
+]
 
 
 def examples(page):

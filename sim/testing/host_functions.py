@@ -241,26 +241,28 @@ class _HostTest:
         return (outcome := self._replay(bad, good, count)) is not None and outcome.is_right
 
     def _explain(self, bad: Variation, outcome: _Outcome) -> str:
-        """Describes a mismatch, with the dispatches that wrote it and the one that causes it."""
+        """Describes a mismatch, with the dispatch that causes it, or else those that wrote it."""
+        headline = f"{self._name} {bad} does not match its reference"
         again = self._replay(bad, bad, 0)
-        is_repeated = again is not None and not again.is_right
-        _, wrong, misfit = again if again and is_repeated else outcome
-        dispatches = again.call.dispatches if again and is_repeated else []
+        if again is None or again.is_right:
+            found = outcome.misfit or format_wrong(outcome.wrong)
+            note = "A second call did not fail in this way."
+            return "\n".join([headline, found, note, *_list(outcome.call.dispatches)])
+        dispatches = again.call.dispatches
+        cause = self._blame(bad, dispatches)
         writers = (
             _last_writer(dispatches, found, int(element))
-            for _, _, found, elements in wrong * is_repeated
+            for _, _, found, elements in again.wrong
             for element in elements[:SHOWN]
         )
-        lines = [f"{self._name} {bad} does not match its reference"]
-        lines.append(misfit or format_wrong(wrong, writers))
-        if not is_repeated:
-            lines.append("A second call did not fail in this way.")
-        return "\n".join(lines + (self._blame(bad, dispatches) or _list(outcome.call.dispatches)))
+        found = again.misfit or format_wrong(again.wrong, () if cause else writers)
+        return "\n".join([headline, found, *(cause or _list(dispatches))])
 
     def _blame(self, bad: Variation, dispatches: list[Dispatch]) -> list[str]:
         """Names the dispatch whose variation spoils the result, if another variation is right."""
         others = [Variation(width) for width in self._widths if width != bad.width]
-        candidates = [*self._passed[::-1], *others] if dispatches else []
+        candidates = [*self._passed[::-1], *others]
+        # The nearer the two are, the more a difference between them says.
         candidates.sort(
             key=lambda v: (v.width != bad.width, v.compiled != bad.compiled, v.seed is not None)
         )

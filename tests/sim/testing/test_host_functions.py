@@ -100,7 +100,7 @@ def test_a_dependence_on_the_width_names_its_dispatch(bad, good):
     message = failure(three_steps(bad), doubled, {"x": X})
     assert f"function 'host' at SIMD{bad} does not match" in message
     assert f"It goes wrong with dispatch 2 (kernel 'step' at SIMD{bad}," in message
-    assert line_of(step.__wrapped__, "+= 1") in message
+    assert "dispatch 3" not in message and line_of(step.__wrapped__, "+= 1") in message
     assert_matches(three_steps(bad), doubled, {"x": X}, widths=good)
 
 
