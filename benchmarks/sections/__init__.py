@@ -23,6 +23,7 @@ from benchmarks.sections import (
     scaling,
     speed,
     startup,
+    tuning,
     widths,
 )
 from benchmarks.sections.settings import Settings
@@ -54,6 +55,7 @@ SECTIONS: Sections = {
     "held-out-quality": [quality.held_out],
     "compiler": [compiler_time.measure, compiler_scaling.measure],
     "profile": [profiling.measure],
+    "tuning": [tuning.measure],
     "model": [model.clpeak, model.opencl_benchmark, model.matrix_product],
     "ocloc-widths": [widths.against_ocloc],
     "widths": [widths.winners],

@@ -27,6 +27,7 @@ from sim.cli.output import (
     reporting_streams,
 )
 from sim.cli.run import run
+from sim.cli.tune import tune
 from sim.cli.validate import validate
 from sim.cli.validate_ops import validate_ops
 from sim.cli.widths import widths
@@ -74,4 +75,5 @@ def main() -> None:
 
 for _verb in (validate, run, check, debug, compile_kernel, disasm, widths, amber, validate_ops):
     main.add_command(_verb)
+main.add_command(tune)
 main.add_command(exec_program)

@@ -151,11 +151,11 @@ def _specialization(pairs: tuple[str, ...]) -> dict[int | str, bool | int | floa
         key = int(name) if name.isdecimal() and len(name) <= 10 else name
         if key in values:
             raise click.BadParameter(f"{name} is given twice")
-        values[key] = _constant(text)
+        values[key] = parse_constant(text)
     return values
 
 
-def _constant(text: str) -> bool | int | float:
+def parse_constant(text: str) -> bool | int | float:
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     for parse in (int, functools.partial(int, base=0), float):

@@ -116,20 +116,22 @@ schedule_option = click.option(
 )
 
 
-def launch_options(verb: Callable[..., None]) -> Callable[..., None]:
+def launch_options(
+    verb: Callable[..., None], read_grid: Callable[..., object] = _grid
+) -> Callable[..., None]:
     """Gives a verb KERNEL, its arguments and the options of a launch, as one argument `launch`."""
 
     @click.argument("kernel", type=KERNEL)
     @click.argument("arguments", nargs=-1, metavar="[NAME=VALUE]...")
     @click.option(
         "--groups",
-        callback=_grid,
+        callback=read_grid,
         metavar="X[,Y[,Z]]",
         help="The grid; by default a saved case's or a capture's own, or else one workgroup.",
     )
     @click.option(
         "--global-size",
-        callback=_grid,
+        callback=read_grid,
         metavar="X[,Y[,Z]]",
         help="The grid in invocations, as OpenCL gives it, in place of --groups.",
     )
@@ -202,14 +204,14 @@ def call_with(
         "max_steps": launch.max_steps,
         "push_constants": launch.push_constants.read_bytes() if launch.push_constants else None,
     }
-    return KernelCall(kernel, args, _range(launch) or launch.groups or file.groups, keywords)
+    return KernelCall(kernel, args, grid_of(launch) or file.groups, keywords)
 
 
-def _range(launch: LaunchOptions) -> NDRange | None:
+def grid_of(launch: LaunchOptions) -> NDRange | list[int] | None:
     if launch.global_size is None:
         if launch.global_offset:
             raise click.UsageError("--global-offset needs --global-size")
-        return None
+        return launch.groups
     if launch.groups:
         raise click.UsageError("--groups and --global-size both give the grid; leave one out")
     return NDRange(launch.global_size, launch.global_offset)

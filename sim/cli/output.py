@@ -37,6 +37,8 @@ _OPTIONS = {
     "raise max_steps": "raise --max-steps",
     "give workgroup_size": "give --workgroup-size",
     "workgroup_size is ": "--workgroup-size is ",
+    "with expected=": "with --expect",
+    "in ignore=": "in --ignore",
     "give lockstep": "give --lockstep",
     "push_constants has ": "--push-constants has ",
 }
@@ -114,7 +116,7 @@ def showing_warnings() -> Iterator[None]:
     with catching_warnings() as caught:
         yield
     for warning in caught:
-        click.echo(f"warning: {warning.message}", err=True)
+        click.echo(f"warning: {in_command_terms(str(warning.message))}", err=True)
 
 
 class _ReportingFile(io.FileIO):

@@ -34,6 +34,7 @@ CALLS = (
     "disasm wide.g9bin --source",
     "widths wide.gir out=zeros:1 --groups 3 --sample 2 --save saved.json",
     "widths wide.gir out=zeros:1 --groups 3 --sample 2 --baseline saved.json",
+    "tune wide.gir out=zeros:1 --groups 3 --sample 2 --vary workgroup_size=512 --ignore out",
     "amber wrong.amber --jobs 1",
     "validate-ops --op not --type u8 --width 8 --engine interpreter --jobs 1",
 )

@@ -39,6 +39,7 @@ JOBS = {
         sim.compare_widths, sim.WidthReport, sim.WidthRow, sim.WidthDifference, report.sample,
         report.rows[n].resources, report.rows[n].estimate, sim.profile, sim.Profile,
         sim.Counters""",
+    "Tuning": "sim.tune, sim.tune(), sim.tune().rows[n]",
     "Compiling": """
         gen9.compile, gen9.stages, gen9.Stage, gen9.PIPELINE, ir.Pipeline, ir.Pass, ir.Property""",
     "Binaries": """

@@ -22,7 +22,7 @@ from sim.tools.widths.sampling import sample_of
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from sim.tools.tuning.building import Build
+    from sim.tools.tuning.building import Build, Builder
     from sim.tools.tuning.report import TuningReport
     from sim.tools.tuning.space import Space
 
@@ -30,7 +30,7 @@ _MOST = 2**62
 
 
 def tune(
-    build: Build,
+    build: Build | Builder,
     space: Space,
     args: Arguments | Callable[..., Arguments] | None = None,
     groups: Groups | Callable[..., Groups] = 1,

@@ -15,8 +15,10 @@ from sim.runtime.binaries import Groups
 from sim.runtime.binding.names import Arguments
 from sim.runtime.memory import Memory
 from sim.tools.arguments import Kernel, require_kernel, require_width, with_memory
+from sim.tools.shader_tools import MissingToolError
 from sim.tools.tuning.parcels import Parcel, pack
-from sim.tools.tuning.space import WORKGROUP_SIZE, Parameters, Signature
+from sim.tools.tuning.shaders import FileBuilder
+from sim.tools.tuning.space import WORKGROUP_SIZE, Parameters, Signature, UnknownParameterError
 
 Build: TypeAlias = Callable[..., Kernel] | Kernel | FilePath
 
@@ -45,7 +47,9 @@ class FunctionBuilder:
         if not self._signature.takes(name):
             names = self._signature.names
             hint = did_you_mean(name, names) or f"it takes {', '.join(names) or 'none'}"
-            raise ArgumentError(f"the space has {name!r}, which build does not take; {hint}")
+            raise UnknownParameterError(
+                f"the space has {name!r}, which build does not take; {hint}"
+            )
 
     def require_all(self) -> None:
         self._signature.require([*self._names, "width"])
@@ -96,7 +100,8 @@ class Maker:
         Machine code that is not built for a width has only its own.
         """
         builder, own = self._builder, {name: parameters[name] for name in self._passed}
-        kernel, parcel = None, None
+        kernel: Kernel | None = None
+        parcels: dict[str, Parcel] = {}
         for width in widths:
             try:
                 if builder.takes_width:
@@ -109,21 +114,29 @@ class Maker:
                         if made.width in widths:
                             continue
                         raise ir.BuildError(f"its machine code is SIMD{made.width}")
-                size = made.workgroup_size
-                more = {**builder.defaults, "width": width, WORKGROUP_SIZE: size}
-                args, groups = self._args, self._groups
-                if isinstance(args, Signature):
-                    if parcel is None or {"width", WORKGROUP_SIZE} & {*args.names}:
-                        parcel = self._pack(args.call(parameters, more))
-                    args = parcel
-                grid = groups.call(parameters, more) if isinstance(groups, Signature) else groups
-                is_open = isinstance(made, gen9.Binary) and not size
-                yield (
-                    width,
-                    Built(made, args, grid, parameters.get(WORKGROUP_SIZE) if is_open else None),
-                )
+                yield width, self._complete(made, parameters, parcels)
+            except MissingToolError:
+                raise
             except Exception as error:  # the user's own code may refuse a variant in any way
                 yield width, error
+
+    def _complete(
+        self, kernel: Kernel, parameters: Parameters, parcels: dict[str, Parcel]
+    ) -> Built:
+        """Adds the arguments and the grid. `parcels` has those of the variant's other widths."""
+        size = None if kernel.workgroup_size else parameters.get(WORKGROUP_SIZE)
+        if WORKGROUP_SIZE in parameters.keys() - self._passed and size is None:
+            raise ArgumentError(
+                "build does not take workgroup_size, and its kernel has a fixed one"
+            )
+        own = {"width": kernel.width, WORKGROUP_SIZE: kernel.workgroup_size}
+        args, groups, more = self._args, self._groups, {**self._builder.defaults, **own}
+        if isinstance(args, Signature):
+            if (key := repr([own[name] for name in own if name in args.names])) not in parcels:
+                parcels[key] = self._pack(args.call(parameters, more))
+            args = parcels[key]
+        grid = groups.call(parameters, more) if isinstance(groups, Signature) else groups
+        return Built(kernel, args, grid, size)
 
     def _pack(self, args: Arguments | None) -> Parcel:
         if not isinstance(args, Mapping | None):
@@ -137,16 +150,14 @@ class Maker:
 def _is_for_build(builder: Builder, name: object, functions: Sequence[Signature]) -> bool:
     try:
         builder.check(name)
-    except ArgumentError:
-        if any(name in function.names for function in functions):
+    except UnknownParameterError:
+        if name == WORKGROUP_SIZE or any(name in function.names for function in functions):
             return False
         raise
     return True
 
 
 def _builder_of(build: Build | Builder, names: Sequence[Any]) -> Builder:
-    from sim.tools.tuning.shaders import FileBuilder
-
     if isinstance(build, FileBuilder):
         return build
     if isinstance(build, str | os.PathLike):

@@ -19,7 +19,7 @@ from sim.errors import ArgumentError
 from sim.tools import kernel_files, shader_tools
 from sim.tools.arguments import Kernel
 from sim.tools.shader_tools import BuildOptions
-from sim.tools.tuning.space import WORKGROUP_SIZE, Parameters
+from sim.tools.tuning.space import WORKGROUP_SIZE, Parameters, UnknownParameterError
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _CONSTANT = re.compile(
@@ -84,7 +84,7 @@ class FileBuilder:
         hint = did_you_mean(name, [*words, *map(str, known), WORKGROUP_SIZE]) or (
             f"its specialization constants are {', '.join(map(repr, known)) or 'none'}"
         )
-        raise ArgumentError(
+        raise UnknownParameterError(
             f"the space has {name!r}, which is no specialization constant or macro of "
             f"{self._path}; {hint}"
         )

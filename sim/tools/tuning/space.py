@@ -21,6 +21,10 @@ WORKGROUP_SIZE = "workgroup_size"
 _EXAMPLE = "{'tile': [8, 16, 32]}"
 
 
+class UnknownParameterError(ArgumentError):
+    """The space has a parameter that the kernel does not."""
+
+
 def list_variants(space: Space) -> list[Parameters]:
     """Each distinct combination of a mapping's values, or each distinct mapping of a list."""
     if isinstance(space, Mapping):

@@ -220,7 +220,8 @@ class Sweep:
             raise none_legal("variant", errors)
 
     def _run(self, stage: str, tasks: Iterable[Task[_T]], count: int) -> Iterator[_T | ir.Error]:
-        for done, result in enumerate(self._workers.run(tasks, count), 1):
+        results = self._workers.run(tasks, count, may_be_brief=stage == "explaining")
+        for done, result in enumerate(results, 1):
             self._tell(stage, done, count)
             yield result
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import multiprocessing
 import os
 import signal
@@ -23,7 +24,8 @@ from sim.engines.threads import SIGNAL_POLL_SECONDS
 from sim.tools.tuning.parcels import MissingBlocks, Parcel, forget_blocks
 
 _T = TypeVar("_T")
-_WORTH_FORKING_SECONDS = 0.5
+_LONG_SECONDS = 0.5  # less work gains little from other processes
+_MOST_MISSES = 8
 _TASKS_PER_WORKER = 4  # that are under way; a slow one then leaves no worker idle
 _TASKS_PER_EXECUTOR = 64  # whose number of workers is not known
 
@@ -34,7 +36,9 @@ class Task(Generic[_T]):
 
     function: Callable[..., _T]
     args: Parcel | None = None
-    carried: frozenset[bytes] = frozenset()
+    carried: frozenset[bytes] = frozenset()  # the blocks that go with it
+    misses: int = 0  # how often its worker lacked one
+    resends_before: int = 0  # of any task's blocks, when it was last sent
 
     def call_here(self) -> _T:
         return self.function() if self.args is None else self.function(self.args)
@@ -48,7 +52,7 @@ class Workers:
         self._executor = executor
         self._pool: futures.ProcessPoolExecutor | None = None
         self._sent: set[bytes] = set()  # the blocks that some worker has had
-        self._is_warm = self._is_worth_forking = False
+        self._size, self._resends = 1, 0
 
     def __enter__(self) -> Workers:
         return self
@@ -57,26 +61,32 @@ class Workers:
         self._stop_pool()
         forget_blocks()
 
-    def run(self, tasks: Iterable[Task[_T]], count: int) -> Iterator[_T | WorkerDiedError]:
-        """Gives the result of each of about `count` tasks, in order."""
-        tasks = iter(tasks)
-        while not self._executor and not (self._is_worth_forking and count > 1):
+    def run(
+        self, tasks: Iterable[Task[_T]], count: int, *, may_be_brief: bool = False
+    ) -> Iterator[_T | WorkerDiedError]:
+        """Gives the result of each of about `count` tasks, in order.
+
+        They run here until the rest promise to take long. The first one also loads what all need,
+        which workers then inherit. Workers that are there already get all but those that
+        `may_be_brief`.
+        """
+        tasks, seconds, done = iter(tasks), 0.0, 0
+        has_helpers = self._executor is not None or self._jobs > 1
+        is_long = not may_be_brief and (self._executor or self._pool) is not None
+        while not (is_long and has_helpers):
             if (task := next(tasks, None)) is None:
                 return
             started = time.perf_counter()
             result = task.call_here()
-            count, seconds = count - 1, time.perf_counter() - started
-            # The first task mostly loads what all need, and workers inherit that.
-            if self._jobs > 1 and (self._is_warm or count > _TASKS_PER_WORKER * 2):
-                self._is_worth_forking |= seconds * count > _WORTH_FORKING_SECONDS
-            self._is_warm = True
+            done, seconds = done + 1, seconds + time.perf_counter() - started
+            is_long = count - done > 1 and seconds / done * (count - done) > _LONG_SECONDS
             yield result
-        yield from self._run_elsewhere(tasks, count)
+        yield from self._run_elsewhere(tasks, count - done)
 
     def _run_elsewhere(
         self, tasks: Iterator[Task[_T]], count: int
     ) -> Iterator[_T | WorkerDiedError]:
-        self._size = min(self._jobs, count)
+        self._size = self._size if self._pool else min(self._jobs, count)
         most = _TASKS_PER_EXECUTOR if self._executor else self._size * _TASKS_PER_WORKER
         waiting: deque[tuple[Task[_T], futures.Future[_T | MissingBlocks]]] = deque()
         try:
@@ -88,7 +98,7 @@ class Workers:
                 self._await_first(waiting)
                 try:
                     result = waiting[0][1].result()
-                except BrokenProcessPool:
+                except futures.BrokenExecutor:
                     if self._executor:
                         raise _death("a worker of the executor") from None
                     yield from self._retry_singly(waiting)
@@ -107,8 +117,7 @@ class Workers:
             for n, (task, future) in enumerate(list(waiting)):
                 has_result = future.done() and not future.cancelled() and not future.exception()
                 if has_result and isinstance(missing := future.result(), MissingBlocks):
-                    task.carried |= frozenset(missing.args)
-                    waiting[n] = task, self._submit(task)
+                    waiting[n] = task, self._submit_again(task, missing)
                     is_done &= n > 0
             if is_done:
                 return
@@ -132,8 +141,18 @@ class Workers:
                 self._stop_pool()
                 yield _death("its worker process")
 
+    def _submit_again(
+        self, task: Task[_T], missing: MissingBlocks
+    ) -> futures.Future[_T | MissingBlocks]:
+        """Adds the missing blocks to a task, unless another may have brought them since."""
+        task.misses += 1
+        if task.resends_before == self._resends or task.misses > _MOST_MISSES:
+            task.carried |= frozenset(missing.args)
+            self._resends += 1
+        return self._submit(task)
+
     def _submit(self, task: Task[_T]) -> futures.Future[_T | MissingBlocks]:
-        parcel = task.args
+        parcel, task.resends_before = task.args, self._resends
         if parcel is not None:
             if self._executor or self._pool:  # a new pool inherits every block
                 task.carried |= frozenset(parcel.digests) - self._sent
@@ -190,6 +209,7 @@ def _begin(parent: int) -> None:
     """Makes a worker deaf to Ctrl-C, which its parent hears, and has it end with that parent."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    gc.freeze()  # a collection would walk, and so copy, all that the parent holds
 
     def end_with_parent() -> None:
         while os.getppid() == parent:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import attrs
 
@@ -16,28 +16,26 @@ _BAR_PITCH, _GROUP_GAP = 13, 7
 
 
 @attrs.frozen
-class _Bar:
+class Bar:
     width: int
     value: float
 
 
 def headline(report: ReportJson) -> Markup:
     """The charts that stand beside the table."""
-    cycles: dict[str, list[_Bar]] = {}
+    cycles: dict[str, list[Bar]] = {}
     bounds: dict[str, str] = {}
-    lanes: dict[str, list[_Bar]] = {}
+    lanes: dict[str, list[Bar]] = {}
     for row in report["rows"]:
         name = simd(row["width"])
         if row["estimate"] and row["counters"]:
-            cycles[name] = [_Bar(row["width"], row["estimate"]["cycles"])]
+            cycles[name] = [Bar(row["width"], row["estimate"]["cycles"])]
             bounds[name] = f"bound by {row['estimate']['bound']}"
-            lanes[name] = [_Bar(row["width"], row["counters"]["lane_utilization"])]
+            lanes[name] = [Bar(row["width"], row["counters"]["lane_utilization"])]
     return tag(
         "div",
-        _card(
-            "Estimated cycles", _chart("Estimated cycles", cycles, count, notes=bounds, pitch=30)
-        ),
-        _card("Lane utilization", _chart("Lane utilization", lanes, percent, full=1, pitch=30)),
+        card("Estimated cycles", chart("Estimated cycles", cycles, count, notes=bounds, pitch=30)),
+        card("Lane utilization", chart("Lane utilization", lanes, percent, full=1, pitch=30)),
         class_="stack",
     )
 
@@ -49,43 +47,47 @@ def breakdown(report: ReportJson) -> Markup:
     classes = {r["width"]: r["counters"]["by_class"] for r in rows if r["counters"]}
     resources = {r["width"]: r["resources"] for r in rows if r["resources"]}
     registers = {
-        "GRFs used": [_Bar(width, r["grf_count"]) for width, r in resources.items()],
-        "peak pressure": [_Bar(width, r["peak_pressure"]) for width, r in resources.items()],
+        "GRFs used": [Bar(width, r["grf_count"]) for width, r in resources.items()],
+        "peak pressure": [Bar(width, r["peak_pressure"]) for width, r in resources.items()],
     }
-    occupancy = {"occupancy": [_Bar(width, r["occupancy"]) for width, r in resources.items()]}
-    legend = tag("p", (tag("span", simd(w), class_=f"key w{w}") for w in bounds), class_="legend")
+    occupancy = {"occupancy": [Bar(width, r["occupancy"]) for width, r in resources.items()]}
+    key = legend(bounds)
     alone, by_class = "Estimated cycles of each part alone", "Instructions by class"
     return tag(
         "div",
-        _card(alone, legend, _chart(alone, _by_name(bounds), count)),
-        _card(by_class, legend, _chart(by_class, _by_name(classes), count)),
-        _card(
+        card(alone, key, chart(alone, _by_name(bounds), count)),
+        card(by_class, key, chart(by_class, _by_name(classes), count)),
+        card(
             f"Registers, of {_GRFS}, and occupancy",
-            legend,
-            _chart("Registers", registers, count, full=_GRFS, pitch=22),
-            _chart("Occupancy", occupancy, percent, full=1, pitch=22),
+            key,
+            chart("Registers", registers, count, full=_GRFS, pitch=22),
+            chart("Occupancy", occupancy, percent, full=1, pitch=22),
         ),
         class_="charts",
     )
 
 
-def _by_name(by_width: Mapping[int, Mapping[str, float]]) -> dict[str, list[_Bar]]:
+def _by_name(by_width: Mapping[int, Mapping[str, float]]) -> dict[str, list[Bar]]:
     """Groups bars by name, the largest first, and leaves out names that are 0 at every width."""
     names = dict.fromkeys(name for values in by_width.values() for name in values if values[name])
     groups = {
-        name: [_Bar(width, values.get(name, 0)) for width, values in by_width.items()]
+        name: [Bar(width, values.get(name, 0)) for width, values in by_width.items()]
         for name in names
     }
     return dict(sorted(groups.items(), key=lambda item: -max(bar.value for bar in item[1])))
 
 
-def _card(title: str, *content: Content) -> Markup:
+def legend(widths: Iterable[int]) -> Markup:
+    return tag("p", (tag("span", simd(w), class_=f"key w{w}") for w in widths), class_="legend")
+
+
+def card(title: str, *content: Content) -> Markup:
     return tag("figure", tag("figcaption", title), content, class_="card")
 
 
-def _chart(
+def chart(
     title: str,
-    groups: Mapping[str, Sequence[_Bar]],
+    groups: Mapping[str, Sequence[Bar]],
     show: Callable[[float], str],
     *,
     full: float = 0,
@@ -100,7 +102,7 @@ def _chart(
     def across(value: float) -> float:
         return round(_BARS_LENGTH * value / longest, 2)
 
-    def draw(bar: _Bar) -> Iterator[Markup]:
+    def draw(bar: Bar) -> Iterator[Markup]:
         box: dict[str, str | int] = {
             "x": f"{_BARS_START}%",
             "y": top + 1,
