@@ -13,6 +13,7 @@ from typing import cast
 
 import attrs
 
+from gen9.compiler.flag_logic.plan import opposite
 from gen9.compiler.operands import Register, Value, value_types
 from ir.analysis.lanes import key_of
 from ir.analysis.values import PURE, Values, is_bare
@@ -374,12 +375,18 @@ def _fold_truth(defs: _DefUse, site: _Site, inst: Instruction, e: Editor) -> Ins
     test = defs.code[origin[0]][origin[1]]
     if not test or origin[0] != site[0] or not isinstance(test.results[0], Null):
         return inst
+    is_inverted = not yes.bits
+    yes, no = (no, yes) if is_inverted else (yes, no)
     if no.bits or yes.bits not in (1, type.all_ones) or not defs.values.is_value(inst.results[0]):
         return inst
     if test.opcode is not CMP or any(source.type.size != type.size for source in _sources(test)):
         return inst
     if defs.uses(flag) > 1:  # a mask would keep a uniform flag from serving all lanes
         return inst
+    if is_inverted:
+        if not (test.modifier and (condition := opposite(test))):
+            return inst
+        test = attrs.evolve(test, modifier=attrs.evolve(test.modifier, condition=condition))
     mask = e.register(type)
     defs.add_value(origin, attrs.evolve(test, results=(mask,)))
     inst = attrs.evolve(inst, opcode=MOV, sources=(-mask if yes.bits == 1 else mask,))

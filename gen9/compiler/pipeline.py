@@ -12,6 +12,7 @@ from gen9.compiler.emulation import emulate_arithmetic
 from gen9.compiler.flag_allocation import allocate_flags
 from gen9.compiler.flag_logic import lower_flag_logic
 from gen9.compiler.hazards import avoid_hazards
+from gen9.compiler.if_conversion import predicate_arms
 from gen9.compiler.images import expand_images
 from gen9.compiler.legal_regions import legalize_regions
 from gen9.compiler.legal_types import legalize_types
@@ -73,7 +74,7 @@ PIPELINE = Pipeline([
     predicate_updates, lower_indirect_moves, combine_atomics,
     # One machine instruction for each.
     lower_messages, fold_regions, predicate_choices,
-    legalize_types, legalize_regions, legalize_widths, remove_message_copies,
+    legalize_types, legalize_regions, legalize_widths, remove_message_copies, predicate_arms,
     schedule, allocate_flags, avoid_hazards, allocate_registers, remove_idle_moves,
 ])
 """The passes that `gen9.compile` runs before it encodes branches and instructions."""

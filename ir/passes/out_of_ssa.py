@@ -12,12 +12,15 @@ from collections.abc import Hashable
 
 import attrs
 
+from ir.analysis.lanes import NO_KEY, lanes_of, storage_key
+from ir.analysis.waiting import successors
 from ir.blocks import Block, Branch, Edge, Jump, Terminator
 from ir.instruction import Instruction
 from ir.opcodes import PARALLEL_COPY
 from ir.operands import FlagImm, Imm, Null, Operand, RegisterOperand, VFlag, VReg
 from ir.passes.base import Pass
 from ir.passes.editor import Editor
+from ir.passes.rewrite import with_blocks, with_code
 from ir.program import Program, Property
 
 
@@ -117,8 +120,55 @@ def _sequentialize(e: Editor, copy: Instruction) -> None:
             release(source)
 
 
+class _Copies:
+    """The copies whose two sides are still equal, in a run of blocks with one way into each."""
+
+    def __init__(self) -> None:
+        self._held: dict[Hashable, object] = {}  # the copy that last wrote each register
+        self._readers: dict[Hashable, list[Hashable]] = {}  # the registers copied from each
+
+    def drop_repeats(self, step: Instruction) -> Instruction:
+        """Takes from a parallel copy what would change nothing, and notes what a step writes."""
+        is_copy = step.opcode is PARALLEL_COPY and not step.predicate
+        if is_copy:
+            pairs = [
+                (target, source)
+                for target, source in zip(step.results, step.sources, strict=True)
+                if self._held.get(storage_key(target)) != (target, source, lanes_of(step))
+            ]
+            if len(pairs) < len(step.results):
+                targets, sources = ([pair[side] for pair in pairs] for side in (0, 1))
+                step = attrs.evolve(step, results=targets, sources=sources)
+            for target, source in pairs:
+                if type(target) is VReg and type(source) in (VReg, Imm):
+                    self._readers.setdefault(storage_key(source), []).append(target.index)
+                    self._held[target.index] = target, source, lanes_of(step)
+                else:
+                    self._held.pop(storage_key(target), None)
+        for key in map(storage_key, step.results if self._held else ()):
+            for stale in self._readers.pop(key, ()) if key != NO_KEY else ():
+                self._held.pop(stale, None)
+            if not is_copy:
+                self._held.pop(key, None)
+        return step
+
+
+def _drop_repeated_copies(program: Program) -> Program:
+    """Drops the copies that an earlier branch to the same block has made already."""
+    targets, blocks, copies = successors(program), [], _Copies()
+    entries = Counter(target for each in targets for target in each)
+    for position, block in enumerate(program.blocks):
+        # Only then can no other block run between the two.
+        if not (
+            position and entries[position] == 1 and min(targets[position - 1] or [0]) == position
+        ):
+            copies = _Copies()
+        blocks.append(with_code(block, [*map(copies.drop_repeats, block.instructions)]))
+    return with_blocks(program, blocks)
+
+
 def _lower_parallel_copies(program: Program) -> Program:
-    e = Editor(program)
+    e = Editor(_drop_repeated_copies(program))
 
     def expand(instruction: Instruction) -> bool:
         if instruction.opcode is PARALLEL_COPY:

@@ -16,12 +16,13 @@ def emit(program: ir.Program) -> tuple[bytes, list[Line]]:
     """The code, and each machine instruction's byte offset, source location and IR block."""
     nodes = build_flow_graph(program)
     waits = {place: finish(left) for place, left in unfinished_at_barriers(nodes).items()}
-    opcodes = {instruction.opcode for node in nodes for instruction in node.instructions}
-    # Only a fence overwrites the barrier's payload.
-    keeps_id = FENCE not in opcodes and sequences.FENCE not in waits.values()
+    opcodes = [instruction.opcode for node in nodes for instruction in node.instructions]
+    # Only a fence overwrites the barrier's payload, so the rarer of the two makes it again.
+    fences = opcodes.count(FENCE) + list(waits.values()).count(sequences.FENCE)
+    keeps_id = opcodes.count(BARRIER) > fences + bool(fences)
     bodies = [_body(node, waits, keeps_id, program) for node in nodes]
     assembler = Assembler(program.width)
-    for code in sequences.BARRIER_ID if keeps_id and BARRIER in opcodes else ():
+    for code in sequences.BARRIER_ID * keeps_id:
         assembler.add(code, program.location, program.blocks[0].name)
     if any(computes_in_floats(code.instruction) for body in bodies for code, _ in body):
         for code in sequences.set_float_mode(program.float_mode):
@@ -44,9 +45,10 @@ def _body(
     for position, instruction in enumerate(node.instructions):
         opcode, location = instruction.opcode, instruction.location
         if opcode is FENCE:
-            body += [(code, location) for code in sequences.FENCE]
+            body += [(code, location) for code in sequences.FENCE + sequences.BARRIER_ID * keeps_id]
         elif opcode is BARRIER:
-            before = waits.get((node.index, position), ()) + sequences.BARRIER_ID * (not keeps_id)
+            before = waits.get((node.index, position), ())
+            before += sequences.BARRIER_ID * (before == sequences.FENCE or not keeps_id)
             body += [(code, location) for code in before + sequences.BARRIER]
         elif opcode is not SUBGROUP_BARRIER:
             body.append((encode_instruction(instruction, program), location))

@@ -51,7 +51,9 @@ def _mix(x: Term, y: Term, a: Term) -> Term:
 
 
 def _smooth_step(low: Term, high: Term, x: Term) -> Term:
-    t = ((x - low) / (high - low)).clamp(0, 1)
+    # With the zero first, this is a saturation. The square hides the sign of a zero.
+    ratio = (x - low) / (high - low)
+    t = ratio.constant(0).op("max", ratio).min(1)
     return t * t * t.fma(-2, 3)
 
 

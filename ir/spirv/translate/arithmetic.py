@@ -66,8 +66,8 @@ def _signed_modulo(s: Scalars, a: Number, b: Number) -> Number:
         return s.op("and", a, b.bits - 1)
     rest, top = s.op("remainder", a, b), a.type.bits - 1
     sign = s.op("or", s.op("asr", b, top), 1)
-    signs_differ = s.op("asr", s.op("mul", rest, sign), top)
-    return s.op("add", rest, s.op("and", signs_differ, b))
+    signs_differ = s.test("lt", s.op("mul", rest, sign), 0)
+    return s.select(signs_differ, s.op("add", rest, b), rest)
 
 
 def _quantize(s: Scalars, a: Number) -> Number:

@@ -266,3 +266,46 @@ def test_a_loop_reads_a_fixed_place_once_unless_it_may_write_there(writes):
     sim.run(binary, {"x": np.array([0, 5], "u4"), "y": ys}, engine="interpreter")
     np.testing.assert_array_equal(ys[:16], np.arange(16) * 125 + 7)
     assert not strays(binary, {"x": ys[:1].copy(), "y": np.zeros(17, "u4")})
+
+
+@pytest.mark.parametrize("width", [8, 16, 32])
+def test_short_arms_run_under_their_flag_and_stray_only_if_their_lanes_do(width):
+    k, x, y, i = builder(width, 32)
+    total = k.var(i * 3)
+    with k.if_(i < x.length):
+        total.set(total + x[i ^ 1])
+    with k.if_(total < i * 5):
+        y[i] = total
+    binary, code = compiled(k)
+    assert "endif" not in code
+    xs, ys, i = np.arange(20, dtype="u4") % 7 * 9, np.zeros(32, "u4"), np.arange(32)
+    assert not strays(binary, {"x": xs, "y": ys})
+    total = i * 3 + np.append(xs, [0] * 12)[i ^ 1]
+    np.testing.assert_array_equal(ys, np.where(total < i * 5, total, 0))
+    assert strays(binary, {"x": xs, "y": ys[:-1]})
+
+
+def test_a_choice_of_zero_or_one_is_the_opposite_comparisons_mask():
+    k, x, y, i = builder()
+    y[i] = i + k.select(x[i] < 9, k.const(0, ir.u32), 1)
+    binary, code = compiled(k)
+    assert not re.search(r"\) +sel", code)
+    xs, ys = np.arange(16, dtype="u4"), np.zeros(16, "u4")
+    assert not strays(binary, {"x": xs, "y": ys})
+    np.testing.assert_array_equal(ys, xs + (xs >= 9))
+
+
+def test_a_constant_that_several_exits_pass_on_is_copied_once():
+    k, x, y, i = builder()
+    found = k.var(i + 0)
+    with k.range(4) as n:
+        with k.if_(x[i + n] < 40):
+            found.set(77777)
+            k.break_()
+        y[i + 16] = n
+    y[i] = found
+    binary, code = compiled(k)
+    assert code.count("0x12FD1") <= 2
+    xs, ys = np.arange(19, dtype="u4")[::-1] * 7, np.zeros(32, "u4")
+    assert not strays(binary, {"x": xs, "y": ys})
+    np.testing.assert_array_equal(ys[:16], np.where(xs[3:] < 40, 77777, np.arange(16)))

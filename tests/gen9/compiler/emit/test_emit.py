@@ -222,3 +222,9 @@ def test_the_lifted_code_computes_what_the_ir_does(seed):
         sim.run(runnable, {"out": out}, engine="interpreter")
     assert outputs[0][:7].all()
     np.testing.assert_array_equal(*outputs)
+
+
+def test_a_barriers_payload_is_made_again_only_after_a_fence():
+    code = opcodes("barrier; barrier; fence; barrier; barrier")
+    assert code.count("and") == 2
+    assert code[code.index("and", 1) - 2 :][:3] == ["send", "mov", "and"]
