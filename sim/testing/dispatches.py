@@ -98,6 +98,8 @@ class HostCall:
         self._varier, self._plan, self._is_replay = varier, plan, is_replay
         self.dispatches: list[Dispatch] = []
         self.sees_order = False
+        self.outputs: set[str] = set()  # the function's arrays that a dispatch may write
+        self._arguments: dict[str, Array] = {}
         self._failure: Exception | None = None
         self._raised: list[tuple[Exception, str]] = []
         self._lock = threading.Lock()  # so that threads number their dispatches apart
@@ -107,7 +109,8 @@ class HostCall:
     def make(self, function: Callable[..., Any], args: Mapping[str, Any]) -> Any:
         """Calls the function, and gives its result. A failure counts even if it catches that."""
         __tracebackhide__ = True
-        self._note_arrays(arrays_by_name(args).values())
+        self._arguments = arrays_by_name(args)
+        self._note_arrays(self._arguments.values())
         try:
             with intercepting(self):
                 result = function(**args)
@@ -182,8 +185,14 @@ class HostCall:
     def _record(
         self, number: int, place: ir.Location | None, kernel: Kernel, trial: Trial
     ) -> Dispatch:
-        self.sees_order |= can_see_order(trial.launch().prepared.kernel)
-        arrays = trial.buffers(trial.args)
+        prepared, arrays = trial.launch().prepared, trial.buffers(trial.args)
+        self.sees_order |= can_see_order(prepared.kernel)
+        for key in arrays.keys() & (
+            use.buffer.name for use in prepared.buffer_uses if use.is_written
+        ):
+            self.outputs |= {
+                n for n, a in self._arguments.items() if np.may_share_memory(a, arrays[key])
+            }
         self._note_arrays(arrays.values())
         kept = attrs.evolve(trial, args=copy_arguments(trial.args) if self._is_replay else {})
         dispatch = Dispatch(number, place, kernel, kept, arrays if self._is_replay else {})

@@ -214,7 +214,7 @@ class _HostTest:
             )
         try:
             pairs = pair_values(
-                self._values, (args, result), self._want(width), self._varier.demands
+                self._values, (args, result), self._want(width), call.outputs, self._varier.demands
             )
         except WrongFormError as error:
             return _Outcome(call, [], str(error))
@@ -315,8 +315,6 @@ def _offset_in(buffer: Array, address: int) -> int | None:
     start = address - buffer.ctypes.data
     if buffer.flags.c_contiguous:
         return start if 0 <= start < buffer.nbytes else None
-    starts = sum(
-        i * s for i, s in zip(np.indices(buffer.shape, sparse=True), buffer.strides, strict=True)
-    )
+    starts = np.tensordot(buffer.strides, np.indices(buffer.shape), 1)
     found = np.flatnonzero(starts == start)
     return int(found[0]) * buffer.itemsize if found.size else None

@@ -75,11 +75,13 @@ def pair_values(
     given: Mapping[str, Any],
     own: tuple[Mapping[str, Any], Any],
     reference: tuple[Mapping[str, Any], Any],
+    outputs: set[str],
     demands: Demands,
 ) -> tuple[dict[str, Expected], dict[str, Array]]:
     """What each array should hold and what it holds, once the function and its reference have run.
 
     Each call is a pair: its copies of the `given` arguments as it left them, and its result.
+    `outputs` names the arrays that a dispatch may have written.
     """
     (args, result), (reference_args, wanted) = own, reference
     before, found, after = map(arrays_by_name, (given, args, reference_args))
@@ -92,7 +94,8 @@ def pair_values(
         if wanted is not None:
             after = arrays_by_name(copy_values(given))  # it may have used its copies as scratch
             changed = [n for n in before if n not in scratch and _differ(found.get(n), before[n])]
-            returned = _name_outputs(wanted, given, changed or [*before.keys() - scratch])
+            likely = changed or outputs - scratch or before.keys() - scratch
+            returned = _name_outputs(wanted, given, list(likely))
         for name, value in returned.items():
             returned[name] = value = fit_to_buffer(name, value, after[name])
             if value.shape == after[name].shape and after[name].flags.writeable:
@@ -131,7 +134,7 @@ def _overlaps(array: Array, others: Mapping[str, Array]) -> bool:
 
 def _names_for(key: str | int, given: Mapping[str, Any], who: str) -> list[str]:
     """The names of the arrays that a key means: an argument, a part of one, or a mapping."""
-    if key in given and (names := arrays_by_name({key: given[key]})):
+    if isinstance(key, str) and key in given and (names := arrays_by_name({key: given[key]})):
         return list(names)
     if key in arrays_by_name(given):
         return [str(key)]
@@ -151,7 +154,7 @@ def _name_outputs(wanted: Any, given: Mapping[str, Any], outputs: list[str]) -> 
                 "and put scratch space in ignore"
             )
         return {outputs[0]: wanted}
-    named = {}
+    named: dict[str, Any] = {}
     for key, value in wanted.items():
         names = _names_for(key, given, "the reference gives")
         is_several = len(names) > 1 or isinstance(given.get(key), Mapping | list | tuple)

@@ -171,6 +171,14 @@ def test_arguments_are_outputs_and_stay_untouched():
     assert_matches(flip, lambda: None, args, widths=8, ignore="y")
     assert "y: 63 of 64" in failure(flip, lambda: None, args, widths=8)
     assert not args["y"].any()
+    assert "y: 64 of 64" in failure(flip, lambda: 1, {"x": 0 * X, "y": 0 * X}, widths=8)
+
+
+def test_the_writer_of_a_strided_view_is_found():
+    args = {"x": X, "y": np.zeros((64, 2), np.uint32)}
+    message = failure(lambda x, y: flip(x, y[:, 1]), lambda: 0, args, widths=8)
+    assert "y[0, 1]: expected 0, found 31\n    in dispatch 1 " in message
+    assert "invocation (4, 0, 0)" in message
 
 
 def test_other_buffers_and_mappings_are_copied():
