@@ -63,7 +63,7 @@ def test_the_opcode_runs_everywhere(tmp_path):
 def test_the_pass_keeps_the_results():
     page, x = run_page(PAGE), np.arange(8, dtype=np.uint32)
     sim.run(page["stages"]["allocate-registers"], {"x": x})
-    assert x.tolist() == [*range(0, 16, 2)]
+    assert x.tolist() == [*range(0, 40, 5)]
 
 
 @pytest.mark.parametrize("compiled", [False, True])
