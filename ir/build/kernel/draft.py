@@ -225,7 +225,7 @@ class Draft:
     @contextlib.contextmanager
     def deferring(self, point: Deferred) -> Iterator[None]:
         """Puts the code of one load at an earlier point."""
-        self._deferred = steps = []
+        self._deferred = steps = list[Step]()
         try:
             yield
         finally:

@@ -9,7 +9,6 @@ from typing import TypeAlias
 import attrs
 
 from ir import opcodes
-from ir.addresses import UNBOUNDED
 from ir.build.kernel.arithmetic import apply, compute
 from ir.build.kernel.draft import Draft, Source, Use, misuse, spell
 from ir.build.kernel.operands import BaseValue, plain, read, viewed_as, whole_number
@@ -132,7 +131,9 @@ def element_offset(
             offset = compute(draft, opcodes.INDEX, u32, offset, *sources, path)._source
     if flat is None:
         return offset
-    return compute(draft, opcodes.INDEX, u32, offset, flat._source, UNBOUNDED, Imm.of(size))._source
+    # With no length, the compiler would clamp the first of some neighbours apart from the others.
+    sources = offset, flat._source, Imm.of(u32.highest // size), Imm.of(size)
+    return compute(draft, opcodes.INDEX, u32, *sources)._source
 
 
 def _flattened(

@@ -100,6 +100,18 @@ def test_a_copy_outlasts_the_stores_of_a_later_pass():
     assert_gives(k.finish(), {"p": bodies()}, {"p": expected}, compiled=False)
 
 
+def test_a_copy_outlasts_a_loop_of_plain_python():
+    def body(k, p):
+        old, j = p[k.global_id(0)].hist[0], p.length - 4
+        while j < 4:
+            p[k.global_id(0)].hist[0, j + 1] = old[j]
+            j += 1
+
+    expected = bodies()
+    expected["hist"][:, 0, 1:] = bodies()["hist"][:, 0, :4]
+    assert_gives(walked(body, BODY), {"p": bodies()}, {"p": expected}, compiled=False)
+
+
 def test_only_the_fields_in_use_are_loaded():
     def body(k, p):
         p[k.global_id(0)].pos[1] = p[k.global_id(0)].mass
@@ -117,6 +129,7 @@ def test_a_copy_cannot_be_assigned_to(build):
         build(body, p=BODY)
 
 
+@pytest.mark.slow
 def test_shared_private_and_uniform_records():
     @ir.kernel(workgroup_size=4)
     def heaviest(k, p: BODY, out: BODY):

@@ -77,6 +77,16 @@ def test_a_vector_is_one_message_and_each_component_is_bounded(memory, shape):
     assert counts == [1, 1, 1, 1]
 
 
+@pytest.mark.parametrize("type", [ir.f32[:, :, 4], ir.f32[:, :, :], ir.f32[:, 2, 4]])
+def test_a_pixel_is_one_message(type):
+    k = ir.KernelBuilder(workgroup_size=8)
+    a, i = k.buffer("a", type), k.global_id(0)
+    a.store((i, 1, 0), a.load((i, 0, 0), count=4).wzyx)
+    pixels = A.reshape(8, 2, 4).copy()
+    assert sim.profile(gen9.compile(k.finish()), {"a": pixels}).messages == 2
+    np.testing.assert_array_equal(pixels[:, 1], pixels[:, 0, ::-1])
+
+
 def test_arithmetic_and_variables():
     k = ir.KernelBuilder(workgroup_size=4)
     a, out, i = k.buffer("a", ir.f32[:, 3]), k.buffer("out", ir.f32[:, 4]), k.global_id(0)
