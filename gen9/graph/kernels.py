@@ -139,7 +139,7 @@ def _mul(k: ir.KernelBuilder, operator: Operator, a: Value, b: Value) -> Value:
 
 
 def _sigmoid(k: ir.KernelBuilder, x: Value) -> Value:
-    small = k.exp(-abs(x))  # never overflows
+    small: Value = k.exp(-abs(x))  # never overflows
     return k.select(x < 0, small, 1.0) / (small + 1)
 
 

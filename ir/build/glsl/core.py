@@ -32,7 +32,7 @@ def _is_below(s: Scalars, a: Number, b: Number) -> Number:
     return s.select(s.test("lt", a, b), Imm(1, a.type), 0)
 
 
-def bit_field(formula: Callable[..., Number]) -> Callable[..., Scalar]:
+def bit_field(formula: Callable[..., Number]) -> Callable[..., Number]:
     """An operation whose last operands are a field's offset and its count of bits."""
     return lambda s, *operands: s.within("bit_field", formula(s, *operands), *operands[-2:])
 

@@ -83,7 +83,8 @@ class Column:
 
     def offset(self, indices: Indices, start: int = 0, run: int = 1) -> Source:
         """The offset of an element, as `element_offset` gives it."""
-        draft, rank, steps = self.draft, self.rank, []
+        draft, rank = self.draft, self.rank
+        steps: list[tuple[Any, ...]] = []
         checked = [self.check(axis, index) for axis, index in enumerate(indices)]
         axes = [*self.inner]
         if run > 1:
@@ -101,7 +102,7 @@ class Column:
         elif rank and isinstance(checked[0], int):
             offset = Imm.of(start + checked[0] * self.record_bytes)
         elif rank:
-            steps.insert(0, (checked[0], UNBOUNDED, Imm.of(self.record_bytes)))  # type: ignore[arg-type]
+            steps.insert(0, (checked[0], UNBOUNDED, Imm.of(self.record_bytes)))
         for index, *rest in steps:
             source = read(draft, index, index.type)
             offset = compute(draft, opcodes.INDEX, u32, offset, source, *rest)._source

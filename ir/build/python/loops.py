@@ -242,6 +242,14 @@ class _Attempt:
 
     def build(self, counted: Counted | None) -> bool:
         """Builds the loop, and gives whether the shapes held. If not, `needed` has better ones."""
+        head, loops = Node("loop", None), self.paths.routine.loops
+        depth = len(loops)
+        try:
+            return self._build(counted, head)
+        finally:
+            del loops[depth:]
+
+    def _build(self, counted: Counted | None, head: Node) -> bool:
         walk, paths, node, routine = self.walk, self.paths, self.node, self.paths.routine
         walk.at(node)
         counter = _Counter(self.numbers, counted) if counted else None
@@ -255,7 +263,8 @@ class _Attempt:
             paths.arrive(ended)
             paths.start(paths.branch(guard, merge, merge), "loop")
             self.inner.append(merge := Node("endloop", location))
-        head, latch = Node("loop", location), Node("latch", location)
+        head.location, latch = location, Node("latch", location)
+        routine.loops.append(head)
         head.merges, head.unroll = (merge, latch), counted.unroll if counted else None
         routine.go([head], (), location)
         paths.start(head, "loop")

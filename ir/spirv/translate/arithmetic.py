@@ -88,6 +88,10 @@ def _ordered_unequal(s: Scalars, a: Number, b: Number) -> Truth:
     return s.combine("or", s.test("lt", a, b), s.test("gt", a, b))
 
 
+def _unordered_equal(s: Scalars, a: Number, b: Number) -> Truth:
+    return s.invert(_ordered_unequal(s, a, b))
+
+
 def _distance(s: Scalars, a: Number, b: Number) -> Number:
     return s.op("sub", s.op("max", a, b), s.op("min", a, b))
 
@@ -144,7 +148,7 @@ _LANE_WISE: dict[str, tuple[str, Callable[..., Scalar]]] = {
     "FOrdEqual": ("F", _comparison("eq")),
     "FUnordNotEqual": ("F", _comparison("ne")),
     "FOrdNotEqual": ("F", _ordered_unequal),
-    "FUnordEqual": ("F", lambda s, a, b: s.invert(_ordered_unequal(s, a, b))),
+    "FUnordEqual": ("F", _unordered_equal),
     "UCountLeadingZerosINTEL": ("U", _opcode("leading_zeros", 1)),
     "UCountTrailingZerosINTEL": ("U", _opcode("trailing_zeros", 1)),
 }
