@@ -320,7 +320,9 @@ class Versioner(Copier):
         """Whether a test reads a value of another loop, whose copies may not hand that value on."""
         places = {self.values.def_blocks.get(key_of(s), -1) for step in code for s in step.sources}
         return any(
-            head <= at <= self.regions[head].blocks[-1] for head in self._plans for at in places
+            head <= at <= self.regions[head].blocks[-1]
+            for head in self._freed_by_head
+            for at in places
         )
 
     def _copy_instruction(self, step: ir.Instruction) -> None:

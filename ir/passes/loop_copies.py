@@ -448,8 +448,9 @@ class Copier(Editor):
                 first.parameters,
                 [step for draft in (first, *rest) for step in draft.code],
                 self._finish_terminator(rest[-1] if rest else first),
-                first.latch
-                and LoopMerge(after[first.latch.name], first.latch.name, unroll=first.unroll),
+                LoopMerge(after[first.latch.name], first.latch.name, unroll=first.unroll)
+                if first.latch
+                else None,
                 location=first.block.location,
             )
             for first, *rest in runs
