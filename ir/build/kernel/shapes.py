@@ -132,8 +132,8 @@ def element_offset(
     if flat is None:
         return offset
     # With no length, the compiler would clamp the first of some neighbours apart from the others.
-    sources = offset, flat._source, Imm.of(u32.highest // size), Imm.of(size)
-    return compute(draft, opcodes.INDEX, u32, *sources)._source
+    scaling = offset, flat._source, Imm.of(u32.highest // size), Imm.of(size)
+    return compute(draft, opcodes.INDEX, u32, *scaling)._source
 
 
 def _flattened(
