@@ -31,14 +31,23 @@ _VIRTUAL = (ir.VReg, ir.VFlag, ir.Imm, ir.Null, ir.Span, ir.Surface, ir.Message)
 _Code = Sequence[ir.Instruction]
 
 
+def _takes_predicate(step: ir.Instruction) -> bool:
+    """Whether a predicate can keep an instruction from lanes as the execution mask does."""
+    if step.no_mask or step.predicate or step.modifier:
+        return False
+    if step.opcode is not SURFACE_MESSAGE:
+        return step.opcode in PURE and step.opcode not in _FLAGGED
+    message = step.sources[1]
+    assert isinstance(message, ir.Message)
+    return not (message.header or message.kind is MessageKind.sampler)
+
+
 def _is_convertible(step: ir.Instruction) -> bool:
     sources = (source for source in step.sources if not isinstance(source, ir.Grf))
     if not all(isinstance(operand, _VIRTUAL) for operand in (*step.results, *sources)):
         return False
     if step.opcode is SURFACE_MESSAGE:
-        message = step.sources[1]
-        assert isinstance(message, ir.Message)
-        return not (step.no_mask or message.header or message.kind is MessageKind.sampler)
+        return _takes_predicate(step)
     is_by_lane = not step.predicate or step.predicate.mode is PredicateMode.lane
     return is_by_lane and step.opcode in PURE and step.opcode.name not in MATH_FUNCTIONS
 
@@ -163,12 +172,12 @@ class _Converter:
             for step in loaded:
                 written = {storage_key(o) for o in step.writes() if not isinstance(o, ir.Null)}
                 if step.opcode is SURFACE_MESSAGE:
-                    if step.predicate or written & shared:
+                    if written & shared:
                         return None
                 elif written <= (local if step.no_mask else local | shared):
                     code.append(step)
                     continue
-                elif step.no_mask or step.predicate or step.modifier or step.opcode in _FLAGGED:
+                elif not _takes_predicate(step):
                     return None
                 code.append(attrs.evolve(step, predicate=test))
         return code

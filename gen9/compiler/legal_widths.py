@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
+from collections.abc import Container
 
 import attrs
 
@@ -10,9 +12,12 @@ import ir
 from gen9.compiler.operands import Register, from_lane, stride_of, value_types
 from gen9.machine.instruction import CHANNEL_STEP, GRF_BYTES
 from gen9.machine.selection import MATH_FUNCTIONS
-from ir.opcodes import CONVERT, FMA, SURFACE_MESSAGE
-from ir.operands import Operand
+from ir.analysis.lanes import storage_key
+from ir.opcodes import CONVERT, FMA, MOV, SURFACE_MESSAGE
+from ir.operands import PACKED, SCALAR, Operand
 from ir.passes.editor import Editor
+
+_ROW_LANES = 8  # of a typed message
 
 
 def _most_lanes(instruction: ir.Instruction) -> int:
@@ -49,12 +54,44 @@ def _part(operand: Operand, first: int, lanes: int) -> Operand:
     return part
 
 
-def _split(e: Editor, instruction: ir.Instruction) -> bool:
+def _values_in_rows(program: ir.Program) -> set[int]:
+    """The values that a SIMD8 message has in one of several rows, and one instruction uses.
+
+    If that instruction has 8 lanes too, it can use the row itself, and no move is needed.
+    """
+    if not program.images or program.width <= _ROW_LANES:
+        return set()
+    spans: set[int] = set()
+    moved, others = Counter[int](), Counter[int]()
+    steps = list(program.instructions())
+    for step in steps:
+        if step.opcode is SURFACE_MESSAGE and step.exec_size == _ROW_LANES:
+            parts = (*step.results, *step.sources)
+            spans.update(storage_key(s) for s in parts if type(s) is ir.Span and s.length > 1)
+    for step in steps if spans else ():
+        keys = [storage_key(o) for o in step.results + step.sources if type(o) is ir.VReg]
+        (moved if step.opcode is MOV and not spans.isdisjoint(keys) else others).update(keys)
+    rows = program.width // _ROW_LANES
+    return {key for key, count in moved.items() if count == rows and others[key] == 1} - spans
+
+
+def _is_on_dwords(step: ir.Instruction) -> bool:
+    """Whether each lane of an instruction touches only its own dwords, or shared ones."""
+    return not step.no_mask and all(
+        type(o) in (ir.Imm, ir.Null, ir.VFlag)
+        or (type(o) is ir.VReg and o.type.size == ir.u32.size and o.region in (PACKED, SCALAR))
+        for o in step.results + step.sources
+    )
+
+
+def _split(e: Editor, narrow: Container[int], instruction: ir.Instruction) -> bool:
     total = instruction.exec_size
     if total == 1 or instruction.opcode is SURFACE_MESSAGE or not instruction.results:
         return False
     operands = [o for o in instruction.results + instruction.sources if isinstance(o, Register)]
     lanes = min(total, _most_lanes(instruction))
+    if narrow and any(storage_key(o) in narrow for o in operands) and _is_on_dwords(instruction):
+        lanes = min(lanes, _ROW_LANES)
     while not all(
         _fits(o.region, o.type.size, o.offset % GRF_BYTES, lanes, total) for o in operands
     ):
@@ -65,7 +102,7 @@ def _split(e: Editor, instruction: ir.Instruction) -> bool:
     by_channel = bool(uses_flag) or not instruction.no_mask
     if by_channel and lanes < min(total, CHANNEL_STEP):
         for step in _through_packed_copies(e, instruction):
-            if not _split(e, step):
+            if not _split(e, narrow, step):
                 e.code.append(step)
         return True
     for first in range(0, total, lanes):
@@ -115,7 +152,7 @@ def _through_packed_copies(e: Editor, instruction: ir.Instruction) -> list[ir.In
 
 def _legalize(program: ir.Program) -> ir.Program:
     e = Editor(program)
-    return e.rewrite(functools.partial(_split, e))
+    return e.rewrite(functools.partial(_split, e, _values_in_rows(program)))
 
 
 legalize_widths = ir.Pass(

@@ -309,3 +309,23 @@ def test_a_constant_that_several_exits_pass_on_is_copied_once():
     xs, ys = np.arange(19, dtype="u4")[::-1] * 7, np.zeros(32, "u4")
     assert not strays(binary, {"x": xs, "y": ys})
     np.testing.assert_array_equal(ys[:16], np.where(xs[3:] < 40, 77777, np.arange(16)))
+
+
+@pytest.mark.parametrize("width", [16, 32])
+def test_texels_are_computed_in_the_rows_of_their_messages(width):
+    k, _, _, i = builder(width, 32)
+    image = k.image("image", ir.f32, format="r32g32b32a32_sfloat", dim="1d")
+    image[i] = [channel * 3 for channel in image[i]]
+    binary, code = compiled(k)
+    assert not re.search(r"mov .*:f", code)
+    texels = np.arange(128, dtype="f4").reshape(32, 4)
+    sim.run(
+        binary,
+        {
+            "x": texels[0].view("u4"),
+            "y": texels[0].view("u4"),
+            "image": sim.Image(written := texels.copy()),
+        },
+        engine="interpreter",
+    )
+    np.testing.assert_array_equal(written, texels * 3)
