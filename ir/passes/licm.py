@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from ir import opcodes
+from ir.analysis.bounds import split_constant
 from ir.analysis.cfg import loops_of
 from ir.analysis.lanes import key_of
-from ir.analysis.loops import LoopNest
+from ir.analysis.loops import Loop, LoopNest
 from ir.analysis.memory import Memory, read_only_memory
 from ir.analysis.pressure import Pressure
 from ir.analysis.values import PURE, Values
@@ -68,10 +70,10 @@ class _Hoister:
                 end = self.program.blocks[number].terminator
                 test = self.values.definition(end.predicate.flag) if type(end) is Branch else None
                 if test and test.opcode is opcodes.CMP:
-                    self._hoist_sources(test, loop.head, number, above)
+                    self._hoist_sources(test, loop, number, above)
         return self._finish()
 
-    def _hoist_sources(self, reader: Instruction, head: int, number: int, above: int) -> None:
+    def _hoist_sources(self, reader: Instruction, loop: Loop, number: int, above: int) -> None:
         wanted = {source.index for source in reader.sources if type(source) is VReg}
         for step in reversed(self.code[number]):
             if step.results and key_of(step.results[0]) in wanted:
@@ -79,11 +81,34 @@ class _Hoister:
         kept = []
         for step in self.code[number]:
             is_wanted = step.results and key_of(step.results[0]) in wanted
-            if is_wanted and self._is_pure(step) and self._is_invariant(step, head):
+            if (
+                is_wanted
+                and self._is_invariant(step, loop.head)
+                and (self._is_pure(step) or self._is_fixed_limit(step, reader, loop, number))
+            ):
                 self._move(step, above)
             else:
                 kept.append(step)
         self.code[number] = kept
+
+    def _is_fixed_limit(self, load: Instruction, test: Instruction, loop: Loop, at: int) -> bool:
+        """Whether a load for a test may be made once, before the loop, as in `k < ends[i]`.
+
+        The test must be the only way out, so that every lane that enters makes the load. It must
+        be of a counter too, for any other loop may be waiting for another thread's write.
+        """
+        if load.opcode not in _LOADS or load.volatile or len(loop.exits) > 1:
+            return False
+        bases = (split_constant(self.values, s)[0] for s in test.sources if type(s) is VReg)
+        if not any(base and key_of(base) in loop.counters for base in bases):
+            return False
+        memory, blocks = Memory(self.program), self.program.blocks
+        steps = (step for number in loop.blocks for step in blocks[number].instructions)
+        return (
+            all(self.graph.dominates(at, latch) for latch in loop.latches)
+            and not any(memory.changed_by(step) & memory.space(load) for step in steps)
+            and self._has_preheader(loop.head)
+        )
 
     def _hoist(self, head: int, blocks: list[int], above: int, peak: int) -> int:
         size, budget = self.pressure.size, self.pressure.budget
@@ -121,6 +146,10 @@ class _Hoister:
         memory = Memory(self.program)
         if memory.space(step) & memory.changed_in_loop(head):
             return False
+        return self._has_preheader(head)
+
+    def _has_preheader(self, head: int) -> bool:
+        """Whether the block above a head leads only there. If not, the head is noted."""
         if self.graph.immediate[head] == head - 1 and self.graph.successors[head - 1] == (head,):
             return True
         self.without_preheader.add(head)
@@ -170,19 +199,23 @@ def _add_preheaders(program: Program, heads: set[int]) -> Program:
     return with_blocks(program, laid_out)
 
 
+def _hoist_with_preheaders(program: Program, hoist: Callable[[_Hoister], Program]) -> Program:
+    hoister = _Hoister(program)
+    program = hoist(hoister)
+    if hoister.without_preheader:
+        program = hoist(_Hoister(_add_preheaders(program, hoister.without_preheader)))
+    return program
+
+
 def hoist_limits(program: Program) -> Program:
     """Moves limits such as `n / 4` out of their loops, so that the turns can be counted."""
-    return _Hoister(program).hoist_limits()
+    return _hoist_with_preheaders(program, _Hoister.hoist_limits)
 
 
 def _hoist_invariants(program: Program) -> Program:
     if not loops_of(Values(program).graph).heads:
         return program
-    hoister = _Hoister(program)
-    program = hoister.hoist_all()
-    if hoister.without_preheader:
-        program = _Hoister(_add_preheaders(program, hoister.without_preheader)).hoist_all()
-    return program
+    return _hoist_with_preheaders(program, _Hoister.hoist_all)
 
 
 hoist_invariants = Pass("hoist-invariants", _hoist_invariants, needs=Property.CALLS)

@@ -329,3 +329,21 @@ def test_texels_are_computed_in_the_rows_of_their_messages(width):
         engine="interpreter",
     )
     np.testing.assert_array_equal(written, texels * 3)
+
+
+@pytest.mark.parametrize("shrinks", [False, True])
+def test_a_loop_reads_its_limit_once_unless_it_may_change_it(shrinks):
+    k = ir.KernelBuilder("rows", workgroup_size=8)
+    ends, sums, i = k.buffer("ends", ir.u32), k.buffer("sums", ir.u32), k.global_id(0)
+    n, total = k.var(0, ir.u32), k.var(0, ir.u32)
+    with k.while_(lambda: n < ends[i]):
+        total.set(total + n)
+        n.set(n + 1)
+        if shrinks:
+            sums[i] = sums[i] - 1
+    sums[i] = total
+    binary, cells = gen9.compile(k.finish()), np.uint32([0, 1, 2, 3, 8, 9, 20, 41])
+    turns = (cells.astype(int) + 1) // 2 if shrinks else cells.astype(int)
+    sim.run(binary, {"ends": cells, "sums": cells}, groups=1)
+    assert cells.tolist() == (turns * (turns - 1) // 2).tolist()
+    assert shrinks or binary.disassemble().count("untyped read") == 1
