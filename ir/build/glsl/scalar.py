@@ -45,6 +45,11 @@ def _greatest(x: Term, y: Term) -> Term:
     return x.compare("eq", y).choose((x.bits() & y.bits()).view(x.type), x.op("max", y))
 
 
+def _float_clamp(x: Term, low: Term, high: Term) -> Term:
+    """Clamps a float. A limit of +0 comes first, so that -0 gives +0, as in a saturation."""
+    return (low.max(x) if low.known_bits == 0 else x.max(low)).min(high)
+
+
 def _mix(x: Term, y: Term, a: Term) -> Term:
     """Interpolates linearly. Unlike x + (y - x) * a, this is exact at both ends."""
     return y.fma(a, x * (1 - a))
@@ -100,7 +105,7 @@ _COMMON: dict[str, Instruction] = {
     "NMax": floats(each(_greatest)),
     "UMax": integers(opcode("max"), signed=False),
     "SMax": integers(opcode("max"), signed=True),
-    "FClamp": floats(_CLAMP),
+    "FClamp": floats(partial("clamp", _float_clamp, _LIMITS)),
     "NClamp": floats(
         partial("clamp", lambda x, low, high: _least(_greatest(x, low), high), _LIMITS)
     ),
