@@ -273,11 +273,17 @@ def emit_totals(editor: SubgroupEditor, name: str, source: Register | Imm, size:
 
 
 def _lower_scan(editor: SubgroupEditor, instruction: Instruction) -> None:
-    """Lowers a scan. Each step combines the lanes with a view that starts lower, in padding."""
-    (result, source), width = _result_and_source(instruction), editor.width
+    result, source = _result_and_source(instruction)
     kind, name = instruction.opcode.name.rsplit("_", 1)
+    editor.deliver(result, emit_scan(editor, name, source, kind == "exclusive_scan"), PACKED)
+
+
+def emit_scan(
+    editor: SubgroupEditor, name: str, source: Register | Imm, is_exclusive: bool = False
+) -> VReg:
+    """Scans the lanes. Each step combines them with a view that starts lower, in padding."""
     identity, padding = _identity(name, source.type), _exact_identity(name, source.type)
-    is_exclusive = kind == "exclusive_scan"
+    width = editor.width
     totals = _padded(editor, padding, 1 + is_exclusive)
     _offer(editor, source, identity, totals)
     if is_exclusive:
@@ -292,7 +298,7 @@ def _lower_scan(editor: SubgroupEditor, instruction: Instruction) -> None:
         )
         _combine(editor, width, name, step, _from_below(totals, distance), totals)
         totals, distance = step, 2 * distance
-    editor.deliver(result, totals, PACKED)
+    return totals
 
 
 def _padded(editor: SubgroupEditor, padding: Imm, least: int) -> VReg:

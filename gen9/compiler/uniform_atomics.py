@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import ir
 from gen9.compiler.operands import Value, moved_type
-from gen9.compiler.subgroups import SubgroupEditor, emit_totals
+from gen9.compiler.payload import Payload
+from gen9.compiler.subgroups import SubgroupEditor, emit_scan, emit_totals
 from ir.analysis.cfg import flow_graph
 from ir.analysis.lanes import is_plain
 from ir.blocks import Branch
+from ir.declarations import surface_count
 from ir.instruction import Condition, PredicateMode
 from ir.message import DWORD_BYTES
 from ir.opcodes import OPCODES
@@ -36,8 +38,31 @@ def _may_combine(step: ir.Instruction, width: int) -> bool:
         and type.size == DWORD_BYTES
         and is_plain(step, width)
         and _is_scalar(step.sources[1])
-        and all(isinstance(result, ir.Null) for result in step.results)
     )
+
+
+def _counter_buffer(program: ir.Program, step: ir.Instruction) -> str | None:
+    """The name of the buffer in which an atomic adds to a fixed dword, if it does."""
+    memory, offset, _ = step.sources
+    is_fixed = isinstance(offset, ir.Imm) and not offset.bits % DWORD_BYTES
+    if step.opcode.name == "atomic_add" and is_fixed and isinstance(memory, ir.Surface):
+        bound = program.buffers[: surface_count(program.buffers)]
+        return bound[memory.index].name if memory.index < len(bound) else None
+    return None
+
+
+def _add_for_all(e: SubgroupEditor, step: ir.Instruction, size: Value) -> None:
+    """Adds the lanes' total, and gives each what it would have found after those below it."""
+    (result,), (memory, offset, data), type = step.results, step.sources, moved_type(step)
+    assert isinstance(data, Value) and isinstance(offset, ir.Imm)
+    sums, old = emit_scan(e, "add", data), e.register(type, 1)
+    e.use_lanes(1, no_mask=True)
+    total = sums.view(offset=(e.width - 1) * type.size, region=SCALAR)
+    e.emit("atomic_add", old, memory, offset, total)
+    e.use_lanes_of(step)
+    e.emit("add", result, e.op("sub", sums, data), old.view(region=SCALAR))
+    strays = e.compare("le", size, offset.bits + DWORD_BYTES - 1)
+    e.copy(result, ir.Imm(0, type), strays)
 
 
 def _has_few_lanes(program: ir.Program, number: int) -> bool:
@@ -64,10 +89,15 @@ def _combine(program: ir.Program) -> ir.Program:
     if not any(step.opcode in _REDUCTIONS for step in program.instructions()):
         return program
     e = SubgroupEditor(program)
+    payload = Payload(e)
 
     def expand(step: ir.Instruction) -> bool:
         if not _may_combine(step, e.width) or _has_few_lanes(program, e.block):
             return False
+        if not all(isinstance(result, ir.Null) for result in step.results):
+            if buffer := _counter_buffer(program, step):
+                _add_for_all(e, step, payload.value("buffer_size", ir.u32, buffer))
+            return buffer is not None
         (memory, offset, data), name = step.sources, _REDUCTIONS[step.opcode]
         assert isinstance(data, Value)
         if name in ("add", "xor") or not _is_scalar(data):
@@ -76,7 +106,8 @@ def _combine(program: ir.Program) -> ir.Program:
         e.emit(step.opcode.name, step.results, memory, offset, data)
         return True
 
-    return e.rewrite(expand)
+    blocks = e.rewrite_blocks(expand)
+    return e.finish(blocks, payload=payload.layout)
 
 
 combine_atomics = ir.Pass("combine-atomics", _combine, needs=ir.Property.BLOCK_PARAMETERS)

@@ -50,10 +50,28 @@ def test_one_lane_updates_a_cell_for_those_that_are_enabled(width, type):
     assert atomic_lanes(program) == [1] * 14
 
 
+@pytest.mark.filterwarnings("ignore::sim.OutOfBoundsWarning")
+@pytest.mark.parametrize("width", [8, 32])
+def test_lanes_that_add_to_a_counter_find_the_sums_below_them_or_zero_past_its_end(width):
+    k = ir.KernelBuilder("places", workgroup_size=width, width=width)
+    x, cells, i = k.buffer("x", ir.u32), k.buffer("cells", ir.u32), k.local_id(0)
+    with k.if_(i % 7 != 0):
+        x[i] = cells.atomic_add(1, x[i])
+    program = k.finish()
+    binary, lanes = gen9.compile(program), np.arange(width, dtype=np.uint32)
+    added = np.where(lanes % 7, lanes, 0)
+    for length, places in ((2, 100 + added.cumsum() - added), (1, 0)):
+        xs, found = lanes.copy(), np.full(length, 100, np.uint32)
+        sim.run(binary, {"x": xs, "cells": found}, groups=1)
+        assert xs.tolist() == np.where(lanes % 7, places, lanes).tolist()
+        assert found.tolist() == [100, 100 + added.sum()][:length]
+    assert atomic_lanes(program) == [1]
+
+
 def test_an_atomic_stays_if_its_lanes_want_results_or_differ_or_are_few():
     k = ir.KernelBuilder("kept", workgroup_size=16, width=16)
     cells, i = k.buffer("cells", ir.u32), k.local_id(0)
-    cells[i + 1] = update(cells, "add", 0, i)
+    cells[i + 1] = update(cells, "max", 0, i)
     update(cells, "add", i, i)
     with k.if_(i == 0):
         update(cells, "add", 0, i + 1)
