@@ -188,3 +188,59 @@ def compact(scale: float, rng: Generator) -> Dispatch:
     groups = scaled(2048, scale)
     args = {"values": words(rng, groups, 1024, below=100), "kept": blank(groups, 1024)}
     return args | {"lengths": blank(groups)} | counts(limit=40), (256 * groups,)
+
+
+@kernel(64, """
+void main(const uint nodes[], const uint keys[], uint found[]) {
+    uint i = gl_GlobalInvocationID.x, key = keys[i], stack[16], top = 0u, total = 0u;
+    stack[top++] = 1u;
+    while (top > 0u) {
+        uint at = stack[--top], node = nodes[at];
+        total += node & key;
+        if (at < 128u) {
+            if (((node ^ key) & 3u) != 0u) stack[top++] = 2u * at;
+            if (((node ^ key) & 12u) != 0u) stack[top++] = 2u * at + 1u;
+        }
+    }
+    found[i] = total;
+}
+""", twin=True)  # fmt: skip
+def walk_tree(scale: float, rng: Generator) -> Dispatch:
+    """A depth-first search of a binary tree, with a stack for each invocation."""
+    n = 64 * scaled(1 << 10, scale)
+    return {"nodes": words(rng, 256), "keys": words(rng, n), "found": blank(n)}, (n,)
+
+
+@kernel(64, """
+void main(const uint values[], uint totals[], uint large[]) {
+    uint v = values[gl_GlobalInvocationID.x];
+    atomicAdd(totals[0], v >> 16);
+    atomicMax(totals[1], v);
+    if (v > 0x40000000u) large[atomicAdd(totals[2], 1u)] = 1u;
+}
+""", twin=True)  # fmt: skip
+def tally(scale: float, rng: Generator) -> Dispatch:
+    """A sum, a maximum and a list's length, each in one dword that all invocations update."""
+    n = 64 * scaled(1 << 12, scale)
+    return {"values": words(rng, n), "totals": blank(3), "large": blank(n)}, (n,)
+
+
+@kernel(64, """
+const int dx[8] = {-1, 0, 1, -1, 1, -1, 0, 1};
+const int dy[8] = {-1, -1, -1, 0, 0, 1, 1, 1};
+void main(const uint slopes[], uint ends[], uint rows, uint steps) {
+    uint i = gl_GlobalInvocationID.x;
+    int x = int(i % 64u), y = int(i / 64u);
+    for (uint k = 0u; k < steps; k++) {
+        uint way = slopes[y * 64 + x] & 7u;
+        x = clamp(x + dx[way], 0, 63);
+        y = clamp(y + dy[way], 0, int(rows) - 1);
+    }
+    ends[i] = uint(y * 64 + x);
+}
+""", twin=True)  # fmt: skip
+def follow_flow(scale: float, rng: Generator) -> Dispatch:
+    """Where water from each cell of a grid ends up, by a table of the eight directions."""
+    rows = scaled(1 << 11, scale)
+    args = {"slopes": words(rng, 64 * rows), "ends": blank(64 * rows)}
+    return args | counts(rows=rows, steps=16), (64 * rows,)
