@@ -58,6 +58,14 @@ class SubgroupEditor(Editor):
         super().__init__(program)
         self.properties = program.properties
 
+    def has_idle_lanes(self) -> bool:
+        """Whether a lane may be disabled in the block that is being rewritten."""
+        return self.program.blocks[self.block].name in self._divergent
+
+    @functools.cached_property
+    def _divergent(self) -> set[str]:
+        return {block.name for block in _divergent_blocks(self.program)}
+
     def vector(self, type: Type, lanes: int) -> VReg:
         """A new register, placed so that its regions cross as few GRFs as they can."""
         size = min(lanes * type.size, self.program.device.grf_bytes)
@@ -136,6 +144,8 @@ def _lower_shuffle(editor: SubgroupEditor, instruction: Instruction) -> None:
     elif scalar := _as_scalar(editor, index):
         offset = editor.computed(1, "shl", u32, scalar, Imm.of(2))
         editor.deliver(result, _fetch(editor, bits, offset, 1), SCALAR)
+    elif bits.type is u32 and editor.width <= _A0_WORDS:
+        editor.deliver(result, _fetch_own(editor, bits, index), PACKED)
     else:
         offsets = editor.computed(editor.width, "mov", u32, Imm.of(0))
         editor.emit("shl", offsets, index, Imm.of(2))
@@ -173,11 +183,27 @@ def _offered(editor: SubgroupEditor, bits: Register | Imm) -> VReg:
     return lanes
 
 
+def _stage(editor: SubgroupEditor) -> Grf:
+    return Grf(_STAGE_END - editor.width * u32.size // editor.program.device.grf_bytes, u32)
+
+
+def _fetch_own(editor: SubgroupEditor, bits: Register | Imm, index: Operand) -> VReg:
+    """The dword that each enabled lane chooses. Only idle lanes need NoMask code."""
+    width, stage = editor.width, _stage(editor)
+    start = Imm.of(stage.number * editor.program.device.grf_bytes, u16)
+    offsets = editor.value("shl", u32, editor.value("and", u32, index, width - 1), 2)
+    if editor.has_idle_lanes():
+        editor.unmasked(width, "mov", stage, Imm.of(0))
+        editor.unmasked(width, "mov", _A0, start)
+    editor.emit("mov", stage, bits)
+    editor.emit("add", _A0, offsets.view(u16, region=_PAIRS), start)
+    return editor.value("mov", u32, Indirect(0, u32, region=SCALAR, per_row=True))
+
+
 def _fetch(editor: SubgroupEditor, bits: Register | Imm, offsets: VReg, count: int) -> VReg:
     """The elements of `bits` at `count` offsets, each a lane's number times 4."""
     width, grf_bytes = editor.width, editor.program.device.grf_bytes
-    stage = Grf(_STAGE_END - width * u32.size // grf_bytes, u32)
-    dwords = bits.type.size // u32.size
+    stage, dwords = _stage(editor), bits.type.size // u32.size
     is_packed = isinstance(bits, Imm) or (bits.region == PACKED and not bits.offset)
     if dwords == 1 and width <= _A0_WORDS and is_packed:
         editor.offer(bits, Imm.of(0), stage)
@@ -338,13 +364,9 @@ def _divergent_blocks(program: Program) -> Sequence[Block]:
 def _lower(program: Program) -> Program:
     editor = SubgroupEditor(program)
 
-    @functools.cache
-    def with_idle_lanes() -> set[int]:
-        return {id(step) for block in _divergent_blocks(program) for step in block.instructions}
-
     def expand(instruction: Instruction) -> bool:
         expansion = _EXPANSIONS.get(instruction.opcode)
-        if expansion and _counts_lanes(instruction) and id(instruction) not in with_idle_lanes():
+        if expansion and _counts_lanes(instruction) and not editor.has_idle_lanes():
             editor.emit("mov", instruction.results, Imm.of((1 << program.width) - 1))
             return True
         if expansion and not isinstance(instruction.results[0], Null):

@@ -23,7 +23,7 @@ from gen9.compiler.operands import from_lane
 from gen9.machine.instruction import GRF_BYTES
 from ir.analysis.lanes import key_of, storage_key
 from ir.message import DWORD_BYTES
-from ir.opcodes import ADD
+from ir.opcodes import ADD, MOV
 from ir.operands import SCALAR, Operand, Region, Typed, typed
 from ir.passes.dce import remove_dead_code
 from ir.passes.editor import Editor
@@ -129,7 +129,7 @@ class Rows(Home):
 
 def is_aiming(step: ir.Instruction) -> bool:
     """Whether an instruction is the move to a0 of an access in its first form."""
-    return not step.no_mask and step.results == (_A0,)
+    return step.opcode is MOV and not step.no_mask and step.results == (_A0,)
 
 
 class _Lowering(Editor):

@@ -6,6 +6,7 @@ import pytest
 
 import gen9
 import ir
+import sim
 from gen9.compiler.flag_logic import lower_flag_logic
 from gen9.compiler.subgroups import lower_subgroups
 from ir import opcodes
@@ -214,3 +215,22 @@ def test_random_programs_keep_their_results(seed):
     launch = random_launch(Choices.seeded(seed), features=Feature.SUBGROUPS | Feature.UNSTRUCTURED)
     program = lowered(simplify_instructions(ir.inline_calls(launch.program)))
     assert_keeps_results(launch, checked(lower_flag_logic, program))
+
+
+def test_a_compiled_shuffle_clears_its_stage_only_where_lanes_may_be_idle():
+    k = ir.KernelBuilder("twice", workgroup_size=16, width=16)
+    x, i = k.buffer("x", ir.u32), k.local_id(0)
+    first = k.shuffle(x[i], i + 19)
+    with k.if_(i % 4 != 0):
+        x[i] = k.shuffle(first, i ^ 1)
+    binary, xs, lanes = (
+        gen9.compile(k.finish()),
+        np.arange(100, 116, dtype=np.uint32),
+        np.arange(16),
+    )
+    offered = np.where(lanes % 4, np.roll(xs, -3), 0)
+    expected = np.where(lanes % 4, offered[lanes ^ 1], xs)
+    sim.run(binary, {"x": xs}, groups=1)
+    assert xs.tolist() == expected.tolist()
+    lines = binary.disassemble().splitlines()
+    assert sum("(W)" in line and " a0.0" in line for line in lines) == 1
