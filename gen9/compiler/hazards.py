@@ -21,6 +21,7 @@ from ir.validation.operands import extent
 
 _SLOW = (POW, DIV)
 _FURTHEST = 12  # instructions that one may move to fill a gap
+_FURTHEST_CONSTANT = 100  # down, for the move of a constant, which keeps no source live
 
 
 def _writes_two_registers(instruction: ir.Instruction) -> bool:
@@ -38,6 +39,10 @@ def _keys(operands: Iterable[Operand]) -> set[int]:
 
 def _is_filler(step: ir.Instruction) -> bool:
     return step.opcode in PURE and not (_writes_two_registers(step) or step.opcode in _SLOW)
+
+
+def _moves_constant(step: ir.Instruction) -> bool:
+    return step.opcode is MOV and isinstance(step.sources[0], ir.Imm)
 
 
 def _may_pass(filler: ir.Instruction, others: Sequence[ir.Instruction]) -> bool:
@@ -62,10 +67,11 @@ def _take_filler(done: list[ir.Instruction], rest: deque[ir.Instruction]) -> ir.
         ):
             del rest[at]
             return step
-    for at in reversed(range(max(len(done) - _FURTHEST, 1), len(done) - 1)):
+    for at in reversed(range(max(len(done) - _FURTHEST_CONSTANT, 1), len(done) - 1)):
         step = done[at]
         if (
-            done[at - 1].opcode not in _SLOW
+            (at >= len(done) - _FURTHEST or _moves_constant(step))
+            and done[at - 1].opcode not in _SLOW
             and _is_filler(step)
             and _may_pass(step, done[at + 1 :])
         ):
