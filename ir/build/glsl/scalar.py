@@ -173,7 +173,7 @@ def _tanh(x: Term) -> Term:
     # Lambert's continued fraction x / (1 + x² / (3 + x² / (5 + ...))), cut off after 9.
     shortfall = square.polynomial((-315, -14)) / square.polynomial((945, 420, 15))
     near_zero = (size * square).fma(shortfall, whole)
-    far = ((size * (2 / _LN2)).op("exp2") + 1).op("rcp").fma(-2, 1)
+    far = 1 - (size * (2 / _LN2)).op("exp2").fma(0.5, 0.5).op("rcp")
     # `min` passes over a NaN, which only `near_zero` keeps.
     return whole.compare("ge", 0.75).choose(far, near_zero).with_sign_of(x)
 
