@@ -24,7 +24,7 @@ from ir.analysis.loops import Loop, LoopNest, count_turns
 from ir.analysis.polynomials import Polynomial, Polynomials
 from ir.analysis.values import Values
 from ir.identities import Number
-from ir.opcodes import INDEX, Trait
+from ir.opcodes import BARRIER, INDEX, Trait
 from ir.operands import typed
 from ir.passes.editor import Editor
 from ir.passes.loop_copies import Copier, Draft, Link, find_regions
@@ -191,7 +191,7 @@ class _Planner:
         plans: dict[int, _Plan] = {}
         growth = 0
         for loop in self._regions.values():
-            if loop.children or self._size(loop) > LARGEST_LOOP:
+            if loop.children or not self._may_copy(loop):
                 continue
             steps, outer = self._find_guarded(loop), loop
             if not steps:
@@ -203,7 +203,7 @@ class _Planner:
                 continue
             turns = self._guess_turns(loop)
             while (parent := outer.parent) and parent.head in self._regions:
-                if self._size(parent) > LARGEST_LOOP:
+                if not self._may_copy(parent):
                     break
                 wider = self._prove(self._find_guarded(parent), parent)
                 if not own.keys() <= wider.keys():
@@ -217,6 +217,12 @@ class _Planner:
                 bits = min(bits for _, bits in proofs.values())
                 plans[outer.head] = _Plan(set(proofs), tested, min(bits, 30))
         return plans
+
+    def _may_copy(self, loop: Loop) -> bool:
+        """Whether a loop is small and has no barrier, of which threads would reach two copies."""
+        return self._size(loop) <= LARGEST_LOOP and all(
+            step.opcode is not BARRIER for step in self._steps(loop)
+        )
 
     def _steps(self, loop: Loop) -> list[ir.Instruction]:
         blocks = self._program.blocks[loop.head : loop.blocks[-1] + 1]

@@ -230,3 +230,20 @@ def test_a_wide_product_of_dwords_is_one_instruction(device, type):
     found = run(gen9.compile(program), {"x": xs, "out": np.zeros(8, np.int64)})["out"]
     a, b = xs.astype(np.int64), xs[::-1].astype(np.int64)
     assert (found == (a * 16) ^ (b * 12) ^ (a * b)).all()
+
+
+def test_threads_meet_at_one_barrier_though_only_one_has_a_negative_first_index():
+    k = ir.KernelBuilder("k", workgroup_size=16, width=8)
+    x, out, n = k.buffer("x", ir.u32), k.buffer("out", ir.u32), k.uniform("n", ir.i32)
+    lane, total = k.local_id(0).cast(ir.i32), k.var(0, ir.u32)
+    with k.range(0, n) as i:
+        for stride in (n, 2 * n, n * n):
+            at = lane - n + i * stride
+            with k.if_(at != lane - n):
+                total.set(total + x[at])
+        k.barrier()
+    out[lane] = total
+    args = {"x": DATA.copy(), "out": np.zeros(16, np.uint32), "n": 3}
+    assert not sim.check(gen9.compile(k.finish()), args, groups=1).findings
+    starts = [i * stride - 3 for i in (1, 2) for stride in (3, 6, 9)]
+    assert (args["out"] == sum(DATA[start : start + 16] for start in starts)).all()
