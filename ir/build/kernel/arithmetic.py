@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -22,9 +23,11 @@ from ir.instruction import Condition
 from ir.location import caller_location
 from ir.opcodes import Opcode
 from ir.operands import Imm
-from ir.types import Type, u32
+from ir.types import FLOAT_TYPES, Type, f16, f32, u32
 
 Operator: TypeAlias = Callable[[Draft, object, object], BaseValue]
+
+_MOST_MULTIPLIED = 1 << 16  # of a float's exponent
 
 
 def compute(
@@ -140,11 +143,8 @@ def divide(draft: Draft, a: object, b: object) -> BaseValue:
     return apply(draft, opcodes.DIV, a, b)
 
 
-def _divisor(draft: Draft, a: object, b: object, for_floats: str) -> tuple[Type, int | None]:
+def _divisor(draft: Draft, a: object, b: object) -> tuple[Type, int | None]:
     """The type of an integer division, and its divisor if that is a constant."""
-    common = common_type((a, b))
-    if isinstance(common, Type) and common.is_float:
-        raise misuse(f"// and % take integers, not {spell(common)}; write {for_floats}")
     type = type_for(opcodes.QUOTIENT, (a, b))
     divisor = constant_of(read(draft, b, type))
     if divisor == 0:
@@ -160,8 +160,41 @@ def _rounded_up(draft: Draft, remainder: BaseValue, b: object, divisor: int | No
     return and_(draft, signs_differ, compare(draft, Condition.ne, remainder, 0))
 
 
+def _divide_floats(draft: Draft, a: object, b: object, *, whole: bool) -> BaseValue:
+    """What `//` gives for floats if `whole`, and otherwise what `%` gives.
+
+    A fused step takes off the nearest multiple with no rounding, and leaves at most 2**-24 of what
+    there was. The result is NaN if two steps were too few.
+    """
+    type = type_for(opcodes.DIV, (a, b))
+    rest, by = typed(draft, a, type), typed(draft, b, type)
+    if type is f16:  # whose quotients would overflow
+        wide = _divide_floats(draft, cast(draft, rest, f32), cast(draft, by, f32), whole=whole)
+        return cast(draft, wide, f16)
+    negated, counts = change_sign(draft, by, absolute=False), []
+    for _ in range(2):
+        counts.append(count := apply(draft, opcodes.ROUND_EVEN, divide(draft, rest, by)))
+        less = apply(draft, opcodes.FMA, count, negated, rest)
+        rest = select(draft, compare(draft, Condition.eq, count, 0), rest, less)  # by may be inf
+    sizes = [change_sign(draft, x, absolute=True) for x in (rest, by)]
+    signs_differ = xor(draft, *(compare(draft, Condition.lt, x, 0) for x in (rest, by)))
+    too_high = and_(draft, signs_differ, compare(draft, Condition.ne, rest, 0))
+    if whole:
+        last = select(draft, too_high, apply(draft, opcodes.SUB, count, 1), count)
+        return select(
+            draft,
+            compare(draft, Condition.lt, *sizes),
+            apply(draft, opcodes.ADD, counts[0], last),
+            counts[0],
+        )
+    result = select(draft, too_high, apply(draft, opcodes.ADD, rest, by), rest)
+    return select(draft, compare(draft, Condition.lt, *sizes), result, math.nan)
+
+
 def floor_divide(draft: Draft, a: object, b: object) -> BaseValue:
-    type, divisor = _divisor(draft, a, b, "k.floor(a / b)")
+    if common_type((a, b)) in FLOAT_TYPES:
+        return _divide_floats(draft, a, b, whole=True)
+    type, divisor = _divisor(draft, a, b)
     if divisor and is_power_of_two(divisor):
         return shift_right(draft, typed(draft, a, type), divisor.bit_length() - 1)
     quotient = apply(draft, opcodes.QUOTIENT, a, b)
@@ -172,7 +205,9 @@ def floor_divide(draft: Draft, a: object, b: object) -> BaseValue:
 
 
 def modulo(draft: Draft, a: object, b: object) -> BaseValue:
-    type, divisor = _divisor(draft, a, b, "k.mod(a, b)")
+    if common_type((a, b)) in FLOAT_TYPES:
+        return _divide_floats(draft, a, b, whole=False)
+    type, divisor = _divisor(draft, a, b)
     if divisor and is_power_of_two(divisor):
         return and_(draft, typed(draft, a, type), divisor - 1)
     remainder = apply(draft, opcodes.REMAINDER, a, b)
@@ -189,23 +224,21 @@ def typed(draft: Draft, operand: object, type: Type) -> BaseValue:
 
 def power(draft: Draft, base: object, exponent: object) -> BaseValue:
     type = type_for(opcodes.MUL, (base, exponent))
-    if type.is_float:
-        if constant_of(read(draft, exponent, type)) == 2:
-            return apply(draft, opcodes.MUL, typed(draft, base, type), base)
-        return apply(draft, opcodes.POW, base, exponent)
     count = constant_of(read(draft, exponent, type))
-    if count is None or count < 0:
+    if type.is_float and (count is None or count % 1 or abs(count) >= _MOST_MULTIPLIED):
+        return apply(draft, opcodes.POW, base, exponent)
+    if count is None or (count < 0 and type.is_integer):
         raise misuse(
             "an integer's exponent must be a constant of at least 0; "
             "write 1 << n for a power of two, or convert with x.cast(ir.f32)"
         )
-    if count < 2:
+    if count in (0, 1):
         return snapshot(draft, base if count else 1, type)
-    result = typed(draft, base, type)
-    for bit in f"{count:b}"[1:]:
+    result = factor = typed(draft, base, type) if count > 0 else divide(draft, 1, base)
+    for bit in f"{abs(int(count)):b}"[1:]:
         result = apply(draft, opcodes.MUL, result, result)
         if bit == "1":
-            result = apply(draft, opcodes.MUL, result, base)
+            result = apply(draft, opcodes.MUL, result, factor)
     return result
 
 

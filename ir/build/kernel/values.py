@@ -56,6 +56,15 @@ def wrap(term: BaseValue) -> Value:
     return Value(term._draft, term.type, term._source, term._scope)
 
 
+def _refuse_library_call() -> None:
+    """In an `@ir.kernel`, only a library can ask a kernel value for a Python number."""
+    if WALKED_LINE.get():
+        raise misuse(
+            "this library call needs to know a run-time value while the kernel is built; "
+            "write what it does with if and for, and keep an array's values in k.private(...)"
+        )
+
+
 def _forward(operator: Operator) -> Callable[[Value, Operand], Value]:
     def operate(self: Value, other: Operand) -> Any:
         if isinstance(other, BaseVector):
@@ -150,11 +159,7 @@ class Value(BaseValue):
         return wrap(arithmetic.invert(self._draft, self))
 
     def __bool__(self) -> NoReturn:
-        if WALKED_LINE.get():
-            raise misuse(
-                "this library call needs to know a run-time value while the kernel is built; "
-                "write what it does with if and for"
-            )
+        _refuse_library_call()
         raise misuse(
             "a kernel value is not a Python bool: it is known only when the kernel runs. Write\n"
             "  with k.if_(c):                for  if c:\n"
@@ -166,6 +171,7 @@ class Value(BaseValue):
         )
 
     def __index__(self) -> NoReturn:
+        _refuse_library_call()
         raise misuse(
             "a kernel value is not a Python int: it is known only when the kernel runs. Write "
             "`with k.range(n) as i:` for a loop, x.cast(ir.i32) to convert, "
@@ -173,6 +179,7 @@ class Value(BaseValue):
         )
 
     def __float__(self) -> NoReturn:
+        _refuse_library_call()
         raise misuse(
             "a kernel value is not a Python float: it is known only when the kernel runs. Write "
             "x.cast(ir.f32) to convert, and k.sqrt(x), k.floor(x) and so on for math functions"

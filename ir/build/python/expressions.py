@@ -20,8 +20,9 @@ from ir.build.python.effects import Effects, Reach, is_of_kernel, is_users
 from ir.build.python.frames import Closure, Frame, signature_of
 from ir.build.python.numbers import COMPARISONS, Binary, Number, Numbers, is_number, is_truth
 from ir.build.python.paths import Names, Paths, Slot
-from ir.build.python.shapes import Shape, Unusable, join, shape_of
+from ir.build.python.shapes import Shape, Unusable, join, shape_of, shaped
 from ir.build.python.source import assigned_names
+from ir.build.python.tables import Tables
 from ir.location import WALKED_LINE, Location
 from ir.types import INTEGER_TYPES, i64, u32, u64
 
@@ -83,6 +84,7 @@ class Expressions(abc.ABC):
         self.numbers, self.k = numbers, numbers.k
         self.paths = Paths(numbers)
         self.effects = Effects(self.paths, spent)
+        self.tables = Tables(self)
         self.call_sites: list[ast.AST] = []
 
     @abc.abstractmethod
@@ -159,7 +161,7 @@ class Expressions(abc.ABC):
         if shape.type is bool and (b is False or a is True):
             return holds & a if b is False else holds | b
         chosen = self.k.select(holds, *(self.numbers.adopt(x, shape.type) for x in (a, b)))
-        return self.numbers.make(chosen, shape.bounds) if shape.bounds else chosen
+        return shaped(self.numbers, shape, chosen)
 
     def all_of(self, parts: Sequence[tuple[Callable[[], Any], bool]], is_and: bool) -> Any:
         """The truth of `and` or `or`. Each part gives a truth, and says whether it is cheap."""
@@ -352,6 +354,8 @@ class Expressions(abc.ABC):
     def item(self, owner: Any, index: Any) -> Any:
         if is_users(function := getattr(type(owner), "__getitem__", None)):
             return self.call(function, [owner, index], {})
+        if self.tables.takes(owner, index):
+            return self.tables.read(owner, index)
         index = self.index(owner, index)
         if isinstance(owner, dict) and index not in owner:  # a defaultdict changes
             return self.call(operator.getitem, [owner, index], {})

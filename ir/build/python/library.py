@@ -40,12 +40,21 @@ _SPELLINGS = {
     "around": "round",
     "fabs": "abs",
     "absolute": "abs",
-    "power": "pow",
     "rint": "round_even",
     "where": "select",
     "minimum": "min",
     "maximum": "max",
     "clip": "clamp",
+}
+# numpy's names for Python's operators.
+_UFUNCS = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "power": operator.pow,
 }
 _BY_IDENTITY = (set, frozenset, hash, id, repr, ascii, type)  # they would not see a value's number
 
@@ -137,6 +146,10 @@ class Library:
                 return self.walk.operate(operator.truediv, *logs)
             floats = 1 if name == "ldexp" else len(args)
             args = [*map(self._on_float, args[:floats]), *args[floats:]]
+        elif name in _UFUNCS:
+            return self.walk.operate(_UFUNCS[name], *args)
+        if name == "log10":
+            return self.walk.operate(operator.mul, self.k.log2(*args), math.log10(2))
         if name == "remainder" or not hasattr(KernelBuilder, own):
             raise misuse(
                 f"{module}.{name} cannot take a run-time value; "
@@ -185,6 +198,7 @@ class Library:
         return attrs.evolve(counted, start=0, stop=count, step=1, item=item)
 
     def _as_int(self, x: Any) -> Any:
+        x = self.numbers.signed(x)
         is_count = isinstance(x, Value) and x.type is u32 and not isinstance(x, Number)
         return self.numbers.position(x) if is_count else x
 
@@ -242,7 +256,7 @@ class Library:
 
     def _on_int(self, x: Any) -> Any:
         x = self.numbers.counted(x)
-        return x.cast(i32) if x.type.is_float else x
+        return x.cast(i32) if x.type.is_float else self.numbers.whole(x)
 
     def _on_float(self, x: Any) -> Any:
         x = self.numbers.counted(x)
@@ -261,7 +275,9 @@ class Library:
     def _on_divmod(self, a: Any, b: Any) -> Any:
         return self.walk.operate(operator.floordiv, a, b), self.walk.operate(operator.mod, a, b)
 
-    def _on_pow(self, a: Any, b: Any) -> Any:
+    def _on_pow(self, a: Any, b: Any, mod: None = None) -> Any:
+        if mod is not None:
+            raise misuse("pow takes no modulus at run time; write a loop that squares")
         return self.walk.operate(operator.pow, a, b)
 
     def _any_isinstance(self, thing: Any, kinds: Any) -> bool:

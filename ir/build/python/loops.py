@@ -21,6 +21,7 @@ from ir.build.python.numbers import Bounds, Numbers, is_number
 from ir.build.python.paths import Label, Names, Slot
 from ir.build.python.shapes import Shape, Unusable, allocate, join, shape_of, vary, widen
 from ir.build.python.source import assigned_names
+from ir.build.python.tables import MOST_ITEMS
 from ir.errors import BuildError
 from ir.location import caller_location
 from ir.types import Type, i32, i64, u8, u16, u32
@@ -126,7 +127,8 @@ class Loops:
                 self._idle = self._idle if self._trials else 0
         restore = self.paths.checkpoint()
         try:
-            return self._build_real(node, items)
+            with self.walk.tables.postponed(0 < count <= MOST_ITEMS):
+                return self._build_real(node, items)
         except BuildError as error:
             if first:
                 raise first from first.__cause__
@@ -391,6 +393,7 @@ class _Counter:
 
     def __init__(self, numbers: Numbers, counted: Counted) -> None:
         given = [numbers.counted(plain(x)) for x in (counted.start, counted.stop, counted.step)]
+        given = given if counted.type else list(map(numbers.signed, given))
         known = [numbers.bounds(x) or _typed_bounds(x) for x in given]
         if any(bounds.type.is_float for bounds in known):
             raise misuse("a range counts in integers, not floats; write int(x)")

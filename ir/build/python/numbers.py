@@ -18,7 +18,7 @@ from ir.build.kernel.draft import misuse
 from ir.build.kernel.operands import BaseValue, default_type, number_type, plain, read
 from ir.build.kernel.records import Composite
 from ir.build.kernel.values import Value, wrap
-from ir.types import FLOAT_TYPES, Type, f32, f64, i32, i64, u32, u64
+from ir.types import Type, f32, f64, i32, i64, u32, u64
 
 Binary = Callable[[Any, Any], Any]
 
@@ -83,7 +83,7 @@ class Numbers:
     def __init__(self, k: KernelBuilder, wide: frozenset[type]) -> None:
         self.k, self.draft, self.wide = k, k._draft, wide
         self.widened: list[type] = []
-        self._differences: set[Value] = set()
+        self.differences: set[Value] = set()  # u32 values that Python might have below zero
         self.float = Bounds(f64 if float in wide else f32)
 
     def make(self, value: BaseValue, bounds: Bounds) -> Number:
@@ -163,6 +163,15 @@ class Numbers:
             return self.make(thing.cast(u32), self.integer(0, 1))
         return int(thing)
 
+    def whole(self, value: Value) -> Value:
+        """An integer as what `int` gives, which does not wrap where a narrow type would."""
+        type: Any = value.type
+        if isinstance(value, Number) or type.size == 8 or type is i32:
+            return value
+        if value in self.differences:
+            return self.signed(value)  # type: ignore[no-any-return]
+        return self._held(value, self.integer(type.lowest, type.highest, literal=False))
+
     def truth(self, thing: Any) -> Value | bool:
         """What `bool` gives."""
         if isinstance(thing, Value):
@@ -175,7 +184,9 @@ class Numbers:
             return operate(a)
         bounds = self.bounds(a := self.counted(a))
         if bounds is None:
-            return operate(a)
+            if operate is abs and a in self.differences:
+                return abs(a.bitcast(i32)).bitcast(u32)
+            return self.mark(operate(a), operate is operator.neg and a.type is u32)
         if bounds.type.is_float:
             return self.make(operate(wrap(a)), bounds)
         if operate is operator.invert:
@@ -196,34 +207,54 @@ class Numbers:
         a, b = self.counted(a), self.counted(b)
         if (signed := self._about_zero(operate, a, b)) is not None:
             return signed
+        if operate is operator.pow and type(a) is int and a in (-1, 2) and self._is_count(b):
+            if a == 2:
+                return self.binary(operator.lshift, 1, b)
+            is_odd = self.truth(self.binary(operator.and_, b, 1))
+            return self.binary(operator.sub, 1, self.binary(operator.mul, is_odd, 2))
         result = self._binary(operate, a, b)
         if result.type is u32 and not isinstance(result, Number):
-            is_negative = any(map(self._may_be_negative, (a, b)))
-            if operate is operator.sub or (operate in (operator.add, operator.mul) and is_negative):
-                self._differences.add(result)
-            elif operate in (operator.floordiv, operator.mod) and isinstance(a, Number):
+            if operate in (operator.floordiv, operator.mod) and isinstance(a, Number):
                 return self.position(result)  # as in `y, x = divmod(i, width)`
+            keeps_sign = operate in (operator.add, operator.mul)
+            is_negative = keeps_sign and any(map(self.may_be_negative, (a, b)))
+            self.mark(result, operate is operator.sub or is_negative)
         return result
 
-    def _may_be_negative(self, x: Any) -> bool:
+    def _is_count(self, x: Value) -> bool:
+        type: Any = x.type
+        return type.is_integer and not type.is_signed and x not in self.differences
+
+    def mark(self, value: Value, is_difference: bool) -> Value:
+        """Notes a difference of u32 values."""
+        if is_difference:
+            self.differences.add(value)
+        return value
+
+    def may_be_negative(self, x: Any) -> bool:
         bounds = self.bounds(x)
-        return bounds.low < 0 if bounds else x in self._differences
+        return bounds.low < 0 if bounds else x in self.differences
+
+    def signed(self, x: Any) -> Any:
+        """A difference of u32 values as the int that it is in Python, and all else as it is."""
+        if isinstance(x, Value) and x in self.differences:
+            return self.make(x.bitcast(i32), Bounds(i32, literal=False))
+        return x
 
     def _about_zero(self, operate: Binary, a: Any, b: Any) -> Any:
-        """What `d < 0`, `d >= 0` or `max(d, 0)` gives for a difference of u32 values.
+        """What the likes of `d < 0` and `max(d, 0)` give for a difference of u32 values.
 
         Only the sign that it has in Python gives these a meaning.
         """
-        for d, zero, tests in (
-            (a, b, (operator.lt, operator.ge)),
-            (b, a, (operator.gt, operator.le)),
+        for d, limit, tests in (
+            (a, b, (operator.lt, operator.ge, min, max)),
+            (b, a, (operator.gt, operator.le, min, max)),
         ):
-            is_difference = isinstance(d, Value) and d in self._differences
-            if is_difference and type(zero) is int and zero == 0:
-                if operate is max:
+            if isinstance(d, Value) and d in self.differences and type(limit) is int:
+                if limit == 0 and operate is max:
                     return self.k.max(d.bitcast(i32), 0).bitcast(u32)
-                if operate in tests:
-                    return d.bitcast(i32) < 0 if operate is tests[0] else d.bitcast(i32) >= 0
+                if limit <= 0 and operate in (tests if limit == 0 else (*COMPARISONS, min, max)):
+                    return self._binary(operate, self.signed(a), self.signed(b))
         return None
 
     def _binary(self, operate: Binary, a: Any, b: Any) -> Any:
@@ -247,18 +278,7 @@ class Numbers:
     def _apply(self, operate: Binary, a: Any, b: Any) -> Any:
         if operate in (min, max):
             return (self.k.min if operate is min else self.k.max)(a, b)
-        if operate is operator.pow and isinstance(a, Value) and a.type in FLOAT_TYPES:
-            count = plain(b)
-            if not isinstance(count, Value) and abs(count) < 1 << 16 and count == int(count):
-                return self._multiply_out(a, int(count))
         return operate(a, b)
-
-    def _multiply_out(self, base: Value, count: int) -> Value:
-        """A whole power of a float. Unlike `k.pow`, it is right for a negative base."""
-        result = base if count else self.k.const(1, base.type)
-        for bit in f"{abs(count):b}"[1:]:
-            result = result * result * base if bit == "1" else result * result
-        return 1 / result if count < 0 else result
 
     def _held(self, value: Value, bounds: Bounds) -> Number:
         return self.make(self.convert(value, bounds.type), bounds)
@@ -326,9 +346,11 @@ class Numbers:
             if operate is min:
                 least = self.k.min(typed, bounds.type.highest).cast(bounds.type)
                 return self.make(self.k.min(least, number), bounds._replace(literal=False))
-        if type is u64 or bounds.type is u64:
-            raise misuse(f"this int may not fit {type!r}; convert it, as in {type!r}(n)")
         wide = i32 if type.size < 4 and bounds.fits(i32) else i64
+        if bounds.type is u64 and not type.is_signed:
+            wide = u64
+        elif type is u64 or i64.highest < bounds.high < math.inf:
+            raise misuse(f"this int may not fit {type!r}; convert it, as in {type!r}(n)")
         result = self._apply(operate, self.convert(a, wide), self.convert(b, wide))
         if operate in COMPARISONS:
             return result

@@ -169,6 +169,12 @@ class Paths:
         """Whether an object was made after the paths to a label parted."""
         return self.is_own(thing) and self._births[id(thing)][2] >= label.undos
 
+    def note_copy(self, items: object) -> None:
+        """Notes that a list has a copy which Python would not make, so that neither may change."""
+        if id(items) not in self._copied:
+            self._copied[id(items)] = items
+            self.undos.append(functools.partial(self._copied.pop, id(items)))
+
     def is_settled(self, thing: object) -> bool:
         """Whether a change to an object happens just once in its life, whatever the run does."""
         if id(thing) in self._copied:
@@ -324,7 +330,10 @@ class Paths:
         merged = {slot: self._merge(label, slot, by) for slot, by in changed.items()}
         merged |= {s: self.blame(PARTLY_SET, s) for s in label.partly_set if not _has_ended(s)}
         for slot, value in merged.items():
-            if id(slot.owner) not in self._copied:
+            if id(slot.owner) in self._copied:  # it cannot change now, but it did before the copy
+                self.trail.append((slot, slot.get()))
+                slot.put(value)
+            else:
                 self.assign(slot, value)
         return bool(arrivals)
 
@@ -368,9 +377,7 @@ class Paths:
             for target, thing in pair_up(*move, items, lists)
         ]
         for copied in lists:
-            if id(copied) not in self._copied:
-                self._copied[id(copied)] = copied
-                self.undos.append(functools.partial(self._copied.pop, id(copied)))
+            self.note_copy(copied)
         pairs = [(to, source) for to, source in pairs if _cell(source) is not to.cell]
         targets = {target.cell for target, _ in pairs}
         for n, (target, source) in enumerate(pairs):

@@ -58,6 +58,7 @@ class Shape:
     bounds: Bounds | None = None
     sequence: Any = None
     parts: tuple[Shape, ...] = ()
+    is_difference: bool = False  # on some path, of u32 values
 
     def __str__(self) -> str:
         if self.bounds and self.bounds.literal:
@@ -84,7 +85,9 @@ def shape_of(numbers: Numbers, thing: Any, items: Items = list) -> Shape | Unusa
         if not isinstance(thing, Value) and hasattr(thing, "dtype") and thing.dtype.itemsize < 8:
             return Shape(identity, thing, default_type([thing]))
         bounds = numbers.bounds(thing)
-        return Shape(identity, thing, bounds.type if bounds else thing.type, bounds)
+        if bounds:
+            return Shape(identity, thing, bounds.type, bounds)
+        return Shape(identity, thing, thing.type, is_difference=thing in numbers.differences)
     if isinstance(thing, tuple | list | Composite):
         parts = []
         for item in items(thing):
@@ -114,20 +117,21 @@ def join(numbers: Numbers, a: Shape | Unusable, b: Shape | Unusable) -> Shape | 
             f"is {a} on one path and {b} on another; only numbers, and tuples or lists of "
             "them with one length, can depend on a run-time condition or change in a loop"
         )
+    is_difference = a.is_difference or b.is_difference
     if a.bounds and b.bounds:
         both = numbers.hull(a.bounds, b.bounds)
         if both.type.is_integer or (a.bounds.literal and b.bounds.literal):
             return Shape(type=both.type, bounds=both)
     elif (bounds := a.bounds or b.bounds) is None:
         if a.type is b.type:
-            return Shape(type=a.type)
+            return Shape(type=a.type, is_difference=is_difference)
     elif not isinstance(typed := b.type if a.bounds else a.type, type):
         if typed.is_float and bounds.literal:
             return Shape(type=typed)
         if typed.is_integer and bounds.type.is_integer:
             is_count = bounds.literal and bounds.high == math.inf and bounds.low >= 0
             if is_count or bounds.fits(typed):
-                return Shape(type=typed)
+                return Shape(type=typed, is_difference=is_difference)
             return Unusable(
                 f"is {spell(typed)} on one path, and on another an int that may not fit it; "
                 "give both one type, as in ir.i32(x)"
@@ -140,7 +144,14 @@ def join(numbers: Numbers, a: Shape | Unusable, b: Shape | Unusable) -> Shape | 
 
 def vary(shape: Shape) -> Shape:
     """The shape of a number, with a register of its own."""
-    return Shape(type=shape.type, bounds=shape.bounds)
+    return attrs.evolve(shape, identity=None, value=None)
+
+
+def shaped(numbers: Numbers, shape: Shape, value: Value) -> Value:
+    """A new value, with what its shape knows of it."""
+    if shape.bounds:
+        return numbers.make(value, shape.bounds)
+    return numbers.mark(value, shape.is_difference)
 
 
 def widen(numbers: Numbers, shape: Shape) -> Shape:
@@ -164,7 +175,7 @@ def allocate(numbers: Numbers, shape: Shape, name: str) -> Any:
     draft = numbers.draft
     storage = fresh(shape.type, caller_location(), name, once=False)
     value = Value(draft, shape.type, storage)
-    return numbers.make(value, shape.bounds) if shape.bounds else value
+    return shaped(numbers, shape, value)
 
 
 def pair_up(

@@ -181,6 +181,10 @@ class Interpreter(Expressions):
         if is_users(function := getattr(type(owner), "__setitem__", None)):
             self.call(function, [owner, index, value], {})
             return
+        if isinstance(owner, list) and self.tables.takes(owner, index):
+            for n, item in enumerate(self.tables.written(owner, index, value)):
+                self._set_part(owner, Slot(owner, n), item)
+            return
         index = self.index(owner, index)
         if is_of_kernel(owner):
             owner[index] = (

@@ -47,7 +47,6 @@ EXPRESSIONS = [
     (lambda s: s.f + 10**400, "does not fit ir.f32"),
     (lambda s: s.f * 1e-60, "does not fit ir.f32"),
     (lambda s: s.u / 2, "a // b"),
-    (lambda s: s.f // 2, "k.floor(a / b)"),
     (lambda s: s.u % 0, "constant zero"),
     (lambda s: s.u << 32, "0 to 31"),
     (lambda s: s.u << s.f, "x.cast(ir.u32)"),

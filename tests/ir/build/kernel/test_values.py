@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import ir
-from tests.ir.build.kernel.running import WIDTHS, assert_gives, assert_maps
+import sim
+from tests.ir.build.kernel.running import WIDTHS, assert_gives, assert_maps, type_of
 
 COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 WRAPPING = (operator.add, operator.sub, operator.mul, operator.and_, operator.or_, operator.xor)
@@ -271,3 +272,29 @@ def test_atomics():
     combined += [ufunc.reduce(v, initial=70) for ufunc in others]
     expected = {"cells": np.array([*combined, 3, 4], np.int32), "old": np.array([70, 1, 1], "i4")}
     assert_gives(k.finish(), {"cells": np.full(9, 70, np.int32)}, expected)
+
+
+@pytest.mark.parametrize(("dtype", "digits"), [("f2", 2), ("f4", 6), ("f8", 12)])
+def test_floats_divide_with_a_remainder_as_in_numpy(dtype, digits):
+    random = np.random.default_rng(1)
+    a, b = (
+        random.choice([-1, 1], (2, 64)) * 10 ** random.uniform(-digits, digits, (2, 64))
+    ).astype(dtype)
+    a[:4], b[:4] = (1, -1, 1, 6), (0.1, np.inf, np.inf, -3)
+    k = ir.KernelBuilder("divide", workgroup_size=64)
+    x, y, i = k.buffer("x", type_of(a)), k.buffer("y", type_of(a)), k.global_id(0)
+    x[i], y[i] = divmod(x[i], y[i])
+    whole, rest = a.copy(), b.copy()
+    sim.run(k.finish(), {"x": whole, "y": rest}, engine="interpreter")
+    np.testing.assert_array_equal(rest, a % b)
+    np.testing.assert_allclose(whole, a // b, rtol=2 * np.finfo(dtype).eps)
+
+
+def test_a_whole_power_of_a_negative_float_is_defined():
+    k = ir.KernelBuilder("powers")
+    a = k.buffer("a", ir.f32)
+    a[1], a[2], a[3] = a[0] ** 3, a[0] ** -2.0, a[0] ** 0
+    program, values = k.finish(), np.float32([-2, 0, 0, 0])
+    sim.run(program, {"a": values}, engine="interpreter")
+    assert values.tolist() == [-2, -8, 0.25, 1]
+    assert " pow " not in str(program)

@@ -23,6 +23,46 @@ def case(body):
     return body
 
 
+@case
+def a_list_keeps_what_a_branch_stored_before_it_was_chosen(k, i, ints, counts, floats):
+    first, second, rows = [1], [2], [[3], [4]]
+    chosen, picked = second, 0
+    if ints[i] > 0:
+        first[0] = rows[0][0] = 5
+        chosen, picked = first, rows[i % 2][0]
+    return first[0], chosen[0], rows[0][0], picked
+
+
+@case
+def tables(k, i, ints, counts, floats):
+    steps, seen, x = ((0, 1), (1, 0), (0, -1), (-1, 0)), [0] * 4, ints[i]
+    for j in range(counts[i] % 16):
+        seen[ints[j] % 4] += 1
+    dx, dy = steps[i % 4]
+    grid, mixed = np.arange(6.0).reshape(2, 3), (x, 7, -x)
+    return *seen, dx * x, dy < 0, mixed[i % 6 - 3], grid[i % 2, i % 3], WEIGHTS[-i] * floats[i]
+
+
+@case
+def unsigned_differences_in_ranges_and_variables(k, i, ints, counts, floats):
+    n, passes = counts[i], 0
+    for _ in range(i - n, i + n):
+        passes += 1
+    for j in range(-n, n - 2):
+        passes += j < 0
+    left = n - 1
+    while left >= 0 and passes < 500:
+        left, passes = left - 1, passes + 1
+    gap = n - i if ints[i] > 0 else i - n
+    return passes, gap < 0, abs(i - n), min(i - n, 0), i - n < -1, i - n == -2, int(n) - 3
+
+
+@case
+def float_remainders_and_whole_powers(k, i, ints, counts, floats):
+    x = floats[i]
+    return x % 1, x // -0.5, np.mod(x, -0.75), float(i) % 2.5, x**3, 2**i, (-1) ** counts[i]
+
+
 def sign(x, zero=0):
     if x < 0:
         return -1, x
@@ -341,6 +381,30 @@ def test_a_literal_takes_the_precision_of_the_value_that_it_meets():
     out, big = np.zeros(1), np.zeros(1, np.uint64)
     sim.run(tenths(), {"out": out, "big": big, "n": 3}, engine="interpreter")
     assert (out[0], big[0]) == (0.1 + 0.1 + 0.1, 9_000_000_000)
+
+
+def test_int_of_a_byte_does_not_wrap_and_a_wide_count_meets_a_u32():
+    @ir.kernel
+    def total(k, data: ir.u8[:], out: ir.u64[:], n: ir.u32):
+        count = result = 0
+        while count < n:
+            result += int(data[count])
+            count += 1
+        out[0], out[1] = result, count
+
+    out = np.zeros(2, np.uint64)
+    sim.run(total(), {"data": np.uint8([200, 100, 255]), "out": out, "n": 3}, engine="interpreter")
+    assert out.tolist() == [555, 3]
+
+
+@pytest.mark.parametrize("index", [3, -4])
+def test_an_index_outside_a_tuple_stops_the_run(index):
+    @ir.kernel
+    def look_up(k, out: ir.i32[:], n: int):
+        out[0] = (4, 5, 6)[n]
+
+    with pytest.raises(sim.KernelAssertionError, match=f"index {index} is outside a tuple of 3"):
+        sim.run(look_up(), {"out": np.zeros(1, np.int32), "n": index}, engine="interpreter")
 
 
 @pytest.mark.parametrize(("n", "message"), [(1, "lane 1 has 3"), (2, "ValueError: 2 is even")])
