@@ -76,7 +76,7 @@ def _has_few_lanes(program: ir.Program, number: int) -> bool:
         if is_fork and len(graph.predecessors[number]) == 1:
             assert isinstance(end, Branch)
             is_set = (end.edges[0].target == program.blocks[number].name) != end.predicate.invert
-            tests = {
+            tests: dict[Operand, Condition] = {
                 s.modifier.flag: s.modifier.condition for s in block.instructions if s.modifier
             }
             if tests.get(end.predicate.flag) is (Condition.eq if is_set else Condition.ne):
