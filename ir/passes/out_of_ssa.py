@@ -12,8 +12,9 @@ from collections.abc import Hashable
 
 import attrs
 
-from ir.analysis.lanes import NO_KEY, lanes_of, storage_key
-from ir.analysis.waiting import successors
+from ir.analysis.lanes import NO_KEY, is_own_element, is_plain, lanes_of, storage_key
+from ir.analysis.waiting import last_latches, successors
+from ir.analysis.worklist import closure
 from ir.blocks import Block, Branch, Edge, Jump, Terminator
 from ir.instruction import Instruction
 from ir.opcodes import PARALLEL_COPY
@@ -22,6 +23,8 @@ from ir.passes.base import Pass
 from ir.passes.editor import Editor
 from ir.passes.rewrite import with_blocks, with_code
 from ir.program import Program, Property
+
+_FURTHEST = 12  # blocks over which a constant is looked for
 
 
 class _Parameters:
@@ -153,16 +156,64 @@ class _Copies:
         return step
 
 
+def _constants_on_entry(program: Program, targets: list[list[int]]) -> dict[int, Instruction]:
+    """For blocks that copy constants, a copy of those that every lane has in place on entry."""
+    last: list[dict[int, tuple[Operand, Operand] | None]] = []  # each block's last writes
+    wanted: dict[int, set[int]] = {}
+    shared: set[int] = set()  # the registers in which a lane may change another's element
+    for position, block in enumerate(program.blocks):
+        last.append({})
+        for step in block.instructions:
+            is_copy = step.opcode is PARALLEL_COPY and not step.predicate
+            for at, target in enumerate(step.results):
+                key = storage_key(target)
+                if not (
+                    type(target) is VReg
+                    and is_plain(step, program.width)
+                    and is_own_element(target, program.registers[key].type)
+                ):
+                    shared.add(key)
+                is_constant = is_copy and type(step.sources[at]) is Imm
+                last[-1][key] = (target, step.sources[at]) if is_constant else None
+                if is_constant:
+                    wanted.setdefault(position, set()).add(key)
+    sources: list[list[int]] = [[] for _ in targets]
+    for position, following in enumerate(targets):
+        for target in following:
+            sources[target].append(position)
+
+    def find(position: int, key: int) -> tuple[Operand, Operand] | None:
+        def earlier(block: int) -> list[int]:
+            return [] if key in last[block] or abs(block - position) > _FURTHEST else sources[block]
+
+        ends = (b for b in closure(sources[position], earlier) if not (b and earlier(b)))
+        found = {last[block].get(key) for block in ends}
+        return found.pop() if len(found) == 1 else None
+
+    copies = {}
+    for position, keys in wanted.items():
+        if position and (
+            held := [*filter(None, (find(position, k) for k in sorted(keys - shared)))]
+        ):
+            results, constants = zip(*held, strict=True)
+            copies[position] = Instruction(PARALLEL_COPY, results, constants, program.width)
+    return copies
+
+
 def _drop_repeated_copies(program: Program) -> Program:
     """Drops the copies that an earlier branch to the same block has made already."""
+    if any(block.parameters for block in program.blocks):
+        return program
     targets, blocks, copies = successors(program), [], _Copies()
     entries = Counter(target for each in targets for target in each)
+    constants = _constants_on_entry(program, targets) if last_latches(targets) else {}
     for position, block in enumerate(program.blocks):
         # Only then can no other block run between the two.
-        if not (
-            position and entries[position] == 1 and min(targets[position - 1] or [0]) == position
-        ):
+        follows = position and min(targets[position - 1], default=0) == position
+        if not (follows and entries[position] == 1):
             copies = _Copies()
+        if position in constants:
+            copies.drop_repeats(constants[position])
         blocks.append(with_code(block, [*map(copies.drop_repeats, block.instructions)]))
     return with_blocks(program, blocks)
 

@@ -347,3 +347,17 @@ def test_a_loop_reads_its_limit_once_unless_it_may_change_it(shrinks):
     sim.run(binary, {"ends": cells, "sums": cells}, groups=1)
     assert cells.tolist() == (turns * (turns - 1) // 2).tolist()
     assert shrinks or binary.disassemble().count("untyped read") == 1
+
+
+def test_a_search_sets_its_default_result_only_before_the_loop():
+    k, x, y, i = builder()
+    found = k.var(k.const(77777, ir.u32))
+    with k.range(i, y[16], unroll=False) as n, k.if_(x[n] % 4 == 0):
+        found.set(x[n + 1])
+        k.break_()
+    y[i] = found
+    binary, code = compiled(k)
+    assert code.count("0x12FD1") == 1
+    xs, ys = np.arange(1, 16, dtype="u4"), np.full(17, 14, "u4")
+    assert not strays(binary, {"x": xs, "y": ys})
+    assert ys[:16].tolist() == [5] * 4 + [9] * 4 + [13] * 4 + [77777] * 4
