@@ -15,7 +15,7 @@ from ir.blocks import Branch
 from ir.declarations import surface_count
 from ir.instruction import Condition, PredicateMode
 from ir.message import DWORD_BYTES
-from ir.opcodes import OPCODES
+from ir.opcodes import BARRIER, FENCE, OPCODES
 from ir.operands import SCALAR, Operand
 
 _REDUCTIONS = {
@@ -85,8 +85,21 @@ def _has_few_lanes(program: ir.Program, number: int) -> bool:
     return False
 
 
+def _may_release(block: ir.Block) -> bool:
+    """Whether a block has a fence that an atomic, rather than a barrier, may follow."""
+    is_fenced = False
+    for step in block.instructions:
+        if is_fenced and step.opcode in _REDUCTIONS:
+            break
+        is_fenced = step.opcode is FENCE or (is_fenced and step.opcode is not BARRIER)
+    return is_fenced
+
+
 def _combine(program: ir.Program) -> ir.Program:
     if not any(step.opcode in _REDUCTIONS for step in program.instructions()):
+        return program
+    # An atomic after a fence publishes its own lane's writes, so each lane must make its own.
+    if any(map(_may_release, program.blocks)):
         return program
     e = SubgroupEditor(program)
     payload = Payload(e)

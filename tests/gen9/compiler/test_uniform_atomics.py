@@ -76,3 +76,24 @@ def test_an_atomic_stays_if_its_lanes_want_results_or_differ_or_are_few():
     with k.if_(i == 0):
         update(cells, "add", 0, i + 1)
     assert atomic_lanes(k.finish()) == [16] * 3
+
+
+def test_the_last_lane_to_count_itself_reads_what_the_others_published():
+    k = ir.KernelBuilder("last", workgroup_size=8)
+    parts, cells, i = k.buffer("parts", ir.u32), k.buffer("cells", ir.u32), k.global_id(0)
+    parts[i] = i
+    k.fence()
+    with k.if_(cells.atomic_add(0, 1) == 7):
+        k.fence()
+        cells[1] = sum(parts[n] for n in range(8))
+    args = {"parts": np.zeros(8, np.uint32), "cells": np.zeros(2, np.uint32)}
+    assert not sim.check(gen9.compile(k.finish()), args, groups=1).findings
+    assert args["cells"].tolist() == [8, 28]
+
+
+def test_a_fence_that_serves_a_barrier_leaves_the_atomic_to_one_lane():
+    k = ir.KernelBuilder("count", workgroup_size=8)
+    k.fence()
+    k.barrier()
+    k.buffer("cells", ir.u32).atomic_add(0, 1)
+    assert atomic_lanes(k.finish()) == [1]
