@@ -99,3 +99,12 @@ KERNEL wide_atomics(global char *out, global long *s, global ulong *u) {
     START; WIDE_ATOMICS(s + i, (long)i) WIDE_ATOMICS(u + i, (ulong)i)
 }
 #endif
+
+// A small private array stays in registers, where an index is an indirect operand.
+KERNEL indexed_registers(global int *x, int n) {
+    int i = get_global_id(0), w[8];
+    for (int j = 0; j < 8; j++) w[j] = x[i + 64 * j];
+    w[n & 7] = x[i + 512];
+    w[x[i + 576] & 7] = x[i + 640];
+    x[i] = w[n >> 3 & 7] + w[x[i + 704] & 7];
+}
