@@ -56,7 +56,7 @@ def kernel(width):
 
 @pytest.mark.parametrize("width", [8, 16, 32])
 def test_the_compiler_reads_such_a_flag_and_code_that_does_not_still_runs(width):
-    binary = gen9.compile(kernel(width))
+    binary = gen9.compile(kernel(width), pipeline=gen9.PIPELINE.without("predicate-arms"))
     gen9.validate(binary)
     *body, read, end = gen9.decode(binary.code)
     assert read.destination.is_null
