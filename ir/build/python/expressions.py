@@ -436,7 +436,7 @@ class Expressions(abc.ABC):
         return self.paths.adopt(made)
 
     def _on_generatorexp(self, node: ast.GeneratorExp | ast.ListComp | ast.SetComp) -> Any:
-        return self._comprehend(node.generators, node.elt)
+        return self.comprehend(node.generators, node.elt, self.evaluate(node.generators[0].iter))
 
     def _on_listcomp(self, node: ast.ListComp) -> Any:
         return self.paths.adopt(list(self._on_generatorexp(node)))
@@ -446,10 +446,11 @@ class Expressions(abc.ABC):
 
     def _on_dictcomp(self, node: ast.DictComp) -> Any:
         pair = ast.copy_location(ast.Tuple([node.key, node.value], ast.Load()), node)
-        pairs = self._comprehend(node.generators, pair)
+        pairs = self.comprehend(node.generators, pair, self.evaluate(node.generators[0].iter))
         return self.paths.adopt({self.index({}, key): value for key, value in pairs})
 
-    def _comprehend(self, clauses: list[ast.comprehension], element: ast.expr) -> Any:
+    def comprehend(self, clauses: list[ast.comprehension], element: ast.expr, first: Any) -> Any:
+        """A generator, whose outermost clause goes through `first`."""
         names = frozenset(assigned_names(clause.target for clause in clauses))
         frame = Frame(self.frame.function, self.frame, names)
 
@@ -464,7 +465,7 @@ class Expressions(abc.ABC):
                     inner = self.evaluate(clauses[depth + 1].iter)
                     yield from generate(depth + 1, self.iterate(inner))
 
-        items = generate(0, self.iterate(self.evaluate(clauses[0].iter)))
+        items = generate(0, self.iterate(first))
         return self.paths.adopt(Comprehension(self, frame, items))
 
     def _keeps(self, test: ast.expr) -> bool:

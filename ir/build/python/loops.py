@@ -355,7 +355,7 @@ class _Attempt:
                 shape = self._kept(shape_of(self.numbers, value))
                 is_kept = isinstance(shape, Shape)
                 ends[slot] = allocate(self.numbers, shape, slot.name) if is_kept else shape
-            elif shape:
+            elif shape is not None:
                 ends[slot] = shape
             if isinstance(shape, Shape):
                 moves.append((shape, ends[slot], value))

@@ -19,13 +19,14 @@ from ir.build.kernel.vectors import Vector
 from ir.build.python import text
 from ir.build.python.effects import Reach, changed_at_run_time, is_of_kernel, is_users
 from ir.build.python.expressions import OPERATORS, Expressions
+from ir.build.python.folds import FOLDS, first_names, fold_as_loop
 from ir.build.python.frames import Closure, Frame, local_names
 from ir.build.python.library import Library
 from ir.build.python.loops import Loops, TooLongError
 from ir.build.python.numbers import Numbers
-from ir.build.python.paths import Slot
+from ir.build.python.paths import Names, Slot
 from ir.build.python.shapes import UNSET, Unusable
-from ir.build.python.source import Definition, definition_of
+from ir.build.python.source import Definition, assigned_names, definition_of
 from ir.errors import Error
 from ir.location import WALKED_LINE
 from ir.types import Type
@@ -164,7 +165,7 @@ class Interpreter(Expressions):
             )
         source = value._source if isinstance(value, Value) else None
         if isinstance(source, Use) and source.type is source.cell.type:
-            source.cell.name = source.cell.name or name
+            source.cell.name = source.cell.name or slot.name
         self._set(slot, value)
 
     def _set(self, slot: Slot, value: Any) -> None:
@@ -340,6 +341,35 @@ class Interpreter(Expressions):
             function = self.call(decorator, [function], {})
         self._bind(node.name, function)
 
+    def _on_call(self, node: ast.Call) -> Any:
+        """Makes a loop of a fold whose items Python cannot go through while building."""
+        match node:
+            case ast.Call(ast.Name(name), [argument], []) if not isinstance(argument, ast.Starred):
+                found = self.frame.find(name)
+                fold = next((fold for fold in FOLDS if fold is found), None)
+            case _:
+                fold = None
+        # The items of a list are all computed, even after one has decided.
+        if not fold or (isinstance(argument, ast.ListComp) and fold in (any, all)):
+            return super()._on_call(node)
+        clauses = (
+            argument.generators if isinstance(argument, ast.GeneratorExp | ast.ListComp) else []
+        )
+        items = self.evaluate(clauses[0].iter if clauses else argument)
+        self.at(node)
+        if (counted := self._library.countable(items)) and counted.constant is None:
+            items = counted
+        elif not clauses:
+            return self.call(fold, [items], {})
+        elif len(clauses) == 1 and not clauses[0].ifs:
+            return self.call(fold, [self.comprehend(clauses, argument.elt, items)], {})  # type: ignore[attr-defined]
+        else:
+            items = self.paths.adopt(self.iterate(items))
+        names = first_names(fold, items)
+        local = frozenset([*names, *assigned_names(clause.target for clause in clauses)])
+        frame = Frame(self.frame.function, self.frame, local, Names(names))
+        return self._run_call(name, fold_as_loop(fold, argument), frame)
+
     def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if isinstance(function, Closure):
             frame = Frame(function.frame.function, function.frame, local_names(function.node))
@@ -379,12 +409,15 @@ class Interpreter(Expressions):
 
     def _inline(self, node: Definition, frame: Frame, bound: inspect.BoundArguments) -> Any:
         """Builds the body of a function in the place of its call."""
-        paths, caller, line = self.paths, self.frame, WALKED_LINE.get()
         bound.apply_defaults()
         frame.names.update(bound.arguments)
+        return self._run_call(getattr(node, "name", "the lambda"), _body(node), frame)
+
+    def _run_call(self, name: str, body: Sequence[ast.stmt], frame: Frame) -> Any:
+        paths, caller, line = self.paths, self.frame, WALKED_LINE.get()
         frame.exit, self.frame = paths.label("return"), frame
         try:
-            if self.run(_body(node)):
+            if self.run(body):
                 paths.assign(frame.result, None)
                 paths.jump(frame.exit)
         finally:
@@ -395,7 +428,6 @@ class Interpreter(Expressions):
             return None  # what follows is built, and then dropped
         frame.result.owner.has_ended = True
         if isinstance(result := frame.result.get(), Unusable):
-            name = getattr(node, "name", "the lambda")
             raise Unusable(result.reason, f"the result of {name}").error()
         return result
 

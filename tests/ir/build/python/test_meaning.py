@@ -63,6 +63,26 @@ def float_remainders_and_whole_powers(k, i, ints, counts, floats):
     return x % 1, x // -0.5, np.mod(x, -0.75), float(i) % 2.5, x**3, 2**i, (-1) ** counts[i]
 
 
+@case
+def folds_that_the_run_counts(k, i, ints, counts, floats):
+    n, x, j = counts[i] % 16, ints[i], 99
+    total = sum(floats[j] * floats[i] for j in range(n))
+    above = sum(1 for j in range(4) for m in range(j, n) if ints[m] > x)
+    found = any((last := j) < 0 or ints[j] == 12 for j in range(n)) if (last := -1) else False
+    least = min(ints[j] for j in range(i, 16) if j == i or j % 2)
+    return total, above, found, last, j, least, max(floats), all(v != x + 1 for v in ints)
+
+
+@case
+def a_loop_reuses_a_name_for_another_type(k, i, ints, counts, floats):
+    t = ints[i]
+    total = float(t)
+    for j in range(counts[i] % 16):
+        t = floats[j]
+        total += t
+    return total
+
+
 def sign(x, zero=0):
     if x < 0:
         return -1, x

@@ -60,7 +60,7 @@ CASES = [
     ("print('%d' % i) #", "write an f-string"),
     ("print(i, end='') #", "whole lines"),
     ("x = [j for j in range(3) if j < n] #", "comprehension's `if`"),
-    ("x = sum(a[j] for j in range(n)) #", "use it in a for statement"),
+    ("x = [a[j] for j in range(n)] #", "use it in a for statement"),
     ("for j in range(a[0]): pass #", "counts in integers"),
     ("a[0] = math.gamma(a[0]) #", "math.gamma cannot take a run-time value"),
     ("with k.if_(n > 0): #\n pass", "does not support `with`"),
