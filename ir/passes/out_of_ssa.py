@@ -179,8 +179,8 @@ def _constants_on_entry(program: Program, targets: list[list[int]]) -> dict[int,
                     wanted.setdefault(position, set()).add(key)
     sources: list[list[int]] = [[] for _ in targets]
     for position, following in enumerate(targets):
-        for target in following:
-            sources[target].append(position)
+        for successor in following:
+            sources[successor].append(position)
 
     def find(position: int, key: int) -> tuple[Operand, Operand] | None:
         def earlier(block: int) -> list[int]:

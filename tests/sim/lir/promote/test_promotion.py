@@ -54,7 +54,7 @@ def test_a_workload_leaves_the_file_and_may_coarsen(workload, width):
 
 @pytest.mark.parametrize("width", [8, 16, 32])
 def test_reading_a_flag_before_the_end_does_not_keep_it_in_the_file(width):
-    body = "uint v = a[i]; bool large = v > 5u; if (v == 77u) b[i] = large ? i : 9u;"
+    body = "uint v = a[i]; bool large = v > 5u; if (v == 77u) b[i] = (large ? i : 9u) / i;"
     binary = compiled(body, width=width)
     assert gen9.decode(binary.code)[-2].sources[0].arf.name == "f"
     kernel = promoted_kernel(binary)
