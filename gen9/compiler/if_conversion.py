@@ -138,9 +138,10 @@ class _Converter:
 
     def _find_arms(self, branch: ir.Branch, later: list[ir.Block]) -> list[ir.Block]:
         """The one or two blocks after a branch from which its lanes meet again further on."""
-        sides, arms = {edge.target for edge in branch.edges}, []
+        targets = {edge.target for edge in branch.edges}
+        sides, arms = targets, []
         for arm in later[:-3:-1]:
-            if arm.name not in sides or self._entries[arm.name] != 1:
+            if arm.name not in targets or self._entries[arm.name] != 1:
                 break
             if not isinstance(arm.terminator, ir.Jump) or len(arm.instructions) > _MOST:
                 break
