@@ -361,3 +361,25 @@ def test_a_search_sets_its_default_result_only_before_the_loop():
     xs, ys = np.arange(1, 16, dtype="u4"), np.full(17, 14, "u4")
     assert not strays(binary, {"x": xs, "y": ys})
     assert ys[:16].tolist() == [5] * 4 + [9] * 4 + [13] * 4 + [77777] * 4
+
+
+def test_two_blocks_in_a_row_are_not_taken_for_two_arms():
+    program = ir.parse("""gir 1
+        kernel k workgroup_size=16 width=16
+        buffer @y: u32
+        a:
+          %0:u32 = global_id 0
+          %1:u32 = index 0, %0, 0xffffffff, 4
+          $0 = cmp.lt %0, 9:u32
+          branch $0, b, d
+        b:
+          store @y, %1, %0
+          jump c
+        c:
+          store @y, %1, %1
+          jump d
+        d:
+          end_thread""")
+    binary = gen9.compile(program, pipeline=gen9.PIPELINE.without("simplify-control-flow"))
+    assert not strays(binary, {"y": (ys := np.zeros(16, "u4"))})
+    assert ys.tolist() == [*range(0, 36, 4), *[0] * 7]
