@@ -36,7 +36,7 @@ def chains(width, count, workgroup_size):
     k = ir.KernelBuilder("chains", workgroup_size=workgroup_size, width=width)
     data, i = k.buffer("data", ir.f32), k.local_id(0)
     values = [k.var(data[i] + n) for n in range(count)]
-    with k.range(64):
+    with k.range(64, unroll=False):
         for value in values:
             value.set(k.fma(value, value, value))
     data[i] = sum(values[1:], values[0].get())

@@ -4,5 +4,5 @@ import gen9
 from gen9.binary.source import with_source
 
 
-def compile_alone(program):
-    return with_source(gen9.compile(program), None)
+def compile_alone(program, pipeline=None):
+    return with_source(gen9.compile(program, pipeline=pipeline), None)

@@ -126,11 +126,11 @@ def test_an_unset_variable_with_five_uses(unset):
 def test_an_unset_element_that_two_lines_load(form):
     k, x, y, i = start(form)
     tile = k.shared("tile", ir.u32, SIZE)
-    with k.if_(i > 1):
+    with k.if_((i > 0) & (i < SIZE - 1)):
         tile[i] = i
     k.barrier()
     with k.if_(i == 0):
         x[0] = tile[0]
         y[0] = tile[i] + 1
-        y[1] = tile[1]
-    assert [f.details["source_element"] for f in check(k, form).findings] == [0, 1]
+        y[1] = tile[SIZE - 1]  # too far off to share a message
+    assert [f.details["source_element"] for f in check(k, form).findings] == [0, SIZE - 1]

@@ -170,7 +170,8 @@ def gap(k, out, i, space, type, skipped):
 def test_an_unwritten_element_in_a_later_workgroup(space, type, width, compiles):
     buggy, clean = (built(gap, space, type, skipped, width=width) for skipped in (13, 99))
     if compiles:
-        buggy, clean = compile_alone(buggy), compile_alone(clean)
+        in_memory = gen9.PIPELINE.without("index-arrays")
+        buggy, clean = compile_alone(buggy, in_memory), compile_alone(clean, in_memory)
     (found,) = findings(buggy, groups=3)
     assert (found.workgroup, found.invocation, found.count) == ((1, 0, 0), (13, 0, 0), 2)
     assert (found.buffer, found.element) == ("out", SIZE + 13)
