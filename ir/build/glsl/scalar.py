@@ -125,6 +125,7 @@ _COMMON: dict[str, Instruction] = {
 
 _LN2 = math.log(2)
 _LN2_REST = _LN2 - f32.from_bits(f32.to_bits(_LN2))
+_UNDERFLOW = -128  # from here down, the exponential is 0, and its power might overflow
 _HUGE = 2.0**26  # from here on, adding 1 changes nothing
 _SATURATION = 10  # from here on, tanh is 1
 _SINH_SERIES = [1 / math.factorial(n) for n in (3, 5, 7, 9, 11)]
@@ -135,12 +136,14 @@ def _exp(x: Term, *, halved: bool = False) -> Term:
 
     Halving comes first, so that sinh and cosh overflow no sooner than they must.
     """
+    if not halved:  # sinh and cosh give no negative number
+        x = x.replaced(x < _UNDERFLOW, _UNDERFLOW)
     power = x * (1 / _LN2)
     rough = (power - 1 if halved else power).op("exp2")
     # What the rounding of `power` lost is so small that its exponential is 1 + lost.
     lost = power.fma(-_LN2_REST, power.fma(-_LN2, x))
     mended = rough.fma(lost, rough)
-    # It is NaN where `rough` is infinite, or is zero because x is.
+    # It is NaN where `rough` is infinite.
     return mended.compare("ge", 0).choose(mended, rough)
 
 
