@@ -102,8 +102,9 @@ def reversal(shared_floats):
 def neighbouring_loads():
     k, x, y, i = _kernel()
     total = k.var(0.0)
-    with k.range(k.uniform("n", ir.u32)):
-        total += sum((x[k.local_id(0) + 64 * n] for n in range(1, 24)), x[i])
+    with k.range(k.uniform("n", ir.u32), unroll=False) as turn:
+        first = k.local_id(0) + turn % 2 * 64  # so that each turn must load again
+        total += sum((x[first + 64 * n] for n in range(23)), x[i])
     y[i] = total
     return k.finish()
 
