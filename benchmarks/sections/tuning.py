@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,7 +13,11 @@ import sim
 from benchmarks.report import Cell, Table, Target
 from benchmarks.sections.settings import Settings
 
-_MATRIX = ir.f32[:, :]
+if TYPE_CHECKING:
+    _Matrix = Any
+else:
+    _Matrix = ir.f32[:, :]
+
 _SIDE, _LARGEST_TILE = 1024, 64
 _SECONDS_ALLOWED, _CORES = 60, 2
 _ERROR_ALLOWED = 0.01
@@ -27,7 +31,9 @@ _VARIANTS = [
 
 
 @ir.kernel(workgroup_size=lambda tile, rows: (tile, tile // rows))
-def _gemm(k: Any, a: _MATRIX, b: _MATRIX, c: _MATRIX, *, tile, rows, depth, pad):  # type: ignore
+def gemm(
+    k: Any, a: _Matrix, b: _Matrix, c: _Matrix, *, tile: int, rows: int, depth: int, pad: int
+) -> None:
     x, y = k.local_id(0), k.local_id(1)
     left, top = k.workgroup_id(0) * tile, k.workgroup_id(1) * tile
     of_a, of_b = (
@@ -62,7 +68,7 @@ def measure(settings: Settings) -> Table:
         settings.progress(f"tuning: {name}")
         started, cpu = time.perf_counter(), sum(os.times()[:4])
         report = sim.tune(
-            _gemm,
+            gemm,
             space,
             args,
             lambda tile: (side // tile, side // tile),

@@ -42,6 +42,8 @@ from sim.tools.widths.report import as_file
 if TYPE_CHECKING:
     from sim.tools.tuning.shaders import FileBuilder
 
+_ANY_GRID: Any = [1]
+
 
 def _space(_context: click.Context, _option: click.Parameter, pairs: Sequence[str]) -> Parameters:
     space: Parameters = {}
@@ -138,7 +140,7 @@ def tune(
     formulas: dict[str, GridFormula] = {name: grid for name, grid in grids.items() if grid}
     for formula in formulas.values():
         formula.require([*space, "width", WORKGROUP_SIZE])
-    grid_of(attrs.evolve(launch, **{name: [1] for name in formulas}))  # refuses clashing options
+    grid_of(attrs.evolve(launch, **dict.fromkeys(formulas, _ANY_GRID)))  # refuses clashing options
     shader = attrs.evolve(launch.shader, entry=launch.kernel_name or launch.shader.entry)
     builder = FileBuilder(launch.kernel, shader, shader.specialization, launch.device)
     call = _read_call(builder, space, launch)

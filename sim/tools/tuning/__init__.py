@@ -83,7 +83,7 @@ def tune(
         if value is not None and not (isinstance(value, numbers.Real) and float(value) >= 0):
             raise ArgumentError(f"{name} is {value!r}; give a number that is not negative")
     if not isinstance(sample, str) or sample != "auto":
-        sample_of(sample, _MOST)  # type: ignore[arg-type]
+        sample_of(sample, _MOST)
     parse_count(max_steps, "max_steps", _MOST)
     # With one host thread to a run, even a racy kernel gives the same output on any host.
     settings = Settings(parse_clock(megahertz), 1, max_steps, push_constants, None)

@@ -40,7 +40,8 @@ class FunctionBuilder:
 
     def __init__(self, function: Callable[..., Kernel], names: Sequence[Any]) -> None:
         self._signature = signature = Signature(function, "build")
-        self.defaults, self.takes_width = signature.defaults, "width" in signature.names
+        self.defaults: Mapping[str, Any] = signature.defaults
+        self.takes_width = "width" in signature.names
         self._names = names
 
     def check(self, name: object) -> None:

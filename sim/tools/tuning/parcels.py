@@ -78,7 +78,8 @@ def pack(args: Arguments) -> Parcel:
     }
     digests, blocks, views = [], {}, {}
     for number, (start, end, arrays) in enumerate(array_extents(values)):
-        memory = np.frombuffer((ctypes.c_char * (end - start)).from_address(start), np.uint8)
+        extent = (ctypes.c_uint8 * (end - start)).from_address(start)
+        memory = np.frombuffer(memoryview(extent), np.uint8)
         digests.append(digest := hashlib.sha256(memory.data).digest())
         if (block := _known.get(digest)) is None:
             block = _known[digest] = memory.copy()

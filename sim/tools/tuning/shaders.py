@@ -68,7 +68,7 @@ class FileBuilder:
         )
 
     def check(self, name: object) -> None:
-        if name in self._fixed or name in (each.partition("=")[0] for each in self._options.define):
+        if name in self._fixed or name in [each.partition("=")[0] for each in self._options.define]:
             raise ArgumentError(f"{name} is both swept and fixed; leave one out")
         words = set(re.findall(r"[A-Za-z_]\w*", self._text))
         if name == WORKGROUP_SIZE or self._is_constant(name):

@@ -15,7 +15,7 @@ from sim.tools.widths.table import format_time, plain, print_to_text
 Json: TypeAlias = Mapping[str, Any]
 
 _COLUMNS = 100
-_CAUSE_COLUMNS = 40  # at least, however many parameters there are
+_CAUSE_COLUMNS = 50  # at least, however many parameters there are
 
 
 def format_table(report: Json) -> str:
@@ -41,8 +41,9 @@ def format_table(report: Json) -> str:
     notes = [f"{name} is illegal: {reason}" for name, reason in list_illegal(report)]
     notes += [f"Warning: {warning}." for warning in report["warnings"]]
     heading = [f"{report['kernel']}: {describe_sweep(report)}", *describe_sampling(report)]
-    parts = [*map(plain, heading), table, *map(plain, [*notes, report["verdict"]])]
-    return print_to_text(parts, max(_COLUMNS, taken + _CAUSE_COLUMNS))
+    below = map(plain, [*notes, report["verdict"]])
+    columns = max(_COLUMNS, taken + _CAUSE_COLUMNS)
+    return print_to_text([*map(plain, heading), table, *below], columns)
 
 
 def ranked_rows(report: Json) -> list[Json]:

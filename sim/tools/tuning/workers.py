@@ -133,6 +133,7 @@ class Workers:
         while waiting:
             task, future = waiting.popleft()
             is_kept = future.done() and not future.cancelled() and not future.exception()
+            alone: deque[tuple[Task[_T], futures.Future[Any]]]
             alone = deque([(task, future if is_kept else self._submit(task))])
             self._await_first(alone)
             try:
