@@ -16,7 +16,7 @@ from ir.phrases import member_named
 from ir.types import f32
 from sim.errors import ArgumentError
 from sim.lir.images import Border, Compare, Reduction, SamplerState
-from sim.runtime.binding.exports import view_exports
+from sim.runtime.exports import view_exports
 
 _AXES = 3
 _MOST = f32.from_bits(f32.to_bits(math.inf) - 1)

@@ -15,8 +15,8 @@ from ir.addresses import BUFFER_WINDOW, BUFFER_WINDOW_BYTES, NULL_BYTES, buffer_
 from sim.engines.abi import READABLE_BYTES, Directory, Range, Words, address_of
 from sim.errors import ArgumentError
 from sim.runtime.binding.buffers import NOTHING_ADDRESS, Array
-from sim.runtime.binding.exports import view_export
 from sim.runtime.binding.names import parse_mapping_key
+from sim.runtime.exports import view_export
 
 _ADDRESSES = 1 << 64
 _FIRST_CHOSEN = 1 << 44

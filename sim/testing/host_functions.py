@@ -17,8 +17,8 @@ from ir.device import DISPATCH_WIDTHS
 from sim.errors import ArgumentError
 from sim.runtime.binaries import Groups
 from sim.runtime.binding.buffers import Array
-from sim.runtime.binding.exports import view_exports
 from sim.runtime.binding.names import Arguments
+from sim.runtime.exports import view_exports
 from sim.runtime.interception import intercepting
 from sim.runtime.outcome import HeldWarnings
 from sim.testing.dispatches import Dispatch, HostCall, Variation, Varier

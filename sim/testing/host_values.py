@@ -12,7 +12,7 @@ import gen9
 import ir
 from sim.errors import ArgumentError
 from sim.runtime.binding.buffers import Array
-from sim.runtime.binding.exports import view_export
+from sim.runtime.exports import view_export
 from sim.runtime.images import Image
 from sim.runtime.memory import Memory, mappings_of
 from sim.testing.references import as_arrays, fit_to_buffer

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from ir.declarations import Buffer, Image, Sampler, Uniform
 from ir.phrases import did_you_mean
 from sim.errors import ArgumentError
-from sim.runtime.binding.exports import AS_GIVEN, view_exports
+from sim.runtime.exports import AS_GIVEN, view_exports
 
 Arguments: TypeAlias = Mapping[Any, Any]
 

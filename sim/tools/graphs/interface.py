@@ -11,7 +11,7 @@ import numpy as np
 from ir.graph.model import Graph, Port, TensorType
 from sim.errors import ArgumentError
 from sim.runtime.binding.buffers import Array
-from sim.runtime.binding.exports import view_export
+from sim.runtime.exports import view_export
 
 Key: TypeAlias = str | int | tuple[int, int]
 

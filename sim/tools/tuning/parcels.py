@@ -18,8 +18,8 @@ import numpy as np
 
 from sim.errors import ArgumentError, MemoryFor
 from sim.runtime.binding.buffers import Array
-from sim.runtime.binding.exports import AS_GIVEN, view_exports
 from sim.runtime.binding.names import Arguments
+from sim.runtime.exports import AS_GIVEN, view_exports
 from sim.tools.arguments import array_extents
 
 _SMALL_BYTES = 2**14  # a block that is cheaper to send than to ask for
