@@ -14,7 +14,7 @@ demo: .venv/installed
 test: setup
 	$(BIN)/python -m pytest -n auto -ra -m "not slow"
 
-# Random programs before and after compiling. It takes about half an hour.
+# Random programs before and after compiling. It takes about an hour.
 fuzz: setup
 	$(BIN)/python -m tests.gen9.compiler.fuzz 10000
 
