@@ -46,7 +46,6 @@ from ir.passes.licm import hoist_invariants
 from ir.passes.loop_rotation import rotate_loops
 from ir.passes.out_of_ssa import lower_parallel_copies, lower_parameters
 from ir.passes.partial_unrolling import unroll_in_part
-from ir.passes.predication import predicate_updates
 from ir.passes.scalarization import keep_scalars
 from ir.passes.simplify import simplify_instructions
 from ir.passes.simplify_cfg import simplify_control_flow
@@ -71,7 +70,7 @@ PIPELINE = Pipeline([
     lower_flag_logic, fuse_modifiers,
     # Back to variables.
     copy_out_indices, lower_parameters, keep_scalars, coalesce_copies, lower_parallel_copies,
-    predicate_updates, lower_indirect_moves, combine_atomics,
+    lower_indirect_moves, combine_atomics,
     # One machine instruction for each.
     lower_messages, fold_regions, predicate_choices,
     legalize_types, legalize_regions, legalize_widths, remove_message_copies, predicate_arms,

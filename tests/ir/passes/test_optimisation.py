@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import ir
+from gen9.compiler.predication import predicate_choices
 from ir.analysis.values import Values
 from ir.declarations import PayloadLayout, PayloadValue, VirtualRegister
 from ir.operands import SCALAR, Null, VReg
@@ -15,8 +16,7 @@ from ir.passes.copy_propagation import propagate_copies
 from ir.passes.dce import remove_dead_code
 from ir.passes.gvn import share_subexpressions
 from ir.passes.licm import hoist_invariants
-from ir.passes.out_of_ssa import lower_parameters
-from ir.passes.predication import predicate_updates
+from ir.passes.out_of_ssa import lower_parallel_copies, lower_parameters
 from ir.passes.simplify import simplify_instructions
 from ir.passes.simplify_cfg import simplify_control_flow
 from ir.passes.ssa import build_ssa
@@ -353,6 +353,6 @@ def test_a_chosen_update_is_predicated(between, choice, selects):
         %x = select $f, {choice}
         store @out, %at, %x""")
     )
-    predicated = predicate_updates(program)
+    predicated = predicate_choices(lower_parallel_copies(program))
     assert results(predicated) == results(program)
     assert names(predicated.blocks[0]).count("select") == selects
