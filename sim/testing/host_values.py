@@ -102,12 +102,15 @@ def pair_values(
                 with np.errstate(all="ignore"):
                     after[name][...] = value  # an array that shares its memory changes with it
     else:
-        # An argument that comes back is judged as the result.
-        scratch |= {
-            name for name in found if any(_overlaps(r, {name: found[name]}) for r in results)
-        }
+        # An argument that comes back is judged as the result. If only a part does, the rest is
+        # scratch space, unless the reference says what it holds by updating it.
+        back = {n: sum(r.nbytes for r in results if _overlaps(r, {n: found[n]})) for n in found}
+        updated = {n for n in before if _differ(after.get(n), before[n])}
+        judged = {n for n in updated if 0 < back.get(n, 0) < before[n].nbytes}
+        scratch |= {name for name in found if back[name]} - judged
         for each in arrays_by_name({RESULT: wanted}).values():
-            after |= {n: before[n] for n in before if n in after and _overlaps(each, {n: after[n]})}
+            others = (before.keys() & after.keys()) - judged
+            after |= {n: before[n] for n in others if _overlaps(each, {n: after[n]})}
         root = RESULT + "'" * (RESULT in before)
         for name, value, array in _pair_results(root, wanted, result):
             returned[name], found[name] = value, array

@@ -88,6 +88,8 @@ def tune(
     # With one host thread to a run, even a racy kernel gives the same output on any host.
     settings = Settings(parse_clock(megahertz), 1, max_steps, push_constants, None)
     ignored = frozenset([ignore] if isinstance(ignore, str) else ignore)
+    for name in sorted(ignored.intersection(expected or ()), key=str):
+        raise ArgumentError(f"{name!r} is both expected and ignored; leave one out")
     plan = Plan(1, settings, parse_device(device), sample, ignored)
     maker = Maker(build, list(variants[0]), args, groups, memory)
     with (

@@ -30,12 +30,16 @@ class Entrant(NamedTuple):
 
 @attrs.define(eq=False)
 class _Answer:
-    """One content of a buffer, and the rows that gave it. `values` is None if they changed none."""
+    """One content of a buffer, and the rows that gave it. They `changed` so many elements."""
 
-    values: Array | None
+    values: Array
     changed: float
     rows: list[Entrant] = attrs.Factory(list)
     is_expected: bool = False
+
+    @property
+    def is_input(self) -> bool:
+        return not self.changed and not self.is_expected
 
 
 class Agreement:
@@ -44,16 +48,21 @@ class Agreement:
     def __init__(self, expected: Mapping[str, Any], rtol: float | None, atol: float | None) -> None:
         self.expected, self._rtol, self._atol = expected, rtol, atol
         self._answers: dict[tuple[str, int, np.dtype[Any]], list[_Answer]] = {}
+        self.is_vacuous = True  # while no run has changed a buffer, so that all agree in any case
 
-    def add(self, entrant: Entrant, outputs: Mapping[str, Output]) -> None:
-        """Takes the outputs of a whole run."""
+    def add(
+        self, entrant: Entrant, outputs: Mapping[str, Output], inputs: Mapping[str, Array]
+    ) -> None:
+        """Takes the outputs of a whole run, whose buffers began as `inputs`."""
         for name, output in outputs.items():
+            self.is_vacuous &= not output.changed
+            values = inputs[name] if output.values is None else output.values
             answers = self._answers.setdefault((name, output.size, output.dtype), [])
             if not answers and name in self.expected:
                 answers.append(_Answer(self._fit(name, output), output.changed, is_expected=True))
-            answer = next((each for each in answers if self._is_same(each, output)), None)
-            if answer is None:
-                answers.append(answer := _Answer(output.values, output.changed))
+            same = (each for each in answers if self._is_same(each, values, output.changed))
+            if (answer := next(same, None)) is None:
+                answers.append(answer := _Answer(values, output.changed))
             answer.rows.append(entrant)
 
     def _fit(self, name: str, output: Output) -> Array:
@@ -78,15 +87,11 @@ class Agreement:
                     return False
                 continue
             whole = answers[0]
-            if whole.values is None:
-                if output.changed:
-                    return False
-            elif output.changed < _COVERED * whole.changed:
+            if output.changed < _COVERED * whole.changed or (whole.is_input and output.changed):
                 return False
-            else:
-                assert output.values is not None
-                if self._mismatches(whole.values[output.indices], output.values, whole.values).size:
-                    return False
+            assert output.values is not None
+            if self._mismatches(whole.values[output.indices], output.values, whole.values).size:
+                return False
         return True
 
     def judge(self) -> tuple[dict[int, str], list[str]]:
@@ -126,15 +131,15 @@ class Agreement:
                     "the variants that share one; name a buffer of scratch space in ignore="
                 )
 
-    def _is_same(self, answer: _Answer, output: Output) -> bool:
-        if answer.values is None or output.values is None:
-            return answer.values is output.values
-        return not self._mismatches(answer.values, output.values, answer.values).size
+    def _is_same(self, answer: _Answer, values: Array, changed: float) -> bool:
+        if answer.is_input and not changed:  # each variant may have its own layout of an input
+            return True
+        return not self._mismatches(answer.values, values, answer.values).size
 
     def _contrast(self, name: str, answer: _Answer, right: _Answer, who: str) -> str:
-        if answer.values is None:
+        if answer.is_input:
             return f"it leaves {name!r} unchanged, where {who} other values"
-        if right.values is None:
+        if right.is_input:
             return f"it changes {name!r}, where {who} no change"
         wrong = self._mismatches(right.values, answer.values, right.values)
         if not wrong.size:  # the tolerance is relative to the other one
@@ -150,19 +155,20 @@ class Agreement:
             return unequal
         wrong = np.zeros(unequal.size, bool)
         for old, new, every in _fields(expected[unequal], found[unequal], whole):
-            wrong |= mark_differences(old, new, self._tolerance(every))
+            wrong |= mark_differences(old, new, self._tolerance(every, old))
         return unequal[wrong]
 
-    def _tolerance(self, values: Array) -> Tolerance:
+    def _tolerance(self, values: Array, disputed: Array) -> Tolerance:
         """A sum that cancels is small, and its error is not, so the typical value sets `atol`."""
         if values.dtype.kind not in "fc":
             return Tolerance(None, self._atol or 0.0, is_for_texels=True)
         rtol = _RTOL[values.real.itemsize] if self._rtol is None else self._rtol
         if self._atol is not None:
             return Tolerance(rtol, self._atol)
-        sizes = np.abs(values[:: len(values) // _TYPICAL_OF | 1])
-        sizes = np.sort(sizes[np.isfinite(sizes) & (sizes > 0)])
-        # The lower quartile, since a buffer may be half full of a large filler.
+        some = [each[:: len(each) // _TYPICAL_OF | 1] for each in (values, disputed)]
+        # Each magnitude counts once, since a buffer may be nearly full of a large filler.
+        sizes = np.unique(np.abs(np.concatenate(some)))
+        sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
         return Tolerance(rtol, rtol * float(sizes[sizes.size // 4]) if sizes.size else 0.0)
 
 

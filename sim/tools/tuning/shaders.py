@@ -103,6 +103,12 @@ class FileBuilder:
             size = three_dimensions(parameters[WORKGROUP_SIZE], WORKGROUP_SIZE)
         if isinstance(source, Module) and size:
             source, sizing = self._resized(source, size)
+            given = self._fixed | constants
+            for id in (id for id in sizing if given.get(id, sizing[id]) != sizing[id]):
+                raise ArgumentError(
+                    f"specialization constant {id} is {given[id]!r}, but workgroup_size makes it "
+                    f"{sizing[id]}; leave one out"
+                )
             constants |= sizing
         elif isinstance(source, ir.Program) and size:
             source = attrs.evolve(source, workgroup_size=size)

@@ -16,7 +16,7 @@ from sim.tools.tuning.agreement import Agreement, Entrant
 from sim.tools.tuning.building import Built, Maker
 from sim.tools.tuning.report import TuningReport, TuningRow, name_row
 from sim.tools.tuning.space import Parameters, spell
-from sim.tools.tuning.trials import Plan, Trial, measure_variant, run_whole
+from sim.tools.tuning.trials import Plan, Trial, inputs_of, measure_variant, run_whole
 from sim.tools.tuning.workers import Task, Workers
 from sim.tools.widths.candidates import none_legal, reason_of
 from sim.tools.widths.messages import format_count
@@ -109,7 +109,9 @@ class Sweep:
             self.stray_access = f"with {entry.entrant.name}: {result.warning}"
         self._buffers.update(result.buffers)
         if not result.sample:
-            self._agreement.add(entry.entrant, result.outputs)
+            assert entry.built
+            inputs = inputs_of((result.run or entry.run).row.binary, entry.built.args.unpack())
+            self._agreement.add(entry.entrant, result.outputs, inputs)
             entry.is_checked, entry.built = True, None
         return result
 
@@ -134,6 +136,11 @@ class Sweep:
                 self._accept(entry, result)
         wrong, disputes = self._agreement.judge()
         self._doubts, self._is_disputed = [*disputes, *self._agreement.list_gaps()], bool(disputes)
+        if self._agreement.is_vacuous and not self._plan.ignore:
+            self._doubts.append(
+                "no variant changes any buffer, so a wrong one may pass; "
+                "if args hold the results of an earlier run, clear them"
+            )
         for row, reason in wrong.items():
             self._entries[row].error = ExecutionError(reason)
         self._require_legal()

@@ -139,6 +139,11 @@ def _measure_enough(
     return measure_some(total, None)
 
 
+def inputs_of(binary: gen9.Binary, args: Arguments) -> dict[str, Array]:
+    """The elements of each buffer before a run."""
+    return flat_arrays(binary, resolve_names(binary, args))
+
+
 def _outputs(
     binary: gen9.Binary,
     args: Arguments,
@@ -146,7 +151,7 @@ def _outputs(
     sample: Sample | None,
     ignore: frozenset[str],
 ) -> tuple[dict[str, Output], tuple[str, ...]]:
-    before, outputs = flat_arrays(binary, resolve_names(binary, args)), {}
+    before, outputs = inputs_of(binary, args), {}
     for name, array in flat_arrays(binary, values).items():
         if name in ignore:
             continue

@@ -94,3 +94,12 @@ def test_a_wrong_call(options, message):
     Path("own.comp").write_text("#define SIZE 4\n")
     done = gen9sim(f"tune {options} {ARGS}")
     assert done.exit_code == 2 and message in done.stderr
+
+
+def test_workgroup_size_does_not_override_a_varied_constant():
+    oracles.program("glslang")
+    Path("k.comp").write_text(SHADER % "local_size_x_id = 0")
+    line = "k.comp --vary workgroup_size=16 --vary 0=16,32 --vary PER=2 --width 16 --groups 8"
+    same, other = json.loads(gen9sim(f"tune {line} {ARGS} --json").stdout)["rows"]
+    assert same["reason"] is None
+    assert "constant 0 is 32, but workgroup_size makes it 16" in other["reason"]

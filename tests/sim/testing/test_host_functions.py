@@ -304,3 +304,17 @@ def test_misuse_is_explained():
     with pytest.raises(ir.Error) as caught:
         assert_matches(three_steps(), doubled, {"keys": X})
     assert "name its parameters after args: keys" in caught.value.__notes__[-1]
+
+
+def test_returning_a_slice_does_not_hide_the_rest_of_an_updated_argument():
+    def host(x, bug=None):
+        sim.run(build(bug=bug), {"x": x.copy(), "y": x}, groups=2)
+        return x[:2]
+
+    def reference(x):
+        x[:] = flipped(x)
+        return x[:2]
+
+    assert_matches(host, reference, {"x": X}, widths=16)
+    with pytest.raises(MismatchError, match=r"x\[5\]: expected 26, found 999"):
+        assert_matches(functools.partial(host, bug="always"), reference, {"x": X}, widths=16)

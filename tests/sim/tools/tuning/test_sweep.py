@@ -204,3 +204,41 @@ def test_the_users_text_stays_text():
     parser.handle_starttag = lambda tag, attributes: tags.append(tag)
     parser.feed(report.to_html())
     assert "img" not in tags and "svg" in tags and text in str(report)
+
+
+@ir.kernel(workgroup_size=16)
+def distances(k, out: ir.f32[:], *, near=5.0, far=1e30):
+    i = k.global_id(0)
+    out[i] = near if i == 7 else far
+
+
+def tune_distances(space, out, **options):
+    return sim.tune(distances, space, {"out": out}, len(out) // 16, widths=16, jobs=1, **options)
+
+
+@pytest.mark.parametrize("count", [64, 16384])
+def test_a_large_filler_does_not_hide_a_wrong_value(count):
+    right = np.where(np.arange(count) == 7, 5, 1e30)
+    with pytest.warns(RuntimeWarning, match=r"out\[7\] is 900.0, where it should be 5.0"):
+        report = tune_distances(
+            {"near": [5.0, 900.0]}, np.zeros(count, "f4"), expected={"out": right}
+        )
+    assert wrong_ones(report, "near") == {900.0}
+
+
+def test_a_buffer_that_is_rightly_unchanged_is_not_wrong():
+    assert not tune({"per": [1, 2]}, expected={"x": squares_args(256)["x"]}).rows[-1].reason
+    report = tune_distances({"near": [1.0, 1.000001], "far": [1.0]}, np.ones(16, "f4"))
+    assert not report.warnings and not wrong_ones(report, "near")
+
+
+def test_arguments_that_already_hold_the_result_give_a_warning():
+    args = squares_args(64)
+    sim.run(squares(), args, groups=4)
+    with pytest.warns(RuntimeWarning, match="no variant changes any buffer"):
+        sim.tune(squares, {"size": [4, 16]}, args, 4, widths=16, jobs=1)
+
+
+def test_a_buffer_cannot_be_both_expected_and_ignored():
+    with pytest.raises(sim.ArgumentError, match="'y' is both expected and ignored"):
+        tune({}, expected={"y": np.zeros(256)}, ignore="y")
