@@ -107,7 +107,8 @@ class Workers:
                 waiting.popleft()
                 yield result
         finally:
-            for _, future in waiting:
+            # Our own pool cancels its tasks as it stops, and trips on any cancelled before.
+            for _, future in waiting if self._executor else ():
                 future.cancel()
 
     def _await_first(self, waiting: deque[tuple[Task[_T], futures.Future[Any]]]) -> None:
@@ -184,6 +185,8 @@ class Workers:
         if pool:
             for worker in list((pool._processes or {}).values()):
                 worker.kill()
+            # The pool would wait forever for the rest of a result that a worker was sending.
+            pool._result_queue._writer.close()  # type: ignore[attr-defined]
             with contextlib.suppress(RuntimeError):  # its thread never started
                 pool.shutdown(cancel_futures=True)
 

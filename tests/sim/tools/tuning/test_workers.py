@@ -3,7 +3,9 @@ import multiprocessing
 import os
 import pickle
 import sys
-from concurrent.futures import Future, ThreadPoolExecutor
+import threading
+import time
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -72,6 +74,39 @@ def test_ctrl_c_leaves_no_worker(eager):
     with pytest.raises(KeyboardInterrupt):
         swept(jobs=2, progress=interrupt)
     assert not any(child.is_alive() for child in children)
+
+
+def send_half_a_result(started):
+    os.write(_PIPE[0], (1000).to_bytes(4, "big") + b"half")
+    os.write(started, b"!")
+    time.sleep(60)
+
+
+_PIPE = []
+
+
+@forking
+def test_a_worker_is_stopped_in_the_middle_of_a_result(monkeypatch):
+    class Pool(ProcessPoolExecutor):
+        def __init__(self, *args):
+            super().__init__(*args)
+            _PIPE[:] = [self._result_queue._writer.fileno()]
+
+    monkeypatch.setattr(workers.futures, "ProcessPoolExecutor", Pool)
+    reader, writer = os.pipe()
+    pool = Workers(2, None)
+    pool._submit(Task(functools.partial(send_half_a_result, writer)))
+    with open(reader, "rb", 0) as started, open(writer, "wb"):
+        started.read(1)
+    results = pool._pool._result_queue
+    while results._reader.poll():
+        time.sleep(0.001)
+    stop = threading.Thread(target=pool.__exit__, daemon=True)
+    stop.start()
+    stop.join(20)
+    is_stuck = stop.is_alive()
+    results._writer.close()
+    assert not is_stuck
 
 
 def total(parcel):
