@@ -69,7 +69,8 @@ def test_an_array_in_scratch_is_private_again(type, dtype):
     )
     kernel = promoted_kernel(binary)
     accesses = [op for op in kernel.ops() if op.space and op.space.kind is SpaceKind.PRIVATE]
-    assert [(op.result or op.args[1]).type.size for op in accesses] == [dtype().itemsize] * 2
+    # The store stands in four copies of the body and in the loop for the last turns.
+    assert [(op.result or op.args[1]).type.size for op in accesses] == [dtype().itemsize] * 6
     assert not kernel.width_matters
     a = np.arange(64, dtype=dtype) * dtype(np.iinfo(dtype).max // 100) + dtype(6)
     np.testing.assert_array_equal(native(binary, a), a << np.arange(64, dtype=dtype) % 6)
