@@ -124,7 +124,8 @@ class ControlFlow:
         counter = draft.compute("mov", u32, 0)
         header, latch, merge = self._block("loop"), self._block("next"), self._block("done")
         self._end(ir.Jump(header))
-        self.builder.set_merge(header, ir.LoopMerge(merge, latch))
+        # A compiler would unroll so few turns, and the later passes would never meet the shape.
+        self.builder.set_merge(header, ir.LoopMerge(merge, latch, unroll=1))
         body = self._block("turn")
         self._enter(header)
         self._end(ir.Jump(body))

@@ -31,12 +31,13 @@ def shader(declared, code):
 
 
 def forms(program, tmp_path):
-    """Those that are programs, and those that are machine code."""
+    """Those that still have the arrays, and those that are lowered."""
     stages, binary = gen9.stages(program), gen9.compile(program)
     binary.save(tmp_path / "k.g9bin")
     programs = [program, ir.with_width(program, 32), ir.parse(str(program))]
-    programs += pickle.loads(pickle.dumps(program)), stages["contract"]
-    return programs, [stages["bind-resources"], binary, gen9.load_binary(tmp_path / "k.g9bin")]
+    programs += pickle.loads(pickle.dumps(program)), stages["unroll-loops"]
+    lowered = [stages["contract"], stages["bind-resources"]]  # which keep arrays in registers
+    return programs, [*lowered, binary, gen9.load_binary(tmp_path / "k.g9bin")]
 
 
 def strays(kernel, args):

@@ -126,7 +126,8 @@ def test_whatever_oclocs_binary_prints_can_be_read(name):
 
 
 def test_assembly_and_the_trace_name_the_same_values():
-    binary = gen9.compile(kernels.triangle(width=16))
+    pipeline = gen9.PIPELINE.without("unroll-loops", "predicate-choices", "predicate-arms")
+    binary = gen9.compile(kernels.triangle(width=16), pipeline=pipeline)
     trace = sim.trace(binary, {"out": np.zeros(16, np.uint32)}, invocation=3)
     compared = 0
     with start(binary) as debugger:
