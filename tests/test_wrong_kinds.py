@@ -22,10 +22,12 @@ FUNCTIONS = {
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_wrong_first_argument_is_refused(name):
-    _, *others = inspect.signature(FUNCTIONS[name]).parameters.values()
+    first, *others = inspect.signature(FUNCTIONS[name]).parameters.values()
     needed = [p.name for p in others if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
     rest = [{"width": 8, "inputs": {}}.get(each, lambda *_: PROGRAM) for each in needed]
     for wrong in (ir.KernelBuilder(), "text", b"abcd", None, 1.5, [1]):
+        if wrong is first.default:  # as in `@ir.kernel()`
+            continue
         with pytest.raises(ir.Error):
             FUNCTIONS[name](wrong, *rest)
 

@@ -74,7 +74,7 @@ def anything(hint):
     if issubclass(hint, enum.Enum):
         return st.sampled_from(hint)
     hints = typing.get_type_hints(hint)
-    fields = [field for field in attrs.fields(hint) if field.name != "location"]
+    fields = [field for field in attrs.fields(hint) if field.name not in ("location", "holds")]
     drawn = st.fixed_dictionaries(
         {f.name: anything(hints[f.name]) for f in fields if f.default is attrs.NOTHING},
         optional={
