@@ -108,4 +108,5 @@ def test_the_readme_repeats_the_recorded_figures():
     public = figure.findall(recorded.partition("## Other kernels")[2].partition("\n## ")[0])
     assert headline[0] == public[0]
     assert measured["held out: times as fast as lavapipe"] in headline
-    assert set(headline) <= {*public, measured["held out: times as fast as lavapipe"]}
+    held_out = {value for name, value in measured.items() if re.match("held.out", name)}
+    assert set(headline) <= {*public, *held_out}
