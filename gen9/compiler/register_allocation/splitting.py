@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import bisect
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import attrs
 
@@ -20,6 +20,7 @@ import ir
 from gen9.compiler.live_ranges import LiveRanges, Ranges
 from gen9.compiler.register_allocation.eviction import LEAD, Evictions
 from gen9.machine.instruction import GRF_BYTES
+from ir.analysis.worklist import closure
 
 
 @attrs.define(eq=False)
@@ -86,17 +87,6 @@ class _Stay:
     leaves_loop: bool = False  # one that writes the part ends before its first step
 
 
-def _spread(seeds: Iterable[_Stay], neighbours: Callable[[_Stay], Iterable[_Stay]]) -> set[_Stay]:
-    stack = list(seeds)
-    reached = set(stack)
-    while stack:
-        for stay in neighbours(stack.pop()):
-            if stay not in reached:
-                reached.add(stay)
-                stack.append(stay)
-    return reached
-
-
 class _Splitter:
     """Solves the flow of one evicted part over its stays in the file."""
 
@@ -109,13 +99,13 @@ class _Splitter:
         stays, key, split = self._stays, self._key, self._split
         self._link(earlier)
         # A recipe runs under its block's mask, so what it makes is of no use to the next block.
-        absent = _spread(
+        absent = closure(
             (stay for stay in stays if stay.follows_absence),
             lambda s: s.after if self._is_remade or not (s.references or s.enters_loop) else (),
         )
         spilling = set() if self._is_remade else self._place_spills(absent)
         # The stays that must find the value in its register at their start.
-        wanted = _spread(
+        wanted = closure(
             (s for s in stays if s in spilling or (s not in absent and self._starts_by_reading(s))),
             lambda stay: (s for s in stay.before if s not in absent and not s.references),
         )
@@ -195,7 +185,7 @@ class _Splitter:
         leaving = [s for s in self._stays if s.precedes_absence]
         spilling = set()
         # The stays at whose end scratch memory must have the value.
-        for stay in _spread(
+        for stay in closure(
             leaving + [other for stay in filled for other in stay.before],
             lambda stay: stay.before if hands_back(stay) else (),
         ):
@@ -217,7 +207,7 @@ class _Splitter:
         size = self._live.sizes[self._key]
         size = size if self._is_remade else max(size, GRF_BYTES)
         while used:
-            web = _spread(
+            web = closure(
                 [next(reversed(used))],
                 lambda stay: (
                     [s for s in stay.after if s in wanted] + (stay.before if stay in wanted else [])
