@@ -2,6 +2,7 @@
 
 import functools
 import re
+import runpy
 import sys
 from pathlib import Path
 from unittest import mock
@@ -21,11 +22,11 @@ for package in (ir, gen9, sim):
 
 readme = Path("README.md").read_text(encoding="utf-8")
 example = re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1]
+Path("example.py").write_text(example, encoding="utf-8")  # `@ir.kernel` reads its source
 
 for engine in sys.argv[1:]:
-    names = {}
     with mock.patch.object(sim, "run", functools.partial(sim.run, engine=engine)):
-        exec(example, names)
+        names = runpy.run_path("example.py")
     np.testing.assert_array_equal(names["ys"], 2 * np.arange(1000) + 1)
     for workload in WORKLOADS:
         race({engine: OnEngine(workload.build(), workload.problem(SMALL), engine)}, repeats=1)
